@@ -1,0 +1,29 @@
+# The benchmark. `make bench` builds it against an installed tree and the peer's unpacked wheels.
+cmake_minimum_required(VERSION 3.20)
+project(kvikio_benchmark LANGUAGES CXX)
+
+set(WHEELS "" CACHE PATH "The unpacked wheels of benches/requirements.txt")
+set(CUDA_STUB "" CACHE FILEPATH "A libcuda.so.1 to link against; the real one is used at run time")
+
+find_package(kvikio REQUIRED)
+
+set(CMAKE_CXX_STANDARD 20)
+add_compile_options(-O2 -Wall -Wextra -Werror)
+include_directories(SYSTEM "${WHEELS}/nvidia/cu13/include")
+
+add_library(peer OBJECT peer.cpp)
+target_include_directories(peer SYSTEM PRIVATE
+  "${WHEELS}/libkvikio/include" "${WHEELS}/rapids_logger/include")
+target_compile_definitions(peer PRIVATE
+  KVIKIO_CUFILE_FOUND KVIKIO_CUFILE_VERSION_API_FOUND KVIKIO_LIBCURL_FOUND
+  BS_THREAD_POOL_ENABLE_PAUSE=1)
+
+add_executable(compare compare.cpp ours.cpp workbench.cpp)
+target_link_libraries(compare PRIVATE peer kvikio::kvikio_static "${CUDA_STUB}"
+  "${WHEELS}/libkvikio/lib64/libkvikio.so" "${WHEELS}/rapids_logger/lib64/librapids_logger.so")
+set_target_properties(compare PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/peer")
+
+file(GLOB peer_libraries "${WHEELS}/libkvikio/lib64/*.so" "${WHEELS}/libkvikio_cu13.libs/*"
+                         "${WHEELS}/rapids_logger/lib64/*.so")
+file(COPY ${peer_libraries} DESTINATION peer)

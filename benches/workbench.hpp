@@ -1,0 +1,53 @@
+// A file of random bytes, a device buffer, and timed transfers between them that are checked.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "library.hpp"
+
+constexpr size_t KiB = 1 << 10, MiB = 1 << 20, GiB = 1 << 30;
+
+double median(std::vector<double> values);
+
+template <typename Work>
+double seconds(Work work) {
+  auto const start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Makes the first device's primary context current, and returns the device's name.
+std::string start_cuda();
+char* device_buffer(size_t size);
+// Throws unless the device holds the file's first `size` bytes.
+void expect_file_contents(std::string const& path, char const* device, size_t size);
+
+// Each measurement returns seconds.
+class Workbench {
+ public:
+  Workbench(std::string const& folder, size_t size);
+  ~Workbench();
+
+  std::string const& path() const { return path_; }
+
+  double pinned_copy(size_t size);
+  // The median of `count` reads of consecutive ranges, each after an idle `pause`.
+  double cached_reads(Library const& library, size_t size, size_t count,
+                      std::chrono::microseconds pause = {});
+  double uncached_read(Library const& library, size_t size, bool direct);
+  double synced_write(Library const& library, size_t size);
+
+  // Off while the peer's settings are searched, since checking takes longer than moving.
+  bool checking = true;
+
+ private:
+  void clear_device(size_t size);
+  void fill_page_cache();
+
+  std::string path_;
+  size_t size_;
+  char* device_;
+  bool cached_ = true;
+};

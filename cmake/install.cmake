@@ -1,0 +1,28 @@
+# What is installed. No file names the prefix, so the tree can be moved.
+
+include(CMakePackageConfigHelpers)
+
+set(kvikio_package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/kvikio")
+set(kvikio_pkgconfig_dir "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+install(TARGETS kvikio kvikio_static EXPORT kvikio-targets)
+install(PROGRAMS "${kvikio_command}" TYPE BIN)
+install(DIRECTORY include/kvikio TYPE INCLUDE)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+
+install(EXPORT kvikio-targets NAMESPACE kvikio:: DESTINATION "${kvikio_package_dir}")
+configure_package_config_file(cmake/kvikio-config.cmake.in kvikio-config.cmake
+  INSTALL_DESTINATION "${kvikio_package_dir}")
+write_basic_package_version_file(kvikio-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES "${PROJECT_BINARY_DIR}/kvikio-config.cmake"
+              "${PROJECT_BINARY_DIR}/kvikio-config-version.cmake"
+        DESTINATION "${kvikio_package_dir}")
+
+file(RELATIVE_PATH kvikio_pkgconfig_to_include
+     "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+list(JOIN kvikio_system_libraries " -l" kvikio_system_flags)
+foreach(module kvikio kvikio-static)
+  configure_file(pkgconfig/${module}.pc.in ${module}.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/${module}.pc" DESTINATION "${kvikio_pkgconfig_dir}")
+endforeach()

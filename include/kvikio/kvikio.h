@@ -1,0 +1,599 @@
+/*
+ * kvikio: file I/O to and from GPU and host memory.
+ * SPDX-License-Identifier: Apache-2.0
+ *
+ * Generated from src/ffi by `make header`.
+ *
+ * These rules hold for every function, unless its own comment says otherwise:
+ * - It may be called from any thread, and handles may be shared among threads.
+ * - Each pointer must be NULL, or valid for what the function does with it. NULL options mean the
+ *   defaults; any other NULL that cannot be used is an error.
+ * - On failure it returns a KVIKIO_ERROR_ constant, kvikio_last_error() says why, and `out` holds
+ *   zero or NULL.
+ * - Handles may be freed in any order. Freeing NULL does nothing.
+ * - An options struct is zeroed, then given its `struct_size`. Zero in a field means its default.
+ * - The thread's current CUDA context is left as it was.
+ *
+ * A transfer of device, managed or pinned memory starts after the work that was queued, before the
+ * call, on the default stream and the blocking streams of that memory's context. It does not wait
+ * for non-blocking streams. Work queued after the transfer has completed sees its result.
+ */
+
+#ifndef KVIKIO_KVIKIO_H
+#define KVIKIO_KVIKIO_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/** The version of this header. kvikio_version() gives the library's. */
+#define KVIKIO_RS_VERSION "1.0.0"
+#define KVIKIO_RS_VERSION_MAJOR 1
+#define KVIKIO_RS_VERSION_MINOR 0
+#define KVIKIO_RS_VERSION_PATCH 0
+
+/** 1000000 * major + 1000 * minor + patch. */
+#define KVIKIO_RS_VERSION_NUMBER 1000000
+
+/**
+ * Device memory always goes through cuFile; opening fails where it cannot.
+ */
+#define KVIKIO_COMPAT_OFF 1
+
+/**
+ * Device memory goes through bounce buffers, and libcufile is never loaded.
+ */
+#define KVIKIO_COMPAT_ON 2
+
+/**
+ * Device memory goes through cuFile only where GPUDirect Storage is really available.
+ */
+#define KVIKIO_COMPAT_AUTO 3
+
+/**
+ * With mode w: create the file if it is missing, but keep what it holds.
+ */
+#define KVIKIO_OPEN_NO_TRUNCATE 1
+
+/**
+ * Device memory is reached through pinned bounce buffers.
+ */
+#define KVIKIO_ROUTE_BOUNCE 1
+
+/**
+ * Device memory is reached through cuFile.
+ */
+#define KVIKIO_ROUTE_CUFILE 2
+
+/**
+ * A timeout that never passes. So does any other negative one.
+ */
+#define KVIKIO_FOREVER -1
+
+/**
+ * Host memory that CUDA does not know.
+ */
+#define KVIKIO_MEMORY_PAGEABLE 1
+
+/**
+ * Host memory that CUDA has pinned.
+ */
+#define KVIKIO_MEMORY_PINNED 2
+
+/**
+ * Device memory, from a stream-ordered pool too.
+ */
+#define KVIKIO_MEMORY_DEVICE 3
+
+/**
+ * Managed memory.
+ */
+#define KVIKIO_MEMORY_MANAGED 4
+
+/**
+ * The failure has no native code.
+ */
+#define KVIKIO_SOURCE_NONE 0
+
+/**
+ * The native code is an errno value.
+ */
+#define KVIKIO_SOURCE_ERRNO 1
+
+/**
+ * The native code is a CUresult.
+ */
+#define KVIKIO_SOURCE_CUDA 2
+
+/**
+ * The native code is a CUfileOpError.
+ */
+#define KVIKIO_SOURCE_CUFILE 3
+
+/**
+ * Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
+ */
+#define KVIKIO_IO_UNORDERED 1
+
+/**
+ * Settings, workers, bounce buffers and counters. Wherever one is asked for, NULL stands for the
+ * default context, which is made from the environment on first use.
+ */
+typedef struct kvikio_context kvikio_context;
+
+/**
+ * An open file.
+ */
+typedef struct kvikio_file kvikio_file;
+
+/**
+ * A request that has been started. Once it completes, with success or failure, its buffer is no
+ * longer touched.
+ */
+typedef struct kvikio_future kvikio_future;
+
+/**
+ * The result of a call: KVIKIO_OK, KVIKIO_NOT_READY or a KVIKIO_ERROR_ constant.
+ */
+typedef int32_t kvikio_status;
+
+/**
+ * Options for opening a file.
+ */
+typedef struct kvikio_file_options {
+  /**
+   * sizeof(kvikio_file_options).
+   */
+  size_t struct_size;
+  /**
+   * KVIKIO_OPEN_ flags.
+   */
+  uint64_t flags;
+  /**
+   * The context that runs the file's requests.
+   */
+  struct kvikio_context *context;
+  /**
+   * A KVIKIO_COMPAT_ constant. The default is the context's setting.
+   */
+  int32_t compat_mode;
+  /**
+   * The permissions of a new file, before the umask. The default is 0666.
+   */
+  uint32_t permissions;
+} kvikio_file_options;
+
+/**
+ * Is told that a request has completed.
+ */
+typedef void (*kvikio_callback)(void *user);
+
+/**
+ * Options for one request.
+ */
+typedef struct kvikio_io_options {
+  /**
+   * sizeof(kvikio_io_options).
+   */
+  size_t struct_size;
+  /**
+   * KVIKIO_IO_ flags.
+   */
+  uint64_t flags;
+  /**
+   * The most bytes in one piece of work. The default is the setting TASK_SIZE.
+   */
+  size_t task_size;
+} kvikio_io_options;
+
+/**
+ * Success.
+ */
+#define KVIKIO_OK 0
+
+/**
+ * A poll or a timed wait ended before the request did. The request goes on.
+ */
+#define KVIKIO_NOT_READY 1
+
+/**
+ * An argument or a setting is wrong.
+ */
+#define KVIKIO_ERROR_INVALID_ARGUMENT 2
+
+/**
+ * There is no such file.
+ */
+#define KVIKIO_ERROR_NOT_FOUND 3
+
+/**
+ * Access is denied.
+ */
+#define KVIKIO_ERROR_PERMISSION 4
+
+/**
+ * The file exists, and the mode has an x.
+ */
+#define KVIKIO_ERROR_EXISTS 5
+
+/**
+ * The disk, or the quota, is full.
+ */
+#define KVIKIO_ERROR_NO_SPACE 6
+
+/**
+ * Any other failure of a system call.
+ */
+#define KVIKIO_ERROR_IO 7
+
+/**
+ * Host or device memory ran out.
+ */
+#define KVIKIO_ERROR_OUT_OF_MEMORY 8
+
+/**
+ * A CUDA call failed.
+ */
+#define KVIKIO_ERROR_CUDA 9
+
+/**
+ * A cuFile call failed.
+ */
+#define KVIKIO_ERROR_CUFILE 10
+
+/**
+ * A library, a device or a feature is missing on this machine, or in this process.
+ */
+#define KVIKIO_ERROR_UNAVAILABLE 11
+
+/**
+ * The request was cancelled.
+ */
+#define KVIKIO_ERROR_CANCELLED 12
+
+/**
+ * A bug in this library.
+ */
+#define KVIKIO_ERROR_INTERNAL 13
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * Makes a context with the settings of the environment. It starts threads, and pins memory, only
+ * when a transfer needs them.
+ */
+kvikio_status kvikio_context_create(struct kvikio_context **out);
+
+/**
+ * Gives up the handle. The context lasts until its last file is closed.
+ */
+void kvikio_context_free(struct kvikio_context *context);
+
+/**
+ * The environment variable of the setting at `index`, or NULL past the last. The text is static.
+ */
+const char *kvikio_setting_name(size_t index);
+
+/**
+ * Changes a setting for later requests; safe at any time. `name` is its environment variable, in
+ * any case, with or without "KVIKIO_". `value` is written as in the environment, and empty text
+ * restores the default.
+ */
+kvikio_status kvikio_context_set_text(struct kvikio_context *context,
+                                      const char *name,
+                                      const char *value);
+
+/**
+ * As kvikio_context_set_text, with bytes, a count, 0 or 1, or a KVIKIO_COMPAT_ constant.
+ */
+kvikio_status kvikio_context_set_number(struct kvikio_context *context,
+                                        const char *name,
+                                        uint64_t value);
+
+/**
+ * Writes a setting's value, with a final NUL, to `buffer`; fails if `capacity` is too small.
+ * `length`, unless NULL, gets the length without the NUL in either case.
+ */
+kvikio_status kvikio_context_get_text(const struct kvikio_context *context,
+                                      const char *name,
+                                      char *buffer,
+                                      size_t capacity,
+                                      size_t *length);
+
+/**
+ * Gets a setting as kvikio_context_set_number takes it. The log settings have no number.
+ */
+kvikio_status kvikio_context_get_number(const struct kvikio_context *context,
+                                        const char *name,
+                                        uint64_t *out);
+
+/**
+ * The name of the counter at `index`, or NULL past the last. The text is static.
+ */
+const char *kvikio_counter_name(size_t index);
+
+/**
+ * Reads a counter, such as "read.bounce.bytes", "pinned.bytes" or "queue.depth".
+ */
+kvikio_status kvikio_context_get_counter(const struct kvikio_context *context,
+                                         const char *name,
+                                         uint64_t *out);
+
+/**
+ * Frees the bounce buffers that are not in use. The driver makes this wait for running kernels.
+ */
+kvikio_status kvikio_context_trim(struct kvikio_context *context);
+
+/**
+ * Gets libcufile's version, as 1000 * major + 10 * minor. Loads the library, in any compat mode.
+ */
+kvikio_status kvikio_cufile_version(int32_t *out);
+
+/**
+ * The name of the cuFile driver property at `index`, or NULL past the last. The text is static.
+ */
+const char *kvikio_cufile_property_name(size_t index);
+
+/**
+ * Gets a property of cuFile's driver; sizes are in bytes. Opens the driver, in any compat mode.
+ */
+kvikio_status kvikio_cufile_get_property(const char *name, uint64_t *out);
+
+/**
+ * Sets poll_mode, poll_threshold, max_direct_io_size, max_device_cache_size or
+ * max_pinned_memory_size. Fails once the driver is open, since cuFile would ignore it.
+ */
+kvikio_status kvikio_cufile_set_property(const char *name, uint64_t value);
+
+/**
+ * Registers device memory that will be used often, so that GDS can reach it without a copy.
+ * `flags` go to cuFileBufRegister. Does nothing where the context's compat mode avoids cuFile.
+ */
+kvikio_status kvikio_cufile_register_buffer(const struct kvikio_context *context,
+                                            const void *buffer,
+                                            size_t size,
+                                            int32_t flags);
+
+/**
+ * Undoes kvikio_cufile_register_buffer; call it before freeing the memory. Does nothing for a
+ * buffer that is not registered.
+ */
+kvikio_status kvikio_cufile_deregister_buffer(const void *buffer);
+
+/**
+ * Opens a file. `mode` is as for fopen: r, w or a, then any of +, x and b.
+ *
+ * In mode a, every write goes to the end of the file, in the order of the calls, whatever its
+ * offset. Directories, pipes and sockets are refused.
+ */
+kvikio_status kvikio_file_open(const char *path_or_url,
+                               const char *mode,
+                               const struct kvikio_file_options *options,
+                               struct kvikio_file **out);
+
+/**
+ * Opens the file that `fd` refers to, with the same access. `fd` stays the caller's, who may
+ * close it at once. Its file position is never used or moved.
+ */
+kvikio_status kvikio_file_open_fd(int32_t fd,
+                                  const struct kvikio_file_options *options,
+                                  struct kvikio_file **out);
+
+/**
+ * Waits for the file's requests, closes it and frees the handle, whatever the result. Fails if a
+ * write has failed and no wait, poll or sync has reported that.
+ */
+kvikio_status kvikio_file_close(struct kvikio_file *file);
+
+/**
+ * Gets the present size in bytes. Does not wait for writes in flight.
+ */
+kvikio_status kvikio_file_size(const struct kvikio_file *file, uint64_t *out);
+
+/**
+ * Gets the file's descriptor, which stays the library's and is valid until the file is closed.
+ */
+kvikio_status kvikio_file_fd(const struct kvikio_file *file, int32_t *out);
+
+/**
+ * As kvikio_file_fd, for a second descriptor that has O_DIRECT. Where the file system refuses
+ * that, fails with KVIKIO_ERROR_UNAVAILABLE and stores -1.
+ */
+kvikio_status kvikio_file_direct_fd(const struct kvikio_file *file, int32_t *out);
+
+/**
+ * Gets the way in which the file reaches device memory: a KVIKIO_ROUTE_ constant. `reason`, unless
+ * NULL, gets a text that says why, and is valid until the file is closed.
+ */
+kvikio_status kvikio_file_route(const struct kvikio_file *file, int32_t *out, const char **reason);
+
+/**
+ * Waits for the file's requests so far, then sets its size. New bytes read as zeros.
+ */
+kvikio_status kvikio_file_truncate(struct kvikio_file *file, uint64_t size);
+
+/**
+ * Reserves disk space for the first `size` bytes, and extends a shorter file. No data changes.
+ * Fails with KVIKIO_ERROR_UNAVAILABLE where the file system cannot reserve.
+ */
+kvikio_status kvikio_file_preallocate(struct kvikio_file *file, uint64_t size);
+
+/**
+ * Waits for the file's requests so far, then makes its data durable with fsync. Also fails if a
+ * write has failed and nothing has reported that.
+ */
+kvikio_status kvikio_file_sync(struct kvikio_file *file);
+
+/**
+ * Waits for the request, helping with its work, and returns what the blocking call would have.
+ * May be called again, and from several threads.
+ */
+kvikio_status kvikio_future_wait(struct kvikio_future *future, size_t *done);
+
+/**
+ * As kvikio_future_wait, but after `timeout_ns` nanoseconds returns KVIKIO_NOT_READY, with 0 in
+ * `done`.
+ */
+kvikio_status kvikio_future_wait_for(struct kvikio_future *future,
+                                     int64_t timeout_ns,
+                                     size_t *done);
+
+/**
+ * kvikio_future_wait_for with a timeout of 0.
+ */
+kvikio_status kvikio_future_poll(struct kvikio_future *future, size_t *done);
+
+/**
+ * Waits until one of the requests has completed, and gets the lowest index of one that has;
+ * kvikio_future_wait then gives its result. NULL entries are skipped, but one must not be NULL.
+ * Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds.
+ */
+kvikio_status kvikio_future_wait_any(struct kvikio_future *const *futures,
+                                     size_t count,
+                                     int64_t timeout_ns,
+                                     size_t *out);
+
+/**
+ * Gets the number of bytes moved so far. Until the request completes, they may lie anywhere in it.
+ */
+kvikio_status kvikio_future_progress(const struct kvikio_future *future, size_t *out);
+
+/**
+ * Drops the work that has not started, and does not wait for the rest. The request then ends with
+ * KVIKIO_ERROR_CANCELLED, or as it would have if all its work had started.
+ */
+kvikio_status kvikio_future_cancel(struct kvikio_future *future);
+
+/**
+ * Has `callback(user)` called once, after the request completes, even if it is detached by then.
+ *
+ * The call comes from the thread that completes the request: a worker, or one that is inside this
+ * library, such as this one. The callback may call any function of this library. A wait may return
+ * before it has run; kvikio_future_free does not.
+ */
+kvikio_status kvikio_future_notify(struct kvikio_future *future,
+                                   kvikio_callback callback,
+                                   void *user);
+
+/**
+ * Waits for the request and its callbacks, then frees the handle. A write failure that no wait
+ * has reported is left for kvikio_file_sync or kvikio_file_close.
+ */
+void kvikio_future_free(struct kvikio_future *future);
+
+/**
+ * Frees the handle without waiting. The request goes on, and still needs its buffer.
+ */
+void kvikio_future_detach(struct kvikio_future *future);
+
+/**
+ * Gets the number of visible GPUs, initialising CUDA. Where there is none, stores 0 and fails with
+ * KVIKIO_ERROR_UNAVAILABLE and the reason.
+ */
+kvikio_status kvikio_device_count(int32_t *out);
+
+/**
+ * Allocates memory on a device, in its primary context.
+ */
+kvikio_status kvikio_device_alloc(int32_t device, size_t size, void **out);
+
+/**
+ * Frees memory from kvikio_device_alloc.
+ */
+kvikio_status kvikio_device_free(void *pointer);
+
+/**
+ * Gets the kind of memory that `pointer` points to: a KVIKIO_MEMORY_ constant.
+ */
+kvikio_status kvikio_memory_kind(const void *pointer, int32_t *out);
+
+/**
+ * Copies between any two kinds of memory, after earlier work on the default stream, and waits.
+ * The ranges must not overlap.
+ */
+kvikio_status kvikio_memory_copy(void *to, const void *from, size_t size);
+
+/**
+ * This thread's last failure, in words; empty if there was none. Never NULL.
+ * The text is valid until this thread's next failure.
+ */
+const char *kvikio_last_error(void);
+
+/**
+ * The code that the system, CUDA or cuFile gave for this thread's last failure, or 0.
+ */
+int32_t kvikio_last_error_code(void);
+
+/**
+ * Which kind of code kvikio_last_error_code() is: a KVIKIO_SOURCE_ constant.
+ */
+int32_t kvikio_last_error_source(void);
+
+/**
+ * The name of a status's constant, or "unknown". The text is static.
+ */
+const char *kvikio_status_name(kvikio_status status);
+
+/**
+ * Reads `size` bytes at `offset` into host or device memory, in parallel, and waits for them.
+ *
+ * `done`, unless NULL, gets the number of bytes read, counted from the start of the buffer, on
+ * failure too. On success it is less than `size` only at the end of the file.
+ */
+kvikio_status kvikio_file_read(struct kvikio_file *file,
+                               void *buffer,
+                               size_t size,
+                               uint64_t offset,
+                               size_t *done);
+
+/**
+ * Writes `size` bytes from host or device memory at `offset`, in parallel, and waits for that.
+ *
+ * `done`, unless NULL, gets `size` on success. On failure it gets the number of leading bytes that
+ * were written; the rest of the range may then hold old bytes, new bytes or zeros.
+ */
+kvikio_status kvikio_file_write(struct kvikio_file *file,
+                                const void *buffer,
+                                size_t size,
+                                uint64_t offset,
+                                size_t *done);
+
+/**
+ * Starts a kvikio_file_read. The buffer belongs to the request until it completes.
+ *
+ * A wrong argument fails here, and an I/O failure is kept in the future. A request smaller than
+ * the setting GDS_THRESHOLD usually runs before this returns.
+ */
+kvikio_status kvikio_file_pread(struct kvikio_file *file,
+                                void *buffer,
+                                size_t size,
+                                uint64_t offset,
+                                const struct kvikio_io_options *options,
+                                struct kvikio_future **out);
+
+/**
+ * Starts a kvikio_file_write, as kvikio_file_pread starts a read.
+ */
+kvikio_status kvikio_file_pwrite(struct kvikio_file *file,
+                                 const void *buffer,
+                                 size_t size,
+                                 uint64_t offset,
+                                 const struct kvikio_io_options *options,
+                                 struct kvikio_future **out);
+
+/**
+ * The version of the library in use, such as "1.0.0". The text is static.
+ */
+const char *kvikio_version(void);
+
+/**
+ * The version of the library in use, to compare with KVIKIO_RS_VERSION_NUMBER.
+ */
+uint32_t kvikio_version_number(void);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* KVIKIO_KVIKIO_H */

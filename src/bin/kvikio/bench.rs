@@ -1,0 +1,165 @@
+//! `kvikio bench`: the speed of the user's own disk.
+
+use std::fs;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
+use kvikio::cuda::{device, memory};
+use kvikio::engine::{Context, File, FileOptions, IoOptions};
+use kvikio::error::{Error, Kind, Result};
+use kvikio::storage::{Direction, Piece};
+
+const BLOCK: usize = 4 << 20;
+
+pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
+    let about_path = |error| Error::from(error).during(format!("use \"{}\"", path.display()));
+    let is_theirs = path.exists() && !path.is_dir();
+    // The scratch file has no name, so even a kill leaves nothing behind.
+    let plain = if is_theirs {
+        File::open(path, "r", &FileOptions::default())?;
+        fs::File::open(path)
+    } else {
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        tempfile::tempfile_in(if path.is_dir() { path } else { parent.unwrap_or(".".as_ref()) })
+    };
+    let plain = plain.map_err(about_path)?;
+    let file = File::from_descriptor(plain.as_raw_fd(), &FileOptions::default())?;
+    let size = if is_theirs { size.min(file.size()?) } else { size } as usize;
+    if size == 0 {
+        return Err(Error::invalid(format!("there is nothing to measure in {}", path.display())));
+    }
+    let bench = Bench { buffer: Buffer::new(size, host_only)?, plain, file };
+    println!(
+        "{} at {}, with {}",
+        BinaryBytes(size as u64),
+        path.display(),
+        bench.buffer.description
+    );
+    if bench.buffer.host.is_none() {
+        bench.file.route(|route| println!("Route: {route}"))?;
+    }
+
+    if !is_theirs {
+        bench.buffer.scramble(1)?;
+        bench.measure("write and sync", Direction::Write)?;
+    }
+    bench.read("read, direct", true, false)?;
+    bench.read("read, not cached", false, false)?;
+    bench.read("read, cached", false, true)?;
+    println!("All bytes were checked.");
+    Ok(())
+}
+
+struct Bench {
+    file: File,
+    /// The same file, to check it without the library.
+    plain: fs::File,
+    buffer: Buffer,
+}
+
+impl Bench {
+    fn read(&self, label: &str, direct: bool, cached: bool) -> Result<()> {
+        if direct && let Err(reason) = self.file.descriptor(true) {
+            println!("{label:<18}skipped: {reason}");
+            return Ok(());
+        }
+        Context::global()?.set_number("AUTO_DIRECT_IO_READ", direct.into())?;
+        self.buffer.scramble(2)?;
+        if !cached {
+            let (fd, size) = (self.plain.as_raw_fd(), self.buffer.size as i64);
+            // Dirty pages would stay cached.
+            let _ = self.plain.sync_data();
+            // SAFETY: the call takes plain values.
+            unsafe { libc::posix_fadvise(fd, 0, size, libc::POSIX_FADV_DONTNEED) };
+        }
+        self.measure(label, Direction::Read)
+    }
+
+    fn measure(&self, label: &str, direction: Direction) -> Result<()> {
+        let Buffer { address, size, .. } = self.buffer;
+        let style = ProgressStyle::with_template("{msg:18}{wide_bar} {bytes}/{total_bytes}");
+        let bar = ProgressBar::new(size as u64).with_message(label.to_owned());
+        bar.set_style(style.expect("the template is valid"));
+
+        let (start, whole) = (Instant::now(), Piece { offset: 0, address, size });
+        // SAFETY: the buffer is not used, or freed, before the loop below has seen the end.
+        let future = unsafe { self.file.submit(direction, whole, IoOptions::default()) }?;
+        while future.wait_for(Duration::from_millis(50)).is_none() {
+            bar.set_position(future.progress() as u64);
+        }
+        future.wait().into_result()?;
+        if direction == Direction::Write {
+            self.file.sync()?;
+        }
+        let seconds = start.elapsed().as_secs_f64();
+
+        bar.set_message("checking");
+        self.check(&bar)?;
+        bar.finish_and_clear();
+        println!("{label:<18}{:8.2} GB/s", size as f64 / seconds / 1e9);
+        Ok(())
+    }
+
+    fn check(&self, bar: &ProgressBar) -> Result<()> {
+        let (mut on_disk, mut in_memory) = (vec![0; BLOCK], vec![0; BLOCK]);
+        for (at, size) in self.buffer.blocks() {
+            bar.set_position(at as u64);
+            self.plain.read_exact_at(&mut on_disk[..size], at as u64)?;
+            // SAFETY: both ranges hold `size` bytes.
+            unsafe {
+                memory::copy(in_memory.as_mut_ptr() as usize, self.buffer.address + at, size)
+            }?;
+            if on_disk[..size] != in_memory[..size] {
+                let problem = format!("the file and the memory differ after byte {at}");
+                return Err(Error::new(Kind::Io, problem).with_remedy("is the file being changed?"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Device memory is left for the end of the process to free.
+struct Buffer {
+    address: usize,
+    size: usize,
+    description: String,
+    host: Option<Vec<u8>>,
+}
+
+impl Buffer {
+    fn new(size: usize, host_only: bool) -> Result<Self> {
+        let too_large = |error: Error| {
+            error
+                .during(format!("allocate {}", BinaryBytes(size as u64)))
+                .with_remedy("lower --size")
+        };
+        if !host_only && let Ok(gpu) = device::describe(0) {
+            let address = memory::allocate(0, size).map_err(too_large)?;
+            let description = format!("device memory on {}", gpu.name);
+            return Ok(Self { address, size, description, host: None });
+        }
+        const ALIGNMENT: usize = 64 << 10;
+        let mut host = Vec::<u8>::new();
+        (host.try_reserve_exact(size.saturating_add(ALIGNMENT)))
+            .map_err(|_| too_large(Error::from_errno(libc::ENOMEM)))?;
+        let address = (host.as_mut_ptr() as usize).next_multiple_of(ALIGNMENT);
+        Ok(Self { address, size, description: "host memory".into(), host: Some(host) })
+    }
+
+    fn blocks(&self) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.size).step_by(BLOCK).map(|at| (at, BLOCK.min(self.size - at)))
+    }
+
+    /// Random bytes defeat compression, and show a read that did nothing.
+    fn scramble(&self, seed: u64) -> Result<()> {
+        let (mut random, mut block) = (fastrand::Rng::with_seed(seed), vec![0; BLOCK]);
+        self.blocks().try_for_each(|(at, size)| {
+            random.fill(&mut block);
+            // SAFETY: both ranges hold `size` bytes.
+            unsafe { memory::copy(self.address + at, block.as_ptr() as usize, size) }
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! `kvikio doctor`: what the library finds here, and what it will do about it.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use indicatif::BinaryBytes;
+use kvikio::config::{CompatMode, SETTINGS, Setting, Settings, Value};
+use kvikio::cuda::{cufile, device, gds};
+use kvikio::engine::{File, FileOptions};
+use kvikio::error::{Error, Result};
+
+fn line(label: &str, text: impl Display) {
+    println!("  {label:<37}{text}");
+}
+
+/// Errors read "cause; remedy".
+fn finding(label: &str, outcome: &Result<String>) {
+    match outcome {
+        Ok(text) => line(label, text),
+        Err(error) => {
+            for (index, part) in error.to_string().split("; ").enumerate() {
+                if index == 0 { line(label, part) } else { line("", format!("remedy: {part}")) }
+            }
+        }
+    }
+}
+
+fn dotted(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
+/// Fails if a program would, with these settings or on this file. A lack of GPUs is no failure.
+pub fn run(path: Option<&Path>) -> Result<()> {
+    println!("kvikio {}\n\nMachine", kvikio::VERSION);
+    show_machine();
+    println!("\nSettings");
+    let (settings, mut healthy) = show_settings();
+
+    println!("\nDevice memory");
+    let route = default_route(&settings);
+    finding("Route", &route);
+    healthy &= route.is_ok();
+    if let Some(path) = path {
+        println!("\n{}", path.display());
+        let shown = show_file(path);
+        healthy &= shown.is_ok();
+        shown.unwrap_or_else(|error| finding("Open", &Err(error)));
+    }
+    healthy.then_some(()).ok_or_else(|| Error::invalid("programs would fail here, as shown above"))
+}
+
+fn show_machine() {
+    let driver = device::driver_version();
+    finding("Driver", &driver.clone().map(|version| format!("for CUDA {}", dotted(version))));
+    match device::count() {
+        Ok(count) => (0..count).for_each(|ordinal| {
+            let found = device::describe(ordinal);
+            let text = found.map(|gpu| format!("{}, {}", gpu.name, BinaryBytes(gpu.memory as u64)));
+            finding(&format!("Device {ordinal}"), &text);
+        }),
+        Err(_) if driver.is_err() => line("Devices", "none"),
+        Err(error) => finding("Devices", &Err(error)),
+    }
+    finding("cuFile", &cufile::version().map(dotted));
+    finding("GDS", &gds::mechanism().map(|mechanism| format!("through {mechanism}")));
+}
+
+/// Also says whether all of them are valid.
+fn show_settings() -> (Settings, bool) {
+    let (mut settings, mut valid) = (Settings::default(), true);
+    for setting in &SETTINGS {
+        let shown = setting.load_from_environment(&mut settings).map(|()| {
+            let source = setting.in_environment().next();
+            let source =
+                source.map_or("default".into(), |(variable, _)| format!("from {variable}"));
+            match setting.get(settings) {
+                Value::Size(bytes) => format!("{} ({source})", BinaryBytes(bytes as u64)),
+                Value::Text(text) if text.is_empty() => format!("none ({source})"),
+                value => format!("{value} ({source})"),
+            }
+        });
+        finding(setting.name(), &shown);
+        valid &= shown.is_ok();
+    }
+    for (variable, _) in std::env::vars_os() {
+        let variable = variable.to_string_lossy();
+        if variable.starts_with("KVIKIO_") && Setting::find(&variable).is_err() {
+            line(&variable, "ignored: there is no such setting");
+        }
+    }
+    (settings, valid)
+}
+
+fn default_route(settings: &Settings) -> Result<String> {
+    match settings.compat_mode {
+        CompatMode::On => Ok("bounce buffers, because compat mode is ON".into()),
+        CompatMode::Off => cufile::open()
+            .map(|()| "cuFile, because compat mode is OFF".into())
+            .map_err(kvikio::storage::required_by_off),
+        CompatMode::Auto => Ok(match gds::confirmed() {
+            Ok(_) => "cuFile for each file that GDS can reach, else bounce buffers".into(),
+            Err(_) if gds::mechanism().is_err() => "bounce buffers, because there is no GDS".into(),
+            Err(error) => format!("bounce buffers, because {error}"),
+        }),
+    }
+}
+
+fn show_file(path: &Path) -> Result<()> {
+    let file = File::open(path, "r", &FileOptions::default())?;
+    line("Size", BinaryBytes(file.size()?));
+    finding("Direct I/O", &file.descriptor(true).map(|_| "available".into()));
+    file.route(|route| line("Route", route))
+}

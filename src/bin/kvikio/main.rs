@@ -1,0 +1,64 @@
+//! The `kvikio` command.
+
+mod bench;
+mod cat;
+mod doctor;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// File I/O to and from GPU and host memory. Settings come from the KVIKIO_ variables.
+#[derive(Parser)]
+#[command(name = "kvikio", version)]
+enum Command {
+    /// Show the driver, the devices, cuFile, GDS and the settings, and explain each fallback
+    Doctor {
+        /// Also show how this file would be read
+        path: Option<PathBuf>,
+    },
+    /// Measure a disk, with GPU memory if there is a GPU
+    Bench {
+        /// A folder, to write and read a temporary file there; or a file, which is only read
+        path: PathBuf,
+        /// How many bytes to move
+        #[arg(long, value_parser = size, default_value = "1GiB")]
+        size: u64,
+        /// Use host memory even if there is a GPU
+        #[arg(long)]
+        host: bool,
+    },
+    /// Write a file's bytes to standard output
+    Cat {
+        path: PathBuf,
+        /// Start at this byte
+        #[arg(long, value_parser = size, default_value = "0")]
+        offset: u64,
+        /// Stop after this many bytes
+        #[arg(long, value_parser = size)]
+        size: Option<u64>,
+    },
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    kvikio::config::parse::size(text).ok_or("expected a size such as 65536, 64K or 4MiB")
+}
+
+fn main() -> ExitCode {
+    // End quietly, as other commands do, when the reader of a pipe has left.
+    // SAFETY: no other thread exists yet.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    let outcome = match Command::parse() {
+        Command::Doctor { path } => doctor::run(path.as_deref()),
+        Command::Bench { path, size, host } => bench::run(&path, size, host),
+        Command::Cat { path, offset, size } => cat::run(&path, offset, size),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("kvikio: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,89 @@
+//! Settings: their defaults, their names, and how they are read from text.
+
+mod cores;
+pub mod parse;
+mod table;
+
+pub use table::{SETTINGS, Setting, Value};
+
+use crate::error::{Error, Result};
+
+/// Whether device memory goes through bounce buffers (on) or through cuFile (off).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompatMode {
+    Off = 1,
+    On = 2,
+    Auto = 3,
+}
+
+impl CompatMode {
+    pub fn from_number(number: i128) -> Result<Self> {
+        let found = [Self::Off, Self::On, Self::Auto].into_iter().find(|&m| m as i128 == number);
+        found.ok_or_else(|| Error::invalid(format!("{number} is no KVIKIO_COMPAT_ constant")))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Off => "OFF",
+            Self::On => "ON",
+            Self::Auto => "AUTO",
+        }
+    }
+}
+
+/// One context's settings. docs/settings.md describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub compat_mode: CompatMode,
+    pub nthreads: usize,
+    pub task_size: usize,
+    pub bounce_buffer_size: usize,
+    pub pinned_budget: usize,
+    pub gds_threshold: usize,
+    pub direct_read: bool,
+    pub direct_read_overread: bool,
+    pub direct_write: bool,
+    pub pool_per_block_device: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            compat_mode: CompatMode::Auto,
+            nthreads: cores::default_threads(),
+            task_size: 4 << 20,
+            bounce_buffer_size: 16 << 20,
+            pinned_budget: 128 << 20,
+            gds_threshold: 16 << 10,
+            direct_read: false,
+            direct_read_overread: false,
+            direct_write: true,
+            pool_per_block_device: false,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults, changed by the `KVIKIO_` variables that are set.
+    pub fn from_environment() -> Result<Self> {
+        let mut settings = Self::default();
+        for setting in &SETTINGS {
+            setting.load_from_environment(&mut settings)?;
+        }
+        Ok(settings)
+    }
+}
+
+/// TEMPORARY tuning knobs.
+pub static KNOBS: [std::sync::atomic::AtomicUsize; 12] =
+    [const { std::sync::atomic::AtomicUsize::new(0) }; 12];
+pub fn knob(i: usize, default: usize) -> usize {
+    match KNOBS[i].load(std::sync::atomic::Ordering::Relaxed) {
+        0 => default,
+        v => v - 1,
+    }
+}
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_tune(i: usize, v: usize) {
+    KNOBS[i].store(v.wrapping_add(1), std::sync::atomic::Ordering::Relaxed)
+}

@@ -1,0 +1,62 @@
+//! Values as people type them. Case and surrounding spaces never matter.
+
+use super::CompatMode;
+
+/// A number of bytes. `K`, `KB` and `KiB` all mean 1024.
+pub fn size(text: &str) -> Option<u64> {
+    let text = text.trim();
+    // "1.5" has lost its unit, and "4.096" may mean 4096: neither should round to a few bytes.
+    let has_prefix = text.contains(|letter: char| "kmgtp".contains(letter.to_ascii_lowercase()));
+    if text.contains('.') && !has_prefix {
+        return None;
+    }
+    parse_size::Config::new().with_binary().parse_size(text).ok()
+}
+
+pub fn switch(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_uppercase().as_str() {
+        "ON" | "TRUE" | "YES" | "1" => Some(true),
+        "OFF" | "FALSE" | "NO" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+pub fn compat_mode(text: &str) -> Option<CompatMode> {
+    match switch(text) {
+        Some(true) => Some(CompatMode::On),
+        Some(false) => Some(CompatMode::Off),
+        None => text.trim().eq_ignore_ascii_case("auto").then_some(CompatMode::Auto),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_units_in_any_case_and_spacing() {
+        for text in ["4M", "4m", "4MB", "4 MiB", " 4mib\r\n", "4096k", "4194304", "4_194_304"] {
+            assert_eq!(size(text), Some(4 << 20), "{text:?}");
+        }
+        assert_eq!(size("1.5G"), Some(3 << 29));
+    }
+
+    #[test]
+    fn junk_is_not_a_size() {
+        for text in ["", "M", "-1", "4X", "4M4", "4,096", "4.096", "1.5B", "0x10", "99999999999G"] {
+            assert_eq!(size(text), None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn compat_mode_takes_every_spelling() {
+        for text in ["on", " True", "YES", "1"] {
+            assert_eq!(compat_mode(text), Some(CompatMode::On));
+        }
+        for text in ["Off ", "false", "no", "0"] {
+            assert_eq!(compat_mode(text), Some(CompatMode::Off));
+        }
+        assert_eq!(compat_mode(" auto "), Some(CompatMode::Auto));
+        assert_eq!(compat_mode("2"), None);
+    }
+}

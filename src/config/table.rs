@@ -1,0 +1,227 @@
+//! Every setting by name. The environment, the C API and `kvikio doctor` all go through here.
+
+use std::ffi::CStr;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{CompatMode, Settings, parse};
+use crate::error::{Error, Result};
+use crate::logging;
+
+const PREFIX: &str = "KVIKIO_";
+const MOST_THREADS: usize = 4096;
+
+pub struct Setting {
+    /// The environment variable.
+    pub variable: &'static CStr,
+    pub alias: Option<&'static str>,
+    field: Field,
+}
+
+type Place<T> = fn(&mut Settings) -> &mut T;
+
+enum Field {
+    Size { place: Place<usize>, least: usize },
+    Switch(Place<bool>),
+    Threads,
+    CompatMode,
+    LogLevel,
+    LogFile,
+}
+
+const fn setting(variable: &'static CStr, field: Field) -> Setting {
+    Setting { variable, alias: None, field }
+}
+
+const fn size(variable: &'static CStr, least: usize, place: Place<usize>) -> Setting {
+    setting(variable, Field::Size { place, least })
+}
+
+const fn switch(variable: &'static CStr, place: Place<bool>) -> Setting {
+    setting(variable, Field::Switch(place))
+}
+
+pub static SETTINGS: [Setting; 12] = [
+    setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
+    Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
+    size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
+    size(c"KVIKIO_BOUNCE_BUFFER_SIZE", 1, |s| &mut s.bounce_buffer_size),
+    size(c"KVIKIO_PINNED_BUDGET", 64 << 10, |s| &mut s.pinned_budget),
+    size(c"KVIKIO_GDS_THRESHOLD", 0, |s| &mut s.gds_threshold),
+    switch(c"KVIKIO_AUTO_DIRECT_IO_READ", |s| &mut s.direct_read),
+    switch(c"KVIKIO_AUTO_DIRECT_IO_READ_OVERREAD", |s| &mut s.direct_read_overread),
+    switch(c"KVIKIO_AUTO_DIRECT_IO_WRITE", |s| &mut s.direct_write),
+    switch(c"KVIKIO_THREAD_POOL_PER_BLOCK_DEVICE", |s| &mut s.pool_per_block_device),
+    setting(c"KVIKIO_LOG_LEVEL", Field::LogLevel),
+    setting(c"KVIKIO_LOG_FILE", Field::LogFile),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Size(usize),
+    Count(usize),
+    Switch(bool),
+    CompatMode(CompatMode),
+    Text(String),
+}
+
+impl Value {
+    pub fn as_number(&self) -> Option<u64> {
+        match *self {
+            Self::Size(number) | Self::Count(number) => Some(number as u64),
+            Self::Switch(on) => Some(on.into()),
+            Self::CompatMode(mode) => Some(mode as u64),
+            Self::Text(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Size(number) | Self::Count(number) => number.fmt(out),
+            Self::Switch(on) => out.pad(if *on { "ON" } else { "OFF" }),
+            Self::CompatMode(mode) => out.pad(mode.name()),
+            Self::Text(text) => out.pad(text),
+        }
+    }
+}
+
+impl Setting {
+    /// Finds a setting by its variable, in any case, with or without the prefix.
+    pub fn find(name: &str) -> Result<&'static Self> {
+        let wanted = name.trim().to_ascii_uppercase();
+        let wanted = wanted.strip_prefix(PREFIX).unwrap_or(&wanted);
+        let matches = |setting: &&Self| setting.variables().any(|v| v[PREFIX.len()..] == *wanted);
+        SETTINGS.iter().find(matches).ok_or_else(|| {
+            Error::invalid(format!("there is no setting {name:?}"))
+                .with_remedy("`kvikio doctor` lists them")
+        })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.variable.to_str().expect("variable names are ASCII")
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name()).chain(self.alias)
+    }
+
+    pub fn get(&self, mut settings: Settings) -> Value {
+        match self.field {
+            Field::Size { place, .. } => Value::Size(*place(&mut settings)),
+            Field::Switch(place) => Value::Switch(*place(&mut settings)),
+            Field::Threads => Value::Count(settings.nthreads),
+            Field::CompatMode => Value::CompatMode(settings.compat_mode),
+            Field::LogLevel => Value::Text(logging::LEVELS[logging::level()].into()),
+            Field::LogFile => Value::Text(logging::file()),
+        }
+    }
+
+    /// Empty text restores the default.
+    pub fn set_text(&self, settings: &mut Settings, text: &str) -> Result<()> {
+        self.assign(settings, self.name(), text)
+    }
+
+    /// The inverse of [`Value::as_number`].
+    pub fn set_number(&self, settings: &mut Settings, number: u64) -> Result<()> {
+        let text = match self.field {
+            Field::LogLevel | Field::LogFile => return Err(self.not_a_number()),
+            Field::CompatMode => CompatMode::from_number(number.into())?.name().to_owned(),
+            _ => number.to_string(),
+        };
+        self.set_text(settings, &text)
+    }
+
+    pub fn not_a_number(&self) -> Error {
+        Error::invalid(format!("{} is text, not a number", self.name()))
+    }
+
+    /// The variables of this setting that are set, with their values. Empty means unset.
+    pub fn in_environment(&self) -> impl Iterator<Item = (&'static str, String)> {
+        self.variables().filter_map(|variable| {
+            let text = std::env::var_os(variable)?.to_string_lossy().into_owned();
+            (!text.trim().is_empty()).then_some((variable, text))
+        })
+    }
+
+    pub fn load_from_environment(&self, settings: &mut Settings) -> Result<()> {
+        // The log is shared by all contexts, and a new one must not undo the program's choice.
+        if self.chosen_flag().is_some_and(|chosen| chosen.load(Relaxed)) {
+            return Ok(());
+        }
+        let mut first: Option<(&str, Value)> = None;
+        for (variable, text) in self.in_environment() {
+            match self.assign(settings, variable, &text) {
+                Err(error) if matches!(self.field, Field::LogFile) => {
+                    log::warn!("{error}; logging to standard error");
+                }
+                outcome => outcome?,
+            }
+            let value = self.get(*settings);
+            if let Some((other, earlier)) = first.as_ref().filter(|first| first.1 != value) {
+                let conflict = format!("{other} is {earlier} but its alias {variable} is {value}");
+                return Err(Error::invalid(conflict).with_remedy("unset one of them"));
+            }
+            first = Some((variable, value));
+        }
+        Ok(())
+    }
+
+    fn chosen_flag(&self) -> Option<&'static AtomicBool> {
+        static LEVEL_CHOSEN: AtomicBool = AtomicBool::new(false);
+        static FILE_CHOSEN: AtomicBool = AtomicBool::new(false);
+        match self.field {
+            Field::LogLevel => Some(&LEVEL_CHOSEN),
+            Field::LogFile => Some(&FILE_CHOSEN),
+            _ => None,
+        }
+    }
+
+    fn assign(&self, settings: &mut Settings, variable: &str, text: &str) -> Result<()> {
+        let refuse = |expected: &str| {
+            Error::invalid(format!("{variable}={text:?} is not valid: expected {expected}"))
+        };
+        let default;
+        let text = match (text.trim(), &self.field) {
+            ("", Field::LogLevel) => logging::LEVELS[0],
+            ("", Field::LogFile) => "",
+            ("", _) => {
+                default = self.get(Settings::default()).to_string();
+                &default
+            }
+            (text, _) => text,
+        };
+        match self.field {
+            Field::Size { place, least } => {
+                let bytes = parse::size(text).filter(|&bytes| bytes >= least as u64);
+                let expected = || format!("a size such as 65536, 64K or 4MiB, at least {least}");
+                *place(settings) = bytes.ok_or_else(|| refuse(&expected()))? as usize;
+            }
+            Field::Switch(place) => {
+                *place(settings) = parse::switch(text).ok_or_else(|| refuse("ON or OFF"))?;
+            }
+            Field::Threads => {
+                let count = text.parse().ok().filter(|count| (1..=MOST_THREADS).contains(count));
+                let expected = || format!("a whole number from 1 to {MOST_THREADS}");
+                settings.nthreads = count.ok_or_else(|| refuse(&expected()))?;
+            }
+            Field::CompatMode => {
+                let mode = parse::compat_mode(text);
+                settings.compat_mode = mode.ok_or_else(|| refuse("ON, OFF or AUTO"))?;
+            }
+            Field::LogLevel => {
+                let name = text.to_ascii_uppercase().replace("WARNING", "WARN");
+                let level = logging::LEVELS.iter().position(|&known| known == name);
+                let expected = || format!("one of {}", logging::LEVELS.join(", "));
+                logging::set_level(level.ok_or_else(|| refuse(&expected()))?);
+            }
+            Field::LogFile => logging::set_file(text)
+                .map_err(|error| Error::from(error).during(format!("open {variable}={text:?}")))?,
+        }
+        if let Some(chosen) = self.chosen_flag() {
+            chosen.store(true, Relaxed);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! libcufile's functions, and what their codes mean.
+
+use std::ffi::{c_int, c_void};
+
+use cudarc::cufile::sys::{CUfileDescr_t, CUfileDrvProps_t, CUfileHandle_t, CUfileOpError};
+use once_cell::race::OnceBox;
+
+use crate::cuda::loader::{Library, function_table};
+use crate::error::{Error, Kind, Native, Result};
+
+/// `CUfileError_t`, in plain integers.
+#[repr(C)]
+pub struct Status {
+    code: c_int,
+    cuda_code: c_int,
+}
+
+function_table! {
+    Control returning Status {
+        cuFileGetVersion(version: *mut c_int);
+        cuFileDriverOpen();
+        cuFileDriverGetProperties(properties: *mut CUfileDrvProps_t);
+        cuFileDriverSetPollMode(poll: bool, threshold_kib: usize);
+        cuFileDriverSetMaxDirectIOSize(kib: usize);
+        cuFileDriverSetMaxCacheSize(kib: usize);
+        cuFileDriverSetMaxPinnedMemSize(kib: usize);
+        cuFileHandleRegister(handle: *mut CUfileHandle_t, description: *mut CUfileDescr_t);
+        cuFileBufRegister(base: *const c_void, size: usize, flags: c_int);
+        cuFileBufDeregister(base: *const c_void);
+    }
+}
+
+/// Takes the handle, the buffer's base, the size, the file offset and the offset in the buffer.
+pub type Transfer = unsafe extern "C" fn(CUfileHandle_t, *mut c_void, usize, i64, i64) -> isize;
+
+pub struct CuFile {
+    pub control: Control,
+    pub read: Transfer,
+    pub write: Transfer,
+    pub deregister_handle: unsafe extern "C" fn(CUfileHandle_t),
+}
+
+impl CuFile {
+    pub fn loaded() -> Result<&'static Self> {
+        static LIBRARY: OnceBox<Result<CuFile>> = OnceBox::new();
+        LIBRARY.get_or_init(|| Box::new(Self::load())).as_ref().map_err(Error::clone)
+    }
+
+    fn load() -> Result<Self> {
+        let library = Library::open(c"libcufile.so.0").map_err(|error| {
+            error.during("cuFile is missing").with_remedy("put its folder on LD_LIBRARY_PATH")
+        })?;
+        let missing = || Control::missing("its basic functions");
+        // SAFETY: the types follow cufile.h.
+        unsafe {
+            Ok(Self {
+                control: Control::bind(&library),
+                read: library.function("cuFileRead\0").ok_or_else(missing)?,
+                write: library.function("cuFileWrite\0").ok_or_else(missing)?,
+                deregister_handle: library
+                    .function("cuFileHandleDeregister\0")
+                    .ok_or_else(missing)?,
+            })
+        }
+    }
+}
+
+impl Control {
+    fn check(&self, function: &str, status: Status) -> Result<()> {
+        match status.code {
+            0 => Ok(()),
+            code if code == CUfileOpError::CU_FILE_CUDA_DRIVER_ERROR as c_int => {
+                Err(error(function, code).with_remedy(format!("CUDA error {}", status.cuda_code)))
+            }
+            code => Err(error(function, code)),
+        }
+    }
+
+    fn missing(function: &str) -> Error {
+        Error::unavailable(format!("libcufile lacks {function}")).with_remedy("install a newer one")
+    }
+}
+
+pub fn error(function: &str, code: c_int) -> Error {
+    use CUfileOpError::*;
+    const MEANINGS: &[(CUfileOpError, &str)] = &[
+        (
+            CU_FILE_DRIVER_NOT_INITIALIZED,
+            "nvidia-fs is not loaded, and cufile.json allows no fallback",
+        ),
+        (CU_FILE_DRIVER_INVALID_PROPS, "a driver property is invalid"),
+        (CU_FILE_DRIVER_UNSUPPORTED_LIMIT, "a driver property is out of range"),
+        (CU_FILE_DRIVER_VERSION_MISMATCH, "libcufile and nvidia-fs do not match"),
+        (CU_FILE_PLATFORM_NOT_SUPPORTED, "this platform has no GDS"),
+        (CU_FILE_IO_NOT_SUPPORTED, "this file system has no GDS"),
+        (CU_FILE_DEVICE_NOT_SUPPORTED, "this GPU has no GDS"),
+        (CU_FILE_CUDA_DRIVER_ERROR, "a CUDA call failed"),
+        (CU_FILE_CUDA_POINTER_INVALID, "the device pointer is invalid"),
+        (CU_FILE_CUDA_MEMORY_TYPE_INVALID, "this kind of memory is not supported"),
+        (CU_FILE_CUDA_POINTER_RANGE_ERROR, "the range leaves its allocation"),
+        (CU_FILE_INVALID_MAPPING_SIZE, "the limit on pinned device memory is reached"),
+        (CU_FILE_INVALID_MAPPING_RANGE, "the range leaves its registered buffer"),
+        (CU_FILE_INVALID_FILE_TYPE, "this kind of file is not supported"),
+        (CU_FILE_INVALID_FILE_OPEN_FLAG, "the file's open flags are not supported"),
+        (CU_FILE_DIO_NOT_SET, "the file system refuses direct I/O"),
+        (CU_FILE_INVALID_VALUE, "an argument is invalid"),
+        (CU_FILE_MEMORY_ALREADY_REGISTERED, "the buffer is registered already"),
+        (CU_FILE_MEMORY_NOT_REGISTERED, "the buffer is not registered"),
+        (CU_FILE_PERMISSION_DENIED, "access to the driver or the file is denied"),
+        (CU_FILE_DRIVER_ALREADY_OPEN, "the driver is open already"),
+        (CU_FILE_HANDLE_NOT_REGISTERED, "the file is refused, as when udev does not know its disk"),
+        (CU_FILE_IO_DISABLED, "cufile.json turns GDS off for this file"),
+    ];
+    let known = MEANINGS.iter().find(|(known, _)| *known as c_int == code);
+    let meaning = known.map_or("cufile.log may say why", |(_, meaning)| meaning);
+    Error::new(Kind::CuFile, format!("{function} failed with code {code}: {meaning}"))
+        .with_native(Native::CuFile(code))
+}

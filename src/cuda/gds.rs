@@ -1,0 +1,104 @@
+//! Whether GPUDirect Storage can work here, decided from a few small files.
+//!
+//! Asking libcufile costs half a second, and without GDS its answer is a slow fallback.
+
+use std::fs::{self, File};
+
+use once_cell::race::OnceBox;
+use serde_json::Value;
+
+use super::cufile::properties;
+use crate::config::parse;
+use crate::error::{Error, Result};
+
+/// The name of the mechanism that GDS would use, or why there is none.
+pub fn mechanism() -> Result<&'static str> {
+    static VERDICT: OnceBox<Result<&str>> = OnceBox::new();
+    VERDICT.get_or_init(|| Box::new(probe())).clone()
+}
+
+/// As [`mechanism`], but if there is one, also opens cuFile's driver to see that it agrees.
+pub fn confirmed() -> Result<&'static str> {
+    let mechanism = mechanism()?;
+    if properties::get("nvfs_major_version")? == 0 && properties::get("status_flags")? == 0 {
+        return Err(Error::unavailable("cuFile found no storage that supports GDS")
+            .with_remedy("NVIDIA's `gdscheck -p` says more"));
+    }
+    Ok(mechanism)
+}
+
+fn probe() -> Result<&'static str> {
+    let refuse = |reason: &str, remedy: &str| Err(Error::unavailable(reason).with_remedy(remedy));
+    let mechanism = if exists("/proc/driver/nvidia-fs/version") {
+        if !exists("/dev/nvidia-fs0") {
+            return refuse(
+                "nvidia-fs is loaded, but /dev/nvidia-fs0 cannot be opened",
+                "for GDS, give the container the /dev/nvidia-fs* devices",
+            );
+        }
+        "nvidia-fs"
+    } else if !p2pdma_is_configured() {
+        return refuse(
+            "nvidia-fs is not loaded, and P2PDMA is not turned on in cufile.json",
+            "for GDS, load the nvidia-fs module or set use_pci_p2pdma",
+        );
+    } else if cfg!(target_arch = "x86_64") && !has_static_bar1() {
+        return refuse(
+            "P2PDMA is turned on, but the NVIDIA driver runs without a static BAR1",
+            "for GDS, load the driver with RMForceStaticBar1=1",
+        );
+    } else {
+        "P2PDMA"
+    };
+    if !exists("/run/udev") {
+        return refuse(
+            "cuFile needs /run/udev, which cannot be read",
+            "for GDS, mount /run/udev into the container",
+        );
+    }
+    Ok(mechanism)
+}
+
+fn exists(path: &str) -> bool {
+    use std::os::unix::fs::OpenOptionsExt;
+    // O_PATH keeps a device's driver out of it.
+    File::options().read(true).custom_flags(libc::O_PATH).open(path).is_ok()
+}
+
+fn has_static_bar1() -> bool {
+    let parameters = fs::read_to_string("/proc/driver/nvidia/params").unwrap_or_default();
+    parameters.contains("RMForceStaticBar1=1")
+}
+
+fn p2pdma_is_configured() -> bool {
+    let variable = std::env::var("CUFILE_USE_PCIP2PDMA").ok();
+    variable.and_then(|text| parse::switch(&text)).unwrap_or_else(|| {
+        let path = std::env::var_os("CUFILE_ENV_PATH_JSON").filter(|path| !path.is_empty());
+        let text = fs::read(path.unwrap_or_else(|| "/etc/cufile.json".into()));
+        text.is_ok_and(|text| turns_on_p2pdma(&text))
+    })
+}
+
+fn turns_on_p2pdma(configuration: &[u8]) -> bool {
+    // The key may stand under "properties", or under any one kind of storage.
+    fn is_on(section: &Value) -> bool {
+        section.as_object().into_iter().flatten().any(|(key, value)| {
+            (key == "use_pci_p2pdma" && value.as_bool() == Some(true)) || is_on(value)
+        })
+    }
+    let without_comments = json_comments::StripComments::new(configuration);
+    serde_json::from_reader(without_comments).is_ok_and(|root: Value| is_on(&root))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::turns_on_p2pdma;
+
+    #[test]
+    fn the_key_counts_at_any_depth_but_not_in_a_comment() {
+        assert!(turns_on_p2pdma(b"{ // on\n \"properties\": {\"use_pci_p2pdma\": true}}"));
+        assert!(turns_on_p2pdma(br#"{"block": {"nvme": {"use_pci_p2pdma": true}}}"#));
+        assert!(!turns_on_p2pdma(b"{ // \"use_pci_p2pdma\": true\n \"use_pci_p2pdma\": false}"));
+        assert!(!turns_on_p2pdma(b"{\"use_pci_p2pdma\": tr"));
+    }
+}

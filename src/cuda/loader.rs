@@ -1,0 +1,65 @@
+//! Tables of functions from a shared library that may be missing, or older than this code.
+
+use std::ffi::{CStr, c_void};
+
+use crate::error::{Error, Result};
+
+/// A library that stays loaded: vendor libraries do not survive being unloaded.
+pub struct Library(*mut c_void);
+
+impl Library {
+    pub fn open(name: &CStr) -> Result<Self> {
+        // SAFETY: `name` is a C string, and dlerror's text is copied before any other dl call.
+        unsafe {
+            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL);
+            if !handle.is_null() {
+                return Ok(Self(handle));
+            }
+            let reason = libc::dlerror().as_ref().map(|text| CStr::from_ptr(text));
+            Err(Error::unavailable(reason.unwrap_or(name).to_string_lossy()))
+        }
+    }
+
+    /// # Safety
+    /// `name` ends in NUL, and `F` is the pointer type of the function of that name.
+    pub unsafe fn function<F>(&self, name: &str) -> Option<F> {
+        // SAFETY: the caller's promise; a null address becomes `None`.
+        unsafe { std::mem::transmute_copy(&libc::dlsym(self.0, name.as_ptr().cast())) }
+    }
+}
+
+/// Declares a table with a method for each function.
+///
+/// Each method hands the function's name and return value to the table's own `check`, or calls its
+/// `missing` if the library lacks the function. Return values are plain integers, because newer
+/// libraries return codes that a Rust enum would not know.
+macro_rules! function_table {
+    ($table:ident returning $status:ty { $($name:ident($($argument:ident: $type:ty),*);)* }) => {
+        #[allow(non_snake_case)]
+        pub struct $table {
+            $($name: Option<unsafe extern "C" fn($($type),*) -> $status>,)*
+        }
+
+        // Some functions are only called through their fields.
+        #[allow(non_snake_case, dead_code)]
+        impl $table {
+            fn bind(library: &$crate::cuda::loader::Library) -> Self {
+                // SAFETY: each declaration follows the vendor's header.
+                unsafe { Self { $($name: library.function(concat!(stringify!($name), "\0")),)* } }
+            }
+
+            $(pub unsafe fn $name(&self, $($argument: $type),*) -> $crate::error::Result<()> {
+                let function = self.$name.ok_or_else(|| Self::missing(stringify!($name)))?;
+                // SAFETY: the caller keeps the function's own contract.
+                self.check(stringify!($name), unsafe { function($($argument),*) })
+            })*
+        }
+    };
+}
+pub(super) use function_table;
+
+/// Calls a function that has one output, and returns that output.
+pub fn output<T>(mut value: T, call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+    call(&mut value)?;
+    Ok(value)
+}

@@ -1,0 +1,135 @@
+//! The library's own copy streams, and the application's default stream.
+
+use std::collections::HashMap;
+use std::ffi::{c_int, c_uint, c_void};
+use std::ptr;
+use std::sync::Mutex;
+
+use cudarc::driver::sys::{CUresult, CUstream, CUstream_flags};
+
+use super::context::Entered;
+use super::driver::{Driver, is_code};
+use super::loader::output;
+use crate::error::{Result, catch_panic};
+use crate::process::PerProcess;
+use crate::sync::lock;
+
+/// `CU_STREAM_LEGACY`, which also waits for every blocking and per-thread default stream.
+pub(super) const LEGACY: CUstream = ptr::without_provenance_mut(1);
+
+/// Idle streams by context id. None is ever destroyed, since its context may be gone by then.
+fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
+    static IDLE: PerProcess<Mutex<HashMap<u64, Vec<usize>>>> = PerProcess::new();
+    IDLE.get_or_init(Mutex::default)
+}
+
+/// A non-blocking stream, on loan until dropped.
+pub struct Stream {
+    driver: &'static Driver,
+    handle: CUstream,
+    context_id: u64,
+}
+
+// SAFETY: any thread may use a stream.
+unsafe impl Send for Stream {}
+
+impl Stream {
+    pub fn borrow(entered: &Entered) -> Result<Self> {
+        let (driver, context_id) = (entered.context.driver, entered.context.id);
+        let idle = lock(idle_streams()).get_mut(&context_id).and_then(Vec::pop);
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
+        let handle = match idle {
+            Some(handle) => handle as CUstream,
+            // SAFETY: a context is current.
+            None => output(ptr::null_mut(), |out| unsafe { driver.cuStreamCreate(out, flags) })?,
+        };
+        Ok(Self { driver, handle, context_id })
+    }
+
+    pub fn belongs_to(&self, entered: &Entered) -> bool {
+        self.context_id == entered.context.id
+    }
+
+    /// # Safety
+    /// Both ranges stay valid, and otherwise unused, until [`Self::synchronize`] returns.
+    pub unsafe fn copy_to_device(&self, to: usize, from: usize, size: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuMemcpyHtoDAsync_v2(to as u64, from as _, size, self.handle) }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy_to_device`].
+    pub unsafe fn copy_from_device(&self, to: usize, from: usize, size: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuMemcpyDtoHAsync_v2(to as _, from as u64, size, self.handle) }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is ours.
+        unsafe { self.driver.cuStreamSynchronize(self.handle) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        lock(idle_streams()).entry(self.context_id).or_default().push(self.handle as usize);
+    }
+}
+
+/// The legacy default stream of the current context.
+pub struct DefaultStream<'a>(&'a Entered);
+
+impl<'a> DefaultStream<'a> {
+    /// Fails during the capture of a blocking stream, which any use of this one would spoil.
+    pub fn of(entered: &'a Entered) -> Result<Self> {
+        // SAFETY: a context is current.
+        match unsafe { entered.context.driver.cuStreamIsCapturing(LEGACY, &mut 0) } {
+            Err(error) if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => {
+                Err(error
+                    .during(
+                        "cannot wait for the default stream while a blocking stream is captured",
+                    )
+                    .with_remedy("capture a non-blocking stream, or pass KVIKIO_IO_UNORDERED"))
+            }
+            outcome => outcome.map(|()| Self(entered)),
+        }
+    }
+
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: a context is current.
+        match unsafe { self.0.context.driver.cuStreamQuery(LEGACY) } {
+            Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: a context is current.
+        unsafe { self.0.context.driver.cuStreamSynchronize(LEGACY) }
+    }
+
+    /// Runs `action` on a driver thread once the work queued so far has ended, with its outcome.
+    /// `action` must make no CUDA call.
+    pub fn then<F: FnOnce(Result<()>) + Send + 'static>(&self, action: F) -> Result<()> {
+        unsafe extern "C" fn run<F: FnOnce(Result<()>)>(
+            _: CUstream,
+            code: c_int,
+            user: *mut c_void,
+        ) {
+            // SAFETY: `then` boxed this, and the driver calls back exactly once.
+            let (driver, action) = *unsafe { Box::from_raw(user.cast::<(&Driver, F)>()) };
+            let _ = catch_panic(|| {
+                action(driver.check("earlier work on the default stream", code));
+                Ok(())
+            });
+        }
+        let driver = self.0.context.driver;
+        let user = Box::into_raw(Box::new((driver, action)));
+        // Not cuLaunchHostFunc, which never calls back after a kernel has faulted.
+        // SAFETY: `run` takes the box; if the driver refuses, it is still ours.
+        unsafe {
+            let queued = driver.cuStreamAddCallback(LEGACY, run::<F>, user.cast(), 0);
+            queued.inspect_err(|_| drop(Box::from_raw(user)))
+        }
+    }
+}

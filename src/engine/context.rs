@@ -1,0 +1,129 @@
+//! Settings, and the workers, bounce buffers and counters that they govern.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwap;
+
+use super::workers::Workers;
+use crate::config::{CompatMode, Setting, Settings, Value};
+use crate::cuda::{cufile, gds};
+use crate::error::Result;
+use crate::process::PerProcess;
+use crate::staging::SlotPool;
+use crate::stats::Stats;
+use crate::sync::lock;
+
+pub struct Context {
+    settings: ArcSwap<Settings>,
+    resources: PerProcess<Resources>,
+}
+
+pub(super) struct Resources {
+    pub stats: Arc<Stats>,
+    pub slots: Arc<SlotPool>,
+    pub workers: Arc<Workers>,
+    /// Also held while a setting changes, so that pools are sized in the order of the changes.
+    workers_by_disk: Mutex<HashMap<PathBuf, Arc<Workers>>>,
+}
+
+impl Context {
+    pub fn from_environment() -> Result<Arc<Self>> {
+        let settings = Settings::from_environment()?;
+        log::debug!("new context: {settings:?}");
+        Ok(Arc::new(Self {
+            settings: ArcSwap::from_pointee(settings),
+            resources: PerProcess::new(),
+        }))
+    }
+
+    /// The default context. It is never dropped, so nothing is torn down at exit.
+    pub fn global() -> Result<&'static Arc<Self>> {
+        static DEFAULT: PerProcess<Arc<Context>> = PerProcess::new();
+        if let Some(context) = DEFAULT.get() {
+            return Ok(context);
+        }
+        let context = Self::from_environment()?;
+        Ok(DEFAULT.get_or_init(|| context))
+    }
+
+    pub fn settings(&self) -> Settings {
+        **self.settings.load()
+    }
+
+    pub fn get(&self, name: &str) -> Result<Value> {
+        Ok(Setting::find(name)?.get(self.settings()))
+    }
+
+    pub fn set_text(&self, name: &str, text: &str) -> Result<()> {
+        self.change(|settings| Setting::find(name)?.set_text(settings, text))
+    }
+
+    pub fn set_number(&self, name: &str, number: u64) -> Result<()> {
+        self.change(|settings| Setting::find(name)?.set_number(settings, number))
+    }
+
+    /// Requests in flight keep the settings that they started with.
+    fn change(&self, edit: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
+        let resources = self.resources();
+        let by_disk = lock(&resources.workers_by_disk);
+        let mut settings = self.settings();
+        edit(&mut settings)?;
+        self.settings.store(Arc::new(settings));
+        for workers in by_disk.values().chain([&resources.workers]) {
+            workers.resize(settings.nthreads);
+        }
+        resources.slots.configure(&settings);
+        Ok(())
+    }
+
+    pub fn stats(&self) -> &Stats {
+        &self.resources().stats
+    }
+
+    /// Frees the bounce buffers that are not in use.
+    pub fn trim(&self) {
+        self.resources().slots.free_idle();
+    }
+
+    /// Registers device memory with cuFile, if this context's files would use cuFile.
+    pub fn register_buffer(&self, address: usize, size: usize, flags: i32) -> Result<()> {
+        let uses_cufile = match self.settings().compat_mode {
+            CompatMode::On => false,
+            CompatMode::Off => true,
+            CompatMode::Auto => gds::confirmed().is_ok(),
+        };
+        if !uses_cufile {
+            return Ok(());
+        }
+        cufile::buffers::register(address, size, flags)
+    }
+
+    pub(super) fn resources(&self) -> &Resources {
+        self.resources.get_or_init(|| {
+            let (settings, stats) = (self.settings(), Arc::<Stats>::default());
+            Resources {
+                slots: Arc::new(SlotPool::new(&settings, stats.clone())),
+                workers: Workers::new(settings.nthreads, stats.clone()),
+                workers_by_disk: Mutex::default(),
+                stats,
+            }
+        })
+    }
+
+    pub(super) fn workers_for_disk(&self, disk: &Path) -> Arc<Workers> {
+        let resources = self.resources();
+        let mut by_disk = lock(&resources.workers_by_disk);
+        let start = || Workers::new(self.settings().nthreads, resources.stats.clone());
+        by_disk.entry(disk.to_owned()).or_insert_with(start).clone()
+    }
+}
+
+impl Drop for Resources {
+    fn drop(&mut self) {
+        for workers in lock(&self.workers_by_disk).values().chain([&self.workers]) {
+            workers.resize(0);
+        }
+    }
+}

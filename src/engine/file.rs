@@ -1,0 +1,161 @@
+//! An open file, as callers see it.
+
+use std::os::fd::RawFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+
+use super::context::Context;
+use super::ledger::Ledger;
+use crate::config::CompatMode;
+use crate::error::{Error, Result};
+use crate::process::PerProcess;
+use crate::storage::{DeviceRoute, OpenMode, PosixFile, Storage};
+
+/// The end of the last byte that a file can have.
+const MOST_OFFSET: u64 = i64::MAX as u64;
+
+/// `None` stands for the default.
+#[derive(Clone, Default)]
+pub struct FileOptions {
+    pub context: Option<Arc<Context>>,
+    pub compat_mode: Option<CompatMode>,
+    pub permissions: Option<u32>,
+    pub keep_contents: bool,
+}
+
+pub struct File {
+    pub(super) context: Arc<Context>,
+    name: String,
+    /// Empty once closed. Each request has its own reference.
+    storage: ArcSwapOption<PosixFile>,
+    ledger: PerProcess<Arc<Ledger>>,
+}
+
+pub(super) fn check_range(offset: u64, size: u64) -> Result<()> {
+    match offset.checked_add(size) {
+        Some(..=MOST_OFFSET) => Ok(()),
+        _ => Err(Error::invalid("the range ends past the largest file offset, 2^63 - 1")),
+    }
+}
+
+impl File {
+    pub fn open(path: &Path, mode: &str, options: &FileOptions) -> Result<Self> {
+        let open = |compat_mode| {
+            let mode = OpenMode::parse(mode)?;
+            let mode = if options.keep_contents { mode.without_truncation() } else { mode };
+            PosixFile::open(path, mode, options.permissions.unwrap_or(0o666), compat_mode)
+        };
+        Self::new(options, open)
+            .map_err(|error| error.during(format!("open \"{}\"", path.display())))
+    }
+
+    pub fn from_descriptor(fd: RawFd, options: &FileOptions) -> Result<Self> {
+        Self::new(options, |compat_mode| PosixFile::from_descriptor(fd, compat_mode))
+            .map_err(|error| error.during(format!("use descriptor {fd}")))
+    }
+
+    fn new(
+        options: &FileOptions,
+        open: impl FnOnce(CompatMode) -> Result<PosixFile>,
+    ) -> Result<Self> {
+        let context = options.context.as_ref().map_or_else(|| Context::global(), Ok)?.clone();
+        let storage = open(options.compat_mode.unwrap_or(context.settings().compat_mode))?;
+        log::debug!("opened {}", storage.name());
+        Ok(Self {
+            context,
+            name: storage.name().to_owned(),
+            storage: ArcSwapOption::from_pointee(storage),
+            ledger: PerProcess::new(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn storage(&self) -> Result<Arc<PosixFile>> {
+        self.storage.load_full().ok_or_else(|| Error::invalid("the file is closed"))
+    }
+
+    pub(super) fn ledger(&self, storage: &PosixFile) -> &Arc<Ledger> {
+        self.ledger.get_or_init(|| Ledger::new(&self.name, storage.mode().appends()))
+    }
+
+    fn act<T>(&self, verb: &str, action: impl FnOnce(&PosixFile) -> Result<T>) -> Result<T> {
+        let outcome = self.storage().and_then(|storage| action(&storage));
+        outcome.map_err(|error| error.during(format!("{verb} {}", self.name)))
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.act("get the size of", PosixFile::size)
+    }
+
+    pub fn descriptor(&self, direct: bool) -> Result<RawFd> {
+        self.act("get a descriptor of", |storage| match direct {
+            true => storage.direct_descriptor(),
+            false => Ok(storage.descriptor()),
+        })
+    }
+
+    /// Shows `inspect` how the file reaches device memory, which then stays so until it is closed.
+    pub fn route<T>(&self, inspect: impl FnOnce(&DeviceRoute) -> T) -> Result<T> {
+        self.act("get the route of", |storage| Ok(inspect(storage.device_route())))
+    }
+
+    /// Takes effect after the requests submitted so far.
+    pub fn truncate(&self, size: u64) -> Result<()> {
+        self.act("truncate", |storage| {
+            check_range(0, size)?;
+            require_writable(storage)?;
+            self.ledger(storage).drain();
+            storage.truncate(size)
+        })
+    }
+
+    pub fn preallocate(&self, size: u64) -> Result<()> {
+        self.act("preallocate", |storage| {
+            check_range(0, size)?;
+            require_writable(storage)?;
+            if size == 0 { Ok(()) } else { storage.preallocate(size) }
+        })
+    }
+
+    /// Makes the writes submitted so far durable, or fails.
+    pub fn sync(&self) -> Result<()> {
+        self.act("sync", |storage| {
+            let ledger = self.ledger(storage);
+            ledger.drain();
+            let synced = storage.sync();
+            ledger.collect_all().and(synced)
+        })
+    }
+
+    /// Waits for the file's requests. The file is closed whatever the result.
+    pub fn close(&self) -> Result<()> {
+        let Some(storage) = self.storage.swap(None) else { return Ok(()) };
+        let written = self.ledger.get().map_or(Ok(()), |ledger| {
+            ledger.drain();
+            ledger.collect_all()
+        });
+        // If a call on another thread still has the file, it closes when that call ends.
+        let closed = Arc::into_inner(storage).map_or(Ok(()), PosixFile::close);
+        written.and(closed).map_err(|error| error.during(format!("close {}", self.name)))
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // The context must outlast the requests. A failure is in the log already.
+        let _ = self.close();
+    }
+}
+
+pub(super) fn require_writable(storage: &PosixFile) -> Result<()> {
+    match storage.mode().writes() {
+        true => Ok(()),
+        false => Err(Error::invalid("the file is open for reading only")
+            .with_remedy("open it with mode r+, w or a")),
+    }
+}

@@ -1,0 +1,103 @@
+//! A file's requests in flight, and its write failures that nobody has collected.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::completion::Outcome;
+use super::request::Request;
+use crate::error::{Error, Kind, Result};
+use crate::storage::Direction;
+use crate::sync::lock;
+
+pub struct Ledger {
+    file_name: String,
+    appends: bool,
+    next_id: AtomicU64,
+    books: Mutex<Books>,
+}
+
+#[derive(Default)]
+struct Books {
+    in_flight: BTreeMap<u64, Arc<Request>>,
+    /// The append that may run, and the ones on hold behind it.
+    appending: Option<u64>,
+    waiting_to_append: BTreeSet<u64>,
+    uncollected: BTreeMap<u64, Error>,
+}
+
+impl Ledger {
+    pub fn new(file_name: &str, appends: bool) -> Arc<Self> {
+        let (file_name, books) = (file_name.to_owned(), Mutex::default());
+        let ledger = Arc::new(Self { file_name, appends, next_id: 0.into(), books });
+        super::exit::track(&ledger);
+        ledger
+    }
+
+    pub fn file_name(&self) -> &str {
+        &self.file_name
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Relaxed)
+    }
+
+    pub fn admit(&self, request: &Arc<Request>) {
+        let mut books = lock(&self.books);
+        books.in_flight.insert(request.id, request.clone());
+        if self.appends && request.direction == Direction::Write {
+            if books.appending.is_none() {
+                books.appending = Some(request.id);
+            } else {
+                request.hold();
+                books.waiting_to_append.insert(request.id);
+            }
+        }
+    }
+
+    /// Publishes the outcome under the lock, so that it and the books always agree.
+    pub fn discharge(&self, request: &Request, outcome: Outcome) {
+        let mut books = lock(&self.books);
+        if let Some(error) = &outcome.error
+            && request.direction == Direction::Write
+            && error.kind != Kind::Cancelled
+        {
+            books.uncollected.insert(request.id, error.clone());
+        }
+        request.completion.set(outcome);
+        books.in_flight.remove(&request.id);
+        books.waiting_to_append.remove(&request.id);
+        if books.appending == Some(request.id) {
+            books.appending = books.waiting_to_append.pop_first();
+            let next = books.appending.map(|id| books.in_flight[&id].clone());
+            drop(books);
+            next.into_iter().for_each(Request::release);
+        }
+    }
+
+    /// Notes that the caller has been told of this request's failure.
+    pub fn collect(&self, request: &Request) {
+        lock(&self.books).uncollected.remove(&request.id);
+    }
+
+    pub fn in_flight(&self) -> Vec<Arc<Request>> {
+        lock(&self.books).in_flight.values().cloned().collect()
+    }
+
+    /// Waits for the requests submitted so far.
+    pub fn drain(&self) {
+        for request in self.in_flight() {
+            request.finish();
+        }
+    }
+
+    /// Fails with the earliest write failure that nobody has collected, and collects them all.
+    pub fn collect_all(&self) -> Result<()> {
+        let mut failures = std::mem::take(&mut lock(&self.books).uncollected).into_values();
+        match (failures.next(), failures.len()) {
+            (None, _) => Ok(()),
+            (Some(first), 0) => Err(first),
+            (Some(first), others) => Err(first.with_remedy(format!("{others} more writes failed"))),
+        }
+    }
+}

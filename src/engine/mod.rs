@@ -1,0 +1,18 @@
+//! Requests: splitting them, scheduling their pieces on workers, and completing them.
+
+mod completion;
+mod context;
+mod exit;
+mod file;
+mod future;
+mod ledger;
+mod plan;
+mod request;
+mod submit;
+mod workers;
+
+pub use completion::Outcome;
+pub use context::Context;
+pub use file::{File, FileOptions};
+pub use future::Future;
+pub use submit::IoOptions;

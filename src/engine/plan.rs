@@ -1,0 +1,110 @@
+//! How a request is cut into pieces, and the order in which they are handed out.
+
+use crate::config::knob;
+use crate::process::page_size;
+use crate::storage::Piece;
+
+/// Pieces are computed from their index, so a plan's size does not depend on the request's.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub whole: Piece,
+    /// The offset from which piece boundaries are counted.
+    origin: u64,
+    piece_size: u64,
+    pub count: u64,
+    /// How many sequential runs advance side by side.
+    lanes: u64,
+}
+
+/// The length of one lane's run. Readahead needs long runs to keep a disk busy.
+const RUN: u64 = 32 << 20;
+
+impl Plan {
+    /// Pieces of at most `largest` bytes, in file order, and enough of them for `threads`.
+    pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
+        // Below this, handing a piece to another thread costs more than it saves.
+        let smallest = knob(3, 256) << 10;
+        // A second piece for each thread lets its first copy overlap a read.
+        let share = (whole.size / (knob(4, 2) * threads)).next_power_of_two();
+        let mut piece_size = share.max(smallest).min(largest).min(knob(5, 1 << 20) << 10) as u64;
+        let mut origin = whole.offset;
+        let page = page_size() as u64;
+        if piece_size >= page {
+            // Boundaries on pages leave direct I/O no partial page but the first and the last.
+            piece_size -= piece_size % page;
+            origin -= origin % page;
+        }
+        let count = if whole.size == 0 { 0 } else { (whole.end() - origin).div_ceil(piece_size) };
+        Self { whole, origin, piece_size, count, lanes: 1 }
+    }
+
+    /// Takes turns among several sequential runs, if the request is long enough to gain by it.
+    pub fn in_lanes(self, threads: usize) -> Self {
+        let lanes = (self.whole.size as u64 / (RUN / 2)).clamp(1, knob(6, threads) as u64);
+        Self { lanes, ..self }
+    }
+
+    pub fn piece(&self, index: u64) -> Piece {
+        let start = self.origin + self.position(index) * self.piece_size;
+        let offset = start.max(self.whole.offset);
+        let piece = self.whole.after((offset - self.whole.offset) as usize);
+        piece.first((start + self.piece_size - offset) as usize)
+    }
+
+    /// The lowest offset among the pieces from `index` on.
+    pub fn lowest_offset_from(&self, index: u64) -> u64 {
+        let next_of_each_lane = index..self.count.min(index + self.lanes);
+        next_of_each_lane.map(|index| self.piece(index).offset).min().unwrap_or(self.whole.end())
+    }
+
+    /// Where in the file the piece with this index is. Lanes share one band of the file at a time.
+    fn position(&self, index: u64) -> u64 {
+        let band_size = self.lanes * ((knob(11, 32) as u64) << 20).div_ceil(self.piece_size);
+        let (band, within) = (index - index % band_size, index % band_size);
+        let run = band_size.min(self.count - band) / self.lanes;
+        if within >= run * self.lanes {
+            return index;
+        }
+        band + within % self.lanes * run + within / self.lanes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_tile_the_request_exactly_and_know_their_floor() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..400 {
+            let bits = random.u32(0..33);
+            let size = random.usize(..1 << bits);
+            let whole =
+                Piece { offset: random.u64(..1 << 40), address: random.usize(..1 << 40), size };
+            let (largest, threads) = (random.usize(size / 3000 + 1..8 << 20), random.usize(1..40));
+            let plan = Plan::new(whole, largest, threads).in_lanes(threads);
+
+            let mut pieces: Vec<Piece> = (0..plan.count).map(|index| plan.piece(index)).collect();
+            let mut floor = whole.end();
+            for (index, piece) in pieces.iter().enumerate().rev() {
+                floor = floor.min(piece.offset);
+                assert_eq!(plan.lowest_offset_from(index as u64), floor, "{plan:?}");
+            }
+            pieces.sort_by_key(|piece| piece.offset);
+            let mut rest = whole;
+            for piece in pieces {
+                assert!((1..=largest).contains(&piece.size), "{plan:?}");
+                assert_eq!(piece, rest.first(piece.size), "{plan:?}");
+                rest = rest.after(piece.size);
+            }
+            assert_eq!(rest.size, 0, "{plan:?}");
+        }
+    }
+
+    #[test]
+    fn a_middle_sized_request_has_a_piece_for_each_thread() {
+        let plan = |size| Plan::new(Piece { offset: 0, address: 0, size }, 2 << 20, 16);
+        assert_eq!(plan(64 << 10).count, 1);
+        assert!(plan(4 << 20).count >= 16);
+    }
+}

@@ -1,0 +1,192 @@
+//! A pool of threads, started as work arrives.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+
+use crate::error::{Error, Result, catch_panic};
+use crate::process::stay_loaded;
+use crate::stats::Stats;
+use crate::sync::{lock, spin_for};
+
+pub trait Job: Send + Sync {
+    fn work(self: Arc<Self>);
+}
+
+pub struct Workers {
+    /// `None` only wakes a worker, so that it can see that it is one too many.
+    queue: Sender<Option<Arc<dyn Job>>>,
+    inbox: Receiver<Option<Arc<dyn Job>>>,
+    /// Idle workers minus queued jobs.
+    spare: AtomicIsize,
+    alive: AtomicUsize,
+    wanted: AtomicUsize,
+    /// Workers that are waiting inside a user's callback, and so do not count.
+    blocked: AtomicUsize,
+    /// Held to change `alive`.
+    roster: Mutex<()>,
+    stats: Arc<Stats>,
+}
+
+thread_local! {
+    /// Set on a worker's thread, which keeps the pointer valid.
+    static EMPLOYER: Cell<*const Arc<Workers>> = const { Cell::new(ptr::null()) };
+}
+
+impl Workers {
+    pub fn new(wanted: usize, stats: Arc<Stats>) -> Arc<Self> {
+        let (queue, inbox) = crossbeam_channel::unbounded();
+        Arc::new(Self {
+            queue,
+            inbox,
+            spare: 0.into(),
+            alive: 0.into(),
+            wanted: wanted.into(),
+            blocked: 0.into(),
+            roster: Mutex::new(()),
+            stats,
+        })
+    }
+
+    /// With 0, every worker leaves once the queue is empty.
+    pub fn resize(&self, wanted: usize) {
+        self.wanted.store(wanted, SeqCst);
+        self.dismiss_surplus();
+    }
+
+    fn dismiss_surplus(&self) {
+        for _ in self.limit()..self.alive.load(SeqCst) {
+            self.spare.fetch_sub(1, SeqCst);
+            let _ = self.queue.send(None);
+        }
+    }
+
+    fn limit(&self) -> usize {
+        self.wanted.load(SeqCst) + self.blocked.load(SeqCst)
+    }
+
+    /// How many more jobs could start at once.
+    pub fn capacity(&self) -> usize {
+        let unborn = self.limit().saturating_sub(self.alive.load(Relaxed));
+        unborn.saturating_add_signed(self.spare.load(Relaxed))
+    }
+
+    /// Whether a job is waiting for a worker.
+    pub fn has_backlog(&self) -> bool {
+        self.spare.load(SeqCst) < 0
+    }
+
+    /// Makes sure that an offered job will run.
+    pub fn start(self: &Arc<Self>) -> Result<()> {
+        self.hire_below(1)
+    }
+
+    pub fn offer(self: &Arc<Self>, job: Arc<dyn Job>) {
+        let had_spare = self.spare.fetch_sub(1, SeqCst) > 0;
+        let _ = self.queue.send(Some(job));
+        if !had_spare {
+            self.hire();
+        }
+    }
+
+    fn hire(self: &Arc<Self>) {
+        if let Err(error) = self.hire_below(self.limit().max(1)) {
+            log::warn!("{error}; going on with the workers that there are");
+        }
+    }
+
+    fn hire_below(self: &Arc<Self>, limit: usize) -> Result<()> {
+        if self.alive.load(SeqCst) >= limit {
+            return Ok(());
+        }
+        // Held while the thread starts, so that nobody relies on one that then fails to.
+        let _roster = lock(&self.roster);
+        if self.alive.load(SeqCst) >= limit {
+            return Ok(());
+        }
+        stay_loaded();
+        let workers = self.clone();
+        let builder = std::thread::Builder::new().name("kvikio".into());
+        without_signals(|| builder.spawn(move || workers.serve())).map_err(|error| {
+            Error::from(error).during("start a worker thread").with_remedy("check `ulimit -u`")
+        })?;
+        self.stats.workers.rise(1);
+        self.spare.fetch_add(1, SeqCst);
+        self.alive.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    fn serve(self: Arc<Self>) {
+        // A loop of requests then finds its workers awake.
+        let linger = Duration::from_micros(crate::config::knob(7, 200) as u64);
+        EMPLOYER.set(&self);
+        loop {
+            let next =
+                spin_for(linger, || self.inbox.try_recv().ok()).or_else(|| self.inbox.recv().ok());
+            if let Some(job) = next.flatten() {
+                let _ = catch_panic(|| {
+                    job.work();
+                    Ok(())
+                });
+            }
+            if self.retires() {
+                return EMPLOYER.set(ptr::null());
+            }
+            self.spare.fetch_add(1, SeqCst);
+        }
+    }
+
+    fn retires(&self) -> bool {
+        if self.wanted.load(SeqCst) > 0 && self.alive.load(SeqCst) <= self.limit() {
+            return false;
+        }
+        let _roster = lock(&self.roster);
+        if self.alive.load(SeqCst) <= self.limit() {
+            return false;
+        }
+        // Leave first and look second: `offer` then either is seen here, or sees the vacancy.
+        if self.alive.fetch_sub(1, SeqCst) == 1 && self.has_backlog() {
+            self.alive.fetch_add(1, SeqCst);
+            return false;
+        }
+        self.stats.workers.fall(1);
+        true
+    }
+}
+
+/// Runs `wait`. If this thread is a worker, another takes its place meanwhile, so a callback may
+/// wait for any request, however few workers there are.
+pub fn with_stand_in<T>(wait: impl FnOnce() -> T) -> T {
+    // SAFETY: see `EMPLOYER`.
+    let Some(workers) = (unsafe { EMPLOYER.get().as_ref() }) else { return wait() };
+    workers.blocked.fetch_add(1, SeqCst);
+    if workers.has_backlog() {
+        workers.hire();
+    }
+    let result = wait();
+    workers.blocked.fetch_sub(1, SeqCst);
+    result
+}
+
+/// A thread started in `spawn` inherits a full mask, and so never takes the application's signals.
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        // Blocking a fault's signal would keep it from the application's crash handler.
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(all.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+        result
+    }
+}

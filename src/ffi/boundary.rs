@@ -1,0 +1,131 @@
+//! All handling of raw pointers from C. Each must be NULL, or valid for the use made of it.
+
+use std::ffi::{CStr, c_char};
+use std::ptr;
+
+use super::status::{KVIKIO_OK, kvikio_status, report};
+use crate::engine::Outcome;
+use crate::error::{Error, Result, catch_panic};
+
+/// Runs the body of an export.
+pub fn guard(body: impl FnOnce() -> Result<()>) -> kvikio_status {
+    catch_panic(body).map_or_else(|error| report(&error), |()| KVIKIO_OK)
+}
+
+pub fn is_null(name: &str) -> Error {
+    Error::invalid(format!("the argument `{name}` is NULL"))
+}
+
+pub fn not_null<T>(pointer: *const T, name: &str) -> Result<()> {
+    if pointer.is_null() { Err(is_null(name)) } else { Ok(()) }
+}
+
+pub unsafe fn required<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
+    unsafe { pointer.as_ref() }.ok_or_else(|| is_null(name))
+}
+
+pub unsafe fn optional<'a, T>(pointer: *const T) -> Option<&'a T> {
+    unsafe { pointer.as_ref() }
+}
+
+pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    if count > isize::MAX as usize / size_of::<T>() {
+        return Err(Error::invalid(format!("`{name}` cannot have {count} entries")));
+    }
+    not_null(pointer, name).map(|()| unsafe { std::slice::from_raw_parts(pointer, count) })
+}
+
+pub unsafe fn bytes<'a>(pointer: *const c_char, name: &str) -> Result<&'a [u8]> {
+    not_null(pointer, name).map(|()| unsafe { CStr::from_ptr(pointer) }.to_bytes())
+}
+
+pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+    str::from_utf8(unsafe { bytes(pointer, name) }?)
+        .map_err(|_| Error::invalid(format!("the argument `{name}` is not UTF-8")))
+}
+
+/// Stores what `make` returns in `out`, which is checked first and holds `empty` on failure.
+pub unsafe fn produce<T>(out: *mut T, empty: T, make: impl FnOnce() -> Result<T>) -> kvikio_status {
+    guard(|| {
+        not_null(out, "out")?;
+        unsafe { out.write(empty) };
+        make().map(|value| unsafe { out.write(value) })
+    })
+}
+
+/// As [`produce`], for a new handle.
+pub unsafe fn produce_handle<T>(
+    out: *mut *mut T,
+    make: impl FnOnce() -> Result<T>,
+) -> kvikio_status {
+    unsafe { produce(out, ptr::null_mut(), || make().map(|value| Box::into_raw(Box::new(value)))) }
+}
+
+/// Takes back a handle that [`produce_handle`] made.
+pub unsafe fn consume_handle<T>(handle: *mut T) -> Option<T> {
+    (!handle.is_null()).then(|| *unsafe { Box::from_raw(handle) })
+}
+
+/// Stores an output that the caller may have declined.
+pub unsafe fn store<T>(out: *mut T, value: T) {
+    if !out.is_null() {
+        unsafe { out.write(value) };
+    }
+}
+
+/// Reports an outcome, whose count is stored on failure too.
+pub unsafe fn deliver(
+    done: *mut usize,
+    outcome: impl FnOnce() -> Result<Outcome>,
+) -> kvikio_status {
+    let outcome = catch_panic(outcome).unwrap_or_else(Outcome::from);
+    unsafe { store(done, outcome.done) };
+    outcome.error.map_or(KVIKIO_OK, |error| report(&error))
+}
+
+pub unsafe fn store_text(text: &str, buffer: *mut c_char, capacity: usize) -> Result<()> {
+    if text.len() >= capacity {
+        let needed = text.len() + 1;
+        return Err(Error::invalid(format!("the text needs {needed} bytes, not {capacity}")));
+    }
+    not_null(buffer, "buffer")?;
+    unsafe {
+        ptr::copy_nonoverlapping(text.as_ptr().cast(), buffer, text.len());
+        buffer.add(text.len()).write(0);
+    }
+    Ok(())
+}
+
+pub fn name_or_null(name: Option<&'static CStr>) -> *const c_char {
+    name.map_or(ptr::null(), CStr::as_ptr)
+}
+
+pub fn check_flags(flags: u64, known: u64) -> Result<()> {
+    match flags & !known {
+        0 => Ok(()),
+        unknown => Err(Error::invalid(format!("this version knows no flag {unknown:#x}"))),
+    }
+}
+
+/// Reads an options struct from an older or a newer header. `T` starts with its `usize` size, has
+/// no padding, and is valid when all zero.
+pub unsafe fn options<T>(pointer: *const T) -> Result<T> {
+    const LARGEST: usize = 4096;
+    let mut options: T = unsafe { std::mem::zeroed() };
+    let Some(&size) = (unsafe { optional(pointer.cast::<usize>()) }) else { return Ok(options) };
+    if !(size_of::<usize>()..=LARGEST).contains(&size) {
+        return Err(Error::invalid(format!("the options have a struct_size of {size}"))
+            .with_remedy("set it to the size of the struct"));
+    }
+    let given = unsafe { std::slice::from_raw_parts(pointer.cast::<u8>(), size) };
+    let (known, newer) = given.split_at(size.min(size_of::<T>()));
+    if newer.iter().any(|&byte| byte != 0) {
+        return Err(Error::invalid("the options set a field that this version does not have")
+            .with_remedy("zero the struct before filling it, or use a newer library"));
+    }
+    unsafe { ptr::copy_nonoverlapping(known.as_ptr(), (&raw mut options).cast(), known.len()) };
+    Ok(options)
+}

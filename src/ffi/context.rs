@@ -1,0 +1,123 @@
+use std::ffi::c_char;
+use std::sync::Arc;
+
+use super::boundary::{self, guard};
+use super::status::kvikio_status;
+use crate::config::{SETTINGS, Setting};
+use crate::engine::Context;
+use crate::error::Result;
+use crate::stats::Stats;
+
+/// Settings, workers, bounce buffers and counters. Wherever one is asked for, NULL stands for the
+/// default context, which is made from the environment on first use.
+pub struct kvikio_context(pub(super) Arc<Context>);
+
+pub(super) unsafe fn or_default<'a>(context: *const kvikio_context) -> Result<&'a Arc<Context>> {
+    unsafe { boundary::optional(context) }.map_or_else(|| Context::global(), |handle| Ok(&handle.0))
+}
+
+/// Makes a context with the settings of the environment. It starts threads, and pins memory, only
+/// when a transfer needs them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_create(out: *mut *mut kvikio_context) -> kvikio_status {
+    unsafe { boundary::produce_handle(out, || Context::from_environment().map(kvikio_context)) }
+}
+
+/// Gives up the handle. The context lasts until its last file is closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_free(context: *mut kvikio_context) {
+    guard(|| {
+        drop(unsafe { boundary::consume_handle(context) });
+        Ok(())
+    });
+}
+
+/// The environment variable of the setting at `index`, or NULL past the last. The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_setting_name(index: usize) -> *const c_char {
+    boundary::name_or_null(SETTINGS.get(index).map(|setting| setting.variable))
+}
+
+/// Changes a setting for later requests; safe at any time. `name` is its environment variable, in
+/// any case, with or without "KVIKIO_". `value` is written as in the environment, and empty text
+/// restores the default.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_set_text(
+    context: *mut kvikio_context,
+    name: *const c_char,
+    value: *const c_char,
+) -> kvikio_status {
+    guard(|| unsafe {
+        or_default(context)?
+            .set_text(boundary::text(name, "name")?, boundary::text(value, "value")?)
+    })
+}
+
+/// As kvikio_context_set_text, with bytes, a count, 0 or 1, or a KVIKIO_COMPAT_ constant.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_set_number(
+    context: *mut kvikio_context,
+    name: *const c_char,
+    value: u64,
+) -> kvikio_status {
+    guard(|| unsafe { or_default(context)?.set_number(boundary::text(name, "name")?, value) })
+}
+
+/// Writes a setting's value, with a final NUL, to `buffer`; fails if `capacity` is too small.
+/// `length`, unless NULL, gets the length without the NUL in either case.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_get_text(
+    context: *const kvikio_context,
+    name: *const c_char,
+    buffer: *mut c_char,
+    capacity: usize,
+    length: *mut usize,
+) -> kvikio_status {
+    guard(|| unsafe {
+        let text = or_default(context)?.get(boundary::text(name, "name")?)?.to_string();
+        boundary::store(length, text.len());
+        boundary::store_text(&text, buffer, capacity)
+    })
+}
+
+/// Gets a setting as kvikio_context_set_number takes it. The log settings have no number.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_get_number(
+    context: *const kvikio_context,
+    name: *const c_char,
+    out: *mut u64,
+) -> kvikio_status {
+    unsafe {
+        boundary::produce(out, 0, || {
+            let setting = Setting::find(boundary::text(name, "name")?)?;
+            let value = setting.get(or_default(context)?.settings());
+            value.as_number().ok_or_else(|| setting.not_a_number())
+        })
+    }
+}
+
+/// The name of the counter at `index`, or NULL past the last. The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_counter_name(index: usize) -> *const c_char {
+    boundary::name_or_null(Stats::names().nth(index))
+}
+
+/// Reads a counter, such as "read.bounce.bytes", "pinned.bytes" or "queue.depth".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_get_counter(
+    context: *const kvikio_context,
+    name: *const c_char,
+    out: *mut u64,
+) -> kvikio_status {
+    unsafe {
+        boundary::produce(out, 0, || {
+            or_default(context)?.stats().get(boundary::text(name, "name")?)
+        })
+    }
+}
+
+/// Frees the bounce buffers that are not in use. The driver makes this wait for running kernels.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_trim(context: *mut kvikio_context) -> kvikio_status {
+    guard(|| unsafe { or_default(context) }.map(|context| context.trim()))
+}

@@ -1,0 +1,56 @@
+use std::ffi::{c_char, c_void};
+
+use super::boundary::{self, guard};
+use super::context::{kvikio_context, or_default};
+use super::status::kvikio_status;
+use crate::cuda::cufile::{self, buffers, properties};
+
+/// Gets libcufile's version, as 1000 * major + 10 * minor. Loads the library, in any compat mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_cufile_version(out: *mut i32) -> kvikio_status {
+    unsafe { boundary::produce(out, 0, cufile::version) }
+}
+
+/// The name of the cuFile driver property at `index`, or NULL past the last. The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_cufile_property_name(index: usize) -> *const c_char {
+    boundary::name_or_null(properties::names().nth(index))
+}
+
+/// Gets a property of cuFile's driver; sizes are in bytes. Opens the driver, in any compat mode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_cufile_get_property(
+    name: *const c_char,
+    out: *mut u64,
+) -> kvikio_status {
+    unsafe { boundary::produce(out, 0, || properties::get(boundary::text(name, "name")?)) }
+}
+
+/// Sets poll_mode, poll_threshold, max_direct_io_size, max_device_cache_size or
+/// max_pinned_memory_size. Fails once the driver is open, since cuFile would ignore it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_cufile_set_property(
+    name: *const c_char,
+    value: u64,
+) -> kvikio_status {
+    guard(|| properties::set(unsafe { boundary::text(name, "name") }?, value))
+}
+
+/// Registers device memory that will be used often, so that GDS can reach it without a copy.
+/// `flags` go to cuFileBufRegister. Does nothing where the context's compat mode avoids cuFile.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_cufile_register_buffer(
+    context: *const kvikio_context,
+    buffer: *const c_void,
+    size: usize,
+    flags: i32,
+) -> kvikio_status {
+    guard(|| unsafe { or_default(context) }?.register_buffer(buffer as usize, size, flags))
+}
+
+/// Undoes kvikio_cufile_register_buffer; call it before freeing the memory. Does nothing for a
+/// buffer that is not registered.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_cufile_deregister_buffer(buffer: *const c_void) -> kvikio_status {
+    guard(|| buffers::deregister(buffer as usize))
+}

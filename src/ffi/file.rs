@@ -1,0 +1,184 @@
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+use std::sync::Arc;
+
+use super::boundary::{self, guard};
+use super::context::kvikio_context;
+use super::status::kvikio_status;
+use crate::config::CompatMode;
+use crate::engine::{File, FileOptions};
+use crate::error::{Error, Result};
+
+/// An open file.
+pub struct kvikio_file(Arc<File>);
+
+/// Device memory always goes through cuFile; opening fails where it cannot.
+pub const KVIKIO_COMPAT_OFF: i32 = 1;
+/// Device memory goes through bounce buffers, and libcufile is never loaded.
+pub const KVIKIO_COMPAT_ON: i32 = 2;
+/// Device memory goes through cuFile only where GPUDirect Storage is really available.
+pub const KVIKIO_COMPAT_AUTO: i32 = 3;
+
+const _: () = assert!(
+    CompatMode::Off as i32 == KVIKIO_COMPAT_OFF
+        && CompatMode::On as i32 == KVIKIO_COMPAT_ON
+        && CompatMode::Auto as i32 == KVIKIO_COMPAT_AUTO
+);
+
+/// With mode w: create the file if it is missing, but keep what it holds.
+pub const KVIKIO_OPEN_NO_TRUNCATE: u64 = 1;
+
+/// Device memory is reached through pinned bounce buffers.
+pub const KVIKIO_ROUTE_BOUNCE: i32 = 1;
+/// Device memory is reached through cuFile.
+pub const KVIKIO_ROUTE_CUFILE: i32 = 2;
+
+/// Options for opening a file.
+#[repr(C)]
+pub struct kvikio_file_options {
+    /// sizeof(kvikio_file_options).
+    pub struct_size: usize,
+    /// KVIKIO_OPEN_ flags.
+    pub flags: u64,
+    /// The context that runs the file's requests.
+    pub context: *mut kvikio_context,
+    /// A KVIKIO_COMPAT_ constant. The default is the context's setting.
+    pub compat_mode: i32,
+    /// The permissions of a new file, before the umask. The default is 0666.
+    pub permissions: u32,
+}
+
+const _: () = assert!(size_of::<kvikio_file_options>() == 32);
+
+unsafe fn file_options(options: *const kvikio_file_options) -> Result<FileOptions> {
+    let options = unsafe { boundary::options(options) }?;
+    boundary::check_flags(options.flags, KVIKIO_OPEN_NO_TRUNCATE)?;
+    if options.permissions > 0o7777 {
+        return Err(Error::invalid(format!("{:#o} are no permissions", options.permissions)));
+    }
+    Ok(FileOptions {
+        context: unsafe { boundary::optional(options.context) }.map(|handle| handle.0.clone()),
+        compat_mode: match options.compat_mode {
+            0 => None,
+            number => Some(CompatMode::from_number(number.into())?),
+        },
+        permissions: (options.permissions != 0).then_some(options.permissions),
+        keep_contents: options.flags & KVIKIO_OPEN_NO_TRUNCATE != 0,
+    })
+}
+
+/// A reference of the call's own, since another thread may close the file while the call waits.
+pub(super) unsafe fn borrow(file: *const kvikio_file) -> Result<Arc<File>> {
+    unsafe { boundary::required(file, "file") }.map(|handle| handle.0.clone())
+}
+
+/// Opens a file. `mode` is as for fopen: r, w or a, then any of +, x and b.
+///
+/// In mode a, every write goes to the end of the file, in the order of the calls, whatever its
+/// offset. Directories, pipes and sockets are refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_open(
+    path_or_url: *const c_char,
+    mode: *const c_char,
+    options: *const kvikio_file_options,
+    out: *mut *mut kvikio_file,
+) -> kvikio_status {
+    unsafe {
+        boundary::produce_handle(out, || {
+            let path = Path::new(OsStr::from_bytes(boundary::bytes(path_or_url, "path_or_url")?));
+            let file = File::open(path, boundary::text(mode, "mode")?, &file_options(options)?)?;
+            Ok(kvikio_file(Arc::new(file)))
+        })
+    }
+}
+
+/// Opens the file that `fd` refers to, with the same access. `fd` stays the caller's, who may
+/// close it at once. Its file position is never used or moved.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_open_fd(
+    fd: i32,
+    options: *const kvikio_file_options,
+    out: *mut *mut kvikio_file,
+) -> kvikio_status {
+    unsafe {
+        boundary::produce_handle(out, || {
+            Ok(kvikio_file(Arc::new(File::from_descriptor(fd, &file_options(options)?)?)))
+        })
+    }
+}
+
+/// Waits for the file's requests, closes it and frees the handle, whatever the result. Fails if a
+/// write has failed and no wait, poll or sync has reported that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_close(file: *mut kvikio_file) -> kvikio_status {
+    guard(|| unsafe { boundary::consume_handle(file) }.map_or(Ok(()), |handle| handle.0.close()))
+}
+
+/// Gets the present size in bytes. Does not wait for writes in flight.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_size(
+    file: *const kvikio_file,
+    out: *mut u64,
+) -> kvikio_status {
+    unsafe { boundary::produce(out, 0, || borrow(file)?.size()) }
+}
+
+/// Gets the file's descriptor, which stays the library's and is valid until the file is closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_fd(file: *const kvikio_file, out: *mut i32) -> kvikio_status {
+    unsafe { boundary::produce(out, -1, || borrow(file)?.descriptor(false)) }
+}
+
+/// As kvikio_file_fd, for a second descriptor that has O_DIRECT. Where the file system refuses
+/// that, fails with KVIKIO_ERROR_UNAVAILABLE and stores -1.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_direct_fd(
+    file: *const kvikio_file,
+    out: *mut i32,
+) -> kvikio_status {
+    unsafe { boundary::produce(out, -1, || borrow(file)?.descriptor(true)) }
+}
+
+/// Gets the way in which the file reaches device memory: a KVIKIO_ROUTE_ constant. `reason`, unless
+/// NULL, gets a text that says why, and is valid until the file is closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_route(
+    file: *const kvikio_file,
+    out: *mut i32,
+    reason: *mut *const c_char,
+) -> kvikio_status {
+    unsafe {
+        boundary::store(reason, ptr::null());
+        boundary::produce(out, 0, || {
+            borrow(file)?.route(|route| {
+                boundary::store(reason, route.reason.as_ptr());
+                if route.cufile.is_some() { KVIKIO_ROUTE_CUFILE } else { KVIKIO_ROUTE_BOUNCE }
+            })
+        })
+    }
+}
+
+/// Waits for the file's requests so far, then sets its size. New bytes read as zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_truncate(file: *mut kvikio_file, size: u64) -> kvikio_status {
+    guard(|| unsafe { borrow(file) }?.truncate(size))
+}
+
+/// Reserves disk space for the first `size` bytes, and extends a shorter file. No data changes.
+/// Fails with KVIKIO_ERROR_UNAVAILABLE where the file system cannot reserve.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_preallocate(
+    file: *mut kvikio_file,
+    size: u64,
+) -> kvikio_status {
+    guard(|| unsafe { borrow(file) }?.preallocate(size))
+}
+
+/// Waits for the file's requests so far, then makes its data durable with fsync. Also fails if a
+/// write has failed and nothing has reported that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_sync(file: *mut kvikio_file) -> kvikio_status {
+    guard(|| unsafe { borrow(file) }?.sync())
+}

@@ -1,0 +1,136 @@
+use std::cell::{Cell, RefCell};
+use std::ffi::c_char;
+
+use crate::error::{Error, Kind, Native};
+
+/// The result of a call: KVIKIO_OK, KVIKIO_NOT_READY or a KVIKIO_ERROR_ constant.
+pub type kvikio_status = i32;
+
+/// Success.
+pub const KVIKIO_OK: kvikio_status = 0;
+/// A poll or a timed wait ended before the request did. The request goes on.
+pub const KVIKIO_NOT_READY: kvikio_status = 1;
+/// An argument or a setting is wrong.
+pub const KVIKIO_ERROR_INVALID_ARGUMENT: kvikio_status = 2;
+/// There is no such file.
+pub const KVIKIO_ERROR_NOT_FOUND: kvikio_status = 3;
+/// Access is denied.
+pub const KVIKIO_ERROR_PERMISSION: kvikio_status = 4;
+/// The file exists, and the mode has an x.
+pub const KVIKIO_ERROR_EXISTS: kvikio_status = 5;
+/// The disk, or the quota, is full.
+pub const KVIKIO_ERROR_NO_SPACE: kvikio_status = 6;
+/// Any other failure of a system call.
+pub const KVIKIO_ERROR_IO: kvikio_status = 7;
+/// Host or device memory ran out.
+pub const KVIKIO_ERROR_OUT_OF_MEMORY: kvikio_status = 8;
+/// A CUDA call failed.
+pub const KVIKIO_ERROR_CUDA: kvikio_status = 9;
+/// A cuFile call failed.
+pub const KVIKIO_ERROR_CUFILE: kvikio_status = 10;
+/// A library, a device or a feature is missing on this machine, or in this process.
+pub const KVIKIO_ERROR_UNAVAILABLE: kvikio_status = 11;
+/// The request was cancelled.
+pub const KVIKIO_ERROR_CANCELLED: kvikio_status = 12;
+/// A bug in this library.
+pub const KVIKIO_ERROR_INTERNAL: kvikio_status = 13;
+
+/// The failure has no native code.
+pub const KVIKIO_SOURCE_NONE: i32 = 0;
+/// The native code is an errno value.
+pub const KVIKIO_SOURCE_ERRNO: i32 = 1;
+/// The native code is a CUresult.
+pub const KVIKIO_SOURCE_CUDA: i32 = 2;
+/// The native code is a CUfileOpError.
+pub const KVIKIO_SOURCE_CUFILE: i32 = 3;
+
+const CAPACITY: usize = 2048;
+
+thread_local! {
+    // These have no destructors, so they still work in the application's exit handlers.
+    static MESSAGE: RefCell<[u8; CAPACITY]> = const { RefCell::new([0; CAPACITY]) };
+    static NATIVE: Cell<Native> = const { Cell::new(Native::None) };
+}
+
+pub(super) fn remember(message: &str, native: Native) {
+    // Too long a message loses its middle, since the operation is first and the cause last.
+    let parts = if message.len() < CAPACITY {
+        [message, "", ""]
+    } else {
+        let mut boundaries = message.char_indices().map(|(at, _)| at);
+        let keep = CAPACITY / 2 - 8;
+        let head = boundaries.find(|&at| at >= keep).unwrap_or(0);
+        let tail = boundaries.find(|&at| at >= message.len() - keep).unwrap_or(message.len());
+        [&message[..head], "...", &message[tail..]]
+    };
+    MESSAGE.with_borrow_mut(|buffer| {
+        let bytes = parts.iter().flat_map(|part| part.bytes()).chain([0]);
+        buffer.iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
+    });
+    NATIVE.set(native);
+}
+
+pub(super) fn report(error: &Error) -> kvikio_status {
+    remember(&error.to_string(), error.native);
+    match error.kind {
+        Kind::InvalidArgument => KVIKIO_ERROR_INVALID_ARGUMENT,
+        Kind::NotFound => KVIKIO_ERROR_NOT_FOUND,
+        Kind::Permission => KVIKIO_ERROR_PERMISSION,
+        Kind::Exists => KVIKIO_ERROR_EXISTS,
+        Kind::NoSpace => KVIKIO_ERROR_NO_SPACE,
+        Kind::Io => KVIKIO_ERROR_IO,
+        Kind::OutOfMemory => KVIKIO_ERROR_OUT_OF_MEMORY,
+        Kind::Cuda => KVIKIO_ERROR_CUDA,
+        Kind::CuFile => KVIKIO_ERROR_CUFILE,
+        Kind::Unavailable => KVIKIO_ERROR_UNAVAILABLE,
+        Kind::Cancelled => KVIKIO_ERROR_CANCELLED,
+        Kind::Internal => KVIKIO_ERROR_INTERNAL,
+    }
+}
+
+/// This thread's last failure, in words; empty if there was none. Never NULL.
+/// The text is valid until this thread's next failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_last_error() -> *const c_char {
+    MESSAGE.with(|buffer| buffer.as_ptr().cast_const().cast())
+}
+
+/// The code that the system, CUDA or cuFile gave for this thread's last failure, or 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_last_error_code() -> i32 {
+    match NATIVE.get() {
+        Native::None => 0,
+        Native::Errno(code) | Native::Cuda(code) | Native::CuFile(code) => code,
+    }
+}
+
+/// Which kind of code kvikio_last_error_code() is: a KVIKIO_SOURCE_ constant.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_last_error_source() -> i32 {
+    match NATIVE.get() {
+        Native::None => KVIKIO_SOURCE_NONE,
+        Native::Errno(_) => KVIKIO_SOURCE_ERRNO,
+        Native::Cuda(_) => KVIKIO_SOURCE_CUDA,
+        Native::CuFile(_) => KVIKIO_SOURCE_CUFILE,
+    }
+}
+
+/// The name of a status's constant, or "unknown". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn kvikio_status_name(status: kvikio_status) -> *const c_char {
+    macro_rules! name_among {
+        ($($constant:ident)*) => {
+            match status {
+                $($constant => concat!(stringify!($constant), "\0"),)*
+                _ => "unknown\0",
+            }
+        };
+    }
+    let name = name_among!(
+        KVIKIO_OK KVIKIO_NOT_READY KVIKIO_ERROR_INVALID_ARGUMENT KVIKIO_ERROR_NOT_FOUND
+        KVIKIO_ERROR_PERMISSION KVIKIO_ERROR_EXISTS KVIKIO_ERROR_NO_SPACE KVIKIO_ERROR_IO
+        KVIKIO_ERROR_OUT_OF_MEMORY KVIKIO_ERROR_CUDA KVIKIO_ERROR_CUFILE KVIKIO_ERROR_UNAVAILABLE
+        KVIKIO_ERROR_CANCELLED KVIKIO_ERROR_INTERNAL
+    );
+    name.as_ptr().cast()
+}

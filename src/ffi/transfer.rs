@@ -1,0 +1,107 @@
+use std::ffi::c_void;
+
+use super::boundary;
+use super::file::{borrow, kvikio_file};
+use super::future::kvikio_future;
+use super::status::kvikio_status;
+use crate::engine::IoOptions;
+use crate::storage::{Direction, Piece};
+
+/// Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
+pub const KVIKIO_IO_UNORDERED: u64 = 1;
+
+/// Options for one request.
+#[repr(C)]
+pub struct kvikio_io_options {
+    /// sizeof(kvikio_io_options).
+    pub struct_size: usize,
+    /// KVIKIO_IO_ flags.
+    pub flags: u64,
+    /// The most bytes in one piece of work. The default is the setting TASK_SIZE.
+    pub task_size: usize,
+}
+
+const _: () = assert!(size_of::<kvikio_io_options>() == 24);
+
+unsafe fn submit(
+    file: *mut kvikio_file,
+    direction: Direction,
+    whole: Piece,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    unsafe {
+        boundary::produce_handle(out, || {
+            let given = boundary::options(options)?;
+            boundary::check_flags(given.flags, KVIKIO_IO_UNORDERED)?;
+            let options = IoOptions {
+                task_size: (given.task_size != 0).then_some(given.task_size),
+                unordered: given.flags & KVIKIO_IO_UNORDERED != 0,
+            };
+            borrow(file)?.submit(direction, whole, options).map(kvikio_future)
+        })
+    }
+}
+
+/// Reads `size` bytes at `offset` into host or device memory, in parallel, and waits for them.
+///
+/// `done`, unless NULL, gets the number of bytes read, counted from the start of the buffer, on
+/// failure too. On success it is less than `size` only at the end of the file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_read(
+    file: *mut kvikio_file,
+    buffer: *mut c_void,
+    size: usize,
+    offset: u64,
+    done: *mut usize,
+) -> kvikio_status {
+    let whole = Piece { offset, address: buffer as usize, size };
+    unsafe { boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Read, whole))) }
+}
+
+/// Writes `size` bytes from host or device memory at `offset`, in parallel, and waits for that.
+///
+/// `done`, unless NULL, gets `size` on success. On failure it gets the number of leading bytes that
+/// were written; the rest of the range may then hold old bytes, new bytes or zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_write(
+    file: *mut kvikio_file,
+    buffer: *const c_void,
+    size: usize,
+    offset: u64,
+    done: *mut usize,
+) -> kvikio_status {
+    let whole = Piece { offset, address: buffer as usize, size };
+    unsafe { boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Write, whole))) }
+}
+
+/// Starts a kvikio_file_read. The buffer belongs to the request until it completes.
+///
+/// A wrong argument fails here, and an I/O failure is kept in the future. A request smaller than
+/// the setting GDS_THRESHOLD usually runs before this returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_pread(
+    file: *mut kvikio_file,
+    buffer: *mut c_void,
+    size: usize,
+    offset: u64,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    let whole = Piece { offset, address: buffer as usize, size };
+    unsafe { submit(file, Direction::Read, whole, options, out) }
+}
+
+/// Starts a kvikio_file_write, as kvikio_file_pread starts a read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_pwrite(
+    file: *mut kvikio_file,
+    buffer: *const c_void,
+    size: usize,
+    offset: u64,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    let whole = Piece { offset, address: buffer as usize, size };
+    unsafe { submit(file, Direction::Write, whole, options, out) }
+}

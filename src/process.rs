@@ -1,0 +1,112 @@
+//! The life of the host process: fork and dlclose.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Differs between a process and each of its ancestors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(u32);
+
+impl Generation {
+    pub fn current() -> Self {
+        // A constructor in a static library may never run.
+        watch_forks();
+        Self(FORKS.load(Relaxed))
+    }
+
+    pub fn is_current(self) -> bool {
+        self.0 == FORKS.load(Relaxed)
+    }
+}
+
+#[ctor::ctor(unsafe)]
+fn at_load() {
+    watch_forks();
+}
+
+fn watch_forks() {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    // Not a `Once`, which a fork could leave locked. Registering twice does no harm.
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.load(Acquire) {
+        // SAFETY: the handler only touches an atomic.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        WATCHING.store(true, Release);
+    }
+}
+
+/// A value made on first use, and made again in a forked child.
+///
+/// The child leaks its parent's value, whose locks may be held by threads that it does not have.
+pub struct PerProcess<T> {
+    latest: AtomicPtr<(Generation, T)>,
+    owns: PhantomData<std::sync::Arc<T>>,
+}
+
+impl<T> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self { latest: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: a stored pointer stays valid until `self` is dropped.
+        let (generation, value) = unsafe { self.latest.load(Acquire).as_ref() }?;
+        generation.is_current().then_some(value)
+    }
+
+    /// Threads that race may each run `make`; one result is kept.
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+        let stale = self.latest.load(Acquire);
+        if let Some(value) = self.get() {
+            return value;
+        }
+        let fresh = Box::into_raw(Box::new((Generation::current(), make())));
+        match self.latest.compare_exchange(stale, fresh, AcqRel, Acquire) {
+            // SAFETY: `fresh` now lives as long as `self`.
+            Ok(_) => unsafe { &(*fresh).1 },
+            // SAFETY: `fresh` was never shared, and `winner` lives as long as `self`.
+            Err(winner) => unsafe {
+                drop(Box::from_raw(fresh));
+                &(*winner).1
+            },
+        }
+    }
+}
+
+impl<T> Drop for PerProcess<T> {
+    fn drop(&mut self) {
+        if self.get().is_some() {
+            // SAFETY: the pointer came from `Box::into_raw`, and nothing borrows from it now.
+            drop(unsafe { Box::from_raw(*self.latest.get_mut()) });
+        }
+    }
+}
+
+/// Keeps this code mapped for good, also where it is linked statically into a plugin that the
+/// application unloads while workers or driver callbacks still need it.
+pub fn stay_loaded() {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if DONE.swap(true, Relaxed) {
+        return;
+    }
+    let mut module = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: `module` is read only after dladdr has filled it. NOLOAD runs no new code.
+    unsafe {
+        if libc::dladdr(stay_loaded as *const libc::c_void, module.as_mut_ptr()) != 0 {
+            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            libc::dlopen(module.assume_init().dli_fname, flags);
+        }
+    }
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

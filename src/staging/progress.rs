@@ -1,0 +1,45 @@
+//! How far a transfer has come, and where it must stop.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crate::error::Error;
+use crate::sync::lock;
+
+/// Pieces finish in any order, but the lowest stop wins, so the outcome is that of serial I/O.
+pub struct Progress {
+    moved: AtomicUsize,
+    limit: AtomicU64,
+    /// Why the limit is where it is. None for the end of the request, or of the file.
+    cause: Mutex<Option<Error>>,
+}
+
+impl Progress {
+    pub fn new(end: u64) -> Self {
+        Self { moved: AtomicUsize::new(0), limit: AtomicU64::new(end), cause: Mutex::new(None) }
+    }
+
+    pub fn advance(&self, bytes: usize) {
+        self.moved.fetch_add(bytes, Relaxed);
+    }
+
+    pub fn moved(&self) -> usize {
+        self.moved.load(Relaxed)
+    }
+
+    /// The storage offset from which on nothing is worth moving.
+    pub fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
+    }
+
+    pub fn stop_at(&self, offset: u64, cause: Option<Error>) {
+        let mut recorded = lock(&self.cause);
+        if offset < self.limit.fetch_min(offset, Relaxed) {
+            *recorded = cause;
+        }
+    }
+
+    pub fn take_cause(&self) -> Option<Error> {
+        lock(&self.cause).take()
+    }
+}

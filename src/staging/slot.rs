@@ -1,0 +1,126 @@
+//! One bounce buffer.
+
+use std::io;
+use std::ptr;
+use std::sync::Arc;
+
+use super::host::lead;
+use crate::cuda::{Entered, Stream, memory};
+use crate::error::{Error, Result};
+use crate::stats::Stats;
+use crate::storage::Piece;
+
+/// Huge pages pin twice as fast, and let the disk take a slot in one request.
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Page-aligned memory, pinned when it first meets a device, with a stream for its copies.
+pub struct Slot {
+    address: usize,
+    size: usize,
+    pinned: bool,
+    stream: Option<Stream>,
+    stats: Arc<Stats>,
+}
+
+impl Slot {
+    pub fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
+        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { 1 };
+        let padded = if size >= HUGE_PAGE { size + HUGE_PAGE } else { size };
+        let (access, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE);
+        // SAFETY: the mapping is new, and only its own padding is unmapped.
+        let address = unsafe {
+            let start =
+                libc::mmap(ptr::null_mut(), padded, access, private | libc::MAP_ANONYMOUS, -1, 0);
+            if start == libc::MAP_FAILED {
+                return Err(
+                    Error::from(io::Error::last_os_error()).during("allocate a bounce buffer")
+                );
+            }
+            let address = (start as usize).next_multiple_of(alignment);
+            let front = address - start as usize;
+            for (at, length) in [(start as usize, front), (address + size, padded - front - size)] {
+                if length > 0 {
+                    libc::munmap(at as _, length);
+                }
+            }
+            libc::madvise(address as _, size, libc::MADV_HUGEPAGE);
+            // After a fork, copy-on-write could part the CPU's pages from the device's.
+            libc::madvise(address as _, size, libc::MADV_DONTFORK);
+            // Faulting here runs on all workers at once; inside the driver it would not.
+            (address as *mut u8).write_volatile(0);
+            address
+        };
+        Ok(Self { address, size, pinned: false, stream: None, stats })
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The first part of `piece` that fits.
+    pub fn fitting(&self, piece: Piece) -> Piece {
+        piece.first(self.size - lead(piece.offset))
+    }
+
+    /// `piece` in parts that fit.
+    pub fn chunks(&self, mut piece: Piece) -> impl Iterator<Item = Piece> {
+        std::iter::from_fn(move || {
+            let chunk = self.fitting(piece);
+            piece = piece.after(chunk.size);
+            (chunk.size > 0).then_some(chunk)
+        })
+    }
+
+    /// Where `chunk` goes in this slot, so that pages of the file fall on pages of memory.
+    pub fn place(&self, chunk: Piece) -> Piece {
+        assert!(lead(chunk.offset) + chunk.size <= self.size, "the chunk fits its slot");
+        chunk.at(self.address + lead(chunk.offset))
+    }
+
+    /// Gets the slot ready for copies in the entered context.
+    pub fn attach(&mut self, entered: &Entered) -> Result<()> {
+        if self.stream.as_ref().is_some_and(|stream| stream.belongs_to(entered)) {
+            return Ok(());
+        }
+        self.stream = Some(Stream::borrow(entered)?);
+        // The context that pinned it may have been reset since.
+        if self.pinned && !memory::is_pinned(self.address) {
+            self.pinned = false;
+            self.stats.pinned.fall(self.size);
+        }
+        if !self.pinned {
+            // SAFETY: `drop` unmaps only what it could unpin.
+            match unsafe { memory::pin(entered, self.address, self.size) } {
+                Ok(()) => {
+                    self.pinned = true;
+                    self.stats.pinned.rise(self.size);
+                }
+                Err(error) => {
+                    log::warn!("a bounce buffer is not pinned, so copies are slower: {error}");
+                    self.stats.pin_failures.add(1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn stream(&self) -> &Stream {
+        self.stream.as_ref().expect("the slot is attached")
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if self.pinned {
+            // SAFETY: every copy was waited for before the slot was given back.
+            if let Err(error) = unsafe { memory::unpin(self.address) } {
+                // The driver would take a later mapping at this address for the pinned one.
+                log::warn!("a bounce buffer is kept, since it cannot be unpinned: {error}");
+                return;
+            }
+            self.stats.pinned.fall(self.size);
+        }
+        // SAFETY: the mapping is this slot's alone.
+        unsafe { libc::munmap(self.address as _, self.size) };
+    }
+}

@@ -1,0 +1,110 @@
+//! A context's counters.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Error, Result};
+
+/// A total that only grows. Each has a cache line of its own, since all workers add to it.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Relaxed);
+    }
+}
+
+/// An amount that rises and falls, and the highest it has been.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Gauge {
+    now: AtomicU64,
+    peak: AtomicU64,
+}
+
+impl Gauge {
+    pub fn rise(&self, amount: usize) {
+        let now = self.now.fetch_add(amount as u64, Relaxed) + amount as u64;
+        self.peak.fetch_max(now, Relaxed);
+    }
+
+    pub fn fall(&self, amount: usize) {
+        self.now.fetch_sub(amount as u64, Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    pub count: Counter,
+    pub bytes: Counter,
+}
+
+/// Requests and their bytes in one direction, by route.
+#[derive(Default)]
+pub struct Flow {
+    pub host: Traffic,
+    pub bounce: Traffic,
+    pub cufile: Traffic,
+    /// The part of `host` and `bounce` that bypassed the page cache.
+    pub direct_bytes: Counter,
+    pub failures: Counter,
+    /// Copies between a bounce buffer and the device.
+    pub copies: Traffic,
+}
+
+#[derive(Default)]
+pub struct Stats {
+    pub read: Flow,
+    pub write: Flow,
+    pub pinned: Gauge,
+    pub pin_failures: Counter,
+    pub queue: Gauge,
+    pub workers: Gauge,
+}
+
+type Field = fn(&Stats) -> &AtomicU64;
+
+const COUNTERS: [(&std::ffi::CStr, Field); 26] = [
+    (c"read.host.requests", |s| &s.read.host.count.0),
+    (c"read.host.bytes", |s| &s.read.host.bytes.0),
+    (c"read.bounce.requests", |s| &s.read.bounce.count.0),
+    (c"read.bounce.bytes", |s| &s.read.bounce.bytes.0),
+    (c"read.cufile.requests", |s| &s.read.cufile.count.0),
+    (c"read.cufile.bytes", |s| &s.read.cufile.bytes.0),
+    (c"read.direct.bytes", |s| &s.read.direct_bytes.0),
+    (c"read.failures", |s| &s.read.failures.0),
+    (c"write.host.requests", |s| &s.write.host.count.0),
+    (c"write.host.bytes", |s| &s.write.host.bytes.0),
+    (c"write.bounce.requests", |s| &s.write.bounce.count.0),
+    (c"write.bounce.bytes", |s| &s.write.bounce.bytes.0),
+    (c"write.cufile.requests", |s| &s.write.cufile.count.0),
+    (c"write.cufile.bytes", |s| &s.write.cufile.bytes.0),
+    (c"write.direct.bytes", |s| &s.write.direct_bytes.0),
+    (c"write.failures", |s| &s.write.failures.0),
+    (c"to_device.copies", |s| &s.read.copies.count.0),
+    (c"to_device.bytes", |s| &s.read.copies.bytes.0),
+    (c"from_device.copies", |s| &s.write.copies.count.0),
+    (c"from_device.bytes", |s| &s.write.copies.bytes.0),
+    (c"pinned.bytes", |s| &s.pinned.now),
+    (c"pinned.peak", |s| &s.pinned.peak),
+    (c"pinned.failures", |s| &s.pin_failures.0),
+    (c"queue.depth", |s| &s.queue.now),
+    (c"queue.peak", |s| &s.queue.peak),
+    (c"workers", |s| &s.workers.now),
+];
+
+impl Stats {
+    pub fn names() -> impl Iterator<Item = &'static std::ffi::CStr> {
+        COUNTERS.iter().map(|(name, _)| *name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<u64> {
+        let found = COUNTERS.iter().find(|(known, _)| known.to_bytes() == name.as_bytes());
+        let (_, field) = found.ok_or_else(|| {
+            Error::invalid(format!("there is no counter {name:?}"))
+                .with_remedy("kvikio_counter_name lists them")
+        })?;
+        Ok(field(self).load(Relaxed))
+    }
+}

@@ -1,0 +1,90 @@
+//! Where bytes live.
+
+mod cufile;
+mod mode;
+mod posix;
+
+pub use cufile::{DeviceRoute, required_by_off};
+pub use mode::OpenMode;
+pub use posix::PosixFile;
+
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+impl Direction {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
+}
+
+/// A range of storage, and the range of memory that goes with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub offset: u64,
+    pub address: usize,
+    pub size: usize,
+}
+
+impl Piece {
+    pub fn end(self) -> u64 {
+        self.offset + self.size as u64
+    }
+
+    /// At most the first `size` bytes.
+    pub fn first(self, size: usize) -> Self {
+        Self { size: self.size.min(size), ..self }
+    }
+
+    /// What is left after the first `size` bytes.
+    pub fn after(self, size: usize) -> Self {
+        Self {
+            offset: self.offset + size as u64,
+            address: self.address + size,
+            size: self.size - size,
+        }
+    }
+
+    /// The same storage range, with other memory.
+    pub fn at(self, address: usize) -> Self {
+        Self { address, ..self }
+    }
+}
+
+/// What a backend provides to get every kind of request, to every kind of memory.
+pub trait Storage: Send + Sync {
+    fn size(&self) -> Result<u64>;
+
+    /// Moves some of `piece`, whose memory is on the host. A read returns 0 at the end.
+    ///
+    /// # Safety
+    /// Nothing else writes to the memory meanwhile, nor reads it if this is a read.
+    unsafe fn transfer(&self, direction: Direction, piece: Piece) -> Result<usize>;
+
+    /// As [`Self::transfer`], for a page-aligned piece, bypassing the cache. `None` if it cannot.
+    ///
+    /// # Safety
+    /// As for [`Self::transfer`].
+    unsafe fn transfer_direct(
+        &self,
+        _direction: Direction,
+        _piece: Piece,
+    ) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    /// Whether [`Self::transfer_direct`] is worth trying.
+    fn may_go_direct(&self) -> bool {
+        false
+    }
+
+    /// A hint that this range is about to be written by many threads, bypassing the cache.
+    fn expect_direct_write(&self, _offset: u64, _size: u64) {}
+}

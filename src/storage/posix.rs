@@ -1,0 +1,301 @@
+//! Files, through system calls.
+
+use std::ffi::{CString, c_int};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+
+use super::{DeviceRoute, Direction, OpenMode, Piece, Storage};
+use crate::config::CompatMode;
+use crate::error::{Error, Kind, Result};
+
+pub struct PosixFile {
+    /// First, so that cuFile lets go of a descriptor before it is closed.
+    route: OnceBox<DeviceRoute>,
+    buffered: File,
+    /// A second descriptor with `O_DIRECT`, opened on first use.
+    direct: OnceBox<Result<File>>,
+    direct_refused: AtomicBool,
+    disk: OnceBox<PathBuf>,
+    name: String,
+    mode: OpenMode,
+    compat_mode: CompatMode,
+    at_open: Metadata,
+}
+
+/// Makes a system call, again if a signal interrupts it.
+fn retrying(mut call: impl FnMut() -> isize) -> Result<usize> {
+    loop {
+        if let Ok(result) = usize::try_from(call()) {
+            return Ok(result);
+        }
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error.into());
+        }
+    }
+}
+
+fn open(path: &Path, flags: c_int, permissions: u32) -> Result<File> {
+    let path = CString::new(path.as_os_str().as_bytes())
+        .map_err(|_| Error::invalid("the path holds a NUL byte"))?;
+    let flags = flags | libc::O_CLOEXEC | libc::O_NOCTTY;
+    // SAFETY: `path` is a C string, and the new descriptor has no other owner.
+    unsafe {
+        let fd = retrying(|| libc::open64(path.as_ptr(), flags, permissions) as isize)?;
+        Ok(File::from_raw_fd(fd as RawFd))
+    }
+}
+
+/// Names the very file that `fd` refers to, even after a rename or an unlink.
+fn path_of(fd: RawFd) -> PathBuf {
+    format!("/proc/self/fd/{fd}").into()
+}
+
+fn control(fd: RawFd, command: c_int, argument: c_int) -> Result<c_int> {
+    // SAFETY: the commands used here take an integer, and fail on a bad descriptor.
+    retrying(|| unsafe { libc::fcntl(fd, command, argument) as isize }).map(|flags| flags as c_int)
+}
+
+impl PosixFile {
+    pub fn open(path: &Path, mode: OpenMode, permissions: u32, compat: CompatMode) -> Result<Self> {
+        DeviceRoute::check_before_open(compat, mode)?;
+        // cuFile may yet refuse the file, and a failed open must lose no data.
+        let flags = if compat == CompatMode::Off { mode.without_truncation() } else { mode }.0;
+        // Without O_NONBLOCK, opening a named pipe would wait for its other end.
+        let file = match open(path, flags | libc::O_NONBLOCK, permissions) {
+            Err(leased) if leased.is_errno(libc::EWOULDBLOCK) => open(path, flags, permissions),
+            Err(pipe) if pipe.is_errno(libc::ENXIO) => Err(pipe.with_remedy("is it a pipe?")),
+            outcome => outcome,
+        }?;
+        control(file.as_raw_fd(), libc::F_SETFL, flags & libc::O_APPEND)?;
+        let kept = flags & (libc::O_ACCMODE | libc::O_APPEND);
+        let opened = Self::new(file, path.display().to_string(), OpenMode(kept), compat)?;
+        if mode.0 != flags && opened.at_open.is_file() {
+            opened.truncate(0)?;
+        }
+        Ok(opened)
+    }
+
+    /// Uses a descriptor of its own; `fd` stays the caller's.
+    pub fn from_descriptor(fd: RawFd, compat: CompatMode) -> Result<Self> {
+        let flags = control(fd, libc::F_GETFL, 0)?;
+        if flags & libc::O_PATH != 0 {
+            return Err(Error::invalid("it was opened with O_PATH, which allows no I/O"));
+        }
+        let mode = OpenMode(flags & (libc::O_ACCMODE | libc::O_APPEND | libc::O_SYNC));
+        DeviceRoute::check_before_open(compat, mode)?;
+        let file = if flags & libc::O_DIRECT == 0 {
+            // SAFETY: the duplicate has no other owner.
+            unsafe { File::from_raw_fd(control(fd, libc::F_DUPFD_CLOEXEC, 3)?) }
+        } else {
+            // A duplicate would share O_DIRECT, which unaligned transfers cannot use.
+            open(&path_of(fd), mode.0, 0)?
+        };
+        let name = fs::read_link(path_of(fd))
+            .map_or_else(|_| format!("descriptor {fd}"), |path| path.display().to_string());
+        Self::new(file, name, mode, compat)
+    }
+
+    fn new(buffered: File, name: String, mode: OpenMode, compat_mode: CompatMode) -> Result<Self> {
+        let at_open = buffered.metadata()?;
+        if at_open.is_dir() {
+            return Err(Error::from_errno(libc::EISDIR));
+        }
+        if at_open.file_type().is_fifo() || at_open.file_type().is_socket() {
+            return Err(Error::invalid("it is a pipe or a socket, which has no offsets"));
+        }
+        let file = Self {
+            route: OnceBox::new(),
+            buffered,
+            direct: OnceBox::new(),
+            direct_refused: AtomicBool::new(false),
+            disk: OnceBox::new(),
+            name,
+            mode,
+            compat_mode,
+            at_open,
+        };
+        if compat_mode == CompatMode::Off {
+            file.route.get_or_try_init(|| DeviceRoute::required(&file).map(Box::new))?;
+        }
+        Ok(file)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn mode(&self) -> OpenMode {
+        self.mode
+    }
+
+    pub fn compat_mode(&self) -> CompatMode {
+        self.compat_mode
+    }
+
+    /// Chosen on first use, so that a file used only with host memory never loads cuFile.
+    pub fn device_route(&self) -> &DeviceRoute {
+        self.route.get_or_init(|| Box::new(DeviceRoute::best_available(self)))
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.buffered.as_raw_fd()
+    }
+
+    pub fn direct_descriptor(&self) -> Result<RawFd> {
+        let reopen = || {
+            if !self.at_open.is_file() && !self.at_open.file_type().is_block_device() {
+                return Err(Error::unavailable("it is neither a regular file nor a block device"));
+            }
+            open(&path_of(self.descriptor()), self.mode.0 | libc::O_DIRECT, 0)
+        };
+        let direct = self.direct.get_or_init(|| {
+            let outcome = reopen().map_err(|error| error.during("direct I/O is not available"));
+            Box::new(outcome.inspect_err(|error| self.give_up_direct(error)))
+        });
+        direct.as_ref().map(File::as_raw_fd).map_err(|error| {
+            let mut error = error.clone();
+            error.kind = Kind::Unavailable;
+            error
+        })
+    }
+
+    fn give_up_direct(&self, reason: &Error) {
+        if !self.direct_refused.swap(true, Relaxed) {
+            log::info!("{} uses the page cache: {reason}", self.name);
+        }
+    }
+
+    /// The file system's magic number, as in `statfs`.
+    pub(super) fn file_system(&self) -> Option<u64> {
+        let mut info = MaybeUninit::<libc::statfs>::uninit();
+        // SAFETY: `info` is read only after the call has filled it.
+        unsafe {
+            let known = libc::fstatfs(self.descriptor(), info.as_mut_ptr()) == 0;
+            known.then(|| info.assume_init().f_type as u64)
+        }
+    }
+
+    /// Equal for files on one disk, whichever partition they are on.
+    pub fn disk(&self) -> &Path {
+        self.disk.get_or_init(|| {
+            let is_device = self.at_open.file_type().is_block_device();
+            let id = if is_device { self.at_open.rdev() } else { self.at_open.dev() };
+            let link =
+                PathBuf::from(format!("/sys/dev/block/{}:{}", libc::major(id), libc::minor(id)));
+            let mut disk = link.canonicalize().unwrap_or(link);
+            if disk.join("partition").exists() {
+                disk.pop();
+            }
+            Box::new(disk)
+        })
+    }
+
+    pub fn truncate(&self, size: u64) -> Result<()> {
+        Ok(self.buffered.set_len(size)?)
+    }
+
+    pub fn preallocate(&self, size: u64) -> Result<()> {
+        // Not posix_fallocate, whose emulation writes zeros and so races with other writers.
+        match self.fallocate(0, size) {
+            Err(error) if error.is_errno(libc::EOPNOTSUPP) => {
+                Err(Error::unavailable("the file system cannot reserve space")
+                    .with_native(error.native)
+                    .with_remedy("kvikio_file_truncate sets the size without reserving"))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn fallocate(&self, offset: u64, size: u64) -> Result<()> {
+        let fd = self.descriptor();
+        // SAFETY: the call takes plain values.
+        retrying(|| unsafe { libc::fallocate64(fd, 0, offset as i64, size as i64) as isize })
+            .map(drop)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.buffered.sync_all()?)
+    }
+
+    /// Unlike a drop, reports what network file systems only say at close.
+    pub fn close(self) -> Result<()> {
+        let Self { route, buffered, .. } = self;
+        drop(route);
+        // SAFETY: the descriptor is ours, and Linux closes it even when the call is interrupted.
+        let failed = unsafe { libc::close(buffered.into_raw_fd()) } != 0;
+        match io::Error::last_os_error() {
+            error if failed && error.kind() != io::ErrorKind::Interrupted => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`Storage::transfer`].
+unsafe fn transfer(fd: RawFd, direction: Direction, piece: Piece) -> Result<usize> {
+    let Piece { offset, address, size } = piece;
+    // SAFETY: the caller's promise; the kernel checks the address.
+    retrying(|| unsafe {
+        match direction {
+            Direction::Read => libc::pread64(fd, address as _, size, offset as i64),
+            Direction::Write => libc::pwrite64(fd, address as _, size, offset as i64),
+        }
+    })
+}
+
+impl Storage for PosixFile {
+    fn size(&self) -> Result<u64> {
+        if !self.at_open.file_type().is_block_device() {
+            return Ok(self.buffered.metadata()?.len());
+        }
+        const BLKGETSIZE64: libc::Ioctl = libc::_IOR::<u64>(0x12, 114);
+        let mut size = 0_u64;
+        // SAFETY: this request writes one u64.
+        retrying(|| unsafe { libc::ioctl(self.descriptor(), BLKGETSIZE64, &mut size) as isize })?;
+        Ok(size)
+    }
+
+    unsafe fn transfer(&self, direction: Direction, piece: Piece) -> Result<usize> {
+        // SAFETY: the caller's promise.
+        unsafe { transfer(self.descriptor(), direction, piece) }
+    }
+
+    unsafe fn transfer_direct(&self, direction: Direction, piece: Piece) -> Result<Option<usize>> {
+        let Ok(fd) = self.direct_descriptor() else { return Ok(None) };
+        // SAFETY: the caller's promise.
+        match unsafe { transfer(fd, direction, piece) } {
+            Err(error) if error.is_errno(libc::EINVAL) || error.is_errno(libc::EOPNOTSUPP) => {
+                self.give_up_direct(&error.during("direct I/O was refused"));
+                Ok(None)
+            }
+            // The kernel cannot pin every kind of memory that it can copy to.
+            Err(error) if error.is_errno(libc::EFAULT) || error.is_errno(libc::ENOMEM) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    fn may_go_direct(&self) -> bool {
+        !self.direct_refused.load(Relaxed)
+    }
+
+    fn expect_direct_write(&self, offset: u64, size: u64) {
+        // These two run writes that extend a file one at a time, and reserve space quickly.
+        const GAINS: [u64; 2] = [libc::EXT4_SUPER_MAGIC as u64, libc::XFS_SUPER_MAGIC as u64];
+        if self.at_open.is_file()
+            && self.size().is_ok_and(|current| current < offset + size)
+            && self.file_system().is_some_and(|magic| GAINS.contains(&magic))
+        {
+            // If this fails, the writes will say why and where.
+            let _ = self.fallocate(offset, size);
+        }
+    }
+}

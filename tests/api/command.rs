@@ -1,0 +1,109 @@
+//! The `kvikio` command.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+
+use crate::support::*;
+
+#[track_caller]
+fn output_of(mut command: Command, code: i32) -> (Vec<u8>, String) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(
+        output.status.code(),
+        Some(code),
+        "{stderr}{}",
+        String::from_utf8_lossy(&output.stdout)
+    );
+    (output.stdout, stderr)
+}
+
+#[track_caller]
+fn assert_prints(command: Command, code: i32, words: &[&str]) {
+    let (stdout, stderr) = output_of(command, code);
+    assert_mentions(&(String::from_utf8(stdout).unwrap() + &stderr), words);
+}
+
+#[test]
+fn doctor_gives_each_fallback_a_reason_and_a_remedy() {
+    let login_node = no_driver().with("KVIKIO_TASK_SIZE", "1m").with("KVIKIO_TASKSIZE", "1");
+    let expected = ["libcuda.so.1", "GPU node", "LD_LIBRARY_PATH", "load the nvidia-fs module"];
+    assert_prints(login_node.kvikio(&["doctor"]), 0, &expected);
+    assert_prints(
+        login_node.kvikio(&["doctor"]),
+        0,
+        &["1.00 MiB (from KVIKIO_TASK_SIZE)", "KVIKIO_TASKSIZE"],
+    );
+}
+
+#[test]
+fn doctor_describes_the_devices_and_a_files_route() {
+    let machine = double().with_gds().with_file("data", "x");
+    let expected =
+        ["CUDA 13.0", "Test double 1, 16.00 GiB", "1.15", "through nvidia-fs", "cuFile (GDS is"];
+    assert_prints(machine.kvikio(&["doctor", "data"]), 0, &expected);
+}
+
+#[test]
+fn doctor_fails_when_programs_would() {
+    let junk = no_driver().with("KVIKIO_NTHREADS", "lots").with("KVIKIO_TASK_SIZE", "big");
+    assert_prints(junk.kvikio(&["doctor"]), 1, &["\"lots\"", "\"big\"", "KVIKIO_GDS_THRESHOLD"]);
+    let off = no_driver().with("KVIKIO_COMPAT_MODE", "off");
+    assert_prints(off.kvikio(&["doctor"]), 1, &["OFF needs cuFile"]);
+    assert_prints(no_driver().kvikio(&["doctor", "missing"]), 1, &["missing", "No such file"]);
+}
+
+#[test]
+fn cat_prints_the_bytes_or_a_range_of_them() {
+    let machine = no_driver();
+    let bytes = random_file(&machine.path("data"), 40 * MIB + 3);
+    let cat =
+        |options: &[&str]| output_of(machine.kvikio(&[&["cat", "data"], options].concat()), 0).0;
+    assert_same(&cat(&[]), &bytes);
+    assert_same(&cat(&["--offset", "1k", "--size", "20M"]), &bytes[KIB..KIB + 20 * MIB]);
+    assert_same(&cat(&["--offset", "1G"]), b"");
+    assert_prints(machine.kvikio(&["cat", "missing"]), 1, &["missing", "No such file"]);
+    assert_prints(machine.kvikio(&["cat", "data", "--size", "lots"]), 2, &["lots", "4MiB"]);
+}
+
+#[test]
+fn cat_ends_quietly_when_its_reader_leaves_and_loudly_when_its_disk_is_full() {
+    let machine = no_driver();
+    let mut cat = machine
+        .kvikio(&["cat", "/dev/zero"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    cat.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    assert_eq!(cat.wait_with_output().unwrap().stderr, b"");
+
+    let mut cat = machine.kvikio(&["cat", "/proc/version"]);
+    cat.stdout(std::fs::File::create("/dev/full").unwrap());
+    assert_prints(cat, 1, &["standard output", "No space"]);
+}
+
+#[test]
+fn bench_leaves_a_folder_and_a_file_as_they_were() {
+    for (machine, memory) in [(no_driver(), "host memory"), (any_driver(), "device memory")] {
+        let machine = machine.with_file("disk/precious", "mine");
+        let bytes = random_file(&machine.path("big"), 3 * MIB + 1);
+        let rows = [memory, "GB/s", "read, cached", "read, direct"];
+        assert_prints(
+            machine.kvikio(&["bench", "disk", "--size", "8M"]),
+            0,
+            &[&rows[..], &["write"]].concat(),
+        );
+        assert_prints(machine.kvikio(&["bench", "disk/new", "--size", "1M"]), 0, &["write"]);
+        assert_prints(machine.kvikio(&["bench", "big"]), 0, &rows);
+        assert_eq!(std::fs::read_dir(machine.path("disk")).unwrap().count(), 1);
+        assert_file(&machine.path("disk/precious"), b"mine");
+        assert_file(&machine.path("big"), &bytes);
+    }
+    assert_prints(no_driver().kvikio(&["bench", "no/such/folder"]), 1, &["no/such"]);
+    assert_prints(
+        no_driver().with_file("empty", "").kvikio(&["bench", "empty"]),
+        1,
+        &["empty", "nothing"],
+    );
+}

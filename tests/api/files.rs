@@ -1,0 +1,211 @@
+//! Opening, sizing and closing.
+
+use std::fs;
+use std::io::Seek;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+
+use crate::support::*;
+
+fn host(bytes: &[u8]) -> Buffer {
+    Buffer::holding(Memory::Pageable, bytes)
+}
+
+#[test]
+fn modes_decide_access_creation_and_truncation() {
+    no_driver().run(|| {
+        for (mode, reads, after_write) in [
+            ("r", true, "old text"),
+            ("r+b", true, "NEW text"),
+            ("w", false, "NEW"),
+            ("w+", true, "NEW"),
+            ("a", false, "old textNEW"),
+            ("ab+", true, "old textNEW"),
+        ] {
+            fs::write("data", "old text").unwrap();
+            let file = open("data", mode);
+            assert_eq!(file.write(host(b"NEW"), 0).is_ok(), mode != "r", "{mode}");
+            assert_eq!(file.read(host(b"?"), 0).is_ok(), reads, "{mode}");
+            file.close().unwrap();
+            assert_file("data", after_write.as_bytes());
+            assert_eq!(File::open(mode, mode).is_ok(), !mode.starts_with('r'), "{mode}");
+        }
+    });
+}
+
+#[test]
+fn a_refused_open_leaves_the_file_alone() {
+    no_driver().run(|| {
+        fs::write("data", "keep").unwrap();
+        fails(File::open("data", "wx"), KVIKIO_ERROR_EXISTS, &["data"]);
+        fails(File::open("data", "wq"), KVIKIO_ERROR_INVALID_ARGUMENT, &["data", "\"wq\"", "'q'"]);
+        assert_file("data", b"keep");
+        open("new", "wx").close().unwrap();
+    });
+}
+
+#[test]
+fn a_file_can_be_created_without_truncation_and_with_permissions() {
+    no_driver().run(|| {
+        let options = kvikio_file_options {
+            flags: KVIKIO_OPEN_NO_TRUNCATE,
+            permissions: 0o600,
+            ..file_options()
+        };
+        File::open_with("data", "w", &options).unwrap().write(host(b"12345"), 0).unwrap();
+        File::open_with("data", "w", &options).unwrap().write(host(b"ab"), 1).unwrap();
+        assert_file("data", b"1ab45");
+        assert_eq!(fs::metadata("data").unwrap().mode() & 0o777, 0o600);
+    });
+}
+
+#[test]
+fn what_is_no_file_fails_at_open_with_its_path() {
+    no_driver().run(|| {
+        let missing =
+            fails(File::open("no/such é.bin", "r"), KVIKIO_ERROR_NOT_FOUND, &["no/such é.bin"]);
+        assert_eq!(missing.native, (KVIKIO_SOURCE_ERRNO, libc::ENOENT));
+        fs::create_dir("folder").unwrap();
+        fails(File::open("folder", "r"), KVIKIO_ERROR_INVALID_ARGUMENT, &["folder", "directory"]);
+        assert_eq!(unsafe { libc::mkfifo(c"fifo".as_ptr(), 0o600) }, 0);
+        fails(File::open("fifo", "r"), KVIKIO_ERROR_INVALID_ARGUMENT, &["fifo", "pipe"]);
+        fails(File::open("fifo", "w"), KVIKIO_ERROR_IO, &["fifo", "pipe"]);
+        fails(
+            File::open(&"é".repeat(9000), "r"),
+            KVIKIO_ERROR_INVALID_ARGUMENT,
+            &["open", "too long"],
+        );
+    });
+}
+
+#[test]
+fn appends_land_whole_and_in_the_order_of_the_calls() {
+    any_driver().run(|| {
+        let mut expected = random_file("log", 11);
+        let file = open("log", "a");
+        let sizes = [5 * MIB + 1, 3, MIB, 0, 70 * KIB, 1];
+        let parts: Vec<_> =
+            (0..12).map(|seed| random_bytes(sizes[seed % 6] + 1, seed as u64)).collect();
+        let buffers: Vec<_> = (parts.iter().enumerate())
+            .map(|(index, bytes)| {
+                Buffer::holding(Memory::BOTH[index / 6], bytes).part(1, bytes.len() - 1)
+            })
+            .collect();
+        buffers.iter().for_each(|&buffer| file.pwrite(buffer, 0).detach());
+        file.write(host(b"end"), 0).unwrap();
+        parts.iter().for_each(|bytes| expected.extend(&bytes[1..]));
+        expected.extend(b"end");
+        assert_file("log", &expected);
+    });
+}
+
+#[test]
+fn two_appenders_and_a_cancelled_append_overwrite_nothing() {
+    no_driver().run(|| {
+        let (first, second) = (open("log", "a"), open("log", "a"));
+        let stall = fault::hold("pwrite", 0);
+        let futures = [b'a', b'b', b'c'].map(|letter| first.pwrite(host(&[letter; MIB]), 0));
+        stall.until_stalled(1);
+        futures[1].cancel();
+        pause();
+        assert_eq!(fault::calls("pwrite"), 1);
+        drop(stall);
+        first.close().unwrap();
+        second.write(host(b"d"), 0).unwrap();
+        assert_file("log", &[&[b'a'; MIB][..], &[b'c'; MIB], b"d"].concat());
+    });
+}
+
+#[test]
+fn a_descriptor_stays_its_owners_with_its_position_and_flags() {
+    no_driver().run(|| {
+        for flags in [0, libc::O_DIRECT] {
+            let bytes = random_file("data", MIB);
+            let mut original =
+                fs::File::options().read(true).custom_flags(flags).open("data").unwrap();
+            let file = File::from_fd(original.as_raw_fd()).unwrap();
+            let buffer = Buffer::new(Memory::Pageable, MIB).part(1, 5000);
+            assert_eq!(file.read(buffer, 3), Ok(5000));
+            assert_same(&buffer.bytes(), &bytes[3..5003]);
+            fails(file.write(buffer, 0), KVIKIO_ERROR_INVALID_ARGUMENT, &["data", "reading only"]);
+            assert_eq!(original.stream_position().unwrap(), 0);
+            assert_eq!(
+                unsafe { libc::fcntl(original.as_raw_fd(), libc::F_GETFL) } & libc::O_DIRECT,
+                flags
+            );
+            drop(original);
+            assert_eq!(file.read(buffer, 0), Ok(5000));
+            file.close().unwrap();
+            assert_eq!(descriptors_of("data"), 0);
+        }
+        fails(File::from_fd(-1), KVIKIO_ERROR_INVALID_ARGUMENT, &["descriptor -1"]);
+    });
+}
+
+#[test]
+fn the_descriptors_are_the_files_and_close_on_exec() {
+    no_driver().run(|| {
+        let file = open("data", "w");
+        let buffered = produced(0, |out| unsafe { kvikio_file_fd(file.0, out) }).unwrap();
+        let direct = produced(0, |out| unsafe { kvikio_file_direct_fd(file.0, out) }).unwrap();
+        for (fd, flags) in [(buffered, 0), (direct, libc::O_DIRECT)] {
+            assert!(fs::read_link(format!("/proc/self/fd/{fd}")).unwrap().ends_with("data"));
+            assert_eq!(
+                unsafe { libc::fcntl(fd, libc::F_GETFL) } & (libc::O_DIRECT | libc::O_NONBLOCK),
+                flags
+            );
+            assert_eq!(unsafe { libc::fcntl(fd, libc::F_GETFD) }, libc::FD_CLOEXEC);
+        }
+    });
+}
+
+#[test]
+fn truncate_and_preallocate_change_the_size_and_keep_the_data() {
+    no_driver().run(|| {
+        fs::write("data", "abcdef").unwrap();
+        let file = open("data", "r+");
+        let preallocate = |size| checked(unsafe { kvikio_file_preallocate(file.0, size) });
+        file.truncate(3).unwrap();
+        file.truncate(4).unwrap();
+        preallocate(2).unwrap();
+        assert_file("data", b"abc\0");
+        preallocate(MIB as u64).unwrap();
+        assert_eq!(file.size(), MIB);
+        assert!(fs::metadata("data").unwrap().blocks() * 512 >= MIB as u64);
+        assert!(fs::read("data").unwrap().starts_with(b"abc\0"));
+        fault::always("fallocate", libc::EOPNOTSUPP);
+        fails(preallocate(1), KVIKIO_ERROR_UNAVAILABLE, &["data", "cannot reserve"]);
+        fails(open("data", "r").truncate(0), KVIKIO_ERROR_INVALID_ARGUMENT, &["reading only"]);
+    });
+}
+
+#[test]
+fn sync_and_truncate_come_after_the_writes_in_flight() {
+    no_driver().run(|| {
+        let (file, bytes) = (open("data", "w"), random_bytes(MIB, 1));
+        let start_slow_write = || {
+            fault::hold("pwrite", 0).release_soon();
+            file.pwrite(host(&bytes), 0)
+        };
+        let write = start_slow_write();
+        file.sync().unwrap();
+        assert!(!write.is_pending());
+        assert_eq!(fault::calls("fsync"), 1);
+        start_slow_write();
+        file.truncate(5).unwrap();
+        file.close().unwrap();
+        assert_file("data", &bytes[..5]);
+    });
+}
+
+#[test]
+fn files_without_a_size_can_be_read_and_written() {
+    no_driver().run(|| {
+        let buffer = host(&[1; MIB]);
+        assert_eq!(open("/dev/zero", "r").read(buffer, 0), Ok(MIB));
+        assert_same(&buffer.bytes(), &[0; MIB]);
+        assert_eq!(open("/dev/null", "w").write(buffer, 0), Ok(MIB));
+        let version = fs::read("/proc/version").unwrap();
+        assert_eq!(open("/proc/version", "r").read(buffer, 0), Ok(version.len()));
+    });
+}

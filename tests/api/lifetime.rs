@@ -1,0 +1,172 @@
+//! Handles freed early, forks, and exits.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use crate::support::*;
+
+#[test]
+fn a_write_in_flight_lands_in_its_own_file_whatever_is_freed_first() {
+    any_driver().run(|| {
+        let bytes = random_bytes(8 * MIB, 1);
+        for memory in Memory::BOTH {
+            let (context, buffer) = (Context::create().unwrap(), Buffer::holding(memory, &bytes));
+            let file = context.open("first", "w");
+            context.free();
+            fault::hold("pwrite", 0).release_soon();
+            let future = file.pwrite(buffer, 0);
+            file.close().unwrap();
+            open("second", "w");
+            assert!(!future.is_pending());
+            assert_eq!(future.finish(), Ok(8 * MIB));
+            assert_file("first", &bytes);
+            assert_file("second", b"");
+        }
+    });
+}
+
+#[test]
+fn a_freed_context_leaves_no_thread_and_no_pinned_memory() {
+    double().run(|| {
+        let (context, buffer) = (Context::create().unwrap(), Buffer::new(Memory::Device, 8 * MIB));
+        let file = context.open("data", "w");
+        file.pwrite(buffer, 0).watch().unwrap();
+        assert!(!worker_threads().is_empty() && context.counter("pinned.bytes") > 0);
+        file.close().unwrap();
+        context.free();
+        assert_eq!(fault::calls("cuMemHostUnregister"), fault::calls("cuMemHostRegister_v2"));
+        eventually(|| worker_threads().is_empty());
+    });
+}
+
+#[test]
+fn a_forked_child_does_host_io_and_is_told_why_device_io_fails() {
+    any_driver().run(|| {
+        let bytes = random_file("data", 4 * MIB);
+        let (file, device) = (open("data", "r+"), Buffer::new(Memory::Device, 4 * MIB));
+        let finished = file.pread(device, 0);
+        finished.wait().unwrap();
+        in_forked_child(|| {
+            assert_eq!(finished.finish(), Ok(4 * MIB));
+            assert_eq!(DEFAULT.counter("read.bounce.bytes"), 0);
+            for file in [file, open("data", "r+")] {
+                let host = Buffer::new(Memory::Pageable, 4 * MIB);
+                assert_eq!(file.pread(host, 0).watch(), Ok(4 * MIB));
+                assert_same(&host.bytes(), &bytes);
+                fails(file.read(device, 0), KVIKIO_ERROR_INVALID_ARGUMENT, &["forked child"]);
+                fails(
+                    file.write(device.part(1, MIB), 0),
+                    KVIKIO_ERROR_INVALID_ARGUMENT,
+                    &["forked child"],
+                );
+                file.close().unwrap();
+            }
+        });
+        assert_file("data", &bytes);
+        assert_eq!(file.read(device.part(0, MIB), 1), Ok(MIB));
+        assert_same(&device.part(0, MIB).bytes(), &bytes[1..=MIB]);
+    });
+}
+
+#[test]
+fn host_io_does_not_cost_a_forked_child_its_right_to_use_cuda() {
+    any_driver().run(|| {
+        let bytes = random_file("data", MIB);
+        let file = open("data", "r");
+        file.read(Buffer::new(Memory::Pageable, MIB), 0).unwrap();
+        in_forked_child(|| {
+            let device = Buffer::new(Memory::Device, MIB);
+            assert_eq!(file.read(device, 0), Ok(MIB));
+            assert_same(&device.bytes(), &bytes);
+        });
+    });
+}
+
+#[test]
+fn a_request_in_flight_at_a_fork_stays_the_parents() {
+    no_driver().run(|| {
+        let (file, bytes) = (open("data", "w"), random_bytes(MIB, 1));
+        let stall = fault::hold("pwrite", 0);
+        let future = file.pwrite(Buffer::holding(Memory::Pageable, &bytes), 0);
+        stall.until_stalled(1);
+        in_forked_child(|| {
+            assert_eq!(wait_any(&[future], KVIKIO_FOREVER), Ok(0));
+            fails(future.finish(), KVIKIO_ERROR_UNAVAILABLE, &["data", "forked"]);
+            file.close().unwrap();
+        });
+        drop(stall);
+        assert_eq!(future.finish(), Ok(MIB));
+        assert_file("data", &bytes);
+    });
+}
+
+#[test]
+fn a_fork_at_any_moment_leaves_the_child_working() {
+    no_driver().with("KVIKIO_LOG_LEVEL", "trace").with("KVIKIO_LOG_FILE", "log").run(|| {
+        let bytes = random_file("data", MIB);
+        let (file, stop) = (open("data", "r"), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let buffer = Buffer::new(Memory::Pageable, MIB);
+                for threads in ["1", "5"].iter().cycle().take_while(|_| !stop.load(SeqCst)) {
+                    DEFAULT.set("NTHREADS", threads).unwrap();
+                    file.pread(buffer, 0).finish().unwrap();
+                }
+            });
+            for _ in 0..100 {
+                in_forked_child(|| {
+                    let buffer = Buffer::new(Memory::Pageable, MIB);
+                    DEFAULT.set("NTHREADS", "2").unwrap();
+                    assert_eq!(file.read(buffer, 0), Ok(MIB));
+                    assert_same(&buffer.bytes(), &bytes);
+                });
+            }
+            stop.store(true, SeqCst);
+        });
+    });
+}
+
+#[test]
+fn exit_finishes_the_writes_in_flight_and_drops_the_reads() {
+    let bytes = random_bytes(32 * MIB, 1);
+    for memory in Memory::BOTH {
+        let body = || {
+            let (from, into) = (Buffer::holding(memory, &bytes), Buffer::new(memory, 256 * MIB));
+            let zeros = open("/dev/zero", "r");
+            // Enough to outlast the test's time limit, unless they are dropped.
+            (0..30_000).for_each(|_| zeros.pread(into, 0).detach());
+            fault::hold("pwrite", 0).release_soon();
+            open("data", "w").pwrite(from, 0).detach();
+        };
+        any_driver().run_then(body, |machine, _| assert_file(&machine.path("data"), &bytes));
+    }
+}
+
+#[test]
+fn exit_does_not_hang_on_a_write_that_never_ends() {
+    let body = || {
+        std::mem::forget(fault::hold("pwrite", 0));
+        open("data", "w").pwrite(Buffer::new(Memory::Pageable, MIB), 0).detach();
+    };
+    no_driver()
+        .with("KVIKIO_LOG_LEVEL", "error")
+        .run_then(body, |_, log| assert_mentions(log, &["stalled", "data"]));
+}
+
+#[test]
+fn the_applications_exit_handlers_can_still_do_io() {
+    static FILE: OnceLock<File> = OnceLock::new();
+    extern "C" fn last_words() {
+        let file = *FILE.get().unwrap();
+        assert_eq!(file.pwrite(Buffer::holding(Memory::Pageable, &[7; MIB]), 0).watch(), Ok(MIB));
+        file.close().unwrap();
+        fails(File::open("missing", "r"), KVIKIO_ERROR_NOT_FOUND, &["missing"]);
+    }
+    let body = || {
+        unsafe { libc::atexit(last_words) };
+        FILE.get_or_init(|| open("data", "w"))
+            .write(Buffer::new(Memory::Pageable, MIB), 0)
+            .unwrap();
+    };
+    no_driver().run_then(body, |machine, _| assert_file(&machine.path("data"), &[7; MIB]));
+}

@@ -1,0 +1,138 @@
+//! Recognising memory, and finding its context.
+
+use std::ptr::null_mut;
+
+use crate::support::cuda::{current_context, driver, made_by, use_device};
+use crate::support::*;
+
+#[test]
+fn each_kind_is_recognised_from_any_pointer_into_it() {
+    any_driver().run(|| {
+        let kinds = [
+            KVIKIO_MEMORY_PAGEABLE,
+            KVIKIO_MEMORY_PINNED,
+            KVIKIO_MEMORY_DEVICE,
+            KVIKIO_MEMORY_MANAGED,
+            KVIKIO_MEMORY_DEVICE,
+        ];
+        for (memory, kind) in Memory::ALL.into_iter().zip(kinds) {
+            let inside = Buffer::new(memory, MIB).address + 999;
+            assert_eq!(
+                produced(0, |out| unsafe { kvikio_memory_kind(inside as _, out) }),
+                Ok(kind)
+            );
+        }
+    });
+}
+
+#[test]
+fn a_thread_with_no_context_can_move_any_memory_and_still_has_none() {
+    any_driver().run(|| {
+        let bytes = random_file("data", MIB);
+        use_device(0);
+        for memory in Memory::ALL {
+            let buffer = Buffer::new(memory, MIB);
+            let read = move || (open("data", "r").read(buffer, 0), current_context());
+            assert_eq!(std::thread::spawn(read).join().unwrap(), (Ok(MIB), 0));
+            assert_same(&buffer.bytes(), &bytes);
+        }
+    });
+}
+
+#[test]
+fn memory_of_every_device_and_context_works_while_another_is_current() {
+    any_driver().run(|| {
+        let (bytes, primary) = (random_file("data", 3 * MIB), use_device(0));
+        let mut contexts: Vec<_> = (0..made_by("cuDeviceGetCount", &[])).map(use_device).collect();
+        contexts.push(made_by("cuCtxCreate_v2", &[0, 0]));
+        for (context, memory) in
+            contexts.into_iter().flat_map(|c| [(c, Memory::Device), (c, Memory::Pool)])
+        {
+            driver("cuCtxPushCurrent_v2", &[context]);
+            let buffer = Buffer::new(memory, 3 * MIB);
+            driver("cuStreamSynchronize", &[cuda::DEFAULT_STREAM]);
+            driver("cuCtxPushCurrent_v2", &[primary]);
+            assert_eq!(open("data", "r").read(buffer, 0), Ok(3 * MIB));
+            assert_eq!(open("copy", "w").pwrite(buffer, 0).finish(), Ok(3 * MIB));
+            assert_eq!(made_by("cuCtxPopCurrent_v2", &[]), primary);
+            assert_eq!(made_by("cuCtxPopCurrent_v2", &[]), context);
+            assert_file("copy", &bytes);
+        }
+    });
+}
+
+#[test]
+fn transfers_work_and_are_pinned_again_after_a_device_reset() {
+    any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
+        let bytes = random_file("data", 8 * MIB);
+        for _ in 0..3 {
+            use_device(0);
+            let buffer = Buffer::new(Memory::Device, 8 * MIB);
+            assert_eq!(open("data", "r").read(buffer, 0), Ok(8 * MIB));
+            assert_same(&buffer.bytes(), &bytes);
+            assert!(DEFAULT.counter("pinned.bytes") > 0);
+            driver("cuDevicePrimaryCtxReset_v2", &[0]);
+        }
+        checked(unsafe { kvikio_context_trim(null_mut()) }).unwrap();
+        assert_eq!(DEFAULT.counter("pinned.bytes") + DEFAULT.counter("pinned.failures"), 0);
+    });
+}
+
+/// PyTorch's expandable segments are like this: one address range, and several allocations.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_transfer_may_span_mapped_allocations() {
+    use cudarc::driver::sys::{CUmemAccessDesc, CUmemAllocationProp};
+    real_driver().run(|| {
+        const CHUNK: usize = 2 * MIB;
+        use_device(0);
+        // Pinned memory on device 0, and read-write access from it.
+        let mut properties = [0_u32; size_of::<CUmemAllocationProp>() / 4];
+        (properties[0], properties[2]) = (1, 1);
+        let access: [u32; size_of::<CUmemAccessDesc>() / 4] = [1, 0, 3];
+        let address = made_by("cuMemAddressReserve", &[4 * CHUNK, 0, 0, 0]);
+        for at in [0, CHUNK, 2 * CHUNK] {
+            let handle = made_by("cuMemCreate", &[CHUNK, properties.as_ptr() as usize, 0]);
+            driver("cuMemMap", &[address + at, CHUNK, 0, handle, 0]);
+            driver("cuMemSetAccess", &[address + at, CHUNK, access.as_ptr() as usize, 1]);
+        }
+        let bytes = random_file("data", 5 * MIB);
+        let buffer = Buffer { address: address + 77, size: 5 * MIB, memory: Memory::Device };
+        assert_eq!(open("data", "r").read(buffer, 0), Ok(5 * MIB));
+        assert_same(&buffer.bytes(), &bytes);
+    });
+}
+
+#[test]
+fn the_library_allocates_and_copies_device_memory_itself() {
+    any_driver().run(|| unsafe {
+        let count = produced(0, |out| kvikio_device_count(out)).unwrap();
+        let device = produced(null_mut(), |out| kvikio_device_alloc(count - 1, MIB, out)).unwrap();
+        let (bytes, mut back) = (random_bytes(MIB, 1), vec![0_u8; MIB]);
+        checked(kvikio_memory_copy(device, bytes.as_ptr().cast(), MIB)).unwrap();
+        checked(kvikio_memory_copy(back.as_mut_ptr().cast(), device, MIB)).unwrap();
+        assert_same(&back, &bytes);
+        assert_eq!(current_context(), 0);
+        checked(kvikio_device_free(device)).unwrap();
+
+        let allocate =
+            |device, size| produced(null_mut(), |out| kvikio_device_alloc(device, size, out));
+        fails(allocate(count, 1), KVIKIO_ERROR_INVALID_ARGUMENT, &["no device"]);
+        fails(allocate(0, 1 << 50), KVIKIO_ERROR_OUT_OF_MEMORY, &["OUT_OF_MEMORY"]);
+        fails(
+            checked(kvikio_device_free(back.as_mut_ptr().cast())),
+            KVIKIO_ERROR_INVALID_ARGUMENT,
+            &["not device"],
+        );
+    });
+}
+
+#[test]
+fn the_lack_of_a_gpu_has_a_reason() {
+    let count = || produced(1, |out| unsafe { kvikio_device_count(out) });
+    no_driver().run(|| drop(fails(count(), KVIKIO_ERROR_UNAVAILABLE, &["libcuda.so.1"])));
+    double().run(|| {
+        fault::always("cuInit", 100);
+        fails(count(), KVIKIO_ERROR_UNAVAILABLE, &["CUDA_ERROR_NO_DEVICE", "CUDA_VISIBLE_DEVICES"]);
+    });
+}

@@ -1,0 +1,81 @@
+pub mod cuda;
+pub mod fault;
+mod handles;
+mod process;
+
+use std::time::{Duration, Instant};
+
+pub use cuda::{Buffer, Memory};
+pub use handles::*;
+pub use kvikio::ffi::*;
+pub use process::*;
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+pub fn random_bytes(size: usize, seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; size];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// Makes a file of random bytes, and returns them.
+pub fn random_file(path: &str, size: usize) -> Vec<u8> {
+    let bytes = random_bytes(size, size as u64);
+    std::fs::write(path, &bytes).unwrap();
+    bytes
+}
+
+#[track_caller]
+pub fn assert_same(actual: &[u8], expected: &[u8]) {
+    if actual != expected {
+        let first = actual.iter().zip(expected).position(|(a, b)| a != b);
+        panic!("{} bytes against {}; first difference: {first:?}", actual.len(), expected.len());
+    }
+}
+
+#[track_caller]
+pub fn assert_file(path: &str, expected: &[u8]) {
+    assert_same(&std::fs::read(path).unwrap(), expected);
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is not in: {text}");
+    }
+}
+
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(30), "it never happened");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Gives something that should not happen the time to.
+pub fn pause() {
+    std::thread::sleep(Duration::from_millis(50));
+}
+
+/// How many of this process's descriptors refer to the file.
+pub fn descriptors_of(path: &str) -> usize {
+    let file = std::fs::canonicalize(path).unwrap();
+    let targets =
+        std::fs::read_dir("/proc/self/fd").unwrap().map(|fd| fd.unwrap().path().read_link());
+    targets.flatten().filter(|target| *target == file).count()
+}
+
+pub fn is_loaded(library: &str) -> bool {
+    std::fs::read_to_string("/proc/self/maps").unwrap().contains(library)
+}
+
+/// The /proc folders of the library's threads.
+pub fn worker_threads() -> Vec<std::path::PathBuf> {
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+    tasks
+        .filter(|task| std::fs::read(task.join("comm")).is_ok_and(|name| name == b"kvikio\n"))
+        .collect()
+}

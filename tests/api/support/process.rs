@@ -1,0 +1,172 @@
+//! Runs a test's body in a new process and an empty folder, with the driver that it asks for.
+
+use std::cell::Cell;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
+
+use tempfile::TempDir;
+
+const CHOSEN_RUN: &str = "TEST_CHOSEN_RUN";
+const FINISHED: &str = "the body has finished";
+
+/// In the GPU bundle everything is built already, and lies around this program.
+fn bundle() -> Option<PathBuf> {
+    std::env::var_os("TEST_BUNDLE").map(PathBuf::from)
+}
+
+fn doubles() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        bundle().map(|bundle| bundle.join("double")).unwrap_or_else(|| {
+            let out = concat!(env!("CARGO_TARGET_TMPDIR"), "/double");
+            let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/double");
+            let make = Command::new("make").args(["-sC", sources, &format!("OUT={out}")]).status();
+            assert!(make.unwrap().success());
+            out.into()
+        })
+    })
+}
+
+pub struct Machine {
+    doubles: &'static [&'static str],
+    hidden: &'static [&'static str],
+    variables: Vec<(String, String)>,
+    /// Keeps the files that the environment refers to.
+    pub folder: TempDir,
+}
+
+fn machine(doubles: &'static [&'static str], hidden: &'static [&'static str]) -> Machine {
+    // Not /tmp by default, where direct I/O may be refused.
+    let scratch = std::env::var_os("TEST_SCRATCH").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+    // The child inherits its parent's folder, and must not leave one of its own behind.
+    let scratch = if std::env::var_os(CHOSEN_RUN).is_some() { ".".into() } else { scratch };
+    let machine =
+        Machine { doubles, hidden, variables: vec![], folder: TempDir::new_in(scratch).unwrap() };
+    machine.with("KVIKIO_NTHREADS", "4").with("FAULTS_ROOT", "root")
+}
+
+/// A login node.
+pub fn no_driver() -> Machine {
+    machine(&[], &["libcuda.so.1", "libcufile.so.0"])
+}
+
+pub fn double() -> Machine {
+    machine(&["cuda", "cufile"], &[])
+}
+
+pub fn double_without_cufile() -> Machine {
+    machine(&["cuda"], &["libcufile.so.0"])
+}
+
+pub fn real_driver() -> Machine {
+    let mut machine = machine(&[], &[]);
+    machine.variables.retain(|(name, _)| name != "FAULTS_ROOT");
+    machine
+}
+
+/// The real driver where there is one, and the double elsewhere.
+pub fn any_driver() -> Machine {
+    let has_gpu = bundle().is_some() || Path::new("/dev/nvidiactl").exists();
+    // Where GDS works, AUTO would take another route than the one under test.
+    if has_gpu { real_driver().with("KVIKIO_COMPAT_MODE", "ON") } else { double() }
+}
+
+impl Machine {
+    pub fn with(mut self, variable: &str, value: &str) -> Self {
+        self.variables.push((variable.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).to_str().unwrap().into()
+    }
+
+    fn command(&self, program: PathBuf) -> Command {
+        // An empty library fails to load, and ends the search for a real one.
+        let hiding_place = self.folder.path().join(".hidden");
+        std::fs::create_dir_all(&hiding_place).unwrap();
+        self.hidden.iter().for_each(|name| std::fs::write(hiding_place.join(name), "").unwrap());
+        let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let folders = (self.doubles.iter().map(|name| doubles().join(name)))
+            .chain([hiding_place])
+            .chain(std::env::split_paths(&inherited));
+
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("KVIKIO_")) {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.folder).stdin(Stdio::null()).envs(self.variables.clone());
+        command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
+        command.env("LD_PRELOAD", doubles().join("faults/libfaults.so"));
+        command
+    }
+
+    /// The `kvikio` command on this machine.
+    pub fn kvikio(&self, arguments: &[&str]) -> Command {
+        let built = bundle().map_or(env!("CARGO_BIN_EXE_kvikio").into(), |b| b.join("bin/kvikio"));
+        let mut command = self.command(built);
+        command.args(arguments);
+        command
+    }
+
+    pub fn run(self, body: impl FnOnce()) {
+        self.run_then(body, |_, _| {});
+    }
+
+    /// Runs `body` in a process that then calls `exit`, and `check` here once that has ended well.
+    pub fn run_then(self, body: impl FnOnce(), check: impl FnOnce(&Self, &str)) {
+        thread_local!(static RUNS: Cell<u32> = const { Cell::new(0) });
+        let run = RUNS.replace(RUNS.get() + 1).to_string();
+        if let Ok(chosen) = std::env::var(CHOSEN_RUN) {
+            drop(self);
+            if chosen == run {
+                unsafe { libc::alarm(90) };
+                body();
+                writeln!(std::io::stdout(), "{FINISHED}").unwrap();
+                std::process::exit(0);
+            }
+            return;
+        }
+        let test = std::thread::current().name().unwrap().to_owned();
+        let mut command = self.command(std::env::current_exe().unwrap());
+        command.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(CHOSEN_RUN, &run);
+        let Output { status, stdout, stderr } = command.output().unwrap();
+        let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
+        assert!(
+            status.success() && stdout.contains(FINISHED),
+            "run {run}, {status}\n{stdout}{stderr}"
+        );
+        check(&self, &stderr);
+    }
+
+    /// Makes /proc, /dev and /run look as they do where nvidia-fs works.
+    pub fn with_gds(self) -> Self {
+        self.with_file("root/proc/driver/nvidia-fs/version", "2.26")
+            .with_file("root/dev/nvidia-fs0", "")
+            .with_file("root/run/udev/control", "")
+    }
+
+    pub fn with_file(self, name: &str, text: &str) -> Self {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+        self
+    }
+}
+
+/// Runs `body` in a forked child, which then calls `exit`.
+pub fn in_forked_child(body: impl FnOnce()) {
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(60);
+            libc::exit(catch_unwind(AssertUnwindSafe(body)).is_err().into());
+        }
+        let mut status = -1;
+        libc::waitpid(child, &mut status, 0);
+        assert_eq!(status, 0, "the child failed");
+    }
+}

@@ -1,0 +1,191 @@
+//! The right bytes, at any offset, size and alignment.
+
+use std::os::unix::fs::FileExt;
+
+use crate::support::*;
+
+/// Sizes of every magnitude, often on or next to a boundary.
+fn awkward(random: &mut fastrand::Rng, limit: usize) -> usize {
+    let bits = random.u32(0..=limit.ilog2() + 1);
+    let size = random.usize(..1 << bits);
+    let near_boundary = (size & !4095) + random.usize(0..3);
+    [size, size & !4095, near_boundary.saturating_sub(1)][random.usize(..3)].min(limit)
+}
+
+/// Compares random reads and writes with a model of the file and of the whole buffer.
+pub fn follow_a_model(
+    memory: Memory,
+    seed: u64,
+    steps: usize,
+    mut between: impl FnMut(&mut fastrand::Rng),
+) {
+    const ROOM: usize = 3 * MIB;
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut on_disk = random_file("data", MIB + 123);
+    let mut in_memory = random_bytes(ROOM, seed);
+    let (file, buffer) = (open("data", "r+"), Buffer::holding(memory, &in_memory));
+    for step in 0..steps {
+        between(&mut random);
+        let size = awkward(&mut random, ROOM - 1);
+        let (start, offset) = (awkward(&mut random, ROOM - size), awkward(&mut random, 2 * MIB));
+        let (part, blocking) = (buffer.part(start, size), random.bool());
+        let case =
+            format!("{memory:?}, seed {seed}, step {step}: {size} bytes at {offset} and {start}");
+        if random.bool() {
+            let done =
+                if blocking { file.read(part, offset) } else { file.pread(part, offset).finish() };
+            let found = on_disk.get(offset..).unwrap_or_default();
+            let count = size.min(found.len());
+            assert_eq!(done, Ok(count), "{case}");
+            in_memory[start..start + count].copy_from_slice(&found[..count]);
+            assert!(buffer.bytes() == in_memory, "{case}");
+        } else {
+            let done = if blocking {
+                file.write(part, offset)
+            } else {
+                file.pwrite(part, offset).finish()
+            };
+            assert_eq!(done, Ok(size), "{case}");
+            if size > 0 {
+                on_disk.resize(on_disk.len().max(offset + size), 0);
+                on_disk[offset..offset + size].copy_from_slice(&in_memory[start..start + size]);
+            }
+            assert!(std::fs::read("data").unwrap() == on_disk, "{case}");
+        }
+        if random.usize(..10) == 0 {
+            on_disk.truncate(awkward(&mut random, 2 * MIB));
+            file.truncate(on_disk.len() as u64).unwrap();
+        }
+    }
+    file.close().unwrap();
+}
+
+fn change_a_setting(random: &mut fastrand::Rng) {
+    const SWITCH: &[&str] = &["on", "off"];
+    let (name, values) = [
+        ("NTHREADS", &["1", "2", "7"][..]),
+        ("TASK_SIZE", &["3001", "70001", "1M", ""]),
+        ("BOUNCE_BUFFER_SIZE", &["10000", "300K", ""]),
+        ("PINNED_BUDGET", &["64K", "3M", ""]),
+        ("GDS_THRESHOLD", &["0", "1M", ""]),
+        ("AUTO_DIRECT_IO_READ", SWITCH),
+        ("AUTO_DIRECT_IO_READ_OVERREAD", SWITCH),
+        ("AUTO_DIRECT_IO_WRITE", SWITCH),
+        ("THREAD_POOL_PER_BLOCK_DEVICE", SWITCH),
+    ][random.usize(..9)];
+    DEFAULT.set(name, values[random.usize(..values.len())]).unwrap();
+}
+
+#[test]
+fn host_memory_follows_the_model_without_a_driver() {
+    no_driver().run(|| follow_a_model(Memory::Pageable, 1, 400, change_a_setting));
+}
+
+#[test]
+fn every_kind_of_memory_follows_the_model_with_default_settings() {
+    any_driver()
+        .run(|| Memory::ALL.into_iter().for_each(|memory| follow_a_model(memory, 2, 80, |_| {})));
+}
+
+#[test]
+fn every_kind_of_memory_follows_the_model_while_settings_change() {
+    any_driver().run(|| {
+        for (seed, memory) in (3..).zip(Memory::ALL) {
+            follow_a_model(memory, seed, 150, change_a_setting);
+        }
+    });
+}
+
+#[test]
+fn offsets_past_4_gib_do_not_wrap() {
+    any_driver().run(|| {
+        for memory in Memory::BOTH {
+            let (offset, bytes) = ((4 << 30) - MIB - 1, random_bytes(3 * MIB, 1));
+            let file = open("sparse", "w+");
+            assert_eq!(file.write(Buffer::holding(memory, &bytes), offset), Ok(3 * MIB));
+            assert_eq!(file.size(), offset + 3 * MIB);
+            let mut on_disk = vec![0; 3 * MIB];
+            std::fs::File::open("sparse")
+                .unwrap()
+                .read_exact_at(&mut on_disk, offset as u64)
+                .unwrap();
+            assert_same(&on_disk, &bytes);
+            let back = Buffer::new(memory, MIB);
+            assert_eq!(file.read(back, offset + 2 * MIB), Ok(MIB));
+            assert_same(&back.bytes(), &bytes[2 * MIB..]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_transfer_may_be_larger_than_4_gib() {
+    real_driver().run(|| {
+        let (tail, size) = (random_bytes(MIB, 1), (4 << 30) + MIB);
+        std::fs::File::create("sparse").unwrap().write_all_at(&tail, 4 << 30).unwrap();
+        let buffer = Buffer::new(Memory::Device, size);
+        buffer.set_on(cuda::DEFAULT_STREAM, 1);
+        assert_eq!(open("sparse", "r").read(buffer, 0), Ok(size));
+        assert_same(&buffer.part(4 << 30, MIB).bytes(), &tail);
+        assert_same(&buffer.part(0, MIB).bytes(), &[0; MIB]);
+        assert!(DEFAULT.counter("pinned.peak") <= 128 * MIB);
+    });
+}
+
+#[test]
+fn a_long_read_that_crosses_the_end_gets_every_byte_before_it() {
+    any_driver().run(|| {
+        let bytes = random_file("data", 70 * MIB + 5);
+        for memory in Memory::BOTH {
+            let buffer = Buffer::new(memory, 200 * MIB);
+            assert_eq!(open("data", "r").read(buffer, 3), Ok(bytes.len() - 3));
+            assert_same(&buffer.part(0, bytes.len() - 3).bytes(), &bytes[3..]);
+        }
+    });
+}
+
+#[test]
+fn a_huge_size_on_a_small_file_costs_nothing() {
+    no_driver().run(|| {
+        let bytes = random_file("data", 100);
+        let buffer = Buffer::new(Memory::Pageable, 4 * MIB);
+        assert_eq!(open("data", "r").read(Buffer { size: 1 << 44, ..buffer }, 0), Ok(100));
+        assert_same(&buffer.part(0, 100).bytes(), &bytes);
+        assert!(fault::calls("pread") < 1000);
+    });
+}
+
+#[test]
+fn counters_tell_the_direction_and_the_route() {
+    any_driver().run(|| {
+        let file = open("data", "w+");
+        let (host, device) =
+            (Buffer::new(Memory::Pageable, 1000), Buffer::new(Memory::Device, MIB));
+        file.write(device, 0).unwrap();
+        file.write(host, 0).unwrap();
+        file.read(host.part(0, 10), 0).unwrap();
+        file.read(host.part(0, 20), 0).unwrap();
+        file.read(device, MIB - 7).unwrap();
+        for (name, value) in [
+            ("write.bounce.requests", 1),
+            ("write.bounce.bytes", MIB),
+            ("from_device.bytes", MIB),
+            ("write.host.requests", 1),
+            ("write.host.bytes", 1000),
+            ("read.host.requests", 2),
+            ("read.host.bytes", 30),
+            ("read.bounce.bytes", 7),
+            ("to_device.copies", 1),
+            ("to_device.bytes", 7),
+            ("read.cufile.requests", 0),
+            ("queue.depth", 0),
+            ("queue.peak", 1),
+        ] {
+            assert_eq!(DEFAULT.counter(name), value, "{name}");
+        }
+        let names =
+            (0..).map(|index| kvikio_counter_name(index)).take_while(|name| !name.is_null());
+        let fresh = Context::create().unwrap();
+        assert_eq!(names.map(|name| fresh.counter(&text_at(name))).max(), Some(0));
+    });
+}

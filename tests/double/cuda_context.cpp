@@ -1,0 +1,124 @@
+// Devices and contexts.
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <vector>
+
+#include "cuda.hpp"
+
+namespace {
+
+constexpr int kDevices = 2;
+
+std::atomic<pid_t> initialised_in{0};
+std::atomic<uint64_t> last_id{0};
+std::mutex primary_mutex;
+Context* const primary = new Context[kDevices];
+
+// Plain data, so that it outlives the thread's destructors, as the real driver's does.
+thread_local Context* stack[16];
+thread_local int depth = 0;
+
+template <typename T, typename U>
+int give(T* out, U value) {
+  *out = value;
+  return kSuccess;
+}
+
+}  // namespace
+
+bool initialised() { return initialised_in == getpid(); }
+
+Context* current_context() { return depth && stack[depth - 1]->id ? stack[depth - 1] : nullptr; }
+
+extern "C" {
+
+int cuInit(unsigned) {
+  FAULT_POINT();
+  pid_t nobody = 0;
+  initialised_in.compare_exchange_strong(nobody, getpid());
+  return initialised() ? kSuccess : kNotInitialized;
+}
+
+int cuDriverGetVersion(int* version) { return give(version, 13000); }
+
+int cuGetErrorName(int code, char const** name) {
+  switch (code) {
+    case kOutOfMemory: return give(name, "CUDA_ERROR_OUT_OF_MEMORY");
+    case kNotInitialized: return give(name, "CUDA_ERROR_NOT_INITIALIZED");
+    case kNoDevice: return give(name, "CUDA_ERROR_NO_DEVICE");
+    case 700: return give(name, "CUDA_ERROR_ILLEGAL_ADDRESS");
+    default: *name = nullptr; return kInvalidValue;
+  }
+}
+
+int cuDeviceGetCount(int* count) {
+  NEEDS_INIT();
+  return give(count, kDevices);
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  NEEDS_INIT();
+  return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal) : kInvalidDevice;
+}
+
+int cuDeviceGetName(char* name, int capacity, int device) {
+  NEEDS_INIT();
+  std::snprintf(name, capacity, "Test double %d", device);
+  return kSuccess;
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes, int) {
+  NEEDS_INIT();
+  return give(bytes, size_t{16} << 30);
+}
+
+int cuDevicePrimaryCtxRetain(Context** context, int device) {
+  NEEDS_INIT();
+  std::lock_guard lock(primary_mutex);
+  if (primary[device].id == 0) {
+    primary[device].device = device;
+    primary[device].id = ++last_id;
+  }
+  return give(context, &primary[device]);
+}
+
+int cuDevicePrimaryCtxReset_v2(int device) {
+  NEEDS_INIT();
+  free_memory_of(&primary[device]);
+  primary[device].id = 0;
+  return kSuccess;
+}
+
+int cuCtxPushCurrent_v2(Context* context) {
+  NEEDS_INIT();
+  return context ? give(&stack[depth++], context) : kInvalidContext;
+}
+
+int cuCtxPopCurrent_v2(Context** context) {
+  NEEDS_INIT();
+  return depth ? give(context, stack[--depth]) : kInvalidContext;
+}
+
+int cuCtxCreate_v2(Context** context, unsigned, int device) {
+  NEEDS_INIT();
+  *context = new Context{device, ++last_id, {}};
+  return cuCtxPushCurrent_v2(*context);
+}
+
+int cuCtxGetCurrent(Context** context) {
+  NEEDS_INIT();
+  return give(context, depth ? stack[depth - 1] : nullptr);
+}
+
+int cuCtxGetDevice(int* device) {
+  NEEDS_CONTEXT();
+  return give(device, current_context()->device);
+}
+
+int cuCtxGetId(Context* context, uint64_t* id) {
+  NEEDS_INIT();
+  return context->id ? give(id, context->id) : kContextIsDestroyed;
+}
+}

@@ -1,0 +1,158 @@
+// Streams. All blocking ones share their context's default stream, which orders them enough.
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+#include <utility>
+
+#include "cuda.hpp"
+
+struct Stream {
+  Context* context;
+  uint64_t context_id;
+  Queue* queue;
+};
+
+void Queue::push(std::function<void()> work) {
+  std::lock_guard lock(mutex_);
+  pending_.push_back(std::move(work));
+  if (pushed_++ == 0) std::thread([this] { serve(); }).detach();
+  changed_.notify_all();
+}
+
+bool Queue::idle() {
+  std::lock_guard lock(mutex_);
+  return finished_ == pushed_;
+}
+
+void Queue::drain() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this, target = pushed_] { return finished_ >= target; });
+}
+
+void Queue::serve() {
+  // Or it would inherit the name of the worker that started it.
+  pthread_setname_np(pthread_self(), "stream");
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    changed_.wait(lock, [this] { return !pending_.empty(); });
+    auto work = std::move(pending_.front());
+    pending_.pop_front();
+    lock.unlock();
+    usleep(100);
+    work();
+    lock.lock();
+    ++finished_;
+    changed_.notify_all();
+  }
+}
+
+namespace {
+
+constexpr unsigned kNonBlocking = 1;
+constexpr unsigned kRelaxedCapture = 2;
+
+std::atomic<Stream*> capturing{nullptr};
+std::atomic<bool> capture_spoiled{false};
+thread_local unsigned capture_mode = 0;
+
+bool is_default(Stream* stream) { return reinterpret_cast<uintptr_t>(stream) <= 2; }
+
+bool blocking_stream_is_captured() {
+  Stream* stream = capturing;
+  return stream && stream->queue == &current_context()->default_stream;
+}
+
+int spoil_capture(int code) {
+  capture_spoiled = true;
+  return code;
+}
+
+int find_queue(Stream* stream, Queue*& queue) {
+  if (is_default(stream)) {
+    queue = &current_context()->default_stream;
+    return blocking_stream_is_captured() ? spoil_capture(kCaptureImplicit) : kSuccess;
+  }
+  queue = stream->queue;
+  return stream->context_id == current_context()->id ? kSuccess : kInvalidHandle;
+}
+
+int find_queue_to_wait_for(Stream* stream, Queue*& queue) {
+  if (capturing && capture_mode != kRelaxedCapture) return spoil_capture(kCaptureUnsupported);
+  return find_queue(stream, queue);
+}
+
+}  // namespace
+
+int enqueue(Stream* stream, std::function<void()> work) {
+  Queue* queue;
+  if (int code = find_queue(stream, queue)) return code;
+  queue->push(std::move(work));
+  return kSuccess;
+}
+
+extern "C" {
+
+int cuStreamCreate(Stream** stream, unsigned flags) {
+  NEEDS_CONTEXT();
+  Context* context = current_context();
+  Queue* queue = flags & kNonBlocking ? new Queue : &context->default_stream;
+  *stream = new Stream{context, context->id, queue};
+  return kSuccess;
+}
+
+int cuStreamQuery(Stream* stream) {
+  NEEDS_CONTEXT();
+  Queue* queue;
+  if (int code = find_queue_to_wait_for(stream, queue)) return code;
+  return queue->idle() ? kSuccess : kNotReady;
+}
+
+int cuStreamSynchronize(Stream* stream) {
+  if (!initialised()) return kNotInitialized;
+  if (!current_context()) return kInvalidContext;
+  Queue* queue;
+  if (int code = find_queue_to_wait_for(stream, queue)) return code;
+  // A real failure, too, means that nothing is running any more.
+  queue->drain();
+  return fault_take(__func__);
+}
+
+int cuStreamAddCallback(Stream* stream, void (*callback)(Stream*, int, void*), void* user,
+                        unsigned) {
+  NEEDS_CONTEXT();
+  return enqueue(stream, [=] { callback(stream, fault_take("earlier work"), user); });
+}
+
+int cuLaunchHostFunc(Stream* stream, void (*function)(void*), void* user) {
+  NEEDS_CONTEXT();
+  return enqueue(stream, [=] { function(user); });
+}
+
+int cuThreadExchangeStreamCaptureMode(unsigned* mode) {
+  NEEDS_INIT();
+  std::swap(*mode, capture_mode);
+  return kSuccess;
+}
+
+int cuStreamBeginCapture_v2(Stream* stream, unsigned) {
+  NEEDS_CONTEXT();
+  capture_spoiled = false;
+  capturing = stream;
+  return kSuccess;
+}
+
+int cuStreamEndCapture(Stream*, void** graph) {
+  NEEDS_CONTEXT();
+  *graph = capturing.exchange(nullptr);
+  return capture_spoiled ? kCaptureInvalidated : kSuccess;
+}
+
+int cuStreamIsCapturing(Stream* stream, unsigned* status) {
+  NEEDS_CONTEXT();
+  if (is_default(stream) && blocking_stream_is_captured()) return kCaptureImplicit;
+  *status = !is_default(stream) && stream == capturing;
+  return kSuccess;
+}
+}

@@ -1,0 +1,150 @@
+// A stand-in for libcufile.so.0, with the real one's known bad habits.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "cuda.hpp"
+
+namespace {
+
+struct Status {
+  Status(int code) : code(code) {}
+  int code;
+  int cuda_code = 0;
+};
+
+struct Description {
+  int type;
+  alignas(void*) int fd;
+  void* operations;
+};
+
+struct Properties {
+  unsigned major = 2, minor = 26;
+  size_t poll_threshold = 4, max_direct_io = 16384;
+  unsigned status_flags = 1 << 4, control_flags = 1 << 1, feature_flags = 0;
+  unsigned max_cache = 131072, per_buffer_cache = 1024, max_pinned = 33554432;
+  unsigned max_batch = 128, batch_timeout = 5;
+};
+
+enum : int {
+  kCudaError = 5011,
+  kBadPointer = 5012,
+  kContextMismatch = 5015,
+  kOutsideMapping = 5017,
+  kBufferAlreadyRegistered = 5023,
+  kBufferNotRegistered = 5024,
+};
+
+Properties properties;
+std::mutex mutex;
+auto& buffers = *new std::map<uintptr_t, size_t>;
+std::atomic<bool> torn_down{false};
+
+[[maybe_unused]] int const at_exit = std::atexit([] { torn_down = true; });
+
+void crash_after_teardown() {
+  if (torn_down) std::abort();
+}
+
+template <typename Call>
+ssize_t transfer(char const* name, Call call, int* handle, uintptr_t base, size_t size,
+                 off_t offset, off_t shift) {
+  crash_after_teardown();
+  if (int code = fault_take(name)) return code > 5000 ? -code : (errno = code, -1);
+  if (!current_context()) return -kContextMismatch;
+  if (std::lock_guard lock(mutex); buffers.count(base)) {
+    fault_take("registered transfer");
+    if (shift + size > buffers[base]) return -kOutsideMapping;
+  }
+  char* bytes = backing(base + shift, size);
+  return bytes ? call(*handle, bytes, size, offset) : -kBadPointer;
+}
+
+}  // namespace
+
+extern "C" {
+
+Status cuFileGetVersion(int* version) {
+  *version = 1150;
+  return kSuccess;
+}
+
+Status cuFileDriverOpen() {
+  if (int code = fault_take(__func__)) {
+    close(STDIN_FILENO);
+    return code;
+  }
+  if (fault_take("no GDS storage")) properties.major = properties.status_flags = 0;
+  return initialised() ? int{kSuccess} : kCudaError;
+}
+
+Status cuFileDriverGetProperties(Properties* out) {
+  FAULT_POINT();
+  *out = properties;
+  return kSuccess;
+}
+
+Status cuFileDriverSetPollMode(bool poll, size_t threshold) {
+  properties.control_flags = (properties.control_flags & ~1u) | poll;
+  properties.poll_threshold = threshold;
+  return kSuccess;
+}
+
+Status cuFileDriverSetMaxDirectIOSize(size_t size) {
+  properties.max_direct_io = size;
+  return kSuccess;
+}
+
+Status cuFileDriverSetMaxCacheSize(size_t size) {
+  properties.max_cache = size;
+  return kSuccess;
+}
+
+Status cuFileDriverSetMaxPinnedMemSize(size_t size) {
+  properties.max_pinned = size;
+  return kSuccess;
+}
+
+Status cuFileHandleRegister(int** handle, Description* description) {
+  FAULT_POINT();
+  // Like the real one, it has a descriptor of its own for unaligned transfers.
+  auto const path = "/proc/self/fd/" + std::to_string(description->fd);
+  *handle = new int(open(path.c_str(), fcntl(description->fd, F_GETFL) & O_ACCMODE));
+  return kSuccess;
+}
+
+void cuFileHandleDeregister(int* handle) {
+  crash_after_teardown();
+  fault_take(__func__);
+  close(*handle);
+  delete handle;
+}
+
+Status cuFileBufRegister(uintptr_t base, size_t size, int) {
+  FAULT_POINT();
+  if (!current_context()) return kContextMismatch;
+  std::lock_guard lock(mutex);
+  return buffers.emplace(base, size).second ? int{kSuccess} : kBufferAlreadyRegistered;
+}
+
+Status cuFileBufDeregister(uintptr_t base) {
+  crash_after_teardown();
+  FAULT_POINT();
+  std::lock_guard lock(mutex);
+  return buffers.erase(base) ? int{kSuccess} : kBufferNotRegistered;
+}
+
+ssize_t cuFileRead(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
+  return transfer(__func__, pread64, handle, base, size, offset, shift);
+}
+
+ssize_t cuFileWrite(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
+  return transfer(__func__, pwrite64, handle, base, size, offset, shift);
+}
+}

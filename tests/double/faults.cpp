@@ -1,0 +1,157 @@
+// The table of faults, and the system calls that obey it. Tests preload this library.
+#include "faults.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <string>
+
+namespace {
+
+// As a fault's code: move fewer bytes than asked.
+constexpr int kShort = -1;
+
+struct Fault {
+  long calls = 0;
+  long from = 0;
+  long until = 0;
+  long period = 1;
+  int code = 0;
+  long held_from = std::numeric_limits<long>::max();
+};
+
+std::mutex mutex;
+std::atomic<off_t> disk_end{std::numeric_limits<off_t>::max()};
+
+Fault& entry(char const* call) {
+  // Never destroyed, because workers go on during exit.
+  static auto* faults = new std::map<std::string, Fault>;
+  return (*faults)[call];
+}
+
+[[maybe_unused]] int const fork_safe =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+
+#define REAL(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
+
+int fail(int code) {
+  errno = code;
+  return -1;
+}
+
+// Returns the errno to fail with, or 0 after shortening `size` if that is the fault.
+int take_transfer(std::string const& call, int fd, size_t& size) {
+  int code = fault_take(call.c_str());
+  if (code == 0 && (fcntl(fd, F_GETFL) & O_DIRECT)) code = fault_take((call + ".direct").c_str());
+  if (code != kShort) return code;
+  size_t const half = (size + 1) / 2;
+  size = (fcntl(fd, F_GETFL) & O_DIRECT) ? std::max(half / 512 * 512, size_t{512}) : half;
+  return 0;
+}
+
+// With FAULTS_ROOT set, the files that tell of GDS are looked up under that folder.
+std::string redirected(std::string const& path) {
+  char const* root = std::getenv("FAULTS_ROOT");
+  for (char const* prefix : {"/proc/driver/", "/dev/nvidia-fs", "/run/udev", "/etc/cufile.json"}) {
+    if (root && path.rfind(prefix, 0) == 0) return root + path;
+  }
+  return path;
+}
+
+}  // namespace
+
+extern "C" {
+
+int fault_take(char const* call) {
+  std::unique_lock lock(mutex);
+  Fault& fault = entry(call);
+  long const number = fault.calls++;
+  while (number >= fault.held_from) {
+    lock.unlock();
+    usleep(200);
+    lock.lock();
+  }
+  bool const hit = number >= fault.from && number < fault.until;
+  return hit && (number - fault.from) % fault.period == 0 ? fault.code : 0;
+}
+
+// After `skip` more calls, every `period`th of the next `span` gets `code`.
+void fault_set(char const* call, long skip, long span, long period, int code) {
+  std::lock_guard lock(mutex);
+  Fault& fault = entry(call);
+  fault.from = fault.calls + skip;
+  fault.until = fault.from + span;
+  fault.period = period;
+  fault.code = code;
+}
+
+// After `skip` more calls, callers stall. A negative `skip` lets them go.
+void fault_hold(char const* call, long skip) {
+  std::lock_guard lock(mutex);
+  entry(call).held_from = skip < 0 ? std::numeric_limits<long>::max() : entry(call).calls + skip;
+}
+
+long fault_calls(char const* call) {
+  std::lock_guard lock(mutex);
+  return entry(call).calls;
+}
+
+// No file can grow past `end`.
+void fault_fill_disk(long end) { disk_end = end; }
+
+ssize_t pread64(int fd, void* buffer, size_t size, off_t offset) {
+  static auto real = REAL(pread64);
+  if (int code = take_transfer("pread", fd, size)) return fail(code);
+  return real(fd, buffer, size, offset);
+}
+
+ssize_t pwrite64(int fd, void const* buffer, size_t size, off_t offset) {
+  static auto real = REAL(pwrite64);
+  if (int code = take_transfer("pwrite", fd, size)) return fail(code);
+  if (offset >= disk_end) return fail(ENOSPC);
+  return real(fd, buffer, std::min<size_t>(size, disk_end - offset), offset);
+}
+
+int fallocate64(int fd, int mode, off_t offset, off_t size) {
+  if (int code = fault_take("fallocate")) return fail(code);
+  return offset + size > disk_end ? fail(ENOSPC) : REAL(fallocate64)(fd, mode, offset, size);
+}
+
+int fsync(int fd) {
+  if (int code = fault_take("fsync")) return fail(code);
+  return REAL(fsync)(fd);
+}
+
+int open64(char const* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  mode_t const mode = (flags & (O_CREAT | O_TMPFILE)) ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  if (int code = fault_take((flags & O_DIRECT) ? "open.direct" : "open")) return fail(code);
+  return REAL(open64)(redirected(path).c_str(), flags, mode);
+}
+
+ssize_t process_vm_readv(pid_t process, iovec const* local, unsigned long local_count,
+                         iovec const* remote, unsigned long remote_count,
+                         unsigned long flags) noexcept {
+  if (int code = fault_take("process_vm_readv")) return fail(code);
+  return REAL(process_vm_readv)(process, local, local_count, remote, remote_count, flags);
+}
+
+int pthread_create(pthread_t* thread, pthread_attr_t const* attributes, void* (*start)(void*),
+                   void* argument) noexcept {
+  if (int code = fault_take("pthread_create")) return code;
+  return REAL(pthread_create)(thread, attributes, start, argument);
+}
+}

@@ -1,0 +1,25 @@
+/* The layouts and versions that compiled programs rely on. This is both C and C++. */
+#include <kvikio/kvikio.h>
+
+#include <assert.h>
+#include <string.h>
+
+int main(void) {
+  assert(sizeof(kvikio_status) == 4 && KVIKIO_OK == 0);
+
+  assert(sizeof(kvikio_file_options) == 32);
+  assert(offsetof(kvikio_file_options, flags) == 8);
+  assert(offsetof(kvikio_file_options, context) == 16);
+  assert(offsetof(kvikio_file_options, compat_mode) == 24);
+  assert(offsetof(kvikio_file_options, permissions) == 28);
+
+  assert(sizeof(kvikio_io_options) == 24);
+  assert(offsetof(kvikio_io_options, flags) == 8);
+  assert(offsetof(kvikio_io_options, task_size) == 16);
+
+  assert(strcmp(kvikio_version(), KVIKIO_RS_VERSION) == 0);
+  assert(kvikio_version_number() == KVIKIO_RS_VERSION_NUMBER);
+  assert(KVIKIO_RS_VERSION_NUMBER == KVIKIO_RS_VERSION_MAJOR * 1000000 +
+                                         KVIKIO_RS_VERSION_MINOR * 1000 + KVIKIO_RS_VERSION_PATCH);
+  return 0;
+}

@@ -1,0 +1,127 @@
+#!/usr/bin/env bash
+# Runs one test of the installed tree. ctest sets BUILD, CMAKE, CPACK and CC.
+set -euxo pipefail
+
+source_dir=$(cd "$(dirname "$0")/../.." && pwd)
+prefix=$BUILD/tests/install/moved
+strict=(-Wall -Wextra -Wpedantic -Werror)
+
+use_prefix() {
+  PKG_CONFIG_PATH=$(dirname "$(find "$1" -name kvikio.pc)")
+  libdir=$(dirname "$PKG_CONFIG_PATH")
+  export PKG_CONFIG_PATH
+}
+
+# compile MODULE ARGUMENT...
+compile() {
+  local flags
+  read -ra flags < <(pkg-config --cflags --libs "$1")
+  "$CC" -std=c99 "${strict[@]}" "${@:2}" "${flags[@]}" "-Wl,-rpath,$libdir"
+}
+
+# run_examples FOLDER shared|static
+run_examples() {
+  local linkage=static
+  if [[ $(readelf -d "$1/round_trip") == *libkvikio.so.1* ]]; then linkage=shared; fi
+  [[ $linkage == "$2" ]]
+
+  head -c 20000001 /dev/zero | tr '\0' '\3' > threes
+  [[ $("$1/round_trip") == *"they match"* ]]
+  [[ $("$1/read_ahead" threes) == *"20000001 bytes, with the sum 60000003"* ]]
+
+  make -sC "$source_dir/tests/double" OUT="$BUILD/double"
+  local -x LD_LIBRARY_PATH=$BUILD/double/cuda
+  [[ $("$1/round_trip") == *"device memory"*"they match"* ]]
+  [[ $("$1/read_ahead" threes) == *"device memory"*"sum 60000003"* ]]
+}
+
+install_and_move() {
+  rm -rf "$prefix"
+  "$CMAKE" --install "$BUILD" --prefix "$PWD/original"
+  mv original "$prefix"
+  if grep -rlF -e "$BUILD" -e "$source_dir" --include='*.cmake' --include='*.pc' "$prefix"; then
+    exit 1
+  fi
+  use_prefix "$prefix"
+  [[ $("$prefix/bin/kvikio" --version) == "kvikio $(pkg-config --modversion kvikio)" ]]
+}
+
+examples_by_cmake() {
+  for choice in shared:OFF static:ON; do
+    "$CMAKE" -S "$source_dir/examples-c" -B "${choice%:*}" -DCMAKE_PREFIX_PATH="$prefix" \
+      -DLINK_STATIC="${choice#*:}" -DCMAKE_C_FLAGS="${strict[*]}"
+    "$CMAKE" --build "${choice%:*}"
+    run_examples "${choice%:*}" "${choice%:*}"
+  done
+}
+
+examples_by_pkg_config() {
+  for choice in shared:kvikio static:kvikio-static; do
+    mkdir "${choice%:*}"
+    for example in "$source_dir"/examples-c/*.c; do
+      compile "${choice#*:}" "$example" -o "${choice%:*}/$(basename "$example" .c)"
+    done
+    run_examples "${choice%:*}" "${choice%:*}"
+  done
+}
+
+examples_in_the_docs() {
+  awk '/^```c$/ { file = "example" ++count ".c"; next } /^```/ { file = "" } file { print > file }' \
+    "$source_dir/README.md" "$source_dir"/docs/*.md
+  for example in example*.c; do
+    compile kvikio "$example" -o example
+    ./example
+  done
+
+  # The README's CMake lines, around its own program.
+  cp example1.c app.c
+  printf 'cmake_minimum_required(VERSION 3.20)\nproject(app C)\n' > CMakeLists.txt
+  awk '/^```/ { inside = /cmake$/; next } inside' "$source_dir/README.md" >> CMakeLists.txt
+  "$CMAKE" -S . -B app -DCMAKE_PREFIX_PATH="$prefix"
+  "$CMAKE" --build app
+  app/app
+}
+
+exported_symbols() {
+  nm -D --defined-only "$libdir/libkvikio.so" | awk '{ print $3 }' | LC_ALL=C sort |
+    diff "$source_dir/abi/symbols.txt" -
+  local dynamic
+  dynamic=$(readelf -d "$libdir/libkvikio.so")
+  [[ $dynamic == *"soname: [libkvikio.so.1]"* && $dynamic != *libcu* ]]
+}
+
+header_in_c_and_cpp() {
+  compile kvikio "$source_dir/tests/install/abi.c" -o from_c
+  ./from_c
+  local flags
+  read -ra flags < <(pkg-config --cflags --libs kvikio)
+  "${CXX:-c++}" -std=c++11 "${strict[@]}" -x c++ "$source_dir/tests/install/abi.c" "${flags[@]}" \
+    "-Wl,-rpath,$libdir" -o from_cpp
+  ./from_cpp
+}
+
+unloading_in_flight() {
+  "$CC" "${strict[@]}" "$source_dir/tests/install/plugin_host.c" -ldl -o host
+  for module in kvikio kvikio-static; do
+    compile "$module" -shared -fPIC "$source_dir/tests/install/plugin.c" -o plugin.so
+    [[ $(nm -D --defined-only plugin.so | awk '$2 == "T" && $3 !~ /^_(init|fini)$/ { print $3 }') == start_writing ]]
+    ./host ./plugin.so written
+    head -c $((128 << 20)) /dev/zero | tr '\0' k | cmp - written
+  done
+}
+
+tarball() {
+  "$CPACK" --config "$BUILD/CPackConfig.cmake" -B "$PWD/packed"
+  mkdir unpacked
+  tar -xf packed/kvikio-*.tar.gz -C unpacked --strip-components=1
+  diff <(cd "$prefix" && find . | sort) <(cd unpacked && find . | sort)
+  use_prefix "$PWD/unpacked"
+  compile kvikio "$source_dir/examples-c/round_trip.c" -o round_trip
+  ./round_trip
+}
+
+scratch=$(mktemp -d "$BUILD/tests/install/$1.XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+[[ $1 == install_and_move ]] || use_prefix "$prefix"
+"$1"
