@@ -2,9 +2,12 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::num::NonZero;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use once_cell::race::OnceNonZeroUsize;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -107,6 +110,8 @@ pub fn stay_loaded() {
 }
 
 pub fn page_size() -> usize {
+    static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
     // SAFETY: sysconf has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+    let ask = || NonZero::new(unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
+    SIZE.get_or_init(|| ask().expect("pages have a size")).get()
 }

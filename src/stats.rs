@@ -24,6 +24,10 @@ pub struct Gauge {
 }
 
 impl Gauge {
+    pub fn now(&self) -> u64 {
+        self.now.load(Relaxed)
+    }
+
     pub fn rise(&self, amount: usize) {
         let now = self.now.fetch_add(amount as u64, Relaxed) + amount as u64;
         self.peak.fetch_max(now, Relaxed);
@@ -38,6 +42,14 @@ impl Gauge {
 pub struct Traffic {
     pub count: Counter,
     pub bytes: Counter,
+}
+
+impl Traffic {
+    /// Counts one more, of this size.
+    pub fn add(&self, bytes: usize) {
+        self.count.add(1);
+        self.bytes.add(bytes);
+    }
 }
 
 /// Requests and their bytes in one direction, by route.

@@ -5,6 +5,11 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+/// A value that many threads write, on a cache line of its own.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Isolated<T>(pub T);
+
 /// Locks `mutex`. Poison is ignored: a panic is reported by the call or request that it hit.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     const SPINS: usize = 200;

@@ -342,7 +342,7 @@ kvikio_status kvikio_cufile_get_property(const char *name, uint64_t *out);
 
 /**
  * Sets poll_mode, poll_threshold, max_direct_io_size, max_device_cache_size or
- * max_pinned_memory_size. Fails once the driver is open, since cuFile would ignore it.
+ * max_pinned_memory_size. Call it first: cuFile 1.14 and later refuse once their driver is open.
  */
 kvikio_status kvikio_cufile_set_property(const char *name, uint64_t value);
 

@@ -44,6 +44,7 @@ pub struct Settings {
     pub direct_read_overread: bool,
     pub direct_write: bool,
     pub pool_per_block_device: bool,
+    pub copy_kernel: bool,
 }
 
 impl Default for Settings {
@@ -59,6 +60,7 @@ impl Default for Settings {
             direct_read_overread: false,
             direct_write: true,
             pool_per_block_device: false,
+            copy_kernel: true,
         }
     }
 }

@@ -41,7 +41,7 @@ const fn switch(variable: &'static CStr, place: Place<bool>) -> Setting {
     setting(variable, Field::Switch(place))
 }
 
-pub static SETTINGS: [Setting; 12] = [
+pub static SETTINGS: [Setting; 13] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
     size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
@@ -52,6 +52,7 @@ pub static SETTINGS: [Setting; 12] = [
     switch(c"KVIKIO_AUTO_DIRECT_IO_READ_OVERREAD", |s| &mut s.direct_read_overread),
     switch(c"KVIKIO_AUTO_DIRECT_IO_WRITE", |s| &mut s.direct_write),
     switch(c"KVIKIO_THREAD_POOL_PER_BLOCK_DEVICE", |s| &mut s.pool_per_block_device),
+    switch(c"KVIKIO_COPY_KERNEL", |s| &mut s.copy_kernel),
     setting(c"KVIKIO_LOG_LEVEL", Field::LogLevel),
     setting(c"KVIKIO_LOG_FILE", Field::LogFile),
 ];

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdeviceptr, CUpointer_attribute, CUresult, CUstream,
+    CUcontext, CUdevice, CUdeviceptr, CUfunction, CUmodule, CUpointer_attribute, CUresult, CUstream,
 };
 use once_cell::race::OnceBox;
 
@@ -33,11 +33,17 @@ function_table! {
         cuMemAlloc_v2(pointer: *mut CUdeviceptr, size: usize);
         cuMemFree_v2(pointer: CUdeviceptr);
         cuMemHostRegister_v2(pointer: *mut c_void, size: usize, flags: c_uint);
+        cuMemHostGetDevicePointer_v2(mapped: *mut CUdeviceptr, pointer: *mut c_void, flags: c_uint);
         cuMemHostUnregister(pointer: *mut c_void);
         cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
         cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream);
         cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream);
-        cuStreamCreate(stream: *mut CUstream, flags: c_uint);
+        cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
+        cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
+        cuLaunchKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+                       block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
+                       stream: CUstream, arguments: *mut *mut c_void, extra: *mut *mut c_void);
+        cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);
         cuStreamQuery(stream: CUstream);
         cuStreamSynchronize(stream: CUstream);
         cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);

@@ -41,7 +41,7 @@ macro_rules! function_table {
         }
 
         // Some functions are only called through their fields.
-        #[allow(non_snake_case, dead_code)]
+        #[allow(non_snake_case, dead_code, clippy::too_many_arguments)]
         impl $table {
             fn bind(library: &$crate::cuda::loader::Library) -> Self {
                 // SAFETY: each declaration follows the vendor's header.

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::ptr;
 
 use cudarc::driver::sys::{
-    CU_MEMHOSTREGISTER_PORTABLE, CUcontext, CUmemorytype, CUpointer_attribute as Attribute,
-    CUresult,
+    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUcontext, CUmemorytype,
+    CUpointer_attribute as Attribute, CUresult,
 };
 
 use super::context::{CudaContext, Entered};
@@ -168,8 +168,18 @@ pub unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
 /// The range stays mapped until [`unpin`] has succeeded.
 pub unsafe fn pin(entered: &Entered, address: usize, size: usize) -> Result<()> {
     let driver = entered.context.driver;
+    let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
     // SAFETY: the caller's promise.
-    unsafe { driver.cuMemHostRegister_v2(address as _, size, CU_MEMHOSTREGISTER_PORTABLE) }
+    unsafe { driver.cuMemHostRegister_v2(address as _, size, flags) }
+}
+
+/// Where kernels of the entered context find pinned memory, if they can.
+pub fn device_address(entered: &Entered, pinned: usize) -> Option<usize> {
+    let driver = entered.context.driver;
+    // SAFETY: the call only writes its output.
+    let mapped =
+        output(0, |out| unsafe { driver.cuMemHostGetDevicePointer_v2(out, pinned as _, 0) });
+    mapped.ok().map(|address| address as usize)
 }
 
 pub fn is_pinned(address: usize) -> bool {

@@ -5,10 +5,12 @@ pub mod cufile;
 pub mod device;
 mod driver;
 pub mod gds;
+mod kernels;
 mod loader;
 pub mod memory;
 mod stream;
 
 pub use context::{CudaContext, Entered};
+pub use kernels::CopyKernel;
 pub use memory::{Location, MemoryKind};
 pub use stream::{DefaultStream, Stream};

@@ -25,23 +25,29 @@ fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
 
 /// A non-blocking stream, on loan until dropped.
 pub struct Stream {
-    driver: &'static Driver,
-    handle: CUstream,
+    pub(super) driver: &'static Driver,
+    pub(super) handle: CUstream,
     context_id: u64,
 }
 
 // SAFETY: any thread may use a stream.
 unsafe impl Send for Stream {}
+// SAFETY: as above.
+unsafe impl Sync for Stream {}
 
 impl Stream {
     pub fn borrow(entered: &Entered) -> Result<Self> {
         let (driver, context_id) = (entered.context.driver, entered.context.id);
         let idle = lock(idle_streams()).get_mut(&context_id).and_then(Vec::pop);
+        // The driver clamps it. It lets the copy kernel pass the blocks that others have waiting.
+        const HIGHEST_PRIORITY: c_int = -100;
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
         let handle = match idle {
             Some(handle) => handle as CUstream,
             // SAFETY: a context is current.
-            None => output(ptr::null_mut(), |out| unsafe { driver.cuStreamCreate(out, flags) })?,
+            None => output(ptr::null_mut(), |out| unsafe {
+                driver.cuStreamCreateWithPriority(out, flags, HIGHEST_PRIORITY)
+            })?,
         };
         Ok(Self { driver, handle, context_id })
     }

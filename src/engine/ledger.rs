@@ -38,6 +38,11 @@ impl Ledger {
         &self.file_name
     }
 
+    /// Whether such requests run one after another.
+    pub fn is_serial(&self, direction: Direction) -> bool {
+        self.appends && direction == Direction::Write
+    }
+
     pub fn next_id(&self) -> u64 {
         self.next_id.fetch_add(1, Relaxed)
     }
@@ -45,7 +50,7 @@ impl Ledger {
     pub fn admit(&self, request: &Arc<Request>) {
         let mut books = lock(&self.books);
         books.in_flight.insert(request.id, request.clone());
-        if self.appends && request.direction == Direction::Write {
+        if self.is_serial(request.direction) {
             if books.appending.is_none() {
                 books.appending = Some(request.id);
             } else {

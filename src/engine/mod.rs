@@ -8,6 +8,7 @@ mod future;
 mod ledger;
 mod plan;
 mod request;
+mod strategy;
 mod submit;
 mod workers;
 

@@ -12,12 +12,14 @@ pub struct Plan {
     origin: u64,
     piece_size: u64,
     pub count: u64,
+    /// How many threads can work on it.
+    pub threads: usize,
     /// How many sequential runs advance side by side.
     lanes: u64,
 }
 
 /// The length of one lane's run. Readahead needs long runs to keep a disk busy.
-const RUN: u64 = 32 << 20;
+const RUN: u64 = 64 << 20;
 
 impl Plan {
     /// Pieces of at most `largest` bytes, in file order, and enough of them for `threads`.
@@ -25,7 +27,7 @@ impl Plan {
         // Below this, handing a piece to another thread costs more than it saves.
         let smallest = knob(3, 256) << 10;
         // A second piece for each thread lets its first copy overlap a read.
-        let share = (whole.size / (knob(4, 2) * threads)).next_power_of_two();
+        let share = (whole.size / (2 * threads)).next_power_of_two();
         let mut piece_size = share.max(smallest).min(largest).min(knob(5, 1 << 20) << 10) as u64;
         let mut origin = whole.offset;
         let page = page_size() as u64;
@@ -35,12 +37,12 @@ impl Plan {
             origin -= origin % page;
         }
         let count = if whole.size == 0 { 0 } else { (whole.end() - origin).div_ceil(piece_size) };
-        Self { whole, origin, piece_size, count, lanes: 1 }
+        Self { whole, origin, piece_size, count, threads: threads.min(count as usize), lanes: 1 }
     }
 
     /// Takes turns among several sequential runs, if the request is long enough to gain by it.
-    pub fn in_lanes(self, threads: usize) -> Self {
-        let lanes = (self.whole.size as u64 / (RUN / 2)).clamp(1, knob(6, threads) as u64);
+    pub fn in_lanes(self) -> Self {
+        let lanes = (self.whole.size as u64 / (RUN / 4)).min(self.threads as u64).max(1);
         Self { lanes, ..self }
     }
 
@@ -59,7 +61,10 @@ impl Plan {
 
     /// Where in the file the piece with this index is. Lanes share one band of the file at a time.
     fn position(&self, index: u64) -> u64 {
-        let band_size = self.lanes * ((knob(11, 32) as u64) << 20).div_ceil(self.piece_size);
+        if self.lanes == 1 {
+            return index;
+        }
+        let band_size = self.lanes * RUN.div_ceil(self.piece_size);
         let (band, within) = (index - index % band_size, index % band_size);
         let run = band_size.min(self.count - band) / self.lanes;
         if within >= run * self.lanes {
@@ -82,7 +87,7 @@ mod tests {
             let whole =
                 Piece { offset: random.u64(..1 << 40), address: random.usize(..1 << 40), size };
             let (largest, threads) = (random.usize(size / 3000 + 1..8 << 20), random.usize(1..40));
-            let plan = Plan::new(whole, largest, threads).in_lanes(threads);
+            let plan = Plan::new(whole, largest, threads).in_lanes();
 
             let mut pieces: Vec<Piece> = (0..plan.count).map(|index| plan.piece(index)).collect();
             let mut floor = whole.end();

@@ -17,7 +17,7 @@ use crate::error::{Error, Kind, catch_panic};
 use crate::process::Generation;
 use crate::staging::{Direct, Progress, Transfer};
 use crate::storage::{Direction, Piece};
-use crate::sync::lock;
+use crate::sync::{Isolated, lock};
 
 /// How long a worker stays with one request while another is waiting.
 const TURN: Duration = Duration::from_millis(1);
@@ -36,9 +36,8 @@ pub struct Request {
     prepared: Once,
     /// How many things must happen before it may start.
     holds: AtomicUsize,
-    next_piece: AtomicU64,
+    next_piece: Isolated<AtomicU64>,
     unsettled: AtomicU64,
-    most_runners: usize,
     runners: AtomicUsize,
     tickets: AtomicUsize,
 }
@@ -51,7 +50,6 @@ impl Request {
     pub unsafe fn new(
         transfer: Transfer,
         plan: Plan,
-        threads: usize,
         workers: Arc<Workers>,
         ledger: Arc<Ledger>,
     ) -> Arc<Self> {
@@ -67,9 +65,8 @@ impl Request {
             workers,
             prepared: Once::new(),
             holds: 1.into(),
-            next_piece: 0.into(),
+            next_piece: Isolated(0.into()),
             unsettled: plan.count.into(),
-            most_runners: threads.min(plan.count as usize),
             runners: 0.into(),
             tickets: 0.into(),
         })
@@ -124,19 +121,19 @@ impl Request {
 
     /// Claims all remaining pieces, to leave them undone, and returns how many they are.
     fn abandon(&self, cause: Option<Error>) -> u64 {
-        let first = self.next_piece.fetch_max(self.plan.count, SeqCst).min(self.plan.count);
+        let first = self.next_piece.0.fetch_max(self.plan.count, SeqCst).min(self.plan.count);
         self.progress.stop_at(self.plan.lowest_offset_from(first), cause);
         self.plan.count - first
     }
 
     fn unclaimed(&self) -> u64 {
-        self.plan.count.saturating_sub(self.next_piece.load(SeqCst))
+        self.plan.count.saturating_sub(self.next_piece.0.load(SeqCst))
     }
 
     /// The next piece that is worth moving. `claimed` also counts those that are not.
     fn claim(&self, claimed: &mut u64) -> Option<Piece> {
         loop {
-            let index = self.next_piece.fetch_add(1, SeqCst);
+            let index = self.next_piece.0.fetch_add(1, SeqCst);
             if index >= self.plan.count {
                 return None;
             }
@@ -153,7 +150,7 @@ impl Request {
 
     /// Joins as a runner, if there is room for one, until no piece is left or `must_yield`.
     fn run(self: &Arc<Self>, must_yield: impl Fn() -> bool) {
-        let join = |runners| (runners < self.most_runners).then_some(runners + 1);
+        let join = |runners| (runners < self.plan.threads).then_some(runners + 1);
         if self.unclaimed() == 0 || self.runners.fetch_update(SeqCst, SeqCst, join).is_err() {
             return;
         }
@@ -180,7 +177,7 @@ impl Request {
         let transfer = self.transfer();
         if self.direction == Direction::Write
             && transfer.direct != Direct::Never
-            && self.most_runners > 1
+            && self.plan.threads > 1
         {
             let Piece { offset, size, .. } = self.plan.whole;
             self.prepared.call_once(|| transfer.storage.expect_direct_write(offset, size as u64));
@@ -193,11 +190,11 @@ impl Request {
         lock(&self.transfer).clone().expect("the request has not completed")
     }
 
-    /// Calls in idle workers. Each wakes a few more, since waking is slow for the one who does it.
+    /// Calls in idle workers. Those that are up help to wake the others.
     fn recruit(self: &Arc<Self>) {
-        for _ in 0..crate::config::knob(8, 4) {
-            let vacancies = self.most_runners.saturating_sub(self.runners.load(SeqCst));
-            let wanted = vacancies.min(self.unclaimed() as usize);
+        loop {
+            let vacancies = self.plan.threads.saturating_sub(self.runners.load(SeqCst));
+            let wanted = if vacancies == 0 { 0 } else { vacancies.min(self.unclaimed() as usize) };
             let issue = |tickets| (tickets < wanted).then_some(tickets + 1);
             if wanted == 0
                 || self.workers.capacity() == 0
@@ -223,15 +220,18 @@ impl Request {
 
     fn complete(&self) {
         let whole = self.plan.whole;
+        let transfer = lock(&self.transfer).take().expect("a request completes once");
+        transfer.finish(&self.progress);
         let done = (self.progress.limit() - whole.offset) as usize;
         let error = self.progress.take_cause().map(|cause| {
             let request = describe(self.direction, whole, self.ledger.file_name());
             cause.during(format!("{request} stopped after {done} bytes"))
         });
-        if let Some(transfer) = lock(&self.transfer).take() {
-            transfer.stats.queue.fall(1);
-            transfer.flow().failures.add(error.is_some().into());
+        transfer.stats.queue.fall(1);
+        if error.is_some() {
+            transfer.flow().failures.add(1);
         }
+        drop(transfer);
         match &error {
             Some(error) if error.kind != Kind::Cancelled => log::error!("{error}"),
             _ => log::trace!(

@@ -27,7 +27,7 @@ pub unsafe extern "C" fn kvikio_cufile_get_property(
 }
 
 /// Sets poll_mode, poll_threshold, max_direct_io_size, max_device_cache_size or
-/// max_pinned_memory_size. Fails once the driver is open, since cuFile would ignore it.
+/// max_pinned_memory_size. Call it first: cuFile 1.14 and later refuse once their driver is open.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_cufile_set_property(
     name: *const c_char,

@@ -1,9 +1,9 @@
-//! One thread's pipeline between storage and device memory: a copy runs during the next I/O call.
+//! One thread's pipeline between storage and device memory: copies run during its I/O calls.
 
 use std::collections::VecDeque;
 
 use super::pool::Loan;
-use super::{Direct, Moved, Progress, Short, Transfer, cache, host};
+use super::{Direct, Progress, Short, Transfer, host};
 use crate::config::knob;
 use crate::cuda::{CudaContext, Entered};
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::storage::{Direction, Piece};
 pub unsafe fn run(
     transfer: &Transfer,
     context: CudaContext,
-    mut pieces: impl Iterator<Item = Piece>,
+    pieces: impl Iterator<Item = Piece>,
     progress: &Progress,
 ) {
     let entered = match context.enter() {
@@ -23,9 +23,14 @@ pub unsafe fn run(
             return pieces.for_each(|piece| progress.stop_at(piece.offset, Some(error.clone())));
         }
     };
-    let mut pipeline =
-        Pipeline { transfer, progress, entered: &entered, in_flight: VecDeque::new() };
-    for mut piece in &mut pieces {
+    let mut pipeline = Pipeline {
+        transfer,
+        progress,
+        entered: &entered,
+        held_back: None,
+        copying: VecDeque::new(),
+    };
+    for mut piece in pieces {
         while piece.size > 0 && piece.offset < progress.limit() {
             match pipeline.free_slot() {
                 Ok(slot) => {
@@ -37,98 +42,78 @@ pub unsafe fn run(
             }
         }
     }
-    while pipeline.finish_oldest().is_some() {}
+    pipeline.drain();
 }
 
 struct Pipeline<'a> {
     transfer: &'a Transfer,
     progress: &'a Progress,
     entered: &'a Entered,
-    in_flight: VecDeque<(Loan<'a>, Piece, bool)>,
+    /// A chunk that is read, but whose copy waits until the next read has pushed it out of this
+    /// core's cache. See [`super::cache`].
+    held_back: Option<(Loan, Piece)>,
+    copying: VecDeque<(Loan, Piece)>,
 }
 
-impl<'a> Pipeline<'a> {
-    fn free_slot(&mut self) -> Result<Loan<'a>> {
+impl Pipeline<'_> {
+    fn free_slot(&mut self) -> Result<Loan> {
         let pool = &self.transfer.slots;
         if pool.is_contended() {
-            while self.finish_oldest().is_some() {}
+            self.drain();
         }
-        let wants_another = (1..knob(0, 2)).contains(&self.in_flight.len());
-        let another = wants_another.then(|| pool.try_take()).flatten();
-        let mut slot = another.or_else(|| self.finish_oldest()).map_or_else(|| pool.take(), Ok)?;
+        // One copy is in flight while a slot is being filled, or emptied.
+        let may_grow = self.copying.len() < 2;
+        let mut slot = match may_grow.then(|| pool.try_take()).flatten() {
+            Some(slot) => slot,
+            None => self.finish_oldest().map_or_else(|| pool.take(), Ok)?,
+        };
         slot.attach(self.entered)?;
         Ok(slot)
     }
 
-    /// Does what comes before the copy, and queues the copy.
-    fn start(&mut self, slot: Loan<'a>, mut chunk: Piece) {
-        if self.transfer.direction == Direction::Read
-            && let Err(Short { count, error }) = self.fill(slot.place(chunk))
-        {
+    fn start(&mut self, slot: Loan, mut chunk: Piece) {
+        if self.transfer.direction == Direction::Write {
+            return self.queue_copy(slot, chunk);
+        }
+        let overreads = self.transfer.direct == Direct::Overread;
+        let read = if overreads { host::overread } else { host::move_in_place };
+        // SAFETY: the slot is ours, and holds the whole pages around what is placed in it.
+        if let Err(Short { count, error }) = unsafe { read(self.transfer, slot.place(chunk)) } {
             chunk = chunk.first(count);
             self.progress.stop_at(chunk.end(), error);
         }
+        self.release_held_back();
+        if self.transfer.holds_back && knob(1, 1) == 1 {
+            self.held_back = Some((slot, chunk));
+        } else {
+            self.queue_copy(slot, chunk);
+        }
+    }
+
+    fn release_held_back(&mut self) {
+        if let Some((slot, chunk)) = self.held_back.take() {
+            self.queue_copy(slot, chunk);
+        }
+    }
+
+    fn queue_copy(&mut self, slot: Loan, chunk: Piece) {
         if chunk.size == 0 {
             return;
         }
-        self.in_flight.push_back((slot, chunk, false));
-        let lag = if self.transfer.direction == Direction::Read { knob(1, 0) } else { 0 };
-        if self.in_flight.len() > lag {
-            self.launch(self.in_flight.len() - 1 - lag);
-        }
-    }
-
-    fn launch(&mut self, at: usize) {
-        let (slot, chunk, launched) = &mut self.in_flight[at];
-        if std::mem::replace(launched, true) {
-            return;
-        }
-        let (stream, staged) = (slot.stream(), slot.place(*chunk).address);
         // SAFETY: the slot and the chunk stay ours until the stream has been waited for.
-        let queued = unsafe {
-            match self.transfer.direction {
-                Direction::Read => stream.copy_to_device(chunk.address, staged, chunk.size),
-                Direction::Write => stream.copy_from_device(staged, chunk.address, chunk.size),
-            }
-        };
-        if let Err(error) = queued {
-            return self.progress.stop_at(chunk.offset, Some(error));
+        match unsafe { self.transfer.queue_copy(slot.stream(), chunk, slot.place(chunk)) } {
+            Ok(()) => self.copying.push_back((slot, chunk)),
+            Err(error) => self.progress.stop_at(chunk.offset, Some(error)),
         }
-        let copies = &self.transfer.flow().copies;
-        copies.count.add(1);
-        copies.bytes.add(chunk.size);
     }
 
-    fn fill(&self, staged: Piece) -> Moved {
-        // SAFETY: the slot is ours, and holds the whole pages around what is placed in it.
-        unsafe {
-            if self.transfer.direct == Direct::Overread {
-                return host::overread(self.transfer, staged);
-            }
-            if !self.transfer.evict {
-                return host::move_in_place(self.transfer, staged);
-            }
-            let step = knob(2, 32) << 10;
-            let keep = staged.size * knob(10, 0) / 100;
-            for done in (0..staged.size).step_by(step) {
-                let part = staged.after(done).first(step);
-                host::move_in_place(self.transfer, part).map_err(|short| short.after(done))?;
-                if done >= keep {
-                    cache::evict(part.address, part.size);
-                }
-            }
+    /// Waits for the oldest copy, does what comes after it, and returns its slot. After `None`,
+    /// this thread holds no slot.
+    fn finish_oldest(&mut self) -> Option<Loan> {
+        if self.copying.is_empty() {
+            self.release_held_back();
         }
-        Ok(())
-    }
-
-    /// Waits for the oldest copy, does what comes after it, and returns its slot.
-    fn finish_oldest(&mut self) -> Option<Loan<'a>> {
-        if self.in_flight.front().is_some_and(|f| !f.2) || self.in_flight.len() < knob(0, 2) {
-            for at in 0..self.in_flight.len() {
-                self.launch(at)
-            }
-        }
-        let (slot, chunk, _) = self.in_flight.pop_front()?;
+        let (slot, chunk) = self.copying.pop_front()?;
         let copied = slot.stream().synchronize();
         // Writing after an earlier chunk has failed would, when appending, misplace the bytes.
         if chunk.offset < self.progress.limit() {
@@ -143,12 +128,17 @@ impl<'a> Pipeline<'a> {
         }
         Some(slot)
     }
+
+    fn drain(&mut self) {
+        self.release_held_back();
+        while self.finish_oldest().is_some() {}
+    }
 }
 
 impl Drop for Pipeline<'_> {
     /// Even a panic must not leave a copy running.
     fn drop(&mut self) {
-        for (slot, ..) in &self.in_flight {
+        for (slot, _) in &self.copying {
             let _ = slot.stream().synchronize();
         }
     }

@@ -1,25 +1,31 @@
 //! Moving pieces between storage and memory, through bounce buffers where that is needed.
 
+mod backoff;
 mod bounce;
 mod cache;
 mod host;
 mod pool;
 mod progress;
 mod slot;
+mod window;
 
 use std::sync::Arc;
 
 pub use pool::SlotPool;
 pub use progress::Progress;
+pub use window::Window;
 
-use crate::cuda::{CudaContext, cufile};
+use crate::cuda::{CudaContext, Stream, cufile};
 use crate::error::{Error, Kind, Result};
 use crate::stats::{Flow, Stats, Traffic};
 use crate::storage::{Direction, Piece, Storage};
 
 pub enum Route {
     Host,
+    /// Each thread has bounce buffers of its own.
     Bounce(CudaContext),
+    /// The threads share them.
+    Window(Window),
     CuFile(CudaContext, Arc<cufile::Handle>),
 }
 
@@ -38,17 +44,17 @@ pub struct Transfer {
     pub storage: Arc<dyn Storage>,
     pub direction: Direction,
     pub direct: Direct,
-    /// Whether the link would sit waiting for data that is still in a core's private cache.
-    pub evict: bool,
+    /// Whether a copy to the device waits for its thread's next read.
+    pub holds_back: bool,
     pub slots: Arc<SlotPool>,
     pub stats: Arc<Stats>,
 }
 
 impl Transfer {
-    /// Moves each piece, and returns when their memory is no longer touched.
+    /// Does one thread's share of the work.
     ///
     /// # Safety
-    /// The pieces' memory is of the route's kind, and is lent to this call.
+    /// The pieces' memory is of the route's kind, and is lent until [`Self::finish`] returns.
     pub unsafe fn run(&self, pieces: impl Iterator<Item = Piece>, progress: &Progress) {
         // SAFETY: the caller's promise.
         unsafe {
@@ -57,11 +63,34 @@ impl Transfer {
                     self.record(progress, piece, host::move_user_memory(self, piece));
                 }),
                 Route::Bounce(context) => bounce::run(self, *context, pieces, progress),
+                Route::Window(window) => window.fill(self, pieces, progress),
                 Route::CuFile(context, handle) => pieces.for_each(|piece| {
                     self.record(progress, piece, self.through_cufile(*context, handle, piece));
                 }),
             }
         }
+    }
+
+    /// Follows the last [`Self::run`]. After it, the memory is no longer touched.
+    pub fn finish(&self, progress: &Progress) {
+        if let Route::Window(window) = &self.route {
+            window.close(self, progress);
+        }
+    }
+
+    /// Queues the copy between `chunk` on the device and `staged` in a bounce buffer.
+    unsafe fn queue_copy(&self, stream: &Stream, chunk: Piece, staged: Piece) -> Result<()> {
+        // SAFETY: the caller keeps both until it has waited for the stream.
+        unsafe {
+            match self.direction {
+                Direction::Read => stream.copy_to_device(chunk.address, staged.address, chunk.size),
+                Direction::Write => {
+                    stream.copy_from_device(staged.address, chunk.address, chunk.size)
+                }
+            }
+        }?;
+        self.flow().copies.add(chunk.size);
+        Ok(())
     }
 
     unsafe fn through_cufile(
@@ -73,9 +102,13 @@ impl Transfer {
         let _entered = cuda.enter()?;
         // SAFETY: the promise made to `run`.
         repeat(self.direction, piece, |Piece { offset, address, size }| unsafe {
-            match self.direction {
-                Direction::Read => file.read(address, size, offset),
-                Direction::Write => file.write(address, size, offset),
+            if self.direction == Direction::Write {
+                return file.write(address, size, offset);
+            }
+            // Asked for more than the file has, cuFile overwrites the buffer past its count.
+            match self.storage.size()?.saturating_sub(offset).min(size as u64) {
+                0 => Ok(0),
+                readable => file.read(address, readable as usize, offset),
             }
         })
     }
@@ -102,7 +135,7 @@ impl Transfer {
     pub fn traffic(&self) -> &Traffic {
         match self.route {
             Route::Host => &self.flow().host,
-            Route::Bounce(_) => &self.flow().bounce,
+            Route::Bounce(_) | Route::Window(_) => &self.flow().bounce,
             Route::CuFile(..) => &self.flow().cufile,
         }
     }

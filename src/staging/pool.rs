@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
+use super::backoff::Backoff;
 use super::slot::{HUGE_PAGE, Slot};
 use crate::config::Settings;
 use crate::error::Result;
@@ -18,6 +19,7 @@ pub struct SlotPool {
     changed: Condvar,
     waiting: AtomicUsize,
     stats: Arc<Stats>,
+    pub(super) kernel_backoff: Backoff,
 }
 
 #[derive(Default)]
@@ -26,6 +28,8 @@ struct State {
     idle: Vec<(libc::pthread_t, Slot)>,
     /// The size of all slots, idle or not.
     allocated: usize,
+    /// The part of that which requests hold, and not threads.
+    reserved: usize,
     slot_size: usize,
     budget: usize,
     next_turn: u64,
@@ -34,7 +38,11 @@ struct State {
 
 impl State {
     fn has_slot(&self) -> bool {
-        !self.idle.is_empty() || self.allocated + self.slot_size <= self.budget
+        // If the budget has shrunk, reserved slots may fill it. Their request may need the very
+        // thread that would wait for them.
+        !self.idle.is_empty()
+            || self.allocated + self.slot_size <= self.budget
+            || self.allocated == self.reserved
     }
 
     /// Keeps `slot` if the settings still allow it.
@@ -55,20 +63,23 @@ fn this_thread() -> libc::pthread_t {
 
 impl SlotPool {
     pub fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
-        let pool =
-            Self { state: Mutex::default(), changed: Condvar::new(), waiting: 0.into(), stats };
+        let pool = Self {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            waiting: 0.into(),
+            stats,
+            kernel_backoff: Backoff::default(),
+        };
         pool.configure(settings);
         pool
     }
 
-    /// Small enough, if the budget is tight, to leave two for each thread.
+    /// Small enough, if the budget is tight, to leave three for each thread.
     pub fn slot_size(settings: &Settings) -> usize {
         const SMALLEST_EFFICIENT: usize = 256 << 10;
-        let share = (settings.pinned_budget / (2 * settings.nthreads)).max(SMALLEST_EFFICIENT);
-        let size = (HUGE_PAGE * crate::config::knob(9, 1))
-            .min(share)
-            .min(settings.bounce_buffer_size)
-            .min(settings.pinned_budget);
+        let share = (settings.pinned_budget / (3 * settings.nthreads)).max(SMALLEST_EFFICIENT);
+        let size =
+            HUGE_PAGE.min(share).min(settings.bounce_buffer_size).min(settings.pinned_budget);
         (size - size % page_size()).max(page_size())
     }
 
@@ -98,7 +109,7 @@ impl SlotPool {
     }
 
     /// Waits for a slot. The caller must hold none.
-    pub fn take(&self) -> Result<Loan<'_>> {
+    pub fn take(self: &Arc<Self>) -> Result<Loan> {
         let mut state = lock(&self.state);
         if self.is_contended() || !state.has_slot() {
             let turn = state.next_turn;
@@ -112,12 +123,27 @@ impl SlotPool {
         self.lend(state)
     }
 
-    pub fn try_take(&self) -> Option<Loan<'_>> {
+    pub fn try_take(self: &Arc<Self>) -> Option<Loan> {
         let state = lock(&self.state);
         (!self.is_contended() && state.has_slot()).then(|| self.lend(state).ok())?
     }
 
-    fn lend(&self, mut state: MutexGuard<State>) -> Result<Loan<'_>> {
+    /// Takes `count` idle slots of `size` bytes for a request, or none. Half the budget stays free.
+    pub fn reserve(self: &Arc<Self>, count: usize, size: usize) -> Option<Vec<Loan>> {
+        let mut state = lock(&self.state);
+        let first = state.idle.len().checked_sub(count)?;
+        if size != state.slot_size
+            || state.reserved + count * size > state.budget / 2
+            || self.is_contended()
+        {
+            return None;
+        }
+        state.reserved += count * size;
+        let loan = |(_, slot)| Loan { pool: self.clone(), reserved: true, slot: Some(slot) };
+        Some(state.idle.drain(first..).map(loan).collect())
+    }
+
+    fn lend(self: &Arc<Self>, mut state: MutexGuard<State>) -> Result<Loan> {
         let me = this_thread();
         let own = state.idle.iter().rposition(|(user, _)| *user == me);
         let idle = own.or(state.idle.len().checked_sub(1)).map(|at| state.idle.swap_remove(at).1);
@@ -132,7 +158,7 @@ impl SlotPool {
                 state.allocated -= size;
                 self.unlock(state);
             })?;
-        Ok(Loan { pool: self, slot: Some(slot) })
+        Ok(Loan { pool: self.clone(), reserved: false, slot: Some(slot) })
     }
 
     fn unlock(&self, state: MutexGuard<State>) {
@@ -144,27 +170,31 @@ impl SlotPool {
 }
 
 /// A slot that goes back to its pool when dropped.
-pub struct Loan<'a> {
-    pool: &'a SlotPool,
+pub struct Loan {
+    pool: Arc<SlotPool>,
+    reserved: bool,
     slot: Option<Slot>,
 }
 
-impl Deref for Loan<'_> {
+impl Deref for Loan {
     type Target = Slot;
     fn deref(&self) -> &Slot {
         self.slot.as_ref().expect("held until dropped")
     }
 }
 
-impl DerefMut for Loan<'_> {
+impl DerefMut for Loan {
     fn deref_mut(&mut self) -> &mut Slot {
         self.slot.as_mut().expect("held until dropped")
     }
 }
 
-impl Drop for Loan<'_> {
+impl Drop for Loan {
     fn drop(&mut self) {
         let mut state = lock(&self.pool.state);
+        if self.reserved {
+            state.reserved -= self.size();
+        }
         let surplus = self.slot.take().and_then(|slot| state.keep_or_return(this_thread(), slot));
         self.pool.unlock(state);
         drop(surplus);

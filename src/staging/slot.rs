@@ -18,7 +18,9 @@ pub struct Slot {
     address: usize,
     size: usize,
     pinned: bool,
+    /// These two belong to the context that the slot was last attached to.
     stream: Option<Stream>,
+    device_address: Option<usize>,
     stats: Arc<Stats>,
 }
 
@@ -50,7 +52,11 @@ impl Slot {
             (address as *mut u8).write_volatile(0);
             address
         };
-        Ok(Self { address, size, pinned: false, stream: None, stats })
+        Ok(Self { address, size, pinned: false, stream: None, device_address: None, stats })
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
     }
 
     pub fn size(&self) -> usize {
@@ -101,7 +107,14 @@ impl Slot {
                 }
             }
         }
+        self.device_address =
+            self.pinned.then(|| memory::device_address(entered, self.address)).flatten();
         Ok(())
+    }
+
+    /// Where a kernel finds the slot, if one can.
+    pub fn device_address(&self) -> Option<usize> {
+        self.device_address
     }
 
     pub fn stream(&self) -> &Stream {

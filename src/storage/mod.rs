@@ -85,6 +85,11 @@ pub trait Storage: Send + Sync {
         false
     }
 
+    /// Whether the byte at `offset` can be read without waiting.
+    fn is_cached(&self, _offset: u64) -> bool {
+        false
+    }
+
     /// A hint that this range is about to be written by many threads, bypassing the cache.
     fn expect_direct_write(&self, _offset: u64, _size: u64) {}
 }

@@ -287,6 +287,16 @@ impl Storage for PosixFile {
         !self.direct_refused.load(Relaxed)
     }
 
+    fn is_cached(&self, offset: u64) -> bool {
+        let mut byte = 0_u8;
+        let into = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        // SAFETY: `into` describes `byte`.
+        let read =
+            unsafe { libc::preadv2(self.descriptor(), &into, 1, offset as i64, libc::RWF_NOWAIT) };
+        // tmpfs does not know the flag, and has no disk to wait for.
+        read == 1 || self.file_system() == Some(libc::TMPFS_MAGIC as u64)
+    }
+
     fn expect_direct_write(&self, offset: u64, size: u64) {
         // These two run writes that extend a file one at a time, and reserve space quickly.
         const GAINS: [u64; 2] = [libc::EXT4_SUPER_MAGIC as u64, libc::XFS_SUPER_MAGIC as u64];

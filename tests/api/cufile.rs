@@ -92,8 +92,7 @@ fn a_registered_buffer_works_from_inside_and_past_its_end() {
     );
 }
 
-fn properties_are_set_before_the_driver_opens_and_read_after() {
-    assert!(produced(0, |out| unsafe { kvikio_cufile_version(out) }).unwrap() >= 1000);
+fn set_and_get_back() {
     let chosen = [
         ("poll_threshold", 8 << 10),
         ("poll_mode", 1),
@@ -102,9 +101,19 @@ fn properties_are_set_before_the_driver_opens_and_read_after() {
         ("max_pinned_memory_size", 1 << 30),
     ];
     chosen.iter().for_each(|&(name, value)| set_property(name, value).unwrap());
+    assert_eq!(chosen.map(|(name, _)| (name, property(name).unwrap())), chosen);
+}
+
+#[test]
+fn an_older_library_takes_properties_through_its_own_setters() {
+    double_with_older_cufile().run(set_and_get_back);
+}
+
+fn properties_are_set_before_the_driver_opens_and_read_after() {
+    assert!(produced(0, |out| unsafe { kvikio_cufile_version(out) }).unwrap() >= 1000);
+    set_and_get_back();
     fails(set_property("poll_threshold", 5), KVIKIO_ERROR_INVALID_ARGUMENT, &["multiple"]);
     fails(set_property("status_flags", 0), KVIKIO_ERROR_INVALID_ARGUMENT, &["read-only"]);
-    assert_eq!(chosen.map(|(name, _)| (name, property(name).unwrap())), chosen);
     fails(set_property("poll_mode", 0), KVIKIO_ERROR_INVALID_ARGUMENT, &["too late"]);
     fails(property("colour"), KVIKIO_ERROR_INVALID_ARGUMENT, &["colour"]);
     let names =
@@ -239,6 +248,7 @@ fn cufiles_failures_keep_their_codes_and_its_short_counts_are_continued() {
         let (file, buffer) = (open("data", "w+"), Buffer::new(Memory::Device, 100));
         fault::once("cuFileWrite", 0, libc::ENOSPC);
         fails(file.write(buffer, 0), KVIKIO_ERROR_NO_SPACE, &["cuFileWrite", "data"]);
+        file.write(buffer, 0).unwrap();
         fault::once("cuFileRead", 0, 5044);
         assert_eq!(
             fails(file.read(buffer, 0), KVIKIO_ERROR_CUFILE, &["5044"]).native,

@@ -14,6 +14,7 @@ mod files;
 mod futures;
 mod lifetime;
 mod memory;
+mod middle_sized;
 mod ordering;
 mod scheduling;
 mod settings;

@@ -14,7 +14,7 @@ fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
         let expected = "COMPAT_MODE=AUTO NTHREADS=4 TASK_SIZE=4194304 BOUNCE_BUFFER_SIZE=16777216 \
             PINNED_BUDGET=134217728 GDS_THRESHOLD=16384 AUTO_DIRECT_IO_READ=OFF \
             AUTO_DIRECT_IO_READ_OVERREAD=OFF AUTO_DIRECT_IO_WRITE=ON THREAD_POOL_PER_BLOCK_DEVICE=OFF \
-            LOG_LEVEL=OFF LOG_FILE=";
+            COPY_KERNEL=ON LOG_LEVEL=OFF LOG_FILE=";
         assert_eq!(all.join(" "), expected);
     });
 }

@@ -38,7 +38,7 @@ pub fn follow_a_model(
             let count = size.min(found.len());
             assert_eq!(done, Ok(count), "{case}");
             in_memory[start..start + count].copy_from_slice(&found[..count]);
-            assert!(buffer.bytes() == in_memory, "{case}");
+            assert_eq!(first_difference(&buffer.bytes(), &in_memory), None, "{case}: {count} read");
         } else {
             let done = if blocking {
                 file.write(part, offset)
@@ -50,7 +50,7 @@ pub fn follow_a_model(
                 on_disk.resize(on_disk.len().max(offset + size), 0);
                 on_disk[offset..offset + size].copy_from_slice(&in_memory[start..start + size]);
             }
-            assert!(std::fs::read("data").unwrap() == on_disk, "{case}");
+            assert_eq!(first_difference(&std::fs::read("data").unwrap(), &on_disk), None, "{case}");
         }
         if random.usize(..10) == 0 {
             on_disk.truncate(awkward(&mut random, 2 * MIB));

@@ -8,13 +8,17 @@ CUDA := $(OUT)/cuda/libcuda.so.1
 LINK = mkdir -p $(@D) && $(CXX) $(FLAGS) -Wl,-soname,$(@F) -Wl,-rpath,'$$ORIGIN/../faults' \
 	$(filter-out %.hpp,$^) -ldl -o $@.$$$$ && mv $@.$$$$ $@
 
-all: $(OUT)/cufile/libcufile.so.0
+CUFILES := $(OUT)/cufile/libcufile.so.0 $(OUT)/older-cufile/libcufile.so.0
+
+all: $(CUFILES)
 
 $(FAULTS): faults.cpp faults.hpp
 	$(LINK)
 
-$(CUDA): cuda_context.cpp cuda_memory.cpp cuda_stream.cpp cuda.hpp faults.hpp $(FAULTS)
+$(CUDA): $(wildcard cuda_*.cpp) cuda.hpp faults.hpp $(FAULTS)
 	$(LINK)
 
-$(OUT)/cufile/libcufile.so.0: cufile.cpp cuda.hpp faults.hpp $(CUDA) $(FAULTS)
+$(OUT)/older-cufile/libcufile.so.0: private FLAGS += -DBEFORE_1_14
+
+$(CUFILES): cufile.cpp cuda.hpp faults.hpp $(CUDA) $(FAULTS)
 	$(LINK)

@@ -130,6 +130,12 @@ int cuMemHostRegister_v2(void* start, size_t size, unsigned) {
   return kSuccess;
 }
 
+int cuMemHostGetDevicePointer_v2(uintptr_t* mapped, uintptr_t address, unsigned) {
+  NEEDS_CONTEXT();
+  *mapped = address;
+  return find(address) ? kSuccess : kInvalidValue;
+}
+
 int cuMemHostUnregister(uintptr_t address) {
   NEEDS_CONTEXT();
   return release(address) == kSuccess ? kSuccess : kNotRegistered;

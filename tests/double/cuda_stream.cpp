@@ -75,7 +75,7 @@ int find_queue(Stream* stream, Queue*& queue) {
     return blocking_stream_is_captured() ? spoil_capture(kCaptureImplicit) : kSuccess;
   }
   queue = stream->queue;
-  return stream->context_id == current_context()->id ? kSuccess : kInvalidHandle;
+  return stream->context_id == stream->context->id ? kSuccess : kInvalidHandle;
 }
 
 int find_queue_to_wait_for(Stream* stream, Queue*& queue) {
@@ -86,6 +86,7 @@ int find_queue_to_wait_for(Stream* stream, Queue*& queue) {
 }  // namespace
 
 int enqueue(Stream* stream, std::function<void()> work) {
+  if (!is_default(stream) && stream->context != current_context()) return kInvalidHandle;
   Queue* queue;
   if (int code = find_queue(stream, queue)) return code;
   queue->push(std::move(work));
@@ -102,6 +103,10 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
   return kSuccess;
 }
 
+int cuStreamCreateWithPriority(Stream** stream, unsigned flags, int) {
+  return cuStreamCreate(stream, flags);
+}
+
 int cuStreamQuery(Stream* stream) {
   NEEDS_CONTEXT();
   Queue* queue;
@@ -111,7 +116,7 @@ int cuStreamQuery(Stream* stream) {
 
 int cuStreamSynchronize(Stream* stream) {
   if (!initialised()) return kNotInitialized;
-  if (!current_context()) return kInvalidContext;
+  if (!current_context() && is_default(stream)) return kInvalidContext;
   Queue* queue;
   if (int code = find_queue_to_wait_for(stream, queue)) return code;
   // A real failure, too, means that nothing is running any more.

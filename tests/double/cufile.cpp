@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <string>
 
@@ -90,6 +91,8 @@ Status cuFileDriverGetProperties(Properties* out) {
   return kSuccess;
 }
 
+#ifdef BEFORE_1_14
+
 Status cuFileDriverSetPollMode(bool poll, size_t threshold) {
   properties.control_flags = (properties.control_flags & ~1u) | poll;
   properties.poll_threshold = threshold;
@@ -110,6 +113,34 @@ Status cuFileDriverSetMaxPinnedMemSize(size_t size) {
   properties.max_pinned = size;
   return kSuccess;
 }
+
+#else
+
+// What is set here does not show in the properties.
+static std::map<int, size_t> sizes{{5, 16384}, {6, 131072}, {8, 33554432}, {10, 4}};
+static std::map<int, bool> switches{{0, false}};
+
+Status cuFileSetParameterSizeT(int parameter, size_t value) {
+  sizes.at(parameter) = value;
+  return kSuccess;
+}
+
+Status cuFileGetParameterSizeT(int parameter, size_t* value) {
+  *value = sizes.at(parameter);
+  return kSuccess;
+}
+
+Status cuFileSetParameterBool(int parameter, bool value) {
+  switches.at(parameter) = value;
+  return kSuccess;
+}
+
+Status cuFileGetParameterBool(int parameter, bool* value) {
+  *value = switches.at(parameter);
+  return kSuccess;
+}
+
+#endif
 
 Status cuFileHandleRegister(int** handle, Description* description) {
   FAULT_POINT();
@@ -141,7 +172,11 @@ Status cuFileBufDeregister(uintptr_t base) {
 }
 
 ssize_t cuFileRead(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
-  return transfer(__func__, pread64, handle, base, size, offset, shift);
+  auto spilling_read = [](int fd, char* bytes, size_t count, off_t at) {
+    std::memset(bytes, 0xEE, count);
+    return pread64(fd, bytes, count, at);
+  };
+  return transfer(__func__, spilling_read, handle, base, size, offset, shift);
 }
 
 ssize_t cuFileWrite(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {

@@ -24,6 +24,10 @@ function_table! {
         cuFileDriverSetMaxDirectIOSize(kib: usize);
         cuFileDriverSetMaxCacheSize(kib: usize);
         cuFileDriverSetMaxPinnedMemSize(kib: usize);
+        cuFileGetParameterSizeT(parameter: c_int, value: *mut usize);
+        cuFileGetParameterBool(parameter: c_int, value: *mut bool);
+        cuFileSetParameterSizeT(parameter: c_int, value: usize);
+        cuFileSetParameterBool(parameter: c_int, value: bool);
         cuFileHandleRegister(handle: *mut CUfileHandle_t, description: *mut CUfileDescr_t);
         cuFileBufRegister(base: *const c_void, size: usize, flags: c_int);
         cuFileBufDeregister(base: *const c_void);
@@ -66,6 +70,10 @@ impl CuFile {
 }
 
 impl Control {
+    pub fn has_parameters(&self) -> bool {
+        self.cuFileSetParameterSizeT.is_some()
+    }
+
     fn check(&self, function: &str, status: Status) -> Result<()> {
         match status.code {
             0 => Ok(()),

@@ -26,12 +26,14 @@ pub fn random_file(path: &str, size: usize) -> Vec<u8> {
     bytes
 }
 
+pub fn first_difference(actual: &[u8], expected: &[u8]) -> Option<usize> {
+    (actual != expected).then(|| actual.iter().zip(expected).take_while(|(a, b)| a == b).count())
+}
+
 #[track_caller]
 pub fn assert_same(actual: &[u8], expected: &[u8]) {
-    if actual != expected {
-        let first = actual.iter().zip(expected).position(|(a, b)| a != b);
-        panic!("{} bytes against {}; first difference: {first:?}", actual.len(), expected.len());
-    }
+    let sizes = (actual.len(), expected.len());
+    assert_eq!(first_difference(actual, expected), None, "sizes: {sizes:?}");
 }
 
 #[track_caller]

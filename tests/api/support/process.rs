@@ -57,6 +57,10 @@ pub fn double() -> Machine {
     machine(&["cuda", "cufile"], &[])
 }
 
+pub fn double_with_older_cufile() -> Machine {
+    machine(&["cuda", "older-cufile"], &[])
+}
+
 pub fn double_without_cufile() -> Machine {
     machine(&["cuda"], &["libcufile.so.0"])
 }

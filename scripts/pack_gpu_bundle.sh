@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: pack-gpu-bundle BUILT BUNDLE, where BUILT is what `make bench` has filled.
+# Usage: pack_gpu_bundle.sh BUILT BUNDLE, where BUILT is what `make bench` has filled.
 set -euo pipefail
 
 built=$1
@@ -19,7 +19,7 @@ cp "$built/prefix/bin/kvikio" "$built"/examples/{round_trip,read_ahead} "$bundle
 cp "$built"/prefix/lib*/libkvikio.so.1 "$bundle/lib"
 cp -r "$built/bench/compare" "$built/bench/peer" "$bundle/bench"
 cp -r "$built/double" "$bundle"
-cp scripts/run-gpu-bundle "$bundle/run"
+cp scripts/run_gpu_bundle.sh "$bundle/run"
 strip "$bundle"/{bin,lib,double/*}/* "$bundle/bench/compare"
 
 size_mib=$(du -sm "$bundle" | cut -f1)

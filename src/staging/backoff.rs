@@ -1,0 +1,47 @@
+//! Keeping the copy kernel away from a GPU that is busy with other work.
+//!
+//! The kernel needs a free multiprocessor and the copy engine does not. There is no way to ask
+//! whether one is free, so one slow copy turns the kernel off for a hundred times its delay.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::sync::lock;
+
+#[derive(Default)]
+pub struct Backoff {
+    until: Mutex<Option<Instant>>,
+}
+
+impl Backoff {
+    pub fn is_over(&self, now: Instant) -> bool {
+        lock(&self.until).is_none_or(|until| until <= now)
+    }
+
+    /// Notes how long the last copies of a read kept it waiting.
+    pub fn note(&self, waited: Duration, now: Instant) {
+        // More than a whole window takes on a slow link.
+        const SLOW: Duration = Duration::from_millis(2);
+        if waited >= SLOW {
+            log::debug!(
+                "the copy kernel took {waited:?}, so the copy engine takes over for a while"
+            );
+            *lock(&self.until) = Some(now + 100 * waited);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_slow_copy_turns_the_kernel_off_and_not_for_good() {
+        let (backoff, now) = (Backoff::default(), Instant::now());
+        backoff.note(Duration::from_micros(100), now);
+        assert!(backoff.is_over(now));
+        backoff.note(Duration::from_millis(10), now);
+        assert!(!backoff.is_over(now + Duration::from_millis(999)));
+        assert!(backoff.is_over(now + Duration::from_secs(1)));
+    }
+}

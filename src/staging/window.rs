@@ -1,0 +1,151 @@
+//! Bounce buffers for a whole middle-sized read, which all its threads fill together.
+//!
+//! With a slot each, no copy could start until a thread had read a large piece, and small pieces
+//! would cost a driver call each. Here threads read small pieces side by side, and whoever
+//! completes a group of them queues its copy, so the link is busy almost from the start.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::time::Instant;
+
+use super::host::{self, lead};
+use super::pool::{Loan, SlotPool};
+use super::slot::HUGE_PAGE;
+use super::{Progress, Short, Transfer, cache};
+use crate::config::knob;
+use crate::cuda::{CopyKernel, CudaContext};
+use crate::error::Result;
+use crate::storage::Piece;
+use crate::sync::Isolated;
+
+pub struct Window {
+    context: CudaContext,
+    whole: Piece,
+    /// A huge page each.
+    slots: Vec<Loan>,
+    group_size: usize,
+    /// The bytes that each group still lacks.
+    missing: Vec<Isolated<AtomicUsize>>,
+    /// Without it, the copy engine is used, and threads must evict what they read.
+    kernel: Option<CopyKernel>,
+}
+
+impl Window {
+    /// The size of the pieces to feed it, counted from the page in which the read starts.
+    pub fn piece() -> usize {
+        knob(2, 64) << 10
+    }
+
+    /// None unless the pool has the slots idle. Ordinary reads pin them, and do so in parallel.
+    pub fn open(
+        pool: &Arc<SlotPool>,
+        context: CudaContext,
+        whole: Piece,
+        may_launch: bool,
+    ) -> Option<Self> {
+        let span = lead(whole.offset) + whole.size;
+        let mut slots = pool.reserve(span.div_ceil(HUGE_PAGE), HUGE_PAGE)?;
+        let entered = context.enter().ok()?;
+        slots.iter_mut().try_for_each(|slot| slot.attach(&entered)).ok()?;
+        let launches = may_launch
+            && slots.iter().all(|slot| slot.device_address().is_some())
+            && pool.kernel_backoff.is_over(Instant::now());
+        let kernel = launches.then(|| CopyKernel::of(&entered)).flatten();
+        let group_size = knob(9, if whole.size <= 8 << 20 { 512 } else { 1024 }) << 10;
+        let mut window = Self { context, whole, slots, group_size, missing: Vec::new(), kernel };
+        let groups = 0..span.div_ceil(group_size);
+        window.missing = groups.map(|index| Isolated(window.group(index).size.into())).collect();
+        Some(window)
+    }
+
+    /// Where `piece` starts, counted from the start of the first slot.
+    fn position(&self, piece: Piece) -> usize {
+        (piece.offset - self.whole.offset) as usize + lead(self.whole.offset)
+    }
+
+    fn group(&self, index: usize) -> Piece {
+        let (start, lead) = (index * self.group_size, lead(self.whole.offset));
+        let before = start.saturating_sub(lead);
+        self.whole.after(before).first(start + self.group_size - lead - before)
+    }
+
+    /// The slot that holds `piece`, and where in it.
+    fn place(&self, piece: Piece) -> (&Loan, usize) {
+        let position = self.position(piece);
+        assert!(position % self.group_size + piece.size <= self.group_size, "it is in one group");
+        (&self.slots[position / HUGE_PAGE], position % HUGE_PAGE)
+    }
+
+    /// The slots whose streams take the copies in turn.
+    fn senders(&self) -> &[Loan] {
+        let count = if self.kernel.is_some() { knob(10, 2) } else { 1 };
+        &self.slots[..count.min(self.slots.len())]
+    }
+
+    /// # Safety
+    /// The pieces are distinct parts of the window's read, whose memory is lent until `close`.
+    pub(super) unsafe fn fill(
+        &self,
+        transfer: &Transfer,
+        pieces: impl Iterator<Item = Piece>,
+        progress: &Progress,
+    ) {
+        for piece in pieces {
+            let (slot, start) = self.place(piece);
+            let staged = piece.at(slot.address() + start);
+            // SAFETY: this part of the slot is this piece's alone.
+            if let Err(Short { count, error }) = unsafe { host::move_in_place(transfer, staged) } {
+                progress.stop_at(piece.offset + count as u64, error);
+                continue;
+            }
+            if self.kernel.is_none() {
+                cache::evict(staged.address, staged.size);
+            }
+            let index = self.position(piece) / self.group_size;
+            if self.missing[index].0.fetch_sub(piece.size, AcqRel) == piece.size {
+                self.send(transfer, self.group(index), progress);
+            }
+        }
+    }
+
+    fn send(&self, transfer: &Transfer, group: Piece, progress: &Progress) {
+        let (slot, start) = self.place(group);
+        let turn = self.position(group) / self.group_size % self.senders().len();
+        let stream = self.senders()[turn].stream();
+        let queue = || -> Result<()> {
+            let _entered = self.context.enter()?;
+            // SAFETY: the group is filled, and `close` waits for the copy.
+            unsafe {
+                let Some((kernel, mapped)) = self.kernel.zip(slot.device_address()) else {
+                    return transfer.queue_copy(stream, group, group.at(slot.address() + start));
+                };
+                kernel.launch(stream, group.address, mapped + start, group.size)?;
+            }
+            transfer.flow().copies.add(group.size);
+            Ok(())
+        };
+        queue().unwrap_or_else(|error| progress.stop_at(group.offset, Some(error)));
+    }
+
+    /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.
+    pub(super) fn close(&self, transfer: &Transfer, progress: &Progress) {
+        for (index, missing) in self.missing.iter().enumerate() {
+            let group = self.group(index);
+            let filled = progress.limit().saturating_sub(group.offset) as usize;
+            if filled > 0 && missing.0.load(Acquire) > 0 {
+                self.send(transfer, group.first(filled), progress);
+            }
+        }
+        // A stream can be waited for even if its context cannot be entered.
+        let _entered = self.context.enter();
+        let start = Instant::now();
+        let waits = self.senders().iter().map(|slot| slot.stream().synchronize());
+        let copied = waits.reduce(Result::and).unwrap_or(Ok(()));
+        if self.kernel.is_some() {
+            transfer.slots.kernel_backoff.note(start.elapsed(), Instant::now());
+        }
+        let filled = self.whole.first((progress.limit() - self.whole.offset) as usize);
+        transfer.record(progress, filled, copied.map_err(Short::from));
+    }
+}

@@ -1,0 +1,151 @@
+//! A lone, cached read of a few MiB to the device, whose threads share bounce buffers.
+
+use crate::support::*;
+
+const SIZE: usize = 12 * MIB;
+
+/// Leaves the pool with the idle slots that such a read needs.
+fn warmed_up() -> (File, Buffer, Vec<u8>) {
+    DEFAULT.set("NTHREADS", "8").unwrap();
+    let bytes = random_file("data", SIZE);
+    let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, SIZE + MIB));
+    let stall = fault::hold("pread", 0);
+    let future = file.pread(buffer, 0);
+    stall.until_stalled(8);
+    drop(stall);
+    future.finish().unwrap();
+    (file, buffer, bytes)
+}
+
+fn calls_during(name: &str, work: impl FnOnce()) -> usize {
+    let before = fault::calls(name);
+    work();
+    fault::calls(name) - before
+}
+
+#[test]
+fn any_alignment_gives_exactly_the_right_bytes() {
+    any_driver().run(|| {
+        let (file, buffer, bytes) = warmed_up();
+        let (mut random, mut model) = (fastrand::Rng::with_seed(1), buffer.bytes());
+        for step in 0..80 {
+            let size = random.usize(256 * KIB..[MIB, SIZE - MIB][step % 2]);
+            let (offset, start) = (random.usize(..SIZE - size), random.usize(..MIB));
+            // Every third read has its memory and its file aligned with each other.
+            let start = if step % 3 == 0 { offset % 4096 } else { start };
+            let part = buffer.part(start, size);
+            let pieces = calls_during("pread", || {
+                let done = if step % 4 == 3 {
+                    file.pread(part, offset).finish()
+                } else {
+                    file.read(part, offset)
+                };
+                assert_eq!(done, Ok(size));
+            });
+            assert!(pieces >= size / (64 * KIB), "step {step} took another path");
+            model[start..start + size].copy_from_slice(&bytes[offset..offset + size]);
+            assert_eq!(first_difference(&buffer.bytes(), &model), None, "step {step}");
+        }
+    });
+}
+
+#[test]
+fn a_stop_in_the_middle_leaves_every_byte_before_it_on_the_device() {
+    any_driver().run(|| {
+        let (file, buffer, bytes) = warmed_up();
+        let buffer = buffer.part(3, SIZE);
+        let check = |done: usize| {
+            assert!(done > 0 && done < SIZE);
+            assert_same(&buffer.part(0, done).bytes(), &bytes[..done]);
+            buffer.fill(&vec![0; SIZE]);
+        };
+        buffer.fill(&vec![0; SIZE]);
+        fault::once("pread", 21, libc::EIO);
+        check(fails(file.read(buffer, 0), KVIKIO_ERROR_IO, &["data"]).done);
+
+        let stall = fault::hold("pread", 21);
+        let future = file.pread(buffer, 0);
+        stall.until_stalled(8);
+        future.cancel();
+        drop(stall);
+        check(fails(future.finish(), KVIKIO_ERROR_CANCELLED, &[]).done);
+
+        let stall = fault::hold("pread", 0);
+        let future = file.pread(buffer, 0);
+        open("data", "r+").truncate(5_000_001).unwrap();
+        drop(stall);
+        assert_eq!(future.finish(), Ok(5_000_001));
+        check(5_000_001);
+    });
+}
+
+#[test]
+fn the_kernel_is_only_for_blocking_reads_and_can_be_turned_off() {
+    double().run(|| {
+        let (file, buffer, _) = warmed_up();
+        let buffer = buffer.part(0, MIB);
+        let launches = |work: &dyn Fn() -> Result<usize>| {
+            calls_during("cuLaunchKernel", || assert_eq!(work(), Ok(MIB)))
+        };
+        assert_eq!(launches(&|| file.pread(buffer, 0).finish()), 0);
+        assert_eq!(launches(&|| file.read(Buffer::new(Memory::Managed, MIB), 0)), 0);
+        DEFAULT.set("COPY_KERNEL", "off").unwrap();
+        assert_eq!(launches(&|| file.read(buffer, 0)), 0);
+        DEFAULT.set("COPY_KERNEL", "on").unwrap();
+        assert!(launches(&|| file.read(buffer, 0)) > 0);
+    });
+}
+
+#[test]
+fn a_busy_gpu_or_a_kernel_that_does_not_load_leaves_the_copies_to_the_copy_engine() {
+    let troubles: [fn(); 3] = [
+        || fault::hold("running kernel", 0).release_soon(),
+        || fault::always("cuModuleLoadData", 209),
+        || fault::always("cuMemHostRegister_v2", 2),
+    ];
+    for trouble in troubles {
+        double().run(|| {
+            let (file, buffer, bytes) = warmed_up();
+            // Slots meet the trouble when they are attached to another context.
+            cuda::driver("cuDevicePrimaryCtxReset_v2", &[0]);
+            cuda::use_device(0);
+            let buffer = Buffer::new(buffer.memory, MIB);
+            trouble();
+            file.read(buffer, 0).unwrap();
+            assert_eq!(
+                calls_during("cuLaunchKernel", || assert_eq!(file.read(buffer, 1), Ok(MIB))),
+                0
+            );
+            assert_same(&buffer.bytes(), &bytes[1..=MIB]);
+        });
+    }
+}
+
+#[test]
+fn a_failed_launch_or_wait_is_reported() {
+    for call in ["cuLaunchKernel", "cuStreamSynchronize"] {
+        double().run(|| {
+            let (file, buffer, _) = warmed_up();
+            fault::always(call, 700);
+            assert_eq!(
+                fails(file.read(buffer.part(0, SIZE), 0), KVIKIO_ERROR_CUDA, &[call]).done,
+                0
+            );
+        });
+    }
+}
+
+#[test]
+fn shrinking_the_budget_under_it_blocks_nobody() {
+    double().run(|| {
+        let (file, buffer, _) = warmed_up();
+        let stall = fault::hold("pread", 0);
+        let future = file.pread(buffer.part(0, SIZE), 0);
+        stall.until_stalled(8);
+        DEFAULT.set("PINNED_BUDGET", "64K").unwrap();
+        assert_eq!(open("other", "w").write(buffer.part(SIZE, MIB), 0), Ok(MIB));
+        drop(stall);
+        assert_eq!(future.finish(), Ok(SIZE));
+        assert!(DEFAULT.counter("pinned.bytes") <= 64 * KIB);
+    });
+}
