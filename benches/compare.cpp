@@ -138,11 +138,14 @@ FirstUse in_fresh_process(Library const& library, std::string const& path, size_
 }
 
 void cached_rows(Workbench& bench) {
-  auto whole = [&](Library const& library) { return bench.cached_reads(library, 4 * GiB, 1); };
-  double const time = run(bench, {"4 GiB, cached", 4 * GiB, whole,
-                                  grid({8, 12, 16, 24, 32}, {MiB, 2 * MiB, 4 * MiB, 8 * MiB, 16 * MiB})});
+  // The link's rate drifts, so it is sampled beside each of this library's samples.
   std::vector<double> copies;
-  for (int round = 0; round < kRounds; ++round) copies.push_back(bench.pinned_copy(4 * GiB));
+  auto whole = [&](Library const& library) {
+    if (library.name == ours().name) copies.push_back(bench.pinned_copy(4 * GiB));
+    return bench.cached_reads(library, 4 * GiB, 1);
+  };
+  auto const tunings = grid({8, 12, 16, 24, 32}, {MiB, 2 * MiB, 4 * MiB, 8 * MiB, 16 * MiB});
+  double const time = run(bench, {"4 GiB, cached", 4 * GiB, whole, tunings});
   std::printf("| The same, beside a pinned copy | %s | | %s (the link) | | %.2f |\n",
               shown(time, 4 * GiB).c_str(), shown(median(copies), 4 * GiB).c_str(),
               median(copies) / time);

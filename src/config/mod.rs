@@ -75,17 +75,3 @@ impl Settings {
         Ok(settings)
     }
 }
-
-/// TEMPORARY tuning knobs.
-pub static KNOBS: [std::sync::atomic::AtomicUsize; 12] =
-    [const { std::sync::atomic::AtomicUsize::new(0) }; 12];
-pub fn knob(i: usize, default: usize) -> usize {
-    match KNOBS[i].load(std::sync::atomic::Ordering::Relaxed) {
-        0 => default,
-        v => v - 1,
-    }
-}
-#[unsafe(no_mangle)]
-pub extern "C" fn kvikio_tune(i: usize, v: usize) {
-    KNOBS[i].store(v.wrapping_add(1), std::sync::atomic::Ordering::Relaxed)
-}

@@ -12,7 +12,7 @@ use cudarc::driver::sys::{
 use super::context::{CudaContext, Entered};
 use super::driver::Driver;
 use super::loader::output;
-use super::stream::{DefaultStream, LEGACY};
+use super::stream::DefaultStream;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,7 +158,7 @@ pub unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
     let entered = context.enter()?;
     let stream = DefaultStream::of(&entered)?;
     // SAFETY: the caller's promise, which holds until the wait below.
-    unsafe { context.driver.cuMemcpyAsync(to as u64, from as u64, size, LEGACY) }?;
+    unsafe { context.driver.cuMemcpyAsync(to as u64, from as u64, size, stream.handle) }?;
     stream.synchronize()
 }
 

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_uint, c_void};
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::ptr;
 use std::sync::Mutex;
 
@@ -15,7 +18,7 @@ use crate::process::PerProcess;
 use crate::sync::lock;
 
 /// `CU_STREAM_LEGACY`, which also waits for every blocking and per-thread default stream.
-pub(super) const LEGACY: CUstream = ptr::without_provenance_mut(1);
+const LEGACY: CUstream = ptr::without_provenance_mut(1);
 
 /// Idle streams by context id. None is ever destroyed, since its context may be gone by then.
 fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
@@ -71,7 +74,7 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the stream is ours.
+        // SAFETY: the handle is valid.
         unsafe { self.driver.cuStreamSynchronize(self.handle) }
     }
 }
@@ -83,13 +86,26 @@ impl Drop for Stream {
 }
 
 /// The legacy default stream of the current context.
-pub struct DefaultStream<'a>(&'a Entered);
+pub struct DefaultStream<'a> {
+    /// Not dropped, since it is not on loan.
+    stream: ManuallyDrop<Stream>,
+    while_entered: PhantomData<&'a Entered>,
+}
+
+impl Deref for DefaultStream<'_> {
+    type Target = Stream;
+    fn deref(&self) -> &Stream {
+        &self.stream
+    }
+}
 
 impl<'a> DefaultStream<'a> {
     /// Fails during the capture of a blocking stream, which any use of this one would spoil.
     pub fn of(entered: &'a Entered) -> Result<Self> {
+        let (driver, context_id) = (entered.context.driver, entered.context.id);
+        let stream = ManuallyDrop::new(Stream { driver, handle: LEGACY, context_id });
         // SAFETY: a context is current.
-        match unsafe { entered.context.driver.cuStreamIsCapturing(LEGACY, &mut 0) } {
+        match unsafe { driver.cuStreamIsCapturing(LEGACY, &mut 0) } {
             Err(error) if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => {
                 Err(error
                     .during(
@@ -97,21 +113,16 @@ impl<'a> DefaultStream<'a> {
                     )
                     .with_remedy("capture a non-blocking stream, or pass KVIKIO_IO_UNORDERED"))
             }
-            outcome => outcome.map(|()| Self(entered)),
+            outcome => outcome.map(|()| Self { stream, while_entered: PhantomData }),
         }
     }
 
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: a context is current.
-        match unsafe { self.0.context.driver.cuStreamQuery(LEGACY) } {
+        match unsafe { self.driver.cuStreamQuery(LEGACY) } {
             Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
             outcome => outcome.map(|()| true),
         }
-    }
-
-    pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: a context is current.
-        unsafe { self.0.context.driver.cuStreamSynchronize(LEGACY) }
     }
 
     /// Runs `action` on a driver thread once the work queued so far has ended, with its outcome.
@@ -129,7 +140,7 @@ impl<'a> DefaultStream<'a> {
                 Ok(())
             });
         }
-        let driver = self.0.context.driver;
+        let driver = self.driver;
         let user = Box::into_raw(Box::new((driver, action)));
         // Not cuLaunchHostFunc, which never calls back after a kernel has faulted.
         // SAFETY: `run` takes the box; if the driver refuses, it is still ours.

@@ -6,28 +6,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
+use super::outcome::Outcome;
 use super::workers::with_stand_in;
-use crate::error::{Error, Result};
 use crate::sync::{lock, sleep_until, spin_for};
-
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    /// How many bytes from the start of the request were moved.
-    pub done: usize,
-    pub error: Option<Error>,
-}
-
-impl Outcome {
-    pub fn into_result(self) -> Result<usize> {
-        self.error.map_or(Ok(self.done), Err)
-    }
-}
-
-impl From<Error> for Outcome {
-    fn from(error: Error) -> Self {
-        Self { done: 0, error: Some(error) }
-    }
-}
 
 pub type Callback = Box<dyn FnOnce() + Send>;
 

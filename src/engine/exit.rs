@@ -35,7 +35,7 @@ pub fn prepare_for(route: &Route) {
     static REGISTERED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let registered = match route {
         Route::Host => &REGISTERED[0],
-        Route::Bounce(_) | Route::Window(_) => &REGISTERED[1],
+        Route::Bounce(_) | Route::Window(_) | Route::Lone(_) => &REGISTERED[1],
         Route::CuFile(..) => &REGISTERED[2],
     };
     if !registered.load(Relaxed) && !registered.swap(true, Relaxed) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::completion::{Callback, Outcome};
+use super::completion::Callback;
+use super::outcome::Outcome;
 use super::request::Request;
 use super::workers::with_stand_in;
 use crate::error::{Error, Result};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::completion::Outcome;
+use super::outcome::Outcome;
 use super::request::Request;
 use crate::error::{Error, Kind, Result};
 use crate::storage::Direction;
@@ -38,11 +38,6 @@ impl Ledger {
         &self.file_name
     }
 
-    /// Whether such requests run one after another.
-    pub fn is_serial(&self, direction: Direction) -> bool {
-        self.appends && direction == Direction::Write
-    }
-
     pub fn next_id(&self) -> u64 {
         self.next_id.fetch_add(1, Relaxed)
     }
@@ -50,7 +45,7 @@ impl Ledger {
     pub fn admit(&self, request: &Arc<Request>) {
         let mut books = lock(&self.books);
         books.in_flight.insert(request.id, request.clone());
-        if self.is_serial(request.direction) {
+        if self.appends && request.direction == Direction::Write {
             if books.appending.is_none() {
                 books.appending = Some(request.id);
             } else {

@@ -6,14 +6,15 @@ mod exit;
 mod file;
 mod future;
 mod ledger;
+mod outcome;
 mod plan;
 mod request;
 mod strategy;
 mod submit;
 mod workers;
 
-pub use completion::Outcome;
 pub use context::Context;
 pub use file::{File, FileOptions};
 pub use future::Future;
+pub use outcome::Outcome;
 pub use submit::IoOptions;

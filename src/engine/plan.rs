@@ -1,6 +1,5 @@
 //! How a request is cut into pieces, and the order in which they are handed out.
 
-use crate::config::knob;
 use crate::process::page_size;
 use crate::storage::Piece;
 
@@ -21,14 +20,15 @@ pub struct Plan {
 /// The length of one lane's run. Readahead needs long runs to keep a disk busy.
 const RUN: u64 = 64 << 20;
 
+/// Below this, handing a piece to another thread costs more than it saves.
+pub const SMALLEST_SHARED: usize = 256 << 10;
+
 impl Plan {
     /// Pieces of at most `largest` bytes, in file order, and enough of them for `threads`.
     pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
-        // Below this, handing a piece to another thread costs more than it saves.
-        let smallest = knob(3, 256) << 10;
         // A second piece for each thread lets its first copy overlap a read.
         let share = (whole.size / (2 * threads)).next_power_of_two();
-        let mut piece_size = share.max(smallest).min(largest).min(knob(5, 1 << 20) << 10) as u64;
+        let mut piece_size = share.max(SMALLEST_SHARED).min(largest) as u64;
         let mut origin = whole.offset;
         let page = page_size() as u64;
         if piece_size >= page {

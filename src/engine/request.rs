@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
-use super::completion::{Completion, Outcome};
+use super::completion::Completion;
 use super::ledger::Ledger;
+use super::outcome::{self, Outcome};
 use super::plan::Plan;
 use super::workers::{Job, Workers};
 use crate::error::{Error, Kind, catch_panic};
@@ -74,10 +75,7 @@ impl Request {
 
     /// Enters the request in the books. It completes only after this.
     pub fn admit(self: &Arc<Self>) {
-        let transfer = self.transfer();
-        transfer.traffic().count.add(1);
-        transfer.stats.queue.rise(1);
-        drop(transfer);
+        outcome::begin(&self.transfer());
         self.ledger.admit(self);
         if self.plan.count == 0 {
             self.complete();
@@ -219,27 +217,11 @@ impl Request {
     }
 
     fn complete(&self) {
-        let whole = self.plan.whole;
         let transfer = lock(&self.transfer).take().expect("a request completes once");
-        transfer.finish(&self.progress);
-        let done = (self.progress.limit() - whole.offset) as usize;
-        let error = self.progress.take_cause().map(|cause| {
-            let request = describe(self.direction, whole, self.ledger.file_name());
-            cause.during(format!("{request} stopped after {done} bytes"))
-        });
-        transfer.stats.queue.fall(1);
-        if error.is_some() {
-            transfer.flow().failures.add(1);
-        }
+        let name = self.ledger.file_name();
+        let outcome = outcome::conclude(&transfer, &self.progress, self.plan.whole, name);
         drop(transfer);
-        match &error {
-            Some(error) if error.kind != Kind::Cancelled => log::error!("{error}"),
-            _ => log::trace!(
-                "{} moved {done}",
-                describe(self.direction, whole, self.ledger.file_name())
-            ),
-        }
-        self.ledger.discharge(self, Outcome { done, error });
+        self.ledger.discharge(self, outcome);
         self.completion.announce();
     }
 }
@@ -250,13 +232,4 @@ impl Job for Request {
         let start = Instant::now();
         self.run(|| self.workers.has_backlog() && start.elapsed() >= TURN);
     }
-}
-
-pub fn describe(direction: Direction, whole: Piece, file_name: &str) -> String {
-    format!(
-        "{} of {} bytes at offset {} of {file_name}",
-        direction.verb(),
-        whole.size,
-        whole.offset
-    )
 }

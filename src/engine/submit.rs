@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::completion::Outcome;
+use super::exit;
 use super::file::{File, check_range, require_writable};
 use super::future::Future;
-use super::request::{Request, describe};
-use super::workers::Workers;
-use super::{exit, strategy};
-use crate::config::Settings;
+use super::outcome::{self, Outcome, describe};
+use super::plan::Plan;
+use super::request::Request;
+use super::strategy::Job;
 use crate::cuda::{CudaContext, DefaultStream, Location};
 use crate::error::{Error, Result};
 use crate::process::stay_loaded;
+use crate::staging::{Progress, Transfer};
 use crate::storage::{Direction, Piece, PosixFile};
 
 #[derive(Clone, Copy, Default)]
@@ -28,9 +29,24 @@ impl File {
     /// # Safety
     /// The piece's memory is valid, and is lent to this call.
     pub unsafe fn transfer(&self, direction: Direction, whole: Piece) -> Outcome {
-        // SAFETY: the caller's promise, and the wait.
-        unsafe { self.start(direction, whole, IoOptions::default(), true) }
-            .map_or_else(Outcome::from, |future| future.wait())
+        let run = || -> Result<Outcome> {
+            let job = self.job(direction, whole, true)?;
+            // SAFETY: the caller's promise; each way returns only when the memory is free again.
+            unsafe {
+                if let Some(transfer) = job.lone_transfer() {
+                    return Ok(self.run_here(&transfer, whole));
+                }
+                if let Some(context) = job.location.context {
+                    DefaultStream::of(&context.enter()?)?.synchronize()?;
+                }
+                let (transfer, plan) = job.strategy(true);
+                if plan.count == 1 && !job.appends() {
+                    return Ok(self.run_here(&transfer, whole));
+                }
+                Ok(self.start(job, transfer, plan, None)?.wait())
+            }
+        };
+        run().unwrap_or_else(|error| error.during(describe(direction, whole, self.name())).into())
     }
 
     /// Starts a read or a write.
@@ -43,48 +59,63 @@ impl File {
         whole: Piece,
         options: IoOptions,
     ) -> Result<Future> {
-        // SAFETY: the caller's promise.
-        unsafe { self.start(direction, whole, options, false) }
+        let start = || -> Result<Future> {
+            let mut job = self.job(direction, whole, false)?;
+            job.settings.task_size = options.task_size.unwrap_or(job.settings.task_size);
+            let mut busy = job.location.context.filter(|_| !options.unordered);
+            if let Some(context) = busy
+                && DefaultStream::of(&context.enter()?)?.is_idle()?
+            {
+                busy = None;
+            }
+            let (transfer, plan) = job.strategy(busy.is_none());
+            // SAFETY: the caller's promise.
+            unsafe { self.start(job, transfer, plan, busy) }
+        };
+        start().map_err(|error| error.during(describe(direction, whole, self.name())))
     }
 
+    fn job(&self, direction: Direction, whole: Piece, blocking: bool) -> Result<Job<'_>> {
+        let (storage, settings) = (self.storage()?, self.context.settings());
+        let (location, resources) = (locate(&storage, direction, whole)?, self.context.resources());
+        Ok(Job { storage, direction, whole, location, blocking, settings, resources })
+    }
+
+    /// No other thread can share a single piece or wait for it, so it needs no `Request`, whose
+    /// cost would show in the time of a small transfer.
+    unsafe fn run_here(&self, transfer: &Transfer, whole: Piece) -> Outcome {
+        let progress = Progress::new(whole.end());
+        outcome::begin(transfer);
+        // SAFETY: the memory is lent to the caller, and the route was chosen from it.
+        unsafe { transfer.run(std::iter::once(whole), &progress) };
+        outcome::conclude(transfer, &progress, whole, self.name())
+    }
+
+    /// `busy` is the context whose default stream the request must still wait for.
     unsafe fn start(
         &self,
-        direction: Direction,
-        whole: Piece,
-        options: IoOptions,
-        blocking: bool,
+        job: Job,
+        transfer: Transfer,
+        plan: Plan,
+        busy: Option<CudaContext>,
     ) -> Result<Future> {
-        let mut settings = self.context.settings();
-        settings.task_size = options.task_size.unwrap_or(settings.task_size);
-        let runs_here = blocking || whole.size < settings.gds_threshold.max(1);
-        let prepare = || {
-            let storage = self.storage()?;
-            let location = locate(&storage, direction, whole)?;
-            let busy = match location.context {
-                Some(context) if !options.unordered => still_busy(context, blocking)?,
-                _ => None,
-            };
-            let ledger = self.ledger(&storage).clone();
-            let workers = self.workers(&storage, &settings);
-            if !runs_here || busy.is_some() || ledger.is_serial(direction) {
-                workers.start()?;
-            }
-            let job = strategy::Job {
-                storage,
-                direction,
-                whole,
-                location,
-                starts_now: busy.is_none(),
-                blocking,
-            };
-            let (transfer, plan) = strategy::choose(job, &settings, self.context.resources());
-            exit::prepare_for(&transfer.route);
-            // SAFETY: the caller's promise, and the route was chosen from the memory.
-            let request = unsafe { Request::new(transfer, plan, workers, ledger) };
-            busy.map_or(Ok(()), |context| hold_until_idle(&request, context)).map(|()| request)
+        let workers = match job.settings.pool_per_block_device {
+            true => self.context.workers_for_disk(job.storage.disk()),
+            false => job.resources.workers.clone(),
         };
-        let request = prepare()
-            .map_err(|error: Error| error.during(describe(direction, whole, self.name())))?;
+        let runs_here = job.blocking || job.whole.size < job.settings.gds_threshold.max(1);
+        if !runs_here || busy.is_some() || job.appends() {
+            workers.start()?;
+        }
+        exit::prepare_for(&transfer.route);
+        let ledger = self.ledger(&job.storage).clone();
+        // SAFETY: the memory is lent to the caller, and the route was chosen from it.
+        let request = unsafe { Request::new(transfer, plan, workers, ledger) };
+        if let Some(context) = busy {
+            hold_until_idle(&request, context)?;
+        }
+        // The request alone keeps the file open from here on.
+        drop(job);
         request.admit();
         if runs_here {
             request.release_and_run();
@@ -92,13 +123,6 @@ impl File {
             request.clone().release();
         }
         Ok(Future(request))
-    }
-
-    fn workers(&self, storage: &PosixFile, settings: &Settings) -> Arc<Workers> {
-        match settings.pool_per_block_device {
-            true => self.context.workers_for_disk(storage.disk()),
-            false => self.context.resources().workers.clone(),
-        }
     }
 }
 
@@ -120,18 +144,6 @@ fn locate(storage: &PosixFile, direction: Direction, whole: Piece) -> Result<Loc
         Err(Error::invalid("the buffer runs past the end of the address space"))
     } else {
         Location::of(whole.address, whole.size)
-    }
-}
-
-/// The context, if its default stream has work that the transfer must still wait for. A blocking
-/// call waits here.
-fn still_busy(context: CudaContext, blocking: bool) -> Result<Option<CudaContext>> {
-    let entered = context.enter()?;
-    let stream = DefaultStream::of(&entered)?;
-    match stream.is_idle()? {
-        true => Ok(None),
-        false if blocking => stream.synchronize().map(|()| None),
-        false => Ok(Some(context)),
     }
 }
 

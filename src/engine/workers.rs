@@ -124,11 +124,11 @@ impl Workers {
 
     fn serve(self: Arc<Self>) {
         // A loop of requests then finds its workers awake.
-        let linger = Duration::from_micros(crate::config::knob(7, 200) as u64);
+        const LINGER: Duration = Duration::from_micros(200);
         EMPLOYER.set(&self);
         loop {
             let next =
-                spin_for(linger, || self.inbox.try_recv().ok()).or_else(|| self.inbox.recv().ok());
+                spin_for(LINGER, || self.inbox.try_recv().ok()).or_else(|| self.inbox.recv().ok());
             if let Some(job) = next.flatten() {
                 let _ = catch_panic(|| {
                     job.work();

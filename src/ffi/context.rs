@@ -13,7 +13,10 @@ use crate::stats::Stats;
 pub struct kvikio_context(pub(super) Arc<Context>);
 
 pub(super) unsafe fn or_default<'a>(context: *const kvikio_context) -> Result<&'a Arc<Context>> {
-    unsafe { boundary::optional(context) }.map_or_else(|| Context::global(), |handle| Ok(&handle.0))
+    match unsafe { boundary::optional(context) } {
+        Some(handle) => Ok(&handle.0),
+        None => Context::global(),
+    }
 }
 
 /// Makes a context with the settings of the environment. It starts threads, and pins memory, only

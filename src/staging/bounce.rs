@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use super::pool::Loan;
-use super::{Direct, Progress, Short, Transfer, host};
-use crate::config::knob;
+use super::{Progress, Short, Transfer, host};
 use crate::cuda::{CudaContext, Entered};
 use crate::error::Result;
 use crate::storage::{Direction, Piece};
@@ -49,7 +48,7 @@ struct Pipeline<'a> {
     transfer: &'a Transfer,
     progress: &'a Progress,
     entered: &'a Entered,
-    /// A chunk that is read, but whose copy waits until the next read has pushed it out of this
+    /// A chunk that is read, but whose copy waits until half of the next has pushed it out of this
     /// core's cache. See [`super::cache`].
     held_back: Option<(Loan, Piece)>,
     copying: VecDeque<(Loan, Piece)>,
@@ -61,8 +60,8 @@ impl Pipeline<'_> {
         if pool.is_contended() {
             self.drain();
         }
-        // One copy is in flight while a slot is being filled, or emptied.
-        let may_grow = self.copying.len() < 2;
+        // Two are enough for a copy to overlap an I/O call. More would crowd the shared cache.
+        let may_grow = self.copying.len() + usize::from(self.held_back.is_some()) < 2;
         let mut slot = match may_grow.then(|| pool.try_take()).flatten() {
             Some(slot) => slot,
             None => self.finish_oldest().map_or_else(|| pool.take(), Ok)?,
@@ -75,15 +74,18 @@ impl Pipeline<'_> {
         if self.transfer.direction == Direction::Write {
             return self.queue_copy(slot, chunk);
         }
-        let overreads = self.transfer.direct == Direct::Overread;
-        let read = if overreads { host::overread } else { host::move_in_place };
-        // SAFETY: the slot is ours, and holds the whole pages around what is placed in it.
-        if let Err(Short { count, error }) = unsafe { read(self.transfer, slot.place(chunk)) } {
+        let (transfer, staged) = (self.transfer, slot.place(chunk));
+        // SAFETY: the slot is ours.
+        let fill = |part| unsafe { host::fill_slot(transfer, part) };
+        let first = if self.held_back.is_some() { staged.first(staged.size / 2) } else { staged };
+        let filled = fill(first);
+        self.release_held_back();
+        let rest = || fill(staged.after(first.size)).map_err(|short| short.after(first.size));
+        if let Err(Short { count, error }) = filled.and_then(|()| rest()) {
             chunk = chunk.first(count);
             self.progress.stop_at(chunk.end(), error);
         }
-        self.release_held_back();
-        if self.transfer.holds_back && knob(1, 1) == 1 {
+        if transfer.holds_back {
             self.held_back = Some((slot, chunk));
         } else {
             self.queue_copy(slot, chunk);

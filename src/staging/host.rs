@@ -22,13 +22,8 @@ pub unsafe fn move_user_memory(transfer: &Transfer, piece: Piece) -> Moved {
             return move_in_place(transfer, piece);
         }
         let slot = transfer.slots.take()?;
-        for chunk in slot.chunks(piece) {
-            let before = chunk.address - piece.address;
-            move_through(transfer, chunk, slot.place(chunk))
-                .map_err(|short| short.after(before))?;
-        }
+        slot.in_chunks(piece, |chunk| move_through(transfer, chunk, slot.place(chunk)))
     }
-    Ok(())
 }
 
 fn has_direct_part(transfer: &Transfer, piece: Piece) -> bool {
@@ -46,7 +41,7 @@ unsafe fn move_through(transfer: &Transfer, chunk: Piece, staged: Piece) -> Move
             return move_in_place(transfer, staged);
         }
         let moved = move_in_place(transfer, staged);
-        let count = moved.as_ref().map_or_else(|short| short.count, |()| chunk.size);
+        let count = Short::count_of(&moved, chunk);
         let (chunk, staged) = (chunk.first(count), staged.first(count));
         checked_copy(libc::process_vm_readv, chunk, staged)
             .unwrap_or_else(|| plain_copy(chunk, staged))?;
@@ -112,18 +107,25 @@ pub unsafe fn move_in_place(transfer: &Transfer, piece: Piece) -> Moved {
     })
 }
 
-/// Reads a piece, together with the rest of its first and last page.
+/// Reads a piece on its way to the device.
 ///
 /// # Safety
-/// The memory for those whole pages is lent to this call.
-pub unsafe fn overread(transfer: &Transfer, piece: Piece) -> Moved {
+/// The piece is placed in a slot that is lent to this call.
+pub unsafe fn fill_slot(transfer: &Transfer, piece: Piece) -> Moved {
+    let overreads = transfer.direct == Direct::Overread && piece.size > 0;
+    // SAFETY: a slot holds the whole pages around what is placed in it.
+    unsafe { if overreads { overread(transfer, piece) } else { move_in_place(transfer, piece) } }
+}
+
+/// Reads a piece, together with the rest of its first and last page.
+unsafe fn overread(transfer: &Transfer, piece: Piece) -> Moved {
     let lead = lead(piece.offset);
     let pages = Piece {
         offset: piece.offset - lead as u64,
         address: piece.address - lead,
         size: (lead + piece.size).next_multiple_of(page_size()),
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: those pages are lent to the caller.
     unsafe {
         // Whatever goes wrong here is met again, and reported, by the plain read of the rest.
         let count = direct(transfer, pages).ok().flatten().unwrap_or(0);

@@ -4,6 +4,7 @@ mod backoff;
 mod bounce;
 mod cache;
 mod host;
+mod lone;
 mod pool;
 mod progress;
 mod slot;
@@ -26,6 +27,8 @@ pub enum Route {
     Bounce(CudaContext),
     /// The threads share them.
     Window(Window),
+    /// One thread, one bounce buffer, and the default stream.
+    Lone(CudaContext),
     CuFile(CudaContext, Arc<cufile::Handle>),
 }
 
@@ -34,7 +37,7 @@ pub enum Route {
 pub enum Direct {
     Never,
     WholePages,
-    /// Also for partial pages, by reading all of them into a bounce buffer.
+    /// On the way to the device also for partial pages, by reading all of them.
     Overread,
 }
 
@@ -44,7 +47,7 @@ pub struct Transfer {
     pub storage: Arc<dyn Storage>,
     pub direction: Direction,
     pub direct: Direct,
-    /// Whether a copy to the device waits for its thread's next read.
+    /// Whether a copy to the device waits until its thread has read some more.
     pub holds_back: bool,
     pub slots: Arc<SlotPool>,
     pub stats: Arc<Stats>,
@@ -56,17 +59,17 @@ impl Transfer {
     /// # Safety
     /// The pieces' memory is of the route's kind, and is lent until [`Self::finish`] returns.
     pub unsafe fn run(&self, pieces: impl Iterator<Item = Piece>, progress: &Progress) {
+        let record = |piece, moved| self.record(progress, piece, moved);
         // SAFETY: the caller's promise.
         unsafe {
             match &self.route {
-                Route::Host => pieces.for_each(|piece| {
-                    self.record(progress, piece, host::move_user_memory(self, piece));
-                }),
-                Route::Bounce(context) => bounce::run(self, *context, pieces, progress),
+                Route::Host => pieces.for_each(|p| record(p, host::move_user_memory(self, p))),
+                Route::Bounce(cuda) => bounce::run(self, *cuda, pieces, progress),
                 Route::Window(window) => window.fill(self, pieces, progress),
-                Route::CuFile(context, handle) => pieces.for_each(|piece| {
-                    self.record(progress, piece, self.through_cufile(*context, handle, piece));
-                }),
+                Route::Lone(cuda) => pieces.for_each(|p| record(p, lone::run(self, *cuda, p))),
+                Route::CuFile(cuda, file) => {
+                    pieces.for_each(|p| record(p, self.through_cufile(*cuda, file, p)))
+                }
             }
         }
     }
@@ -114,14 +117,11 @@ impl Transfer {
     }
 
     fn record(&self, progress: &Progress, piece: Piece, moved: Moved) {
-        let (count, stop) = match moved {
-            Ok(()) => (piece.size, None),
-            Err(short) => (short.count, Some(short.error)),
-        };
+        let count = Short::count_of(&moved, piece);
         self.traffic().bytes.add(count);
         progress.advance(count);
-        if let Some(error) = stop {
-            progress.stop_at(piece.offset + count as u64, error);
+        if let Err(short) = moved {
+            progress.stop_at(piece.offset + count as u64, short.error);
         }
     }
 
@@ -135,7 +135,7 @@ impl Transfer {
     pub fn traffic(&self) -> &Traffic {
         match self.route {
             Route::Host => &self.flow().host,
-            Route::Bounce(_) | Route::Window(_) => &self.flow().bounce,
+            Route::Bounce(_) | Route::Window(_) | Route::Lone(_) => &self.flow().bounce,
             Route::CuFile(..) => &self.flow().cufile,
         }
     }
@@ -151,6 +151,10 @@ struct Short {
 }
 
 impl Short {
+    fn count_of(moved: &Moved, piece: Piece) -> usize {
+        moved.as_ref().map_or_else(|short| short.count, |()| piece.size)
+    }
+
     /// The same stop, seen from a piece that starts `earlier` bytes before.
     fn after(self, earlier: usize) -> Self {
         Self { count: earlier + self.count, ..self }

@@ -4,6 +4,7 @@ use std::io;
 use std::ptr;
 use std::sync::Arc;
 
+use super::Moved;
 use super::host::lead;
 use crate::cuda::{Entered, Stream, memory};
 use crate::error::{Error, Result};
@@ -68,13 +69,15 @@ impl Slot {
         piece.first(self.size - lead(piece.offset))
     }
 
-    /// `piece` in parts that fit.
-    pub fn chunks(&self, mut piece: Piece) -> impl Iterator<Item = Piece> {
-        std::iter::from_fn(move || {
-            let chunk = self.fitting(piece);
-            piece = piece.after(chunk.size);
-            (chunk.size > 0).then_some(chunk)
-        })
+    /// Moves `piece` in parts that fit, until one of them stops short.
+    pub(super) fn in_chunks(&self, piece: Piece, mut step: impl FnMut(Piece) -> Moved) -> Moved {
+        let mut done = 0;
+        while done < piece.size {
+            let chunk = self.fitting(piece.after(done));
+            step(chunk).map_err(|short| short.after(done))?;
+            done += chunk.size;
+        }
+        Ok(())
     }
 
     /// Where `chunk` goes in this slot, so that pages of the file fall on pages of memory.

@@ -13,9 +13,9 @@ use super::host::{self, lead};
 use super::pool::{Loan, SlotPool};
 use super::slot::HUGE_PAGE;
 use super::{Progress, Short, Transfer, cache};
-use crate::config::knob;
-use crate::cuda::{CopyKernel, CudaContext};
+use crate::cuda::{CopyKernel, CudaContext, Stream};
 use crate::error::Result;
+use crate::process::page_size;
 use crate::storage::Piece;
 use crate::sync::Isolated;
 
@@ -29,12 +29,15 @@ pub struct Window {
     missing: Vec<Isolated<AtomicUsize>>,
     /// Without it, the copy engine is used, and threads must evict what they read.
     kernel: Option<CopyKernel>,
+    /// They take the copies in turn.
+    streams: Vec<Stream>,
 }
 
 impl Window {
     /// The size of the pieces to feed it, counted from the page in which the read starts.
-    pub fn piece() -> usize {
-        knob(2, 64) << 10
+    pub fn piece_size(whole: Piece) -> usize {
+        // Smaller pieces start the link sooner, and larger ones cost fewer system calls.
+        page_size().max(if whole.size <= 8 << 20 { 32 << 10 } else { 64 << 10 })
     }
 
     /// None unless the pool has the slots idle. Ordinary reads pin them, and do so in parallel.
@@ -52,8 +55,12 @@ impl Window {
             && slots.iter().all(|slot| slot.device_address().is_some())
             && pool.kernel_backoff.is_over(Instant::now());
         let kernel = launches.then(|| CopyKernel::of(&entered)).flatten();
-        let group_size = knob(9, if whole.size <= 8 << 20 { 512 } else { 1024 }) << 10;
-        let mut window = Self { context, whole, slots, group_size, missing: Vec::new(), kernel };
+        // Kernels side by side hide each other's latency; the copy engine does one copy at a time.
+        let streams = (0..if kernel.is_some() { 4 } else { 1 }).map(|_| Stream::borrow(&entered));
+        let streams = streams.collect::<Result<_>>().ok()?;
+        let group_size = 16 * Self::piece_size(whole);
+        let mut window =
+            Self { context, whole, slots, group_size, missing: Vec::new(), kernel, streams };
         let groups = 0..span.div_ceil(group_size);
         window.missing = groups.map(|index| Isolated(window.group(index).size.into())).collect();
         Some(window)
@@ -75,12 +82,6 @@ impl Window {
         let position = self.position(piece);
         assert!(position % self.group_size + piece.size <= self.group_size, "it is in one group");
         (&self.slots[position / HUGE_PAGE], position % HUGE_PAGE)
-    }
-
-    /// The slots whose streams take the copies in turn.
-    fn senders(&self) -> &[Loan] {
-        let count = if self.kernel.is_some() { knob(10, 2) } else { 1 };
-        &self.slots[..count.min(self.slots.len())]
     }
 
     /// # Safety
@@ -111,8 +112,7 @@ impl Window {
 
     fn send(&self, transfer: &Transfer, group: Piece, progress: &Progress) {
         let (slot, start) = self.place(group);
-        let turn = self.position(group) / self.group_size % self.senders().len();
-        let stream = self.senders()[turn].stream();
+        let stream = &self.streams[self.position(group) / self.group_size % self.streams.len()];
         let queue = || -> Result<()> {
             let _entered = self.context.enter()?;
             // SAFETY: the group is filled, and `close` waits for the copy.
@@ -140,7 +140,7 @@ impl Window {
         // A stream can be waited for even if its context cannot be entered.
         let _entered = self.context.enter();
         let start = Instant::now();
-        let waits = self.senders().iter().map(|slot| slot.stream().synchronize());
+        let waits = self.streams.iter().map(Stream::synchronize);
         let copied = waits.reduce(Result::and).unwrap_or(Ok(()));
         if self.kernel.is_some() {
             transfer.slots.kernel_backoff.note(start.elapsed(), Instant::now());

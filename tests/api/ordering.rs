@@ -40,17 +40,28 @@ fn a_future_waits_for_earlier_work_without_blocking_its_caller() {
 }
 
 #[test]
-fn a_blocking_write_sees_what_earlier_work_produces() {
+fn a_blocking_call_comes_after_earlier_work() {
     any_driver().run(|| {
-        let (file, buffer, _) = warmed_up(Memory::Device, MIB);
-        let kernel = keep_busy(DEFAULT_STREAM);
-        buffer.set_on(DEFAULT_STREAM, 9);
-        std::thread::spawn(move || {
-            pause();
-            drop(kernel);
-        });
-        file.write(buffer, 0).unwrap();
-        assert_file("data", &[9; MIB]);
+        cuda::use_device(0);
+        let streams = [DEFAULT_STREAM, new_stream(true)];
+        for (stream, size) in streams.into_iter().flat_map(|stream| [(stream, 100), (stream, MIB)])
+        {
+            let (file, buffer, _) = warmed_up(Memory::Device, size);
+            let set_slowly = |value| {
+                let kernel = keep_busy(stream);
+                buffer.set_on(stream, value);
+                std::thread::spawn(move || {
+                    pause();
+                    drop(kernel);
+                });
+            };
+            set_slowly(9);
+            file.write(buffer, 0).unwrap();
+            assert_file("data", &vec![9; size]);
+            set_slowly(1);
+            file.read(buffer, 0).unwrap();
+            assert_same(&buffer.bytes(), &vec![9; size]);
+        }
     });
 }
 

@@ -54,7 +54,8 @@ fn a_copy_overlaps_the_next_read() {
         let waits = fault::hold("cuStreamSynchronize", 0);
         let future = open("data", "r").pread(buffer, 0);
         waits.until_stalled(1);
-        assert!(fault::calls("cuMemcpyHtoDAsync_v2") >= 2);
+        // Without overlap, the first wait would follow the first read.
+        assert!(fault::calls("pread") > 1 && fault::calls("cuMemcpyHtoDAsync_v2") > 0);
         drop(waits);
         assert_eq!(future.finish(), Ok(MIB));
     });

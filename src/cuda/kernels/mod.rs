@@ -53,8 +53,8 @@ impl CopyKernel {
     /// unused, until `stream` has been waited for.
     pub unsafe fn launch(self, stream: &Stream, to: usize, from: usize, size: usize) -> Result<()> {
         const THREADS: c_uint = 256;
-        let bytes_per_block = crate::config::knob(6, 16) << 10;
-        let blocks = size.div_ceil(bytes_per_block) as c_uint;
+        // One load for each thread, so that all of them are in flight at once.
+        let blocks = size.div_ceil(16 * THREADS as usize) as c_uint;
         let mut values = [to, from, size];
         let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
         let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());

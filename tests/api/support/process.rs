@@ -1,7 +1,6 @@
 //! Runs a test's body in a new process and an empty folder, with the driver that it asks for.
 
 use std::cell::Cell;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -129,7 +128,7 @@ impl Machine {
             if chosen == run {
                 unsafe { libc::alarm(90) };
                 body();
-                writeln!(std::io::stdout(), "{FINISHED}").unwrap();
+                println!("{FINISHED}");
                 std::process::exit(0);
             }
             return;
