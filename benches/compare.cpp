@@ -18,14 +18,13 @@ namespace {
 using namespace std::chrono_literals;
 using Measure = std::function<double(Library const&)>;
 
-constexpr int kRounds = 7;
-
 struct Row {
   std::string work;
   // 0 to show a time, and not a rate.
   size_t bytes;
   Measure measure;
   std::vector<Library> tunings;
+  size_t rounds = 7;
 };
 
 std::vector<Library> grid(std::vector<unsigned> const& threads, std::vector<size_t> const& tasks) {
@@ -66,7 +65,7 @@ double run(Workbench& bench, Row const& row) {
   std::vector<Library> field{ours(), peer_as_shipped()};
   for (auto const& tuning : shortlist(bench, row)) field.push_back(tuning);
   std::vector<std::vector<double>> samples(field.size());
-  for (size_t round = 0; round < kRounds; ++round) {
+  for (size_t round = 0; round < row.rounds; ++round) {
     for (size_t turn = 0; turn < field.size(); ++turn) {
       size_t const who = (round + turn) % field.size();
       samples[who].push_back(row.measure(field[who]));
@@ -105,7 +104,7 @@ int first_use(std::string const& who, std::string const& path, size_t size) {
   double const open = seconds([&] { file = known.at(who).open(path, "r", false); });
   double const read = seconds([&] { file->read(device, size, 0); });
   size_t const growth = peak_resident() - resident;
-  expect_file_contents(path, device, size);
+  expect_data_on_device(device, size);
   std::printf("%g %g %zu %zu\n", open, read, growth, who == ours().name ? our_peak_pinned_bytes() : 0);
   return 0;
 }
@@ -168,13 +167,15 @@ void single_read_rows(Workbench& bench) {
 }
 
 void disk_rows(Workbench& bench) {
+  // A disk's samples scatter by more than the libraries differ.
+  constexpr size_t kRounds = 15;
   auto const tunings = grid({4, 8, 16, 32}, {MiB, 4 * MiB, 16 * MiB});
   for (bool direct : {false, true}) {
     auto read = [&](Library const& library) { return bench.uncached_read(library, GiB, direct); };
-    run(bench, {direct ? "1 GiB, not cached, direct" : "1 GiB, not cached, buffered", GiB, read, tunings});
+    run(bench, {direct ? "1 GiB, not cached, direct" : "1 GiB, not cached, buffered", GiB, read, tunings, kRounds});
   }
   auto write = [&](Library const& library) { return bench.synced_write(library, GiB); };
-  run(bench, {"1 GiB, written and synced", GiB, write, tunings});
+  run(bench, {"1 GiB, written and synced", GiB, write, tunings, kRounds});
 }
 
 void first_open_row(Workbench& bench) {

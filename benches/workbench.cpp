@@ -6,9 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <fstream>
-#include <random>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
@@ -27,6 +25,34 @@ void* pinned_block() {
   static void* block;
   if (!block) check(cuMemAllocHost(&block, kBlock));
   return block;
+}
+
+// The random data is a function of the position, so checking it needs no second copy.
+uint64_t word_at(size_t offset) {
+  uint64_t word = (offset + 1) * 0x9E3779B97F4A7C15;
+  word = (word ^ word >> 32) * 0xD6E8FEB86659FD93;
+  return word ^ word >> 32;
+}
+
+// `fetch` puts the given range into the block that it gets.
+void expect_data(size_t size, std::function<void(void*, size_t at, size_t count)> const& fetch) {
+  auto* const words = static_cast<uint64_t*>(pinned_block());
+  for (size_t at = 0; at < size; at += kBlock) {
+    size_t const count = std::min(kBlock, size - at);
+    fetch(words, at, count);
+    for (size_t byte = 0; byte < count; byte += sizeof *words) {
+      if (words[byte / sizeof *words] != word_at(at + byte)) {
+        throw std::runtime_error("wrong bytes at offset " + std::to_string(at + byte));
+      }
+    }
+  }
+}
+
+void expect_data_in_file(std::string const& path, size_t size) {
+  std::ifstream file(path, std::ios::binary);
+  expect_data(size, [&](void* block, size_t, size_t count) {
+    if (!file.read(static_cast<char*>(block), count)) throw std::runtime_error(path + " is short");
+  });
 }
 
 // A name that no file of the user's has.
@@ -70,28 +96,20 @@ char* device_buffer(size_t size) {
   return reinterpret_cast<char*>(buffer);
 }
 
-void expect_file_contents(std::string const& path, char const* device, size_t size) {
-  std::ifstream file(path, std::ios::binary);
-  std::vector<char> expected(std::min(size, 4 * MiB));
-  for (size_t at = 0; at < size; at += expected.size()) {
-    size_t const count = std::min(expected.size(), size - at);
-    check(cuMemcpyDtoHAsync(pinned_block(), address(device + at), count, nullptr));
-    file.read(expected.data(), count);
+void expect_data_on_device(char const* device, size_t size) {
+  expect_data(size, [&](void* block, size_t at, size_t count) {
+    check(cuMemcpyDtoHAsync(block, address(device + at), count, nullptr));
     check(cuStreamSynchronize(nullptr));
-    if (!file || std::memcmp(pinned_block(), expected.data(), count) != 0) {
-      throw std::runtime_error("wrong bytes after offset " + std::to_string(at) + " of " + path);
-    }
-  }
+  });
 }
 
 Workbench::Workbench(std::string const& folder, size_t size)
     : size_(size), device_(device_buffer(size)) {
   path_ = new_file_in(folder);
   std::ofstream file(path_, std::ios::binary);
-  std::mt19937_64 random(1);
   std::vector<uint64_t> block(4 * MiB / sizeof(uint64_t));
   for (size_t at = 0; at < size; at += 4 * MiB) {
-    std::generate(block.begin(), block.end(), std::ref(random));
+    for (size_t i = 0; i < block.size(); ++i) block[i] = word_at(at + i * sizeof(uint64_t));
     file.write(reinterpret_cast<char const*>(block.data()), 4 * MiB);
   }
   if (!file.flush()) {
@@ -136,7 +154,7 @@ double Workbench::cached_reads(Library const& library, size_t size, size_t count
     std::this_thread::sleep_for(pause);
     times.push_back(seconds([&] { file->read(device_ + at, size, at); }));
   }
-  if (checking) expect_file_contents(path_, device_, size * count);
+  if (checking) expect_data_on_device(device_, size * count);
   return median(times);
 }
 
@@ -146,7 +164,7 @@ double Workbench::uncached_read(Library const& library, size_t size, bool direct
   flush(path_, POSIX_FADV_DONTNEED);
   cached_ = false;
   double const time = seconds([&] { file->read(device_, size, 0); });
-  if (checking) expect_file_contents(path_, device_, size);
+  if (checking) expect_data_on_device(device_, size);
   return time;
 }
 
@@ -158,6 +176,6 @@ double Workbench::synced_write(Library const& library, size_t size) {
   // Otherwise this sample would pay for freeing the last one's blocks.
   flush(target, POSIX_FADV_NORMAL);
   double const time = seconds([&] { file->write_and_sync(device_, size); });
-  if (checking) expect_file_contents(target, device_, size);
+  if (checking) expect_data_in_file(target, size);
   return time;
 }

@@ -21,8 +21,8 @@ double seconds(Work work) {
 // Makes the first device's primary context current, and returns the device's name.
 std::string start_cuda();
 char* device_buffer(size_t size);
-// Throws unless the device holds the file's first `size` bytes.
-void expect_file_contents(std::string const& path, char const* device, size_t size);
+// Throws unless the device holds the first `size` bytes of a workbench's file.
+void expect_data_on_device(char const* device, size_t size);
 
 // Each measurement returns seconds.
 class Workbench {

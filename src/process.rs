@@ -4,10 +4,13 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::num::NonZero;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use once_cell::race::OnceNonZeroUsize;
+use once_cell::race::{OnceBox, OnceNonZeroUsize};
+
+use crate::sync::lock;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -89,6 +92,25 @@ impl<T> Drop for PerProcess<T> {
             // SAFETY: the pointer came from `Box::into_raw`, and nothing borrows from it now.
             drop(unsafe { Box::from_raw(*self.latest.get_mut()) });
         }
+    }
+}
+
+/// A value made once, by one thread. Unlike a `OnceLock`, a fork never leaves it locked.
+pub struct MadeOnce<T> {
+    value: OnceBox<T>,
+    making: PerProcess<Mutex<()>>,
+}
+
+impl<T> MadeOnce<T> {
+    pub const fn new() -> Self {
+        Self { value: OnceBox::new(), making: PerProcess::new() }
+    }
+
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+        self.value.get().unwrap_or_else(|| {
+            let _making = lock(self.making.get_or_init(Mutex::default));
+            self.value.get_or_init(|| Box::new(make()))
+        })
     }
 }
 

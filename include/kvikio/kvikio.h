@@ -14,9 +14,9 @@
  * - An options struct is zeroed, then given its `struct_size`. Zero in a field means its default.
  * - The thread's current CUDA context is left as it was.
  *
- * A transfer of device, managed or pinned memory starts after the work that was queued, before the
- * call, on the default stream and the blocking streams of that memory's context. It does not wait
- * for non-blocking streams. Work queued after the transfer has completed sees its result.
+ * A transfer touches device, managed or pinned memory only after the work that was queued, before
+ * the call, on the default stream and the blocking streams of that memory's context. It does not
+ * wait for non-blocking streams. Work queued after the transfer has completed sees its result.
  */
 
 #ifndef KVIKIO_KVIKIO_H
@@ -374,15 +374,16 @@ kvikio_status kvikio_file_open(const char *path_or_url,
 
 /**
  * Opens the file that `fd` refers to, with the same access. `fd` stays the caller's, who may
- * close it at once. Its file position is never used or moved.
+ * close it at once. Its file position is never used or moved. As with any descriptor, closing the
+ * file releases this process's F_SETLK locks on it.
  */
 kvikio_status kvikio_file_open_fd(int32_t fd,
                                   const struct kvikio_file_options *options,
                                   struct kvikio_file **out);
 
 /**
- * Waits for the file's requests, closes it and frees the handle, whatever the result. Fails if a
- * write has failed and no wait, poll or sync has reported that.
+ * Waits for the file's requests and their callbacks, closes it and frees the handle, whatever the
+ * result. Fails if a write has failed and no wait, poll or sync has reported that.
  */
 kvikio_status kvikio_file_close(struct kvikio_file *file);
 
@@ -393,12 +394,13 @@ kvikio_status kvikio_file_size(const struct kvikio_file *file, uint64_t *out);
 
 /**
  * Gets the file's descriptor, which stays the library's and is valid until the file is closed.
+ * Stores -1 on failure.
  */
 kvikio_status kvikio_file_fd(const struct kvikio_file *file, int32_t *out);
 
 /**
  * As kvikio_file_fd, for a second descriptor that has O_DIRECT. Where the file system refuses
- * that, fails with KVIKIO_ERROR_UNAVAILABLE and stores -1.
+ * that, fails with KVIKIO_ERROR_UNAVAILABLE.
  */
 kvikio_status kvikio_file_direct_fd(const struct kvikio_file *file, int32_t *out);
 
@@ -447,7 +449,7 @@ kvikio_status kvikio_future_poll(struct kvikio_future *future, size_t *done);
 /**
  * Waits until one of the requests has completed, and gets the lowest index of one that has;
  * kvikio_future_wait then gives its result. NULL entries are skipped, but one must not be NULL.
- * Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds.
+ * Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds. Stores `count` if it finds none.
  */
 kvikio_status kvikio_future_wait_any(struct kvikio_future *const *futures,
                                      size_t count,
@@ -461,7 +463,8 @@ kvikio_status kvikio_future_progress(const struct kvikio_future *future, size_t 
 
 /**
  * Drops the work that has not started, and does not wait for the rest. The request then ends with
- * KVIKIO_ERROR_CANCELLED, or as it would have if all its work had started.
+ * KVIKIO_ERROR_CANCELLED, or as it would have if all its work had started. A cancelled write may
+ * have extended the file to its full size already.
  */
 kvikio_status kvikio_future_cancel(struct kvikio_future *future);
 
@@ -470,7 +473,7 @@ kvikio_status kvikio_future_cancel(struct kvikio_future *future);
  *
  * The call comes from the thread that completes the request: a worker, or one that is inside this
  * library, such as this one. The callback may call any function of this library. A wait may return
- * before it has run; kvikio_future_free does not.
+ * before it has run; kvikio_future_free and kvikio_file_close do not.
  */
 kvikio_status kvikio_future_notify(struct kvikio_future *future,
                                    kvikio_callback callback,

@@ -92,6 +92,13 @@ pub struct Entered {
     on_this_thread: PhantomData<*const ()>,
 }
 
+impl Entered {
+    /// Never the same for two contexts, nor for one before and after a device reset.
+    pub fn context_id(&self) -> u64 {
+        self.context.id
+    }
+}
+
 impl Drop for Entered {
     fn drop(&mut self) {
         let driver = self.context.driver;

@@ -24,8 +24,8 @@ struct Listeners {
     any_sleeper: bool,
     watchers: Vec<Sender<()>>,
     callbacks: Vec<Callback>,
-    /// The thread that is running the callbacks.
-    calling: Option<ThreadId>,
+    /// The threads that are running callbacks.
+    calling: Vec<ThreadId>,
 }
 
 impl Completion {
@@ -49,22 +49,28 @@ impl Completion {
         }
         let callbacks = std::mem::take(&mut listeners.callbacks);
         if !callbacks.is_empty() {
-            listeners.calling = Some(thread::current().id());
+            let me = thread::current().id();
+            listeners.calling.push(me);
             drop(listeners);
             callbacks.into_iter().for_each(|callback| callback());
-            lock(&self.listeners).calling = None;
+            lock(&self.listeners).calling.retain(|&caller| caller != me);
             self.changed.notify_all();
         }
     }
 
-    /// Runs `callback` after completion: at once, if that has happened.
-    pub fn on_completion(&self, callback: Callback) {
+    /// Keeps `callback` for [`Self::announce`], or hands it back if that may have been already.
+    pub fn keep_if_pending(&self, callback: Callback) -> Option<Callback> {
         let mut listeners = lock(&self.listeners);
-        if self.outcome().is_none() {
-            return listeners.callbacks.push(callback);
+        if self.outcome().is_some() {
+            return Some(callback);
         }
-        drop(listeners);
-        callback();
+        listeners.callbacks.push(callback);
+        None
+    }
+
+    /// Keeps `callback` for another [`Self::announce`], which the caller arranges.
+    pub fn keep(&self, callback: Callback) {
+        lock(&self.listeners).callbacks.push(callback);
     }
 
     /// Signals `watcher` on completion. Check the outcome afterwards, in case that was earlier.
@@ -79,8 +85,12 @@ impl Completion {
     pub fn wait(&self, deadline: Option<Instant>) -> Option<&Outcome> {
         // About as long as the other threads' last pieces of a middle-sized request take.
         const PATIENCE: Duration = Duration::from_micros(300);
-        if self.outcome().is_some() || deadline.is_some_and(|at| at <= Instant::now()) {
+        if self.outcome().is_some() {
             return self.outcome();
+        }
+        if deadline.is_some_and(|at| at <= Instant::now()) {
+            // A callback that polls in a loop needs a stand-in as much as one that sleeps.
+            return with_stand_in(|| self.outcome());
         }
         if deadline.is_some() || spin_for(PATIENCE, || self.outcome()).is_none() {
             self.sleep(deadline, |_| self.outcome().is_some());
@@ -89,14 +99,16 @@ impl Completion {
     }
 
     /// After completion, waits until no callback is running, unless this thread is inside one.
-    pub fn wait_for_callbacks(&self) {
-        let finished = |listeners: &mut Listeners| {
-            listeners.callbacks.is_empty()
-                && listeners.calling.is_none_or(|caller| caller == thread::current().id())
+    pub fn wait_for_callbacks(&self, deadline: Option<Instant>) -> bool {
+        let finished = |listeners: &mut Listeners| match listeners.calling.is_empty() {
+            true => listeners.callbacks.is_empty(),
+            false => listeners.calling.contains(&thread::current().id()),
         };
-        if !finished(&mut lock(&self.listeners)) {
-            self.sleep(None, finished);
+        if finished(&mut lock(&self.listeners)) {
+            return true;
         }
+        self.sleep(deadline, finished);
+        finished(&mut lock(&self.listeners))
     }
 
     fn sleep(&self, deadline: Option<Instant>, ready: impl FnMut(&mut Listeners) -> bool) {

@@ -2,6 +2,7 @@
 //!
 //! Without this, workers would go on using buffers, and CUDA, while those are being torn down.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -29,15 +30,12 @@ pub fn track(ledger: &Arc<Ledger>) {
     ledgers.push(Arc::downgrade(ledger));
 }
 
-/// Registers the handler on each route's first use. Handlers run latest first, so it then runs
-/// before the teardown of the libraries that the route needs.
-pub fn prepare_for(route: &Route) {
+/// Registers the handler at the first use of each library. Handlers run latest first, so it then
+/// runs before that library's teardown.
+pub fn prepare_for(route: &Route, uses_cuda: bool) {
     static REGISTERED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
-    let registered = match route {
-        Route::Host => &REGISTERED[0],
-        Route::Bounce(_) | Route::Window(_) | Route::Lone(_) => &REGISTERED[1],
-        Route::CuFile(..) => &REGISTERED[2],
-    };
+    let uses_cufile = matches!(route, Route::CuFile(..));
+    let registered = &REGISTERED[usize::from(uses_cuda) + usize::from(uses_cufile)];
     if !registered.load(Relaxed) && !registered.swap(true, Relaxed) {
         stay_loaded();
         // SAFETY: the handler stays mapped, and lets no panic out.
@@ -48,23 +46,42 @@ pub fn prepare_for(route: &Route) {
 extern "C" fn at_exit() {
     let _ = catch_panic(|| {
         let Some(ledgers) = LEDGERS.get() else { return Ok(()) };
-        let ledgers: Vec<_> = lock(ledgers).iter().filter_map(Weak::upgrade).collect();
-        let requests: Vec<_> = ledgers.iter().flat_map(|ledger| ledger.in_flight()).collect();
-        requests.iter().filter(|r| r.direction == Direction::Read).for_each(|read| read.cancel());
-        wait_while_moving(&requests);
+        // Callbacks may start more requests. Threads that never stop doing so get a limited time.
+        let mut seen: HashMap<*const Ledger, (Arc<Ledger>, BTreeSet<u64>)> = HashMap::new();
+        let mut stop_at = None;
+        while stop_at.is_none_or(|stop| Instant::now() < stop) {
+            for ledger in lock(ledgers).iter().filter_map(Weak::upgrade) {
+                seen.entry(Arc::as_ptr(&ledger)).or_insert((ledger, BTreeSet::new()));
+            }
+            let requests: Vec<_> =
+                seen.values_mut().flat_map(|(ledger, ids)| ledger.unseen(ids)).collect();
+            requests
+                .iter()
+                .filter(|r| r.direction == Direction::Read)
+                .for_each(|read| read.cancel());
+            if requests.is_empty() || !wait_while_moving(&requests) {
+                break;
+            }
+            stop_at.get_or_insert(Instant::now() + PATIENCE);
+        }
         Ok(())
     });
 }
 
-fn wait_while_moving(requests: &[Arc<Request>]) {
+/// False if it gave up.
+fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
     let moved = || requests.iter().map(|request| request.progress.moved()).sum::<usize>();
     let mut moved_before = moved();
     for request in requests {
-        while request.completion.wait(Some(Instant::now() + PATIENCE)).is_none() {
+        let ends_by =
+            |at| request.completion.wait(at).is_some() && request.completion.wait_for_callbacks(at);
+        while !ends_by(Some(Instant::now() + PATIENCE)) {
             if std::mem::replace(&mut moved_before, moved()) == moved_before {
                 log::error!("exiting with a stalled request on {}", request.ledger.file_name());
-                return requests.iter().for_each(|request| request.cancel());
+                requests.iter().for_each(|request| request.cancel());
+                return false;
             }
         }
     }
+    true
 }

@@ -132,13 +132,13 @@ impl File {
         })
     }
 
-    /// Waits for the file's requests. The file is closed whatever the result.
+    /// Waits for the file's requests and their callbacks. The file is closed whatever the result.
     pub fn close(&self) -> Result<()> {
-        let Some(storage) = self.storage.swap(None) else { return Ok(()) };
         let written = self.ledger.get().map_or(Ok(()), |ledger| {
-            ledger.drain();
+            ledger.drain_with_callbacks();
             ledger.collect_all()
         });
+        let Some(storage) = self.storage.swap(None) else { return Ok(()) };
         // If a call on another thread still has the file, it closes when that call ends.
         let closed = Arc::into_inner(storage).map_or(Ok(()), PosixFile::close);
         written.and(closed).map_err(|error| error.during(format!("close {}", self.name)))

@@ -1,12 +1,13 @@
 //! The caller's side of a request.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::completion::Callback;
 use super::outcome::Outcome;
 use super::request::Request;
-use super::workers::with_stand_in;
+use super::workers::{Job, with_stand_in};
 use crate::error::{Error, Result};
 
 /// Dropping it detaches the request, which goes on.
@@ -76,8 +77,7 @@ impl Future {
     /// Waits for the request and its callbacks, but leaves a failure for the file to report.
     pub fn outlast(&self) {
         if let Ok(request) = self.live() {
-            request.finish();
-            request.completion.wait_for_callbacks();
+            request.outlast();
         }
     }
 
@@ -87,15 +87,41 @@ impl Future {
         }
     }
 
+    /// Runs `callback` after completion: usually at once, if that has happened.
     pub fn notify(&self, callback: Callback) {
-        match self.live() {
-            Ok(request) => request.completion.on_completion(callback),
-            Err(_) => callback(),
+        // A chain of small reads, each started by the last one's callback, would nest without end.
+        const DEEPEST: usize = 16;
+        thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+
+        let Ok(request) = self.live() else { return callback() };
+        let Some(callback) = request.completion.keep_if_pending(callback) else { return };
+        if DEPTH.get() >= DEEPEST && request.workers.start().is_ok() {
+            request.completion.keep(callback);
+            let entry = request.ledger.relist(request);
+            return request
+                .workers
+                .offer(Arc::new(LateCallback { request: request.clone(), entry }));
         }
+        DEPTH.set(DEPTH.get() + 1);
+        callback();
+        DEPTH.set(DEPTH.get() - 1);
     }
 
     /// The bytes moved so far, wherever in the request they lie.
     pub fn progress(&self) -> usize {
         self.0.completion.outcome().map_or_else(|| self.0.progress.moved(), |outcome| outcome.done)
+    }
+}
+
+struct LateCallback {
+    request: Arc<Request>,
+    /// Its id in the ledger.
+    entry: u64,
+}
+
+impl Job for LateCallback {
+    fn work(self: Arc<Self>) {
+        self.request.completion.announce();
+        self.request.ledger.strike_off(self.entry);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 
 use super::outcome::Outcome;
 use super::request::Request;
@@ -15,10 +15,13 @@ pub struct Ledger {
     appends: bool,
     next_id: AtomicU64,
     books: Mutex<Books>,
+    /// Shared by the transfers that run on their callers without a request.
+    unlisted: RwLock<()>,
 }
 
 #[derive(Default)]
 struct Books {
+    /// A request stays here until its callbacks have run.
     in_flight: BTreeMap<u64, Arc<Request>>,
     /// The append that may run, and the ones on hold behind it.
     appending: Option<u64>,
@@ -29,7 +32,13 @@ struct Books {
 impl Ledger {
     pub fn new(file_name: &str, appends: bool) -> Arc<Self> {
         let (file_name, books) = (file_name.to_owned(), Mutex::default());
-        let ledger = Arc::new(Self { file_name, appends, next_id: 0.into(), books });
+        let ledger = Arc::new(Self {
+            file_name,
+            appends,
+            next_id: 0.into(),
+            books,
+            unlisted: RwLock::new(()),
+        });
         super::exit::track(&ledger);
         ledger
     }
@@ -65,7 +74,6 @@ impl Ledger {
             books.uncollected.insert(request.id, error.clone());
         }
         request.completion.set(outcome);
-        books.in_flight.remove(&request.id);
         books.waiting_to_append.remove(&request.id);
         if books.appending == Some(request.id) {
             books.appending = books.waiting_to_append.pop_first();
@@ -80,14 +88,49 @@ impl Ledger {
         lock(&self.books).uncollected.remove(&request.id);
     }
 
-    pub fn in_flight(&self) -> Vec<Arc<Request>> {
-        lock(&self.books).in_flight.values().cloned().collect()
+    /// Lists a completed request again, for a late callback, and returns the entry's id.
+    pub fn relist(&self, request: &Arc<Request>) -> u64 {
+        let id = self.next_id();
+        lock(&self.books).in_flight.insert(id, request.clone());
+        id
+    }
+
+    pub fn strike_off(&self, id: u64) {
+        lock(&self.books).in_flight.remove(&id);
+    }
+
+    /// Runs a transfer that has no request, so that [`Self::drain`] still waits for it.
+    pub fn cover<T>(&self, transfer: impl FnOnce() -> T) -> T {
+        let _running = self.unlisted.read();
+        transfer()
+    }
+
+    /// The requests that are not in `seen`, which then stands for all that are listed now.
+    pub fn unseen(&self, seen: &mut BTreeSet<u64>) -> Vec<Arc<Request>> {
+        let books = lock(&self.books);
+        let before = std::mem::replace(seen, books.in_flight.keys().copied().collect());
+        let unseen = books.in_flight.iter().filter(|(id, _)| !before.contains(id));
+        unseen.map(|(_, request)| request.clone()).collect()
     }
 
     /// Waits for the requests submitted so far.
     pub fn drain(&self) {
-        for request in self.in_flight() {
+        drop(self.unlisted.write());
+        for request in self.unseen(&mut BTreeSet::new()) {
             request.finish();
+        }
+    }
+
+    /// Also waits for their callbacks, and for the requests that those start.
+    pub fn drain_with_callbacks(&self) {
+        let mut seen = BTreeSet::new();
+        loop {
+            drop(self.unlisted.write());
+            let requests = self.unseen(&mut seen);
+            if requests.is_empty() {
+                return;
+            }
+            requests.iter().for_each(Request::outlast);
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Request {
     plan: Plan,
     /// Given up at completion, so that a future does not keep its file open.
     transfer: Mutex<Option<Arc<Transfer>>>,
-    workers: Arc<Workers>,
+    pub workers: Arc<Workers>,
     prepared: Once,
     /// How many things must happen before it may start.
     holds: AtomicUsize,
@@ -111,6 +111,12 @@ impl Request {
             self.run(|| false);
         }
         self.completion.wait(None).expect("a wait without a deadline ends with the outcome")
+    }
+
+    /// Waits for the request and its callbacks.
+    pub fn outlast(self: &Arc<Self>) {
+        self.finish();
+        self.completion.wait_for_callbacks(None);
     }
 
     pub fn cancel(&self) {
@@ -223,6 +229,7 @@ impl Request {
         drop(transfer);
         self.ledger.discharge(self, outcome);
         self.completion.announce();
+        self.ledger.strike_off(self.id);
     }
 }
 

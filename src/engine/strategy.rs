@@ -17,22 +17,19 @@ pub struct Job<'a> {
     pub whole: Piece,
     pub location: Location,
     pub blocking: bool,
+    /// The system places each append, so appends and their pieces must arrive one by one, in order.
+    pub appends: bool,
     pub settings: Settings,
     pub resources: &'a Resources,
 }
 
 impl Job<'_> {
-    /// The kernel places each append, so appends and their pieces must arrive one by one, in order.
-    pub fn appends(&self) -> bool {
-        self.direction == Direction::Write && self.storage.mode().appends()
-    }
-
     /// The transfer for a blocking job that can put its copy on the default stream, as one piece.
     pub fn lone_transfer(&self) -> Option<Transfer> {
         let Settings { task_size, pinned_budget, .. } = self.settings;
         // It holds a slot for as long as that stream is busy, so others must be left.
         let suits = self.whole.size <= SMALLEST_SHARED.min(task_size)
-            && !self.appends()
+            && !self.appends
             && self.is_alone()
             && pinned_budget >= 4 * SlotPool::slot_size(&self.settings);
         match suits.then(|| self.route())? {
@@ -44,7 +41,7 @@ impl Job<'_> {
     /// The transfer and the plan for any job.
     pub fn strategy(&self, starts_now: bool) -> (Transfer, Plan) {
         let mut transfer = self.transfer(self.route());
-        let threads = if self.appends() { 1 } else { self.settings.nthreads };
+        let threads = if self.appends { 1 } else { self.settings.nthreads };
         let reads_cache = self.direction == Direction::Read
             && transfer.direct == Direct::Never
             && !matches!(transfer.route, Route::CuFile(..));
@@ -102,7 +99,7 @@ impl Job<'_> {
     fn transfer(&self, route: Route) -> Transfer {
         let settings = &self.settings;
         let direct = match self.direction {
-            Direction::Write if settings.direct_write && !self.appends() => Direct::WholePages,
+            Direction::Write if settings.direct_write && !self.appends => Direct::WholePages,
             Direction::Read if settings.direct_read && settings.direct_read_overread => {
                 Direct::Overread
             }

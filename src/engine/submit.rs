@@ -34,14 +34,14 @@ impl File {
             // SAFETY: the caller's promise; each way returns only when the memory is free again.
             unsafe {
                 if let Some(transfer) = job.lone_transfer() {
-                    return Ok(self.run_here(&transfer, whole));
+                    return Ok(self.run_here(&job, &transfer));
                 }
                 if let Some(context) = job.location.context {
                     DefaultStream::of(&context.enter()?)?.synchronize()?;
                 }
                 let (transfer, plan) = job.strategy(true);
-                if plan.count == 1 && !job.appends() {
-                    return Ok(self.run_here(&transfer, whole));
+                if plan.count == 1 && !job.appends {
+                    return Ok(self.run_here(&job, &transfer));
                 }
                 Ok(self.start(job, transfer, plan, None)?.wait())
             }
@@ -77,18 +77,22 @@ impl File {
 
     fn job(&self, direction: Direction, whole: Piece, blocking: bool) -> Result<Job<'_>> {
         let (storage, settings) = (self.storage()?, self.context.settings());
+        let appends = direction == Direction::Write && storage.mode().appends();
+        let whole = if appends { Piece { offset: 0, ..whole } } else { whole };
         let (location, resources) = (locate(&storage, direction, whole)?, self.context.resources());
-        Ok(Job { storage, direction, whole, location, blocking, settings, resources })
+        Ok(Job { storage, direction, whole, location, blocking, appends, settings, resources })
     }
 
     /// No other thread can share a single piece or wait for it, so it needs no `Request`, whose
     /// cost would show in the time of a small transfer.
-    unsafe fn run_here(&self, transfer: &Transfer, whole: Piece) -> Outcome {
-        let progress = Progress::new(whole.end());
-        outcome::begin(transfer);
-        // SAFETY: the memory is lent to the caller, and the route was chosen from it.
-        unsafe { transfer.run(std::iter::once(whole), &progress) };
-        outcome::conclude(transfer, &progress, whole, self.name())
+    unsafe fn run_here(&self, job: &Job, transfer: &Transfer) -> Outcome {
+        self.ledger(&job.storage).cover(|| {
+            let progress = Progress::new(job.whole.end());
+            outcome::begin(transfer);
+            // SAFETY: the memory is lent to the caller, and the route was chosen from it.
+            unsafe { transfer.run(std::iter::once(job.whole), &progress) };
+            outcome::conclude(transfer, &progress, job.whole, self.name())
+        })
     }
 
     /// `busy` is the context whose default stream the request must still wait for.
@@ -104,10 +108,10 @@ impl File {
             false => job.resources.workers.clone(),
         };
         let runs_here = job.blocking || job.whole.size < job.settings.gds_threshold.max(1);
-        if !runs_here || busy.is_some() || job.appends() {
+        if !runs_here || busy.is_some() || job.appends {
             workers.start()?;
         }
-        exit::prepare_for(&transfer.route);
+        exit::prepare_for(&transfer.route, job.location.context.is_some());
         let ledger = self.ledger(&job.storage).clone();
         // SAFETY: the memory is lent to the caller, and the route was chosen from it.
         let request = unsafe { Request::new(transfer, plan, workers, ledger) };

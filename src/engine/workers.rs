@@ -151,7 +151,7 @@ impl Workers {
             return false;
         }
         // Leave first and look second: `offer` then either is seen here, or sees the vacancy.
-        if self.alive.fetch_sub(1, SeqCst) == 1 && self.has_backlog() {
+        if self.alive.fetch_sub(1, SeqCst) <= self.limit().max(1) && self.has_backlog() {
             self.alive.fetch_add(1, SeqCst);
             return false;
         }

@@ -95,7 +95,8 @@ pub unsafe extern "C" fn kvikio_file_open(
 }
 
 /// Opens the file that `fd` refers to, with the same access. `fd` stays the caller's, who may
-/// close it at once. Its file position is never used or moved.
+/// close it at once. Its file position is never used or moved. As with any descriptor, closing the
+/// file releases this process's F_SETLK locks on it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_open_fd(
     fd: i32,
@@ -109,11 +110,16 @@ pub unsafe extern "C" fn kvikio_file_open_fd(
     }
 }
 
-/// Waits for the file's requests, closes it and frees the handle, whatever the result. Fails if a
-/// write has failed and no wait, poll or sync has reported that.
+/// Waits for the file's requests and their callbacks, closes it and frees the handle, whatever the
+/// result. Fails if a write has failed and no wait, poll or sync has reported that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_close(file: *mut kvikio_file) -> kvikio_status {
-    guard(|| unsafe { boundary::consume_handle(file) }.map_or(Ok(()), |handle| handle.0.close()))
+    guard(|| unsafe {
+        // A callback may still use the handle, so it goes last.
+        let closed = borrow(file).map_or(Ok(()), |file| file.close());
+        drop(boundary::consume_handle(file));
+        closed
+    })
 }
 
 /// Gets the present size in bytes. Does not wait for writes in flight.
@@ -126,13 +132,14 @@ pub unsafe extern "C" fn kvikio_file_size(
 }
 
 /// Gets the file's descriptor, which stays the library's and is valid until the file is closed.
+/// Stores -1 on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_fd(file: *const kvikio_file, out: *mut i32) -> kvikio_status {
     unsafe { boundary::produce(out, -1, || borrow(file)?.descriptor(false)) }
 }
 
 /// As kvikio_file_fd, for a second descriptor that has O_DIRECT. Where the file system refuses
-/// that, fails with KVIKIO_ERROR_UNAVAILABLE and stores -1.
+/// that, fails with KVIKIO_ERROR_UNAVAILABLE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_direct_fd(
     file: *const kvikio_file,

@@ -73,7 +73,7 @@ pub unsafe extern "C" fn kvikio_future_poll(
 
 /// Waits until one of the requests has completed, and gets the lowest index of one that has;
 /// kvikio_future_wait then gives its result. NULL entries are skipped, but one must not be NULL.
-/// Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds.
+/// Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds. Stores `count` if it finds none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_future_wait_any(
     futures: *const *mut kvikio_future,
@@ -108,7 +108,8 @@ pub unsafe extern "C" fn kvikio_future_progress(
 }
 
 /// Drops the work that has not started, and does not wait for the rest. The request then ends with
-/// KVIKIO_ERROR_CANCELLED, or as it would have if all its work had started.
+/// KVIKIO_ERROR_CANCELLED, or as it would have if all its work had started. A cancelled write may
+/// have extended the file to its full size already.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_future_cancel(future: *mut kvikio_future) -> kvikio_status {
     guard(|| unsafe { borrow(future) }.map(|future| future.cancel()))
@@ -118,7 +119,7 @@ pub unsafe extern "C" fn kvikio_future_cancel(future: *mut kvikio_future) -> kvi
 ///
 /// The call comes from the thread that completes the request: a worker, or one that is inside this
 /// library, such as this one. The callback may call any function of this library. A wait may return
-/// before it has run; kvikio_future_free does not.
+/// before it has run; kvikio_future_free and kvikio_file_close do not.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_future_notify(
     future: *mut kvikio_future,

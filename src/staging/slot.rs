@@ -18,7 +18,8 @@ pub const HUGE_PAGE: usize = 2 << 20;
 pub struct Slot {
     address: usize,
     size: usize,
-    pinned: bool,
+    /// The id of the context that pinned it, and whose end unpins it.
+    pinned_by: Option<u64>,
     /// These two belong to the context that the slot was last attached to.
     stream: Option<Stream>,
     device_address: Option<usize>,
@@ -53,7 +54,7 @@ impl Slot {
             (address as *mut u8).write_volatile(0);
             address
         };
-        Ok(Self { address, size, pinned: false, stream: None, device_address: None, stats })
+        Ok(Self { address, size, pinned_by: None, stream: None, device_address: None, stats })
     }
 
     pub fn address(&self) -> usize {
@@ -88,20 +89,24 @@ impl Slot {
 
     /// Gets the slot ready for copies in the entered context.
     pub fn attach(&mut self, entered: &Entered) -> Result<()> {
-        if self.stream.as_ref().is_some_and(|stream| stream.belongs_to(entered)) {
-            return Ok(());
-        }
-        self.stream = Some(Stream::borrow(entered)?);
-        // The context that pinned it may have been reset since.
-        if self.pinned && !memory::is_pinned(self.address) {
-            self.pinned = false;
+        let context = entered.context_id();
+        let was_unpinned = self.pinned_by.is_some_and(|owner| owner != context)
+            && !memory::is_pinned(self.address);
+        if was_unpinned {
+            self.pinned_by = None;
             self.stats.pinned.fall(self.size);
         }
-        if !self.pinned {
+        if !self.stream.as_ref().is_some_and(|stream| stream.belongs_to(entered)) {
+            self.stream = None;
+            self.stream = Some(Stream::borrow(entered)?);
+        } else if !was_unpinned {
+            return Ok(());
+        }
+        if self.pinned_by.is_none() {
             // SAFETY: `drop` unmaps only what it could unpin.
             match unsafe { memory::pin(entered, self.address, self.size) } {
                 Ok(()) => {
-                    self.pinned = true;
+                    self.pinned_by = Some(context);
                     self.stats.pinned.rise(self.size);
                 }
                 Err(error) => {
@@ -111,7 +116,7 @@ impl Slot {
             }
         }
         self.device_address =
-            self.pinned.then(|| memory::device_address(entered, self.address)).flatten();
+            self.pinned_by.and_then(|_| memory::device_address(entered, self.address));
         Ok(())
     }
 
@@ -127,7 +132,7 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if self.pinned {
+        if self.pinned_by.is_some() {
             // SAFETY: every copy was waited for before the slot was given back.
             if let Err(error) = unsafe { memory::unpin(self.address) } {
                 // The driver would take a later mapping at this address for the pinned one.

@@ -10,20 +10,20 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use once_cell::race::OnceBox;
-
 use super::{DeviceRoute, Direction, OpenMode, Piece, Storage};
 use crate::config::CompatMode;
 use crate::error::{Error, Kind, Result};
+use crate::process::MadeOnce;
 
 pub struct PosixFile {
     /// First, so that cuFile lets go of a descriptor before it is closed.
-    route: OnceBox<DeviceRoute>,
+    route: MadeOnce<DeviceRoute>,
     buffered: File,
-    /// A second descriptor with `O_DIRECT`, opened on first use.
-    direct: OnceBox<Result<File>>,
+    /// A second descriptor with `O_DIRECT`, opened on first use. Closing a spare one would release
+    /// the process's locks on the file.
+    direct: MadeOnce<Result<File>>,
     direct_refused: AtomicBool,
-    disk: OnceBox<PathBuf>,
+    disk: MadeOnce<PathBuf>,
     name: String,
     mode: OpenMode,
     compat_mode: CompatMode,
@@ -77,7 +77,13 @@ impl PosixFile {
         }?;
         control(file.as_raw_fd(), libc::F_SETFL, flags & libc::O_APPEND)?;
         let kept = flags & (libc::O_ACCMODE | libc::O_APPEND);
-        let opened = Self::new(file, path.display().to_string(), OpenMode(kept), compat)?;
+        let opened = Self::new(file, path.display().to_string(), OpenMode(kept), compat)
+            .inspect_err(|_| {
+                // The file is this call's own, and would make a second attempt fail.
+                if flags & libc::O_EXCL != 0 {
+                    let _ = fs::remove_file(path);
+                }
+            })?;
         if mode.0 != flags && opened.at_open.is_file() {
             opened.truncate(0)?;
         }
@@ -113,18 +119,19 @@ impl PosixFile {
             return Err(Error::invalid("it is a pipe or a socket, which has no offsets"));
         }
         let file = Self {
-            route: OnceBox::new(),
+            route: MadeOnce::new(),
             buffered,
-            direct: OnceBox::new(),
+            direct: MadeOnce::new(),
             direct_refused: AtomicBool::new(false),
-            disk: OnceBox::new(),
+            disk: MadeOnce::new(),
             name,
             mode,
             compat_mode,
             at_open,
         };
         if compat_mode == CompatMode::Off {
-            file.route.get_or_try_init(|| DeviceRoute::required(&file).map(Box::new))?;
+            let route = DeviceRoute::required(&file)?;
+            file.route.get_or_init(|| route);
         }
         Ok(file)
     }
@@ -143,7 +150,7 @@ impl PosixFile {
 
     /// Chosen on first use, so that a file used only with host memory never loads cuFile.
     pub fn device_route(&self) -> &DeviceRoute {
-        self.route.get_or_init(|| Box::new(DeviceRoute::best_available(self)))
+        self.route.get_or_init(|| DeviceRoute::best_available(self))
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -159,7 +166,7 @@ impl PosixFile {
         };
         let direct = self.direct.get_or_init(|| {
             let outcome = reopen().map_err(|error| error.during("direct I/O is not available"));
-            Box::new(outcome.inspect_err(|error| self.give_up_direct(error)))
+            outcome.inspect_err(|error| self.give_up_direct(error))
         });
         direct.as_ref().map(File::as_raw_fd).map_err(|error| {
             let mut error = error.clone();
@@ -195,7 +202,7 @@ impl PosixFile {
             if disk.join("partition").exists() {
                 disk.pop();
             }
-            Box::new(disk)
+            disk
         })
     }
 

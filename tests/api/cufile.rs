@@ -237,6 +237,9 @@ fn off_fails_at_open_with_the_reason_and_truncates_nothing() {
         assert_eq!(std::fs::read_link("/proc/self/fd/0").unwrap(), stdin);
         fault::once("cuFileHandleRegister", 0, 5027);
         refused(KVIKIO_ERROR_CUFILE, &["udev"]);
+        fault::once("cuFileHandleRegister", 0, 5027);
+        fails(open_as(KVIKIO_COMPAT_OFF, "new", "wx"), KVIKIO_ERROR_CUFILE, &[]);
+        open_as(KVIKIO_COMPAT_ON, "new", "wx").unwrap();
         fails(open_as(KVIKIO_COMPAT_OFF, "data", "a"), KVIKIO_ERROR_UNAVAILABLE, &["append"]);
         assert_eq!(open_as(KVIKIO_COMPAT_OFF, "data", "w").unwrap().size(), 0);
     });

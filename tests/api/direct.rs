@@ -105,3 +105,13 @@ fn unaligned_buffers_work_where_the_kernel_may_not_copy_for_us() {
         assert!(fault::calls("process_vm_readv") > 0);
     });
 }
+
+/// Closing a spare would release the process's locks on the file.
+#[test]
+fn only_one_thread_opens_the_second_descriptor() {
+    no_driver().run(|| {
+        fault::hold("open.direct", 0).release_soon();
+        open("data", "w").write(Buffer::new(Memory::Pageable, 8 * MIB), 0).unwrap();
+        assert_eq!(fault::calls("open.direct"), 1);
+    });
+}

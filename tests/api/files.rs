@@ -111,7 +111,7 @@ fn two_appenders_and_a_cancelled_append_overwrite_nothing() {
         assert_eq!(fault::calls("pwrite"), 1);
         drop(stall);
         first.close().unwrap();
-        second.write(host(b"d"), 0).unwrap();
+        second.write(host(b"d"), usize::MAX).unwrap();
         assert_file("log", &[&[b'a'; MIB][..], &[b'c'; MIB], b"d"].concat());
     });
 }
@@ -195,6 +195,19 @@ fn sync_and_truncate_come_after_the_writes_in_flight() {
         file.truncate(5).unwrap();
         file.close().unwrap();
         assert_file("data", &bytes[..5]);
+    });
+}
+
+#[test]
+fn truncate_comes_after_another_threads_blocking_write() {
+    no_driver().run(|| {
+        let (file, stall) = (open("data", "w"), fault::hold("pwrite", 0));
+        let writer = std::thread::spawn(move || file.write(host(b"12345"), 0));
+        stall.until_stalled(1);
+        stall.release_soon();
+        file.truncate(2).unwrap();
+        assert_eq!(writer.join().unwrap(), Ok(5));
+        assert_file("data", b"12");
     });
 }
 

@@ -142,6 +142,8 @@ fn a_callback_on_the_only_worker_may_wait_free_and_close() {
             assert_eq!(file.pread(buffer, 0).wait(), Ok(MIB));
             assert_eq!(file.pread(buffer, 0).watch(), Ok(MIB));
             assert_eq!(wait_any(&[file.pread(buffer, 0)], KVIKIO_FOREVER), Ok(0));
+            let polled = file.pread(buffer, 0);
+            eventually(|| !polled.is_pending());
             log.pwrite(buffer, 0).detach();
             assert_eq!(log.write(buffer, 0), Ok(MIB));
             first.free();
@@ -151,5 +153,23 @@ fn a_callback_on_the_only_worker_may_wait_free_and_close() {
         told.recv().unwrap().unwrap();
         assert_file("log", &bytes.repeat(2));
         eventually(|| DEFAULT.counter("workers") == 1);
+    });
+}
+
+#[test]
+fn close_waits_for_a_long_chain_of_callbacks_that_use_the_file() {
+    const LINKS: usize = 50_000;
+    fn write_from(file: File, buffer: Buffer, offset: usize) {
+        if offset < LINKS {
+            let future = file.pwrite(buffer, offset);
+            future.notify(move || write_from(file, buffer, offset + 1));
+            future.detach();
+        }
+    }
+    no_driver().run(|| {
+        let file = open("data", "w");
+        write_from(file, Buffer::holding(Memory::Pageable, b"k"), 0);
+        file.close().unwrap();
+        assert_file("data", &[b'k'; LINKS]);
     });
 }

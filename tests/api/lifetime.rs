@@ -143,6 +143,20 @@ fn exit_finishes_the_writes_in_flight_and_drops_the_reads() {
 }
 
 #[test]
+fn exit_finishes_a_write_that_a_callback_starts() {
+    let bytes = random_bytes(32 * MIB, 1);
+    let body = || {
+        let (file, buffer) = (open("data", "w"), Buffer::holding(Memory::Pageable, &bytes));
+        fault::hold("pwrite", 0).release_soon();
+        file.pwrite(buffer.part(0, MIB), 0).notify(move || {
+            pause();
+            open("second", "w").pwrite(buffer, 0).detach();
+        });
+    };
+    no_driver().run_then(body, |machine, _| assert_file(&machine.path("second"), &bytes));
+}
+
+#[test]
 fn exit_does_not_hang_on_a_write_that_never_ends() {
     let body = || {
         std::mem::forget(fault::hold("pwrite", 0));

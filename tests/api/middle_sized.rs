@@ -149,3 +149,17 @@ fn shrinking_the_budget_under_it_blocks_nobody() {
         assert!(DEFAULT.counter("pinned.bytes") <= 64 * KIB);
     });
 }
+
+#[test]
+fn the_end_of_the_context_that_pinned_the_slots_does_not_harm_another() {
+    any_driver().run(|| {
+        let (file, _, bytes) = warmed_up();
+        cuda::made_by("cuCtxCreate_v2", &[0, 0]);
+        let buffer = Buffer::new(Memory::Device, SIZE);
+        file.read(buffer, 1).unwrap();
+        file.read(buffer.part(0, SIZE - 2), 2).unwrap();
+        cuda::driver("cuDevicePrimaryCtxReset_v2", &[0]);
+        assert_eq!(file.read(buffer, 0), Ok(SIZE));
+        assert_same(&buffer.bytes(), &bytes);
+    });
+}
