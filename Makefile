@@ -3,10 +3,16 @@
 
 CARGO ?= cargo
 PYTHON ?= python3
-OUT := $(CURDIR)/build/make
-TARGET := $(CURDIR)/target
+# Relative, since make would split a checkout's path at a space.
+OUT := build/make
 VENV := $(OUT)/venv
-export CARGO_TARGET_DIR := $(TARGET)
+export CARGO_TARGET_DIR := $(CURDIR)/target
+
+ifneq ($(word 2,$(CURDIR)),)
+ifneq ($(filter-out demo clean,$(MAKECMDGOALS)),)
+$(error The tests preload a library, which needs a checkout without a space in its path)
+endif
+endif
 
 TOOLS := $(VENV)/installed
 CMAKE := $(VENV)/bin/cmake
@@ -18,7 +24,7 @@ SHELLCHECK := $(shell command -v shellcheck || echo $(VENV)/bin/shellcheck)
 demo:
 	$(CARGO) build --release --locked
 	mkdir -p $(OUT)
-	$(CC) -std=c99 -O2 -Iinclude examples-c/round_trip.c $(TARGET)/release/libkvikio.a \
+	$(CC) -std=c99 -O2 -Iinclude examples-c/round_trip.c target/release/libkvikio.a \
 		-lpthread -ldl -lm -lrt -lutil -o $(OUT)/round_trip
 	cd $(OUT) && ./round_trip
 
@@ -37,7 +43,7 @@ test-rust:
 	scripts/cargo_test.sh
 
 test-install: library
-	cd $(OUT)/library && $(VENV)/bin/ctest --output-on-failure --no-tests=error
+	cd $(OUT)/library && $(abspath $(VENV))/bin/ctest --output-on-failure --no-tests=error
 
 header:
 	UPDATE_HEADER=1 $(CARGO) test --test header
@@ -46,19 +52,20 @@ kernels: $(TOOLS)
 	$(VENV)/bin/python scripts/build_kernels.py
 
 library: $(TOOLS)
-	$(CMAKE) -S . -B $(OUT)/library -DKVIKIO_CARGO_TARGET_DIR=$(TARGET)
+	$(CMAKE) -S . -B $(OUT)/library -DKVIKIO_CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)
 	$(CMAKE) --build $(OUT)/library
-	$(CMAKE) --install $(OUT)/library --prefix $(OUT)/prefix
+	$(CMAKE) --install $(OUT)/library --prefix $(abspath $(OUT))/prefix
 
 # Builds the benchmark, which needs a GPU to run.
 bench: library $(OUT)/wheels
-	$(MAKE) -sC tests/double OUT=$(OUT)/double
-	$(CMAKE) -S benches -B $(OUT)/bench -DCMAKE_PREFIX_PATH=$(OUT)/prefix -DWHEELS=$(OUT)/wheels \
-		-DCUDA_STUB=$(OUT)/double/cuda/libcuda.so.1 -DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined
+	$(MAKE) -sC tests/double OUT=$(abspath $(OUT))/double
+	$(CMAKE) -S benches -B $(OUT)/bench -DCMAKE_PREFIX_PATH=$(abspath $(OUT))/prefix \
+		-DWHEELS=$(OUT)/wheels -DCUDA_STUB=$(OUT)/double/cuda/libcuda.so.1 \
+		-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined
 	$(CMAKE) --build $(OUT)/bench
 
 gpu-bundle: bench
-	CMAKE=$(CMAKE) scripts/pack_gpu_bundle.sh $(OUT) build/gpu-bundle
+	CMAKE=$(CMAKE) scripts/pack_gpu_bundle.sh $(abspath $(OUT)) build/gpu-bundle
 
 clean:
 	rm -rf build target

@@ -9,7 +9,7 @@ install(TARGETS kvikio kvikio_static EXPORT kvikio-targets)
 install(PROGRAMS "${kvikio_command}" TYPE BIN)
 install(DIRECTORY include/kvikio TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs examples-c TYPE DOC)
 
 install(EXPORT kvikio-targets NAMESPACE kvikio:: DESTINATION "${kvikio_package_dir}")
 configure_package_config_file(cmake/kvikio-config.cmake.in kvikio-config.cmake
@@ -18,6 +18,10 @@ write_basic_package_version_file(kvikio-config-version.cmake COMPATIBILITY SameM
 install(FILES "${PROJECT_BINARY_DIR}/kvikio-config.cmake"
               "${PROJECT_BINARY_DIR}/kvikio-config-version.cmake"
         DESTINATION "${kvikio_package_dir}")
+
+# A name under which -l finds the archive although the shared library lies beside it.
+file(CREATE_LINK libkvikio.a "${PROJECT_BINARY_DIR}/libkvikio-static.a" SYMBOLIC)
+install(FILES "${PROJECT_BINARY_DIR}/libkvikio-static.a" TYPE LIB)
 
 file(RELATIVE_PATH kvikio_pkgconfig_to_include
      "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")

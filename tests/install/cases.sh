@@ -65,6 +65,20 @@ examples_by_pkg_config() {
   done
 }
 
+pkg_config_through_cmake() {
+  cat > CMakeLists.txt <<EOF
+cmake_minimum_required(VERSION 3.20)
+project(app C)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(KVIKIO REQUIRED IMPORTED_TARGET kvikio-static)
+add_executable(app "$source_dir/examples-c/round_trip.c")
+target_link_libraries(app PRIVATE PkgConfig::KVIKIO)
+EOF
+  "$CMAKE" -S . -B app
+  "$CMAKE" --build app
+  app/app
+}
+
 examples_in_the_docs() {
   awk '/^```c$/ { file = "example" ++count ".c"; next } /^```/ { file = "" } file { print > file }' \
     "$source_dir/README.md" "$source_dir"/docs/*.md
