@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
@@ -33,15 +32,13 @@ pub fn file() -> String {
     FILE.load().as_ref().map(|target| target.0.clone()).unwrap_or_default()
 }
 
-/// Starts a new log at `path`, or goes back to standard error if it is empty.
+/// Adds to the log at `path`, or goes back to standard error if it is empty.
 pub fn set_file(path: &str) -> io::Result<()> {
     if path.is_empty() {
         FILE.store(None);
-    } else if path != file() {
-        let file = File::create(path)?;
-        // Appending keeps the lines of ranks that share a log whole.
-        // SAFETY: the descriptor is open.
-        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
+    } else {
+        // Emptying it would lose the lines of other ranks, or of the job being investigated.
+        let file = File::options().create(true).append(true).open(path)?;
         FILE.store(Some(Arc::new((path.to_owned(), file))));
     }
     Ok(())

@@ -45,6 +45,22 @@ fn doctor_describes_the_devices_and_a_files_route() {
 }
 
 #[test]
+fn doctor_points_out_likely_mistakes_and_takes_a_folder() {
+    let machine = no_driver()
+        .with("KVIKIO_TASK_SIZE", "4")
+        .with("kvikio_nthreads", "2")
+        .with("KVIKIO_LOG_FILE", "no/log");
+    let expected = [
+        "is a unit missing?",
+        "kvikio_nthreads",
+        "no/log cannot be opened",
+        "no GPU",
+        "Direct I/O",
+    ];
+    assert_prints(machine.kvikio(&["doctor", "."]), 0, &expected);
+}
+
+#[test]
 fn doctor_fails_when_programs_would() {
     let junk = no_driver().with("KVIKIO_NTHREADS", "lots").with("KVIKIO_TASK_SIZE", "big");
     assert_prints(junk.kvikio(&["doctor"]), 1, &["\"lots\"", "\"big\"", "KVIKIO_GDS_THRESHOLD"]);
@@ -62,12 +78,14 @@ fn cat_prints_the_bytes_or_a_range_of_them() {
     assert_same(&cat(&[]), &bytes);
     assert_same(&cat(&["--offset", "1k", "--size", "20M"]), &bytes[KIB..KIB + 20 * MIB]);
     assert_same(&cat(&["--offset", "1G"]), b"");
+    let last = u64::MAX.to_string();
+    assert_prints(machine.kvikio(&["cat", "data", "--offset", &last]), 1, &["largest file offset"]);
     assert_prints(machine.kvikio(&["cat", "missing"]), 1, &["missing", "No such file"]);
     assert_prints(machine.kvikio(&["cat", "data", "--size", "lots"]), 2, &["lots", "4MiB"]);
 }
 
 #[test]
-fn cat_ends_quietly_when_its_reader_leaves_and_loudly_when_its_disk_is_full() {
+fn output_ends_quietly_when_its_reader_leaves_and_loudly_when_its_disk_is_full() {
     let machine = no_driver();
     let mut cat = machine
         .kvikio(&["cat", "/dev/zero"])
@@ -78,9 +96,11 @@ fn cat_ends_quietly_when_its_reader_leaves_and_loudly_when_its_disk_is_full() {
     cat.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
     assert_eq!(cat.wait_with_output().unwrap().stderr, b"");
 
-    let mut cat = machine.kvikio(&["cat", "/proc/version"]);
-    cat.stdout(std::fs::File::create("/dev/full").unwrap());
-    assert_prints(cat, 1, &["standard output", "No space"]);
+    for arguments in [&["cat", "/proc/version"][..], &["doctor"], &["bench", ".", "--size", "1"]] {
+        let mut command = machine.kvikio(arguments);
+        command.stdout(std::fs::File::create("/dev/full").unwrap());
+        assert_prints(command, 1, &["standard output", "No space"]);
+    }
 }
 
 #[test]
@@ -94,12 +114,18 @@ fn bench_leaves_a_folder_and_a_file_as_they_were() {
             0,
             &[&rows[..], &["write"]].concat(),
         );
-        assert_prints(machine.kvikio(&["bench", "disk/new", "--size", "1M"]), 0, &["write"]);
+        assert_prints(
+            machine.kvikio(&["bench", "disk/new", "--size", "1M"]),
+            0,
+            &["disk/new does not exist", "at disk,"],
+        );
         assert_prints(machine.kvikio(&["bench", "big"]), 0, &rows);
         assert_eq!(std::fs::read_dir(machine.path("disk")).unwrap().count(), 1);
         assert_file(&machine.path("disk/precious"), b"mine");
         assert_file(&machine.path("big"), &bytes);
     }
+    assert_prints(no_driver().kvikio(&["bench", "missing/"]), 1, &["missing/"]);
+    assert_prints(no_driver().kvikio(&["bench", ".", "--size", "0"]), 2, &["--size"]);
     assert_prints(no_driver().kvikio(&["bench", "no/such/folder"]), 1, &["no/such"]);
     assert_prints(
         no_driver().with_file("empty", "").kvikio(&["bench", "empty"]),

@@ -111,11 +111,11 @@ fn the_log_is_silent_until_asked_and_goes_where_it_is_told() {
         assert_mentions(stderr, &["INFO", "data", "bounce buffers"]);
         assert!(!stderr.contains("DEBUG"));
     });
-    let logged = || no_driver().with("KVIKIO_LOG_LEVEL", "debug").with_file("log", "stale");
+    let logged = || no_driver().with("KVIKIO_LOG_LEVEL", "debug").with_file("log", "earlier");
     logged().with("KVIKIO_LOG_FILE", "log").run_then(body, |machine, stderr| {
         let log = std::fs::read_to_string(machine.path("log")).unwrap();
         assert!(
-            log.contains("DEBUG opened data") && !log.contains("stale") && stderr.is_empty(),
+            log.contains("DEBUG opened data") && log.starts_with("earlier") && stderr.is_empty(),
             "{log}"
         );
     });

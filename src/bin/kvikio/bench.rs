@@ -2,55 +2,57 @@
 
 use std::fs;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
 use kvikio::cuda::{device, memory};
-use kvikio::engine::{Context, File, FileOptions, IoOptions};
+use kvikio::engine::{Context, File, IoOptions};
 use kvikio::error::{Error, Kind, Result};
 use kvikio::storage::{Direction, Piece};
+
+use crate::target::Target;
 
 const BLOCK: usize = 4 << 20;
 
 pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
-    let about_path = |error| Error::from(error).during(format!("use \"{}\"", path.display()));
-    let is_theirs = path.exists() && !path.is_dir();
-    // The scratch file has no name, so even a kill leaves nothing behind.
-    let plain = if is_theirs {
-        File::open(path, "r", &FileOptions::default())?;
-        fs::File::open(path)
-    } else {
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        tempfile::tempfile_in(if path.is_dir() { path } else { parent.unwrap_or(".".as_ref()) })
-    };
-    let plain = plain.map_err(about_path)?;
-    let file = File::from_descriptor(plain.as_raw_fd(), &FileOptions::default())?;
-    let size = if is_theirs { size.min(file.size()?) } else { size } as usize;
+    let path = existing_or_folder(path);
+    let Target { file, plain, is_scratch } = Target::open(path)?;
+    let size = if is_scratch { size } else { size.min(file.size()?) } as usize;
     if size == 0 {
         return Err(Error::invalid(format!("there is nothing to measure in {}", path.display())));
     }
     let bench = Bench { buffer: Buffer::new(size, host_only)?, plain, file };
-    println!(
-        "{} at {}, with {}",
-        BinaryBytes(size as u64),
-        path.display(),
-        bench.buffer.description
-    );
+    say!("{} at {}, with {}", BinaryBytes(size as u64), path.display(), bench.buffer.description);
     if bench.buffer.host.is_none() {
-        bench.file.route(|route| println!("Route: {route}"))?;
+        bench.file.route(|route| say!("Route: {route}"))?;
     }
 
-    if !is_theirs {
+    if is_scratch {
         bench.buffer.scramble(1)?;
         bench.measure("write and sync", Direction::Write)?;
     }
     bench.read("read, direct", true, false)?;
     bench.read("read, not cached", false, false)?;
     bench.read("read, cached", false, true)?;
-    println!("All bytes were checked.");
+    say!("All bytes were checked.");
     Ok(())
+}
+
+/// The name of a file that does not exist stands for its folder.
+fn existing_or_folder(path: &Path) -> &Path {
+    let names_a_file = !path.as_os_str().as_bytes().ends_with(b"/");
+    let Some(folder) = path.parent().filter(|_| names_a_file && !path.exists()) else {
+        return path;
+    };
+    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    if !folder.is_dir() {
+        return path;
+    }
+    say!("{} does not exist, so its folder is measured.", path.display());
+    folder
 }
 
 struct Bench {
@@ -63,7 +65,7 @@ struct Bench {
 impl Bench {
     fn read(&self, label: &str, direct: bool, cached: bool) -> Result<()> {
         if direct && let Err(reason) = self.file.descriptor(true) {
-            println!("{label:<18}skipped: {reason}");
+            say!("{label:<18}skipped: {reason}");
             return Ok(());
         }
         Context::global()?.set_number("AUTO_DIRECT_IO_READ", direct.into())?;
@@ -99,7 +101,7 @@ impl Bench {
         bar.set_message("checking");
         self.check(&bar)?;
         bar.finish_and_clear();
-        println!("{label:<18}{:8.2} GB/s", size as f64 / seconds / 1e9);
+        say!("{label:<18}{:8.2} GB/s", size as f64 / seconds / 1e9);
         Ok(())
     }
 

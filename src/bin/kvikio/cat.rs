@@ -11,12 +11,12 @@ const BLOCK: u64 = 16 << 20;
 
 pub fn run(path: &Path, offset: u64, size: Option<u64>) -> Result<()> {
     let file = File::open(path, "r", &FileOptions::default())?;
-    let end = size.map_or(u64::MAX, |size| offset.saturating_add(size));
     let (filled, blocks) = crossbeam_channel::bounded(0);
     std::thread::scope(|scope| {
         let reader = scope.spawn(move || {
-            for start in (offset..end).step_by(BLOCK as usize) {
-                let size = BLOCK.min(end - start) as usize;
+            let (mut start, mut left) = (offset, size.unwrap_or(u64::MAX));
+            while left > 0 {
+                let size = BLOCK.min(left) as usize;
                 let mut block = vec![0_u8; size];
                 let piece = Piece { offset: start, address: block.as_mut_ptr() as usize, size };
                 // SAFETY: the piece is `block`, which nothing else uses until the call returns.
@@ -25,6 +25,7 @@ pub fn run(path: &Path, offset: u64, size: Option<u64>) -> Result<()> {
                 if filled.send(block).is_err() || done < size {
                     break;
                 }
+                (start, left) = (start + done as u64, left - done as u64);
             }
             Ok(())
         });

@@ -4,13 +4,14 @@ use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
-use kvikio::config::{CompatMode, SETTINGS, Setting, Settings, Value};
+use kvikio::config::{CompatMode, SETTINGS, Settings, Value};
 use kvikio::cuda::{cufile, device, gds};
-use kvikio::engine::{File, FileOptions};
 use kvikio::error::{Error, Result};
 
+use crate::target::Target;
+
 fn line(label: &str, text: impl Display) {
-    println!("  {label:<37}{text}");
+    say!("  {label:<37}{text}");
 }
 
 /// Errors read "cause; remedy".
@@ -31,17 +32,17 @@ fn dotted(version: i32) -> String {
 
 /// Fails if a program would, with these settings or on this file. A lack of GPUs is no failure.
 pub fn run(path: Option<&Path>) -> Result<()> {
-    println!("kvikio {}\n\nMachine", kvikio::VERSION);
+    say!("kvikio {}\n\nMachine", kvikio::VERSION);
     show_machine();
-    println!("\nSettings");
+    say!("\nSettings");
     let (settings, mut healthy) = show_settings();
 
-    println!("\nDevice memory");
+    say!("\nDevice memory");
     let route = default_route(&settings);
     finding("Route", &route);
     healthy &= route.is_ok();
     if let Some(path) = path {
-        println!("\n{}", path.display());
+        say!("\n{}", path.display());
         let shown = show_file(path);
         healthy &= shown.is_ok();
         shown.unwrap_or_else(|error| finding("Open", &Err(error)));
@@ -74,8 +75,12 @@ fn show_settings() -> (Settings, bool) {
             let source =
                 source.map_or("default".into(), |(variable, _)| format!("from {variable}"));
             match setting.get(settings) {
+                Value::Size(bytes @ 1..4096) => format!("{bytes} B ({source}): is a unit missing?"),
                 Value::Size(bytes) => format!("{} ({source})", BinaryBytes(bytes as u64)),
-                Value::Text(text) if text.is_empty() => format!("none ({source})"),
+                Value::Text(text) if text.is_empty() => match setting.in_environment().next() {
+                    Some((_, path)) => format!("standard error, since {path} cannot be opened"),
+                    None => format!("standard error ({source})"),
+                },
                 value => format!("{value} ({source})"),
             }
         });
@@ -84,7 +89,8 @@ fn show_settings() -> (Settings, bool) {
     }
     for (variable, _) in std::env::vars_os() {
         let variable = variable.to_string_lossy();
-        if variable.starts_with("KVIKIO_") && Setting::find(&variable).is_err() {
+        let is_known = SETTINGS.iter().flat_map(|s| s.variables()).any(|known| known == variable);
+        if variable.to_ascii_uppercase().starts_with("KVIKIO_") && !is_known {
             line(&variable, "ignored: there is no such setting");
         }
     }
@@ -93,6 +99,9 @@ fn show_settings() -> (Settings, bool) {
 
 fn default_route(settings: &Settings) -> Result<String> {
     match settings.compat_mode {
+        CompatMode::On | CompatMode::Auto if device::count().is_err() => {
+            Ok("none, because there is no GPU; host memory works".into())
+        }
         CompatMode::On => Ok("bounce buffers, because compat mode is ON".into()),
         CompatMode::Off => cufile::open()
             .map(|()| "cuFile, because compat mode is OFF".into())
@@ -106,8 +115,10 @@ fn default_route(settings: &Settings) -> Result<String> {
 }
 
 fn show_file(path: &Path) -> Result<()> {
-    let file = File::open(path, "r", &FileOptions::default())?;
-    line("Size", BinaryBytes(file.size()?));
+    let Target { file, is_scratch, .. } = Target::open(path)?;
+    if !is_scratch {
+        line("Size", BinaryBytes(file.size()?));
+    }
     finding("Direct I/O", &file.descriptor(true).map(|_| "available".into()));
     file.route(|route| line("Route", route))
 }

@@ -1,9 +1,16 @@
 //! The `kvikio` command.
 
+/// `println!`, but a full disk ends the command with a message and not a panic.
+macro_rules! say {
+    ($($text:tt)*) => { $crate::print_line(format_args!($($text)*)) };
+}
+
 mod bench;
 mod cat;
 mod doctor;
+mod target;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -15,15 +22,16 @@ use clap::Parser;
 enum Command {
     /// Show the driver, the devices, cuFile, GDS and the settings, and explain each fallback
     Doctor {
-        /// Also show how this file would be read
+        /// Also show how this file, or a new one in this folder, would be used
         path: Option<PathBuf>,
     },
     /// Measure a disk, with GPU memory if there is a GPU
     Bench {
-        /// A folder, to write and read a temporary file there; or a file, which is only read
+        /// A folder, to write and read a temporary file there; or a file, which is only read. A
+        /// name that does not exist stands for its folder
         path: PathBuf,
         /// How many bytes to move
-        #[arg(long, value_parser = size, default_value = "1GiB")]
+        #[arg(long, value_parser = positive_size, default_value = "1GiB")]
         size: u64,
         /// Use host memory even if there is a GPU
         #[arg(long)]
@@ -43,6 +51,17 @@ enum Command {
 
 fn size(text: &str) -> Result<u64, &'static str> {
     kvikio::config::parse::size(text).ok_or("expected a size such as 65536, 64K or 4MiB")
+}
+
+fn positive_size(text: &str) -> Result<u64, &'static str> {
+    Some(size(text)?).filter(|&bytes| bytes > 0).ok_or("expected at least one byte")
+}
+
+fn print_line(text: std::fmt::Arguments) {
+    if let Err(error) = writeln!(std::io::stdout(), "{text}") {
+        eprintln!("kvikio: write to standard output: {error}");
+        std::process::exit(1);
+    }
 }
 
 fn main() -> ExitCode {
