@@ -81,6 +81,11 @@ double run(Workbench& bench, Row const& row) {
   return times[0];
 }
 
+void show_beside_limit(char const* way, char const* limit, size_t bytes, double time, double least) {
+  std::printf("| The same, beside %s | %s | | %s (%s) | | %.2f |\n", way, shown(time, bytes).c_str(),
+              shown(least, bytes).c_str(), limit, least / time);
+}
+
 // Not getrusage, whose figure is inherited from the parent.
 size_t peak_resident() {
   std::ifstream status("/proc/self/status");
@@ -145,9 +150,7 @@ void cached_rows(Workbench& bench) {
   };
   auto const tunings = grid({8, 12, 16, 24, 32}, {MiB, 2 * MiB, 4 * MiB, 8 * MiB, 16 * MiB});
   double const time = run(bench, {"4 GiB, cached", 4 * GiB, whole, tunings});
-  std::printf("| The same, beside a pinned copy | %s | | %s (the link) | | %.2f |\n",
-              shown(time, 4 * GiB).c_str(), shown(median(copies), 4 * GiB).c_str(),
-              median(copies) / time);
+  show_beside_limit("a pinned copy", "the link", 4 * GiB, time, median(copies));
 }
 
 void single_read_rows(Workbench& bench) {
@@ -166,16 +169,32 @@ void single_read_rows(Workbench& bench) {
   row("One 4 KiB read", 4 * KiB, 2000, 0ms);
 }
 
-void disk_rows(Workbench& bench) {
-  // A disk's samples scatter by more than the libraries differ.
-  constexpr size_t kRounds = 15;
-  auto const tunings = grid({4, 8, 16, 32}, {MiB, 4 * MiB, 16 * MiB});
+// A disk's samples scatter by more than the libraries differ.
+constexpr size_t kDiskRounds = 15;
+
+std::vector<Library> disk_grid() { return grid({4, 8, 16, 32}, {MiB, 4 * MiB, 16 * MiB}); }
+
+void uncached_rows(Workbench& bench) {
   for (bool direct : {false, true}) {
     auto read = [&](Library const& library) { return bench.uncached_read(library, GiB, direct); };
-    run(bench, {direct ? "1 GiB, not cached, direct" : "1 GiB, not cached, buffered", GiB, read, tunings, kRounds});
+    run(bench, {direct ? "1 GiB, not cached, direct" : "1 GiB, not cached, buffered", GiB, read,
+                disk_grid(), kDiskRounds});
   }
-  auto write = [&](Library const& library) { return bench.synced_write(library, GiB); };
-  run(bench, {"1 GiB, written and synced", GiB, write, tunings, kRounds});
+}
+
+void write_rows(Workbench& bench) {
+  std::map<std::pair<unsigned, size_t>, std::vector<double>> plain{
+      {{4, 16 * MiB}, {}}, {{16, 2 * MiB}, {}}};
+  auto write = [&](Library const& library) {
+    for (auto& [way, samples] : plain) {
+      if (library.name == ours().name) samples.push_back(bench.plain_synced_write(GiB, way.first, way.second));
+    }
+    return bench.synced_write(library, GiB);
+  };
+  double const time = run(bench, {"1 GiB, written and synced", GiB, write, disk_grid(), kDiskRounds});
+  std::vector<double> limits;
+  for (auto const& [way, samples] : plain) limits.push_back(median(samples));
+  show_beside_limit("plain direct writes", "the disk", GiB, time, std::ranges::min(limits));
 }
 
 void first_open_row(Workbench& bench) {
@@ -199,13 +218,13 @@ void first_read_rows(Workbench& bench) {
 int compare(std::vector<std::string> const& arguments) {
   std::vector<std::pair<std::string, void (*)(Workbench&)>> const groups{
       {"cached", cached_rows},         {"single", single_read_rows}, {"first-open", first_open_row},
-      {"first-read", first_read_rows}, {"disk", disk_rows}};
+      {"first-read", first_read_rows}, {"uncached", uncached_rows},  {"write", write_rows}};
   auto const chosen = [&](auto const& group) {
     return arguments.size() == 1 || std::count(arguments.begin() + 1, arguments.end(), group.first);
   };
   size_t const count = arguments.empty() ? 0 : std::count_if(groups.begin(), groups.end(), chosen);
   if (count == 0 || count < arguments.size() - 1) {
-    std::cerr << "usage: compare FOLDER [cached] [single] [first-open] [first-read] [disk]\n";
+    std::cerr << "usage: compare FOLDER [cached] [single] [first-open] [first-read] [uncached] [write]\n";
     return 2;
   }
   std::printf("%s, %u cores\n\n", start_cuda().c_str(), std::thread::hardware_concurrency());

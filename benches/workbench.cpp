@@ -3,9 +3,11 @@
 #include <cuda.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <stdexcept>
 #include <system_error>
@@ -168,14 +170,47 @@ double Workbench::uncached_read(Library const& library, size_t size, bool direct
   return time;
 }
 
-double Workbench::synced_write(Library const& library, size_t size) {
-  ours().open(path_, "r", false)->read(device_, size, 0);
+double Workbench::into_new_file(std::function<double(std::string const&)> const& write) {
   std::string const target = new_file_in(path_.substr(0, path_.rfind('/')));
   std::unique_ptr<char const, int (*)(char const*)> const remover(target.c_str(), unlink);
-  auto const file = library.open(target, "w", false);
   // Otherwise this sample would pay for freeing the last one's blocks.
   flush(target, POSIX_FADV_NORMAL);
-  double const time = seconds([&] { file->write_and_sync(device_, size); });
-  if (checking) expect_data_in_file(target, size);
-  return time;
+  return write(target);
+}
+
+double Workbench::synced_write(Library const& library, size_t size) {
+  ours().open(path_, "r", false)->read(device_, size, 0);
+  return into_new_file([&](std::string const& target) {
+    auto const file = library.open(target, "w", false);
+    flush(target, POSIX_FADV_NORMAL);
+    double const time = seconds([&] { file->write_and_sync(device_, size); });
+    if (checking) expect_data_in_file(target, size);
+    return time;
+  });
+}
+
+double Workbench::plain_synced_write(size_t size, unsigned threads, size_t piece) {
+  std::unique_ptr<char, void (*)(void*)> const data(static_cast<char*>(aligned_alloc(2 * MiB, kBlock)), free);
+  madvise(data.get(), kBlock, MADV_HUGEPAGE);
+  ours().open(path_, "r", false)->read(data.get(), kBlock, 0);
+  return into_new_file([&](std::string const& target) {
+    int const fd = open(target.c_str(), O_WRONLY | O_DIRECT);
+    std::atomic<size_t> next{0}, written{0};
+    auto write = [&] {
+      for (size_t at; (at = next.fetch_add(piece)) < size;) {
+        written += pwrite(fd, data.get() + at % kBlock, piece, at);
+      }
+    };
+    double const time = seconds([&] {
+      // Where this fails, the writes allocate.
+      fallocate(fd, 0, 0, size);
+      std::vector<std::jthread> team;
+      while (team.size() < threads) team.emplace_back(write);
+      team.clear();
+      if (fsync(fd) != 0 || written != size) throw std::runtime_error("a plain write failed");
+    });
+    close(fd);
+    if (checking) expect_data_in_file(target, kBlock);
+    return time;
+  });
 }

@@ -38,6 +38,8 @@ class Workbench {
                       std::chrono::microseconds pause = {});
   double uncached_read(Library const& library, size_t size, bool direct);
   double synced_write(Library const& library, size_t size);
+  // What the disk can take: preallocated direct writes of data that is in host memory already.
+  double plain_synced_write(size_t size, unsigned threads, size_t piece);
 
   // Off while the peer's settings are searched, since checking takes longer than moving.
   bool checking = true;
@@ -45,6 +47,8 @@ class Workbench {
  private:
   void clear_device(size_t size);
   void fill_page_cache();
+  // `write` gets the path of an empty file, and returns its time.
+  double into_new_file(std::function<double(std::string const&)> const& write);
 
   std::string path_;
   size_t size_;

@@ -12,6 +12,14 @@ use crate::error::{Error, Kind, Native, Result};
 
 pub type StreamCallback = unsafe extern "C" fn(CUstream, c_int, *mut c_void);
 
+/// `CUmemcpyAttributes`, whose enums lack the zero that stands for no hint.
+#[repr(C)]
+pub struct CopyAttributes {
+    pub source_access_order: c_uint,
+    pub location_hints: [c_int; 4],
+    pub flags: c_uint,
+}
+
 function_table! {
     Driver returning c_int {
         cuInit(flags: c_uint);
@@ -38,6 +46,9 @@ function_table! {
         cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
         cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream);
         cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream);
+        cuMemcpyBatchAsync(to: *const usize, from: *const usize, sizes: *const usize, count: usize,
+                           attributes: *const CopyAttributes, first_uses: *const usize,
+                           attribute_count: usize, failed: *mut usize, stream: CUstream);
         cuModuleLoadData(module: *mut CUmodule, image: *const c_void);
         cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
         cuLaunchKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,

@@ -13,4 +13,4 @@ mod stream;
 pub use context::{CudaContext, Entered};
 pub use kernels::CopyKernel;
 pub use memory::{Location, MemoryKind};
-pub use stream::{DefaultStream, Stream};
+pub use stream::{DefaultStream, HostToDevice, Stream};

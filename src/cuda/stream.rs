@@ -8,10 +8,12 @@ use std::ops::Deref;
 use std::ptr;
 use std::sync::Mutex;
 
-use cudarc::driver::sys::{CUresult, CUstream, CUstream_flags};
+use cudarc::driver::sys::{
+    CUmemcpyFlags, CUmemcpySrcAccessOrder, CUresult, CUstream, CUstream_flags,
+};
 
 use super::context::Entered;
-use super::driver::{Driver, is_code};
+use super::driver::{CopyAttributes, Driver, is_code};
 use super::loader::output;
 use crate::error::{Result, catch_panic};
 use crate::process::PerProcess;
@@ -24,6 +26,13 @@ const LEGACY: CUstream = ptr::without_provenance_mut(1);
 fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
     static IDLE: PerProcess<Mutex<HashMap<u64, Vec<usize>>>> = PerProcess::new();
     IDLE.get_or_init(Mutex::default)
+}
+
+#[derive(Clone, Copy)]
+pub struct HostToDevice {
+    pub to: usize,
+    pub from: usize,
+    pub size: usize,
 }
 
 /// A non-blocking stream, on loan until dropped.
@@ -64,6 +73,33 @@ impl Stream {
     pub unsafe fn copy_to_device(&self, to: usize, from: usize, size: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.driver.cuMemcpyHtoDAsync_v2(to as u64, from as _, size, self.handle) }
+    }
+
+    /// Queues the copies in no order, and as one submission if the driver is for CUDA 12.8 or later.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_to_device`], after a failure too.
+    pub unsafe fn copy_all_to_device(&self, copies: &[HostToDevice]) -> Result<()> {
+        let column =
+            |field: fn(&HostToDevice) -> usize| copies.iter().map(field).collect::<Vec<_>>();
+        let columns = [column(|copy| copy.to), column(|copy| copy.from), column(|copy| copy.size)];
+        let [to, from, sizes] = columns.each_ref().map(|column| column.as_ptr());
+        let attributes = CopyAttributes {
+            source_access_order: CUmemcpySrcAccessOrder::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM
+                as c_uint,
+            location_hints: [0; 4],
+            // Otherwise the driver may use a kernel, which would wait for a free multiprocessor.
+            flags: CUmemcpyFlags::CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE as c_uint,
+        };
+        let (driver, count) = (self.driver, copies.len());
+        // SAFETY: the caller's promise. Copying something twice does no harm.
+        unsafe {
+            driver
+                .cuMemcpyBatchAsync(to, from, sizes, count, &attributes, &0, 1, &mut 0, self.handle)
+                .or_else(|_| {
+                    copies.iter().try_for_each(|c| self.copy_to_device(c.to, c.from, c.size))
+                })
+        }
     }
 
     /// # Safety

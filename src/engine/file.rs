@@ -79,8 +79,8 @@ impl File {
         self.storage.load_full().ok_or_else(|| Error::invalid("the file is closed"))
     }
 
-    pub(super) fn ledger(&self, storage: &PosixFile) -> &Arc<Ledger> {
-        self.ledger.get_or_init(|| Ledger::new(&self.name, storage.mode().appends()))
+    pub(super) fn ledger(&self) -> &Arc<Ledger> {
+        self.ledger.get_or_init(|| Ledger::new(&self.name))
     }
 
     fn act<T>(&self, verb: &str, action: impl FnOnce(&PosixFile) -> Result<T>) -> Result<T> {
@@ -109,7 +109,7 @@ impl File {
         self.act("truncate", |storage| {
             check_range(0, size)?;
             require_writable(storage)?;
-            self.ledger(storage).drain();
+            self.ledger().drain();
             storage.truncate(size)
         })
     }
@@ -125,7 +125,7 @@ impl File {
     /// Makes the writes submitted so far durable, or fails.
     pub fn sync(&self) -> Result<()> {
         self.act("sync", |storage| {
-            let ledger = self.ledger(storage);
+            let ledger = self.ledger();
             ledger.drain();
             let synced = storage.sync();
             ledger.collect_all().and(synced)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::completion::Callback;
 use super::outcome::Outcome;
 use super::request::Request;
-use super::workers::{Job, with_stand_in};
+use super::workers::{Errand, with_stand_in};
 use crate::error::{Error, Result};
 
 /// Dropping it detaches the request, which goes on.
@@ -119,7 +119,7 @@ struct LateCallback {
     entry: u64,
 }
 
-impl Job for LateCallback {
+impl Errand for LateCallback {
     fn work(self: Arc<Self>) {
         self.request.completion.announce();
         self.request.ledger.strike_off(self.entry);

@@ -12,7 +12,6 @@ use crate::sync::lock;
 
 pub struct Ledger {
     file_name: String,
-    appends: bool,
     next_id: AtomicU64,
     books: Mutex<Books>,
     /// Shared by the transfers that run on their callers without a request.
@@ -30,15 +29,10 @@ struct Books {
 }
 
 impl Ledger {
-    pub fn new(file_name: &str, appends: bool) -> Arc<Self> {
+    pub fn new(file_name: &str) -> Arc<Self> {
         let (file_name, books) = (file_name.to_owned(), Mutex::default());
-        let ledger = Arc::new(Self {
-            file_name,
-            appends,
-            next_id: 0.into(),
-            books,
-            unlisted: RwLock::new(()),
-        });
+        let ledger =
+            Arc::new(Self { file_name, next_id: 0.into(), books, unlisted: RwLock::new(()) });
         super::exit::track(&ledger);
         ledger
     }
@@ -51,10 +45,10 @@ impl Ledger {
         self.next_id.fetch_add(1, Relaxed)
     }
 
-    pub fn admit(&self, request: &Arc<Request>) {
+    pub fn admit(&self, request: &Arc<Request>, appends: bool) {
         let mut books = lock(&self.books);
         books.in_flight.insert(request.id, request.clone());
-        if self.appends && request.direction == Direction::Write {
+        if appends {
             if books.appending.is_none() {
                 books.appending = Some(request.id);
             } else {

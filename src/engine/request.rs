@@ -13,7 +13,7 @@ use super::completion::Completion;
 use super::ledger::Ledger;
 use super::outcome::{self, Outcome};
 use super::plan::Plan;
-use super::workers::{Job, Workers};
+use super::workers::{Errand, Workers};
 use crate::error::{Error, Kind, catch_panic};
 use crate::process::Generation;
 use crate::staging::{Direct, Progress, Transfer};
@@ -74,9 +74,9 @@ impl Request {
     }
 
     /// Enters the request in the books. It completes only after this.
-    pub fn admit(self: &Arc<Self>) {
+    pub fn admit(self: &Arc<Self>, appends: bool) {
         outcome::begin(&self.transfer());
-        self.ledger.admit(self);
+        self.ledger.admit(self, appends);
         if self.plan.count == 0 {
             self.complete();
         }
@@ -233,7 +233,7 @@ impl Request {
     }
 }
 
-impl Job for Request {
+impl Errand for Request {
     fn work(self: Arc<Self>) {
         self.tickets.fetch_sub(1, SeqCst);
         let start = Instant::now();

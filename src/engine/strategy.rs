@@ -7,7 +7,7 @@ use super::context::Resources;
 use super::plan::{Plan, SMALLEST_SHARED};
 use crate::config::{CompatMode, Settings};
 use crate::cuda::{CudaContext, Location, MemoryKind};
-use crate::staging::{Direct, Route, SlotPool, Transfer, Window};
+use crate::staging::{Convoys, Direct, Route, SlotPool, Transfer, Window};
 use crate::storage::{Direction, Piece, PosixFile, Storage};
 
 /// A checked request.
@@ -58,7 +58,7 @@ impl Job<'_> {
         }
         let plan = Plan::new(self.whole, largest, threads);
         // Holding back a copy pays only when each thread has many.
-        transfer.holds_back = reads_cache && plan.count >= 4 * threads as u64;
+        transfer.convoys = (reads_cache && plan.count >= 4 * threads as u64).then(Convoys::default);
         (transfer, if reads_cache { plan.in_lanes() } else { plan })
     }
 
@@ -111,7 +111,7 @@ impl Job<'_> {
             storage: self.storage.clone(),
             direction: self.direction,
             direct,
-            holds_back: false,
+            convoys: None,
             slots: self.resources.slots.clone(),
             stats: self.resources.stats.clone(),
         }

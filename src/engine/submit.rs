@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::request::Request;
 use super::strategy::Job;
 use crate::cuda::{CudaContext, DefaultStream, Location};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, catch_panic};
 use crate::process::stay_loaded;
 use crate::staging::{Progress, Transfer};
 use crate::storage::{Direction, Piece, PosixFile};
@@ -86,11 +86,15 @@ impl File {
     /// No other thread can share a single piece or wait for it, so it needs no `Request`, whose
     /// cost would show in the time of a small transfer.
     unsafe fn run_here(&self, job: &Job, transfer: &Transfer) -> Outcome {
-        self.ledger(&job.storage).cover(|| {
+        self.ledger().cover(|| {
             let progress = Progress::new(job.whole.end());
             outcome::begin(transfer);
-            // SAFETY: the memory is lent to the caller, and the route was chosen from it.
-            unsafe { transfer.run(std::iter::once(job.whole), &progress) };
+            let ran = catch_panic(|| {
+                // SAFETY: the memory is lent to the caller, and the route was chosen from it.
+                unsafe { transfer.run(std::iter::once(job.whole), &progress) };
+                Ok(())
+            });
+            ran.unwrap_or_else(|bug| progress.stop_at(job.whole.offset, Some(bug)));
             outcome::conclude(transfer, &progress, job.whole, self.name())
         })
     }
@@ -112,15 +116,16 @@ impl File {
             workers.start()?;
         }
         exit::prepare_for(&transfer.route, job.location.context.is_some());
-        let ledger = self.ledger(&job.storage).clone();
+        let ledger = self.ledger().clone();
         // SAFETY: the memory is lent to the caller, and the route was chosen from it.
         let request = unsafe { Request::new(transfer, plan, workers, ledger) };
         if let Some(context) = busy {
             hold_until_idle(&request, context)?;
         }
         // The request alone keeps the file open from here on.
+        let appends = job.appends;
         drop(job);
-        request.admit();
+        request.admit(appends);
         if runs_here {
             request.release_and_run();
         } else {

@@ -15,15 +15,15 @@ use crate::process::stay_loaded;
 use crate::stats::Stats;
 use crate::sync::{lock, spin_for};
 
-pub trait Job: Send + Sync {
+pub trait Errand: Send + Sync {
     fn work(self: Arc<Self>);
 }
 
 pub struct Workers {
     /// `None` only wakes a worker, so that it can see that it is one too many.
-    queue: Sender<Option<Arc<dyn Job>>>,
-    inbox: Receiver<Option<Arc<dyn Job>>>,
-    /// Idle workers minus queued jobs.
+    queue: Sender<Option<Arc<dyn Errand>>>,
+    inbox: Receiver<Option<Arc<dyn Errand>>>,
+    /// Idle workers minus queued errands.
     spare: AtomicIsize,
     alive: AtomicUsize,
     wanted: AtomicUsize,
@@ -71,25 +71,25 @@ impl Workers {
         self.wanted.load(SeqCst) + self.blocked.load(SeqCst)
     }
 
-    /// How many more jobs could start at once.
+    /// How many more errands could start at once.
     pub fn capacity(&self) -> usize {
         let unborn = self.limit().saturating_sub(self.alive.load(Relaxed));
         unborn.saturating_add_signed(self.spare.load(Relaxed))
     }
 
-    /// Whether a job is waiting for a worker.
+    /// Whether an errand is waiting for a worker.
     pub fn has_backlog(&self) -> bool {
         self.spare.load(SeqCst) < 0
     }
 
-    /// Makes sure that an offered job will run.
+    /// Makes sure that an offered errand will run.
     pub fn start(self: &Arc<Self>) -> Result<()> {
         self.hire_below(1)
     }
 
-    pub fn offer(self: &Arc<Self>, job: Arc<dyn Job>) {
+    pub fn offer(self: &Arc<Self>, errand: Arc<dyn Errand>) {
         let had_spare = self.spare.fetch_sub(1, SeqCst) > 0;
-        let _ = self.queue.send(Some(job));
+        let _ = self.queue.send(Some(errand));
         if !had_spare {
             self.hire();
         }
@@ -129,9 +129,9 @@ impl Workers {
         loop {
             let next =
                 spin_for(LINGER, || self.inbox.try_recv().ok()).or_else(|| self.inbox.recv().ok());
-            if let Some(job) = next.flatten() {
+            if let Some(errand) = next.flatten() {
                 let _ = catch_panic(|| {
-                    job.work();
+                    errand.work();
                     Ok(())
                 });
             }

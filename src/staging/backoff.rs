@@ -18,11 +18,11 @@ impl Backoff {
         lock(&self.until).is_none_or(|until| until <= now)
     }
 
-    /// Notes how long the last copies of a read kept it waiting.
-    pub fn note(&self, waited: Duration, now: Instant) {
-        // More than a whole window takes on a slow link.
-        const SLOW: Duration = Duration::from_millis(2);
-        if waited >= SLOW {
+    /// Notes how long the last copies of a read of `size` bytes kept it waiting.
+    pub fn note(&self, size: usize, waited: Duration, now: Instant) {
+        const SLOW_LINK_BYTES_PER_MICROSECOND: usize = 10_000;
+        let copying = Duration::from_micros((size / SLOW_LINK_BYTES_PER_MICROSECOND) as u64);
+        if waited >= copying + Duration::from_millis(2) {
             log::debug!(
                 "the copy kernel took {waited:?}, so the copy engine takes over for a while"
             );
@@ -38,9 +38,10 @@ mod tests {
     #[test]
     fn only_a_slow_copy_turns_the_kernel_off_and_not_for_good() {
         let (backoff, now) = (Backoff::default(), Instant::now());
-        backoff.note(Duration::from_micros(100), now);
+        backoff.note(1 << 20, Duration::from_micros(100), now);
+        backoff.note(64 << 20, Duration::from_millis(6), now);
         assert!(backoff.is_over(now));
-        backoff.note(Duration::from_millis(10), now);
+        backoff.note(1 << 20, Duration::from_millis(10), now);
         assert!(!backoff.is_over(now + Duration::from_millis(999)));
         assert!(backoff.is_over(now + Duration::from_secs(1)));
     }

@@ -1,10 +1,12 @@
 //! One thread's pipeline between storage and device memory: copies run during its I/O calls.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use super::convoy::Convoy;
 use super::pool::Loan;
 use super::{Progress, Short, Transfer, host};
-use crate::cuda::{CudaContext, Entered};
+use crate::cuda::{CudaContext, Entered, HostToDevice};
 use crate::error::Result;
 use crate::storage::{Direction, Piece};
 
@@ -51,7 +53,7 @@ struct Pipeline<'a> {
     /// A chunk that is read, but whose copy waits until half of the next has pushed it out of this
     /// core's cache. See [`super::cache`].
     held_back: Option<(Loan, Piece)>,
-    copying: VecDeque<(Loan, Piece)>,
+    copying: VecDeque<(Loan, Piece, Option<Arc<Convoy>>)>,
 }
 
 impl Pipeline<'_> {
@@ -85,7 +87,7 @@ impl Pipeline<'_> {
             chunk = chunk.first(count);
             self.progress.stop_at(chunk.end(), error);
         }
-        if transfer.holds_back {
+        if transfer.convoys.is_some() {
             self.held_back = Some((slot, chunk));
         } else {
             self.queue_copy(slot, chunk);
@@ -102,9 +104,17 @@ impl Pipeline<'_> {
         if chunk.size == 0 {
             return;
         }
+        if let Some(convoys) = &self.transfer.convoys {
+            let from = slot.place(chunk).address;
+            let copy = HostToDevice { to: chunk.address, from, size: chunk.size };
+            self.transfer.flow().copies.add(chunk.size);
+            // SAFETY: the slot and the chunk stay ours until the convoy has been waited for.
+            let convoy = unsafe { convoys.join(self.entered, copy) };
+            return self.copying.push_back((slot, chunk, Some(convoy)));
+        }
         // SAFETY: the slot and the chunk stay ours until the stream has been waited for.
         match unsafe { self.transfer.queue_copy(slot.stream(), chunk, slot.place(chunk)) } {
-            Ok(()) => self.copying.push_back((slot, chunk)),
+            Ok(()) => self.copying.push_back((slot, chunk, None)),
             Err(error) => self.progress.stop_at(chunk.offset, Some(error)),
         }
     }
@@ -115,8 +125,8 @@ impl Pipeline<'_> {
         if self.copying.is_empty() {
             self.release_held_back();
         }
-        let (slot, chunk) = self.copying.pop_front()?;
-        let copied = slot.stream().synchronize();
+        let (slot, chunk, convoy) = self.copying.pop_front()?;
+        let copied = self.wait(&slot, convoy.as_deref());
         // Writing after an earlier chunk has failed would, when appending, misplace the bytes.
         if chunk.offset < self.progress.limit() {
             let moved = copied.map_err(Short::from).and_then(|()| match self.transfer.direction {
@@ -131,6 +141,10 @@ impl Pipeline<'_> {
         Some(slot)
     }
 
+    fn wait(&self, slot: &Loan, convoy: Option<&Convoy>) -> Result<()> {
+        convoy.map_or_else(|| slot.stream().synchronize(), |convoy| convoy.wait(self.entered))
+    }
+
     fn drain(&mut self) {
         self.release_held_back();
         while self.finish_oldest().is_some() {}
@@ -140,8 +154,8 @@ impl Pipeline<'_> {
 impl Drop for Pipeline<'_> {
     /// Even a panic must not leave a copy running.
     fn drop(&mut self) {
-        for (slot, _) in &self.copying {
-            let _ = slot.stream().synchronize();
+        for (slot, _, convoy) in &self.copying {
+            let _ = self.wait(slot, convoy.as_deref());
         }
     }
 }

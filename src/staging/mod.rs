@@ -3,6 +3,7 @@
 mod backoff;
 mod bounce;
 mod cache;
+mod convoy;
 mod host;
 mod lone;
 mod pool;
@@ -12,6 +13,7 @@ mod window;
 
 use std::sync::Arc;
 
+pub use convoy::Convoys;
 pub use pool::SlotPool;
 pub use progress::Progress;
 pub use window::Window;
@@ -47,8 +49,8 @@ pub struct Transfer {
     pub storage: Arc<dyn Storage>,
     pub direction: Direction,
     pub direct: Direct,
-    /// Whether a copy to the device waits until its thread has read some more.
-    pub holds_back: bool,
+    /// For a long read, where a copy can wait until its thread has read some more, and for others.
+    pub convoys: Option<Convoys>,
     pub slots: Arc<SlotPool>,
     pub stats: Arc<Stats>,
 }

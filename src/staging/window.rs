@@ -143,7 +143,7 @@ impl Window {
         let waits = self.streams.iter().map(Stream::synchronize);
         let copied = waits.reduce(Result::and).unwrap_or(Ok(()));
         if self.kernel.is_some() {
-            transfer.slots.kernel_backoff.note(start.elapsed(), Instant::now());
+            transfer.slots.kernel_backoff.note(self.whole.size, start.elapsed(), Instant::now());
         }
         let filled = self.whole.first((progress.limit() - self.whole.offset) as usize);
         transfer.record(progress, filled, copied.map_err(Short::from));

@@ -55,9 +55,25 @@ fn a_copy_overlaps_the_next_read() {
         let future = open("data", "r").pread(buffer, 0);
         waits.until_stalled(1);
         // Without overlap, the first wait would follow the first read.
-        assert!(fault::calls("pread") > 1 && fault::calls("cuMemcpyHtoDAsync_v2") > 0);
+        assert!(fault::calls("pread") > 1 && DEFAULT.counter("to_device.copies") > 0);
         drop(waits);
         assert_eq!(future.finish(), Ok(MIB));
+    });
+}
+
+#[test]
+fn a_long_read_sends_its_copies_together_if_the_driver_can() {
+    double().with("KVIKIO_TASK_SIZE", "16K").run(|| {
+        const NOT_SUPPORTED: i32 = 801;
+        let bytes = random_file("data", 4 * MIB);
+        for can in [true, false] {
+            let buffer = Buffer::new(Memory::Device, 4 * MIB);
+            assert_eq!(open("data", "r").read(buffer, 0), Ok(4 * MIB));
+            assert_eq!(fault::calls("cuMemcpyHtoDAsync_v2"), if can { 0 } else { 256 });
+            assert!(!can || (64..256).contains(&fault::calls("cuMemcpyBatchAsync")));
+            assert_same(&buffer.bytes(), &bytes);
+            fault::always("cuMemcpyBatchAsync", NOT_SUPPORTED);
+        }
     });
 }
 

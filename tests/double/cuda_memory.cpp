@@ -169,6 +169,15 @@ int cuMemcpyHtoDAsync_v2(uintptr_t to, uintptr_t from, size_t size, Stream* stre
   return find(to) ? copy(to, from, size, stream) : kInvalidValue;
 }
 
+int cuMemcpyBatchAsync(uintptr_t* to, uintptr_t* from, size_t* sizes, size_t count, void*, size_t*,
+                       size_t, size_t*, Stream* stream) {
+  NEEDS_CONTEXT();
+  while (count--) {
+    if (int code = copy(to[count], from[count], sizes[count], stream)) return code;
+  }
+  return kSuccess;
+}
+
 int cuMemcpyDtoHAsync_v2(uintptr_t to, uintptr_t from, size_t size, Stream* stream) {
   NEEDS_CONTEXT();
   return find(from) ? copy(to, from, size, stream) : kInvalidValue;
