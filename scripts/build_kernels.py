@@ -7,7 +7,8 @@ import sysconfig
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent.parent / "src/cuda/kernels"
-SOURCE = KERNELS / "copy.cu"
+# Each may use what those before it define.
+SOURCES = ["copy.cu", "tiles.cu", "serve.cu"]
 OUTPUT = KERNELS / "kernels.fatbin"
 
 # Machine code runs on later GPUs of the same major version. The PTX is for all others.
@@ -38,13 +39,13 @@ def strings(*texts: str) -> "ctypes.Array[ctypes.c_char_p]":
 
 def compile_source(nvrtc: Library, target: str, product: str) -> bytes:
     program = ctypes.c_void_p()
-    source, name = SOURCE.read_bytes(), SOURCE.name.encode()
-    nvrtc.call("nvrtcCreateProgram", ctypes.byref(program), source, name, 0, None, None)
+    source = "".join(f'#line 1 "{name}"\n{(KERNELS / name).read_text()}' for name in SOURCES)
+    nvrtc.call("nvrtcCreateProgram", ctypes.byref(program), source.encode(), b"kvikio.cu", 0, None, None)
     options = strings(f"--gpu-architecture={target}", "--std=c++17")
     compiled = nvrtc.library.nvrtcCompileProgram(program, len(options), options) == 0
     log = nvrtc.fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog", program)[:-1]
-    if not compiled or name in log:
-        sys.exit(f"{SOURCE} has errors or warnings for {target}:\n{log.decode()}")
+    if not compiled or b".cu" in log:
+        sys.exit(f"The kernels have errors or warnings for {target}:\n{log.decode()}")
     return nvrtc.fetch(f"nvrtcGet{product}Size", f"nvrtcGet{product}", program)
 
 

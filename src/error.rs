@@ -31,7 +31,7 @@ pub enum Native {
     CuFile(i32),
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub kind: Kind,
@@ -99,6 +99,15 @@ impl From<io::Error> for Error {
             _ => error,
         }
     }
+}
+
+/// An empty vector with room for `count` values, or an error where `Vec` would abort.
+pub fn vector_for<T>(count: usize) -> Result<Vec<T>> {
+    let mut vector = Vec::new();
+    vector.try_reserve_exact(count).map_err(|_| {
+        Error::new(Kind::OutOfMemory, format!("there is no memory for a table of {count} entries"))
+    })?;
+    Ok(vector)
 }
 
 /// Runs `body`, turning a panic into an error.

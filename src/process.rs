@@ -131,6 +131,16 @@ pub fn stay_loaded() {
     }
 }
 
+/// False only where the system says that the byte cannot be read.
+pub fn is_readable(address: usize) -> bool {
+    let mut byte = 0_u8;
+    let vector = |address: usize| libc::iovec { iov_base: address as _, iov_len: 1 };
+    let (into, from) = (vector(&raw mut byte as usize), vector(address));
+    // SAFETY: only `byte` is written, and the kernel checks the address.
+    let read = unsafe { libc::process_vm_readv(libc::getpid(), &into, 1, &from, 1, 0) };
+    read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
+
 pub fn page_size() -> usize {
     static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
     // SAFETY: sysconf has no preconditions.

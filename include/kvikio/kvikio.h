@@ -17,6 +17,7 @@
  * A transfer touches device, managed or pinned memory only after the work that was queued, before
  * the call, on the default stream and the blocking streams of that memory's context. It does not
  * wait for non-blocking streams. Work queued after the transfer has completed sees its result.
+ * KVIKIO_IO_ON_STREAM orders it on any one stream instead.
  */
 
 #ifndef KVIKIO_KVIKIO_H
@@ -33,6 +34,11 @@
 
 /** 1000000 * major + 1000 * minor + patch. */
 #define KVIKIO_RS_VERSION_NUMBER 1000000
+
+/**
+ * The most items in one batch.
+ */
+#define KVIKIO_MAX_BATCH_ITEMS 33554432
 
 /**
  * Device memory always goes through cuFile; opening fails where it cannot.
@@ -53,6 +59,11 @@
  * With mode w: create the file if it is missing, but keep what it holds.
  */
 #define KVIKIO_OPEN_NO_TRUNCATE 1
+
+/**
+ * With mode w: write under a temporary name, and leave the path as it is until kvikio_file_publish.
+ */
+#define KVIKIO_OPEN_ATOMIC 2
 
 /**
  * Device memory is reached through pinned bounce buffers.
@@ -110,9 +121,23 @@
 #define KVIKIO_SOURCE_CUFILE 3
 
 /**
+ * The most dimensions of a strided transfer.
+ */
+#define KVIKIO_MAX_DIMENSIONS 8
+
+/**
  * Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
  */
 #define KVIKIO_IO_UNORDERED 1
+
+/**
+ * Order the request on the options' `stream`, and not after the default stream: it starts after
+ * the earlier work there, and later work there waits for it, whether it succeeds or fails.
+ *
+ * While the stream is captured, the request goes into the graph, and runs at each replay. Its
+ * future then stands for the latest replay, or for an earlier one whose failure it has yet to report.
+ */
+#define KVIKIO_IO_ON_STREAM 2
 
 /**
  * Settings, workers, bounce buffers and counters. Wherever one is asked for, NULL stands for the
@@ -135,6 +160,61 @@ typedef struct kvikio_future kvikio_future;
  * The result of a call: KVIKIO_OK, KVIKIO_NOT_READY or a KVIKIO_ERROR_ constant.
  */
 typedef int32_t kvikio_status;
+
+/**
+ * One item of a batch.
+ */
+typedef struct kvikio_range {
+  struct kvikio_file *file;
+  /**
+   * Host or device memory.
+   */
+  void *buffer;
+  uint64_t size;
+  /**
+   * In the file.
+   */
+  uint64_t offset;
+} kvikio_range;
+
+/**
+ * Options for one request.
+ */
+typedef struct kvikio_io_options {
+  /**
+   * sizeof(kvikio_io_options).
+   */
+  size_t struct_size;
+  /**
+   * KVIKIO_IO_ flags.
+   */
+  uint64_t flags;
+  /**
+   * The most bytes in one piece of work. The default is the setting TASK_SIZE.
+   */
+  size_t task_size;
+  /**
+   * With KVIKIO_IO_ON_STREAM: a CUstream or a cudaStream_t. NULL is the legacy default stream,
+   * however the caller was compiled; pass cudaStreamPerThread for the other.
+   */
+  void *stream;
+} kvikio_io_options;
+
+/**
+ * One item of a batch whose files the library opens.
+ */
+typedef struct kvikio_path_range {
+  const char *path;
+  /**
+   * Host or device memory.
+   */
+  void *buffer;
+  uint64_t size;
+  /**
+   * In the file.
+   */
+  uint64_t offset;
+} kvikio_path_range;
 
 /**
  * Options for opening a file.
@@ -168,22 +248,22 @@ typedef struct kvikio_file_options {
 typedef void (*kvikio_callback)(void *user);
 
 /**
- * Options for one request.
+ * One dimension of a strided transfer. Strides count bytes, and may be negative.
  */
-typedef struct kvikio_io_options {
+typedef struct kvikio_dimension {
   /**
-   * sizeof(kvikio_io_options).
+   * The number of elements.
    */
-  size_t struct_size;
+  uint64_t count;
   /**
-   * KVIKIO_IO_ flags.
+   * From one element to the next in the buffer.
    */
-  uint64_t flags;
+  int64_t memory_stride;
   /**
-   * The most bytes in one piece of work. The default is the setting TASK_SIZE.
+   * From one element to the next in the file.
    */
-  size_t task_size;
-} kvikio_io_options;
+  int64_t file_stride;
+} kvikio_dimension;
 
 /**
  * Success.
@@ -260,6 +340,67 @@ extern "C" {
 #endif // __cplusplus
 
 /**
+ * Starts reading all the ranges, in no order, as one request in the context of the first one's
+ * file. The array is copied; the buffers belong to the request until their items finish.
+ *
+ * A wrong item, or two whose buffers overlap, fail this call, and nothing is read. Otherwise each
+ * item has the result that kvikio_file_read would have given it: see kvikio_future_item. The
+ * future gives the sum of the counts, and the failure of the first item that has one.
+ */
+kvikio_status kvikio_read_batch(const struct kvikio_range *ranges,
+                                size_t count,
+                                const struct kvikio_io_options *options,
+                                struct kvikio_future **out);
+
+/**
+ * Starts writing, as kvikio_read_batch starts reading. Buffers may overlap. Ranges of one file may
+ * not, and a file must not be open for appending.
+ */
+kvikio_status kvikio_write_batch(const struct kvikio_range *ranges,
+                                 size_t count,
+                                 const struct kvikio_io_options *options,
+                                 struct kvikio_future **out);
+
+/**
+ * As kvikio_read_batch, for files that the workers open, a few at a time, and close again. One
+ * that cannot be opened fails only its own items. The paths are copied.
+ */
+kvikio_status kvikio_read_path_batch(const struct kvikio_path_range *ranges,
+                                     size_t count,
+                                     const struct kvikio_file_options *file_options,
+                                     const struct kvikio_io_options *options,
+                                     struct kvikio_future **out);
+
+/**
+ * As kvikio_read_path_batch, for writing. Each file is opened once, with `mode`, and its items
+ * finish together when it has been closed. With KVIKIO_OPEN_ATOMIC it is then published, or left
+ * as it was if one of its items has failed. Only the future reports a failure, so wait for it.
+ */
+kvikio_status kvikio_write_path_batch(const struct kvikio_path_range *ranges,
+                                      size_t count,
+                                      const char *mode,
+                                      const struct kvikio_file_options *file_options,
+                                      const struct kvikio_io_options *options,
+                                      struct kvikio_future **out);
+
+/**
+ * Returns the status of the batch's item at `index`, with its count in `done` unless that is NULL.
+ * Does not wait: returns KVIKIO_NOT_READY until the item has finished.
+ */
+kvikio_status kvikio_future_item(const struct kvikio_future *future, size_t index, size_t *done);
+
+/**
+ * Waits until some items of the batch have finished that no call has returned yet. Stores the
+ * indices of up to `capacity` of them, and their number in `out`; that is 0 once all have been
+ * returned. Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds.
+ */
+kvikio_status kvikio_future_collect_items(struct kvikio_future *future,
+                                          int64_t timeout_ns,
+                                          size_t *indices,
+                                          size_t capacity,
+                                          size_t *out);
+
+/**
  * Makes a context with the settings of the environment. It starts threads, and pins memory, only
  * when a transfer needs them.
  */
@@ -326,6 +467,12 @@ kvikio_status kvikio_context_get_counter(const struct kvikio_context *context,
 kvikio_status kvikio_context_trim(struct kvikio_context *context);
 
 /**
+ * Loads the kernels and pins the memory that the context needs for KVIKIO_IO_ON_STREAM on the
+ * device of `stream`. Otherwise the first such request does, and so waits for all running kernels.
+ */
+kvikio_status kvikio_context_prepare_stream(struct kvikio_context *context, void *stream);
+
+/**
  * Gets libcufile's version, as 1000 * major + 10 * minor. Loads the library, in any compat mode.
  */
 kvikio_status kvikio_cufile_version(int32_t *out);
@@ -384,6 +531,7 @@ kvikio_status kvikio_file_open_fd(int32_t fd,
 /**
  * Waits for the file's requests and their callbacks, closes it and frees the handle, whatever the
  * result. Fails if a write has failed and no wait, poll or sync has reported that.
+ * An atomic file that was not published is discarded, with KVIKIO_ERROR_CANCELLED.
  */
 kvikio_status kvikio_file_close(struct kvikio_file *file);
 
@@ -426,6 +574,21 @@ kvikio_status kvikio_file_preallocate(struct kvikio_file *file, uint64_t size);
  * write has failed and nothing has reported that.
  */
 kvikio_status kvikio_file_sync(struct kvikio_file *file);
+
+/**
+ * For a file opened with KVIKIO_OPEN_ATOMIC: waits for its requests, syncs it, renames it to its
+ * path and syncs the folder. A process killed at any moment leaves the old file or the new one.
+ *
+ * If any write to it has failed or was cancelled, this fails, and the old file stays. Either way
+ * the file takes no more requests, and kvikio_file_close must still free the handle.
+ */
+kvikio_status kvikio_file_publish(struct kvikio_file *file);
+
+/**
+ * Syncs the file at `temporary`, renames it to `path` and syncs the folder. This is for a file that
+ * several processes have written; each must have synced and closed it.
+ */
+kvikio_status kvikio_path_publish(const char *temporary, const char *path);
 
 /**
  * Waits for the request, helping with its work, and returns what the blocking call would have.
@@ -537,6 +700,38 @@ int32_t kvikio_last_error_source(void);
  * The name of a status's constant, or "unknown". The text is static.
  */
 const char *kvikio_status_name(kvikio_status status);
+
+/**
+ * Starts reading a selection of an array, as kvikio_file_pread starts reading a range.
+ *
+ * The element whose indices are all 0 is at `buffer`, and at `offset` in the file. The `rank`
+ * dimensions may come in any order, and are copied. No other byte of the buffer is touched. The
+ * count is of the selection's leading bytes, in the order of the file.
+ *
+ * Elements must not overlap on the side that is written: there, each stride must step over all
+ * that the smaller ones span.
+ */
+kvikio_status kvikio_file_pread_strided(struct kvikio_file *file,
+                                        void *buffer,
+                                        size_t element_size,
+                                        uint64_t offset,
+                                        const struct kvikio_dimension *dimensions,
+                                        size_t rank,
+                                        const struct kvikio_io_options *options,
+                                        struct kvikio_future **out);
+
+/**
+ * Starts writing, as kvikio_file_pread_strided starts reading. No other byte of the file is
+ * written, so other processes may write those meanwhile. The file must not be open for appending.
+ */
+kvikio_status kvikio_file_pwrite_strided(struct kvikio_file *file,
+                                         const void *buffer,
+                                         size_t element_size,
+                                         uint64_t offset,
+                                         const struct kvikio_dimension *dimensions,
+                                         size_t rank,
+                                         const struct kvikio_io_options *options,
+                                         struct kvikio_future **out);
 
 /**
  * Reads `size` bytes at `offset` into host or device memory, in parallel, and waits for them.

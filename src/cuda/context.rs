@@ -10,7 +10,7 @@ use cudarc::driver::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
 
 use super::driver::Driver;
 use super::loader::output;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
@@ -26,6 +26,12 @@ pub struct CudaContext {
 unsafe impl Send for CudaContext {}
 // SAFETY: as above.
 unsafe impl Sync for CudaContext {}
+
+impl PartialEq for CudaContext {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
 
 impl CudaContext {
     pub(super) fn from_handle(driver: &'static Driver, handle: CUcontext) -> Result<Self> {
@@ -68,6 +74,18 @@ impl CudaContext {
         }
     }
 
+    pub fn id(self) -> u64 {
+        self.id
+    }
+
+    /// Fails if its device has been reset.
+    pub fn check_exists(self) -> Result<()> {
+        match Self::from_handle(self.driver, self.handle)? == self {
+            true => Ok(()),
+            false => Err(Error::new(Kind::Cuda, "the device was reset")),
+        }
+    }
+
     /// Makes this the thread's context until the result is dropped.
     pub fn enter(self) -> Result<Entered> {
         // SAFETY: `Entered` pops what is pushed here.
@@ -93,6 +111,10 @@ pub struct Entered {
 }
 
 impl Entered {
+    pub fn context(&self) -> CudaContext {
+        self.context
+    }
+
     /// Never the same for two contexts, nor for one before and after a device reset.
     pub fn context_id(&self) -> u64 {
         self.context.id

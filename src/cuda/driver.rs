@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use cudarc::driver::sys::{
-    CUcontext, CUdevice, CUdeviceptr, CUfunction, CUmodule, CUpointer_attribute, CUresult, CUstream,
+    CUcontext, CUdevice, CUdeviceptr, CUfunction, CUgraph, CUmodule, CUpointer_attribute, CUresult,
+    CUstream, CUuserObject,
 };
 use once_cell::race::OnceBox;
 
@@ -11,6 +12,7 @@ use super::loader::{Library, function_table};
 use crate::error::{Error, Kind, Native, Result};
 
 pub type StreamCallback = unsafe extern "C" fn(CUstream, c_int, *mut c_void);
+pub type HostFunction = unsafe extern "C" fn(*mut c_void);
 
 /// `CUmemcpyAttributes`, whose enums lack the zero that stands for no hint.
 #[repr(C)]
@@ -58,6 +60,15 @@ function_table! {
         cuStreamQuery(stream: CUstream);
         cuStreamSynchronize(stream: CUstream);
         cuStreamIsCapturing(stream: CUstream, status: *mut c_uint);
+        cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+        cuStreamGetCaptureInfo_v2(stream: CUstream, status: *mut c_uint, id: *mut u64,
+                                  graph: *mut CUgraph, nodes: *mut c_void, count: *mut c_void);
+        cuUserObjectCreate(object: *mut CUuserObject, user: *mut c_void, free: HostFunction,
+                           references: c_uint, flags: c_uint);
+        cuUserObjectRelease(object: CUuserObject, references: c_uint);
+        cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, references: c_uint,
+                                flags: c_uint);
+        cuLaunchHostFunc(stream: CUstream, function: HostFunction, user: *mut c_void);
         cuStreamAddCallback(stream: CUstream, callback: StreamCallback, user: *mut c_void,
                             flags: c_uint);
     }

@@ -12,8 +12,8 @@ use cudarc::driver::sys::{
 use super::context::{CudaContext, Entered};
 use super::driver::Driver;
 use super::loader::output;
-use super::stream::DefaultStream;
-use crate::error::{Error, Result};
+use super::user_stream::UserStream;
+use crate::error::{Error, Native, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -30,7 +30,7 @@ impl MemoryKind {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Location {
     pub kind: MemoryKind,
     /// The context whose work may be using the memory; none for pageable memory.
@@ -42,23 +42,47 @@ impl Location {
 
     /// Recognises the memory at `address`, and refuses a size that leaves its device allocation.
     pub fn of(address: usize, size: usize) -> Result<Self> {
-        let Ok(driver) = Driver::loaded() else { return Ok(Self::PAGEABLE) };
-        let Some(found) = Allocation::at(driver, address)? else { return Ok(Self::PAGEABLE) };
-        let room = found.range.end.saturating_sub(address);
-        if found.kind.is_on_device() && size > room {
-            return Err(Error::invalid(format!(
-                "the device allocation ends {room} bytes after {address:#x}, too soon for {size} bytes"
-            )));
-        }
-        let context = match found.context.is_null() {
-            true => CudaContext::for_ordinal(driver, found.ordinal.max(0))?,
-            false => CudaContext::from_handle(driver, found.context)?,
-        };
-        Ok(Self { kind: found.kind, context: Some(context) })
+        Locator::default().find(address, size)
     }
 
     pub fn device_context(&self) -> Option<CudaContext> {
         self.context.filter(|_| self.kind.is_on_device())
+    }
+}
+
+/// Recognises many pointers, and asks the driver once for a run of them in one allocation.
+#[derive(Default)]
+pub struct Locator {
+    last: Option<(Range<usize>, Location)>,
+}
+
+impl Locator {
+    /// As [`Location::of`].
+    pub fn find(&mut self, address: usize, size: usize) -> Result<Location> {
+        self.last.take_if(|(range, _)| !range.contains(&address));
+        let (range, location) = match &self.last {
+            Some(last) => last,
+            None => self.last.insert(Self::ask(address)?),
+        };
+        let room = range.end.saturating_sub(address);
+        if location.kind.is_on_device() && size > room {
+            return Err(Error::invalid(format!(
+                "the device allocation ends {room} bytes after {address:#x}, too soon for {size} bytes"
+            )));
+        }
+        Ok(*location)
+    }
+
+    fn ask(address: usize) -> Result<(Range<usize>, Location)> {
+        let Ok(driver) = Driver::loaded() else { return Ok((0..usize::MAX, Location::PAGEABLE)) };
+        let Some(found) = Allocation::at(driver, address)? else {
+            return Ok((0..0, Location::PAGEABLE));
+        };
+        let context = match found.context.is_null() {
+            true => CudaContext::for_ordinal(driver, found.ordinal.max(0))?,
+            false => CudaContext::from_handle(driver, found.context)?,
+        };
+        Ok((found.range, Location { kind: found.kind, context: Some(context) }))
     }
 }
 
@@ -119,6 +143,10 @@ fn means_no_cuda_memory(code: c_int) -> bool {
     .any(|&known| known as c_int == code)
 }
 
+pub(super) fn means_no_cuda(error: &Error) -> bool {
+    matches!(error.native, Native::Cuda(code) if means_no_cuda_memory(code))
+}
+
 pub(super) fn not_device_memory(address: usize) -> Error {
     Error::invalid(format!("{address:#x} is not device memory"))
 }
@@ -148,7 +176,7 @@ pub unsafe fn free(address: usize) -> Result<()> {
 pub unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
     let (target, source) = (Location::of(to, size)?, Location::of(from, size)?);
     if let (Some(_), Some(other)) = (target.context, source.context) {
-        DefaultStream::of(&other.enter()?)?.synchronize()?;
+        UserStream::legacy(&other.enter()?)?.synchronize()?;
     }
     let Some(context) = target.context.or(source.context) else {
         // SAFETY: both ranges are valid host memory.
@@ -156,7 +184,7 @@ pub unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
         return Ok(());
     };
     let entered = context.enter()?;
-    let stream = DefaultStream::of(&entered)?;
+    let stream = UserStream::legacy(&entered)?;
     // SAFETY: the caller's promise, which holds until the wait below.
     unsafe { context.driver.cuMemcpyAsync(to as u64, from as u64, size, stream.handle) }?;
     stream.synchronize()

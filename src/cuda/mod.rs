@@ -9,8 +9,10 @@ mod kernels;
 mod loader;
 pub mod memory;
 mod stream;
+mod user_stream;
 
 pub use context::{CudaContext, Entered};
-pub use kernels::CopyKernel;
-pub use memory::{Location, MemoryKind};
-pub use stream::{DefaultStream, HostToDevice, Stream};
+pub use kernels::{Kernels, Table, Tile};
+pub use memory::{Location, Locator, MemoryKind};
+pub use stream::{HostToDevice, Stream};
+pub use user_stream::{Owner, UserStream};

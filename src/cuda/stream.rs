@@ -1,10 +1,7 @@
-//! The library's own copy streams, and the application's default stream.
+//! The library's own copy streams.
 
 use std::collections::HashMap;
-use std::ffi::{c_int, c_uint, c_void};
-use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
-use std::ops::Deref;
+use std::ffi::{c_int, c_uint};
 use std::ptr;
 use std::sync::Mutex;
 
@@ -15,12 +12,9 @@ use cudarc::driver::sys::{
 use super::context::Entered;
 use super::driver::{CopyAttributes, Driver, is_code};
 use super::loader::output;
-use crate::error::{Result, catch_panic};
+use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::lock;
-
-/// `CU_STREAM_LEGACY`, which also waits for every blocking and per-thread default stream.
-const LEGACY: CUstream = ptr::without_provenance_mut(1);
 
 /// Idle streams by context id. None is ever destroyed, since its context may be gone by then.
 fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
@@ -39,7 +33,7 @@ pub struct HostToDevice {
 pub struct Stream {
     pub(super) driver: &'static Driver,
     pub(super) handle: CUstream,
-    context_id: u64,
+    pub(super) context_id: u64,
 }
 
 // SAFETY: any thread may use a stream.
@@ -109,6 +103,14 @@ impl Stream {
         unsafe { self.driver.cuMemcpyDtoHAsync_v2(to as _, from as u64, size, self.handle) }
     }
 
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the handle is valid.
+        match unsafe { self.driver.cuStreamQuery(self.handle) } {
+            Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is valid.
         unsafe { self.driver.cuStreamSynchronize(self.handle) }
@@ -118,71 +120,5 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         lock(idle_streams()).entry(self.context_id).or_default().push(self.handle as usize);
-    }
-}
-
-/// The legacy default stream of the current context.
-pub struct DefaultStream<'a> {
-    /// Not dropped, since it is not on loan.
-    stream: ManuallyDrop<Stream>,
-    while_entered: PhantomData<&'a Entered>,
-}
-
-impl Deref for DefaultStream<'_> {
-    type Target = Stream;
-    fn deref(&self) -> &Stream {
-        &self.stream
-    }
-}
-
-impl<'a> DefaultStream<'a> {
-    /// Fails during the capture of a blocking stream, which any use of this one would spoil.
-    pub fn of(entered: &'a Entered) -> Result<Self> {
-        let (driver, context_id) = (entered.context.driver, entered.context.id);
-        let stream = ManuallyDrop::new(Stream { driver, handle: LEGACY, context_id });
-        // SAFETY: a context is current.
-        match unsafe { driver.cuStreamIsCapturing(LEGACY, &mut 0) } {
-            Err(error) if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => {
-                Err(error
-                    .during(
-                        "cannot wait for the default stream while a blocking stream is captured",
-                    )
-                    .with_remedy("capture a non-blocking stream, or pass KVIKIO_IO_UNORDERED"))
-            }
-            outcome => outcome.map(|()| Self { stream, while_entered: PhantomData }),
-        }
-    }
-
-    pub fn is_idle(&self) -> Result<bool> {
-        // SAFETY: a context is current.
-        match unsafe { self.driver.cuStreamQuery(LEGACY) } {
-            Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
-            outcome => outcome.map(|()| true),
-        }
-    }
-
-    /// Runs `action` on a driver thread once the work queued so far has ended, with its outcome.
-    /// `action` must make no CUDA call.
-    pub fn then<F: FnOnce(Result<()>) + Send + 'static>(&self, action: F) -> Result<()> {
-        unsafe extern "C" fn run<F: FnOnce(Result<()>)>(
-            _: CUstream,
-            code: c_int,
-            user: *mut c_void,
-        ) {
-            // SAFETY: `then` boxed this, and the driver calls back exactly once.
-            let (driver, action) = *unsafe { Box::from_raw(user.cast::<(&Driver, F)>()) };
-            let _ = catch_panic(|| {
-                action(driver.check("earlier work on the default stream", code));
-                Ok(())
-            });
-        }
-        let driver = self.driver;
-        let user = Box::into_raw(Box::new((driver, action)));
-        // Not cuLaunchHostFunc, which never calls back after a kernel has faulted.
-        // SAFETY: `run` takes the box; if the driver refuses, it is still ours.
-        unsafe {
-            let queued = driver.cuStreamAddCallback(LEGACY, run::<F>, user.cast(), 0);
-            queued.inspect_err(|_| drop(Box::from_raw(user)))
-        }
     }
 }

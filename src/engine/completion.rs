@@ -38,8 +38,8 @@ impl Completion {
         self.outcome.set(outcome).expect("a request completes once");
     }
 
-    /// Wakes the waiters, and runs the callbacks.
-    pub fn announce(&self) {
+    /// Wakes the waiters, and returns whether there are callbacks for [`Self::announce`] to run.
+    pub fn wake(&self) -> bool {
         let mut listeners = lock(&self.listeners);
         for watcher in listeners.watchers.drain(..) {
             let _ = watcher.try_send(());
@@ -47,6 +47,15 @@ impl Completion {
         if listeners.any_sleeper {
             self.changed.notify_all();
         }
+        !listeners.callbacks.is_empty()
+    }
+
+    /// Wakes the waiters, and runs the callbacks.
+    pub fn announce(&self) {
+        if !self.wake() {
+            return;
+        }
+        let mut listeners = lock(&self.listeners);
         let callbacks = std::mem::take(&mut listeners.callbacks);
         if !callbacks.is_empty() {
             let me = thread::current().id();

@@ -1,7 +1,7 @@
 //! Settings, and the workers, bounce buffers and counters that they govern.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
@@ -11,8 +11,9 @@ use crate::config::{CompatMode, Setting, Settings, Value};
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::staging::SlotPool;
+use crate::staging::{Depot, Ring, SlotPool};
 use crate::stats::Stats;
+use crate::storage::PosixFile;
 use crate::sync::lock;
 
 pub struct Context {
@@ -24,6 +25,9 @@ pub(super) struct Resources {
     pub stats: Arc<Stats>,
     pub slots: Arc<SlotPool>,
     pub workers: Arc<Workers>,
+    /// The workers of stream-ordered requests, which never call CUDA.
+    pub feeders: Arc<Workers>,
+    ring: Mutex<Option<Arc<Ring>>>,
     /// Also held while a setting changes, so that pools are sized in the order of the changes.
     workers_by_disk: Mutex<HashMap<PathBuf, Arc<Workers>>>,
 }
@@ -71,9 +75,11 @@ impl Context {
         let mut settings = self.settings();
         edit(&mut settings)?;
         self.settings.store(Arc::new(settings));
-        for workers in by_disk.values().chain([&resources.workers]) {
+        for workers in by_disk.values().chain([&resources.workers, &resources.feeders]) {
             workers.resize(settings.nthreads);
         }
+        let unsuited = lock(&resources.ring).take_if(|ring| !ring.suits(&settings));
+        drop(unsuited);
         resources.slots.configure(&settings);
         Ok(())
     }
@@ -84,6 +90,8 @@ impl Context {
 
     /// Frees the bounce buffers that are not in use.
     pub fn trim(&self) {
+        let ring = lock(&self.resources().ring).take_if(|ring| Arc::strong_count(ring) == 1);
+        drop(ring);
         self.resources().slots.free_idle();
     }
 
@@ -106,23 +114,50 @@ impl Context {
             Resources {
                 slots: Arc::new(SlotPool::new(&settings, stats.clone())),
                 workers: Workers::new(settings.nthreads, stats.clone()),
+                feeders: Workers::new(settings.nthreads, stats.clone()),
+                ring: Mutex::default(),
                 workers_by_disk: Mutex::default(),
                 stats,
             }
         })
     }
 
-    pub(super) fn workers_for_disk(&self, disk: &Path) -> Arc<Workers> {
+    pub(super) fn ring(&self) -> Result<Arc<Ring>> {
         let resources = self.resources();
+        let mut ring = lock(&resources.ring);
+        match &*ring {
+            Some(ring) => Ok(ring.clone()),
+            None => {
+                Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.slots)?)).clone())
+            }
+        }
+    }
+
+    pub(super) fn workers_for(
+        &self,
+        settings: &Settings,
+        file: Option<&PosixFile>,
+    ) -> Arc<Workers> {
+        let resources = self.resources();
+        let Some(disk) = file.filter(|_| settings.pool_per_block_device).map(PosixFile::disk)
+        else {
+            return resources.workers.clone();
+        };
         let mut by_disk = lock(&resources.workers_by_disk);
         let start = || Workers::new(self.settings().nthreads, resources.stats.clone());
         by_disk.entry(disk.to_owned()).or_insert_with(start).clone()
     }
 }
 
+impl Resources {
+    pub fn depot(&self) -> Depot {
+        Depot::Pool(self.slots.clone())
+    }
+}
+
 impl Drop for Resources {
     fn drop(&mut self) {
-        for workers in lock(&self.workers_by_disk).values().chain([&self.workers]) {
+        for workers in lock(&self.workers_by_disk).values().chain([&self.workers, &self.feeders]) {
             workers.resize(0);
         }
     }

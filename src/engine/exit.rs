@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use super::ledger::Ledger;
 use super::request::Request;
+use crate::cuda::cufile;
 use crate::error::catch_panic;
 use crate::process::{PerProcess, stay_loaded};
-use crate::staging::Route;
 use crate::storage::Direction;
 use crate::sync::lock;
 
@@ -32,9 +32,9 @@ pub fn track(ledger: &Arc<Ledger>) {
 
 /// Registers the handler at the first use of each library. Handlers run latest first, so it then
 /// runs before that library's teardown.
-pub fn prepare_for(route: &Route, uses_cuda: bool) {
+pub fn prepare(uses_cuda: bool) {
     static REGISTERED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
-    let uses_cufile = matches!(route, Route::CuFile(..));
+    let uses_cufile = uses_cuda && cufile::is_open();
     let registered = &REGISTERED[usize::from(uses_cuda) + usize::from(uses_cufile)];
     if !registered.load(Relaxed) && !registered.swap(true, Relaxed) {
         stay_loaded();
@@ -70,14 +70,14 @@ extern "C" fn at_exit() {
 
 /// False if it gave up.
 fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
-    let moved = || requests.iter().map(|request| request.progress.moved()).sum::<usize>();
+    let moved = || requests.iter().map(|request| request.moved()).sum::<usize>();
     let mut moved_before = moved();
     for request in requests {
         let ends_by =
             |at| request.completion.wait(at).is_some() && request.completion.wait_for_callbacks(at);
         while !ends_by(Some(Instant::now() + PATIENCE)) {
             if std::mem::replace(&mut moved_before, moved()) == moved_before {
-                log::error!("exiting with a stalled request on {}", request.ledger.file_name());
+                log::error!("exiting with a stalled request on {}", request.file_name());
                 requests.iter().for_each(|request| request.cancel());
                 return false;
             }

@@ -2,16 +2,17 @@
 
 use std::os::fd::RawFd;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
 
 use super::context::Context;
 use super::ledger::Ledger;
 use crate::config::CompatMode;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
-use crate::storage::{DeviceRoute, OpenMode, PosixFile, Storage};
+use crate::storage::{DeviceRoute, Draft, OpenMode, PosixFile, Storage};
+use crate::sync::lock;
 
 /// The end of the last byte that a file can have.
 const MOST_OFFSET: u64 = i64::MAX as u64;
@@ -23,6 +24,27 @@ pub struct FileOptions {
     pub compat_mode: Option<CompatMode>,
     pub permissions: Option<u32>,
     pub keep_contents: bool,
+    pub is_atomic: bool,
+}
+
+impl FileOptions {
+    pub(super) fn context(&self) -> Result<Arc<Context>> {
+        self.context.as_ref().map_or_else(|| Context::global(), Ok).cloned()
+    }
+
+    pub(super) fn mode(&self, letters: &str) -> Result<OpenMode> {
+        let mode = OpenMode::parse(letters)?;
+        let mode = if self.keep_contents { mode.without_truncation() } else { mode };
+        if self.is_atomic && !mode.truncates() {
+            return Err(Error::invalid("KVIKIO_OPEN_ATOMIC makes a new, empty file")
+                .with_remedy("use mode w, without KVIKIO_OPEN_NO_TRUNCATE"));
+        }
+        Ok(mode)
+    }
+
+    pub(super) fn permissions(&self) -> u32 {
+        self.permissions.unwrap_or(0o666)
+    }
 }
 
 pub struct File {
@@ -31,6 +53,8 @@ pub struct File {
     /// Empty once closed. Each request has its own reference.
     storage: ArcSwapOption<PosixFile>,
     ledger: PerProcess<Arc<Ledger>>,
+    /// For an atomic file that is not published yet.
+    draft: Mutex<Option<Draft>>,
 }
 
 pub(super) fn check_range(offset: u64, size: u64) -> Result<()> {
@@ -43,31 +67,34 @@ pub(super) fn check_range(offset: u64, size: u64) -> Result<()> {
 impl File {
     pub fn open(path: &Path, mode: &str, options: &FileOptions) -> Result<Self> {
         let open = |compat_mode| {
-            let mode = OpenMode::parse(mode)?;
-            let mode = if options.keep_contents { mode.without_truncation() } else { mode };
-            PosixFile::open(path, mode, options.permissions.unwrap_or(0o666), compat_mode)
+            let (mode, permissions) = (options.mode(mode)?, options.permissions());
+            Draft::open_if(options.is_atomic, path, mode, permissions, compat_mode)
         };
         Self::new(options, open)
             .map_err(|error| error.during(format!("open \"{}\"", path.display())))
     }
 
     pub fn from_descriptor(fd: RawFd, options: &FileOptions) -> Result<Self> {
-        Self::new(options, |compat_mode| PosixFile::from_descriptor(fd, compat_mode))
-            .map_err(|error| error.during(format!("use descriptor {fd}")))
+        let open = |compat_mode| match options.is_atomic {
+            true => Err(Error::invalid("KVIKIO_OPEN_ATOMIC needs a path")),
+            false => Ok((PosixFile::from_descriptor(fd, compat_mode)?, None)),
+        };
+        Self::new(options, open).map_err(|error| error.during(format!("use descriptor {fd}")))
     }
 
     fn new(
         options: &FileOptions,
-        open: impl FnOnce(CompatMode) -> Result<PosixFile>,
+        open: impl FnOnce(CompatMode) -> Result<(PosixFile, Option<Draft>)>,
     ) -> Result<Self> {
-        let context = options.context.as_ref().map_or_else(|| Context::global(), Ok)?.clone();
-        let storage = open(options.compat_mode.unwrap_or(context.settings().compat_mode))?;
+        let context = options.context()?;
+        let (storage, draft) = open(options.compat_mode.unwrap_or(context.settings().compat_mode))?;
         log::debug!("opened {}", storage.name());
         Ok(Self {
             context,
             name: storage.name().to_owned(),
             storage: ArcSwapOption::from_pointee(storage),
             ledger: PerProcess::new(),
+            draft: Mutex::new(draft),
         })
     }
 
@@ -76,7 +103,7 @@ impl File {
     }
 
     pub(super) fn storage(&self) -> Result<Arc<PosixFile>> {
-        self.storage.load_full().ok_or_else(|| Error::invalid("the file is closed"))
+        self.storage.load_full().ok_or_else(closed)
     }
 
     pub(super) fn ledger(&self) -> &Arc<Ledger> {
@@ -108,7 +135,7 @@ impl File {
     pub fn truncate(&self, size: u64) -> Result<()> {
         self.act("truncate", |storage| {
             check_range(0, size)?;
-            require_writable(storage)?;
+            require_writable(storage.mode())?;
             self.ledger().drain();
             storage.truncate(size)
         })
@@ -117,7 +144,7 @@ impl File {
     pub fn preallocate(&self, size: u64) -> Result<()> {
         self.act("preallocate", |storage| {
             check_range(0, size)?;
-            require_writable(storage)?;
+            require_writable(storage.mode())?;
             if size == 0 { Ok(()) } else { storage.preallocate(size) }
         })
     }
@@ -127,9 +154,31 @@ impl File {
         self.act("sync", |storage| {
             let ledger = self.ledger();
             ledger.drain();
-            let synced = storage.sync();
+            // The system reports a failed writeback only once.
+            let synced = storage.sync().inspect_err(|error| ledger.note_loss(error));
             ledger.collect_all().and(synced)
         })
+    }
+
+    /// Gives an atomic file its name. It takes no more requests, whatever the result.
+    pub fn publish(&self) -> Result<()> {
+        let publish = || {
+            let draft = lock(&self.draft).take_if(|draft| !draft.is_inherited()).ok_or_else(|| {
+                Error::invalid("this process has not opened it with KVIKIO_OPEN_ATOMIC, or has tried before")
+            })?;
+            let ledger = self.ledger();
+            ledger.drain_with_callbacks();
+            let storage = self.storage.swap(None).ok_or_else(closed)?;
+            ledger.drain();
+            // Any of these is a loss too.
+            let _ = ledger.collect_all();
+            if let Some(loss) = ledger.first_loss() {
+                return Err(loss.during("the old file stays, since the new one is not whole"));
+            }
+            storage.sync().and(close_storage(storage))?;
+            draft.publish()
+        };
+        publish().map_err(|error| error.during(format!("publish {}", self.name)))
     }
 
     /// Waits for the file's requests and their callbacks. The file is closed whatever the result.
@@ -139,10 +188,25 @@ impl File {
             ledger.collect_all()
         });
         let Some(storage) = self.storage.swap(None) else { return Ok(()) };
-        // If a call on another thread still has the file, it closes when that call ends.
-        let closed = Arc::into_inner(storage).map_or(Ok(()), PosixFile::close);
-        written.and(closed).map_err(|error| error.during(format!("close {}", self.name)))
+        let mut closed = written.and(close_storage(storage));
+        if lock(&self.draft).take().is_some_and(|draft| !draft.is_inherited()) {
+            let discarded = Error::new(
+                Kind::Cancelled,
+                "it was not published, so what was written is discarded",
+            );
+            closed = closed.and(Err(discarded.with_remedy("call kvikio_file_publish to keep it")));
+        }
+        closed.map_err(|error| error.during(format!("close {}", self.name)))
     }
+}
+
+fn closed() -> Error {
+    Error::invalid("the file is closed")
+}
+
+/// If a call on another thread still has the file, it closes when that call ends.
+pub(super) fn close_storage(storage: Arc<PosixFile>) -> Result<()> {
+    Arc::into_inner(storage).map_or(Ok(()), PosixFile::close)
 }
 
 impl Drop for File {
@@ -152,8 +216,8 @@ impl Drop for File {
     }
 }
 
-pub(super) fn require_writable(storage: &PosixFile) -> Result<()> {
-    match storage.mode().writes() {
+pub(super) fn require_writable(mode: OpenMode) -> Result<()> {
+    match mode.writes() {
         true => Ok(()),
         false => Err(Error::invalid("the file is open for reading only")
             .with_remedy("open it with mode r+, w or a")),

@@ -4,15 +4,22 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::batch::Results;
 use super::completion::Callback;
+use super::ledger;
 use super::outcome::Outcome;
 use super::request::Request;
-use super::workers::{Errand, with_stand_in};
+use super::stream::Replays;
+use super::workers::with_stand_in;
 use crate::error::{Error, Result};
 
 /// Dropping it detaches the request, which goes on.
 #[derive(Clone)]
-pub struct Future(pub(super) Arc<Request>);
+pub struct Future {
+    request: Arc<Request>,
+    /// For a captured transfer. Once there has been a replay, it stands in for `request`.
+    replays: Option<Arc<Replays>>,
+}
 
 /// None stands for never, as does a time too far away to represent.
 fn deadline(timeout: Duration) -> Option<Instant> {
@@ -20,27 +27,35 @@ fn deadline(timeout: Duration) -> Option<Instant> {
 }
 
 impl Future {
+    pub(super) fn of(request: Arc<Request>) -> Self {
+        Self { request, replays: None }
+    }
+
+    pub(super) fn of_replays(replays: Arc<Replays>) -> Self {
+        Self { request: replays.current(), replays: Some(replays) }
+    }
+
     /// A forked child has none of the threads that would finish the request.
-    fn live(&self) -> Result<&Arc<Request>> {
-        match self.0.born_in.is_current() {
-            true => Ok(&self.0),
-            false => Err(Error::unavailable(format!(
+    fn live(&self) -> Result<Arc<Request>> {
+        if !self.request.born_in.is_current() {
+            return Err(Error::unavailable(format!(
                 "the request on {} was in flight when this process was forked, and is its parent's",
-                self.0.ledger.file_name()
-            ))),
+                self.request.file_name()
+            )));
         }
+        Ok(self.replays.as_ref().map_or_else(|| self.request.clone(), |replays| replays.current()))
     }
 
     fn collect(&self, wait: impl FnOnce(&Arc<Request>) -> Option<&Outcome>) -> Option<Outcome> {
         let request = match self.live() {
             Ok(request) => request,
             Err(error) => {
-                return Some(self.0.completion.outcome().cloned().unwrap_or(error.into()));
+                return Some(self.request.completion.outcome().cloned().unwrap_or(error.into()));
             }
         };
-        let outcome = wait(request)?;
+        let outcome = wait(&request)?;
         if outcome.error.is_some() {
-            request.ledger.collect(request);
+            request.note_reported();
         }
         Some(outcome.clone())
     }
@@ -53,18 +68,18 @@ impl Future {
         self.collect(|request| request.completion.wait(deadline(timeout)))
     }
 
-    fn is_ready(&self) -> bool {
-        self.0.completion.outcome().is_some() || !self.0.born_in.is_current()
-    }
-
     /// The position of the first future that is ready, once one is.
     pub fn wait_any(futures: &[Option<Self>], timeout: Duration) -> Option<usize> {
-        let first_ready =
-            || futures.iter().position(|future| future.as_ref().is_some_and(Self::is_ready));
+        let requests: Vec<_> =
+            futures.iter().map(|future| future.as_ref().map(Self::live)).collect();
+        let is_ready = |live: &Result<Arc<Request>>| {
+            live.iter().all(|request| request.completion.outcome().is_some())
+        };
+        let first_ready = || requests.iter().position(|live| live.as_ref().is_some_and(is_ready));
         if let ready @ Some(_) = first_ready() {
             return ready;
         }
-        let completions = || futures.iter().flatten().map(|future| &future.0.completion);
+        let completions = || requests.iter().flatten().flatten().map(|request| &request.completion);
         let (watcher, signal) = crossbeam_channel::bounded(1);
         completions().for_each(|completion| completion.watch(&watcher));
         if first_ready().is_none() {
@@ -97,10 +112,9 @@ impl Future {
         let Some(callback) = request.completion.keep_if_pending(callback) else { return };
         if DEPTH.get() >= DEEPEST && request.workers.start().is_ok() {
             request.completion.keep(callback);
-            let entry = request.ledger.relist(request);
-            return request
-                .workers
-                .offer(Arc::new(LateCallback { request: request.clone(), entry }));
+            let entry = ledger::next_id();
+            request.ledgers.iter().for_each(|ledger| ledger.relist(entry, &request));
+            return request.announce_on_a_worker(entry);
         }
         DEPTH.set(DEPTH.get() + 1);
         callback();
@@ -109,19 +123,26 @@ impl Future {
 
     /// The bytes moved so far, wherever in the request they lie.
     pub fn progress(&self) -> usize {
-        self.0.completion.outcome().map_or_else(|| self.0.progress.moved(), |outcome| outcome.done)
+        let at_fork = || self.request.completion.outcome().map_or(0, |outcome| outcome.done);
+        self.live().map_or_else(|_| at_fork(), |request| request.moved())
     }
-}
 
-struct LateCallback {
-    request: Arc<Request>,
-    /// Its id in the ledger.
-    entry: u64,
-}
+    fn results(&self) -> Result<Arc<Results>> {
+        self.live()?.results.clone().ok_or_else(|| {
+            Error::invalid(
+                "the future has no items: it is not a batch's, or its graph has not run it",
+            )
+        })
+    }
 
-impl Errand for LateCallback {
-    fn work(self: Arc<Self>) {
-        self.request.completion.announce();
-        self.request.ledger.strike_off(self.entry);
+    /// None while that item of the batch is not finished.
+    pub fn item(&self, index: usize) -> Result<Option<Outcome>> {
+        self.results()?.outcome_of(index)
+    }
+
+    /// Up to `most` finished items that no call has returned: none if all have been, and None if
+    /// the time runs out first.
+    pub fn collect_items(&self, most: usize, timeout: Duration) -> Result<Option<Vec<u32>>> {
+        Ok(self.results()?.collect(most, deadline(timeout)))
     }
 }

@@ -12,7 +12,6 @@ use crate::sync::lock;
 
 pub struct Ledger {
     file_name: String,
-    next_id: AtomicU64,
     books: Mutex<Books>,
     /// Shared by the transfers that run on their callers without a request.
     unlisted: RwLock<()>,
@@ -26,23 +25,25 @@ struct Books {
     appending: Option<u64>,
     waiting_to_append: BTreeSet<u64>,
     uncollected: BTreeMap<u64, Error>,
+    /// The first write or sync that failed or was cancelled, whether or not it was reported.
+    first_loss: Option<Error>,
+}
+
+pub fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 impl Ledger {
     pub fn new(file_name: &str) -> Arc<Self> {
         let (file_name, books) = (file_name.to_owned(), Mutex::default());
-        let ledger =
-            Arc::new(Self { file_name, next_id: 0.into(), books, unlisted: RwLock::new(()) });
+        let ledger = Arc::new(Self { file_name, books, unlisted: RwLock::new(()) });
         super::exit::track(&ledger);
         ledger
     }
 
     pub fn file_name(&self) -> &str {
         &self.file_name
-    }
-
-    pub fn next_id(&self) -> u64 {
-        self.next_id.fetch_add(1, Relaxed)
     }
 
     pub fn admit(&self, request: &Arc<Request>, appends: bool) {
@@ -58,16 +59,25 @@ impl Ledger {
         }
     }
 
-    /// Publishes the outcome under the lock, so that it and the books always agree.
-    pub fn discharge(&self, request: &Request, outcome: Outcome) {
-        let mut books = lock(&self.books);
-        if let Some(error) = &outcome.error
-            && request.direction == Direction::Write
-            && error.kind != Kind::Cancelled
-        {
-            books.uncollected.insert(request.id, error.clone());
+    pub fn note_loss(&self, error: &Error) {
+        lock(&self.books).first_loss.get_or_insert_with(|| error.clone());
+    }
+
+    pub fn first_loss(&self) -> Option<Error> {
+        lock(&self.books).first_loss.clone()
+    }
+
+    /// Comes before the write's outcome is visible, so that whoever sees that finds it here.
+    pub fn note_failure(&self, request: &Request, error: &Error) {
+        self.note_loss(error);
+        if error.kind != Kind::Cancelled {
+            lock(&self.books).uncollected.insert(request.id, error.clone());
         }
-        request.completion.set(outcome);
+    }
+
+    /// Lets the next append go, if this request was one.
+    pub fn discharge(&self, request: &Request) {
+        let mut books = lock(&self.books);
         books.waiting_to_append.remove(&request.id);
         if books.appending == Some(request.id) {
             books.appending = books.waiting_to_append.pop_first();
@@ -82,11 +92,9 @@ impl Ledger {
         lock(&self.books).uncollected.remove(&request.id);
     }
 
-    /// Lists a completed request again, for a late callback, and returns the entry's id.
-    pub fn relist(&self, request: &Arc<Request>) -> u64 {
-        let id = self.next_id();
-        lock(&self.books).in_flight.insert(id, request.clone());
-        id
+    /// Lists a completed request again, for a late callback.
+    pub fn relist(&self, entry: u64, request: &Arc<Request>) {
+        lock(&self.books).in_flight.insert(entry, request.clone());
     }
 
     pub fn strike_off(&self, id: u64) {
@@ -94,9 +102,13 @@ impl Ledger {
     }
 
     /// Runs a transfer that has no request, so that [`Self::drain`] still waits for it.
-    pub fn cover<T>(&self, transfer: impl FnOnce() -> T) -> T {
+    pub fn cover(&self, direction: Direction, transfer: impl FnOnce() -> Outcome) -> Outcome {
         let _running = self.unlisted.read();
-        transfer()
+        let outcome = transfer();
+        if direction == Direction::Write {
+            outcome.error.as_ref().inspect(|error| self.note_loss(error));
+        }
+        outcome
     }
 
     /// The requests that are not in `seen`, which then stands for all that are listed now.

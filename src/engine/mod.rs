@@ -1,5 +1,6 @@
 //! Requests: splitting them, scheduling their pieces on workers, and completing them.
 
+mod batch;
 mod completion;
 mod context;
 mod exit;
@@ -9,12 +10,20 @@ mod ledger;
 mod outcome;
 mod plan;
 mod request;
+mod selection;
+mod single;
+mod start;
 mod strategy;
+mod stream;
 mod submit;
+mod work;
 mod workers;
 
+pub use batch::{BatchBuilder, MOST_ITEMS, submit_batch};
 pub use context::Context;
 pub use file::{File, FileOptions};
 pub use future::Future;
 pub use outcome::Outcome;
-pub use submit::IoOptions;
+pub use selection::{Dimension, MOST_DIMENSIONS};
+pub use stream::prepare_stream;
+pub use submit::{IoOptions, Timing};

@@ -28,7 +28,16 @@ impl Plan {
     pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
         // A second piece for each thread lets its first copy overlap a read.
         let share = (whole.size / (2 * threads)).next_power_of_two();
-        let mut piece_size = share.max(SMALLEST_SHARED).min(largest) as u64;
+        Self::in_pieces_of(whole, share.max(SMALLEST_SHARED).min(largest), threads)
+    }
+
+    pub fn undivided(whole: Piece) -> Self {
+        let (origin, piece_size) = (whole.offset, whole.size as u64);
+        Self { whole, origin, piece_size, count: 1, threads: 1, lanes: 1 }
+    }
+
+    pub fn in_pieces_of(whole: Piece, largest: usize, threads: usize) -> Self {
+        let mut piece_size = largest as u64;
         let mut origin = whole.offset;
         let page = page_size() as u64;
         if piece_size >= page {

@@ -1,43 +1,57 @@
-//! One read or write in flight, and how threads share its pieces.
+//! One request in flight, and how threads share its tasks.
 //!
-//! A thread joins a request as a runner, claims pieces until none is left, and settles them once
-//! their memory is no longer touched. Whoever settles the last piece completes the request. Workers
+//! A thread joins a request as a runner, claims tasks until none is left, and settles them once
+//! their memory is no longer touched. Whoever settles the last task completes the request. Workers
 //! join through tickets in their queue; a caller that waits joins by itself.
 
+use std::any::Any;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::batch::Results;
 use super::completion::Completion;
-use super::ledger::Ledger;
-use super::outcome::{self, Outcome};
-use super::plan::Plan;
+use super::ledger::{self, Ledger};
+use super::outcome::Outcome;
+use super::work::{Booking, Work};
 use super::workers::{Errand, Workers};
 use crate::error::{Error, Kind, catch_panic};
 use crate::process::Generation;
-use crate::staging::{Direct, Progress, Transfer};
-use crate::storage::{Direction, Piece};
+use crate::staging::Berth;
+use crate::storage::Direction;
 use crate::sync::{Isolated, lock};
 
 /// How long a worker stays with one request while another is waiting.
 const TURN: Duration = Duration::from_millis(1);
 
+/// What a request has if a stream waits for it. No thread may then call CUDA on its behalf.
+pub struct OnStream {
+    /// They run it in place of the workers, and never run a callback.
+    pub feeders: Arc<Workers>,
+    pub berth: Arc<Berth>,
+    /// References that outlast the work's own, and are safe to drop on any thread.
+    pub keeps: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
 pub struct Request {
     pub id: u64,
     pub direction: Direction,
     pub born_in: Generation,
-    pub progress: Progress,
     pub completion: Completion,
-    pub ledger: Arc<Ledger>,
-    plan: Plan,
-    /// Given up at completion, so that a future does not keep its file open.
-    transfer: Mutex<Option<Arc<Transfer>>>,
+    pub ledgers: Vec<Arc<Ledger>>,
+    pub results: Option<Arc<Results>>,
     pub workers: Arc<Workers>,
-    prepared: Once,
+    /// Whether a wait has returned its failure.
+    pub was_reported: AtomicBool,
+    /// Given up at completion, so that a future does not keep its files open.
+    work: Mutex<Option<Arc<dyn Work>>>,
+    on_stream: Option<OnStream>,
+    tasks: u64,
+    threads: usize,
     /// How many things must happen before it may start.
     holds: AtomicUsize,
-    next_piece: Isolated<AtomicU64>,
+    next_task: Isolated<AtomicU64>,
     unsettled: AtomicU64,
     runners: AtomicUsize,
     tickets: AtomicUsize,
@@ -47,39 +61,70 @@ impl Request {
     /// The request starts with one hold, which its maker gives up.
     ///
     /// # Safety
-    /// The plan's memory suits the transfer's route, and is lent to the request until it completes.
+    /// The work's memory is lent to the request until it completes.
     pub unsafe fn new(
-        transfer: Transfer,
-        plan: Plan,
+        booking: Booking,
         workers: Arc<Workers>,
-        ledger: Arc<Ledger>,
+        on_stream: Option<OnStream>,
     ) -> Arc<Self> {
+        let Booking { work, ledgers, results } = booking;
+        let (direction, tasks, threads) = (work.direction(), work.tasks(), work.threads());
+        let (unsettled, work) = (tasks.into(), Mutex::new(Some(work)));
+        let blank = Self::blank(workers);
         Arc::new(Self {
-            id: ledger.next_id(),
-            direction: transfer.direction,
+            direction,
+            ledgers,
+            results,
+            on_stream,
+            tasks,
+            threads,
+            unsettled,
+            work,
+            ..blank
+        })
+    }
+
+    /// A request that has ended before it began.
+    pub fn ended(outcome: Outcome, workers: Arc<Workers>) -> Arc<Self> {
+        let request = Self::blank(workers);
+        request.completion.set(outcome);
+        Arc::new(request)
+    }
+
+    fn blank(workers: Arc<Workers>) -> Self {
+        Self {
+            id: ledger::next_id(),
+            direction: Direction::Read,
             born_in: Generation::current(),
-            progress: Progress::new(plan.whole.end()),
             completion: Completion::default(),
-            ledger,
-            plan,
-            transfer: Mutex::new(Some(Arc::new(transfer))),
+            ledgers: Vec::new(),
+            results: None,
             workers,
-            prepared: Once::new(),
+            was_reported: false.into(),
+            work: Mutex::new(None),
+            on_stream: None,
+            tasks: 0,
+            threads: 0,
             holds: 1.into(),
-            next_piece: Isolated(0.into()),
-            unsettled: plan.count.into(),
+            next_task: Isolated(0.into()),
+            unsettled: 0.into(),
             runners: 0.into(),
             tickets: 0.into(),
-        })
+        }
+    }
+
+    /// For messages.
+    pub fn file_name(&self) -> &str {
+        self.ledgers.first().map_or("a graph", |ledger| ledger.file_name())
     }
 
     /// Enters the request in the books. It completes only after this.
     pub fn admit(self: &Arc<Self>, appends: bool) {
-        outcome::begin(&self.transfer());
-        self.ledger.admit(self, appends);
-        if self.plan.count == 0 {
-            self.complete();
-        }
+        self.claimed_work().begin();
+        // Once it is in one ledger, an exit may cancel it.
+        self.unsettled.fetch_add(1, Relaxed);
+        self.ledgers.iter().for_each(|ledger| ledger.admit(self, appends));
+        self.settle(1);
     }
 
     pub fn hold(&self) {
@@ -102,10 +147,16 @@ impl Request {
 
     /// Makes a request that is on hold fail when its time comes.
     pub fn doom(&self, error: Error) {
-        self.progress.stop_at(self.plan.whole.offset, Some(error));
+        lock(&self.work).as_ref().inspect(|work| work.doom(error));
     }
 
-    /// Helps with the remaining pieces, then waits for the rest.
+    pub fn moved(&self) -> usize {
+        let so_far = lock(&self.work).as_ref().map(|work| work.moved());
+        // Without work, the outcome is about to be set.
+        so_far.or_else(|| self.completion.wait(None).map(|outcome| outcome.done)).unwrap_or(0)
+    }
+
+    /// Helps with the remaining tasks, then waits for the rest.
     pub fn finish(self: &Arc<Self>) -> &Outcome {
         if self.holds.load(Acquire) == 0 {
             self.run(|| false);
@@ -119,56 +170,83 @@ impl Request {
         self.completion.wait_for_callbacks(None);
     }
 
-    pub fn cancel(&self) {
-        self.settle(self.abandon(Some(Error::new(Kind::Cancelled, "it was cancelled"))));
+    /// Notes that the caller has been told of its failure.
+    pub fn note_reported(&self) {
+        self.was_reported.store(true, Relaxed);
+        self.ledgers.iter().for_each(|ledger| ledger.collect(self));
     }
 
-    /// Claims all remaining pieces, to leave them undone, and returns how many they are.
-    fn abandon(&self, cause: Option<Error>) -> u64 {
-        let first = self.next_piece.0.fetch_max(self.plan.count, SeqCst).min(self.plan.count);
-        self.progress.stop_at(self.plan.lowest_offset_from(first), cause);
-        self.plan.count - first
+    pub fn cancel(self: &Arc<Self>) {
+        self.abort(Error::new(Kind::Cancelled, "it was cancelled"));
+    }
+
+    /// Drops the tasks that have not started.
+    pub fn abort(self: &Arc<Self>, cause: Error) {
+        self.settle(self.skip_to(self.tasks, Some(cause)));
+    }
+
+    /// Ends a request whose start has failed. The caller reports that.
+    pub fn refuse(self: &Arc<Self>, cause: &Error) {
+        self.abort(cause.clone());
+        self.note_reported();
+    }
+
+    /// For a request on hold that something other than threads will do. False if it was cancelled.
+    /// Otherwise [`Self::settle_all`] must follow.
+    pub fn claim_all(&self) -> bool {
+        self.next_task.0.fetch_max(self.tasks, SeqCst) == 0
+    }
+
+    pub fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
+        record(&*self.claimed_work());
+        self.settle(self.tasks);
+    }
+
+    /// Claims the remaining tasks before `end`, to leave them undone, and returns how many they are.
+    fn skip_to(&self, end: u64, cause: Option<Error>) -> u64 {
+        let first = self.next_task.0.fetch_max(end, SeqCst).min(end);
+        if first < end {
+            self.claimed_work().skip(first..end, cause);
+        }
+        end - first
     }
 
     fn unclaimed(&self) -> u64 {
-        self.plan.count.saturating_sub(self.next_piece.0.load(SeqCst))
+        self.tasks.saturating_sub(self.next_task.0.load(SeqCst))
     }
 
-    /// The next piece that is worth moving. `claimed` also counts those that are not.
-    fn claim(&self, claimed: &mut u64) -> Option<Piece> {
-        loop {
-            let index = self.next_piece.0.fetch_add(1, SeqCst);
-            if index >= self.plan.count {
-                return None;
-            }
-            *claimed += 1;
-            let (piece, limit) = (self.plan.piece(index), self.progress.limit());
-            if piece.offset < limit {
-                return Some(piece);
-            }
-            if self.plan.lowest_offset_from(index) >= limit {
-                *claimed += self.abandon(None);
-            }
-        }
+    fn claim(&self) -> Option<u64> {
+        Some(self.next_task.0.fetch_add(1, SeqCst)).filter(|&task| task < self.tasks)
     }
 
-    /// Joins as a runner, if there is room for one, until no piece is left or `must_yield`.
+    /// Joins as a runner, if there is room for one, until no task is left or `must_yield`.
     fn run(self: &Arc<Self>, must_yield: impl Fn() -> bool) {
-        let join = |runners| (runners < self.plan.threads).then_some(runners + 1);
+        let join = |runners| (runners < self.threads).then_some(runners + 1);
         if self.unclaimed() == 0 || self.runners.fetch_update(SeqCst, SeqCst, join).is_err() {
             return;
         }
         let mut claimed = 0;
-        // Holding a claim keeps the request from completing, and so its transfer from going away.
-        if let Some(first) = self.claim(&mut claimed) {
-            let rest = std::iter::from_fn(|| (!must_yield()).then(|| self.claim(&mut claimed))?);
-            let pieces = std::iter::once(first).chain(rest).inspect(|_| self.recruit());
-            if let Err(bug) = catch_panic(|| {
-                self.move_pieces(pieces);
+        if let Some(first) = self.claim() {
+            let work = self.claimed_work();
+            let rest = std::iter::from_fn(|| (!must_yield()).then(|| self.claim())?);
+            let mut tasks = std::iter::once(first).chain(rest).filter(|&task| {
+                claimed += 1;
+                let useful = work.next_useful(task);
+                if useful == task {
+                    self.recruit();
+                } else {
+                    work.skip(task..task + 1, None);
+                    claimed += self.skip_to(useful, None);
+                }
+                useful == task
+            });
+            let ran = catch_panic(|| {
+                // SAFETY: the promise made to `new`; each task is claimed by one runner.
+                unsafe { work.run(&mut tasks) };
                 Ok(())
-            }) {
-                self.doom(bug);
-            }
+            });
+            ran.unwrap_or_else(|bug| work.doom(bug));
+            claimed = claimed.max(1);
         }
         self.runners.fetch_sub(1, SeqCst);
         if self.unclaimed() > 0 {
@@ -177,59 +255,78 @@ impl Request {
         self.settle(claimed);
     }
 
-    fn move_pieces(&self, pieces: impl Iterator<Item = Piece>) {
-        let transfer = self.transfer();
-        if self.direction == Direction::Write
-            && transfer.direct != Direct::Never
-            && self.plan.threads > 1
-        {
-            let Piece { offset, size, .. } = self.plan.whole;
-            self.prepared.call_once(|| transfer.storage.expect_direct_write(offset, size as u64));
-        }
-        // SAFETY: the promise made to `new`; each piece is claimed by one runner.
-        unsafe { transfer.run(pieces, &self.progress) };
+    /// For a thread that holds a claim, which keeps the request from completing.
+    fn claimed_work(&self) -> Arc<dyn Work> {
+        lock(&self.work).clone().expect("the request has not completed")
     }
 
-    fn transfer(&self) -> Arc<Transfer> {
-        lock(&self.transfer).clone().expect("the request has not completed")
+    fn crew(&self) -> &Arc<Workers> {
+        self.on_stream.as_ref().map_or(&self.workers, |on_stream| &on_stream.feeders)
     }
 
     /// Calls in idle workers. Those that are up help to wake the others.
     fn recruit(self: &Arc<Self>) {
+        let crew = self.crew();
         loop {
-            let vacancies = self.plan.threads.saturating_sub(self.runners.load(SeqCst));
+            let vacancies = self.threads.saturating_sub(self.runners.load(SeqCst));
             let wanted = if vacancies == 0 { 0 } else { vacancies.min(self.unclaimed() as usize) };
             let issue = |tickets| (tickets < wanted).then_some(tickets + 1);
             if wanted == 0
-                || self.workers.capacity() == 0
-                || self.workers.start().is_err()
+                || crew.capacity() == 0
+                || crew.start().is_err()
                 || self.tickets.fetch_update(SeqCst, SeqCst, issue).is_err()
             {
                 return;
             }
-            self.workers.offer(self.clone());
+            crew.offer(self.clone());
         }
     }
 
     fn offer_ticket(self: Arc<Self>) {
         self.tickets.fetch_add(1, SeqCst);
-        self.workers.clone().offer(self);
+        self.crew().clone().offer(self);
     }
 
-    fn settle(&self, pieces: u64) {
-        if pieces > 0 && self.unsettled.fetch_sub(pieces, AcqRel) == pieces {
+    fn settle(self: &Arc<Self>, tasks: u64) {
+        if tasks > 0 && self.unsettled.fetch_sub(tasks, AcqRel) == tasks {
             self.complete();
         }
     }
 
-    fn complete(&self) {
-        let transfer = lock(&self.transfer).take().expect("a request completes once");
-        let name = self.ledger.file_name();
-        let outcome = outcome::conclude(&transfer, &self.progress, self.plan.whole, name);
-        drop(transfer);
-        self.ledger.discharge(self, outcome);
+    fn complete(self: &Arc<Self>) {
+        let outcome = self.claimed_work().conclude();
+        let work = lock(&self.work).take().expect("a request completes once");
+        if self.direction == Direction::Write && outcome.error.is_some() {
+            for (index, ledger) in self.ledgers.iter().enumerate() {
+                work.failure_of(index, &outcome).inspect(|error| ledger.note_failure(self, error));
+            }
+        }
+        drop(work);
+        self.on_stream.as_ref().inspect(|on_stream| drop(lock(&on_stream.keeps).take()));
+        self.completion.set(outcome);
+        self.ledgers.iter().for_each(|ledger| ledger.discharge(self));
+        let Some(on_stream) = &self.on_stream else { return self.announce(self.id) };
+        // Only now, so that whoever has waited for the stream finds the request complete.
+        on_stream.berth.release();
+        match self.completion.wake() {
+            true => self.announce_on_a_worker(self.id),
+            false => self.strike_off(self.id),
+        }
+    }
+
+    /// `entry` is the id under which the ledgers list the request until its callbacks have run.
+    fn announce(&self, entry: u64) {
         self.completion.announce();
-        self.ledger.strike_off(self.id);
+        self.strike_off(entry);
+    }
+
+    pub fn announce_on_a_worker(self: &Arc<Self>, entry: u64) {
+        let request = self.clone();
+        self.workers.run(move || request.announce(entry));
+    }
+
+    fn strike_off(&self, entry: u64) {
+        self.ledgers.iter().for_each(|ledger| ledger.strike_off(entry));
     }
 }
 
@@ -237,6 +334,6 @@ impl Errand for Request {
     fn work(self: Arc<Self>) {
         self.tickets.fetch_sub(1, SeqCst);
         let start = Instant::now();
-        self.run(|| self.workers.has_backlog() && start.elapsed() >= TURN);
+        self.run(|| self.crew().has_backlog() && start.elapsed() >= TURN);
     }
 }

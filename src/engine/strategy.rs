@@ -1,20 +1,24 @@
-//! The fastest way to run a request: its route, its use of the page cache, and its pieces.
+//! The fastest way to run a request on one file: its route, and its tasks.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::context::Resources;
 use super::plan::{Plan, SMALLEST_SHARED};
+use super::selection::Selection;
+use super::single::{Route, Single};
 use crate::config::{CompatMode, Settings};
-use crate::cuda::{CudaContext, Location, MemoryKind};
-use crate::staging::{Convoys, Direct, Route, SlotPool, Transfer, Window};
+use crate::cuda::{CudaContext, Location, MemoryKind, cufile};
+use crate::staging::{Convoys, Depot, Direct, Progress, Ring, SlotPool, Transfer, Window};
 use crate::storage::{Direction, Piece, PosixFile, Storage};
 
 /// A checked request.
 pub struct Job<'a> {
     pub storage: Arc<PosixFile>,
     pub direction: Direction,
+    /// With a selection: its first run, lengthened to all its bytes.
     pub whole: Piece,
+    pub selection: Option<Arc<Selection>>,
     pub location: Location,
     pub blocking: bool,
     /// The system places each append, so appends and their pieces must arrive one by one, in order.
@@ -23,43 +27,80 @@ pub struct Job<'a> {
     pub resources: &'a Resources,
 }
 
+/// The most bytes in one task.
+#[derive(Clone, Copy)]
+pub struct TaskSizes {
+    /// Of one long range.
+    pub whole: usize,
+    /// Of many short ones, which share a bounce buffer with their table.
+    pub packed: usize,
+}
+
+impl TaskSizes {
+    pub fn of(settings: &Settings, on_stream: bool) -> Self {
+        let slot = SlotPool::slot_size(settings);
+        let (whole, packed) =
+            if on_stream { [Ring::piece_size(settings); 2].into() } else { (slot, slot / 2) };
+        Self { whole: whole.min(settings.task_size), packed: packed.min(settings.task_size) }
+    }
+}
+
+/// The handle for runs of `size` bytes of such memory, if they go through cuFile.
+pub fn cufile_for(
+    storage: &PosixFile,
+    kind: MemoryKind,
+    size: usize,
+    settings: &Settings,
+) -> Option<Arc<cufile::Handle>> {
+    // cuFile would stage managed memory itself.
+    let gains_from_gds = size >= settings.gds_threshold && kind == MemoryKind::Device;
+    let is_wanted =
+        gains_from_gds || (kind.is_on_device() && storage.compat_mode() == CompatMode::Off);
+    is_wanted.then(|| storage.device_route().cufile.clone())?
+}
+
 impl Job<'_> {
-    /// The transfer for a blocking job that can put its copy on the default stream, as one piece.
-    pub fn lone_transfer(&self) -> Option<Transfer> {
+    /// The work for a blocking job that can put its copy on the default stream, as one piece.
+    pub fn lone(&self) -> Option<Single> {
         let Settings { task_size, pinned_budget, .. } = self.settings;
         // It holds a slot for as long as that stream is busy, so others must be left.
         let suits = self.whole.size <= SMALLEST_SHARED.min(task_size)
             && !self.appends
             && self.is_alone()
             && pinned_budget >= 4 * SlotPool::slot_size(&self.settings);
-        match suits.then(|| self.route())? {
-            Route::Bounce(context) => Some(self.transfer(Route::Lone(context))),
-            _ => None,
-        }
+        let context =
+            self.location.device_context().filter(|_| suits && self.cufile().is_none())?;
+        let transfer = self.transfer(self.resources.depot());
+        Some(self.single(Route::Lone(context), transfer, Plan::undivided(self.whole)))
     }
 
-    /// The transfer and the plan for any job.
-    pub fn strategy(&self, starts_now: bool) -> (Transfer, Plan) {
-        let mut transfer = self.transfer(self.route());
+    /// The work for any job.
+    pub fn work(&self, depot: Depot, may_use_cufile: bool, starts_now: bool) -> Single {
+        let on_stream = matches!(depot, Depot::Ferry(_));
+        let (mut transfer, sizes) =
+            (self.transfer(depot), TaskSizes::of(&self.settings, on_stream));
         let threads = if self.appends { 1 } else { self.settings.nthreads };
-        let reads_cache = self.direction == Direction::Read
-            && transfer.direct == Direct::Never
-            && !matches!(transfer.route, Route::CuFile(..));
+        let (cufile, device) =
+            (may_use_cufile.then(|| self.cufile()).flatten(), self.location.device_context());
+        let reads_cache = transfer.reads_cache() && cufile.is_none();
+        let is_plain = self.selection.is_none() && !on_stream;
 
-        let mut largest = self.settings.task_size;
-        if let Route::Bounce(context) = transfer.route {
-            if let Some(window) =
-                (reads_cache && starts_now).then(|| self.window(context)).flatten()
-            {
-                transfer.route = Route::Window(window);
-                return (transfer, Plan::new(self.whole, Window::piece_size(self.whole), threads));
-            }
-            largest = largest.min(SlotPool::slot_size(&self.settings));
+        if let Some(window) =
+            device.filter(|_| is_plain && reads_cache && starts_now).and_then(|d| self.window(d))
+        {
+            let plan = Plan::new(self.whole, Window::piece_size(self.whole), threads);
+            return self.single(Route::Window(window), transfer, plan);
         }
+        let largest = match &self.selection {
+            Some(selection) => selection.share_of(sizes.packed),
+            None if is_plain && (device.is_none() || cufile.is_some()) => self.settings.task_size,
+            None => sizes.whole,
+        };
         let plan = Plan::new(self.whole, largest, threads);
         // Holding back a copy pays only when each thread has many.
         transfer.convoys = (reads_cache && plan.count >= 4 * threads as u64).then(Convoys::default);
-        (transfer, if reads_cache { plan.in_lanes() } else { plan })
+        let route = if is_plain && device.is_none() { Route::Host } else { Route::Strips(cufile) };
+        self.single(route, transfer, if reads_cache { plan.in_lanes() } else { plan })
     }
 
     fn is_alone(&self) -> bool {
@@ -83,37 +124,30 @@ impl Job<'_> {
         suits.then(|| Window::open(&self.resources.slots, context, self.whole, may_launch))?
     }
 
-    fn route(&self) -> Route {
-        let Some(context) = self.location.device_context() else { return Route::Host };
-        // cuFile would stage managed memory itself.
-        let gains_from_gds = self.whole.size >= self.settings.gds_threshold
-            && self.location.kind == MemoryKind::Device;
-        if (gains_from_gds || self.storage.compat_mode() == CompatMode::Off)
-            && let Some(handle) = &self.storage.device_route().cufile
-        {
-            return Route::CuFile(context, handle.clone());
-        }
-        Route::Bounce(context)
+    fn cufile(&self) -> Option<Arc<cufile::Handle>> {
+        let run = self.selection.as_ref().map_or(self.whole, |selection| selection.run);
+        cufile_for(&self.storage, self.location.kind, run.size, &self.settings)
     }
 
-    fn transfer(&self, route: Route) -> Transfer {
-        let settings = &self.settings;
-        let direct = match self.direction {
-            Direction::Write if settings.direct_write && !self.appends => Direct::WholePages,
-            Direction::Read if settings.direct_read && settings.direct_read_overread => {
-                Direct::Overread
-            }
-            Direction::Read if settings.direct_read => Direct::WholePages,
-            _ => Direct::Never,
-        };
-        Transfer {
+    fn transfer(&self, depot: Depot) -> Transfer {
+        let mut transfer =
+            Transfer::new(self.direction, &self.settings, depot, self.resources.stats.clone());
+        if self.appends {
+            transfer.direct = Direct::Never;
+        }
+        if self.selection.is_some() { transfer.scattered() } else { transfer }
+    }
+
+    fn single(&self, route: Route, transfer: Transfer, plan: Plan) -> Single {
+        Single {
             route,
             storage: self.storage.clone(),
-            direction: self.direction,
-            direct,
-            convoys: None,
-            slots: self.resources.slots.clone(),
-            stats: self.resources.stats.clone(),
+            transfer,
+            device: self.location.device_context(),
+            plan,
+            selection: self.selection.clone(),
+            progress: Progress::new(self.whole.end()),
+            prepared: Once::new(),
         }
     }
 }

@@ -1,26 +1,44 @@
-//! Turning a call into a request: its checks, and its place in time.
+//! Turning a call on one file into work: its checks, and the short way for a small blocking one.
 
 use std::sync::Arc;
 
-use super::exit;
+use super::context::Context;
 use super::file::{File, check_range, require_writable};
 use super::future::Future;
-use super::outcome::{self, Outcome, describe};
-use super::plan::Plan;
-use super::request::Request;
+use super::outcome::{Outcome, describe};
+use super::selection::{Dimension, Selection};
+use super::single::Single;
+use super::start::{Start, busy_contexts};
 use super::strategy::Job;
-use crate::cuda::{CudaContext, DefaultStream, Location};
+use super::stream;
+use super::work::{Booking, Order, Work};
+use crate::config::Settings;
+use crate::cuda::{CudaContext, Location, Locator, MemoryKind, UserStream};
 use crate::error::{Error, Result, catch_panic};
-use crate::process::stay_loaded;
-use crate::staging::{Progress, Transfer};
-use crate::storage::{Direction, Piece, PosixFile};
+use crate::staging::Depot;
+use crate::storage::{Direction, OpenMode, Piece};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Timing {
+    #[default]
+    AfterDefaultStream,
+    Unordered,
+    /// With the stream's handle.
+    OnStream(usize),
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct IoOptions {
     /// Overrides the setting.
     pub task_size: Option<usize>,
-    /// Do not wait for earlier work on the default stream.
-    pub unordered: bool,
+    pub timing: Timing,
+}
+
+impl IoOptions {
+    pub(super) fn settings(&self, context: &Context) -> Settings {
+        let settings = context.settings();
+        Settings { task_size: self.task_size.unwrap_or(settings.task_size), ..settings }
+    }
 }
 
 impl File {
@@ -30,121 +48,245 @@ impl File {
     /// The piece's memory is valid, and is lent to this call.
     pub unsafe fn transfer(&self, direction: Direction, whole: Piece) -> Outcome {
         let run = || -> Result<Outcome> {
-            let job = self.job(direction, whole, true)?;
+            let job =
+                Job { blocking: true, ..self.job(direction, whole, None, IoOptions::default())? };
             // SAFETY: the caller's promise; each way returns only when the memory is free again.
             unsafe {
-                if let Some(transfer) = job.lone_transfer() {
-                    return Ok(self.run_here(&job, &transfer));
+                if let Some(work) = job.lone() {
+                    return Ok(self.run_here(work));
                 }
                 if let Some(context) = job.location.context {
-                    DefaultStream::of(&context.enter()?)?.synchronize()?;
+                    UserStream::legacy(&context.enter()?)?.synchronize()?;
                 }
-                let (transfer, plan) = job.strategy(true);
-                if plan.count == 1 && !job.appends {
-                    return Ok(self.run_here(&job, &transfer));
+                let work = job.work(job.resources.depot(), true, true);
+                if work.tasks() == 1 && !job.appends {
+                    return Ok(self.run_here(work));
                 }
-                Ok(self.start(job, transfer, plan, None)?.wait())
+                Ok(self.start(job, work, Vec::new())?.wait())
             }
         };
-        run().unwrap_or_else(|error| error.during(describe(direction, whole, self.name())).into())
+        run().unwrap_or_else(|error| {
+            error.during(describe(direction, false, whole, self.name())).into()
+        })
     }
 
     /// Starts a read or a write.
     ///
     /// # Safety
-    /// The piece's memory is valid, and is lent to the request until it completes.
+    /// The piece's memory is valid, and is lent to the request until it completes. So is any stream.
     pub unsafe fn submit(
-        &self,
+        self: &Arc<Self>,
         direction: Direction,
         whole: Piece,
         options: IoOptions,
     ) -> Result<Future> {
-        let start = || -> Result<Future> {
-            let mut job = self.job(direction, whole, false)?;
-            job.settings.task_size = options.task_size.unwrap_or(job.settings.task_size);
-            let mut busy = job.location.context.filter(|_| !options.unordered);
-            if let Some(context) = busy
-                && DefaultStream::of(&context.enter()?)?.is_idle()?
-            {
-                busy = None;
-            }
-            let (transfer, plan) = job.strategy(busy.is_none());
+        // SAFETY: the caller's promise.
+        unsafe { self.submit_checked(direction, whole, None, options) }
+            .map_err(|error| error.during(describe(direction, false, whole, self.name())))
+    }
+
+    /// Starts a strided read or write. `element` is the one whose indices are all 0.
+    ///
+    /// # Safety
+    /// As for [`Self::submit`].
+    pub unsafe fn submit_strided(
+        self: &Arc<Self>,
+        direction: Direction,
+        element: Piece,
+        dimensions: &[Dimension],
+        options: IoOptions,
+    ) -> Result<Future> {
+        let start = || {
+            let selection = Selection::new(direction, element, dimensions)?;
+            refuse_appending(direction, self.storage()?.mode())?;
+            let whole = Piece { size: selection.bytes, ..selection.run };
+            let selection = (!selection.is_contiguous()).then(|| Arc::new(selection));
             // SAFETY: the caller's promise.
-            unsafe { self.start(job, transfer, plan, busy) }
+            unsafe { self.submit_checked(direction, whole, selection, options) }
         };
-        start().map_err(|error| error.during(describe(direction, whole, self.name())))
-    }
-
-    fn job(&self, direction: Direction, whole: Piece, blocking: bool) -> Result<Job<'_>> {
-        let (storage, settings) = (self.storage()?, self.context.settings());
-        let appends = direction == Direction::Write && storage.mode().appends();
-        let whole = if appends { Piece { offset: 0, ..whole } } else { whole };
-        let (location, resources) = (locate(&storage, direction, whole)?, self.context.resources());
-        Ok(Job { storage, direction, whole, location, blocking, appends, settings, resources })
-    }
-
-    /// No other thread can share a single piece or wait for it, so it needs no `Request`, whose
-    /// cost would show in the time of a small transfer.
-    unsafe fn run_here(&self, job: &Job, transfer: &Transfer) -> Outcome {
-        self.ledger().cover(|| {
-            let progress = Progress::new(job.whole.end());
-            outcome::begin(transfer);
-            let ran = catch_panic(|| {
-                // SAFETY: the memory is lent to the caller, and the route was chosen from it.
-                unsafe { transfer.run(std::iter::once(job.whole), &progress) };
-                Ok(())
-            });
-            ran.unwrap_or_else(|bug| progress.stop_at(job.whole.offset, Some(bug)));
-            outcome::conclude(transfer, &progress, job.whole, self.name())
+        let (verb, offset) = (direction.verb(), element.offset);
+        start().map_err(|error| {
+            error.during(format!("strided {verb} at offset {offset} of {}", self.name()))
         })
     }
 
-    /// `busy` is the context whose default stream the request must still wait for.
-    unsafe fn start(
-        &self,
-        job: Job,
-        transfer: Transfer,
-        plan: Plan,
-        busy: Option<CudaContext>,
+    unsafe fn submit_checked(
+        self: &Arc<Self>,
+        direction: Direction,
+        whole: Piece,
+        selection: Option<Arc<Selection>>,
+        options: IoOptions,
     ) -> Result<Future> {
-        let workers = match job.settings.pool_per_block_device {
-            true => self.context.workers_for_disk(job.storage.disk()),
-            false => job.resources.workers.clone(),
+        if let Timing::OnStream(handle) = options.timing {
+            let order = || {
+                let Job { storage, location, settings, selection, .. } =
+                    self.job(direction, whole, selection, options)?;
+                refuse_appending(direction, storage.mode())?;
+                Ok(FileOrder {
+                    file: self.clone(),
+                    direction,
+                    whole,
+                    selection,
+                    location: [location],
+                    settings,
+                })
+            };
+            // SAFETY: the caller's promise.
+            return unsafe { stream::submit(handle, order) };
+        }
+        let job = self.job(direction, whole, selection, options)?;
+        let busy = busy_contexts(&[job.location], options.timing)?;
+        let work = job.work(job.resources.depot(), true, busy.is_empty());
+        // SAFETY: the caller's promise.
+        unsafe { self.start(job, work, busy) }
+    }
+
+    fn job(
+        &self,
+        direction: Direction,
+        whole: Piece,
+        selection: Option<Arc<Selection>>,
+        options: IoOptions,
+    ) -> Result<Job<'_>> {
+        let (storage, settings) = (self.storage()?, options.settings(&self.context));
+        let appends = direction == Direction::Write && storage.mode().appends();
+        let whole = if appends { Piece { offset: 0, ..whole } } else { whole };
+        let location = match &selection {
+            Some(selection) => {
+                check_access(direction, storage.mode())?;
+                Location::of(selection.memory.start, selection.memory.len())?
+            }
+            None => locate(&mut Locator::default(), direction, storage.mode(), whole)?,
         };
-        let runs_here = job.blocking || job.whole.size < job.settings.gds_threshold.max(1);
-        if !runs_here || busy.is_some() || job.appends {
-            workers.start()?;
-        }
-        exit::prepare_for(&transfer.route, job.location.context.is_some());
-        let ledger = self.ledger().clone();
-        // SAFETY: the memory is lent to the caller, and the route was chosen from it.
-        let request = unsafe { Request::new(transfer, plan, workers, ledger) };
-        if let Some(context) = busy {
-            hold_until_idle(&request, context)?;
-        }
+        let resources = self.context.resources();
+        Ok(Job {
+            storage,
+            direction,
+            whole,
+            selection,
+            location,
+            blocking: false,
+            appends,
+            settings,
+            resources,
+        })
+    }
+
+    /// No other thread can share a single task or wait for it, so it needs no `Request`, whose
+    /// cost would show in the time of a small transfer.
+    unsafe fn run_here(&self, work: Single) -> Outcome {
+        self.ledger().cover(work.direction(), || {
+            work.begin();
+            let ran = catch_panic(|| {
+                // SAFETY: the memory is lent to the caller.
+                unsafe { work.run(&mut (0..work.tasks())) };
+                Ok(())
+            });
+            ran.unwrap_or_else(|bug| work.doom(bug));
+            work.conclude()
+        })
+    }
+
+    unsafe fn start(&self, job: Job, work: Single, busy: Vec<CudaContext>) -> Result<Future> {
+        let is_small = job.whole.size < job.settings.gds_threshold.max(1)
+            && (job.selection.is_none() || work.tasks() == 1);
+        let start = Start {
+            workers: self.context.workers_for(&job.settings, Some(&job.storage)),
+            busy,
+            runs_here: job.blocking || is_small,
+            appends: job.appends,
+            uses_cuda: job.location.context.is_some(),
+        };
         // The request alone keeps the file open from here on.
-        let appends = job.appends;
         drop(job);
-        request.admit(appends);
-        if runs_here {
-            request.release_and_run();
-        } else {
-            request.clone().release();
-        }
-        Ok(Future(request))
+        // SAFETY: the memory is lent to the caller.
+        unsafe { start.of(self.booking(work)) }
+    }
+
+    fn booking(&self, work: Single) -> Booking {
+        Booking { work: Arc::new(work), ledgers: vec![self.ledger().clone()], results: None }
     }
 }
 
-/// Checks the request, and recognises its memory.
-fn locate(storage: &PosixFile, direction: Direction, whole: Piece) -> Result<Location> {
-    check_range(whole.offset, whole.size as u64)?;
-    if direction == Direction::Write {
-        require_writable(storage)?;
-    } else if !storage.mode().reads() {
-        return Err(
-            Error::invalid("the file is open for writing only").with_remedy("add + to its mode")
-        );
+/// A stream-ordered call on one file.
+struct FileOrder {
+    file: Arc<File>,
+    direction: Direction,
+    whole: Piece,
+    selection: Option<Arc<Selection>>,
+    location: [Location; 1],
+    settings: Settings,
+}
+
+impl Order for FileOrder {
+    fn context(&self) -> &Arc<Context> {
+        &self.file.context
     }
+
+    fn locations(&self) -> &[Location] {
+        &self.location
+    }
+
+    fn pageable_addresses(&self) -> Vec<usize> {
+        let is_pageable = self.location[0].kind == MemoryKind::Pageable && self.whole.size > 0;
+        is_pageable.then_some(self.whole.address).into_iter().collect()
+    }
+
+    fn bytes(&self) -> usize {
+        self.whole.size
+    }
+
+    fn items(&self) -> usize {
+        1
+    }
+
+    fn book(&self, depot: Depot, may_use_cufile: bool) -> Result<Booking> {
+        let &Self { direction, whole, location: [location], settings, .. } = self;
+        let (storage, selection) = (self.file.storage()?, self.selection.clone());
+        let resources = self.file.context.resources();
+        let job = Job {
+            storage,
+            direction,
+            whole,
+            selection,
+            location,
+            blocking: false,
+            appends: false,
+            settings,
+            resources,
+        };
+        Ok(self.file.booking(job.work(depot, may_use_cufile, false)))
+    }
+}
+
+pub(super) fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
+    match direction == Direction::Write && mode.appends() {
+        true => Err(Error::invalid("batched, strided and stream-ordered writes cannot append")
+            .with_remedy("open the file with mode r+, and give offsets")),
+        false => Ok(()),
+    }
+}
+
+fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
+    match direction {
+        Direction::Write => require_writable(mode),
+        Direction::Read if mode.reads() => Ok(()),
+        Direction::Read => {
+            Err(Error::invalid("the file is open for writing only")
+                .with_remedy("add + to its mode"))
+        }
+    }
+}
+
+/// Checks a range, and recognises its memory.
+pub(super) fn locate(
+    locator: &mut Locator,
+    direction: Direction,
+    mode: OpenMode,
+    whole: Piece,
+) -> Result<Location> {
+    check_range(whole.offset, whole.size as u64)?;
+    check_access(direction, mode)?;
     if whole.size == 0 {
         Ok(Location::PAGEABLE)
     } else if whole.address == 0 {
@@ -152,19 +294,6 @@ fn locate(storage: &PosixFile, direction: Direction, whole: Piece) -> Result<Loc
     } else if whole.address.checked_add(whole.size).is_none() {
         Err(Error::invalid("the buffer runs past the end of the address space"))
     } else {
-        Location::of(whole.address, whole.size)
+        locator.find(whole.address, whole.size)
     }
-}
-
-/// Blocks neither the caller nor a worker.
-fn hold_until_idle(request: &Arc<Request>, context: CudaContext) -> Result<()> {
-    stay_loaded();
-    request.hold();
-    let held = request.clone();
-    DefaultStream::of(&context.enter()?)?.then(move |earlier_work| {
-        if let Err(error) = earlier_work {
-            held.doom(error);
-        }
-        held.release();
-    })
 }

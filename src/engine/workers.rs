@@ -19,6 +19,13 @@ pub trait Errand: Send + Sync {
     fn work(self: Arc<Self>);
 }
 
+impl<F: FnOnce() + Send> Errand for Mutex<Option<F>> {
+    fn work(self: Arc<Self>) {
+        let action = lock(&self).take();
+        action.into_iter().for_each(|action| action());
+    }
+}
+
 pub struct Workers {
     /// `None` only wakes a worker, so that it can see that it is one too many.
     queue: Sender<Option<Arc<dyn Errand>>>,
@@ -93,6 +100,10 @@ impl Workers {
         if !had_spare {
             self.hire();
         }
+    }
+
+    pub fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
+        self.offer(Arc::new(Mutex::new(Some(action))));
     }
 
     fn hire(self: &Arc<Self>) {

@@ -1,6 +1,8 @@
 //! All handling of raw pointers from C. Each must be NULL, or valid for the use made of it.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr;
 
 use super::status::{KVIKIO_OK, kvikio_status, report};
@@ -42,6 +44,10 @@ pub unsafe fn bytes<'a>(pointer: *const c_char, name: &str) -> Result<&'a [u8]> 
     not_null(pointer, name).map(|()| unsafe { CStr::from_ptr(pointer) }.to_bytes())
 }
 
+pub unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {
+    unsafe { bytes(pointer, name) }.map(|bytes| Path::new(OsStr::from_bytes(bytes)))
+}
+
 pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     str::from_utf8(unsafe { bytes(pointer, name) }?)
         .map_err(|_| Error::invalid(format!("the argument `{name}` is not UTF-8")))
@@ -74,6 +80,14 @@ pub unsafe fn store<T>(out: *mut T, value: T) {
     if !out.is_null() {
         unsafe { out.write(value) };
     }
+}
+
+/// Stores the values from `out` on, and returns how many they are.
+pub unsafe fn store_all<T>(out: *mut T, values: impl Iterator<Item = T>) -> usize {
+    values
+        .enumerate()
+        .map(|(index, value)| unsafe { out.add(index).write(value) })
+        .fold(0, |count, ()| count + 1)
 }
 
 /// Reports an outcome, whose count is stored on failure too.

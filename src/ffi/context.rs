@@ -1,10 +1,10 @@
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
 use super::boundary::{self, guard};
 use super::status::kvikio_status;
 use crate::config::{SETTINGS, Setting};
-use crate::engine::Context;
+use crate::engine::{Context, prepare_stream};
 use crate::error::Result;
 use crate::stats::Stats;
 
@@ -123,4 +123,14 @@ pub unsafe extern "C" fn kvikio_context_get_counter(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_trim(context: *mut kvikio_context) -> kvikio_status {
     guard(|| unsafe { or_default(context) }.map(|context| context.trim()))
+}
+
+/// Loads the kernels and pins the memory that the context needs for KVIKIO_IO_ON_STREAM on the
+/// device of `stream`. Otherwise the first such request does, and so waits for all running kernels.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_prepare_stream(
+    context: *mut kvikio_context,
+    stream: *mut c_void,
+) -> kvikio_status {
+    guard(|| unsafe { prepare_stream(or_default(context)?, stream as usize) })
 }

@@ -1,6 +1,4 @@
-use std::ffi::{OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::c_char;
 use std::ptr;
 use std::sync::Arc;
 
@@ -10,9 +8,10 @@ use super::status::kvikio_status;
 use crate::config::CompatMode;
 use crate::engine::{File, FileOptions};
 use crate::error::{Error, Result};
+use crate::storage::publish_path;
 
 /// An open file.
-pub struct kvikio_file(Arc<File>);
+pub struct kvikio_file(pub(super) Arc<File>);
 
 /// Device memory always goes through cuFile; opening fails where it cannot.
 pub const KVIKIO_COMPAT_OFF: i32 = 1;
@@ -29,6 +28,8 @@ const _: () = assert!(
 
 /// With mode w: create the file if it is missing, but keep what it holds.
 pub const KVIKIO_OPEN_NO_TRUNCATE: u64 = 1;
+/// With mode w: write under a temporary name, and leave the path as it is until kvikio_file_publish.
+pub const KVIKIO_OPEN_ATOMIC: u64 = 2;
 
 /// Device memory is reached through pinned bounce buffers.
 pub const KVIKIO_ROUTE_BOUNCE: i32 = 1;
@@ -52,9 +53,9 @@ pub struct kvikio_file_options {
 
 const _: () = assert!(size_of::<kvikio_file_options>() == 32);
 
-unsafe fn file_options(options: *const kvikio_file_options) -> Result<FileOptions> {
+pub(super) unsafe fn file_options(options: *const kvikio_file_options) -> Result<FileOptions> {
     let options = unsafe { boundary::options(options) }?;
-    boundary::check_flags(options.flags, KVIKIO_OPEN_NO_TRUNCATE)?;
+    boundary::check_flags(options.flags, KVIKIO_OPEN_NO_TRUNCATE | KVIKIO_OPEN_ATOMIC)?;
     if options.permissions > 0o7777 {
         return Err(Error::invalid(format!("{:#o} are no permissions", options.permissions)));
     }
@@ -66,6 +67,7 @@ unsafe fn file_options(options: *const kvikio_file_options) -> Result<FileOption
         },
         permissions: (options.permissions != 0).then_some(options.permissions),
         keep_contents: options.flags & KVIKIO_OPEN_NO_TRUNCATE != 0,
+        is_atomic: options.flags & KVIKIO_OPEN_ATOMIC != 0,
     })
 }
 
@@ -87,7 +89,7 @@ pub unsafe extern "C" fn kvikio_file_open(
 ) -> kvikio_status {
     unsafe {
         boundary::produce_handle(out, || {
-            let path = Path::new(OsStr::from_bytes(boundary::bytes(path_or_url, "path_or_url")?));
+            let path = boundary::path(path_or_url, "path_or_url")?;
             let file = File::open(path, boundary::text(mode, "mode")?, &file_options(options)?)?;
             Ok(kvikio_file(Arc::new(file)))
         })
@@ -112,6 +114,7 @@ pub unsafe extern "C" fn kvikio_file_open_fd(
 
 /// Waits for the file's requests and their callbacks, closes it and frees the handle, whatever the
 /// result. Fails if a write has failed and no wait, poll or sync has reported that.
+/// An atomic file that was not published is discarded, with KVIKIO_ERROR_CANCELLED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_close(file: *mut kvikio_file) -> kvikio_status {
     guard(|| unsafe {
@@ -188,4 +191,26 @@ pub unsafe extern "C" fn kvikio_file_preallocate(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_sync(file: *mut kvikio_file) -> kvikio_status {
     guard(|| unsafe { borrow(file) }?.sync())
+}
+
+/// For a file opened with KVIKIO_OPEN_ATOMIC: waits for its requests, syncs it, renames it to its
+/// path and syncs the folder. A process killed at any moment leaves the old file or the new one.
+///
+/// If any write to it has failed or was cancelled, this fails, and the old file stays. Either way
+/// the file takes no more requests, and kvikio_file_close must still free the handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_publish(file: *mut kvikio_file) -> kvikio_status {
+    guard(|| unsafe { borrow(file) }?.publish())
+}
+
+/// Syncs the file at `temporary`, renames it to `path` and syncs the folder. This is for a file that
+/// several processes have written; each must have synced and closed it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_path_publish(
+    temporary: *const c_char,
+    path: *const c_char,
+) -> kvikio_status {
+    guard(|| unsafe {
+        publish_path(boundary::path(temporary, "temporary")?, boundary::path(path, "path")?)
+    })
 }

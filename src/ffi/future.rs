@@ -17,15 +17,15 @@ pub const KVIKIO_FOREVER: i64 = -1;
 pub type kvikio_callback = Option<unsafe extern "C" fn(user: *mut c_void)>;
 
 /// A reference of the call's own, since a callback may free the handle during the call.
-unsafe fn borrow(future: *const kvikio_future) -> Result<Future> {
+pub(super) unsafe fn borrow(future: *const kvikio_future) -> Result<Future> {
     unsafe { boundary::required(future, "future") }.map(|handle| handle.0.clone())
 }
 
-fn duration(timeout_ns: i64) -> Duration {
+pub(super) fn duration(timeout_ns: i64) -> Duration {
     u64::try_from(timeout_ns).map_or(Duration::MAX, Duration::from_nanos)
 }
 
-fn not_ready_unless(ready: bool, status: kvikio_status) -> kvikio_status {
+pub(super) fn not_ready_unless(ready: bool, status: kvikio_status) -> kvikio_status {
     if ready || status != KVIKIO_OK {
         return status;
     }
@@ -56,7 +56,7 @@ pub unsafe extern "C" fn kvikio_future_wait_for(
         boundary::deliver(done, || {
             let outcome = borrow(future)?.wait_for(duration(timeout_ns));
             ready = outcome.is_some();
-            Ok(outcome.unwrap_or(Outcome { done: 0, error: None }))
+            Ok(outcome.unwrap_or(Outcome::NOTHING))
         })
     };
     not_ready_unless(ready, status)

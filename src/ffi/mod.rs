@@ -8,6 +8,7 @@
 // The contract above is the one reason for nearly every `unsafe` block; the others give theirs.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod batch;
 mod boundary;
 mod context;
 mod cufile;
@@ -15,14 +16,17 @@ mod file;
 mod future;
 mod memory;
 mod status;
+mod strided;
 mod transfer;
 mod version;
 
+pub use batch::*;
 pub use context::*;
 pub use cufile::*;
 pub use file::*;
 pub use future::*;
 pub use memory::*;
 pub use status::*;
+pub use strided::*;
 pub use transfer::*;
 pub use version::*;

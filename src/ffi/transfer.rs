@@ -4,11 +4,18 @@ use super::boundary;
 use super::file::{borrow, kvikio_file};
 use super::future::kvikio_future;
 use super::status::kvikio_status;
-use crate::engine::IoOptions;
+use crate::engine::{IoOptions, Timing};
+use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
 /// Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
 pub const KVIKIO_IO_UNORDERED: u64 = 1;
+/// Order the request on the options' `stream`, and not after the default stream: it starts after
+/// the earlier work there, and later work there waits for it, whether it succeeds or fails.
+///
+/// While the stream is captured, the request goes into the graph, and runs at each replay. Its
+/// future then stands for the latest replay, or for an earlier one whose failure it has yet to report.
+pub const KVIKIO_IO_ON_STREAM: u64 = 2;
 
 /// Options for one request.
 #[repr(C)]
@@ -19,9 +26,30 @@ pub struct kvikio_io_options {
     pub flags: u64,
     /// The most bytes in one piece of work. The default is the setting TASK_SIZE.
     pub task_size: usize,
+    /// With KVIKIO_IO_ON_STREAM: a CUstream or a cudaStream_t. NULL is the legacy default stream,
+    /// however the caller was compiled; pass cudaStreamPerThread for the other.
+    pub stream: *mut c_void,
 }
 
-const _: () = assert!(size_of::<kvikio_io_options>() == 24);
+const _: () = assert!(size_of::<kvikio_io_options>() == 32);
+
+pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoOptions> {
+    let given = unsafe { boundary::options(options) }?;
+    boundary::check_flags(given.flags, KVIKIO_IO_UNORDERED | KVIKIO_IO_ON_STREAM)?;
+    let timing = match given.flags {
+        KVIKIO_IO_ON_STREAM => Timing::OnStream(given.stream as usize),
+        flags if flags & KVIKIO_IO_ON_STREAM != 0 => {
+            return Err(Error::invalid("a request on a stream cannot be unordered"));
+        }
+        _ if !given.stream.is_null() => {
+            return Err(Error::invalid("the options name a stream")
+                .with_remedy("also set KVIKIO_IO_ON_STREAM"));
+        }
+        KVIKIO_IO_UNORDERED => Timing::Unordered,
+        _ => Timing::AfterDefaultStream,
+    };
+    Ok(IoOptions { task_size: (given.task_size != 0).then_some(given.task_size), timing })
+}
 
 unsafe fn submit(
     file: *mut kvikio_file,
@@ -32,13 +60,7 @@ unsafe fn submit(
 ) -> kvikio_status {
     unsafe {
         boundary::produce_handle(out, || {
-            let given = boundary::options(options)?;
-            boundary::check_flags(given.flags, KVIKIO_IO_UNORDERED)?;
-            let options = IoOptions {
-                task_size: (given.task_size != 0).then_some(given.task_size),
-                unordered: given.flags & KVIKIO_IO_UNORDERED != 0,
-            };
-            borrow(file)?.submit(direction, whole, options).map(kvikio_future)
+            borrow(file)?.submit(direction, whole, io_options(options)?).map(kvikio_future)
         })
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::cuda::{Entered, HostToDevice, Stream};
+use crate::cuda::{CudaContext, HostToDevice, Stream};
 use crate::error::Result;
 use crate::sync::lock;
 
@@ -18,7 +18,7 @@ pub struct Convoys {
 
 /// It leaves when it is full, or when a member waits for it. So no thread waits for another's I/O.
 pub struct Convoy {
-    context_id: u64,
+    context: CudaContext,
     /// None once it has left.
     copies: Mutex<Option<Vec<HostToDevice>>>,
     /// The stream that it went on, and whether all its copies were queued.
@@ -28,45 +28,47 @@ pub struct Convoy {
 impl Convoys {
     /// # Safety
     /// Both ranges stay valid, and otherwise unused, until [`Convoy::wait`] returns.
-    pub unsafe fn join(&self, entered: &Entered, copy: HostToDevice) -> Arc<Convoy> {
+    pub unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<Convoy> {
         let mut forming = lock(&self.forming);
         if let Some(convoy) = forming.clone()
-            && let Some(members) = convoy.admit(entered, copy)
+            && let Some(members) = convoy.admit(context, copy)
         {
             if members == FULL {
                 *forming = None;
                 drop(forming);
-                convoy.leave(entered);
+                convoy.leave();
             }
             return convoy;
         }
-        let (context_id, copies) = (entered.context_id(), Mutex::new(Some(vec![copy])));
-        forming.insert(Arc::new(Convoy { context_id, copies, sent: OnceLock::new() })).clone()
+        let copies = Mutex::new(Some(vec![copy]));
+        forming.insert(Arc::new(Convoy { context, copies, sent: OnceLock::new() })).clone()
     }
 }
 
 impl Convoy {
     /// How many members it has with this one, or None if this one cannot join.
-    fn admit(&self, entered: &Entered, copy: HostToDevice) -> Option<usize> {
+    fn admit(&self, context: CudaContext, copy: HostToDevice) -> Option<usize> {
         let mut copies = lock(&self.copies);
-        let copies = copies.as_mut().filter(|_| self.context_id == entered.context_id())?;
+        let copies = copies.as_mut().filter(|_| self.context == context)?;
         copies.push(copy);
         Some(copies.len())
     }
 
-    fn leave(&self, entered: &Entered) -> &Result<(Stream, Result<()>)> {
+    fn leave(&self) -> &Result<(Stream, Result<()>)> {
         self.sent.get_or_init(|| {
             let copies = lock(&self.copies).take().unwrap_or_default();
-            let stream = Stream::borrow(entered)?;
+            let entered = self.context.enter()?;
+            let stream = Stream::borrow(&entered)?;
             // SAFETY: each member's promise to `join`.
             let queued = unsafe { stream.copy_all_to_device(&copies) };
             Ok((stream, queued))
         })
     }
 
-    /// `entered` is the context in which the caller joined.
-    pub fn wait(&self, entered: &Entered) -> Result<()> {
-        let (stream, queued) = self.leave(entered).as_ref().map_err(Clone::clone)?;
+    pub fn wait(&self) -> Result<()> {
+        let (stream, queued) = self.leave().as_ref().map_err(Clone::clone)?;
+        // A stream can be waited for even if its context cannot be entered.
+        let _entered = self.context.enter();
         let ended = stream.synchronize();
         queued.clone().and(ended)
     }

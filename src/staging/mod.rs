@@ -1,38 +1,45 @@
-//! Moving pieces between storage and memory, through bounce buffers where that is needed.
+//! Moving bytes between storage and memory, through bounce buffers where that is needed.
 
 mod backoff;
-mod bounce;
+mod berth;
 mod cache;
+mod carrier;
 mod convoy;
+mod cufile;
+mod exchange;
 mod host;
-mod lone;
+pub mod lone;
+mod pack;
+mod pipeline;
 mod pool;
+mod ports;
 mod progress;
+mod ring;
+mod rows;
 mod slot;
+mod strip;
 mod window;
 
+use std::ops::Range;
 use std::sync::Arc;
 
+pub use berth::Berth;
 pub use convoy::Convoys;
+pub use host::move_user_memory;
 pub use pool::SlotPool;
+pub use ports::{Port, Ports};
 pub use progress::Progress;
+pub use ring::{Ferry, Ring};
+pub use strip::{Items, Strip};
 pub use window::Window;
 
-use crate::cuda::{CudaContext, Stream, cufile};
+use self::carrier::DriverCarrier;
+use self::pipeline::Pipeline;
+use crate::config::Settings;
+use crate::cuda::Stream;
 use crate::error::{Error, Kind, Result};
-use crate::stats::{Flow, Stats, Traffic};
+use crate::stats::{Flow, Stats};
 use crate::storage::{Direction, Piece, Storage};
-
-pub enum Route {
-    Host,
-    /// Each thread has bounce buffers of its own.
-    Bounce(CudaContext),
-    /// The threads share them.
-    Window(Window),
-    /// One thread, one bounce buffer, and the default stream.
-    Lone(CudaContext),
-    CuFile(CudaContext, Arc<cufile::Handle>),
-}
 
 /// When to bypass the page cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,43 +50,77 @@ pub enum Direct {
     Overread,
 }
 
-/// Everything that the pieces of one request have in common.
+/// Where bounce buffers come from, and how they reach the device.
+#[derive(Clone)]
+pub enum Depot {
+    /// Through driver calls on the library's streams.
+    Pool(Arc<SlotPool>),
+    /// Through a kernel on the application's stream, and without any driver call.
+    Ferry(Ferry),
+}
+
+/// Everything that the parts of one request have in common.
 pub struct Transfer {
-    pub route: Route,
-    pub storage: Arc<dyn Storage>,
     pub direction: Direction,
     pub direct: Direct,
+    /// A shorter range goes through the page cache.
+    pub smallest_direct: usize,
     /// For a long read, where a copy can wait until its thread has read some more, and for others.
     pub convoys: Option<Convoys>,
-    pub slots: Arc<SlotPool>,
+    pub may_launch: bool,
+    pub depot: Depot,
     pub stats: Arc<Stats>,
 }
 
 impl Transfer {
-    /// Does one thread's share of the work.
-    ///
-    /// # Safety
-    /// The pieces' memory is of the route's kind, and is lent until [`Self::finish`] returns.
-    pub unsafe fn run(&self, pieces: impl Iterator<Item = Piece>, progress: &Progress) {
-        let record = |piece, moved| self.record(progress, piece, moved);
-        // SAFETY: the caller's promise.
-        unsafe {
-            match &self.route {
-                Route::Host => pieces.for_each(|p| record(p, host::move_user_memory(self, p))),
-                Route::Bounce(cuda) => bounce::run(self, *cuda, pieces, progress),
-                Route::Window(window) => window.fill(self, pieces, progress),
-                Route::Lone(cuda) => pieces.for_each(|p| record(p, lone::run(self, *cuda, p))),
-                Route::CuFile(cuda, file) => {
-                    pieces.for_each(|p| record(p, self.through_cufile(*cuda, file, p)))
-                }
+    pub fn new(direction: Direction, settings: &Settings, depot: Depot, stats: Arc<Stats>) -> Self {
+        let direct = match direction {
+            Direction::Write if settings.direct_write => Direct::WholePages,
+            Direction::Read if settings.direct_read && settings.direct_read_overread => {
+                Direct::Overread
             }
+            Direction::Read if settings.direct_read => Direct::WholePages,
+            _ => Direct::Never,
+        };
+        let may_launch = settings.copy_kernel;
+        Self { direction, direct, smallest_direct: 0, convoys: None, may_launch, depot, stats }
+    }
+
+    /// For a request of many ranges, each of whose direct writes would wait for the disk.
+    pub fn scattered(self) -> Self {
+        let smallest_direct = if self.direction == Direction::Write { 64 << 10 } else { 0 };
+        Self { smallest_direct, ..self }
+    }
+
+    pub fn reads_cache(&self) -> bool {
+        self.direction == Direction::Read && self.direct == Direct::Never
+    }
+
+    /// Tells the storage that many threads are about to move `bytes` within `extent`.
+    pub fn expect_writes(&self, storage: &dyn Storage, extent: Range<u64>, bytes: usize) {
+        let length = extent.end - extent.start;
+        // Reserving space for wide gaps would waste it.
+        let is_dense = bytes as u64 >= length / 2;
+        if self.direction == Direction::Write && self.direct != Direct::Never && is_dense {
+            storage.expect_direct_write(extent.start, length);
         }
     }
 
-    /// Follows the last [`Self::run`]. After it, the memory is no longer touched.
-    pub fn finish(&self, progress: &Progress) {
-        if let Route::Window(window) = &self.route {
-            window.close(self, progress);
+    /// Does one thread's share of the tasks, each of which is a run of strips.
+    ///
+    /// # Safety
+    /// The strips' memory is as they say, and is lent to this call.
+    pub unsafe fn move_strips(
+        &self,
+        items: &dyn Items,
+        tasks: impl Iterator<Item = impl Iterator<Item = Strip>>,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.depot {
+                Depot::Pool(pool) => Pipeline::run(self, items, &DriverCarrier(pool), tasks),
+                Depot::Ferry(ferry) => Pipeline::run(self, items, ferry, tasks),
+            }
         }
     }
 
@@ -98,35 +139,6 @@ impl Transfer {
         Ok(())
     }
 
-    unsafe fn through_cufile(
-        &self,
-        cuda: CudaContext,
-        file: &cufile::Handle,
-        piece: Piece,
-    ) -> Moved {
-        let _entered = cuda.enter()?;
-        // SAFETY: the promise made to `run`.
-        repeat(self.direction, piece, |Piece { offset, address, size }| unsafe {
-            if self.direction == Direction::Write {
-                return file.write(address, size, offset);
-            }
-            // Asked for more than the file has, cuFile overwrites the buffer past its count.
-            match self.storage.size()?.saturating_sub(offset).min(size as u64) {
-                0 => Ok(0),
-                readable => file.read(address, readable as usize, offset),
-            }
-        })
-    }
-
-    fn record(&self, progress: &Progress, piece: Piece, moved: Moved) {
-        let count = Short::count_of(&moved, piece);
-        self.traffic().bytes.add(count);
-        progress.advance(count);
-        if let Err(short) = moved {
-            progress.stop_at(piece.offset + count as u64, short.error);
-        }
-    }
-
     pub fn flow(&self) -> &Flow {
         match self.direction {
             Direction::Read => &self.stats.read,
@@ -134,19 +146,23 @@ impl Transfer {
         }
     }
 
-    pub fn traffic(&self) -> &Traffic {
-        match self.route {
-            Route::Host => &self.flow().host,
-            Route::Bounce(_) | Route::Window(_) | Route::Lone(_) => &self.flow().bounce,
-            Route::CuFile(..) => &self.flow().cufile,
-        }
+    pub fn on<'a>(&'a self, storage: &'a dyn Storage) -> Access<'a> {
+        Access { transfer: self, storage, direct: self.direct }
     }
 }
 
-/// All of a piece was moved, or less.
-type Moved = Result<(), Short>;
+/// A transfer's use of one file.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    transfer: &'a Transfer,
+    storage: &'a dyn Storage,
+    direct: Direct,
+}
 
-struct Short {
+/// All of a piece was moved, or less.
+pub type Moved = Result<(), Short>;
+
+pub struct Short {
     count: usize,
     /// None at the end of the file.
     error: Option<Error>,

@@ -18,7 +18,7 @@ pub struct SlotPool {
     state: Mutex<State>,
     changed: Condvar,
     waiting: AtomicUsize,
-    stats: Arc<Stats>,
+    pub(super) stats: Arc<Stats>,
     pub(super) kernel_backoff: Backoff,
 }
 
@@ -32,6 +32,9 @@ struct State {
     reserved: usize,
     slot_size: usize,
     budget: usize,
+    /// The two above as the settings have them, and what rings have taken out of that budget.
+    configured: (usize, usize),
+    set_aside: usize,
     next_turn: u64,
     current_turn: u64,
 }
@@ -83,11 +86,23 @@ impl SlotPool {
         (size - size % page_size()).max(page_size())
     }
 
-    /// Frees the slots that no longer fit: the idle ones now, the others when they come back.
     pub fn configure(&self, settings: &Settings) {
+        self.adjust(|state| state.configured = (Self::slot_size(settings), settings.pinned_budget));
+    }
+
+    /// Takes `size` bytes out of the budget, until the result is dropped.
+    pub fn set_aside(self: &Arc<Self>, size: usize) -> SetAside {
+        self.adjust(|state| state.set_aside += size);
+        SetAside { pool: self.clone(), size }
+    }
+
+    /// Frees the slots that no longer fit: the idle ones now, the others when they come back.
+    fn adjust(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
-        state.slot_size = Self::slot_size(settings);
-        state.budget = settings.pinned_budget.max(state.slot_size);
+        change(&mut state);
+        let (slot_size, budget) = state.configured;
+        state.budget = budget.saturating_sub(state.set_aside).max(page_size());
+        state.slot_size = slot_size.min(state.budget - state.budget % page_size());
         let idle = std::mem::take(&mut state.idle);
         let surplus: Vec<Slot> =
             idle.into_iter().filter_map(|(user, slot)| state.keep_or_return(user, slot)).collect();
@@ -166,6 +181,17 @@ impl SlotPool {
         if self.is_contended() {
             self.changed.notify_all();
         }
+    }
+}
+
+pub struct SetAside {
+    pool: Arc<SlotPool>,
+    size: usize,
+}
+
+impl Drop for SetAside {
+    fn drop(&mut self) {
+        self.pool.adjust(|state| state.set_aside -= self.size);
     }
 }
 

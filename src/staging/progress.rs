@@ -3,7 +3,10 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use super::{Moved, Short};
 use crate::error::Error;
+use crate::stats::Traffic;
+use crate::storage::Piece;
 use crate::sync::lock;
 
 /// Pieces finish in any order, but the lowest stop wins, so the outcome is that of serial I/O.
@@ -36,6 +39,15 @@ impl Progress {
         let mut recorded = lock(&self.cause);
         if offset < self.limit.fetch_min(offset, Relaxed) {
             *recorded = cause;
+        }
+    }
+
+    pub fn record(&self, traffic: &Traffic, piece: Piece, moved: Moved) {
+        let count = Short::count_of(&moved, piece);
+        traffic.bytes.add(count);
+        self.advance(count);
+        if let Err(short) = moved {
+            self.stop_at(piece.offset + count as u64, short.error);
         }
     }
 

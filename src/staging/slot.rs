@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Moved;
 use super::host::lead;
 use crate::cuda::{Entered, Stream, memory};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::stats::Stats;
 use crate::storage::Piece;
 
@@ -118,6 +118,21 @@ impl Slot {
         self.device_address =
             self.pinned_by.and_then(|_| memory::device_address(entered, self.address));
         Ok(())
+    }
+
+    /// As [`Self::attach`], for a use that cannot do without [`Self::device_address`].
+    pub fn attach_for_kernels(&mut self, entered: &Entered) -> Result<usize> {
+        if self.pinned_by.is_none() {
+            // Makes it try again.
+            self.stream = None;
+        }
+        self.attach(entered)?;
+        self.device_address.ok_or_else(|| {
+            Error::new(Kind::OutOfMemory, format!("{} bytes could not be pinned", self.size))
+                .with_remedy(
+                    "stream order needs pinned memory; lower PINNED_BUDGET, or see the log",
+                )
+        })
     }
 
     /// Where a kernel finds the slot, if one can.

@@ -12,14 +12,15 @@ use std::time::Instant;
 use super::host::{self, lead};
 use super::pool::{Loan, SlotPool};
 use super::slot::HUGE_PAGE;
-use super::{Progress, Short, Transfer, cache};
-use crate::cuda::{CopyKernel, CudaContext, Stream};
+use super::{Access, Progress, Short, Transfer, cache};
+use crate::cuda::{CudaContext, Kernels, Stream};
 use crate::error::Result;
 use crate::process::page_size;
 use crate::storage::Piece;
 use crate::sync::Isolated;
 
 pub struct Window {
+    pool: Arc<SlotPool>,
     context: CudaContext,
     whole: Piece,
     /// A huge page each.
@@ -28,7 +29,7 @@ pub struct Window {
     /// The bytes that each group still lacks.
     missing: Vec<Isolated<AtomicUsize>>,
     /// Without it, the copy engine is used, and threads must evict what they read.
-    kernel: Option<CopyKernel>,
+    kernel: Option<Kernels>,
     /// They take the copies in turn.
     streams: Vec<Stream>,
 }
@@ -54,13 +55,21 @@ impl Window {
         let launches = may_launch
             && slots.iter().all(|slot| slot.device_address().is_some())
             && pool.kernel_backoff.is_over(Instant::now());
-        let kernel = launches.then(|| CopyKernel::of(&entered)).flatten();
+        let kernel = launches.then(|| Kernels::of(&entered).ok()).flatten();
         // Kernels side by side hide each other's latency; the copy engine does one copy at a time.
         let streams = (0..if kernel.is_some() { 4 } else { 1 }).map(|_| Stream::borrow(&entered));
         let streams = streams.collect::<Result<_>>().ok()?;
         let group_size = 16 * Self::piece_size(whole);
-        let mut window =
-            Self { context, whole, slots, group_size, missing: Vec::new(), kernel, streams };
+        let mut window = Self {
+            pool: pool.clone(),
+            context,
+            whole,
+            slots,
+            group_size,
+            missing: Vec::new(),
+            kernel,
+            streams,
+        };
         let groups = 0..span.div_ceil(group_size);
         window.missing = groups.map(|index| Isolated(window.group(index).size.into())).collect();
         Some(window)
@@ -86,9 +95,9 @@ impl Window {
 
     /// # Safety
     /// The pieces are distinct parts of the window's read, whose memory is lent until `close`.
-    pub(super) unsafe fn fill(
+    pub unsafe fn fill(
         &self,
-        transfer: &Transfer,
+        access: Access,
         pieces: impl Iterator<Item = Piece>,
         progress: &Progress,
     ) {
@@ -96,7 +105,7 @@ impl Window {
             let (slot, start) = self.place(piece);
             let staged = piece.at(slot.address() + start);
             // SAFETY: this part of the slot is this piece's alone.
-            if let Err(Short { count, error }) = unsafe { host::move_in_place(transfer, staged) } {
+            if let Err(Short { count, error }) = unsafe { host::move_in_place(access, staged) } {
                 progress.stop_at(piece.offset + count as u64, error);
                 continue;
             }
@@ -105,7 +114,7 @@ impl Window {
             }
             let index = self.position(piece) / self.group_size;
             if self.missing[index].0.fetch_sub(piece.size, AcqRel) == piece.size {
-                self.send(transfer, self.group(index), progress);
+                self.send(access.transfer, self.group(index), progress);
             }
         }
     }
@@ -120,7 +129,7 @@ impl Window {
                 let Some((kernel, mapped)) = self.kernel.zip(slot.device_address()) else {
                     return transfer.queue_copy(stream, group, group.at(slot.address() + start));
                 };
-                kernel.launch(stream, group.address, mapped + start, group.size)?;
+                kernel.copy(stream, group.address, mapped + start, group.size)?;
             }
             transfer.flow().copies.add(group.size);
             Ok(())
@@ -129,7 +138,7 @@ impl Window {
     }
 
     /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.
-    pub(super) fn close(&self, transfer: &Transfer, progress: &Progress) {
+    pub fn close(&self, transfer: &Transfer, progress: &Progress) {
         for (index, missing) in self.missing.iter().enumerate() {
             let group = self.group(index);
             let filled = progress.limit().saturating_sub(group.offset) as usize;
@@ -143,9 +152,9 @@ impl Window {
         let waits = self.streams.iter().map(Stream::synchronize);
         let copied = waits.reduce(Result::and).unwrap_or(Ok(()));
         if self.kernel.is_some() {
-            transfer.slots.kernel_backoff.note(self.whole.size, start.elapsed(), Instant::now());
+            self.pool.kernel_backoff.note(self.whole.size, start.elapsed(), Instant::now());
         }
         let filled = self.whole.first((progress.limit() - self.whole.offset) as usize);
-        transfer.record(progress, filled, copied.map_err(Short::from));
+        progress.record(&transfer.flow().bounce, filled, copied.map_err(Short::from));
     }
 }

@@ -1,10 +1,13 @@
 //! Where bytes live.
 
 mod cufile;
+mod draft;
 mod mode;
 mod posix;
+mod uring;
 
 pub use cufile::{DeviceRoute, required_by_off};
+pub use draft::{Draft, publish_path};
 pub use mode::OpenMode;
 pub use posix::PosixFile;
 
@@ -79,6 +82,18 @@ pub trait Storage: Send + Sync {
     ) -> Result<Option<usize>> {
         Ok(None)
     }
+
+    /// Tries direct reads of all the pieces at once, and returns the counts of as many as it likes.
+    /// What is missing afterwards is asked for in the usual way, which then gives the reason.
+    ///
+    /// # Safety
+    /// As for [`Self::transfer`].
+    unsafe fn read_all_direct(&self, _pieces: &[Piece]) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// A hint that this range is about to be read through the cache.
+    fn expect_read(&self, _offset: u64, _size: usize) {}
 
     /// Whether [`Self::transfer_direct`] is worth trying.
     fn may_go_direct(&self) -> bool {

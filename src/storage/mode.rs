@@ -40,6 +40,18 @@ impl OpenMode {
         Self(self.0 & !libc::O_TRUNC)
     }
 
+    pub fn exclusive(self) -> Self {
+        Self(self.0 | libc::O_EXCL)
+    }
+
+    pub fn is_exclusive(self) -> bool {
+        self.0 & libc::O_EXCL != 0
+    }
+
+    pub fn truncates(self) -> bool {
+        self.0 & libc::O_TRUNC != 0
+    }
+
     pub fn reads(self) -> bool {
         self.0 & libc::O_ACCMODE != libc::O_WRONLY
     }

@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{DeviceRoute, Direction, OpenMode, Piece, Storage};
+use super::{DeviceRoute, Direction, OpenMode, Piece, Storage, uring};
 use crate::config::CompatMode;
 use crate::error::{Error, Kind, Result};
 use crate::process::MadeOnce;
@@ -43,9 +43,13 @@ fn retrying(mut call: impl FnMut() -> isize) -> Result<usize> {
     }
 }
 
+pub(super) fn c_path(path: &Path) -> Result<CString> {
+    CString::new(path.as_os_str().as_bytes())
+        .map_err(|_| Error::invalid("the path holds a NUL byte"))
+}
+
 fn open(path: &Path, flags: c_int, permissions: u32) -> Result<File> {
-    let path = CString::new(path.as_os_str().as_bytes())
-        .map_err(|_| Error::invalid("the path holds a NUL byte"))?;
+    let path = c_path(path)?;
     let flags = flags | libc::O_CLOEXEC | libc::O_NOCTTY;
     // SAFETY: `path` is a C string, and the new descriptor has no other owner.
     unsafe {
@@ -84,8 +88,8 @@ impl PosixFile {
                     let _ = fs::remove_file(path);
                 }
             })?;
-        if mode.0 != flags && opened.at_open.is_file() {
-            opened.truncate(0)?;
+        if mode.0 != flags {
+            opened.empty()?;
         }
         Ok(opened)
     }
@@ -138,6 +142,21 @@ impl PosixFile {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Makes messages speak of another path than the one that was opened.
+    pub fn named(self, path: &Path) -> Self {
+        Self { name: path.display().to_string(), ..self }
+    }
+
+    /// Equal for all handles of one file.
+    pub fn identity(&self) -> (u64, u64) {
+        (self.at_open.dev(), self.at_open.ino())
+    }
+
+    /// What mode w does at an open.
+    pub fn empty(&self) -> Result<()> {
+        if self.at_open.is_file() && self.at_open.len() > 0 { self.truncate(0) } else { Ok(()) }
     }
 
     pub fn mode(&self) -> OpenMode {
@@ -288,6 +307,18 @@ impl Storage for PosixFile {
             Err(error) if error.is_errno(libc::EFAULT) || error.is_errno(libc::ENOMEM) => Ok(None),
             outcome => outcome.map(Some),
         }
+    }
+
+    unsafe fn read_all_direct(&self, pieces: &[Piece]) -> Vec<usize> {
+        // SAFETY: the caller's promise.
+        self.direct_descriptor().map_or(Vec::new(), |fd| unsafe { uring::read_all(fd, pieces) })
+    }
+
+    fn expect_read(&self, offset: u64, size: usize) {
+        let (fd, advice) = (self.descriptor(), libc::POSIX_FADV_WILLNEED);
+        // A size of 0 would mean the rest of the file.
+        // SAFETY: the call takes plain values.
+        unsafe { libc::posix_fadvise64(fd, offset as i64, size.max(1) as i64, advice) };
     }
 
     fn may_go_direct(&self) -> bool {

@@ -99,7 +99,7 @@ fn options_from_older_and_newer_headers_are_understood() {
             INVALID,
             &["99"],
         );
-        fails(try_open(kvikio_file_options { flags: 6, ..file_options() }), INVALID, &["0x6"]);
+        fails(try_open(kvikio_file_options { flags: 12, ..file_options() }), INVALID, &["0xc"]);
         fails(
             try_open(kvikio_file_options { struct_size: 0, ..file_options() }),
             INVALID,

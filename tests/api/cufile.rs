@@ -51,6 +51,7 @@ macro_rules! with_both_libraries {
         }
     };
 }
+pub(crate) use with_both_libraries;
 
 with_both_libraries!(
     off_sends_all_device_memory_through_cufile,

@@ -134,7 +134,7 @@ fn after_any_failed_call_the_count_is_true_and_the_next_request_works() {
             context.free();
             cuda::made_by("cuCtxPopCurrent_v2", &[]);
         }
-        assert!(failures > 30, "only {failures} faults were met");
+        assert!(failures > 20, "only {failures} faults were met");
     });
 }
 

@@ -6,16 +6,25 @@
 mod support;
 
 mod arguments;
+mod batch_model;
+mod batches;
 mod command;
 mod cufile;
+mod cufile_requests;
 mod direct;
 mod faults;
 mod files;
 mod futures;
+mod graphs;
 mod lifetime;
 mod memory;
 mod middle_sized;
 mod ordering;
+mod paths;
+mod publish;
 mod scheduling;
 mod settings;
+mod stream_stress;
+mod streams;
+mod strided;
 mod transfers;

@@ -63,7 +63,7 @@ fn a_copy_overlaps_the_next_read() {
 
 #[test]
 fn a_long_read_sends_its_copies_together_if_the_driver_can() {
-    double().with("KVIKIO_TASK_SIZE", "16K").run(|| {
+    double().with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
         const NOT_SUPPORTED: i32 = 801;
         let bytes = random_file("data", 4 * MIB);
         for can in [true, false] {

@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
+#include <vector>
 
 #include "faults.hpp"
 
@@ -53,6 +55,11 @@ struct Context {
   Queue default_stream;
 };
 
+struct Graph {
+  std::vector<std::function<void()>> nodes;
+  std::vector<std::shared_ptr<void>> objects;
+};
+
 bool initialised();
 // The thread's context, if it is usable.
 Context* current_context();
@@ -65,8 +72,10 @@ struct Stream;
 int enqueue(Stream* stream, std::function<void()> work);
 extern "C" int cuStreamSynchronize(Stream* stream);
 
-#define NEEDS_INIT() \
-  FAULT_POINT();     \
+// Holding "driver" stalls every call, as a cuMemFreeHost that waits for a kernel can.
+#define NEEDS_INIT()    \
+  fault_take("driver"); \
+  FAULT_POINT();        \
   if (!initialised()) return kNotInitialized
 
 #define NEEDS_CONTEXT() \

@@ -1,12 +1,95 @@
 // The library's built-in kernels, done by the CPU. Only a real GPU tests the kernels themselves.
+#include <unistd.h>
+
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <set>
+#include <thread>
+#include <vector>
 
 #include "cuda.hpp"
 
+namespace {
+
+enum Kernel : uint64_t { kCopy, kMoveTiles, kServe, kKernels };
+char const* const kNames[] = {"kvikio_copy", "kvikio_move_tiles", "kvikio_serve"};
+
+struct alignas(16) Tile {
+  uintptr_t address;
+  intptr_t stride;
+  uintptr_t staged;
+  uint16_t size, pitch, rows;
+};
+
+struct Ports {
+  std::atomic<uint64_t> arrivals[128];
+  std::atomic<uint64_t> commands[128][16];
+};
+
+template <typename T = char>
+T* reach(uintptr_t address, size_t count) {
+  char* bytes = backing(address, count * sizeof(T));
+  if (!bytes) std::abort();
+  return reinterpret_cast<T*>(bytes);
+}
+
+void copy(uintptr_t to, uintptr_t from, size_t size) {
+  std::memcpy(reach(to, size), reach(from, size), size);
+}
+
+void move_tiles(uintptr_t table, size_t count, bool to_device) {
+  for (Tile const* tile = reach<Tile>(table, count); count--; ++tile) {
+    if (tile->size == 0 || tile->pitch < tile->size) std::abort();
+    if (!to_device && tile->pitch != tile->size) std::abort();
+    for (intptr_t row = 0; row < tile->rows; ++row) {
+      uintptr_t const place = tile->address + row * tile->stride;
+      uintptr_t const staged = tile->staged + row * tile->pitch;
+      to_device ? copy(place, staged, tile->size) : copy(staged, place, tile->size);
+    }
+  }
+}
+
+// Whether the port has changed hands.
+bool set_taken(void* port, bool taken) {
+  static auto& mutex = *new std::mutex;
+  static auto& ports = *new std::set<void*>;
+  std::lock_guard lock(mutex);
+  return taken ? ports.insert(port).second : ports.erase(port);
+}
+
+void serve_as_one_block(Ports* ports, uint64_t ticket) {
+  constexpr uint64_t kLeave = 2, kCountShift = 50;
+  size_t port = 0;
+  while (!set_taken(&ports->arrivals[port], true)) port = (port + 1) % std::size(ports->arrivals);
+  ports->arrivals[port] = ticket;
+  for (uint64_t turn = 0, command = 0; command != kLeave; ++turn) {
+    auto& word = ports->commands[port][turn % std::size(ports->commands[port])];
+    while ((command = word) == 0) usleep(50);
+    // As when another kernel faults.
+    if (fault_take("kernel command")) return;
+    if (command != kLeave) {
+      move_tiles(command % (uint64_t{1} << kCountShift) & ~1ull, command >> kCountShift, command & 1);
+    }
+    word = 0;
+  }
+  set_taken(&ports->arrivals[port], false);
+}
+
+// Half of the blocks start only when the others have ended, as on a GPU that is full.
+void serve(uintptr_t ports, uint64_t ticket, unsigned blocks) {
+  for (unsigned count : {blocks - blocks / 2, blocks / 2}) {
+    std::vector<std::thread> wave;
+    while (count--) wave.emplace_back(serve_as_one_block, reach<Ports>(ports, 1), ticket);
+    for (auto& block : wave) block.join();
+  }
+}
+
+}  // namespace
+
 extern "C" {
 
-// A module, and its function, is the id of the context that it was loaded into.
+// A module is the id of the context that it was loaded into.
 int cuModuleLoadData(uint64_t* module, uint32_t const* image) {
   constexpr uint32_t kFatbinMagic = 0xBA55ED50;
   NEEDS_CONTEXT();
@@ -16,21 +99,26 @@ int cuModuleLoadData(uint64_t* module, uint32_t const* image) {
 
 int cuModuleGetFunction(uint64_t* function, uint64_t module, char const* name) {
   NEEDS_CONTEXT();
-  *function = module;
-  return std::strcmp(name, "kvikio_copy") == 0 ? kSuccess : kInvalidValue;
+  for (uint64_t kernel = 0; kernel < kKernels; ++kernel) {
+    *function = module * kKernels + kernel;
+    if (std::strcmp(name, kNames[kernel]) == 0) return kSuccess;
+  }
+  return kInvalidValue;
 }
 
 int cuLaunchKernel(uint64_t function, unsigned blocks, unsigned, unsigned, unsigned, unsigned,
                    unsigned, unsigned, Stream* stream, uintptr_t** arguments, void**) {
   NEEDS_CONTEXT();
-  if (function != current_context()->id) return kInvalidHandle;
+  if (function / kKernels != current_context()->id) return kInvalidHandle;
   if (blocks == 0) return kInvalidValue;
-  return enqueue(stream, [to = *arguments[0], from = *arguments[1], size = *arguments[2]] {
-    fault_take("running kernel");
-    char* target = backing(to, size);
-    char const* source = backing(from, size);
-    if (!target || !source) std::abort();
-    std::memcpy(target, source, size);
+  uint64_t const kernel = function % kKernels;
+  uintptr_t const first = *arguments[0], second = *arguments[1];
+  uintptr_t const third = kernel == kServe ? 0 : *arguments[2];
+  return enqueue(stream, [=] {
+    if (fault_take("running kernel")) return;
+    if (kernel == kCopy) copy(first, second, third);
+    if (kernel == kMoveTiles) move_tiles(first, second, third);
+    if (kernel == kServe) serve(first, second, blocks);
   });
 }
 }

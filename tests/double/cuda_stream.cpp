@@ -41,7 +41,7 @@ void Queue::serve() {
     pending_.pop_front();
     lock.unlock();
     usleep(100);
-    work();
+    std::exchange(work, nullptr)();
     lock.lock();
     ++finished_;
     changed_.notify_all();
@@ -54,6 +54,7 @@ constexpr unsigned kNonBlocking = 1;
 constexpr unsigned kRelaxedCapture = 2;
 
 std::atomic<Stream*> capturing{nullptr};
+Graph* captured;
 std::atomic<bool> capture_spoiled{false};
 thread_local unsigned capture_mode = 0;
 
@@ -87,6 +88,10 @@ int find_queue_to_wait_for(Stream* stream, Queue*& queue) {
 
 int enqueue(Stream* stream, std::function<void()> work) {
   if (!is_default(stream) && stream->context != current_context()) return kInvalidHandle;
+  if (stream && stream == capturing) {
+    captured->nodes.push_back(std::move(work));
+    return kSuccess;
+  }
   Queue* queue;
   if (int code = find_queue(stream, queue)) return code;
   queue->push(std::move(work));
@@ -127,6 +132,7 @@ int cuStreamSynchronize(Stream* stream) {
 int cuStreamAddCallback(Stream* stream, void (*callback)(Stream*, int, void*), void* user,
                         unsigned) {
   NEEDS_CONTEXT();
+  if (stream == capturing) return spoil_capture(kCaptureUnsupported);
   return enqueue(stream, [=] { callback(stream, fault_take("earlier work"), user); });
 }
 
@@ -144,14 +150,28 @@ int cuThreadExchangeStreamCaptureMode(unsigned* mode) {
 int cuStreamBeginCapture_v2(Stream* stream, unsigned) {
   NEEDS_CONTEXT();
   capture_spoiled = false;
+  captured = new Graph;
   capturing = stream;
   return kSuccess;
 }
 
-int cuStreamEndCapture(Stream*, void** graph) {
+int cuStreamEndCapture(Stream*, Graph** graph) {
   NEEDS_CONTEXT();
-  *graph = capturing.exchange(nullptr);
+  capturing = nullptr;
+  *graph = captured;
   return capture_spoiled ? kCaptureInvalidated : kSuccess;
+}
+
+int cuStreamGetCaptureInfo_v2(Stream*, unsigned*, uint64_t*, Graph** graph, void*, void*) {
+  NEEDS_CONTEXT();
+  *graph = captured;
+  return kSuccess;
+}
+
+int cuStreamGetCtx(Stream* stream, Context** context) {
+  NEEDS_INIT();
+  *context = stream->context;
+  return kSuccess;
 }
 
 int cuStreamIsCapturing(Stream* stream, unsigned* status) {

@@ -2,12 +2,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "cuda.hpp"
 
@@ -32,6 +34,24 @@ struct Properties {
   unsigned max_cache = 131072, per_buffer_cache = 1024, max_pinned = 33554432;
   unsigned max_batch = 128, batch_timeout = 5;
 };
+
+struct BatchRequest {
+  int mode;
+  uintptr_t base;
+  off_t offset, shift;
+  size_t size;
+  int* handle;
+  int writes;
+  void* cookie;
+};
+
+struct BatchEvent {
+  void* cookie;
+  int status;
+  ssize_t result;
+};
+
+using Batch = std::vector<BatchRequest>;
 
 enum : int {
   kCudaError = 5011,
@@ -65,6 +85,21 @@ ssize_t transfer(char const* name, Call call, int* handle, uintptr_t base, size_
   }
   char* bytes = backing(base + shift, size);
   return bytes ? call(*handle, bytes, size, offset) : -kBadPointer;
+}
+
+ssize_t spilling_read(int fd, char* bytes, size_t count, off_t at) {
+  std::memset(bytes, 0xEE, count);
+  return pread64(fd, bytes, count, at);
+}
+
+// The arguments are read when the stream gets there.
+template <typename Call>
+Status queue_transfer(Call call, int* handle, uintptr_t base, size_t* size, off_t* offset,
+                      off_t* shift, ssize_t* result, Stream* stream) {
+  return enqueue(stream, [=] {
+    bool const is_aligned = (*offset | (base + *shift)) % 4096 == 0;
+    *result = is_aligned ? call(*handle, backing(base + *shift, *size), *size, *offset) : -EIO;
+  });
 }
 
 }  // namespace
@@ -172,14 +207,59 @@ Status cuFileBufDeregister(uintptr_t base) {
 }
 
 ssize_t cuFileRead(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
-  auto spilling_read = [](int fd, char* bytes, size_t count, off_t at) {
-    std::memset(bytes, 0xEE, count);
-    return pread64(fd, bytes, count, at);
-  };
   return transfer(__func__, spilling_read, handle, base, size, offset, shift);
 }
 
 ssize_t cuFileWrite(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
   return transfer(__func__, pwrite64, handle, base, size, offset, shift);
+}
+
+Status cuFileBatchIOSetUp(Batch** batch, unsigned) {
+  FAULT_POINT();
+  *batch = new Batch;
+  return kSuccess;
+}
+
+Status cuFileBatchIOSubmit(Batch* batch, unsigned count, BatchRequest* requests, unsigned) {
+  FAULT_POINT();
+  if (count == 0 || batch->size() + count > properties.max_batch) std::abort();
+  batch->insert(batch->end(), requests, requests + count);
+  return kSuccess;
+}
+
+// It runs them late, backwards, and a few at a time, as if the time had run out.
+Status cuFileBatchIOGetStatus(Batch* batch, unsigned, unsigned* count, BatchEvent* events, timespec*) {
+  constexpr int kComplete = 0x10, kFailed = 0x40;
+  FAULT_POINT();
+  *count = std::min<size_t>({*count, batch->size(), 50});
+  for (unsigned i = 0; i < *count; ++i, batch->pop_back()) {
+    auto const& [mode, base, offset, shift, size, handle, writes, cookie] = batch->back();
+    ssize_t const result = writes ? transfer("batched", pwrite64, handle, base, size, offset, shift)
+                                  : transfer("batched", spilling_read, handle, base, size, offset, shift);
+    events[i] = {cookie, result < 0 ? kFailed : kComplete, result};
+  }
+  return kSuccess;
+}
+
+Status cuFileBatchIOCancel(Batch* batch) {
+  batch->clear();
+  return kSuccess;
+}
+
+void cuFileBatchIODestroy(Batch* batch) {
+  if (!batch->empty()) std::abort();
+  delete batch;
+}
+
+Status cuFileReadAsync(int* handle, uintptr_t base, size_t* size, off_t* offset, off_t* shift,
+                       ssize_t* result, Stream* stream) {
+  FAULT_POINT();
+  return queue_transfer(pread64, handle, base, size, offset, shift, result, stream);
+}
+
+Status cuFileWriteAsync(int* handle, uintptr_t base, size_t* size, off_t* offset, off_t* shift,
+                        ssize_t* result, Stream* stream) {
+  FAULT_POINT();
+  return queue_transfer(pwrite64, handle, base, size, offset, shift, result, stream);
 }
 }

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdarg>
+#include <cstdio>
 #include <cstdlib>
 #include <limits>
 #include <map>
@@ -116,6 +117,11 @@ ssize_t pread64(int fd, void* buffer, size_t size, off_t offset) {
   return real(fd, buffer, size, offset);
 }
 
+ssize_t preadv2(int fd, iovec const* vectors, int count, off_t offset, int flags) {
+  if (int code = fault_take("preadv2")) return fail(code);
+  return REAL(preadv2)(fd, vectors, count, offset, flags);
+}
+
 ssize_t pwrite64(int fd, void const* buffer, size_t size, off_t offset) {
   static auto real = REAL(pwrite64);
   if (int code = take_transfer("pwrite", fd, size)) return fail(code);
@@ -131,6 +137,16 @@ int fallocate64(int fd, int mode, off_t offset, off_t size) {
 int fsync(int fd) {
   if (int code = fault_take("fsync")) return fail(code);
   return REAL(fsync)(fd);
+}
+
+int rename(char const* from, char const* to) noexcept {
+  if (int code = fault_take("rename")) return fail(code);
+  return REAL(rename)(from, to);
+}
+
+int posix_fadvise64(int fd, off_t offset, off_t size, int advice) noexcept {
+  if (int code = fault_take("fadvise")) return code;
+  return REAL(posix_fadvise64)(fd, offset, size, advice);
 }
 
 int open64(char const* path, int flags, ...) {

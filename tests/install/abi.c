@@ -13,9 +13,19 @@ int main(void) {
   assert(offsetof(kvikio_file_options, compat_mode) == 24);
   assert(offsetof(kvikio_file_options, permissions) == 28);
 
-  assert(sizeof(kvikio_io_options) == 24);
+  assert(sizeof(kvikio_io_options) == 32);
   assert(offsetof(kvikio_io_options, flags) == 8);
   assert(offsetof(kvikio_io_options, task_size) == 16);
+  assert(offsetof(kvikio_io_options, stream) == 24);
+
+  assert(sizeof(kvikio_range) == 32 && offsetof(kvikio_range, buffer) == 8);
+  assert(offsetof(kvikio_range, size) == 16 && offsetof(kvikio_range, offset) == 24);
+
+  assert(sizeof(kvikio_path_range) == 32 && offsetof(kvikio_path_range, buffer) == 8);
+  assert(offsetof(kvikio_path_range, size) == 16 && offsetof(kvikio_path_range, offset) == 24);
+
+  assert(sizeof(kvikio_dimension) == 24 && offsetof(kvikio_dimension, memory_stride) == 8);
+  assert(offsetof(kvikio_dimension, file_stride) == 16);
 
   assert(strcmp(kvikio_version(), KVIKIO_RS_VERSION) == 0);
   assert(kvikio_version_number() == KVIKIO_RS_VERSION_NUMBER);

@@ -5,6 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
@@ -24,7 +25,7 @@ pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
     if size == 0 {
         return Err(Error::invalid(format!("there is nothing to measure in {}", path.display())));
     }
-    let bench = Bench { buffer: Buffer::new(size, host_only)?, plain, file };
+    let bench = Bench { buffer: Buffer::new(size, host_only)?, plain, file: Arc::new(file) };
     say!("{} at {}, with {}", BinaryBytes(size as u64), path.display(), bench.buffer.description);
     if bench.buffer.host.is_none() {
         bench.file.route(|route| say!("Route: {route}"))?;
@@ -56,7 +57,7 @@ fn existing_or_folder(path: &Path) -> &Path {
 }
 
 struct Bench {
-    file: File,
+    file: Arc<File>,
     /// The same file, to check it without the library.
     plain: fs::File,
     buffer: Buffer,

@@ -1,8 +1,11 @@
 //! libcufile's functions, and what their codes mean.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 
-use cudarc::cufile::sys::{CUfileDescr_t, CUfileDrvProps_t, CUfileHandle_t, CUfileOpError};
+use cudarc::cufile::sys::{
+    CUfileBatchHandle_t, CUfileDescr_t, CUfileDrvProps_t, CUfileHandle_t, CUfileOpError,
+};
+use cudarc::driver::sys::CUstream;
 use once_cell::race::OnceBox;
 
 use crate::cuda::loader::{Library, function_table};
@@ -13,6 +16,28 @@ use crate::error::{Error, Kind, Native, Result};
 pub struct Status {
     code: c_int,
     cuda_code: c_int,
+}
+
+/// `CUfileIOParams_t`.
+#[repr(C)]
+pub struct BatchRequest {
+    pub mode: c_uint,
+    pub base: usize,
+    pub file_offset: u64,
+    pub buffer_offset: usize,
+    pub size: usize,
+    pub file: CUfileHandle_t,
+    pub operation: c_uint,
+    pub cookie: usize,
+}
+
+/// `CUfileIOEvents_t`, in plain integers.
+#[derive(Clone, Default)]
+#[repr(C)]
+pub struct BatchEvent {
+    pub cookie: usize,
+    pub status: c_uint,
+    pub count: isize,
 }
 
 function_table! {
@@ -31,6 +56,16 @@ function_table! {
         cuFileHandleRegister(handle: *mut CUfileHandle_t, description: *mut CUfileDescr_t);
         cuFileBufRegister(base: *const c_void, size: usize, flags: c_int);
         cuFileBufDeregister(base: *const c_void);
+        cuFileBatchIOSetUp(batch: *mut CUfileBatchHandle_t, capacity: c_uint);
+        cuFileBatchIOSubmit(batch: CUfileBatchHandle_t, count: c_uint, requests: *mut BatchRequest,
+                            flags: c_uint);
+        cuFileBatchIOGetStatus(batch: CUfileBatchHandle_t, fewest: c_uint, count: *mut c_uint,
+                               events: *mut BatchEvent, timeout: *mut libc::timespec);
+        cuFileBatchIOCancel(batch: CUfileBatchHandle_t);
+        cuFileReadAsync(file: CUfileHandle_t, base: usize, size: *mut usize, file_offset: *mut u64,
+                        buffer_offset: *mut usize, result: *mut isize, stream: CUstream);
+        cuFileWriteAsync(file: CUfileHandle_t, base: usize, size: *mut usize, file_offset: *mut u64,
+                         buffer_offset: *mut usize, result: *mut isize, stream: CUstream);
     }
 }
 
@@ -42,6 +77,7 @@ pub struct CuFile {
     pub read: Transfer,
     pub write: Transfer,
     pub deregister_handle: unsafe extern "C" fn(CUfileHandle_t),
+    pub destroy_batch: Option<unsafe extern "C" fn(CUfileBatchHandle_t)>,
 }
 
 impl CuFile {
@@ -64,6 +100,7 @@ impl CuFile {
                 deregister_handle: library
                     .function("cuFileHandleDeregister\0")
                     .ok_or_else(missing)?,
+                destroy_batch: library.function("cuFileBatchIODestroy\0"),
             })
         }
     }
@@ -72,6 +109,10 @@ impl CuFile {
 impl Control {
     pub fn has_parameters(&self) -> bool {
         self.cuFileSetParameterSizeT.is_some()
+    }
+
+    pub fn has_streams(&self) -> bool {
+        self.cuFileReadAsync.is_some()
     }
 
     fn check(&self, function: &str, status: Status) -> Result<()> {

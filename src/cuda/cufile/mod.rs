@@ -3,9 +3,11 @@
 //! The driver is never closed, and is not called once the process has begun to exit: libcufile
 //! crashes when used during its own teardown.
 
+pub mod batch;
 pub mod buffers;
 mod library;
 pub mod properties;
+mod queued;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
@@ -19,6 +21,7 @@ use cudarc::cufile::sys::{
 use once_cell::race::OnceBox;
 
 use self::library::CuFile;
+pub use self::queued::Queued;
 use super::driver::Driver;
 use super::loader::output;
 use crate::error::{Error, Result};
@@ -153,13 +156,19 @@ impl Handle {
         // cuFile recognises a registered buffer only by its base.
         let (base, size) = buffers::base_and_reach(address, size);
         // SAFETY: the caller's promise; the range is the same, counted from `base`.
-        match unsafe { function(self.0, base as _, size, offset as i64, (address - base) as i64) } {
-            count @ 0.. => Ok(count as usize),
-            -1 => Err(Error::from(io::Error::last_os_error()).during(name)),
-            // Some versions return a negated errno.
-            errno @ -4095..-1 => Err(Error::from_errno(-errno as i32).during(name)),
-            code => Err(library::error(name, -code as i32)),
-        }
+        let result =
+            unsafe { function(self.0, base as _, size, offset as i64, (address - base) as i64) };
+        count_or_error(name, result)
+    }
+}
+
+fn count_or_error(name: &str, result: isize) -> Result<usize> {
+    match result {
+        count @ 0.. => Ok(count as usize),
+        -1 => Err(Error::from(io::Error::last_os_error()).during(name)),
+        // Some versions return a negated errno.
+        errno @ -4095..-1 => Err(Error::from_errno(-errno as i32).during(name)),
+        code => Err(library::error(name, -code as i32)),
     }
 }
 

@@ -1,11 +1,14 @@
 //! The built-in kernels. `make kernels` compiles them, so users need no CUDA compiler.
 
+mod tile;
+
 use std::collections::HashMap;
-use std::ffi::{c_uint, c_void};
+use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
 use cudarc::driver::sys::CUfunction;
+pub use tile::{Table, Tile};
 
 use super::loader::output;
 use super::{Entered, Stream};
@@ -18,61 +21,94 @@ struct Aligned<T: ?Sized>(T);
 
 static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
-/// copy.cu, loaded into one context.
+/// The kernels, loaded into one context. Each launch needs that context to be current.
 #[derive(Clone, Copy)]
-pub struct CopyKernel(CUfunction);
+pub struct Kernels {
+    copy: CUfunction,
+    move_tiles: CUfunction,
+    serve: CUfunction,
+}
 
 // SAFETY: any thread may launch a function.
-unsafe impl Send for CopyKernel {}
+unsafe impl Send for Kernels {}
 // SAFETY: as above.
-unsafe impl Sync for CopyKernel {}
+unsafe impl Sync for Kernels {}
 
-impl CopyKernel {
-    /// Loads the kernel on its first use in a context, for good. None if that has failed.
-    pub fn of(entered: &Entered) -> Option<Self> {
-        static LOADED: PerProcess<Mutex<HashMap<u64, Option<CopyKernel>>>> = PerProcess::new();
+impl Kernels {
+    /// Loads them on their first use in a context, for good. That waits for every running kernel.
+    pub fn of(entered: &Entered) -> Result<Self> {
+        static LOADED: PerProcess<Mutex<HashMap<u64, Result<Kernels>>>> = PerProcess::new();
         let load = || {
-            let failed = |error: &_| log::warn!("the copy kernel cannot be used: {error}");
-            Self::load(entered).inspect_err(failed).ok()
+            Self::load(entered)
+                .map_err(|error| error.during("the built-in kernels cannot be used"))
+                .inspect_err(|error| log::warn!("{error}"))
         };
-        *lock(LOADED.get_or_init(Mutex::default)).entry(entered.context.id).or_insert_with(load)
+        let mut loaded = lock(LOADED.get_or_init(Mutex::default));
+        loaded.entry(entered.context.id).or_insert_with(load).clone()
     }
 
     fn load(entered: &Entered) -> Result<Self> {
-        let (driver, image, name) = (entered.context.driver, FATBIN.0.as_ptr(), c"kvikio_copy");
+        let (driver, image) = (entered.context.driver, FATBIN.0.as_ptr());
         // SAFETY: a context is current, and the image is a whole fatbin.
         unsafe {
             let module = output(ptr::null_mut(), |out| driver.cuModuleLoadData(out, image.cast()))?;
-            output(ptr::null_mut(), |out| driver.cuModuleGetFunction(out, module, name.as_ptr()))
-                .map(Self)
+            let function = |name: &CStr| {
+                output(ptr::null_mut(), |out| {
+                    driver.cuModuleGetFunction(out, module, name.as_ptr())
+                })
+            };
+            Ok(Self {
+                copy: function(c"kvikio_copy")?,
+                move_tiles: function(c"kvikio_move_tiles")?,
+                serve: function(c"kvikio_serve")?,
+            })
         }
     }
 
     /// # Safety
-    /// The kernel's context is current and can reach both ranges, which stay valid, and otherwise
-    /// unused, until `stream` has been waited for.
-    pub unsafe fn launch(self, stream: &Stream, to: usize, from: usize, size: usize) -> Result<()> {
-        const THREADS: c_uint = 256;
+    /// The context can reach both ranges, which stay valid, and otherwise unused, until `stream`
+    /// has been waited for.
+    pub unsafe fn copy(self, stream: &Stream, to: usize, from: usize, size: usize) -> Result<()> {
+        const THREADS: usize = 256;
         // One load for each thread, so that all of them are in flight at once.
-        let blocks = size.div_ceil(16 * THREADS as usize) as c_uint;
-        let mut values = [to, from, size];
-        let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
-        let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
-        // SAFETY: the caller's promise, and the arguments are the kernel's.
-        unsafe {
-            stream.driver.cuLaunchKernel(
-                self.0,
-                blocks,
-                1,
-                1,
-                THREADS,
-                1,
-                1,
-                0,
-                stream.handle,
-                arguments,
-                extra,
-            )
-        }
+        let blocks = size.div_ceil(16 * THREADS);
+        // SAFETY: the caller's promise.
+        unsafe { launch(self.copy, stream, blocks, THREADS, [to, from, size]) }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy`], for the table and all that its tiles name.
+    pub unsafe fn move_tiles(self, stream: &Stream, table: Table) -> Result<()> {
+        const WARPS: usize = 8;
+        let values = [table.address, table.count, table.to_device.into()];
+        // SAFETY: the caller's promise.
+        unsafe { launch(self.move_tiles, stream, table.count.div_ceil(WARPS), 32 * WARPS, values) }
+    }
+
+    /// Queues `blocks` blocks that each dock at one of `ports`, and show `ticket` there.
+    ///
+    /// # Safety
+    /// The ports stay valid for good, and every block that docks is told to leave in the end.
+    pub unsafe fn serve(self, on: &Stream, ports: usize, ticket: u64, blocks: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { launch(self.serve, on, blocks, 512, [ports, ticket as usize]) }
+    }
+}
+
+/// # Safety
+/// The values are the kernel's arguments, and meet its contract.
+unsafe fn launch<const N: usize>(
+    kernel: CUfunction,
+    stream: &Stream,
+    blocks: usize,
+    threads: usize,
+    mut values: [usize; N],
+) -> Result<()> {
+    let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
+    let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
+    let (driver, grid, block) = (stream.driver, blocks as c_uint, threads as c_uint);
+    // SAFETY: the caller's promise.
+    unsafe {
+        driver.cuLaunchKernel(kernel, grid, 1, 1, block, 1, 1, 0, stream.handle, arguments, extra)
     }
 }

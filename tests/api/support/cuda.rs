@@ -10,12 +10,37 @@ pub const DEFAULT_STREAM: usize = 0;
 
 /// Calls a C function whose arguments are all integers or pointers.
 pub fn call(library: *mut c_void, name: &str, arguments: &[usize]) -> usize {
-    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
+    type Word = usize;
+    type Function = unsafe extern "C" fn(
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+        Word,
+    ) -> Word;
     let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
     unsafe {
         let function: Option<Function> =
             std::mem::transmute(libc::dlsym(library, c_string(name).as_ptr()));
-        function.expect(name)(at(0), at(1), at(2), at(3), at(4), at(5))
+        function.expect(name)(
+            at(0),
+            at(1),
+            at(2),
+            at(3),
+            at(4),
+            at(5),
+            at(6),
+            at(7),
+            at(8),
+            at(9),
+            at(10),
+        )
     }
 }
 
@@ -48,6 +73,56 @@ pub fn current_context() -> usize {
 
 pub fn new_stream(blocking: bool) -> usize {
     made_by("cuStreamCreate", &[usize::from(!blocking)])
+}
+
+pub fn synchronize(stream: usize) {
+    driver("cuStreamSynchronize", &[stream]);
+}
+
+/// Copies bytes, each XORed with a key. It needs a real GPU.
+#[derive(Clone, Copy)]
+pub struct XorKernel(usize);
+
+impl XorKernel {
+    pub fn load() -> Self {
+        let source = c".version 7.0
+            .target sm_70
+            .address_size 64
+            .visible .entry mix(.param .u64 to, .param .u64 from, .param .u64 size, .param .u64 key) {
+                .reg .b64 %at, %word;
+                .reg .b32 %block, %thread, %byte, %key;
+                .reg .pred %past;
+                mov.u32 %block, %ctaid.x;
+                mov.u32 %thread, %tid.x;
+                mad.lo.u32 %thread, %block, 256, %thread;
+                cvt.u64.u32 %at, %thread;
+                ld.param.u64 %word, [size];
+                setp.ge.u64 %past, %at, %word;
+                @%past ret;
+                ld.param.u64 %word, [key];
+                cvt.u32.u64 %key, %word;
+                ld.param.u64 %word, [from];
+                add.u64 %word, %word, %at;
+                ld.global.u8 %byte, [%word];
+                xor.b32 %byte, %byte, %key;
+                ld.param.u64 %word, [to];
+                add.u64 %word, %word, %at;
+                st.global.u8 [%word], %byte;
+                ret;
+            }";
+        let module = made_by("cuModuleLoadData", &[source.as_ptr() as usize]);
+        Self(made_by("cuModuleGetFunction", &[module, c"mix".as_ptr() as usize]))
+    }
+
+    pub fn launch(self, stream: usize, to: Buffer, from: Buffer, key: u8) {
+        let values = [to.address, from.address, from.size, key.into()];
+        let arguments = values.each_ref().map(std::ptr::from_ref);
+        let blocks = from.size.div_ceil(256);
+        driver(
+            "cuLaunchKernel",
+            &[self.0, blocks, 1, 1, 256, 1, 1, 0, stream, arguments.as_ptr() as usize],
+        );
+    }
 }
 
 /// Keeps a stream busy, as a long kernel would, for as long as it lives.
@@ -156,6 +231,10 @@ impl Buffer {
         let mut bytes = vec![0; self.size];
         self.copy(bytes.as_mut_ptr() as usize, self.address);
         bytes
+    }
+
+    pub fn copy_on(self, stream: usize, from: Self) {
+        driver("cuMemcpyAsync", &[self.address, from.address, self.size, stream]);
     }
 
     /// Queues work that sets every byte.

@@ -2,6 +2,7 @@ pub mod cuda;
 pub mod fault;
 mod handles;
 mod process;
+mod requests;
 
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ pub use cuda::{Buffer, Memory};
 pub use handles::*;
 pub use kvikio::ffi::*;
 pub use process::*;
+pub use requests::*;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;

@@ -1,0 +1,163 @@
+//! The application's streams: the default one, and those that it names.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::ptr;
+
+use cudarc::driver::sys::{
+    CUresult, CUstream, CUstreamCaptureStatus, CUuserObject_flags, CUuserObjectRetain_flags,
+};
+
+use super::context::{CudaContext, Entered};
+use super::driver::{Driver, is_code};
+use super::loader::output;
+use super::stream::Stream;
+use crate::error::{Error, Result, catch_panic};
+
+/// `CU_STREAM_LEGACY`, which also waits for every blocking and per-thread default stream.
+const LEGACY: usize = 1;
+const PER_THREAD: usize = 2;
+
+/// A stream of the current context.
+pub struct UserStream<'a> {
+    /// Not dropped, since it is not on loan.
+    stream: ManuallyDrop<Stream>,
+    is_captured: bool,
+    while_entered: PhantomData<&'a Entered>,
+}
+
+impl Deref for UserStream<'_> {
+    type Target = Stream;
+    fn deref(&self) -> &Stream {
+        &self.stream
+    }
+}
+
+/// What a stream's handle stands for on this thread.
+pub enum Owner {
+    Context(CudaContext),
+    /// It is a default stream, and no context is current.
+    Unknown,
+    /// It is a default stream, and CUDA is not running in this process.
+    Nobody,
+}
+
+impl Owner {
+    /// # Safety
+    /// `handle` is a live stream, or one of the handles that stand for a default stream.
+    pub unsafe fn of(handle: usize) -> Result<Self> {
+        let mut context = ptr::null_mut();
+        if handle > PER_THREAD {
+            let driver = Driver::loaded().map_err(Error::clone)?;
+            // SAFETY: the caller's promise.
+            unsafe { driver.cuStreamGetCtx(handle as CUstream, &mut context) }?;
+            return CudaContext::from_handle(driver, context).map(Self::Context);
+        }
+        let Ok(driver) = Driver::loaded() else { return Ok(Self::Nobody) };
+        // SAFETY: the call only writes its output.
+        match unsafe { driver.cuCtxGetCurrent(&mut context) } {
+            Err(error) if super::memory::means_no_cuda(&error) => Ok(Self::Nobody),
+            Err(error) => Err(error),
+            Ok(()) if context.is_null() => Ok(Self::Unknown),
+            Ok(()) => CudaContext::from_handle(driver, context).map(Self::Context),
+        }
+    }
+}
+
+impl<'a> UserStream<'a> {
+    pub fn legacy(entered: &'a Entered) -> Result<Self> {
+        // SAFETY: every context has this stream.
+        unsafe { Self::named(entered, LEGACY) }
+    }
+
+    /// Fails for the legacy stream while a blocking stream is captured, which its use would spoil.
+    ///
+    /// # Safety
+    /// `handle` is a live stream of the entered context.
+    pub unsafe fn named(entered: &'a Entered, handle: usize) -> Result<Self> {
+        let (driver, context_id) = (entered.context.driver, entered.context.id);
+        let handle = handle.max(LEGACY) as CUstream;
+        // SAFETY: the caller's promise.
+        match output(0, |out| unsafe { driver.cuStreamIsCapturing(handle, out) }) {
+            Err(error) if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => {
+                Err(error
+                    .during(
+                        "cannot wait for the default stream while a blocking stream is captured",
+                    )
+                    .with_remedy("capture a non-blocking stream, or pass KVIKIO_IO_UNORDERED"))
+            }
+            status => Ok(Self {
+                is_captured: status?
+                    != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as c_uint,
+                stream: ManuallyDrop::new(Stream { driver, handle, context_id }),
+                while_entered: PhantomData,
+            }),
+        }
+    }
+
+    pub fn is_captured(&self) -> bool {
+        self.is_captured
+    }
+
+    /// Runs `action` on a driver thread once the work queued so far has ended, with its outcome.
+    /// `action` must make no CUDA call.
+    pub fn then<F: FnOnce(Result<()>) + Send + 'static>(&self, action: F) -> Result<()> {
+        unsafe extern "C" fn run<F: FnOnce(Result<()>)>(
+            _: CUstream,
+            code: c_int,
+            user: *mut c_void,
+        ) {
+            // SAFETY: `then` boxed this, and the driver calls back exactly once.
+            let (driver, action) = *unsafe { Box::from_raw(user.cast::<(&Driver, F)>()) };
+            shielded(|| action(driver.check("earlier work on the stream", code)));
+        }
+        let driver = self.driver;
+        let user = Box::into_raw(Box::new((driver, action)));
+        // Not cuLaunchHostFunc, which never calls back after a kernel has faulted.
+        // SAFETY: `run` takes the box; if the driver refuses, it is still ours.
+        unsafe {
+            let queued = driver.cuStreamAddCallback(self.handle, run::<F>, user.cast(), 0);
+            queued.inspect_err(|_| drop(Box::from_raw(user)))
+        }
+    }
+
+    /// Adds `action` to the graph that is being captured, which keeps it for as long as any copy of
+    /// it can run. Neither `action` nor its drop may make a CUDA call.
+    pub fn at_each_replay<F: Fn() + Send + Sync + 'static>(&self, action: F) -> Result<()> {
+        unsafe extern "C" fn run<F: Fn()>(user: *mut c_void) {
+            // SAFETY: the graph owns the box.
+            shielded(unsafe { &*user.cast::<F>() });
+        }
+        unsafe extern "C" fn free<F>(user: *mut c_void) {
+            // SAFETY: the driver calls this once, after the last `run`.
+            shielded(|| drop(unsafe { Box::from_raw(user.cast::<F>()) }));
+        }
+        const LATER: c_uint = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as c_uint;
+        const MOVE: c_uint = CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as c_uint;
+        let (driver, stream, none) = (self.driver, self.handle, ptr::null_mut());
+        // SAFETY: the box has one owner at each step: this call, the object, then the graph.
+        unsafe {
+            let graph = output(ptr::null_mut(), |out| {
+                driver.cuStreamGetCaptureInfo_v2(stream, &mut 0, &mut 0, out, none, none)
+            })?;
+            let user = Box::into_raw(Box::new(action)).cast();
+            let object = output(ptr::null_mut(), |out| {
+                driver.cuUserObjectCreate(out, user, free::<F>, 1, LATER)
+            })
+            .inspect_err(|_| free::<F>(user))?;
+            (driver.cuGraphRetainUserObject(graph, object, 1, MOVE))
+                .inspect_err(|_| drop(driver.cuUserObjectRelease(object, 1)))?;
+            driver.cuLaunchHostFunc(stream, run::<F>, user)
+        }
+    }
+}
+
+/// Keeps a panic from the driver.
+fn shielded(action: impl FnOnce()) {
+    let _ = catch_panic(|| {
+        action();
+        Ok(())
+    });
+}

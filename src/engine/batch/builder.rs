@@ -1,0 +1,151 @@
+//! Collecting and checking a batch's items.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Batch;
+use super::layout::{Item, Layout};
+use super::paths::PathRules;
+use super::sources::Origins;
+use crate::cuda::{Location, Locator};
+use crate::engine::context::Context;
+use crate::engine::file::{File, FileOptions, require_writable};
+use crate::engine::strategy::TaskSizes;
+use crate::engine::submit::{IoOptions, Timing, locate, refuse_appending};
+use crate::error::{Error, Result, vector_for};
+use crate::storage::{Direction, OpenMode, Piece};
+
+pub const MOST_ITEMS: usize = 1 << 25;
+
+pub struct BatchBuilder {
+    direction: Direction,
+    items: Vec<Item>,
+    locator: Locator,
+    locations: Vec<Location>,
+    /// None for a batch of open files.
+    rules: Option<PathRules>,
+    /// For each source.
+    files: Vec<Arc<File>>,
+    modes: Vec<OpenMode>,
+    by_handle: HashMap<*const File, u32>,
+    by_path: HashMap<Box<OsStr>, u32>,
+}
+
+impl BatchBuilder {
+    pub fn of_files(direction: Direction, count: usize) -> Result<Self> {
+        if count > MOST_ITEMS {
+            return Err(Error::invalid(format!(
+                "{count} items are more than the limit of {MOST_ITEMS}"
+            ))
+            .with_remedy("split them into several batches"));
+        }
+        let (locator, locations, files, modes, by_handle, by_path) = Default::default();
+        Ok(Self {
+            direction,
+            items: vector_for(count)?,
+            locator,
+            locations,
+            rules: None,
+            files,
+            modes,
+            by_handle,
+            by_path,
+        })
+    }
+
+    pub fn of_paths(
+        direction: Direction,
+        count: usize,
+        mode: &str,
+        options: &FileOptions,
+    ) -> Result<Self> {
+        let rules = PathRules::new(mode, options)?;
+        refuse_appending(direction, rules.mode)?;
+        if direction == Direction::Write {
+            require_writable(rules.mode)?;
+        }
+        Ok(Self { rules: Some(rules), ..Self::of_files(direction, count)? })
+    }
+
+    pub fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
+        let last = self.items.last().map(|item| item.source);
+        let last = last.filter(|&source| Arc::ptr_eq(&self.files[source as usize], file));
+        let mut add = || {
+            let source = last.or_else(|| self.by_handle.get(&Arc::as_ptr(file)).copied());
+            let source = source.map_or_else(|| self.new_source(file), Ok)?;
+            self.add(source, self.modes[source as usize], piece)
+        };
+        add()
+            .map_err(|error| error.during(format!("item {}, of {}", self.items.len(), file.name())))
+    }
+
+    fn new_source(&mut self, file: &Arc<File>) -> Result<u32> {
+        let (source, mode) = (self.files.len() as u32, file.storage()?.mode());
+        refuse_appending(self.direction, mode)?;
+        self.files.push(file.clone());
+        self.modes.push(mode);
+        self.by_handle.insert(Arc::as_ptr(file), source);
+        Ok(source)
+    }
+
+    pub fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
+        let mode = self.rules.as_ref().expect("it is a batch of paths").mode;
+        let next = self.by_path.len() as u32;
+        let source = self
+            .by_path
+            .get(path.as_os_str())
+            .copied()
+            .unwrap_or_else(|| *self.by_path.entry(path.as_os_str().into()).or_insert(next));
+        self.add(source, mode, piece).map_err(|error| {
+            error.during(format!("item {}, of {}", self.items.len(), path.display()))
+        })
+    }
+
+    fn add(&mut self, source: u32, mode: OpenMode, piece: Piece) -> Result<()> {
+        let found = locate(&mut self.locator, self.direction, mode, piece)?;
+        let location =
+            self.locations.iter().position(|known| *known == found).unwrap_or_else(|| {
+                self.locations.push(found);
+                self.locations.len() - 1
+            });
+        self.items.push(Item {
+            piece,
+            source,
+            index: self.items.len() as u32,
+            location: location as u32,
+        });
+        Ok(())
+    }
+
+    pub(super) fn finish(self, options: IoOptions) -> Result<Batch> {
+        let (context, origins) = match self.rules {
+            Some(rules) => {
+                let mut paths = vec![Box::from(Path::new("")); self.by_path.len()];
+                self.by_path
+                    .into_iter()
+                    .for_each(|(path, source)| paths[source as usize] = Path::new(&path).into());
+                (rules.context.clone(), Origins::Paths(paths.into(), Arc::new(rules)))
+            }
+            None => {
+                let first = self
+                    .files
+                    .first()
+                    .map_or_else(|| Context::global(), |file| Ok(&file.context))?;
+                (first.clone(), Origins::Files(self.files))
+            }
+        };
+        let settings = options.settings(&context);
+        let sizes = TaskSizes::of(&settings, matches!(options.timing, Timing::OnStream(_)));
+        let layout = Layout::new(
+            self.direction,
+            self.items,
+            self.locations,
+            &origins,
+            sizes,
+            settings.nthreads,
+        )?;
+        Ok(Batch { context, settings, layout: Arc::new(layout), origins })
+    }
+}

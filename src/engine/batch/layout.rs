@@ -1,0 +1,201 @@
+//! A batch's items in the order of their files, and how they are grouped into tasks.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::sources::Origins;
+use crate::cuda::Location;
+use crate::engine::plan::{Plan, SMALLEST_SHARED};
+use crate::engine::strategy::TaskSizes;
+use crate::error::{Error, Result, vector_for};
+use crate::process::page_size;
+use crate::staging::Strip;
+use crate::storage::{Direction, Piece};
+
+/// What an item, and the opening of a path, cost in time, as bytes that take as long.
+const ITEM_COST: usize = 2 << 10;
+const OPEN_COST: usize = 128 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub piece: Piece,
+    pub source: u32,
+    /// Its place in the caller's array.
+    pub index: u32,
+    pub location: u32,
+}
+
+/// Several items that make one task, or one item that makes several.
+struct Group {
+    first_item: usize,
+    first_task: u64,
+}
+
+/// It holds no file, so a future may keep it.
+pub struct Layout {
+    pub direction: Direction,
+    pub items: Vec<Item>,
+    pub locations: Vec<Location>,
+    pub names: Arc<[Box<Path>]>,
+    /// Where each of the caller's items is in `items`.
+    pub places: Vec<u32>,
+    /// The last one only marks the end.
+    groups: Vec<Group>,
+    largest: usize,
+    pub bytes: usize,
+    pub cost: usize,
+}
+
+impl Layout {
+    pub fn new(
+        direction: Direction,
+        mut items: Vec<Item>,
+        locations: Vec<Location>,
+        origins: &Origins,
+        sizes: TaskSizes,
+        threads: usize,
+    ) -> Result<Self> {
+        let bytes =
+            items.iter().try_fold(0_isize, |sum, item| sum.checked_add_unsigned(item.piece.size));
+        let bytes = bytes
+            .ok_or_else(|| Error::invalid("the items have more than 2^63 - 1 bytes in all"))?
+            as usize;
+        if direction == Direction::Read {
+            refuse_overlap(&items, "memory", |item| (0, item.piece.address as u64))?;
+        }
+        sort_by(&mut items, |item| (item.source, item.piece.offset));
+        if direction == Direction::Write {
+            let files = origins.distinct_files()?;
+            refuse_overlap(&items, "their file", |item| {
+                (files[item.source as usize], item.piece.offset)
+            })?;
+        }
+        let mut places = vector_for(items.len())?;
+        places.resize(items.len(), 0);
+        items.iter().zip(0..).for_each(|(item, place)| places[item.index as usize] = place);
+
+        let names = origins.names();
+        let open_cost = if matches!(origins, Origins::Paths(..)) { OPEN_COST } else { 0 };
+        let cost = bytes + items.len() * ITEM_COST + names.len() * open_cost;
+        // A second task for each thread lets its first copy overlap a read.
+        let share = (cost / (2 * threads)).max(SMALLEST_SHARED);
+        let largest = share.min(sizes.whole).max(page_size());
+        let mut layout = Self {
+            direction,
+            items,
+            locations,
+            names,
+            places,
+            groups: Vec::new(),
+            largest,
+            bytes,
+            cost,
+        };
+        layout.groups = layout.group(share.min(sizes.packed), open_cost);
+        Ok(layout)
+    }
+
+    fn group(&self, budget: usize, open_cost: usize) -> Vec<Group> {
+        let (mut groups, mut tasks, mut room) = (Vec::new(), 0, 0);
+        for (index, item) in self.items.iter().enumerate() {
+            let opens = index == 0 || self.items[index - 1].source != item.source;
+            let cost = item.piece.size.max(ITEM_COST) + if opens { open_cost } else { 0 };
+            let is_large = item.piece.size >= SMALLEST_SHARED.min(budget);
+            if is_large || cost > room {
+                groups.push(Group { first_item: index, first_task: tasks });
+                tasks += self.plan(item).count.max(1);
+                room = if is_large || self.plan(item).count > 1 { 0 } else { budget };
+            }
+            room = room.saturating_sub(cost);
+        }
+        groups.push(Group { first_item: self.items.len(), first_task: tasks });
+        groups
+    }
+
+    fn plan(&self, item: &Item) -> Plan {
+        Plan::in_pieces_of(item.piece, self.largest, 1)
+    }
+
+    pub fn tasks(&self) -> u64 {
+        self.groups[self.groups.len() - 1].first_task
+    }
+
+    pub fn location_of(&self, item: &Item) -> Location {
+        self.locations[item.location as usize]
+    }
+
+    pub fn items_of(&self, source: u32) -> Range<usize> {
+        let before = |source| self.items.partition_point(|item| item.source < source);
+        before(source)..before(source + 1)
+    }
+
+    fn group_of(&self, task: u64) -> usize {
+        self.groups.partition_point(|group| group.first_task <= task) - 1
+    }
+
+    /// The item and the position at which a task starts. For one past the last, that is the end.
+    pub fn start_of(&self, task: u64) -> (usize, usize) {
+        let Group { first_item, first_task } = self.groups[self.group_of(task)];
+        if task == first_task {
+            return (first_item, 0);
+        }
+        let item = &self.items[first_item];
+        (first_item, (self.plan(item).piece(task - first_task).offset - item.piece.offset) as usize)
+    }
+
+    /// The first task that has nothing of this one's items.
+    pub fn task_after_items_of(&self, task: u64) -> u64 {
+        self.groups[self.group_of(task) + 1].first_task
+    }
+
+    /// One strip for each item that has a part in these tasks.
+    pub fn strips(&self, tasks: Range<u64>) -> impl Iterator<Item = Strip> {
+        let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
+        (first..last + usize::from(end > 0)).map(move |index| {
+            let item = &self.items[index];
+            let position = if index == first { start } else { 0 };
+            let piece =
+                item.piece.first(if index == last { end } else { usize::MAX }).after(position);
+            let strip = Strip::of(piece, self.location_of(item).device_context());
+            Strip { source: item.source, item: index as u32, position: position as u64, ..strip }
+        })
+    }
+}
+
+/// In linear time.
+fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
+    if !values.is_sorted_by_key(key) {
+        radsort::sort_by_key(values, key);
+    }
+}
+
+/// `start` gives the space in which an item is written, and where in that.
+fn refuse_overlap(items: &[Item], space: &str, start: impl Fn(&Item) -> (u32, u64)) -> Result<()> {
+    let ranges = items
+        .iter()
+        .filter(|item| item.piece.size > 0)
+        .map(|item| (start(item), item.piece.size, item.index));
+    let first_clash = |mut ranges: &mut dyn Iterator<Item = ((u32, u64), usize, u32)>| {
+        let (mut end, mut previous) = ((0, 0), 0);
+        (&mut ranges).find_map(|(start, size, index)| {
+            let clash = (start < end).then_some([previous, index]);
+            (end, previous) = ((start.0, start.1 + size as u64), index);
+            clash
+        })
+    };
+    // Most batches come in order, and need no sorted copy.
+    if first_clash(&mut ranges.clone()).is_none() {
+        return Ok(());
+    }
+    let mut sorted = vector_for(items.len())?;
+    sorted.extend(ranges);
+    sort_by(&mut sorted, |range| range.0);
+    first_clash(&mut sorted.into_iter()).map_or(Ok(()), |[one, other]| {
+        Err(Error::invalid(format!(
+            "items {} and {} overlap in {space}",
+            one.min(other),
+            one.max(other)
+        )))
+    })
+}

@@ -1,0 +1,113 @@
+//! Requests of many items, each of which has a result of its own.
+
+mod builder;
+mod layout;
+mod paths;
+mod results;
+mod sources;
+mod work;
+
+use std::sync::Arc;
+
+pub use builder::{BatchBuilder, MOST_ITEMS};
+pub use results::Results;
+
+use self::layout::Layout;
+use self::sources::Origins;
+use super::context::Context;
+use super::future::Future;
+use super::start::{Start, busy_contexts};
+use super::stream;
+use super::submit::{IoOptions, Timing};
+use super::work::{Booking, Order};
+use crate::config::Settings;
+use crate::cuda::{Location, MemoryKind};
+use crate::error::Result;
+use crate::staging::{Depot, Transfer};
+use crate::storage::Direction;
+
+struct Batch {
+    context: Arc<Context>,
+    settings: Settings,
+    layout: Arc<Layout>,
+    origins: Origins,
+}
+
+/// Starts the batch whose items `fill` adds.
+///
+/// # Safety
+/// The items' memory is valid, and is lent to the request until it completes. So is any stream.
+pub unsafe fn submit_batch(
+    direction: Direction,
+    options: IoOptions,
+    fill: impl FnOnce() -> Result<BatchBuilder>,
+) -> Result<Future> {
+    let make = || fill()?.finish(options);
+    // SAFETY: the caller's promise.
+    let started = unsafe {
+        match options.timing {
+            Timing::OnStream(handle) => stream::submit(handle, make),
+            timing => make().and_then(|batch| batch.start(timing)),
+        }
+    };
+    started.map_err(|error| error.during(format!("batched {}", direction.verb())))
+}
+
+impl Batch {
+    unsafe fn start(self, timing: Timing) -> Result<Future> {
+        let start = Start {
+            workers: self
+                .context
+                .workers_for(&self.settings, self.origins.first_storage().as_deref()),
+            busy: busy_contexts(self.locations(), timing)?,
+            runs_here: self.layout.cost < self.settings.gds_threshold.max(1),
+            appends: false,
+            uses_cuda: self.locations().iter().any(|location| location.context.is_some()),
+        };
+        // SAFETY: the promise made to `submit_batch`.
+        unsafe { start.of(self.book(self.context.resources().depot(), true)?) }
+    }
+}
+
+impl Order for Batch {
+    fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    fn locations(&self) -> &[Location] {
+        &self.layout.locations
+    }
+
+    fn pageable_addresses(&self) -> Vec<usize> {
+        let items = self.layout.items.iter().filter(|item| item.piece.size > 0);
+        let pageable =
+            items.filter(|item| self.layout.location_of(item).kind == MemoryKind::Pageable);
+        pageable.map(|item| item.piece.address).collect()
+    }
+
+    fn bytes(&self) -> usize {
+        self.layout.bytes
+    }
+
+    fn items(&self) -> usize {
+        self.layout.items.len()
+    }
+
+    fn book(&self, depot: Depot, may_use_cufile: bool) -> Result<Booking> {
+        let has_device_memory =
+            self.locations().iter().any(|location| location.kind.is_on_device());
+        let on_stream = matches!(depot, Depot::Ferry(_));
+        let sources =
+            self.origins.sources(&self.layout, may_use_cufile && has_device_memory, on_stream)?;
+        let stats = self.context.resources().stats.clone();
+        let transfer =
+            Transfer::new(self.layout.direction, &self.settings, depot, stats).scattered();
+        let results = Arc::new(Results::new(self.layout.clone())?);
+        let work = work::BatchWork::new(sources, results.clone(), transfer, self.settings);
+        Ok(Booking {
+            work: Arc::new(work),
+            ledgers: self.origins.ledgers(),
+            results: Some(results),
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! Opening each path of a batch for its first strip, and closing it after its last.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{AcqRel, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::layout::Layout;
+use super::results::weight;
+use crate::config::CompatMode;
+use crate::cuda::{cufile, gds};
+use crate::engine::context::Context;
+use crate::engine::file::{FileOptions, close_storage};
+use crate::error::{Error, Result, vector_for};
+use crate::storage::{Draft, OpenMode, PosixFile};
+use crate::sync::lock;
+
+pub struct PathRules {
+    pub context: Arc<Context>,
+    pub mode: OpenMode,
+    permissions: u32,
+    compat_mode: CompatMode,
+    is_atomic: bool,
+    /// What relative paths start from, even if the process has moved on by the time they are opened.
+    folder: PathBuf,
+}
+
+impl PathRules {
+    pub fn new(mode: &str, options: &FileOptions) -> Result<Self> {
+        let (context, mode) = (options.context()?, options.mode(mode)?);
+        let compat_mode = options.compat_mode.unwrap_or(context.settings().compat_mode);
+        let folder = std::env::current_dir().unwrap_or_default();
+        Ok(Self {
+            context,
+            mode,
+            permissions: options.permissions(),
+            compat_mode,
+            is_atomic: options.is_atomic,
+            folder,
+        })
+    }
+
+    /// If so, cuFile is opened here, so that the exit handler can be put in front of its own.
+    pub fn may_use_cufile(&self) -> bool {
+        match self.compat_mode {
+            CompatMode::On => false,
+            CompatMode::Auto => gds::confirmed().is_ok(),
+            CompatMode::Off => {
+                // Each open reports a failure.
+                let _ = cufile::open();
+                true
+            }
+        }
+    }
+}
+
+pub struct Paths {
+    names: Arc<[Box<Path>]>,
+    rules: Arc<PathRules>,
+    compat_mode: CompatMode,
+    files: Vec<Lazy>,
+    /// The files written so far, since two paths may name one.
+    written: Mutex<HashSet<Identity>>,
+    /// How many are open or being opened, and how many have been closed.
+    open: AtomicUsize,
+    closed: AtomicUsize,
+}
+
+#[derive(Hash, PartialEq, Eq)]
+enum Identity {
+    Inode((u64, u64)),
+    Target(PathBuf),
+}
+
+struct Lazy {
+    /// The weight of the strips that still need it.
+    users: AtomicU64,
+    opened: Mutex<Option<Box<Result<Opened>>>>,
+}
+
+struct Opened {
+    storage: Arc<PosixFile>,
+    draft: Option<Draft>,
+}
+
+impl Paths {
+    pub fn new(layout: &Layout, rules: Arc<PathRules>, may_use_cufile: bool) -> Result<Self> {
+        let mut files = vector_for(layout.names.len())?;
+        files.extend(layout.items.chunk_by(|item, next| item.source == next.source).map(|items| {
+            Lazy {
+                users: items.iter().map(|item| weight(item.piece.size)).sum::<u64>().into(),
+                opened: Mutex::default(),
+            }
+        }));
+        let compat_mode = if may_use_cufile { rules.compat_mode } else { CompatMode::On };
+        let (written, open, closed) = Default::default();
+        Ok(Self { names: layout.names.clone(), rules, compat_mode, files, written, open, closed })
+    }
+
+    pub fn open(&self, source: u32) -> Result<Arc<PosixFile>> {
+        let mut opened = lock(&self.files[source as usize].opened);
+        let opened =
+            opened.get_or_insert_with(|| Box::new(self.open_in_turn(&self.names[source as usize])));
+        opened.as_ref().as_ref().map(|opened| opened.storage.clone()).map_err(Error::clone)
+    }
+
+    /// Where descriptors run out, waits for those that other threads are using for this batch.
+    fn open_in_turn(&self, path: &Path) -> Result<Opened> {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        let (mut closed, mut since) = (self.closed.load(SeqCst), Instant::now());
+        loop {
+            let had_company = self.open.fetch_add(1, SeqCst) > 0;
+            let error = match self.open_now(path) {
+                Ok(opened) => return Ok(opened),
+                Err(error) => error,
+            };
+            let has_company = self.open.fetch_sub(1, SeqCst) > 1;
+            let has_moved = std::mem::replace(&mut closed, self.closed.load(SeqCst)) != closed;
+            if has_moved {
+                since = Instant::now();
+            }
+            let may_pass =
+                has_moved || ((had_company || has_company) && since.elapsed() < PATIENCE);
+            if !(may_pass && (error.is_errno(libc::EMFILE) || error.is_errno(libc::ENFILE))) {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    fn open_now(&self, name: &Path) -> Result<Opened> {
+        let PathRules { mode, permissions, is_atomic, .. } = *self.rules;
+        let path =
+            if name.as_os_str().is_empty() { name.into() } else { self.rules.folder.join(name) };
+        let (storage, draft) = Draft::open_if(
+            is_atomic,
+            &path,
+            mode.without_truncation(),
+            permissions,
+            self.compat_mode,
+        )?;
+        let identity = || {
+            draft.as_ref().map_or(Identity::Inode(storage.identity()), |d| {
+                Identity::Target(d.target().into())
+            })
+        };
+        if mode.writes() && !lock(&self.written).insert(identity()) {
+            return Err(Error::invalid("the batch also names this file by another path")
+                .with_remedy("use one spelling for all its items"));
+        }
+        if mode.truncates() {
+            storage.empty()?;
+        }
+        Ok(Opened { storage: Arc::new(storage), draft })
+    }
+
+    /// Whether those were the last strips to need it. Then [`Self::close`] must follow.
+    pub fn leave(&self, source: u32, weight: u64) -> bool {
+        self.files[source as usize].users.fetch_sub(weight, AcqRel) == weight
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.rules.is_atomic
+    }
+
+    /// A draft is published if it is whole, and else removed.
+    pub fn close(&self, source: u32, is_whole: bool) -> Result<()> {
+        let opened = lock(&self.files[source as usize].opened).take();
+        let Some(Ok(Opened { storage, draft })) = opened.map(|opened| *opened) else {
+            return Ok(());
+        };
+        let draft = draft.filter(|_| is_whole);
+        let synced = if draft.is_some() { storage.sync() } else { Ok(()) };
+        let closed = synced.and(close_storage(storage));
+        let published = closed.and_then(|()| draft.map_or(Ok(()), Draft::publish));
+        self.closed.fetch_add(1, SeqCst);
+        self.open.fetch_sub(1, SeqCst);
+        published
+    }
+}

@@ -1,0 +1,215 @@
+//! One run of a batch.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Once};
+
+use super::layout::Layout;
+use super::results::{Results, weight};
+use super::sources::{Files, Sources};
+use crate::config::Settings;
+use crate::cuda::cufile;
+use crate::engine::outcome::{self, Outcome};
+use crate::engine::strategy::cufile_for;
+use crate::engine::work::Work;
+use crate::error::{Error, Result};
+use crate::staging::{Convoys, Items, Strip, Transfer};
+use crate::storage::{Direction, Storage};
+
+pub struct BatchWork {
+    sources: Sources,
+    results: Arc<Results>,
+    transfer: Transfer,
+    settings: Settings,
+    moved: AtomicUsize,
+    prepared: Once,
+}
+
+impl BatchWork {
+    pub fn new(
+        sources: Sources,
+        results: Arc<Results>,
+        mut transfer: Transfer,
+        settings: Settings,
+    ) -> Self {
+        let is_long = results.layout.tasks() >= 4 * settings.nthreads as u64;
+        transfer.convoys = (transfer.reads_cache() && is_long).then(Convoys::default);
+        Self { sources, results, transfer, settings, moved: 0.into(), prepared: Once::new() }
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.results.layout
+    }
+
+    fn all_items(&self) -> Range<usize> {
+        0..self.layout().items.len()
+    }
+
+    fn prepare(&self) {
+        let Files::Open(files) = &self.sources.files else { return };
+        for items in self.layout().items.chunk_by(|item, next| item.source == next.source) {
+            let pieces = items.iter().map(|item| item.piece).filter(|piece| piece.size > 0);
+            let bytes = pieces.clone().map(|piece| piece.size).sum::<usize>();
+            if let Some(last) =
+                pieces.clone().next_back().filter(|_| bytes > self.settings.task_size)
+            {
+                let extent = items[0].piece.offset..last.end();
+                self.transfer.expect_writes(&*files[items[0].source as usize], extent, bytes);
+            }
+        }
+    }
+
+    /// Items written by path finish with their file, whose close may yet fail.
+    fn finishes_by_file(&self) -> bool {
+        self.direction() == Direction::Write && matches!(self.sources.files, Files::ByPath(_))
+    }
+}
+
+impl Work for BatchWork {
+    fn transfer(&self) -> &Transfer {
+        &self.transfer
+    }
+
+    fn tasks(&self) -> u64 {
+        self.layout().tasks()
+    }
+
+    fn threads(&self) -> usize {
+        self.settings.nthreads.min(self.tasks() as usize)
+    }
+
+    fn begin(&self) {
+        let flow = self.transfer.flow();
+        let has = |on_device| {
+            self.layout().locations.iter().any(|at| at.kind.is_on_device() == on_device)
+        };
+        let device = if self.sources.may_use_cufile { &flow.cufile } else { &flow.bounce };
+        outcome::begin(
+            &self.transfer,
+            [has(false).then_some(&flow.host), has(true).then_some(device)].into_iter().flatten(),
+        );
+    }
+
+    unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
+        let strips_of = |task: u64| {
+            if self.direction() == Direction::Write {
+                self.prepared.call_once(|| self.prepare());
+            }
+            let mut strips: Vec<Strip> = self.layout().strips(task..task + 1).collect();
+            // A bounce buffer goes to one device.
+            if self
+                .layout()
+                .locations
+                .iter()
+                .filter(|location| location.kind.is_on_device())
+                .count()
+                > 1
+            {
+                strips.sort_by_key(|strip| strip.context.map(|context| context.id()));
+            }
+            strips.into_iter()
+        };
+        // SAFETY: the caller's promise, and each item's memory was recognised.
+        unsafe { self.transfer.move_strips(self, tasks.map(strips_of)) };
+    }
+
+    fn next_useful(&self, task: u64) -> u64 {
+        let (item, position) = self.layout().start_of(task);
+        let has_stopped = position > 0 && position as u64 >= self.results.limit(item);
+        if has_stopped { self.layout().task_after_items_of(task) } else { task }
+    }
+
+    fn skip(&self, tasks: Range<u64>, cause: Option<Error>) {
+        for strip in self.layout().strips(tasks) {
+            self.results.stop_at(strip.item as usize, strip.position, cause.as_ref());
+            self.give_up(strip, None);
+        }
+    }
+
+    fn doom(&self, cause: Error) {
+        self.all_items().for_each(|item| self.results.stop_at(item, 0, Some(&cause)));
+    }
+
+    fn moved(&self) -> usize {
+        self.moved.load(Relaxed)
+    }
+
+    fn conclude(&self) -> Outcome {
+        // Only a panic leaves any.
+        if !self.results.are_all_finished() {
+            self.results.finish(self.all_items());
+        }
+        let done = self.all_items().map(|item| self.results.done(item)).sum();
+        let request =
+            || format!("batched {} of {} items", self.direction().verb(), self.all_items().len());
+        let error =
+            self.results.first_failure(self.all_items()).map(|error| error.during(request()));
+        outcome::conclude(&self.transfer, Outcome { done, error }, request)
+    }
+
+    fn failure_of(&self, ledger: usize, _: &Outcome) -> Option<Error> {
+        self.results.first_failure(self.layout().items_of(ledger as u32))
+    }
+
+    fn rows(&self) -> Option<Vec<Strip>> {
+        matches!(self.sources.files, Files::Open(_))
+            .then(|| self.layout().strips(0..self.tasks()).collect())
+    }
+}
+
+impl Items for BatchWork {
+    fn storage(&self, source: u32) -> Result<Arc<dyn Storage>> {
+        Ok(self.sources.storage(source)?)
+    }
+
+    fn cufile(&self, strip: &Strip) -> Option<Arc<cufile::Handle>> {
+        let item = &self.layout().items[strip.item as usize];
+        let kind = self.layout().location_of(item).kind;
+        // A path that cannot be opened fails on the other route.
+        let choose = |storage: &_| cufile_for(storage, kind, item.piece.size, &self.settings);
+        match &self.sources.files {
+            _ if !self.sources.may_use_cufile => None,
+            Files::Open(files) => choose(&files[strip.source as usize]),
+            Files::ByPath(paths) => {
+                paths.open(strip.source).ok().and_then(|storage| choose(&storage))
+            }
+        }
+    }
+
+    fn limit(&self, item: u32) -> u64 {
+        self.results.limit(item as usize)
+    }
+
+    fn stop_at(&self, item: u32, position: u64, cause: Option<Error>) {
+        self.results.stop_at(item as usize, position, cause.as_ref());
+    }
+
+    fn leave_storage(&self, strips: &[Strip]) {
+        let (Files::ByPath(paths), source) = (&self.sources.files, strips[0].source) else {
+            return;
+        };
+        if !paths.leave(source, strips.iter().map(|strip| weight(strip.bytes())).sum()) {
+            return;
+        }
+        if !self.finishes_by_file() {
+            return drop(paths.close(source, true));
+        }
+        let items = self.layout().items_of(source);
+        let failure = self.results.first_failure(items.clone());
+        let closed = paths.close(source, failure.is_none());
+        let discarded = failure.filter(|_| paths.is_atomic());
+        if let Some(cause) =
+            closed.err().or(discarded.map(|cause| cause.during("the file was not published")))
+        {
+            items.clone().for_each(|item| self.results.stop_at(item, 0, Some(&cause)));
+        }
+        self.results.finish(items);
+    }
+
+    fn settle(&self, strips: &[Strip], moved: usize) {
+        self.moved.fetch_add(moved, Relaxed);
+        if !self.finishes_by_file() {
+            self.results.settle(strips);
+        }
+    }
+}

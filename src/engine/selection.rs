@@ -1,0 +1,189 @@
+//! A strided selection: checking it, bringing it to its simplest form, and cutting it into strips.
+
+use std::ops::Range;
+
+use crate::cuda::CudaContext;
+use crate::error::{Error, Result};
+use crate::staging::Strip;
+use crate::storage::{Direction, Piece};
+
+pub const MOST_DIMENSIONS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dimension {
+    pub count: u64,
+    pub memory_stride: i64,
+    pub file_stride: i64,
+}
+
+impl Dimension {
+    pub fn check_rank(rank: usize) -> Result<()> {
+        match rank {
+            ..=MOST_DIMENSIONS => Ok(()),
+            _ => Err(Error::invalid(format!(
+                "{rank} dimensions are more than the limit of {MOST_DIMENSIONS}"
+            ))),
+        }
+    }
+}
+
+/// Runs of bytes that are contiguous on both sides, in the order of the file.
+#[derive(Debug)]
+pub struct Selection {
+    /// The first run.
+    pub run: Piece,
+    /// By rising file stride, which is never negative. None for a contiguous selection.
+    dimensions: Vec<Dimension>,
+    pub bytes: usize,
+    /// From the lowest byte to the highest.
+    pub memory: Range<usize>,
+    pub file: Range<u64>,
+}
+
+impl Selection {
+    /// `element` is the one whose indices are all 0.
+    pub fn new(direction: Direction, element: Piece, given: &[Dimension]) -> Result<Self> {
+        Dimension::check_rank(given.len())?;
+        if element.size == 0 || given.iter().any(|dimension| dimension.count == 0) {
+            let run = Piece { offset: 0, address: 0, size: 0 };
+            return Ok(Self { run, dimensions: Vec::new(), bytes: 0, memory: 0..0, file: 0..0 });
+        }
+        if element.address == 0 {
+            return Err(Error::invalid("the buffer is NULL"));
+        }
+        let mut counts = given.iter().map(|dimension| dimension.count as usize);
+        let bytes = counts
+            .try_fold(element.size, usize::checked_mul)
+            .filter(|&bytes| bytes <= i64::MAX as usize);
+        let bytes =
+            bytes.ok_or_else(|| Error::invalid("the selection has more than 2^63 - 1 bytes"))?;
+        let side = |stride: fn(&Dimension) -> i64| -> Vec<(u64, i64)> {
+            given.iter().filter(|d| d.count > 1).map(|d| (d.count, stride(d))).collect()
+        };
+        let (memory_side, file_side) = (side(|d| d.memory_stride), side(|d| d.file_stride));
+        let file = reach(element.offset, element.size, &file_side).ok_or_else(|| {
+            Error::invalid("the selection leaves the file offsets from 0 to 2^63 - 1")
+        })?;
+        let memory = reach(element.address as u64, element.size, &memory_side)
+            .ok_or_else(|| Error::invalid("the selection leaves the address space"))?;
+        let (written, name) = match direction {
+            Direction::Read => (memory_side, "memory"),
+            Direction::Write => (file_side, "file"),
+        };
+        if !nests(element.size, written) {
+            return Err(Error::invalid(format!("the {name} strides may make elements overlap"))
+                .with_remedy(
+                    "each must step over all that the smaller ones span, and they count bytes",
+                ));
+        }
+        let (run, dimensions) = simplify(element, given);
+        Ok(Self {
+            run,
+            dimensions,
+            bytes,
+            memory: memory.start as usize..memory.end as usize,
+            file,
+        })
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        self.dimensions.is_empty()
+    }
+
+    /// How many of its bytes take as long as `budget` contiguous ones.
+    pub fn share_of(&self, budget: usize) -> usize {
+        const SYSTEM_CALL: usize = 4 << 10;
+        let pitch = self.dimensions.first().map_or(0, |inner| inner.file_stride as usize);
+        let cost = self.run.size.max(pitch.min(SYSTEM_CALL));
+        (budget as u128 * self.run.size as u128 / cost as u128).max(1) as usize
+    }
+
+    /// The strips for these of its bytes.
+    pub fn strips(
+        &self,
+        direction: Direction,
+        context: Option<CudaContext>,
+        positions: Range<u64>,
+    ) -> impl Iterator<Item = Strip> {
+        let (size, mut position) = (self.run.size as u64, positions.start);
+        let inner = self.dimensions[0];
+        let pitch = inner.file_stride as usize;
+        let may_have_gaps = direction == Direction::Read;
+        let rows_share = (self.run.size..=Strip::WIDEST_PITCH).contains(&pitch)
+            && (may_have_gaps || pitch == self.run.size);
+        std::iter::from_fn(move || {
+            let left = positions.end.checked_sub(position).filter(|&left| left > 0)?;
+            let (index, within) = (position / size, position % size);
+            let piece = self.run_at(index).after(within as usize).first(left as usize);
+            let shares = rows_share && piece.size == self.run.size;
+            let rows = if shares {
+                (left / size).min(inner.count - index % inner.count) as usize
+            } else {
+                1
+            };
+            let stride = inner.memory_stride as isize;
+            let strip = Strip { position, rows, pitch, stride, ..Strip::of(piece, context) };
+            position += strip.bytes() as u64;
+            Some(strip)
+        })
+    }
+
+    fn run_at(&self, mut index: u64) -> Piece {
+        let mut run = self.run;
+        for dimension in &self.dimensions {
+            let step = (index % dimension.count) as i64;
+            run.offset += (step * dimension.file_stride) as u64;
+            run.address =
+                run.address.wrapping_add_signed((step * dimension.memory_stride) as isize);
+            index /= dimension.count;
+        }
+        run
+    }
+}
+
+/// The range that the elements cover on one side, if it lies within 0 to 2^63 - 1.
+fn reach(start: u64, size: usize, side: &[(u64, i64)]) -> Option<Range<u64>> {
+    let mut low = i64::try_from(start).ok()?;
+    let mut high = low.checked_add(size as i64)?;
+    for &(count, stride) in side {
+        let end = if stride < 0 { &mut low } else { &mut high };
+        *end = end.checked_add(stride.checked_mul(count as i64 - 1)?).filter(|&end| end >= 0)?;
+    }
+    Some(low as u64..high as u64)
+}
+
+fn nests(size: usize, mut side: Vec<(u64, i64)>) -> bool {
+    side.sort_by_key(|(_, stride)| stride.unsigned_abs());
+    let grow = |span: u64, (count, stride): (u64, i64)| {
+        (stride.unsigned_abs() >= span).then(|| span + (count - 1) * stride.unsigned_abs())
+    };
+    side.into_iter().try_fold(size as u64, grow).is_some()
+}
+
+fn simplify(mut run: Piece, given: &[Dimension]) -> (Piece, Vec<Dimension>) {
+    let mut sorted: Vec<_> =
+        given.iter().copied().filter(|dimension| dimension.count > 1).collect();
+    for dimension in sorted.iter_mut().filter(|dimension| dimension.file_stride < 0) {
+        let last = dimension.count as i64 - 1;
+        run.offset = run.offset.wrapping_add_signed(last * dimension.file_stride);
+        run.address = run.address.wrapping_add_signed((last * dimension.memory_stride) as isize);
+        (dimension.file_stride, dimension.memory_stride) =
+            (-dimension.file_stride, -dimension.memory_stride);
+    }
+    sorted.sort_by_key(|dimension| dimension.file_stride);
+    let mut dimensions: Vec<Dimension> = Vec::new();
+    for next in sorted {
+        let steps = |count: u64, file: i64, memory: i64| {
+            let whole = |stride: i64| stride.checked_mul(count as i64);
+            (whole(file), whole(memory)) == (Some(next.file_stride), Some(next.memory_stride))
+        };
+        match dimensions.last_mut() {
+            None if steps(run.size as u64, 1, 1) => run.size *= next.count as usize,
+            Some(last) if steps(last.count, last.file_stride, last.memory_stride) => {
+                last.count *= next.count
+            }
+            _ => dimensions.push(next),
+        }
+    }
+    (run, dimensions)
+}

@@ -1,0 +1,74 @@
+//! Starting a request that is not on a stream, after earlier work on the default streams.
+
+use std::sync::Arc;
+
+use super::exit;
+use super::future::Future;
+use super::request::Request;
+use super::submit::Timing;
+use super::work::Booking;
+use super::workers::Workers;
+use crate::cuda::{CudaContext, Location, UserStream};
+use crate::error::Result;
+use crate::process::stay_loaded;
+
+pub struct Start {
+    pub workers: Arc<Workers>,
+    /// From [`busy_contexts`].
+    pub busy: Vec<CudaContext>,
+    /// On the calling thread, unless it has to wait.
+    pub runs_here: bool,
+    pub appends: bool,
+    pub uses_cuda: bool,
+}
+
+/// The contexts whose default streams a request must still wait for.
+pub fn busy_contexts(locations: &[Location], timing: Timing) -> Result<Vec<CudaContext>> {
+    let mut busy = Vec::new();
+    for context in locations.iter().filter_map(|location| location.context) {
+        if timing != Timing::Unordered
+            && !busy.contains(&context)
+            && !UserStream::legacy(&context.enter()?)?.is_idle()?
+        {
+            busy.push(context);
+        }
+    }
+    Ok(busy)
+}
+
+impl Start {
+    /// # Safety
+    /// The work's memory is lent to the request until it completes.
+    pub unsafe fn of(self, booking: Booking) -> Result<Future> {
+        if !self.runs_here || !self.busy.is_empty() || self.appends {
+            self.workers.start()?;
+        }
+        exit::prepare(self.uses_cuda);
+        // SAFETY: the caller's promise.
+        let request = unsafe { Request::new(booking, self.workers, None) };
+        // After a failure the first hold stays, so nothing runs.
+        self.busy.into_iter().try_for_each(|context| hold_until_idle(&request, context))?;
+        request.admit(self.appends);
+        if self.runs_here {
+            request.release_and_run();
+        } else {
+            request.clone().release();
+        }
+        Ok(Future::of(request))
+    }
+}
+
+/// Blocks neither the caller nor a worker.
+fn hold_until_idle(request: &Arc<Request>, context: CudaContext) -> Result<()> {
+    stay_loaded();
+    request.hold();
+    // Weak, since the work must not be dropped on the driver's thread.
+    let held = Arc::downgrade(request);
+    UserStream::legacy(&context.enter()?)?.then(move |earlier_work| {
+        let Some(held) = held.upgrade() else { return };
+        if let Err(error) = earlier_work {
+            held.doom(error);
+        }
+        held.release();
+    })
+}

@@ -1,0 +1,197 @@
+//! Stream order: a request starts when its stream gets to it, and holds the stream until it ends.
+//!
+//! One kernel on the stream does the holding, and the copies. Everything that this kernel waits for
+//! keeps out of the driver, where a call may wait for the kernel in turn: the dock's watcher, the
+//! feeders that do the I/O, and the ring of bounce buffers.
+
+mod cufile;
+mod dock;
+mod keep;
+mod replay;
+
+use std::sync::{Arc, Mutex};
+
+pub use replay::Replays;
+
+use self::dock::Dock;
+use self::keep::Keep;
+use super::context::Context;
+use super::exit;
+use super::future::Future;
+use super::request::{OnStream, Request};
+use super::start::Start;
+use super::work::{Booking, Order};
+use crate::cuda::{CudaContext, Entered, Kernels, Location, MemoryKind, Owner, UserStream};
+use crate::error::{Error, Result};
+use crate::process::{is_readable, stay_loaded};
+use crate::staging::{Berth, Depot, Ferry, Ring};
+
+/// Does what the first request on a stream would have to, and may block for.
+///
+/// # Safety
+/// `handle` is a live stream, or stands for a default stream.
+pub unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    match unsafe { Owner::of(handle) }? {
+        Owner::Context(cuda) => Link::new(context, &cuda.enter()?).map(drop),
+        Owner::Unknown => Err(no_context()),
+        Owner::Nobody => Ok(()),
+    }
+}
+
+/// # Safety
+/// As for [`prepare_stream`], and the order's memory is lent to its requests.
+pub unsafe fn submit<O: Order>(handle: usize, make: impl FnOnce() -> Result<O>) -> Result<Future> {
+    // SAFETY: the caller's promise.
+    let cuda = match unsafe { Owner::of(handle) }? {
+        Owner::Context(cuda) => Some(cuda),
+        Owner::Unknown => None,
+        // SAFETY: as above.
+        Owner::Nobody => return unsafe { run_now(&make()?) },
+    };
+    // Memory from a pool is taken to be the current context's.
+    let order = cuda.map(CudaContext::enter).transpose().and_then(|_entered| make())?;
+    let of_memory = || order.locations().iter().find_map(|location| location.context);
+    let entered = cuda.or_else(of_memory).ok_or_else(no_context)?.enter()?;
+    check_reach(order.locations(), &entered)?;
+    // SAFETY: the caller's promise, and this is the stream's context.
+    let stream = unsafe { UserStream::named(&entered, handle) }?;
+    let link = Link::new(order.context(), &entered)?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if stream.is_captured() {
+            check_known(&order)?;
+            return replay::capture(link, order, &stream);
+        }
+        let berth = Arc::<Berth>::default();
+        let through_cufile = cufile::Transfers::of(&order, link.depot(&berth))?;
+        // After that, which may have opened cuFile.
+        exit::prepare(true);
+        match through_cufile {
+            Some((booking, transfers)) => transfers.enqueue(link.request(booking, berth), &stream),
+            None => link.enqueue(
+                order.book(link.depot(&berth), false)?,
+                berth,
+                blocks_for(&order),
+                &stream,
+            ),
+        }
+    }
+}
+
+/// Without CUDA no work can be queued before it, and it is done before any can be queued after it.
+unsafe fn run_now(order: &impl Order) -> Result<Future> {
+    let resources = order.context().resources();
+    let start = Start {
+        workers: resources.workers.clone(),
+        busy: Vec::new(),
+        runs_here: true,
+        appends: false,
+        uses_cuda: false,
+    };
+    // SAFETY: the promise made to `submit`.
+    let future = unsafe { start.of(order.book(resources.depot(), false)?) }?;
+    future.outlast();
+    Ok(future)
+}
+
+fn no_context() -> Error {
+    Error::invalid("no CUDA context is current, so the default stream belongs to no device")
+        .with_remedy("call cudaSetDevice on this thread, or name another stream")
+}
+
+fn check_reach(locations: &[Location], entered: &Entered) -> Result<()> {
+    let is_foreign = |location: &Location| {
+        location.kind == MemoryKind::Device && location.context != Some(entered.context())
+    };
+    match locations.iter().any(is_foreign) {
+        true => {
+            Err(Error::invalid("the buffer and the stream belong to different devices or contexts")
+                .with_remedy("use a stream of the buffer's device"))
+        }
+        false => Ok(()),
+    }
+}
+
+/// During a capture, the driver does not know the memory that the graph will allocate.
+fn check_known(order: &impl Order) -> Result<()> {
+    order.pageable_addresses().into_iter().find(|&address| !is_readable(address)).map_or(
+        Ok(()),
+        |address| {
+            Err(Error::invalid(format!("there is no memory at {address:#x}")).with_remedy(
+                "a captured transfer needs a buffer that was allocated outside the capture",
+            ))
+        },
+    )
+}
+
+/// One block moves about 5 GB/s, and takes half a multiprocessor from other work.
+fn blocks_for(order: &impl Order) -> usize {
+    const ENOUGH_FOR_THE_LINK: usize = 12;
+    let copies = order.locations().iter().any(|location| location.kind.is_on_device());
+    if copies { order.bytes().div_ceil(256 << 10).clamp(1, ENOUGH_FOR_THE_LINK) } else { 1 }
+}
+
+/// What requests of one library context need on the streams of one CUDA context.
+struct Link {
+    dock: &'static Dock,
+    kernels: Kernels,
+    ring: Keep<Ring>,
+    mapped: usize,
+    context: Keep<Context>,
+}
+
+impl Link {
+    fn new(context: &Arc<Context>, entered: &Entered) -> Result<Self> {
+        stay_loaded();
+        let resources = context.resources();
+        resources.workers.start().and(resources.feeders.start())?;
+        let (kernels, dock) = (Kernels::of(entered)?, Dock::of(entered)?);
+        let ring = context.ring()?;
+        let mapped = ring.attach(entered)?;
+        let (ring, context) =
+            (Keep::new(ring, &resources.workers), Keep::new(context.clone(), &resources.workers));
+        Ok(Self { dock, kernels, ring, mapped, context })
+    }
+
+    fn depot(&self, berth: &Arc<Berth>) -> Depot {
+        Depot::Ferry(Ferry { ring: self.ring.share(), mapped: self.mapped, berth: berth.clone() })
+    }
+
+    /// # Safety
+    /// The work's memory is lent to the request until it completes.
+    unsafe fn request(&self, booking: Booking, berth: Arc<Berth>) -> Arc<Request> {
+        let resources = self.context.resources();
+        let keeps = Mutex::new(Some(Box::new((self.ring.clone(), self.context.clone())) as _));
+        let on_stream = OnStream { feeders: resources.feeders.clone(), berth, keeps };
+        // SAFETY: the caller's promise.
+        let request = unsafe { Request::new(booking, resources.workers.clone(), Some(on_stream)) };
+        request.admit(false);
+        request
+    }
+
+    unsafe fn enqueue(
+        &self,
+        booking: Booking,
+        berth: Arc<Berth>,
+        blocks: usize,
+        stream: &UserStream,
+    ) -> Result<Future> {
+        // SAFETY: the promise made to `submit`.
+        let request = unsafe { self.request(booking, berth.clone()) };
+        // Before the launch, which under CUDA_LAUNCH_BLOCKING returns only when the kernel has ended.
+        let ticket = dock::new_ticket();
+        self.dock.expect(ticket, blocks, request.clone(), berth);
+        self.launch(ticket, blocks, stream).inspect_err(|error| {
+            self.dock.forget(ticket);
+            request.refuse(error);
+        })?;
+        Ok(Future::of(request))
+    }
+
+    /// The dock must expect the ticket by the time the kernel runs.
+    fn launch(&self, ticket: u64, blocks: usize, stream: &UserStream) -> Result<()> {
+        // SAFETY: a dock's ports live for good, and it dismisses each block that it expects.
+        unsafe { self.kernels.serve(stream, self.dock.ports.device_address(), ticket, blocks) }
+    }
+}

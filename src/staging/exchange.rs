@@ -1,0 +1,192 @@
+//! The storage side of a pack: reading or writing its spans, and noting where each strip stopped.
+
+use std::ops::Range;
+
+use super::host::{self, lead};
+use super::pack::{Pack, Span};
+use super::{Access, Direct, Items, Moved, Short, Transfer, rows};
+use crate::error::Error;
+use crate::process::page_size;
+use crate::storage::{Direction, Piece};
+
+/// With fewer ranges of one file, a deep queue is not worth setting up.
+const FEWEST_TO_QUEUE: usize = 4;
+
+pub struct Exchange<'a> {
+    pub transfer: &'a Transfer,
+    pub items: &'a dyn Items,
+    pub pack: &'a mut Pack,
+    /// Called once half of a bare pack is read.
+    pub halfway: Option<&'a mut dyn FnMut()>,
+}
+
+impl Exchange<'_> {
+    /// # Safety
+    /// The pack's buffer, and its strips' host memory, are lent to this call.
+    pub unsafe fn run(mut self) {
+        let spans = std::mem::take(&mut self.pack.spans);
+        let mut rest = &spans[..];
+        while let Some(first) = rest.first() {
+            let source_of = |span: &Span| self.pack.strips[span.strips.start].source;
+            let source = source_of(first);
+            let run;
+            (run, rest) =
+                rest.split_at(rest.iter().take_while(|span| source_of(span) == source).count());
+            let strips = first.strips.start..run[run.len() - 1].strips.end;
+            match self.items.storage(source) {
+                // SAFETY: the caller's promise.
+                Ok(storage) => unsafe { self.move_spans(self.transfer.on(&*storage), run) },
+                Err(error) => self.fail(strips.clone(), &error),
+            }
+            self.items.leave_storage(&self.pack.strips[strips]);
+        }
+        self.pack.spans = spans;
+    }
+
+    unsafe fn move_spans(&mut self, access: Access, spans: &[Span]) {
+        // SAFETY: the promise made to `run`.
+        unsafe {
+            let arrived = self.queue_reads(access, spans);
+            for (index, span) in spans.iter().enumerate() {
+                self.move_span(access, span, arrived.get(index) == Some(&true));
+            }
+        }
+    }
+
+    /// Gives the disk all the reads at once, and returns for each span whether that has filled it.
+    unsafe fn queue_reads(&self, access: Access, spans: &[Span]) -> Vec<bool> {
+        let storage = access.storage;
+        if self.transfer.direction == Direction::Write || spans.len() < FEWEST_TO_QUEUE {
+            return Vec::new();
+        }
+        if access.direct == Direct::Never || !storage.may_go_direct() {
+            if !storage.is_cached(spans[spans.len() / 2].staged.offset) {
+                spans
+                    .iter()
+                    .for_each(|span| storage.expect_read(span.staged.offset, span.staged.size));
+            }
+            return Vec::new();
+        }
+        // A direct read would overwrite the application's memory past the end of the file.
+        let size = storage.size().unwrap_or(0);
+        let pages_of = |span: &Span| {
+            let is_whole =
+                lead(span.staged.offset) == 0 && span.staged.size.is_multiple_of(page_size());
+            match self.in_place(access, span) {
+                _ if !span.is_direct || span.staged.size == 0 || span.staged.end() > size => None,
+                Some(piece) => is_whole.then_some(piece),
+                None => (is_whole || access.direct == Direct::Overread)
+                    .then(|| host::pages_around(span.staged)),
+            }
+        };
+        let pages: Vec<Piece> = spans.iter().filter_map(pages_of).collect();
+        // SAFETY: the promise made to `run`; the buffer holds the pages around a direct span.
+        let counts = unsafe { storage.read_all_direct(&pages) };
+        self.transfer.flow().direct_bytes.add(counts.iter().sum());
+        let mut counts = counts.into_iter();
+        let is_filled = |span: &Span| {
+            pages_of(span).is_some()
+                && counts
+                    .next()
+                    .is_some_and(|count| count >= lead(span.staged.offset) + span.staged.size)
+        };
+        spans.iter().map(is_filled).collect()
+    }
+
+    unsafe fn move_span(&mut self, access: Access, span: &Span, has_arrived: bool) {
+        let strips = &self.pack.strips[span.strips.clone()];
+        let is_one_item = strips.iter().all(|strip| strip.item == strips[0].item);
+        // A write must not store what never came from the device, nor append after a failure.
+        let is_wanted = self.transfer.direction == Direction::Read
+            || strips.iter().zip(&self.pack.good[span.strips.clone()]).all(|(strip, &good)| {
+                good == strip.bytes() && strip.position < self.items.limit(strip.item)
+            });
+        if is_wanted {
+            // SAFETY: the promise made to `run`.
+            match unsafe { self.attempt(access, span, has_arrived) } {
+                Ok(()) => return,
+                Err(short) if is_one_item || short.error.is_none() => {
+                    return self.stop(span, &short);
+                }
+                // Each item is to fail only for a reason of its own.
+                Err(_) => {}
+            }
+        } else if span.strips.len() == 1 {
+            return self.pack.good[span.strips.start] = 0;
+        }
+        for index in span.strips.clone() {
+            let strip = &self.pack.strips[index];
+            let is_mirrored = strip.rows == 1 && strip.context.is_none();
+            let (strips, staged) = (index..index + 1, span.place(strip));
+            // SAFETY: the promise made to `run`.
+            unsafe {
+                self.move_span(
+                    access,
+                    &Span { strips, staged, is_mirrored, is_direct: false },
+                    false,
+                )
+            };
+        }
+    }
+
+    /// The span in the application's memory, if the I/O call can use that.
+    fn in_place(&self, access: Access, span: &Span) -> Option<Piece> {
+        let piece = span.staged.at(self.pack.strips[span.strips.start].piece.address);
+        (span.is_mirrored && !(span.is_direct && host::needs_staging(access, piece)))
+            .then_some(piece)
+    }
+
+    unsafe fn attempt(&mut self, access: Access, span: &Span, has_arrived: bool) -> Moved {
+        let access =
+            if span.is_direct { access } else { Access { direct: Direct::Never, ..access } };
+        // SAFETY: the promise made to `run`.
+        unsafe {
+            if let Some(piece) = self.in_place(access, span) {
+                return if has_arrived { Ok(()) } else { host::move_in_place(access, piece) };
+            }
+            if self.transfer.direction == Direction::Write {
+                self.copy_host_strips(span, span.staged.size)?;
+                return host::move_in_place(access, span.staged);
+            }
+            let filled = if has_arrived { Ok(()) } else { self.fill(access, span.staged) };
+            self.copy_host_strips(span, Short::count_of(&filled, span.staged))?;
+            filled
+        }
+    }
+
+    unsafe fn fill(&mut self, access: Access, staged: Piece) -> Moved {
+        let half = staged.size / 2;
+        // SAFETY: the promise made to `run`.
+        let fill = |part| unsafe { host::fill_slot(access, part) };
+        let Some(halfway) = self.halfway.take() else { return fill(staged) };
+        fill(staged.first(half))?;
+        halfway();
+        fill(staged.after(half)).map_err(|short| short.after(half))
+    }
+
+    /// Copies what lies in the span's first `length` bytes.
+    unsafe fn copy_host_strips(&self, span: &Span, length: usize) -> Moved {
+        let on_host =
+            self.pack.strips[span.strips.clone()].iter().filter(|strip| strip.context.is_none());
+        let parts = on_host.flat_map(|strip| strip.leading(span.bytes_within(strip, length)));
+        // SAFETY: the promise made to `run`.
+        Ok(unsafe {
+            rows::copy(self.transfer.direction, parts.map(|part| (part, span.place(&part))))
+        }?)
+    }
+
+    fn stop(&mut self, span: &Span, short: &Short) {
+        for index in span.strips.clone() {
+            let strip = &self.pack.strips[index];
+            let good = span.bytes_within(strip, short.count);
+            if good < strip.bytes() {
+                self.pack.good[index] = good;
+                self.items.stop_at(strip.item, strip.position + good as u64, short.error.clone());
+            }
+        }
+    }
+
+    fn fail(&mut self, strips: Range<usize>, error: &Error) {
+        strips.for_each(|index| self.pack.fail(index, self.items, error));
+    }
+}

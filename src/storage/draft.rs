@@ -1,0 +1,187 @@
+//! A file that is written under a temporary name, and then takes its real one in a single step.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::posix::c_path;
+use super::{OpenMode, PosixFile};
+use crate::config::CompatMode;
+use crate::error::{Error, Result};
+use crate::process::Generation;
+
+/// Dropping it removes the temporary file, unless that is published or is a parent process's.
+pub struct Draft {
+    temporary: Option<PathBuf>,
+    target: PathBuf,
+    may_replace: bool,
+    born_in: Generation,
+}
+
+impl Draft {
+    /// Opens a draft of `path` if `is_atomic`, and else the file itself.
+    pub fn open_if(
+        is_atomic: bool,
+        path: &Path,
+        mode: OpenMode,
+        permissions: u32,
+        compat: CompatMode,
+    ) -> Result<(PosixFile, Option<Self>)> {
+        match is_atomic {
+            true => Self::begin(path, mode, permissions, compat)
+                .map(|(file, draft)| (file, Some(draft))),
+            false => Ok((PosixFile::open(path, mode, permissions, compat)?, None)),
+        }
+    }
+
+    fn begin(
+        path: &Path,
+        mode: OpenMode,
+        permissions: u32,
+        compat: CompatMode,
+    ) -> Result<(PosixFile, Self)> {
+        let target = resolve(path)?;
+        let inherited = permissions_of_replaced(&target, mode)?;
+        let (file, temporary) = loop {
+            let temporary = temporary_name(&target);
+            match PosixFile::open(
+                &temporary,
+                mode.exclusive(),
+                inherited.unwrap_or(permissions),
+                compat,
+            ) {
+                Err(taken) if taken.is_errno(libc::EEXIST) => {}
+                outcome => break (outcome?.named(path), temporary),
+            }
+        };
+        if let Some(inherited) = inherited {
+            // This undoes the umask. Where it fails, the file is only more private.
+            let _ = fs::set_permissions(&temporary, Permissions::from_mode(inherited));
+        }
+        let (may_replace, born_in) = (!mode.is_exclusive(), Generation::current());
+        Ok((file, Self { temporary: Some(temporary), target, may_replace, born_in }))
+    }
+
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        !self.born_in.is_current()
+    }
+
+    /// The file must have been synced.
+    pub fn publish(mut self) -> Result<()> {
+        let temporary = self.temporary.clone().expect("it is kept until here");
+        rename_durably(&self.target, || {
+            match self.may_replace {
+                true => fs::rename(&temporary, &self.target)?,
+                false => rename_to_new(&temporary, &self.target)?,
+            }
+            self.temporary = None;
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(temporary) = self.temporary.as_ref().filter(|_| !self.is_inherited()) {
+            let _ = fs::remove_file(temporary);
+        }
+    }
+}
+
+/// Publishes a file that others have written. After a failure it keeps its temporary name.
+pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
+    let publish = || {
+        let target = resolve(path)?;
+        permissions_of_replaced(&target, OpenMode::parse("w")?)?;
+        PosixFile::open(temporary, OpenMode::parse("r")?, 0, CompatMode::On)?.sync()?;
+        rename_durably(&target, || {
+            fs::rename(temporary, &target).map_err(|error| match Error::from(error) {
+                far if far.is_errno(libc::EXDEV) => far.with_remedy("write it in the same folder"),
+                error => error,
+            })
+        })
+    };
+    let (temporary, path) = (temporary.display(), path.display());
+    publish().map_err(|error| error.during(format!("publish \"{temporary}\" as \"{path}\"")))
+}
+
+/// The absolute name of the file that writing to `path` would change or create.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        let name =
+            path.file_name().filter(|name| path.as_os_str().as_bytes().ends_with(name.as_bytes()));
+        let name = name.ok_or_else(|| Error::invalid("the path does not end in a file's name"))?;
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let folder = folder.unwrap_or(Path::new(".")).canonicalize()?;
+        match fs::read_link(&path) {
+            Ok(link) => path = folder.join(link),
+            Err(_) => return Ok(folder.join(name)),
+        }
+    }
+    Err(Error::from_errno(libc::ELOOP))
+}
+
+/// Refuses to replace what `fopen` could not, and what is not an ordinary file.
+fn permissions_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<u32>> {
+    let old = match fs::metadata(target) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        outcome => outcome?,
+    };
+    if mode.is_exclusive() {
+        return Err(Error::from_errno(libc::EEXIST));
+    }
+    if !old.is_file() {
+        return Err(Error::invalid("it is not a regular file, and so is not replaced"));
+    }
+    let target = c_path(target)?;
+    // SAFETY: `target` is a C string.
+    match unsafe { libc::faccessat(libc::AT_FDCWD, target.as_ptr(), libc::W_OK, libc::AT_EACCESS) }
+    {
+        0 => Ok(Some(old.permissions().mode() & 0o777)),
+        _ => Err(io::Error::last_os_error().into()),
+    }
+}
+
+fn temporary_name(target: &Path) -> PathBuf {
+    // A name has at most 255 bytes.
+    const KEPT: usize = 100;
+    let name = target.file_name().map(OsStr::to_string_lossy).unwrap_or_default();
+    let name: String =
+        name.char_indices().take_while(|(at, _)| *at < KEPT).map(|(_, c)| c).collect();
+    target.with_file_name(format!(".{name}.{:016x}.kvikio-draft", fastrand::u64(..)))
+}
+
+fn rename_durably(target: &Path, rename: impl FnOnce() -> Result<()>) -> Result<()> {
+    let folder = File::open(target.parent().expect("the path is absolute"))?;
+    rename()?;
+    match folder.sync_all().map_err(Error::from) {
+        // Some file systems cannot sync a folder, and need not.
+        Err(error) if !error.is_errno(libc::EINVAL) => {
+            Err(error.during("the new file is in place, but its folder could not be synced"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn rename_to_new(from: &Path, to: &Path) -> Result<()> {
+    let names: [CString; 2] = [c_path(from)?, c_path(to)?];
+    let (here, [old, new]) = (libc::AT_FDCWD, names.each_ref().map(|name| name.as_ptr()));
+    // SAFETY: both names are C strings.
+    if unsafe { libc::syscall(libc::SYS_renameat2, here, old, here, new, libc::RENAME_NOREPLACE) }
+        != 0
+    {
+        // NFS and Lustre lack the flag. A link fails for the same reasons, and is as atomic.
+        fs::hard_link(from, to)?;
+        let _ = fs::remove_file(from);
+    }
+    Ok(())
+}

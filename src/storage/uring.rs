@@ -1,0 +1,68 @@
+//! Many direct reads at once, through io_uring.
+//!
+//! Buffered reads have no use for it: announcing them with `posix_fadvise` measures faster.
+
+use std::cell::RefCell;
+use std::io::ErrorKind;
+use std::os::fd::RawFd;
+
+use io_uring::{IoUring, opcode, types};
+
+use super::Piece;
+use crate::process::Generation;
+
+const DEPTH: usize = 128;
+
+thread_local! {
+    /// A forked child must not use its parent's. The inner `None` is for a refusal.
+    static RING: RefCell<Option<(Generation, Option<IoUring>)>> = const { RefCell::new(None) };
+}
+
+/// Returns how many leading bytes of each piece were read. That is 0 after any kind of failure.
+///
+/// # Safety
+/// The pieces' memory is lent to this call.
+pub unsafe fn read_all(fd: RawFd, pieces: &[Piece]) -> Vec<usize> {
+    let mut counts = vec![0; pieces.len()];
+    let _ = RING.try_with(|made| {
+        let mut made = made.borrow_mut();
+        // Its descriptor may stand for something else by now.
+        std::mem::forget(made.take_if(|(generation, _)| !generation.is_current()));
+        let (_, ring) = made.get_or_insert_with(|| {
+            let refused = |error: &_| log::debug!("io_uring is not available: {error}");
+            (Generation::current(), IoUring::new(DEPTH as u32).inspect_err(refused).ok())
+        });
+        for (pieces, counts) in pieces.chunks(DEPTH).zip(counts.chunks_mut(DEPTH)) {
+            // SAFETY: the caller's promise.
+            ring.take_if(|ring| !unsafe { read_some(ring, fd, pieces, counts) });
+        }
+    });
+    counts
+}
+
+/// False if the ring is of no further use. Either way, no read is in flight afterwards.
+unsafe fn read_some(ring: &mut IoUring, fd: RawFd, pieces: &[Piece], counts: &mut [usize]) -> bool {
+    for (index, piece) in pieces.iter().enumerate() {
+        let read = opcode::Read::new(types::Fd(fd), piece.address as _, piece.size as u32);
+        let entry = read.offset(piece.offset).build().user_data(index as u64);
+        // SAFETY: the memory is lent to the caller, and the read is waited for.
+        unsafe { ring.submission().push(&entry) }.expect("the ring was empty");
+    }
+    let (mut missing, mut works) = (pieces.len(), true);
+    // What a broken ring has not taken never starts.
+    while missing > if works { 0 } else { ring.submission().len() } {
+        if works {
+            works = ring
+                .submit_and_wait(missing)
+                .err()
+                .is_none_or(|e| e.kind() == ErrorKind::Interrupted);
+        } else {
+            std::thread::yield_now();
+        }
+        for event in ring.completion() {
+            counts[event.user_data() as usize] = event.result().try_into().unwrap_or(0);
+            missing -= 1;
+        }
+    }
+    works
+}

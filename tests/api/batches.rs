@@ -1,0 +1,281 @@
+//! Batches of open files: their items' results, their refusals, and how they save calls.
+
+use std::ptr::{null, null_mut};
+
+use crate::support::*;
+
+const INVALID: kvikio_status = KVIKIO_ERROR_INVALID_ARGUMENT;
+
+/// `count` items of `size` bytes, `pitch` apart in the file and in reverse order in `buffer`.
+fn spread(file: File, buffer: Buffer, count: usize, size: usize, pitch: usize) -> Vec<Item> {
+    (0..count).map(|i| (file, buffer.part((count - 1 - i) * size, size), i * pitch)).collect()
+}
+
+#[test]
+fn neighbours_share_a_system_call_and_small_items_share_a_copy() {
+    any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
+        random_file("data", 4 * MIB);
+        let file = open("data", "r+");
+        for memory in Memory::BOTH {
+            let buffer = Buffer::new(memory, MIB);
+            let calls_for = |way, name, pitch| {
+                let before = fault::calls(name);
+                let future = batch(way, &spread(file, buffer, 400, 100, pitch)).unwrap();
+                assert_eq!(future.finish(), Ok(40_000));
+                fault::calls(name) - before
+            };
+            assert!(
+                calls_for(Way::Read, "pread", 100) <= 3 && calls_for(Way::Read, "pread", 300) <= 3
+            );
+            assert!(calls_for(Way::Write, "pwrite", 100) <= 3);
+            assert_eq!(
+                (calls_for(Way::Read, "pread", 10_000), calls_for(Way::Write, "pwrite", 101)),
+                (400, 400)
+            );
+        }
+        assert!(
+            DEFAULT.counter("to_device.copies") <= 9 && DEFAULT.counter("from_device.copies") <= 6
+        );
+        assert_eq!(DEFAULT.counter("read.bounce.bytes"), 120_000);
+        assert_eq!(DEFAULT.counter("write.host.requests"), 2);
+    });
+}
+
+#[test]
+fn an_item_fails_alone_even_if_it_was_merged() {
+    any_driver().run(|| {
+        let bytes = random_file("data", 1000);
+        let (file, good) = (open("data", "r+"), Buffer::new(Memory::Device, 1000));
+        let unmapped = Buffer { address: 4096, size: 100, memory: Memory::Pageable };
+        let mut items = spread(file, good, 10, 100, 100);
+        items[4].1 = unmapped;
+        for way in [Way::Read, Way::Write] {
+            let future = batch(way, &items).unwrap();
+            let failure =
+                fails(future.wait(), INVALID, &["item 4", "offset 400 of data", "Bad address"]);
+            assert_eq!(failure.done, 900);
+            assert_eq!(fails(future.item(4), INVALID, &["item 4"]).native.1, libc::EFAULT);
+            for index in (0..10).filter(|&index| index != 4) {
+                assert_eq!(future.item(index), Ok(100));
+                assert_same(&items[index].1.bytes(), &bytes[100 * index..][..100]);
+            }
+        }
+        assert_file("data", &bytes);
+    });
+}
+
+#[test]
+fn a_full_disk_fails_the_items_past_it_and_each_file_reports_its_own() {
+    any_driver().run(|| {
+        for memory in Memory::BOTH {
+            let (small, large, buffer) =
+                (open("small", "w"), open("large", "w"), Buffer::new(memory, MIB));
+            fault::fill_disk_at(250);
+            let items =
+                [spread(small, buffer, 2, 100, 100), spread(large, buffer, 5, 100, 100)].concat();
+            let future = batch(Way::Write, &items).unwrap();
+            assert_eq!(small.close(), Ok(()));
+            fails(
+                large.close(),
+                KVIKIO_ERROR_NO_SPACE,
+                &["item 4", "after 50 bytes", "3 items failed"],
+            );
+            let counts: Vec<_> =
+                (0..7).map(|index| future.item(index).map_err(|failure| failure.done)).collect();
+            assert_eq!(counts, [Ok(100), Ok(100), Ok(100), Ok(100), Err(50), Err(0), Err(0)]);
+            assert_eq!(future.finish().unwrap_err().done, 450);
+        }
+    });
+}
+
+#[test]
+fn finished_items_are_collected_before_the_rest_and_each_once() {
+    any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
+        let bytes = random_file("data", 8 * MIB);
+        for memory in Memory::BOTH {
+            let items =
+                spread(open("data", "r"), Buffer::new(memory, 8 * MIB), 16, 300 * KIB, 400 * KIB);
+            let stall = fault::hold("pread", 10);
+            let future = batch(Way::Read, &items).unwrap();
+            let mut collected = future.collect(KVIKIO_FOREVER, 2).unwrap();
+            assert_eq!(future.item(collected[0]), Ok(300 * KIB));
+            assert_same(
+                &items[collected[0]].1.bytes(),
+                &bytes[items[collected[0]].2..][..300 * KIB],
+            );
+            stall.until_stalled(1);
+            while let Ok(more) = future.collect(0, 3) {
+                collected.extend(more);
+            }
+            fails(future.collect(1_000_000, 3), KVIKIO_NOT_READY, &[]);
+            fails(future.item(15), KVIKIO_NOT_READY, &[]);
+            assert!(future.is_pending() && future.progress() > 0);
+            drop(stall);
+            while let Some(more) =
+                future.collect(KVIKIO_FOREVER, 5).ok().filter(|more| !more.is_empty())
+            {
+                collected.extend(more);
+            }
+            collected.sort();
+            assert_eq!(collected, Vec::from_iter(0..16));
+        }
+    });
+}
+
+#[test]
+fn cancelling_keeps_the_items_that_are_done() {
+    no_driver().with("KVIKIO_NTHREADS", "1").run(|| {
+        random_file("data", 8 * MIB);
+        let items = spread(open("data", "r"), Buffer::new(Memory::Pageable, 8 * MIB), 8, MIB, MIB);
+        let stall = fault::hold("pread", 2);
+        let future = batch(Way::Read, &items).unwrap();
+        stall.until_stalled(1);
+        future.cancel();
+        fails(future.item(7), KVIKIO_ERROR_CANCELLED, &["item 7"]);
+        drop(stall);
+        assert_eq!(fails(future.wait(), KVIKIO_ERROR_CANCELLED, &["item 3"]).done, 3 * MIB);
+        assert_eq!(future.item(2), Ok(MIB));
+    });
+}
+
+#[test]
+fn items_that_would_overwrite_each_other_are_refused_before_any_io() {
+    no_driver().run(|| {
+        let (file, twin, other) = (open("data", "w+"), open("data", "r+"), open("other", "w"));
+        let buffer = Buffer::new(Memory::Pageable, MIB);
+        let (ten, later) = (buffer.part(0, 10), buffer.part(100, 10));
+        for second in [file, twin] {
+            let items = [(second, ten, 59), (file, ten, 0), (other, ten, 55), (file, ten, 50)];
+            fails(batch(Way::Write, &items), INVALID, &["items 0 and 3 overlap in their file"]);
+        }
+        let items = [(file, later, 0), (file, ten, 0), (file, buffer.part(9, 5), 50)];
+        fails(batch(Way::Read, &items), INVALID, &["items 1 and 2 overlap in memory"]);
+        assert_eq!(fault::calls("pwrite") + fault::calls("pread"), 0);
+
+        let touching = [(file, ten, 10), (twin, ten, 0), (file, buffer.part(0, 0), 5)];
+        assert_eq!(batch(Way::Write, &touching).unwrap().finish(), Ok(20));
+    });
+}
+
+#[test]
+fn a_wrong_item_fails_the_call_with_its_index() {
+    any_driver().run(|| {
+        let (file, buffer) = (open("data", "w"), Buffer::new(Memory::Device, 2 * MIB));
+        let wrong = |item, words: &[&str]| {
+            fails(
+                batch(Way::Write, &[(file, buffer, 0), item]),
+                INVALID,
+                &[&["item 1"], words].concat(),
+            );
+        };
+        wrong((File(null_mut()), buffer, 0), &["`file` is NULL"]);
+        wrong((file, Buffer { address: 0, ..buffer }, 9 * MIB), &["buffer is NULL"]);
+        wrong((file, Buffer { size: 1 << 40, ..buffer }, 9 * MIB), &["allocation ends"]);
+        wrong((file, buffer, usize::MAX - MIB), &["largest file offset"]);
+        wrong((open("data", "r"), buffer, 9 * MIB), &["reading only"]);
+        wrong((open("log", "a"), buffer, 0), &["log", "cannot append"]);
+        assert_eq!(file.size(), 0);
+
+        let read = |ranges, count| {
+            produced(null_mut(), |out| unsafe { kvikio_read_batch(ranges, count, null(), out) })
+        };
+        fails(read(null(), 1), INVALID, &["`ranges` is NULL"]);
+        fails(
+            read(std::ptr::dangling(), KVIKIO_MAX_BATCH_ITEMS + 1),
+            INVALID,
+            &["limit of 33554432"],
+        );
+        let empty = Future(read(null(), 0).unwrap());
+        assert_eq!((empty.wait(), empty.collect(0, 1)), (Ok(0), Ok(vec![])));
+        fails(empty.item(0), INVALID, &["no item 0"]);
+        fails(empty.collect(0, 0), INVALID, &["capacity"]);
+        fails(file.pwrite(buffer, 0).item(0), INVALID, &["not a batch"]);
+    });
+}
+
+#[test]
+fn an_item_far_longer_than_its_file_ends_with_the_file() {
+    no_driver().run(|| {
+        let (bytes, buffer) =
+            (random_file("data", MIB + 1), Buffer::new(Memory::Pageable, 2 * MIB));
+        let endless = Buffer { size: 1 << 60, ..buffer };
+        assert_eq!(
+            batch(Way::Read, &[(open("data", "r"), endless, 0)]).unwrap().finish(),
+            Ok(MIB + 1)
+        );
+        assert_same(&buffer.part(0, MIB + 1).bytes(), &bytes);
+    });
+}
+
+#[test]
+fn a_batch_may_mix_devices_and_waits_for_the_default_stream_of_each() {
+    double().run(|| {
+        let (bytes, file) = (random_file("data", MIB), open("data", "r"));
+        let buffers =
+            [0, 1].map(|device| (cuda::use_device(device), Buffer::new(Memory::Device, MIB)));
+        let busy = cuda::keep_busy(cuda::DEFAULT_STREAM);
+        let items: Vec<_> =
+            (0..200).map(|i| (file, buffers[i % 2].1.part(i * 50, 50), i * 50)).collect();
+        let future = batch(Way::Read, &items).unwrap();
+        pause();
+        assert_eq!(fault::calls("pread"), 0);
+        drop(busy);
+        assert_eq!(future.finish(), Ok(10_000));
+        assert!(DEFAULT.counter("to_device.copies") < 10);
+        items
+            .iter()
+            .for_each(|(_, part, offset)| assert_same(&part.bytes(), &bytes[*offset..][..50]));
+    });
+}
+
+#[test]
+fn uncached_items_are_announced_to_the_disk_together() {
+    no_driver().run(|| {
+        random_file("data", 16 * MIB);
+        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Pageable, MIB));
+        let read = || batch(Way::Read, &spread(file, buffer, 16, 4 * KIB, MIB)).unwrap().finish();
+        assert_eq!((read(), fault::calls("fadvise")), (Ok(64 * KIB), 0));
+        fault::always("preadv2", libc::EAGAIN);
+        assert_eq!((read(), fault::calls("fadvise")), (Ok(64 * KIB), 16));
+    });
+}
+
+/// As container runtimes do.
+fn forbid_io_uring() {
+    let step = |code: u32, k: u32, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, 1),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program), 0);
+    }
+}
+
+#[test]
+fn direct_reads_go_through_io_uring_where_that_is_allowed() {
+    for is_forbidden in [false, true] {
+        any_driver().with("KVIKIO_AUTO_DIRECT_IO_READ", "on").run(|| {
+            if is_forbidden {
+                forbid_io_uring();
+            }
+            let (bytes, file) = (random_file("data", 8 * MIB), open("data", "r"));
+            for memory in Memory::BOTH {
+                let items = spread(file, Buffer::new(memory, MIB), 16, 8 * KIB, 32 * KIB);
+                assert_eq!(batch(Way::Read, &items).unwrap().finish(), Ok(128 * KIB));
+                items
+                    .iter()
+                    .for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..8 * KIB]));
+            }
+            assert_eq!(DEFAULT.counter("read.direct.bytes"), 256 * KIB);
+            assert_eq!(
+                fault::calls("pread"),
+                if io_uring::IoUring::new(1).is_ok() { 0 } else { 32 }
+            );
+        });
+    }
+}

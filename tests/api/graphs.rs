@@ -1,0 +1,127 @@
+//! Transfers in graphs.
+
+use std::ptr::null;
+
+use crate::streams::ready_stream;
+use crate::support::cuda::{driver, made_by, synchronize};
+use crate::support::*;
+
+/// An executable graph of what `queue` puts on the stream.
+fn capture<T>(stream: usize, queue: impl FnOnce() -> T) -> (usize, T) {
+    const GLOBAL: usize = 0;
+    driver("cuStreamBeginCapture_v2", &[stream, GLOBAL]);
+    let (queued, mut graph) = (queue(), 0_usize);
+    driver("cuStreamEndCapture", &[stream, &raw mut graph as usize]);
+    let executable = made_by("cuGraphInstantiateWithFlags", &[graph, 0]);
+    driver("cuGraphDestroy", &[graph]);
+    (executable, queued)
+}
+
+fn replay(executable: usize, stream: usize, times: usize) {
+    (0..times).for_each(|_| driver("cuGraphLaunch", &[executable, stream]));
+    synchronize(stream);
+}
+
+#[test]
+fn each_replay_reads_and_writes_the_files_again() {
+    any_driver().run(|| {
+        const SIZE: usize = 3 * MIB;
+        cuda::use_device(0);
+        let (stream, options) = (cuda::new_stream(false), null());
+        let [loaded, copied] = [(); 2].map(|()| Buffer::new(Memory::Device, SIZE));
+        let (source, target) = (open("data", "w+"), open("copy", "w"));
+        let (graph, futures) = capture(stream, || {
+            let on = on_stream(stream);
+            let read = source.start(Way::Read, loaded, 0, &on).unwrap();
+            copied.copy_on(stream, loaded);
+            let halves =
+                [(target, copied.part(0, MIB), 0), (target, copied.part(MIB, 2 * MIB), MIB)];
+            let written = batch_with(Way::Write, &halves, &on).unwrap();
+            let reversed =
+                source.strided(Way::Read, loaded.part(0, 1), 99, &[(100, 1, -1)], &on).unwrap();
+            [
+                read,
+                written,
+                reversed,
+                path_batch_with("w", &[("reversed", loaded.part(0, 100), 0)], options, &on)
+                    .unwrap(),
+            ]
+        });
+        assert_eq!((futures[0].wait(), fault::calls("pread")), (Ok(0), 0));
+        for seed in 1..4 {
+            let bytes = random_bytes(SIZE, seed);
+            std::fs::write("data", &bytes).unwrap();
+            replay(graph, stream, seed as usize);
+            assert_eq!(futures.map(|future| future.wait_for(0).unwrap()), [SIZE, SIZE, 100, 100]);
+            assert_eq!(futures[1].item(1), Ok(2 * MIB));
+            assert_file("copy", &bytes);
+            assert_file("reversed", &Vec::from_iter(bytes[..100].iter().rev().copied()));
+        }
+    });
+}
+
+#[test]
+fn a_failed_replay_is_reported_even_after_a_good_one() {
+    any_driver().run(|| {
+        let (stream, bytes) = (ready_stream(), random_file("data", 1000));
+        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, 1000));
+        let (graph, future) =
+            capture(stream, || file.start(Way::Read, buffer, 0, &on_stream(stream)).unwrap());
+        fault::once("pread", 1, libc::EIO);
+        replay(graph, stream, 4);
+        fails(future.wait(), KVIKIO_ERROR_IO, &["data"]);
+        assert_eq!(future.wait(), Ok(1000));
+
+        file.close().unwrap();
+        assert_eq!(descriptors_of("data"), 0);
+        replay(graph, stream, 1);
+        fails(future.finish(), KVIKIO_ERROR_INVALID_ARGUMENT, &["replay", "closed"]);
+        assert_same(&buffer.bytes(), &bytes);
+    });
+}
+
+#[test]
+fn a_graph_keeps_what_it_needs_until_it_is_destroyed() {
+    any_driver().run(|| {
+        let (stream, bytes, context) =
+            (ready_stream(), random_file("data", MIB), Context::create().unwrap());
+        let (buffer, opening) = (
+            Buffer::new(Memory::Device, MIB),
+            kvikio_file_options { context: context.0, ..file_options() },
+        );
+        let threads = worker_threads().len();
+        let (graph, future) = capture(stream, || {
+            path_batch_with("r", &[("data", buffer, 0)], &opening, &on_stream(stream))
+        });
+        future.unwrap().free();
+        checked(unsafe { kvikio_context_trim(context.0) }).unwrap();
+        context.free();
+        replay(graph, stream, 2);
+        assert_same(&buffer.bytes(), &bytes);
+        driver("cuGraphExecDestroy", &[graph]);
+        eventually(|| {
+            // The real driver frees a graph's objects only when it is next called.
+            synchronize(stream);
+            worker_threads().len() <= threads + 1
+        });
+    });
+}
+
+#[test]
+fn a_refusal_leaves_the_capture_valid() {
+    any_driver().run(|| {
+        let (stream, file, buffer) =
+            (ready_stream(), open("data", "w+"), Buffer::new(Memory::Device, 100));
+        let (graph, ()) = capture(stream, || {
+            let unknown = Buffer { address: 4096, ..buffer };
+            fails(
+                file.start(Way::Read, unknown, 0, &on_stream(stream)),
+                KVIKIO_ERROR_INVALID_ARGUMENT,
+                &["outside the capture"],
+            );
+            buffer.set_on(stream, 3);
+        });
+        replay(graph, stream, 1);
+        assert_same(&buffer.bytes(), &[3; 100]);
+    });
+}

@@ -1,0 +1,191 @@
+//! Atomic files.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::time::Duration;
+
+use crate::support::*;
+
+const INVALID: kvikio_status = KVIKIO_ERROR_INVALID_ARGUMENT;
+
+fn draft(path: &str, mode: &str, bytes: &[u8]) -> File {
+    let file = File::open_with(path, mode, &atomic()).unwrap();
+    file.pwrite(Buffer::holding(Memory::Pageable, bytes), 0).detach();
+    file
+}
+
+fn publish_path(temporary: &str, path: &str) -> Result<()> {
+    checked(unsafe { kvikio_path_publish(c_string(temporary).as_ptr(), c_string(path).as_ptr()) })
+}
+
+#[test]
+fn the_path_changes_between_the_sync_of_the_file_and_that_of_its_folder() {
+    no_driver().run(|| {
+        let (old, new) = (random_file("data", 100), random_bytes(4 * MIB, 1));
+        let file = draft("data", "w", &new);
+        let (first, second) = (fault::hold("rename", 0), fault::hold("fsync", 1));
+        let publisher = std::thread::spawn(move || file.publish());
+        first.until_stalled(1);
+        assert_eq!(fault::calls("fsync"), 1);
+        assert_file("data", &old);
+        drop(first);
+        second.until_stalled(1);
+        assert_file("data", &new);
+        drop(second);
+        assert_eq!(publisher.join().unwrap(), Ok(()));
+        fails(file.write(Buffer::new(Memory::Pageable, 1), 0), INVALID, &["closed"]);
+        fails(file.publish(), INVALID, &["tried before"]);
+        assert_eq!((file.close(), drafts().len(), descriptors_of("data")), (Ok(()), 0, 0));
+    });
+}
+
+#[test]
+fn a_process_killed_at_any_moment_leaves_one_whole_version() {
+    no_driver().run(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        let version = |number: u8| vec![number; MIB + usize::from(number)];
+        fs::write("data", version(0)).unwrap();
+        let mut latest = 0;
+        for round in 1.. {
+            let child = unsafe { libc::fork() };
+            if child == 0 {
+                for number in (1..=u8::MAX).cycle() {
+                    let file = draft("data", "w", &version(number));
+                    file.publish().and(file.close()).unwrap();
+                }
+            }
+            std::thread::sleep(Duration::from_micros(random.u64(..1000 * round)));
+            unsafe {
+                assert!(libc::kill(child, libc::SIGKILL) == 0 && libc::wait(&mut 0) == child)
+            };
+            let found = fs::read("data").unwrap();
+            assert_same(&found, &version(found[0]));
+            latest = latest.max(found[0]);
+            if round >= 30 && latest > 1 && !drafts().is_empty() {
+                break;
+            }
+        }
+    });
+}
+
+#[test]
+fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
+    no_driver().run(|| {
+        let (old, buffer) = (random_file("data", 100), Buffer::new(Memory::Pageable, 8 * MIB));
+        let attempts: [(&dyn Fn(File), &str); 6] = [
+            (
+                &|file| {
+                    drop((fault::once("pwrite", 0, libc::EIO), file.write(buffer.part(0, 1), 0)))
+                },
+                "not whole",
+            ),
+            (
+                &|file| {
+                    drop((fault::once("pwrite", 2, libc::EIO), file.pwrite(buffer, 0).finish()))
+                },
+                "not whole",
+            ),
+            (&|file| drop((fault::once("fsync", 0, libc::EIO), file.sync())), "not whole"),
+            (
+                &|file| {
+                    let _stall = fault::hold("pwrite", 0);
+                    file.pwrite(buffer, 0).cancel();
+                },
+                "cancelled",
+            ),
+            (&|_| fault::once("fsync", 0, libc::EIO), "Input/output"),
+            (&|_| fault::once("rename", 0, libc::EIO), "Input/output"),
+        ];
+        for (spoil, words) in attempts {
+            let file = File::open_with("data", "w", &atomic()).unwrap();
+            spoil(file);
+            assert_mentions(&file.publish().unwrap_err().message, &["publish data", words]);
+            assert_eq!((file.close(), drafts().len()), (Ok(()), 0));
+            assert_file("data", &old);
+        }
+        fails(draft("data", "w", b"new").close(), KVIKIO_ERROR_CANCELLED, &["kvikio_file_publish"]);
+        assert_eq!(drafts().len(), 0);
+        assert_file("data", &old);
+
+        fault::once("fsync", 1, libc::EIO);
+        fails(draft("data", "w", b"new").publish(), KVIKIO_ERROR_IO, &["is in place"]);
+        assert_file("data", b"new");
+    });
+}
+
+#[test]
+fn it_replaces_what_an_ordinary_write_would_have_changed() {
+    no_driver().run(|| {
+        let long = "é".repeat(127);
+        fs::create_dir("folder").unwrap();
+        fs::write("folder/real", "old").unwrap();
+        fs::set_permissions("folder/real", fs::Permissions::from_mode(0o646)).unwrap();
+        symlink("folder/real", "link").and(symlink("new", "folder/dangling")).unwrap();
+        let files = ["link", "folder/dangling", &long].map(|path| draft(path, "w", b"new"));
+        std::env::set_current_dir("folder").unwrap();
+        files.into_iter().for_each(|file| file.publish().unwrap());
+        ["real", "new", &format!("../{long}")]
+            .into_iter()
+            .for_each(|path| assert_file(path, b"new"));
+        assert!(fs::read_link("../link").is_ok());
+        assert_eq!(fs::metadata("real").unwrap().permissions().mode() & 0o777, 0o646);
+    });
+}
+
+#[test]
+fn with_mode_x_the_first_to_publish_wins() {
+    no_driver().run(|| {
+        let (first, second) = (draft("data", "wx", b"first"), draft("data", "wx", b"second"));
+        first.publish().unwrap();
+        fails(second.publish(), KVIKIO_ERROR_EXISTS, &["data"]);
+        fails(File::open_with("data", "wx", &atomic()), KVIKIO_ERROR_EXISTS, &["data"]);
+        assert_file("data", b"first");
+        assert_eq!(drafts().len(), 0);
+    });
+}
+
+#[test]
+fn what_cannot_be_atomic_is_refused() {
+    no_driver().run(|| {
+        let try_open = |path, mode| File::open_with(path, mode, &atomic());
+        fs::create_dir("folder").unwrap();
+        assert_eq!(unsafe { libc::mkfifo(c"pipe".as_ptr(), 0o600) }, 0);
+        ["r", "r+", "a"]
+            .into_iter()
+            .for_each(|mode| drop(fails(try_open("data", mode), INVALID, &["mode w"])));
+        ["folder", "pipe"]
+            .into_iter()
+            .for_each(|path| drop(fails(try_open(path, "w"), INVALID, &["regular file"])));
+        ["", "new/", ".."]
+            .into_iter()
+            .for_each(|path| drop(fails(try_open(path, "w"), INVALID, &["file's name"])));
+        fails(try_open("missing/data", "w"), KVIKIO_ERROR_NOT_FOUND, &["missing/data"]);
+        fails(open("plain", "w").publish(), INVALID, &["KVIKIO_OPEN_ATOMIC"]);
+    });
+}
+
+#[test]
+fn a_forked_child_leaves_the_draft_to_its_parent() {
+    no_driver().run(|| {
+        let file = draft("data", "w", b"new");
+        in_forked_child(|| {
+            fails(file.publish(), INVALID, &["this process"]);
+            file.close().unwrap();
+        });
+        file.publish().unwrap();
+        assert_file("data", b"new");
+    });
+}
+
+#[test]
+fn a_file_that_others_wrote_is_published_by_its_path() {
+    no_driver().run(|| {
+        let (old, new) = (random_file("data", 10), random_file("next", 20));
+        fault::once("fsync", 0, libc::EIO);
+        fails(publish_path("next", "data"), KVIKIO_ERROR_IO, &["\"next\" as \"data\""]);
+        assert_file("data", &old);
+        assert_eq!((publish_path("next", "data"), fault::calls("fsync")), (Ok(()), 3));
+        assert_file("data", &new);
+        fails(publish_path("next", "data"), KVIKIO_ERROR_NOT_FOUND, &["next"]);
+    });
+}

@@ -1,0 +1,311 @@
+//! Stream order.
+
+use std::sync::mpsc;
+
+use crate::support::cuda::{DEFAULT_STREAM, keep_busy, new_stream, synchronize};
+use crate::support::*;
+
+const INVALID: kvikio_status = KVIKIO_ERROR_INVALID_ARGUMENT;
+const PER_THREAD: usize = 2;
+const ILLEGAL_ADDRESS: i32 = 700;
+
+/// A non-blocking stream, for whose first request nothing is left to prepare.
+pub fn ready_stream() -> usize {
+    cuda::use_device(0);
+    let stream = new_stream(false);
+    DEFAULT.prepare_stream(stream).unwrap();
+    stream
+}
+
+#[test]
+fn a_transfer_follows_earlier_work_and_later_work_follows_it() {
+    any_driver().with("KVIKIO_PINNED_BUDGET", "1M").run(|| {
+        let bytes = random_file("data", 5 * MIB + 3);
+        for stream in [ready_stream(), new_stream(true), DEFAULT_STREAM, PER_THREAD] {
+            for memory in [Memory::Device, Memory::Pinned, Memory::Pool, Memory::Managed] {
+                let (buffer, copy) =
+                    (Buffer::new(memory, bytes.len()), Buffer::new(Memory::Device, bytes.len()));
+                let (source, target) = (open("data", "r"), open("copy", "w"));
+                synchronize(DEFAULT_STREAM);
+                let (busy, calls) = (keep_busy(stream), fault::calls("pread"));
+                buffer.set_on(stream, 1);
+                let read = source.start(Way::Read, buffer, 0, &on_stream(stream)).unwrap();
+                copy.copy_on(stream, buffer);
+                let write = target.start(Way::Write, copy, 0, &on_stream(stream)).unwrap();
+                copy.set_on(stream, 2);
+                pause();
+                assert!(read.is_pending() && fault::calls("pread") == calls);
+                drop(busy);
+                synchronize(stream);
+                assert_eq!(
+                    [read, write].map(|future| future.wait_for(0)),
+                    [Ok(bytes.len()), Ok(bytes.len())]
+                );
+                assert_file("copy", &bytes);
+            }
+        }
+        assert!(DEFAULT.counter("pinned.peak") <= MIB);
+    });
+}
+
+#[test]
+fn pageable_memory_is_ordered_too_and_a_read_sees_an_earlier_write() {
+    any_driver().run(|| {
+        let (stream, bytes, file) = (ready_stream(), random_bytes(3 * MIB, 1), open("data", "w+"));
+        let (from, into) =
+            (Buffer::holding(Memory::Pageable, &bytes), Buffer::new(Memory::Pageable, 3 * MIB));
+        let busy = keep_busy(stream);
+        file.start(Way::Write, from.part(1, 3 * MIB - 1), 0, &on_stream(stream)).unwrap().detach();
+        file.start(Way::Read, into, 0, &on_stream(stream)).unwrap().detach();
+        drop(busy);
+        synchronize(stream);
+        assert_same(&into.bytes()[..3 * MIB - 1], &bytes[1..]);
+    });
+}
+
+#[test]
+fn a_running_transfer_needs_neither_the_driver_nor_a_worker() {
+    double().with("KVIKIO_PINNED_BUDGET", "64K").with("KVIKIO_NTHREADS", "2").run(|| {
+        let (stream, bytes) = (ready_stream(), random_file("data", MIB));
+        let [ordinary, buffer] = [(); 2].map(|()| Buffer::new(Memory::Device, MIB));
+        let (file, busy) = (open("data", "r"), keep_busy(stream));
+        let read = file.start(Way::Read, buffer, 0, &on_stream(stream)).unwrap();
+        let write =
+            path_batch_with("w", &[("copy", buffer, 0)], std::ptr::null(), &on_stream(stream))
+                .unwrap();
+
+        let waiting = fault::hold("pread", 0);
+        let stuck = file.pread(ordinary, 0);
+        waiting.until_stalled(1);
+        let driver = fault::hold("driver", 0);
+        drop((waiting, busy));
+        assert_eq!((read.watch(), write.watch()), (Ok(MIB), Ok(MIB)));
+        assert!(stuck.is_pending());
+        drop(driver);
+        assert_file("copy", &bytes);
+        assert_eq!(stuck.finish(), Ok(MIB));
+        assert!(DEFAULT.counter("pinned.peak") <= 64 * KIB);
+    });
+}
+
+#[test]
+fn a_waiting_stream_keeps_nothing_from_the_others() {
+    double().with("KVIKIO_PINNED_BUDGET", "64K").with("KVIKIO_NTHREADS", "1").run(|| {
+        let (blocked, bytes, file) = (ready_stream(), random_file("data", MIB), open("data", "r"));
+        let read_on = |stream| {
+            let buffer = Buffer::new(Memory::Device, 200 * KIB);
+            (buffer, file.start(Way::Read, buffer, 0, &on_stream(stream)).unwrap())
+        };
+        let busy = keep_busy(blocked);
+        let waiting = Vec::from_iter((0..10).map(|_| read_on(blocked)));
+        let finish = |(buffer, future): (Buffer, Future)| {
+            assert_eq!(future.watch(), Ok(buffer.size));
+            assert_same(&buffer.bytes(), &bytes[..buffer.size]);
+        };
+        Vec::from_iter((0..40).map(|_| read_on(new_stream(false)))).into_iter().for_each(finish);
+        drop(busy);
+        waiting.into_iter().for_each(finish);
+    });
+}
+
+#[test]
+fn a_failed_or_cancelled_transfer_releases_its_stream() {
+    any_driver().run(|| {
+        let (stream, bytes) = (ready_stream(), random_file("data", 16 * MIB));
+        let (file, buffer) =
+            (open("data", "r+"), Buffer::holding(Memory::Device, &vec![0; 16 * MIB]));
+        let start = |way| file.start(way, buffer, 0, &on_stream(stream)).unwrap();
+
+        let busy = keep_busy(stream);
+        let early = start(Way::Write);
+        early.cancel();
+        assert_eq!(fails(early.finish(), KVIKIO_ERROR_CANCELLED, &[]).done, 0);
+        drop(busy);
+        synchronize(stream);
+        assert_file("data", &bytes);
+
+        let stall = fault::hold("pread", 3);
+        let late = start(Way::Read);
+        stall.until_stalled(1);
+        late.cancel();
+        drop(stall);
+        synchronize(stream);
+        let done = fails(late.wait_for(0), KVIKIO_ERROR_CANCELLED, &[]).done;
+        assert_same(&buffer.part(0, done).bytes(), &bytes[..done]);
+
+        fault::once("pwrite", 2, libc::EIO);
+        start(Way::Write).detach();
+        synchronize(stream);
+        fails(file.close(), KVIKIO_ERROR_IO, &["write", "Input/output error"]);
+    });
+}
+
+#[test]
+fn a_callback_may_wait_for_the_stream() {
+    any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
+        let (stream, file) = (ready_stream(), open("data", "w"));
+        let (buffer, busy, (sender, receiver)) =
+            (Buffer::new(Memory::Device, MIB), keep_busy(stream), mpsc::channel());
+        let [first, second] = [0, MIB]
+            .map(|offset| file.start(Way::Write, buffer, offset, &on_stream(stream)).unwrap());
+        first.notify(move || {
+            synchronize(stream);
+            sender.send(second.wait_for(0)).unwrap();
+        });
+        drop(busy);
+        assert_eq!(receiver.recv(), Ok(Ok(MIB)));
+    });
+}
+
+#[test]
+fn a_context_that_fails_before_or_during_a_transfer_fails_it() {
+    for (moment, after_calls) in [("running kernel", 0), ("kernel command", 2)] {
+        double().run(|| {
+            let (stream, buffer) = (ready_stream(), Buffer::new(Memory::Device, 8 * MIB));
+            fault::once(moment, after_calls, ILLEGAL_ADDRESS);
+            let future =
+                open("data", "w").start(Way::Write, buffer, 0, &on_stream(stream)).unwrap();
+            eventually(|| fault::calls(moment) > after_calls);
+            fault::always("cuStreamQuery", ILLEGAL_ADDRESS);
+            fails(future.finish(), KVIKIO_ERROR_CUDA, &["context has failed", "ILLEGAL_ADDRESS"]);
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_that_faults_fails_the_transfer_behind_it() {
+    any_driver().run(|| {
+        let (stream, buffer, kernel) =
+            (ready_stream(), Buffer::new(Memory::Device, MIB), cuda::XorKernel::load());
+        let busy = keep_busy(stream);
+        kernel.launch(stream, Buffer { address: 64, ..buffer }, buffer, 0);
+        let future = open("data", "w").start(Way::Write, buffer, 0, &on_stream(stream)).unwrap();
+        drop(busy);
+        fails(future.finish(), KVIKIO_ERROR_CUDA, &["context has failed"]);
+    });
+}
+
+#[test]
+fn a_start_that_fails_leaves_nothing_behind() {
+    double().run(|| {
+        cuda::use_device(0);
+        let (stream, file, buffer) =
+            (new_stream(false), open("data", "w"), Buffer::new(Memory::Device, MIB));
+        let start = || file.start(Way::Write, buffer, 0, &on_stream(stream));
+        for (call, after_calls) in [
+            ("cuMemHostRegister_v2", 0),
+            ("cuMemHostRegister_v2", 1),
+            ("cuLaunchKernel", 0),
+            ("cuStreamGetCtx", 0),
+        ] {
+            fault::once(call, after_calls, 2);
+            assert_eq!(start().unwrap_err().status, KVIKIO_ERROR_OUT_OF_MEMORY, "{call}");
+        }
+        assert_eq!((file.size(), DEFAULT.counter("queue.depth")), (0, 0));
+        assert_eq!((start().unwrap().finish(), file.close()), (Ok(MIB), Ok(())));
+    });
+}
+
+#[test]
+fn what_a_stream_cannot_do_is_refused() {
+    double().run(|| {
+        let (stream, file, buffer) =
+            (ready_stream(), open("data", "w"), Buffer::new(Memory::Device, MIB));
+        let write = move |file: File, buffer, options| file.start(Way::Write, buffer, 0, &options);
+        fails(
+            write(file, buffer, kvikio_io_options { flags: 0, ..on_stream(stream) }),
+            INVALID,
+            &["KVIKIO_IO_ON_STREAM"],
+        );
+        fails(
+            write(file, buffer, kvikio_io_options { flags: 3, ..on_stream(stream) }),
+            INVALID,
+            &["unordered"],
+        );
+        fails(write(open("log", "a"), buffer, on_stream(stream)), INVALID, &["cannot append"]);
+        cuda::use_device(1);
+        fails(
+            write(file, Buffer::new(Memory::Device, 1), on_stream(stream)),
+            INVALID,
+            &["different devices"],
+        );
+        assert_eq!(write(file, buffer, on_stream(stream)).unwrap().finish(), Ok(MIB));
+
+        let without_context = std::thread::spawn(move || {
+            assert_eq!(write(file, buffer, on_stream(DEFAULT_STREAM)).unwrap().finish(), Ok(MIB));
+            let host = Buffer::new(Memory::Pageable, 1);
+            fails(write(file, host, on_stream(DEFAULT_STREAM)), INVALID, &["no CUDA context"]);
+        });
+        without_context.join().unwrap();
+    });
+}
+
+#[test]
+fn without_cuda_a_transfer_on_the_default_stream_is_done_when_the_call_returns() {
+    for machine in [no_driver(), any_driver()] {
+        machine.run(|| {
+            let (bytes, buffer) =
+                (random_file("data", 4 * MIB), Buffer::new(Memory::Pageable, 4 * MIB));
+            DEFAULT.prepare_stream(DEFAULT_STREAM).unwrap();
+            let future =
+                open("data", "r").start(Way::Read, buffer, 0, &on_stream(DEFAULT_STREAM)).unwrap();
+            assert_eq!(future.wait_for(0), Ok(4 * MIB));
+            assert_same(&buffer.bytes(), &bytes);
+        });
+    }
+}
+
+#[test]
+fn a_freed_context_gives_back_its_threads_and_its_ring() {
+    double().run(|| {
+        let (stream, context) = (ready_stream(), Context::create().unwrap());
+        let (threads, file) = (worker_threads().len(), context.open("data", "w"));
+        let busy = keep_busy(stream);
+        let future = file
+            .start(Way::Write, Buffer::new(Memory::Device, 4 * MIB), 0, &on_stream(stream))
+            .unwrap();
+        context.free();
+        drop(busy);
+        file.close().unwrap();
+        eventually(|| {
+            fault::calls("cuMemHostUnregister") == 1 && worker_threads().len() <= threads + 1
+        });
+        assert_eq!(future.finish(), Ok(4 * MIB));
+        checked(unsafe { kvikio_context_trim(DEFAULT.0) }).unwrap();
+        assert_eq!(DEFAULT.counter("pinned.bytes"), 0);
+    });
+}
+
+#[test]
+fn an_exit_finishes_the_writes_on_a_stream() {
+    any_driver().run_then(
+        || {
+            let (stream, file) = (ready_stream(), open("data", "w+"));
+            let buffer = Buffer::holding(Memory::Device, &[9; MIB]);
+            fault::hold("pwrite", 0).release_soon();
+            for (way, buffer) in [
+                (Way::Write, buffer),
+                (Way::Read, Buffer::new(Memory::Device, MIB)),
+                (Way::Write, buffer),
+            ] {
+                file.start(way, buffer, 0, &on_stream(stream)).unwrap().detach();
+            }
+        },
+        |machine, _| assert_file(&machine.path("data"), &[9; MIB]),
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn blocking_launches_do_not_hang() {
+    any_driver().with("CUDA_LAUNCH_BLOCKING", "1").run(|| {
+        let (stream, bytes, buffer) =
+            (ready_stream(), random_file("data", 8 * MIB), Buffer::new(Memory::Device, 8 * MIB));
+        assert_eq!(
+            open("data", "r").start(Way::Read, buffer, 0, &on_stream(stream)).unwrap().finish(),
+            Ok(8 * MIB)
+        );
+        assert_same(&buffer.bytes(), &bytes);
+    });
+}

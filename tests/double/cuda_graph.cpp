@@ -1,0 +1,52 @@
+// Graphs, as lists of work, and the objects that they keep alive.
+#include "cuda.hpp"
+
+namespace {
+
+struct UserObject {
+  void* user;
+  void (*destroy)(void*);
+  ~UserObject() { destroy(user); }
+};
+
+}  // namespace
+
+extern "C" {
+
+int cuUserObjectCreate(UserObject** object, void* user, void (*destroy)(void*), unsigned, unsigned) {
+  NEEDS_INIT();
+  *object = new UserObject{user, destroy};
+  return kSuccess;
+}
+
+int cuUserObjectRelease(UserObject* object, unsigned) {
+  delete object;
+  return kSuccess;
+}
+
+int cuGraphRetainUserObject(Graph* graph, UserObject* object, unsigned, unsigned) {
+  NEEDS_INIT();
+  graph->objects.emplace_back(object);
+  return kSuccess;
+}
+
+int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, uint64_t) {
+  NEEDS_CONTEXT();
+  *executable = new Graph(*graph);
+  return kSuccess;
+}
+
+int cuGraphLaunch(Graph* executable, Stream* stream) {
+  NEEDS_CONTEXT();
+  return enqueue(stream, [graph = *executable] {
+    for (auto const& node : graph.nodes) node();
+  });
+}
+
+int cuGraphDestroy(Graph* graph) {
+  delete graph;
+  return kSuccess;
+}
+
+int cuGraphExecDestroy(Graph* executable) { return cuGraphDestroy(executable); }
+}
