@@ -18,7 +18,8 @@ target_compile_definitions(peer PRIVATE
   KVIKIO_CUFILE_FOUND KVIKIO_CUFILE_VERSION_API_FOUND KVIKIO_LIBCURL_FOUND
   BS_THREAD_POOL_ENABLE_PAUSE=1)
 
-add_executable(compare compare.cpp ours.cpp workbench.cpp)
+add_executable(compare compare.cpp first_use_rows.cpp range_rows.cpp request_rows.cpp report.cpp
+  ours.cpp workbench.cpp)
 target_link_libraries(compare PRIVATE peer kvikio::kvikio_static "${CUDA_STUB}"
   "${WHEELS}/libkvikio/lib64/libkvikio.so" "${WHEELS}/rapids_logger/lib64/librapids_logger.so")
 set_target_properties(compare PROPERTIES

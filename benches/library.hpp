@@ -7,11 +7,27 @@
 #include <string>
 #include <vector>
 
-// Every call blocks, and throws unless it moved all its bytes.
+struct Range {
+  // In the buffer.
+  size_t start;
+  size_t size, offset;
+};
+
+// A cube of doubles, and the cells around it in memory.
+struct Block {
+  size_t side, halo;
+  size_t padded() const { return side + 2 * halo; }
+  size_t start_of(size_t y, size_t z) const { return (((z + halo) * padded() + y + halo) * padded() + halo) * 8; }
+};
+
+// Every call but `read_on` blocks, and throws unless it moved all its bytes.
 struct File {
   virtual ~File() = default;
   virtual void read(void* buffer, size_t size, size_t offset) = 0;
   virtual void write_and_sync(void const* buffer, size_t size) = 0;
+  virtual void read_all(char* buffer, std::vector<Range> const& ranges) = 0;
+  // Returns a function that waits for the read.
+  virtual std::function<void()> read_on(void* stream, void* buffer, size_t size) = 0;
 };
 
 // A library with one choice of settings.
@@ -23,8 +39,12 @@ struct Library {
 
 Library ours();
 size_t our_peak_pinned_bytes();
+// A write is also synced. The peer has nothing like this.
+void our_block_transfer(std::string const& path, bool writes, char* buffer, Block block);
 
 Library peer_as_shipped();
 Library peer_tuned(unsigned threads, size_t task_size);
+// It then also sends small reads to its threads.
+Library peer_without_threshold(unsigned threads);
 // Its `read`, which has no thread pool to go through.
 Library peer_on_calling_thread();

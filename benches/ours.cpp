@@ -11,6 +11,13 @@ void check(kvikio_status status) {
   if (status != KVIKIO_OK) throw std::runtime_error(kvikio_last_error());
 }
 
+void finish(kvikio_future* future, size_t size) {
+  size_t done;
+  check(kvikio_future_wait(future, &done));
+  kvikio_future_free(future);
+  if (done != size) throw std::runtime_error("short transfer");
+}
+
 class OurFile : public File {
  public:
   OurFile(std::string const& path, char const* mode) {
@@ -33,6 +40,39 @@ class OurFile : public File {
     check(kvikio_file_sync(file_));
   }
 
+  void read_all(char* buffer, std::vector<Range> const& ranges) override {
+    std::vector<kvikio_range> items;
+    items.reserve(ranges.size());
+    size_t total = 0;
+    for (auto const& [start, size, offset] : ranges) {
+      items.push_back({file_, buffer + start, size, offset});
+      total += size;
+    }
+    kvikio_future* future;
+    check(kvikio_read_batch(items.data(), items.size(), nullptr, &future));
+    finish(future, total);
+  }
+
+  std::function<void()> read_on(void* stream, void* buffer, size_t size) override {
+    kvikio_io_options const options{sizeof options, KVIKIO_IO_ON_STREAM, 0, stream};
+    kvikio_future* future;
+    check(kvikio_file_pread(file_, buffer, size, 0, &options, &future));
+    return [=] { finish(future, size); };
+  }
+
+  void transfer_block(bool writes, char* buffer, Block block) {
+    int64_t const row = 8 * block.side, padded_row = 8 * block.padded();
+    kvikio_dimension const shape[] = {{block.side, 8, 8},
+                                      {block.side, padded_row, row},
+                                      {block.side, padded_row * padded_row / 8, row * row / 8}};
+    char* const first = buffer + block.start_of(0, 0);
+    kvikio_future* future;
+    check(writes ? kvikio_file_pwrite_strided(file_, first, 8, 0, shape, 3, nullptr, &future)
+                 : kvikio_file_pread_strided(file_, first, 8, 0, shape, 3, nullptr, &future));
+    finish(future, row * block.side * block.side);
+    if (writes) check(kvikio_file_sync(file_));
+  }
+
  private:
   kvikio_file* file_ = nullptr;
 };
@@ -50,4 +90,9 @@ size_t our_peak_pinned_bytes() {
   uint64_t bytes;
   check(kvikio_context_get_counter(nullptr, "pinned.peak", &bytes));
   return bytes;
+}
+
+void our_block_transfer(std::string const& path, bool writes, char* buffer, Block block) {
+  check(kvikio_context_set_number(nullptr, "AUTO_DIRECT_IO_READ", 0));
+  OurFile(path, writes ? "w" : "r").transfer_block(writes, buffer, block);
 }

@@ -14,6 +14,7 @@ struct Tuning {
   // Null for the calling thread.
   kvikio::ThreadPool* pool;
   size_t task_size;
+  size_t threshold = kvikio::defaults::gds_threshold();
 };
 
 class PeerFile : public File {
@@ -24,20 +25,42 @@ class PeerFile : public File {
   void read(void* buffer, size_t size, size_t offset) override {
     size_t const done =
         tuning_.pool
-            ? file_.pread(buffer, size, offset, tuning_.task_size, threshold_, true, tuning_.pool).get()
+            ? file_.pread(buffer, size, offset, tuning_.task_size, tuning_.threshold, true, tuning_.pool).get()
             : file_.read(buffer, size, offset, 0);
     if (done != size) throw std::runtime_error("short read");
   }
 
   void write_and_sync(void const* buffer, size_t size) override {
-    auto done = file_.pwrite(buffer, size, 0, tuning_.task_size, threshold_, true, tuning_.pool);
+    auto done = file_.pwrite(buffer, size, 0, tuning_.task_size, tuning_.threshold, true, tuning_.pool);
     if (done.get() != size || fsync(file_.fd()) != 0) throw std::runtime_error("failed write");
+  }
+
+  // Its batch API refuses to work without GDS.
+  void read_all(char* buffer, std::vector<Range> const& ranges) override {
+    std::vector<std::pair<std::future<size_t>, size_t>> reads;
+    for (auto const& [start, size, offset] : ranges) {
+      if (!tuning_.pool) {
+        read(buffer + start, size, offset);
+        continue;
+      }
+      // The default stream is idle, so the peer is spared a wait for it on each read.
+      reads.emplace_back(file_.pread(buffer + start, size, offset, tuning_.task_size, tuning_.threshold, false, tuning_.pool), size);
+    }
+    for (auto& [done, size] : reads) {
+      if (done.get() != size) throw std::runtime_error("short read");
+    }
+  }
+
+  std::function<void()> read_on(void* stream, void* buffer, size_t size) override {
+    auto future = std::make_shared<kvikio::StreamFuture>(file_.read_async(buffer, size, 0, 0, static_cast<CUstream>(stream)));
+    return [=] {
+      if (future->check_bytes_done() != size) throw std::runtime_error("short read");
+    };
   }
 
  private:
   kvikio::FileHandle file_;
   Tuning tuning_;
-  size_t threshold_ = kvikio::defaults::gds_threshold();
 };
 
 Library peer(std::string name, std::function<Tuning()> tuning) {
@@ -66,6 +89,11 @@ Library peer_as_shipped() {
 Library peer_tuned(unsigned threads, size_t task_size) {
   return peer(std::to_string(threads) + " threads, " + std::to_string(task_size >> 10) + " KiB",
               [=] { return Tuning{kvikio::CompatMode::ON, pool_of(threads), task_size}; });
+}
+
+Library peer_without_threshold(unsigned threads) {
+  return peer(std::to_string(threads) + " threads, no threshold",
+              [=] { return Tuning{kvikio::CompatMode::ON, pool_of(threads), 4 << 20, 0}; });
 }
 
 Library peer_on_calling_thread() {

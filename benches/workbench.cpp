@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <fstream>
 #include <stdexcept>
 #include <system_error>
@@ -29,6 +30,11 @@ void* pinned_block() {
   return block;
 }
 
+void fetch_from_device(void* to, char const* device, size_t size) {
+  check(cuMemcpyDtoHAsync(to, address(device), size, nullptr));
+  check(cuStreamSynchronize(nullptr));
+}
+
 // The random data is a function of the position, so checking it needs no second copy.
 uint64_t word_at(size_t offset) {
   uint64_t word = (offset + 1) * 0x9E3779B97F4A7C15;
@@ -36,17 +42,44 @@ uint64_t word_at(size_t offset) {
   return word ^ word >> 32;
 }
 
+// Throws if `is_right` fails for any index. On one core, checking would take most of a run.
+void expect_each(size_t count, std::function<bool(size_t)> const& is_right) {
+  size_t const threads = std::thread::hardware_concurrency();
+  std::atomic<bool> has_failed{false};
+  std::vector<std::jthread> team;
+  for (size_t thread = 0; thread < threads; ++thread) {
+    team.emplace_back([&, thread] {
+      for (size_t index = count * thread / threads; index < count * (thread + 1) / threads; ++index) {
+        if (!is_right(index)) has_failed = true;
+      }
+    });
+  }
+  team.clear();
+  if (has_failed) throw std::runtime_error("wrong bytes");
+}
+
+// Whether `bytes` are those of the file from `offset` on.
+bool is_data(char const* bytes, size_t size, size_t offset) {
+  uint64_t words[513];
+  for (size_t at = 0; at < size; at += 4096) {
+    size_t const count = std::min<size_t>(4096, size - at);
+    for (size_t index = 0; index < count / 8 + 2 && index < std::size(words); ++index) {
+      words[index] = word_at(((offset + at) / 8 + index) * 8);
+    }
+    if (std::memcmp(bytes + at, reinterpret_cast<char*>(words) + offset % 8, count)) return false;
+  }
+  return true;
+}
+
 // `fetch` puts the given range into the block that it gets.
 void expect_data(size_t size, std::function<void(void*, size_t at, size_t count)> const& fetch) {
-  auto* const words = static_cast<uint64_t*>(pinned_block());
+  auto* const block = static_cast<char*>(pinned_block());
   for (size_t at = 0; at < size; at += kBlock) {
     size_t const count = std::min(kBlock, size - at);
-    fetch(words, at, count);
-    for (size_t byte = 0; byte < count; byte += sizeof *words) {
-      if (words[byte / sizeof *words] != word_at(at + byte)) {
-        throw std::runtime_error("wrong bytes at offset " + std::to_string(at + byte));
-      }
-    }
+    fetch(block, at, count);
+    expect_each((count + MiB - 1) / MiB, [&](size_t part) {
+      return is_data(block + part * MiB, std::min(MiB, count - part * MiB), at + part * MiB);
+    });
   }
 }
 
@@ -55,6 +88,32 @@ void expect_data_in_file(std::string const& path, size_t size) {
   expect_data(size, [&](void* block, size_t, size_t count) {
     if (!file.read(static_cast<char*>(block), count)) throw std::runtime_error(path + " is short");
   });
+}
+
+// Queues a kernel that takes this long.
+void keep_busy(CUstream stream, uint64_t nanoseconds) {
+  static CUfunction kernel;
+  if (!kernel) {
+    CUmodule module;
+    check(cuModuleLoadData(&module, R"(.version 7.0
+      .target sm_70
+      .address_size 64
+      .visible .entry spin(.param .u64 duration) {
+        .reg .b64 %end, %now;
+        .reg .pred %early;
+        ld.param.u64 %end, [duration];
+        mov.u64 %now, %globaltimer;
+        add.u64 %end, %end, %now;
+      again:
+        mov.u64 %now, %globaltimer;
+        setp.lt.u64 %early, %now, %end;
+        @%early bra again;
+        ret;
+      })"));
+    check(cuModuleGetFunction(&kernel, module, "spin"));
+  }
+  void* arguments[] = {&nanoseconds};
+  check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
 }
 
 // A name that no file of the user's has.
@@ -99,10 +158,7 @@ char* device_buffer(size_t size) {
 }
 
 void expect_data_on_device(char const* device, size_t size) {
-  expect_data(size, [&](void* block, size_t at, size_t count) {
-    check(cuMemcpyDtoHAsync(block, address(device + at), count, nullptr));
-    check(cuStreamSynchronize(nullptr));
-  });
+  expect_data(size, [&](void* block, size_t at, size_t count) { fetch_from_device(block, device + at, count); });
 }
 
 Workbench::Workbench(std::string const& folder, size_t size)
@@ -213,4 +269,72 @@ double Workbench::plain_synced_write(size_t size, unsigned threads, size_t piece
     if (checking) expect_data_in_file(target, kBlock);
     return time;
   });
+}
+
+void Workbench::expect_ranges(std::vector<Range> ranges) {
+  std::ranges::sort(ranges, {}, &Range::start);
+  auto* const fetched = static_cast<char*>(pinned_block());
+  for (auto first = ranges.begin(); first != ranges.end();) {
+    size_t const from = first->start, until = std::min(from + kBlock, size_);
+    auto const last = std::find_if(first, ranges.end(), [=](Range range) { return range.start + range.size > until; });
+    fetch_from_device(fetched, device_ + from, until - from);
+    expect_each(last - first, [&](size_t index) {
+      return is_data(fetched + (first[index].start - from), first[index].size, first[index].offset);
+    });
+    first = last;
+  }
+}
+
+double Workbench::cached_batch(Library const& library, std::vector<Range> const& ranges) {
+  fill_page_cache();
+  auto const file = library.open(path_, "r", false);
+  // Lets the library start its threads and pin its buffers.
+  file->read_all(device_, {ranges.begin(), ranges.begin() + ranges.size() / 10});
+  clear_device(size_);
+  double const time = seconds([&] { file->read_all(device_, ranges); });
+  if (checking) expect_ranges(ranges);
+  return time;
+}
+
+double Workbench::cached_block_read(Block block) {
+  fill_page_cache();
+  clear_device(size_);
+  double const time = seconds([&] { our_block_transfer(path_, false, device_, block); });
+  std::vector<Range> rows;
+  for (size_t row = 0; row < block.side * block.side; ++row) {
+    rows.push_back({block.start_of(row % block.side, row / block.side), 8 * block.side, 8 * block.side * row});
+  }
+  expect_ranges(rows);
+  return time;
+}
+
+double Workbench::synced_block_write(Block block) {
+  our_block_transfer(path_, false, device_, block);
+  return into_new_file([&](std::string const& target) {
+    double const time = seconds([&] { our_block_transfer(target, true, device_, block); });
+    expect_data_in_file(target, 8 * block.side * block.side * block.side);
+    return time;
+  });
+}
+
+Workbench::StreamTimes Workbench::read_behind_kernel(Library const& library, size_t size,
+                                                     std::chrono::nanoseconds kernel) {
+  static CUstream stream;
+  if (!stream) check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  fill_page_cache();
+  auto const file = library.open(path_, "r", false);
+  keep_busy(stream, 0);
+  file->read_on(stream, device_, 64 * MiB)();
+  clear_device(size);
+
+  std::function<void()> wait;
+  double blocked;
+  double const total = seconds([&] {
+    keep_busy(stream, kernel.count());
+    blocked = seconds([&] { wait = file->read_on(stream, device_, size); });
+    check(cuStreamSynchronize(stream));
+  });
+  wait();
+  expect_data_on_device(device_, size);
+  return {blocked, total - std::chrono::duration<double>(kernel).count()};
 }

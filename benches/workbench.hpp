@@ -41,12 +41,22 @@ class Workbench {
   // What the disk can take: preallocated direct writes of data that is in host memory already.
   double plain_synced_write(size_t size, unsigned threads, size_t piece);
 
+  double cached_batch(Library const& library, std::vector<Range> const& ranges);
+  double cached_block_read(Block block);
+  double synced_block_write(Block block);
+
+  struct StreamTimes {
+    double blocked, after_kernel;
+  };
+  StreamTimes read_behind_kernel(Library const& library, size_t size, std::chrono::nanoseconds kernel);
+
   // Off while the peer's settings are searched, since checking takes longer than moving.
   bool checking = true;
 
  private:
   void clear_device(size_t size);
   void fill_page_cache();
+  void expect_ranges(std::vector<Range> ranges);
   // `write` gets the path of an empty file, and returns its time.
   double into_new_file(std::function<double(std::string const&)> const& write);
 

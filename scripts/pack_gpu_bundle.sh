@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: pack_gpu_bundle.sh BUILT BUNDLE, where BUILT is what `make bench` has filled.
+# Usage: pack_gpu_bundle.sh BUILT BUNDLE, where BUILT is what `make cuda-example bench` has filled.
 set -euo pipefail
 
 built=$1
@@ -15,7 +15,7 @@ api_tests=$("${CARGO:-cargo}" test --release --locked --test api --no-run --mess
 "$CMAKE" --build "$built/examples"
 
 cp "$api_tests" "$bundle/bin/api-tests"
-cp "$built/prefix/bin/kvikio" "$built"/examples/{round_trip,read_ahead} "$bundle/bin"
+cp "$built/prefix/bin/kvikio" "$built"/examples/{round_trip,read_ahead} "$built/overlap" "$bundle/bin"
 cp "$built"/prefix/lib*/libkvikio.so.1 "$bundle/lib"
 cp -r "$built/bench/compare" "$built/bench/peer" "$bundle/bench"
 cp -r "$built/double" "$bundle"

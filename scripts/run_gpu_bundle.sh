@@ -18,6 +18,7 @@ tests() {
   grep -q 'device memory' output
   head -c 20000001 /dev/zero | tr '\0' '\3' > threes
   timeout 60 "$bundle/bin/read_ahead" threes | grep 'sum 60000003'
+  timeout 60 "$bundle/bin/overlap" threes | grep 'sum 60000003'
   TEST_BUNDLE=$bundle TEST_SCRATCH=$scratch \
     timeout 400 "$bundle/bin/api-tests" --include-ignored --test-threads 8 --quiet "$@"
 }

@@ -1,19 +1,26 @@
 //! Where `log` records go. The level and the file belong to the process, not to a context.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use arc_swap::ArcSwapOption;
 use log::{LevelFilter, Log, Metadata, Record};
+use once_cell::race::OnceBox;
 
 /// KvikIO's level names. Nothing here is logged as critical.
 pub const LEVELS: [&str; 7] = ["OFF", "CRITICAL", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
 
 static LEVEL: AtomicUsize = AtomicUsize::new(0);
-static FILE: ArcSwapOption<(String, File)> = ArcSwapOption::const_empty();
+static PATH: ArcSwapOption<String> = ArcSwapOption::const_empty();
+/// Writing a line takes no lock and sets up nothing for its thread. So a fork at any moment leaves
+/// the child able to log, and a thread that a stream waits for is never held up.
+static DESCRIPTOR: AtomicI32 = AtomicI32::new(libc::STDERR_FILENO);
+/// Each later file takes the first one's descriptor, which a thread may be about to use.
+static FIRST_FILE: OnceBox<File> = OnceBox::new();
 
 /// The position of the current level in [`LEVELS`].
 pub fn level() -> usize {
@@ -29,18 +36,26 @@ pub fn set_level(level: usize) {
 
 /// The log file's path, or nothing for standard error.
 pub fn file() -> String {
-    FILE.load().as_ref().map(|target| target.0.clone()).unwrap_or_default()
+    PATH.load().as_deref().cloned().unwrap_or_default()
 }
 
 /// Adds to the log at `path`, or goes back to standard error if it is empty.
 pub fn set_file(path: &str) -> io::Result<()> {
-    if path.is_empty() {
-        FILE.store(None);
-    } else {
+    let mut descriptor = libc::STDERR_FILENO;
+    if !path.is_empty() {
         // Emptying it would lose the lines of other ranks, or of the job being investigated.
-        let file = File::options().create(true).append(true).open(path)?;
-        FILE.store(Some(Arc::new((path.to_owned(), file))));
+        let mut file = Some(File::options().create(true).append(true).open(path)?);
+        descriptor =
+            FIRST_FILE.get_or_init(|| Box::new(file.take().expect("it is open"))).as_raw_fd();
+        // SAFETY: both descriptors are this module's.
+        let take_over =
+            |file: File| unsafe { libc::dup3(file.as_raw_fd(), descriptor, libc::O_CLOEXEC) };
+        if file.map_or(0, take_over) < 0 {
+            return Err(io::Error::last_os_error());
+        }
     }
+    DESCRIPTOR.store(descriptor, Relaxed);
+    PATH.store(Some(Arc::new(path.to_owned())));
     Ok(())
 }
 
@@ -58,13 +73,8 @@ impl Log for Sink {
         let time = humantime::format_rfc3339_micros(SystemTime::now());
         let (process, level) = (std::process::id(), record.level());
         let line = format!("{time} kvikio[{process}] {level} {}\n", record.args());
-        // One write and no lock, so that a fork at any moment leaves the child able to log.
-        if let Some((_, file)) = FILE.load().as_deref() {
-            let _ = (&*file).write_all(line.as_bytes());
-        } else {
-            // SAFETY: `line` is readable for its length.
-            unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
-        }
+        // SAFETY: `line` is readable for its length.
+        unsafe { libc::write(DESCRIPTOR.load(Relaxed), line.as_ptr().cast(), line.len()) };
     }
 
     fn flush(&self) {}

@@ -61,7 +61,8 @@
 #define KVIKIO_OPEN_NO_TRUNCATE 1
 
 /**
- * With mode w: write under a temporary name, and leave the path as it is until kvikio_file_publish.
+ * With mode w: leave the path as it is until kvikio_file_publish, and write beside it meanwhile,
+ * to .NAME.RANDOM.kvikio-draft. A process that ends without closing the file leaves that behind.
  */
 #define KVIKIO_OPEN_ATOMIC 2
 
@@ -134,8 +135,9 @@
  * Order the request on the options' `stream`, and not after the default stream: it starts after
  * the earlier work there, and later work there waits for it, whether it succeeds or fails.
  *
- * While the stream is captured, the request goes into the graph, and runs at each replay. Its
- * future then stands for the latest replay, or for an earlier one whose failure it has yet to report.
+ * While the stream is captured, the request goes into the graph, and runs at each replay. Calls on
+ * its future and its files see only the replays that have begun, so wait for the stream first. A
+ * wait then gives the first failure that none has given yet, or else the latest replay's result.
  */
 #define KVIKIO_IO_ON_STREAM 2
 
@@ -706,7 +708,8 @@ const char *kvikio_status_name(kvikio_status status);
  *
  * The element whose indices are all 0 is at `buffer`, and at `offset` in the file. The `rank`
  * dimensions may come in any order, and are copied. No other byte of the buffer is touched. The
- * count is of the selection's leading bytes, in the order of the file.
+ * count is of the selection's leading bytes, with each dimension taken towards higher offsets,
+ * and those with shorter file strides first. Unless they interleave, that is the order of the file.
  *
  * Elements must not overlap on the side that is written: there, each stride must step over all
  * that the smaller ones span.

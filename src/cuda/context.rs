@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::c_uint;
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
 
@@ -131,5 +131,25 @@ impl Drop for Entered {
             }
             let _ = driver.cuCtxPopCurrent_v2(&mut ptr::null_mut());
         }
+    }
+}
+
+/// A value for each context, made on first use. Making one does not hold up the other contexts.
+pub(crate) struct PerContext<T>(PerProcess<Mutex<HashMap<u64, Arc<Cell<T>>>>>);
+
+type Cell<T> = Mutex<Option<T>>;
+
+impl<T: Clone> PerContext<T> {
+    pub const fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
+    /// A failure is not kept.
+    pub fn get_or_make(&self, entered: &Entered, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cell =
+            lock(self.0.get_or_init(Mutex::default)).entry(entered.context.id).or_default().clone();
+        let mut value = lock(&cell);
+        let made = value.take().map_or_else(make, Ok)?;
+        Ok(value.insert(made).clone())
     }
 }

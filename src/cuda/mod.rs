@@ -11,6 +11,7 @@ pub mod memory;
 mod stream;
 mod user_stream;
 
+pub(crate) use context::PerContext;
 pub use context::{CudaContext, Entered};
 pub use kernels::{Kernels, Table, Tile};
 pub use memory::{Location, Locator, MemoryKind};

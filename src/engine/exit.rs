@@ -1,4 +1,4 @@
-//! What happens to requests in flight when the process exits: reads are cancelled, writes finish.
+//! What happens to requests in flight when the process exits: most reads are cancelled, writes finish.
 //!
 //! Without this, workers would go on using buffers, and CUDA, while those are being torn down.
 
@@ -55,9 +55,10 @@ extern "C" fn at_exit() {
             }
             let requests: Vec<_> =
                 seen.values_mut().flat_map(|(ledger, ids)| ledger.unseen(ids)).collect();
+            // A write further down a stream may be about to store what such a read brings.
             requests
                 .iter()
-                .filter(|r| r.direction == Direction::Read)
+                .filter(|r| r.direction == Direction::Read && !r.is_on_stream())
                 .for_each(|read| read.cancel());
             if requests.is_empty() || !wait_while_moving(&requests) {
                 break;
@@ -78,7 +79,11 @@ fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
         while !ends_by(Some(Instant::now() + PATIENCE)) {
             if std::mem::replace(&mut moved_before, moved()) == moved_before {
                 log::error!("exiting with a stalled request on {}", request.file_name());
-                requests.iter().for_each(|request| request.cancel());
+                // Writes first, for the same reason.
+                let (writes, reads): (Vec<_>, _) =
+                    requests.iter().partition(|r| r.direction == Direction::Write);
+                writes.into_iter().chain(reads).for_each(|request| request.cancel());
+                requests.iter().for_each(|request| request.desert_stream());
                 return false;
             }
         }

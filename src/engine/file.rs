@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use crate::config::CompatMode;
 use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
-use crate::storage::{DeviceRoute, Draft, OpenMode, PosixFile, Storage};
+use crate::storage::{DeviceRoute, Direction, Draft, OpenMode, PosixFile, Storage};
 use crate::sync::lock;
 
 /// The end of the last byte that a file can have.
@@ -139,6 +139,7 @@ impl File {
             self.ledger().drain();
             storage.truncate(size)
         })
+        .inspect_err(|error| self.note_refusal(Direction::Write, error))
     }
 
     pub fn preallocate(&self, size: u64) -> Result<()> {
@@ -160,16 +161,33 @@ impl File {
         })
     }
 
+    pub(super) fn is_draft(&self) -> bool {
+        lock(&self.draft).is_some()
+    }
+
+    /// Notes a call that has failed without a request. If it was to write, the file is not whole.
+    pub fn note_refusal(&self, direction: Direction, error: &Error) {
+        if direction == Direction::Write {
+            self.ledger().note_loss(error);
+        }
+    }
+
+    /// Ends the file's use for requests, once those so far, and their callbacks, are done.
+    fn take_storage(&self) -> Option<Arc<PosixFile>> {
+        self.ledger.get().inspect(|ledger| ledger.drain_with_callbacks());
+        let storage = self.storage.swap(None);
+        // A graph may have begun one more meanwhile.
+        self.ledger.get().inspect(|ledger| ledger.drain());
+        storage
+    }
+
     /// Gives an atomic file its name. It takes no more requests, whatever the result.
     pub fn publish(&self) -> Result<()> {
         let publish = || {
             let draft = lock(&self.draft).take_if(|draft| !draft.is_inherited()).ok_or_else(|| {
                 Error::invalid("this process has not opened it with KVIKIO_OPEN_ATOMIC, or has tried before")
             })?;
-            let ledger = self.ledger();
-            ledger.drain_with_callbacks();
-            let storage = self.storage.swap(None).ok_or_else(closed)?;
-            ledger.drain();
+            let (ledger, storage) = (self.ledger(), self.take_storage().ok_or_else(closed)?);
             // Any of these is a loss too.
             let _ = ledger.collect_all();
             if let Some(loss) = ledger.first_loss() {
@@ -183,11 +201,8 @@ impl File {
 
     /// Waits for the file's requests and their callbacks. The file is closed whatever the result.
     pub fn close(&self) -> Result<()> {
-        let written = self.ledger.get().map_or(Ok(()), |ledger| {
-            ledger.drain_with_callbacks();
-            ledger.collect_all()
-        });
-        let Some(storage) = self.storage.swap(None) else { return Ok(()) };
+        let Some(storage) = self.take_storage() else { return Ok(()) };
+        let written = self.ledger.get().map_or(Ok(()), |ledger| ledger.collect_all());
         let mut closed = written.and(close_storage(storage));
         if lock(&self.draft).take().is_some_and(|draft| !draft.is_inherited()) {
             let discarded = Error::new(

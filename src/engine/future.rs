@@ -32,7 +32,7 @@ impl Future {
     }
 
     pub(super) fn of_replays(replays: Arc<Replays>) -> Self {
-        Self { request: replays.current(), replays: Some(replays) }
+        Self { request: replays.latest(), replays: Some(replays) }
     }
 
     /// A forked child has none of the threads that would finish the request.
@@ -43,7 +43,7 @@ impl Future {
                 self.request.file_name()
             )));
         }
-        Ok(self.replays.as_ref().map_or_else(|| self.request.clone(), |replays| replays.current()))
+        Ok(self.replays.as_ref().map_or_else(|| self.request.clone(), |replays| replays.latest()))
     }
 
     fn collect(&self, wait: impl FnOnce(&Arc<Request>) -> Option<&Outcome>) -> Option<Outcome> {
@@ -53,7 +53,10 @@ impl Future {
                 return Some(self.request.completion.outcome().cloned().unwrap_or(error.into()));
             }
         };
-        let outcome = wait(&request)?;
+        wait(&request)?;
+        let request =
+            self.replays.as_ref().and_then(|replays| replays.take_failed()).unwrap_or(request);
+        let outcome = request.completion.outcome()?;
         if outcome.error.is_some() {
             request.note_reported();
         }
@@ -128,7 +131,9 @@ impl Future {
     }
 
     fn results(&self) -> Result<Arc<Results>> {
-        self.live()?.results.clone().ok_or_else(|| {
+        let request = self.live()?;
+        let request = self.replays.as_ref().map_or(request, |replays| replays.shown());
+        request.results.clone().ok_or_else(|| {
             Error::invalid(
                 "the future has no items: it is not a batch's, or its graph has not run it",
             )

@@ -1,7 +1,7 @@
 //! A file's requests in flight, and its write failures that nobody has collected.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, RwLock};
 
 use super::outcome::Outcome;
@@ -15,6 +15,7 @@ pub struct Ledger {
     books: Mutex<Books>,
     /// Shared by the transfers that run on their callers without a request.
     unlisted: RwLock<()>,
+    arriving: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -29,6 +30,15 @@ struct Books {
     first_loss: Option<Error>,
 }
 
+/// Stands for a request that has its file, and is about to be admitted.
+pub struct Arriving<'a>(&'a AtomicUsize);
+
+impl Drop for Arriving<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
 pub fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Relaxed)
@@ -37,13 +47,19 @@ pub fn next_id() -> u64 {
 impl Ledger {
     pub fn new(file_name: &str) -> Arc<Self> {
         let (file_name, books) = (file_name.to_owned(), Mutex::default());
-        let ledger = Arc::new(Self { file_name, books, unlisted: RwLock::new(()) });
+        let ledger =
+            Arc::new(Self { file_name, books, unlisted: RwLock::new(()), arriving: 0.into() });
         super::exit::track(&ledger);
         ledger
     }
 
     pub fn file_name(&self) -> &str {
         &self.file_name
+    }
+
+    pub fn arriving(&self) -> Arriving<'_> {
+        self.arriving.fetch_add(1, SeqCst);
+        Arriving(&self.arriving)
     }
 
     pub fn admit(&self, request: &Arc<Request>, appends: bool) {
@@ -121,6 +137,9 @@ impl Ledger {
 
     /// Waits for the requests submitted so far.
     pub fn drain(&self) {
+        while self.arriving.load(SeqCst) > 0 {
+            std::thread::yield_now();
+        }
         drop(self.unlisted.write());
         for request in self.unseen(&mut BTreeSet::new()) {
             request.finish();

@@ -185,6 +185,16 @@ impl Request {
         self.settle(self.skip_to(self.tasks, Some(cause)));
     }
 
+    pub fn is_on_stream(&self) -> bool {
+        self.on_stream.is_some()
+    }
+
+    /// For an exit: lets its stream go on, although a task of it has stalled.
+    pub fn desert_stream(&self) {
+        let cause = Error::new(Kind::Cancelled, "the process is exiting");
+        self.on_stream.as_ref().inspect(|on_stream| on_stream.berth.desert(cause));
+    }
+
     /// Ends a request whose start has failed. The caller reports that.
     pub fn refuse(self: &Arc<Self>, cause: &Error) {
         self.abort(cause.clone());

@@ -65,9 +65,11 @@ impl File {
                 Ok(self.start(job, work, Vec::new())?.wait())
             }
         };
-        run().unwrap_or_else(|error| {
-            error.during(describe(direction, false, whole, self.name())).into()
-        })
+        let refused = |error: Error| error.during(describe(direction, false, whole, self.name()));
+        run()
+            .map_err(refused)
+            .inspect_err(|error| self.note_refusal(direction, error))
+            .unwrap_or_else(Outcome::from)
     }
 
     /// Starts a read or a write.
@@ -221,6 +223,14 @@ struct FileOrder {
 impl Order for FileOrder {
     fn context(&self) -> &Arc<Context> {
         &self.file.context
+    }
+
+    fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    fn files(&self) -> &[Arc<File>] {
+        std::slice::from_ref(&self.file)
     }
 
     fn locations(&self) -> &[Location] {

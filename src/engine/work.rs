@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::batch::Results;
 use super::context::Context;
+use super::file::File;
 use super::ledger::Ledger;
 use super::outcome::Outcome;
 use crate::cuda::Location;
@@ -67,6 +68,11 @@ pub struct Booking {
 /// A checked call, from which work can be made any number of times.
 pub trait Order: Send + Sync + 'static {
     fn context(&self) -> &Arc<Context>;
+
+    fn direction(&self) -> Direction;
+
+    /// The open files that it names.
+    fn files(&self) -> &[Arc<File>];
 
     /// The kinds of memory that it uses.
     fn locations(&self) -> &[Location];

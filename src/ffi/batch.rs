@@ -72,6 +72,13 @@ unsafe fn of_files(
     Ok(batch)
 }
 
+unsafe fn note_refusal(ranges: *const kvikio_range, count: usize, error: &Error) {
+    let count = if count <= MOST_ITEMS { count } else { 0 };
+    let ranges = unsafe { boundary::array(ranges, count, "ranges") }.unwrap_or_default();
+    let files = ranges.iter().filter_map(|range| unsafe { boundary::optional(range.file) });
+    files.for_each(|file| file.0.note_refusal(Direction::Write, error));
+}
+
 unsafe fn of_paths(
     direction: Direction,
     ranges: *const kvikio_path_range,
@@ -113,7 +120,14 @@ pub unsafe extern "C" fn kvikio_write_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe { submit(Direction::Write, options, out, || of_files(Direction::Write, ranges, count)) }
+    unsafe {
+        boundary::produce_handle(out, || {
+            let fill = || of_files(Direction::Write, ranges, count);
+            let started = io_options(options)
+                .and_then(|options| submit_batch(Direction::Write, options, fill));
+            started.map(kvikio_future).inspect_err(|error| note_refusal(ranges, count, error))
+        })
+    }
 }
 
 /// As kvikio_read_batch, for files that the workers open, a few at a time, and close again. One

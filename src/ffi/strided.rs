@@ -1,10 +1,10 @@
 use std::ffi::c_void;
 
 use super::boundary;
-use super::file::{borrow, kvikio_file};
+use super::file::kvikio_file;
 use super::future::kvikio_future;
 use super::status::kvikio_status;
-use super::transfer::{io_options, kvikio_io_options};
+use super::transfer::{io_options, kvikio_io_options, start_on};
 use crate::engine::{Dimension, MOST_DIMENSIONS};
 use crate::storage::{Direction, Piece};
 
@@ -35,7 +35,7 @@ unsafe fn submit(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     unsafe {
-        boundary::produce_handle(out, || {
+        start_on(file, direction, out, |file| {
             Dimension::check_rank(rank)?;
             let convert = |&kvikio_dimension { count, memory_stride, file_stride }| Dimension {
                 count,
@@ -44,9 +44,7 @@ unsafe fn submit(
             };
             let dimensions: Vec<_> =
                 boundary::array(dimensions, rank, "dimensions")?.iter().map(convert).collect();
-            borrow(file)?
-                .submit_strided(direction, element, &dimensions, io_options(options)?)
-                .map(kvikio_future)
+            file.submit_strided(direction, element, &dimensions, io_options(options)?)
         })
     }
 }
@@ -55,7 +53,8 @@ unsafe fn submit(
 ///
 /// The element whose indices are all 0 is at `buffer`, and at `offset` in the file. The `rank`
 /// dimensions may come in any order, and are copied. No other byte of the buffer is touched. The
-/// count is of the selection's leading bytes, in the order of the file.
+/// count is of the selection's leading bytes, with each dimension taken towards higher offsets,
+/// and those with shorter file strides first. Unless they interleave, that is the order of the file.
 ///
 /// Elements must not overlap on the side that is written: there, each stride must step over all
 /// that the smaller ones span.

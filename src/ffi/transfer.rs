@@ -1,10 +1,11 @@
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use super::boundary;
 use super::file::{borrow, kvikio_file};
 use super::future::kvikio_future;
 use super::status::kvikio_status;
-use crate::engine::{IoOptions, Timing};
+use crate::engine::{File, Future, IoOptions, Timing};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
@@ -13,8 +14,9 @@ pub const KVIKIO_IO_UNORDERED: u64 = 1;
 /// Order the request on the options' `stream`, and not after the default stream: it starts after
 /// the earlier work there, and later work there waits for it, whether it succeeds or fails.
 ///
-/// While the stream is captured, the request goes into the graph, and runs at each replay. Its
-/// future then stands for the latest replay, or for an earlier one whose failure it has yet to report.
+/// While the stream is captured, the request goes into the graph, and runs at each replay. Calls on
+/// its future and its files see only the replays that have begun, so wait for the stream first. A
+/// wait then gives the first failure that none has given yet, or else the latest replay's result.
 pub const KVIKIO_IO_ON_STREAM: u64 = 2;
 
 /// Options for one request.
@@ -51,6 +53,21 @@ pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoO
     Ok(IoOptions { task_size: (given.task_size != 0).then_some(given.task_size), timing })
 }
 
+/// Runs the body of an export that starts a request on one file.
+pub(super) unsafe fn start_on(
+    file: *mut kvikio_file,
+    direction: Direction,
+    out: *mut *mut kvikio_future,
+    start: impl FnOnce(&Arc<File>) -> Result<Future>,
+) -> kvikio_status {
+    unsafe {
+        boundary::produce_handle(out, || {
+            let file = borrow(file)?;
+            start(&file).map(kvikio_future).inspect_err(|error| file.note_refusal(direction, error))
+        })
+    }
+}
+
 unsafe fn submit(
     file: *mut kvikio_file,
     direction: Direction,
@@ -59,9 +76,7 @@ unsafe fn submit(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     unsafe {
-        boundary::produce_handle(out, || {
-            borrow(file)?.submit(direction, whole, io_options(options)?).map(kvikio_future)
-        })
+        start_on(file, direction, out, |file| file.submit(direction, whole, io_options(options)?))
     }
 }
 

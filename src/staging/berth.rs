@@ -38,6 +38,15 @@ impl Berth {
         self.lost.get_or_init(|| cause);
     }
 
+    /// Lets the stream go on while threads may still be using this.
+    pub fn desert(&self, cause: Error) {
+        self.lose(cause);
+        for port in lock(&self.ports).take().into_iter().flatten() {
+            spin_for(Duration::from_millis(100), || (port.backlog() == 0).then_some(()));
+            port.dismiss();
+        }
+    }
+
     pub(super) fn post(&self, table: Table) -> Result<Receipt> {
         self.poll(|| {
             lock(&self.ports).iter_mut().flatten().min_by_key(|port| port.backlog())?.post(table)

@@ -12,6 +12,15 @@ use crate::storage::{Direction, Piece};
 /// With fewer ranges of one file, a deep queue is not worth setting up.
 const FEWEST_TO_QUEUE: usize = 4;
 
+/// Where a read that was queued with others has put a span. Whether a span goes in place can change
+/// at any moment, when the file refuses direct I/O.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrived {
+    No,
+    InPlace,
+    Staged,
+}
+
 pub struct Exchange<'a> {
     pub transfer: &'a Transfer,
     pub items: &'a dyn Items,
@@ -48,13 +57,13 @@ impl Exchange<'_> {
         unsafe {
             let arrived = self.queue_reads(access, spans);
             for (index, span) in spans.iter().enumerate() {
-                self.move_span(access, span, arrived.get(index) == Some(&true));
+                self.move_span(access, span, arrived.get(index).copied().unwrap_or(Arrived::No));
             }
         }
     }
 
-    /// Gives the disk all the reads at once, and returns for each span whether that has filled it.
-    unsafe fn queue_reads(&self, access: Access, spans: &[Span]) -> Vec<bool> {
+    /// Gives the disk all the reads at once. That may fill the spans too.
+    unsafe fn queue_reads(&self, access: Access, spans: &[Span]) -> Vec<Arrived> {
         let storage = access.storage;
         if self.transfer.direction == Direction::Write || spans.len() < FEWEST_TO_QUEUE {
             return Vec::new();
@@ -74,26 +83,26 @@ impl Exchange<'_> {
                 lead(span.staged.offset) == 0 && span.staged.size.is_multiple_of(page_size());
             match self.in_place(access, span) {
                 _ if !span.is_direct || span.staged.size == 0 || span.staged.end() > size => None,
-                Some(piece) => is_whole.then_some(piece),
+                Some(piece) => is_whole.then_some((piece, Arrived::InPlace)),
                 None => (is_whole || access.direct == Direct::Overread)
-                    .then(|| host::pages_around(span.staged)),
+                    .then(|| (host::pages_around(span.staged), Arrived::Staged)),
             }
         };
-        let pages: Vec<Piece> = spans.iter().filter_map(pages_of).collect();
+        let queued: Vec<_> = spans.iter().map(pages_of).collect();
+        let pages: Vec<Piece> = queued.iter().flatten().map(|(pages, _)| *pages).collect();
         // SAFETY: the promise made to `run`; the buffer holds the pages around a direct span.
         let counts = unsafe { storage.read_all_direct(&pages) };
         self.transfer.flow().direct_bytes.add(counts.iter().sum());
         let mut counts = counts.into_iter();
-        let is_filled = |span: &Span| {
-            pages_of(span).is_some()
-                && counts
-                    .next()
-                    .is_some_and(|count| count >= lead(span.staged.offset) + span.staged.size)
+        let arrival = |(span, queued): (&Span, Option<(Piece, Arrived)>)| {
+            let needed = lead(span.staged.offset) + span.staged.size;
+            let filled = queued.filter(|_| counts.next().is_some_and(|count| count >= needed));
+            filled.map_or(Arrived::No, |(_, place)| place)
         };
-        spans.iter().map(is_filled).collect()
+        spans.iter().zip(queued).map(arrival).collect()
     }
 
-    unsafe fn move_span(&mut self, access: Access, span: &Span, has_arrived: bool) {
+    unsafe fn move_span(&mut self, access: Access, span: &Span, arrived: Arrived) {
         let strips = &self.pack.strips[span.strips.clone()];
         let is_one_item = strips.iter().all(|strip| strip.item == strips[0].item);
         // A write must not store what never came from the device, nor append after a failure.
@@ -103,7 +112,7 @@ impl Exchange<'_> {
             });
         if is_wanted {
             // SAFETY: the promise made to `run`.
-            match unsafe { self.attempt(access, span, has_arrived) } {
+            match unsafe { self.attempt(access, span, arrived) } {
                 Ok(()) => return,
                 Err(short) if is_one_item || short.error.is_none() => {
                     return self.stop(span, &short);
@@ -123,7 +132,7 @@ impl Exchange<'_> {
                 self.move_span(
                     access,
                     &Span { strips, staged, is_mirrored, is_direct: false },
-                    false,
+                    Arrived::No,
                 )
             };
         }
@@ -136,19 +145,22 @@ impl Exchange<'_> {
             .then_some(piece)
     }
 
-    unsafe fn attempt(&mut self, access: Access, span: &Span, has_arrived: bool) -> Moved {
+    unsafe fn attempt(&mut self, access: Access, span: &Span, arrived: Arrived) -> Moved {
         let access =
             if span.is_direct { access } else { Access { direct: Direct::Never, ..access } };
         // SAFETY: the promise made to `run`.
         unsafe {
-            if let Some(piece) = self.in_place(access, span) {
-                return if has_arrived { Ok(()) } else { host::move_in_place(access, piece) };
+            match (arrived, self.in_place(access, span)) {
+                (Arrived::InPlace, _) => return Ok(()),
+                (Arrived::Staged, _) => return self.copy_host_strips(span, span.staged.size),
+                (Arrived::No, Some(piece)) => return host::move_in_place(access, piece),
+                (Arrived::No, None) => {}
             }
             if self.transfer.direction == Direction::Write {
                 self.copy_host_strips(span, span.staged.size)?;
                 return host::move_in_place(access, span.staged);
             }
-            let filled = if has_arrived { Ok(()) } else { self.fill(access, span.staged) };
+            let filled = self.fill(access, span.staged);
             self.copy_host_strips(span, Short::count_of(&filled, span.staged))?;
             filled
         }

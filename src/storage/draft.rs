@@ -17,6 +17,8 @@ use crate::process::Generation;
 pub struct Draft {
     temporary: Option<PathBuf>,
     target: PathBuf,
+    /// Opened first, so that nothing that has been written is lost for the lack of it.
+    folder: File,
     may_replace: bool,
     born_in: Generation,
 }
@@ -45,6 +47,7 @@ impl Draft {
     ) -> Result<(PosixFile, Self)> {
         let target = resolve(path)?;
         let inherited = permissions_of_replaced(&target, mode)?;
+        let folder = folder_of(&target)?;
         let (file, temporary) = loop {
             let temporary = temporary_name(&target);
             match PosixFile::open(
@@ -62,7 +65,7 @@ impl Draft {
             let _ = fs::set_permissions(&temporary, Permissions::from_mode(inherited));
         }
         let (may_replace, born_in) = (!mode.is_exclusive(), Generation::current());
-        Ok((file, Self { temporary: Some(temporary), target, may_replace, born_in }))
+        Ok((file, Self { temporary: Some(temporary), target, folder, may_replace, born_in }))
     }
 
     pub fn target(&self) -> &Path {
@@ -75,15 +78,13 @@ impl Draft {
 
     /// The file must have been synced.
     pub fn publish(mut self) -> Result<()> {
-        let temporary = self.temporary.clone().expect("it is kept until here");
-        rename_durably(&self.target, || {
-            match self.may_replace {
-                true => fs::rename(&temporary, &self.target)?,
-                false => rename_to_new(&temporary, &self.target)?,
-            }
-            self.temporary = None;
-            Ok(())
-        })
+        let temporary = self.temporary.as_ref().expect("it is kept until here");
+        match self.may_replace {
+            true => fs::rename(temporary, &self.target)?,
+            false => rename_to_new(temporary, &self.target)?,
+        }
+        self.temporary = None;
+        sync_after_rename(&self.folder)
     }
 }
 
@@ -99,14 +100,19 @@ impl Drop for Draft {
 pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
     let publish = || {
         let target = resolve(path)?;
-        permissions_of_replaced(&target, OpenMode::parse("w")?)?;
-        PosixFile::open(temporary, OpenMode::parse("r")?, 0, CompatMode::On)?.sync()?;
-        rename_durably(&target, || {
-            fs::rename(temporary, &target).map_err(|error| match Error::from(error) {
-                far if far.is_errno(libc::EXDEV) => far.with_remedy("write it in the same folder"),
-                error => error,
-            })
-        })
+        let (inherited, folder) =
+            (permissions_of_replaced(&target, OpenMode::parse("w")?)?, folder_of(&target)?);
+        if !fs::symlink_metadata(temporary)?.is_file() {
+            return Err(Error::invalid("the temporary path is not a regular file"));
+        }
+        let file = File::open(temporary)?;
+        inherited.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
+        file.sync_all()?;
+        fs::rename(temporary, &target).map_err(|error| match Error::from(error) {
+            far if far.is_errno(libc::EXDEV) => far.with_remedy("write it in the same folder"),
+            error => error,
+        })?;
+        sync_after_rename(&folder)
     };
     let (temporary, path) = (temporary.display(), path.display());
     publish().map_err(|error| error.during(format!("publish \"{temporary}\" as \"{path}\"")))
@@ -160,9 +166,14 @@ fn temporary_name(target: &Path) -> PathBuf {
     target.with_file_name(format!(".{name}.{:016x}.kvikio-draft", fastrand::u64(..)))
 }
 
-fn rename_durably(target: &Path, rename: impl FnOnce() -> Result<()>) -> Result<()> {
-    let folder = File::open(target.parent().expect("the path is absolute"))?;
-    rename()?;
+fn folder_of(target: &Path) -> Result<File> {
+    let folder = target.parent().expect("the path is absolute");
+    File::open(folder).map_err(|error| {
+        Error::from(error).during(format!("open its folder {}, to sync that", folder.display()))
+    })
+}
+
+fn sync_after_rename(folder: &File) -> Result<()> {
     match folder.sync_all().map_err(Error::from) {
         // Some file systems cannot sync a folder, and need not.
         Err(error) if !error.is_errno(libc::EINVAL) => {

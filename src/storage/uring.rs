@@ -2,21 +2,21 @@
 //!
 //! Buffered reads have no use for it: announcing them with `posix_fadvise` measures faster.
 
-use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::os::fd::RawFd;
+use std::sync::Mutex;
 
 use io_uring::{IoUring, opcode, types};
 
 use super::Piece;
-use crate::process::Generation;
+use crate::process::PerProcess;
+use crate::sync::lock;
 
 const DEPTH: usize = 128;
 
-thread_local! {
-    /// A forked child must not use its parent's. The inner `None` is for a refusal.
-    static RING: RefCell<Option<(Generation, Option<IoUring>)>> = const { RefCell::new(None) };
-}
+/// Not one for each thread: registering its destructor takes the dynamic loader's lock, whose holder
+/// may be waiting for the stream that this thread feeds.
+static IDLE: PerProcess<Mutex<Vec<IoUring>>> = PerProcess::new();
 
 /// Returns how many leading bytes of each piece were read. That is 0 after any kind of failure.
 ///
@@ -24,19 +24,15 @@ thread_local! {
 /// The pieces' memory is lent to this call.
 pub unsafe fn read_all(fd: RawFd, pieces: &[Piece]) -> Vec<usize> {
     let mut counts = vec![0; pieces.len()];
-    let _ = RING.try_with(|made| {
-        let mut made = made.borrow_mut();
-        // Its descriptor may stand for something else by now.
-        std::mem::forget(made.take_if(|(generation, _)| !generation.is_current()));
-        let (_, ring) = made.get_or_insert_with(|| {
-            let refused = |error: &_| log::debug!("io_uring is not available: {error}");
-            (Generation::current(), IoUring::new(DEPTH as u32).inspect_err(refused).ok())
-        });
-        for (pieces, counts) in pieces.chunks(DEPTH).zip(counts.chunks_mut(DEPTH)) {
-            // SAFETY: the caller's promise.
-            ring.take_if(|ring| !unsafe { read_some(ring, fd, pieces, counts) });
-        }
-    });
+    let idle = IDLE.get_or_init(Mutex::default);
+    let kept = lock(idle).pop();
+    let refused = |error: &_| log::debug!("io_uring is not available: {error}");
+    let mut ring = kept.or_else(|| IoUring::new(DEPTH as u32).inspect_err(refused).ok());
+    for (pieces, counts) in pieces.chunks(DEPTH).zip(counts.chunks_mut(DEPTH)) {
+        // SAFETY: the caller's promise.
+        ring.take_if(|ring| !unsafe { read_some(ring, fd, pieces, counts) });
+    }
+    lock(idle).extend(ring);
     counts
 }
 

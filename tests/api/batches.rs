@@ -279,3 +279,16 @@ fn direct_reads_go_through_io_uring_where_that_is_allowed() {
         });
     }
 }
+
+#[test]
+fn direct_io_that_is_refused_in_mid_batch_loses_no_item() {
+    no_driver().with("KVIKIO_AUTO_DIRECT_IO_READ", "on").run(|| {
+        let (bytes, buffer) = (random_file("data", MIB), Buffer::new(Memory::Pageable, MIB));
+        let mut items = spread(open("data", "r"), buffer.part(1, MIB - 1), 6, 8 * KIB, 32 * KIB);
+        // Only this one is not queued with the others, and so meets the refusal.
+        items[0].2 = 1;
+        fault::always("pread.direct", libc::EINVAL);
+        assert_eq!(batch(Way::Read, &items).unwrap().finish(), Ok(48 * KIB));
+        items.iter().for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..8 * KIB]));
+    });
+}

@@ -37,9 +37,7 @@ fn aligned_ranges_use_its_stream_calls() {
     let read = source.start(Way::Read, buffer, 0, &on).unwrap();
     let halves = [(target, buffer.part(0, MIB), MIB), (target, buffer.part(MIB, MIB), 0)];
     let write = batch_with(Way::Write, &halves, &on).unwrap();
-    let cancelled = target.start(Way::Write, buffer.part(0, MIB), 0, &on).unwrap();
-    cancelled.cancel();
-    fails(cancelled.finish(), KVIKIO_ERROR_CANCELLED, &[]);
+    write.cancel();
     assert!(read.is_pending());
     drop(busy);
     synchronize(stream);
@@ -51,7 +49,7 @@ fn aligned_ranges_use_its_stream_calls() {
     assert_file("copy", &[&bytes[MIB..2 * MIB], &bytes[..MIB]].concat());
     assert_eq!((bounced(), DEFAULT.counter("write.cufile.bytes")), (0, 3 * MIB));
     target.close().unwrap();
-    eventually(|| descriptors_of("copy") == 0);
+    assert_eq!(descriptors_of("copy"), 0);
 }
 
 fn what_its_stream_calls_cannot_do_uses_bounce_buffers() {

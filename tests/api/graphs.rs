@@ -2,7 +2,7 @@
 
 use std::ptr::null;
 
-use crate::streams::ready_stream;
+use crate::streams::{LASTING_THREADS, ready_stream};
 use crate::support::cuda::{driver, made_by, synchronize};
 use crate::support::*;
 
@@ -47,7 +47,8 @@ fn each_replay_reads_and_writes_the_files_again() {
                     .unwrap(),
             ]
         });
-        assert_eq!((futures[0].wait(), fault::calls("pread")), (Ok(0), 0));
+        fails(futures[0].wait(), KVIKIO_ERROR_INVALID_ARGUMENT, &["no replay"]);
+        assert_eq!(fault::calls("pread"), 0);
         for seed in 1..4 {
             let bytes = random_bytes(SIZE, seed);
             std::fs::write("data", &bytes).unwrap();
@@ -65,12 +66,19 @@ fn a_failed_replay_is_reported_even_after_a_good_one() {
     any_driver().run(|| {
         let (stream, bytes) = (ready_stream(), random_file("data", 1000));
         let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, 1000));
-        let (graph, future) =
-            capture(stream, || file.start(Way::Read, buffer, 0, &on_stream(stream)).unwrap());
+        let (graph, future) = capture(stream, || {
+            batch_with(Way::Read, &[(file, buffer, 0)], &on_stream(stream)).unwrap()
+        });
         fault::once("pread", 1, libc::EIO);
         replay(graph, stream, 4);
+        let stall = fault::hold("pread", 0);
+        driver("cuGraphLaunch", &[graph, stream]);
+        stall.until_stalled(1);
+        assert!(future.is_pending());
+        drop(stall);
         fails(future.wait(), KVIKIO_ERROR_IO, &["data"]);
-        assert_eq!(future.wait(), Ok(1000));
+        fails(future.item(0), KVIKIO_ERROR_IO, &["data"]);
+        assert_eq!((future.wait(), future.item(0)), (Ok(1000), Ok(1000)));
 
         file.close().unwrap();
         assert_eq!(descriptors_of("data"), 0);
@@ -89,7 +97,6 @@ fn a_graph_keeps_what_it_needs_until_it_is_destroyed() {
             Buffer::new(Memory::Device, MIB),
             kvikio_file_options { context: context.0, ..file_options() },
         );
-        let threads = worker_threads().len();
         let (graph, future) = capture(stream, || {
             path_batch_with("r", &[("data", buffer, 0)], &opening, &on_stream(stream))
         });
@@ -102,7 +109,7 @@ fn a_graph_keeps_what_it_needs_until_it_is_destroyed() {
         eventually(|| {
             // The real driver frees a graph's objects only when it is next called.
             synchronize(stream);
-            worker_threads().len() <= threads + 1
+            worker_threads().len() <= LASTING_THREADS
         });
     });
 }
@@ -119,9 +126,49 @@ fn a_refusal_leaves_the_capture_valid() {
                 KVIKIO_ERROR_INVALID_ARGUMENT,
                 &["outside the capture"],
             );
+            let draft = File::open_with("draft", "w", &atomic()).unwrap();
+            fails(
+                draft.start(Way::Write, buffer, 0, &on_stream(stream)),
+                KVIKIO_ERROR_INVALID_ARGUMENT,
+                &["atomic"],
+            );
             buffer.set_on(stream, 3);
         });
         replay(graph, stream, 1);
         assert_same(&buffer.bytes(), &[3; 100]);
+    });
+}
+
+#[test]
+fn a_capture_that_fails_halfway_starts_no_request() {
+    double().run(|| {
+        let (stream, file, buffer) =
+            (ready_stream(), open("data", "w"), Buffer::new(Memory::Device, 100));
+        fault::once("cuLaunchKernel", 0, 2);
+        let (graph, started) =
+            capture(stream, || file.start(Way::Write, buffer, 0, &on_stream(stream)));
+        fails(started, KVIKIO_ERROR_OUT_OF_MEMORY, &["cuLaunchKernel"]);
+        replay(graph, stream, 1);
+        assert_eq!((DEFAULT.counter("queue.peak"), file.close()), (0, Ok(())));
+    });
+}
+
+#[test]
+fn a_close_beside_a_replay_waits_for_it_or_makes_it_fail() {
+    any_driver().run(|| {
+        const ITEMS: usize = 50_000;
+        let (stream, buffer) = (ready_stream(), Buffer::new(Memory::Pageable, 1));
+        for delay in [0, 100, 200, 400, 800] {
+            let file = open("data", "w");
+            let items = Vec::from_iter((0..ITEMS).map(|offset| (file, buffer, offset)));
+            let (graph, future) =
+                capture(stream, || batch_with(Way::Write, &items, &on_stream(stream)).unwrap());
+            driver("cuGraphLaunch", &[graph, stream]);
+            std::thread::sleep(std::time::Duration::from_micros(delay));
+            file.close().unwrap();
+            let size = std::fs::read("data").unwrap().len();
+            synchronize(stream);
+            assert_eq!(future.finish().unwrap_or(0), size);
+        }
     });
 }

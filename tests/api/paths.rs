@@ -40,6 +40,35 @@ fn thousands_of_files_go_through_a_few_descriptors() {
 }
 
 #[test]
+fn atomic_batches_at_once_share_the_descriptors() {
+    no_driver().with("KVIKIO_NTHREADS", "16").run(|| {
+        let buffer = Buffer::new(Memory::Pageable, 1);
+        DEFAULT.number("NTHREADS").unwrap();
+        limit_descriptors(4);
+        let futures = ["a", "b"].map(|batch| {
+            let items = Vec::from_iter((0..100).map(|i| (format!("{batch}{i}"), buffer, 0)));
+            path_batch_with("w", &items, &atomic(), null()).unwrap()
+        });
+        assert_eq!(futures.map(Future::finish), [Ok(100), Ok(100)]);
+    });
+}
+
+#[test]
+fn finished_files_may_be_removed_while_the_batch_goes_on() {
+    no_driver().run(|| {
+        let buffer = Buffer::new(Memory::Pageable, 1);
+        let future =
+            path_batch("w", &Vec::from_iter((0..1000).map(|i| (format!("{i}"), buffer, 0))))
+                .unwrap();
+        for _ in 0..1000 {
+            std::fs::remove_file(future.collect(KVIKIO_FOREVER, 1).unwrap()[0].to_string())
+                .unwrap();
+        }
+        assert_eq!(future.finish(), Ok(1000));
+    });
+}
+
+#[test]
 fn without_any_descriptor_the_items_fail_and_say_why() {
     no_driver().run(|| {
         let items =
@@ -105,8 +134,12 @@ fn the_mode_applies_once_to_each_file() {
 fn a_second_path_to_a_written_file_fails_and_does_not_empty_it() {
     no_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         let buffer = Buffer::holding(Memory::Pageable, b"first second");
+        std::os::unix::fs::symlink("data", "link").unwrap();
         for opening in [file_options(), atomic()] {
-            let items = [("data", buffer.part(0, 5), 0), ("./data", buffer.part(6, 6), 0)];
+            let halves = [("./data", buffer.part(0, 5), 0), ("data", buffer.part(5, 7), 5)];
+            assert_eq!(path_batch_with("w", &halves, &opening, null()).unwrap().finish(), Ok(12));
+            assert_file("data", b"first second");
+            let items = [("data", buffer.part(0, 5), 0), ("link", buffer.part(6, 6), 0)];
             let future = path_batch_with("w", &items, &opening, null()).unwrap();
             fails(future.finish(), KVIKIO_ERROR_INVALID_ARGUMENT, &["item 1", "another path"]);
             assert_file("data", b"first");

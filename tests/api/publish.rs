@@ -72,7 +72,14 @@ fn a_process_killed_at_any_moment_leaves_one_whole_version() {
 fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
     no_driver().run(|| {
         let (old, buffer) = (random_file("data", 100), Buffer::new(Memory::Pageable, 8 * MIB));
-        let attempts: [(&dyn Fn(File), &str); 6] = [
+        let attempts: [(&dyn Fn(File), &str); 10] = [
+            (&|file| drop(file.write(Buffer { address: 0, ..buffer }, 0)), "NULL"),
+            (
+                &|file| drop(file.start(Way::Write, buffer, usize::MAX, &io_options())),
+                "largest file offset",
+            ),
+            (&|file| drop(batch(Way::Write, &[(file, buffer, 0); 2])), "overlap"),
+            (&|file| drop(file.truncate(u64::MAX)), "truncate"),
             (
                 &|file| {
                     drop((fault::once("pwrite", 0, libc::EIO), file.write(buffer.part(0, 1), 0)))
@@ -181,11 +188,16 @@ fn a_forked_child_leaves_the_draft_to_its_parent() {
 fn a_file_that_others_wrote_is_published_by_its_path() {
     no_driver().run(|| {
         let (old, new) = (random_file("data", 10), random_file("next", 20));
+        fs::set_permissions("data", fs::Permissions::from_mode(0o600))
+            .and(symlink("data", "link"))
+            .unwrap();
+        fails(publish_path("link", "data"), INVALID, &["not a regular file"]);
         fault::once("fsync", 0, libc::EIO);
         fails(publish_path("next", "data"), KVIKIO_ERROR_IO, &["\"next\" as \"data\""]);
         assert_file("data", &old);
         assert_eq!((publish_path("next", "data"), fault::calls("fsync")), (Ok(()), 3));
         assert_file("data", &new);
+        assert_eq!(fs::metadata("data").unwrap().permissions().mode() & 0o777, 0o600);
         fails(publish_path("next", "data"), KVIKIO_ERROR_NOT_FOUND, &["next"]);
     });
 }

@@ -6,6 +6,8 @@ use crate::support::cuda::{DEFAULT_STREAM, keep_busy, new_stream, synchronize};
 use crate::support::*;
 
 const INVALID: kvikio_status = KVIKIO_ERROR_INVALID_ARGUMENT;
+/// After [`ready_stream`]: a worker and a feeder of the default context, and two for the device.
+pub const LASTING_THREADS: usize = 4;
 const PER_THREAD: usize = 2;
 const ILLEGAL_ADDRESS: i32 = 700;
 
@@ -260,7 +262,7 @@ fn without_cuda_a_transfer_on_the_default_stream_is_done_when_the_call_returns()
 fn a_freed_context_gives_back_its_threads_and_its_ring() {
     double().run(|| {
         let (stream, context) = (ready_stream(), Context::create().unwrap());
-        let (threads, file) = (worker_threads().len(), context.open("data", "w"));
+        let file = context.open("data", "w");
         let busy = keep_busy(stream);
         let future = file
             .start(Way::Write, Buffer::new(Memory::Device, 4 * MIB), 0, &on_stream(stream))
@@ -269,7 +271,7 @@ fn a_freed_context_gives_back_its_threads_and_its_ring() {
         drop(busy);
         file.close().unwrap();
         eventually(|| {
-            fault::calls("cuMemHostUnregister") == 1 && worker_threads().len() <= threads + 1
+            fault::calls("cuMemHostUnregister") == 1 && worker_threads().len() <= LASTING_THREADS
         });
         assert_eq!(future.finish(), Ok(4 * MIB));
         checked(unsafe { kvikio_context_trim(DEFAULT.0) }).unwrap();
@@ -278,22 +280,55 @@ fn a_freed_context_gives_back_its_threads_and_its_ring() {
 }
 
 #[test]
-fn an_exit_finishes_the_writes_on_a_stream() {
+fn an_exit_finishes_the_writes_on_a_stream_and_the_reads_that_feed_them() {
     any_driver().run_then(
         || {
-            let (stream, file) = (ready_stream(), open("data", "w+"));
-            let buffer = Buffer::holding(Memory::Device, &[9; MIB]);
+            std::fs::write("data", [9; MIB]).unwrap();
+            let (stream, buffer) = (ready_stream(), Buffer::holding(Memory::Device, &[0; 4 * MIB]));
             fault::hold("pwrite", 0).release_soon();
-            for (way, buffer) in [
-                (Way::Write, buffer),
-                (Way::Read, Buffer::new(Memory::Device, MIB)),
-                (Way::Write, buffer),
-            ] {
-                file.start(way, buffer, 0, &on_stream(stream)).unwrap().detach();
+            for (way, name, mode) in
+                [(Way::Write, "other", "w"), (Way::Read, "data", "r"), (Way::Write, "copy", "w")]
+            {
+                open(name, mode)
+                    .start(way, buffer.part(0, MIB), 0, &on_stream(stream))
+                    .unwrap()
+                    .detach();
             }
         },
-        |machine, _| assert_file(&machine.path("data"), &[9; MIB]),
+        |machine, _| assert_file(&machine.path("copy"), &[9; MIB]),
     );
+}
+
+#[test]
+fn an_exit_releases_a_stream_whose_transfer_has_stalled() {
+    extern "C" fn wait_for_the_device() {
+        synchronize(DEFAULT_STREAM);
+    }
+    double().run(|| {
+        let buffer = Buffer::new(Memory::Device, MIB);
+        unsafe { libc::atexit(wait_for_the_device) };
+        let stall = fault::hold("pwrite", 0);
+        let future = open("data", "w").start(Way::Write, buffer, 0, &on_stream(DEFAULT_STREAM));
+        stall.until_stalled(1);
+        assert!(future.unwrap().is_pending());
+        std::mem::forget(stall);
+    });
+}
+
+#[test]
+fn a_passing_failure_of_the_driver_is_not_taken_for_a_lasting_one() {
+    double().run(|| {
+        cuda::use_device(0);
+        let (stream, buffer) = (new_stream(false), Buffer::new(Memory::Device, MIB));
+        fault::once("cuModuleLoadData", 0, 2);
+        fails(DEFAULT.prepare_stream(stream), KVIKIO_ERROR_OUT_OF_MEMORY, &["kernels"]);
+        let busy = keep_busy(stream);
+        fault::once("cuStreamQuery", 0, 2);
+        let future = open("data", "w").start(Way::Write, buffer, 0, &on_stream(stream)).unwrap();
+        eventually(|| fault::calls("cuStreamQuery") > 0);
+        drop(busy);
+        assert_eq!(future.finish(), Ok(MIB));
+    });
 }
 
 #[test]

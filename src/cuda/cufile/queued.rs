@@ -62,11 +62,6 @@ impl Queued {
         }
     }
 
-    /// Makes it move nothing. The stream must not have reached it.
-    pub fn disarm(&self) {
-        self.size.store(0, SeqCst);
-    }
-
     /// The count, once the stream has passed it.
     pub fn outcome(&self) -> Result<usize> {
         const NAME: &str = "cuFile's stream call";

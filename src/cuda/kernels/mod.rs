@@ -2,19 +2,15 @@
 
 mod tile;
 
-use std::collections::HashMap;
 use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
-use std::sync::Mutex;
 
 use cudarc::driver::sys::CUfunction;
 pub use tile::{Table, Tile};
 
 use super::loader::output;
-use super::{Entered, Stream};
-use crate::error::Result;
-use crate::process::PerProcess;
-use crate::sync::lock;
+use super::{Entered, PerContext, Stream};
+use crate::error::{Kind, Result};
 
 #[repr(align(16))]
 struct Aligned<T: ?Sized>(T);
@@ -37,14 +33,16 @@ unsafe impl Sync for Kernels {}
 impl Kernels {
     /// Loads them on their first use in a context, for good. That waits for every running kernel.
     pub fn of(entered: &Entered) -> Result<Self> {
-        static LOADED: PerProcess<Mutex<HashMap<u64, Result<Kernels>>>> = PerProcess::new();
-        let load = || {
-            Self::load(entered)
-                .map_err(|error| error.during("the built-in kernels cannot be used"))
-                .inspect_err(|error| log::warn!("{error}"))
-        };
-        let mut loaded = lock(LOADED.get_or_init(Mutex::default));
-        loaded.entry(entered.context.id).or_insert_with(load).clone()
+        static LOADED: PerContext<Result<Kernels>> = PerContext::new();
+        LOADED.get_or_make(entered, || {
+            let loaded = Self::load(entered)
+                .map_err(|error| error.during("the built-in kernels cannot be used"));
+            match loaded.inspect_err(|error| log::warn!("{error}")) {
+                // Only this may pass, and is worth another try.
+                Err(error) if error.kind == Kind::OutOfMemory => Err(error),
+                lasting => Ok(lasting),
+            }
+        })?
     }
 
     fn load(entered: &Entered) -> Result<Self> {

@@ -1,8 +1,7 @@
 //! Collecting and checking a batch's items.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Batch;
@@ -30,7 +29,9 @@ pub struct BatchBuilder {
     files: Vec<Arc<File>>,
     modes: Vec<OpenMode>,
     by_handle: HashMap<*const File, u32>,
-    by_path: HashMap<Box<OsStr>, u32>,
+    paths: Vec<Box<Path>>,
+    /// Its keys are equal for spellings that differ only in dots and slashes.
+    by_path: HashMap<PathBuf, u32>,
 }
 
 impl BatchBuilder {
@@ -41,7 +42,7 @@ impl BatchBuilder {
             ))
             .with_remedy("split them into several batches"));
         }
-        let (locator, locations, files, modes, by_handle, by_path) = Default::default();
+        let (locator, locations, files, modes, by_handle, paths, by_path) = Default::default();
         Ok(Self {
             direction,
             items: vector_for(count)?,
@@ -51,6 +52,7 @@ impl BatchBuilder {
             files,
             modes,
             by_handle,
+            paths,
             by_path,
         })
     }
@@ -91,13 +93,18 @@ impl BatchBuilder {
     }
 
     pub fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
-        let mode = self.rules.as_ref().expect("it is a batch of paths").mode;
-        let next = self.by_path.len() as u32;
-        let source = self
-            .by_path
-            .get(path.as_os_str())
-            .copied()
-            .unwrap_or_else(|| *self.by_path.entry(path.as_os_str().into()).or_insert(next));
+        let rules = self.rules.as_ref().expect("it is a batch of paths");
+        let (mode, next) = (rules.mode, self.paths.len() as u32);
+        let last = self
+            .items
+            .last()
+            .map(|item| item.source)
+            .filter(|&source| self.paths[source as usize].as_os_str() == path);
+        let source =
+            last.unwrap_or_else(|| *self.by_path.entry(rules.absolute(path)).or_insert(next));
+        if source == next {
+            self.paths.push(path.into());
+        }
         self.add(source, mode, piece).map_err(|error| {
             error.during(format!("item {}, of {}", self.items.len(), path.display()))
         })
@@ -122,11 +129,7 @@ impl BatchBuilder {
     pub(super) fn finish(self, options: IoOptions) -> Result<Batch> {
         let (context, origins) = match self.rules {
             Some(rules) => {
-                let mut paths = vec![Box::from(Path::new("")); self.by_path.len()];
-                self.by_path
-                    .into_iter()
-                    .for_each(|(path, source)| paths[source as usize] = Path::new(&path).into());
-                (rules.context.clone(), Origins::Paths(paths.into(), Arc::new(rules)))
+                (rules.context.clone(), Origins::Paths(self.paths.into(), Arc::new(rules)))
             }
             None => {
                 let first = self

@@ -165,8 +165,13 @@ impl Layout {
 
 /// In linear time.
 fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
-    if !values.is_sorted_by_key(key) {
-        radsort::sort_by_key(values, key);
+    if values.is_sorted_by_key(key) {
+        return;
+    }
+    // A radix sort needs a second copy, and aborts if it cannot get one.
+    match vector_for::<T>(values.len()).map(drop) {
+        Ok(()) => radsort::sort_by_key(values, key),
+        Err(_) => values.sort_unstable_by_key(key),
     }
 }
 

@@ -15,6 +15,7 @@ pub use results::Results;
 use self::layout::Layout;
 use self::sources::Origins;
 use super::context::Context;
+use super::file::File;
 use super::future::Future;
 use super::start::{Start, busy_contexts};
 use super::stream;
@@ -72,6 +73,14 @@ impl Batch {
 impl Order for Batch {
     fn context(&self) -> &Arc<Context> {
         &self.context
+    }
+
+    fn direction(&self) -> Direction {
+        self.layout.direction
+    }
+
+    fn files(&self) -> &[Arc<File>] {
+        if let Origins::Files(files) = &self.origins { files } else { &[] }
     }
 
     fn locations(&self) -> &[Location] {

@@ -1,6 +1,7 @@
 //! Opening each path of a batch for its first strip, and closing it after its last.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{AcqRel, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -14,6 +15,7 @@ use crate::cuda::{cufile, gds};
 use crate::engine::context::Context;
 use crate::engine::file::{FileOptions, close_storage};
 use crate::error::{Error, Result, vector_for};
+use crate::process::PerProcess;
 use crate::storage::{Draft, OpenMode, PosixFile};
 use crate::sync::lock;
 
@@ -42,6 +44,10 @@ impl PathRules {
         })
     }
 
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        if path.as_os_str().is_empty() { path.into() } else { self.folder.join(path) }
+    }
+
     /// If so, cuFile is opened here, so that the exit handler can be put in front of its own.
     pub fn may_use_cufile(&self) -> bool {
         match self.compat_mode {
@@ -62,10 +68,19 @@ pub struct Paths {
     compat_mode: CompatMode,
     files: Vec<Lazy>,
     /// The files written so far, since two paths may name one.
-    written: Mutex<HashSet<Identity>>,
-    /// How many are open or being opened, and how many have been closed.
+    written: Mutex<HashMap<Identity, u32>>,
+}
+
+/// How many files of all batches are open or being opened, and how many have been closed.
+#[derive(Default)]
+struct Descriptors {
     open: AtomicUsize,
     closed: AtomicUsize,
+}
+
+fn descriptors() -> &'static Descriptors {
+    static COUNTS: PerProcess<Descriptors> = PerProcess::new();
+    COUNTS.get_or_init(Descriptors::default)
 }
 
 #[derive(Hash, PartialEq, Eq)]
@@ -95,29 +110,34 @@ impl Paths {
             }
         }));
         let compat_mode = if may_use_cufile { rules.compat_mode } else { CompatMode::On };
-        let (written, open, closed) = Default::default();
-        Ok(Self { names: layout.names.clone(), rules, compat_mode, files, written, open, closed })
+        Ok(Self {
+            names: layout.names.clone(),
+            rules,
+            compat_mode,
+            files,
+            written: Mutex::default(),
+        })
     }
 
     pub fn open(&self, source: u32) -> Result<Arc<PosixFile>> {
         let mut opened = lock(&self.files[source as usize].opened);
-        let opened =
-            opened.get_or_insert_with(|| Box::new(self.open_in_turn(&self.names[source as usize])));
+        let opened = opened.get_or_insert_with(|| Box::new(self.open_in_turn(source)));
         opened.as_ref().as_ref().map(|opened| opened.storage.clone()).map_err(Error::clone)
     }
 
-    /// Where descriptors run out, waits for those that other threads are using for this batch.
-    fn open_in_turn(&self, path: &Path) -> Result<Opened> {
+    /// Where descriptors run out, waits for those that other threads are using for batches.
+    fn open_in_turn(&self, source: u32) -> Result<Opened> {
         const PATIENCE: Duration = Duration::from_secs(5);
-        let (mut closed, mut since) = (self.closed.load(SeqCst), Instant::now());
+        let (mut closed, mut since) = (descriptors().closed.load(SeqCst), Instant::now());
         loop {
-            let had_company = self.open.fetch_add(1, SeqCst) > 0;
-            let error = match self.open_now(path) {
+            let had_company = descriptors().open.fetch_add(1, SeqCst) > 0;
+            let error = match self.open_now(source) {
                 Ok(opened) => return Ok(opened),
                 Err(error) => error,
             };
-            let has_company = self.open.fetch_sub(1, SeqCst) > 1;
-            let has_moved = std::mem::replace(&mut closed, self.closed.load(SeqCst)) != closed;
+            let has_company = descriptors().open.fetch_sub(1, SeqCst) > 1;
+            let has_moved =
+                std::mem::replace(&mut closed, descriptors().closed.load(SeqCst)) != closed;
             if has_moved {
                 since = Instant::now();
             }
@@ -130,10 +150,9 @@ impl Paths {
         }
     }
 
-    fn open_now(&self, name: &Path) -> Result<Opened> {
+    fn open_now(&self, source: u32) -> Result<Opened> {
         let PathRules { mode, permissions, is_atomic, .. } = *self.rules;
-        let path =
-            if name.as_os_str().is_empty() { name.into() } else { self.rules.folder.join(name) };
+        let path = self.rules.absolute(&self.names[source as usize]);
         let (storage, draft) = Draft::open_if(
             is_atomic,
             &path,
@@ -141,12 +160,7 @@ impl Paths {
             permissions,
             self.compat_mode,
         )?;
-        let identity = || {
-            draft.as_ref().map_or(Identity::Inode(storage.identity()), |d| {
-                Identity::Target(d.target().into())
-            })
-        };
-        if mode.writes() && !lock(&self.written).insert(identity()) {
+        if mode.writes() && !self.is_first_to_write(source, &storage, draft.as_ref()) {
             return Err(Error::invalid("the batch also names this file by another path")
                 .with_remedy("use one spelling for all its items"));
         }
@@ -154,6 +168,17 @@ impl Paths {
             storage.empty()?;
         }
         Ok(Opened { storage: Arc::new(storage), draft })
+    }
+
+    fn is_first_to_write(&self, source: u32, storage: &PosixFile, draft: Option<&Draft>) -> bool {
+        let identity = draft.map_or(Identity::Inode(storage.identity()), |draft| {
+            Identity::Target(draft.target().into())
+        });
+        let Some(earlier) = lock(&self.written).insert(identity, source) else { return true };
+        // If that file has been removed since, this one may have got its inode.
+        let found = self.rules.absolute(&self.names[earlier as usize]).metadata();
+        draft.is_none()
+            && !found.is_ok_and(|found| (found.dev(), found.ino()) == storage.identity())
     }
 
     /// Whether those were the last strips to need it. Then [`Self::close`] must follow.
@@ -175,8 +200,8 @@ impl Paths {
         let synced = if draft.is_some() { storage.sync() } else { Ok(()) };
         let closed = synced.and(close_storage(storage));
         let published = closed.and_then(|()| draft.map_or(Ok(()), Draft::publish));
-        self.closed.fetch_add(1, SeqCst);
-        self.open.fetch_sub(1, SeqCst);
+        descriptors().closed.fetch_add(1, SeqCst);
+        descriptors().open.fetch_sub(1, SeqCst);
         published
     }
 }

@@ -8,11 +8,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::cuda::Entered;
+use crate::cuda::{Entered, PerContext};
 use crate::engine::request::Request;
 use crate::engine::workers::Workers;
 use crate::error::{Error, Result};
-use crate::process::PerProcess;
 use crate::staging::{Berth, Port, Ports};
 use crate::sync::{lock, sleep_until};
 
@@ -49,17 +48,14 @@ pub fn new_ticket() -> u64 {
 
 impl Dock {
     pub fn of(entered: &Entered) -> Result<&'static Self> {
-        static DOCKS: PerProcess<Mutex<HashMap<u64, &'static Dock>>> = PerProcess::new();
-        let mut docks = lock(DOCKS.get_or_init(Mutex::default));
-        if let Some(dock) = docks.get(&entered.context_id()) {
-            return Ok(dock);
-        }
-        let threads = Workers::new(2, Arc::default());
-        threads.start()?;
-        let ports = Ports::new(entered).inspect_err(|_| threads.resize(0))?;
-        let (state, changed, is_asking) = Default::default();
-        let dock = Box::leak(Box::new(Self { ports, state, changed, threads, is_asking }));
-        Ok(docks.entry(entered.context_id()).or_insert(dock))
+        static DOCKS: PerContext<&Dock> = PerContext::new();
+        DOCKS.get_or_make(entered, || {
+            let threads = Workers::new(2, Arc::default());
+            threads.start()?;
+            let ports = Ports::new(entered).inspect_err(|_| threads.resize(0))?;
+            let (state, changed, is_asking) = Default::default();
+            Ok(Box::leak(Box::new(Self { ports, state, changed, threads, is_asking })))
+        })
     }
 
     /// The request gives up its first hold when the first of its blocks docks.
@@ -116,7 +112,12 @@ impl Dock {
             if now - last_check > CHECK_EVERY && !self.is_asking.swap(true, Relaxed) {
                 last_check = now;
                 self.threads.run(|| {
-                    self.ports.check_context().unwrap_or_else(|cause| self.abandon_all(cause));
+                    // A lasting failure shows every time. Giving up on another would leave a kernel waiting.
+                    let check = || self.ports.check_context();
+                    check()
+                        .or_else(|_| check())
+                        .or_else(|_| check())
+                        .unwrap_or_else(|cause| self.abandon_all(cause));
                     self.is_asking.store(false, Relaxed);
                 });
             }

@@ -23,7 +23,7 @@ use super::start::Start;
 use super::work::{Booking, Order};
 use crate::cuda::{CudaContext, Entered, Kernels, Location, MemoryKind, Owner, UserStream};
 use crate::error::{Error, Result};
-use crate::process::{is_readable, stay_loaded};
+use crate::process::stay_loaded;
 use crate::staging::{Berth, Depot, Ferry, Ring};
 
 /// Does what the first request on a stream would have to, and may block for.
@@ -60,7 +60,6 @@ pub unsafe fn submit<O: Order>(handle: usize, make: impl FnOnce() -> Result<O>) 
     // SAFETY: the caller's promise.
     unsafe {
         if stream.is_captured() {
-            check_known(&order)?;
             return replay::capture(link, order, &stream);
         }
         let berth = Arc::<Berth>::default();
@@ -68,7 +67,9 @@ pub unsafe fn submit<O: Order>(handle: usize, make: impl FnOnce() -> Result<O>) 
         // After that, which may have opened cuFile.
         exit::prepare(true);
         match through_cufile {
-            Some((booking, transfers)) => transfers.enqueue(link.request(booking, berth), &stream),
+            Some((booking, transfers)) => {
+                Ok(transfers.enqueue(link.request(booking, berth), &stream))
+            }
             None => link.enqueue(
                 order.book(link.depot(&berth), false)?,
                 berth,
@@ -111,18 +112,6 @@ fn check_reach(locations: &[Location], entered: &Entered) -> Result<()> {
         }
         false => Ok(()),
     }
-}
-
-/// During a capture, the driver does not know the memory that the graph will allocate.
-fn check_known(order: &impl Order) -> Result<()> {
-    order.pageable_addresses().into_iter().find(|&address| !is_readable(address)).map_or(
-        Ok(()),
-        |address| {
-            Err(Error::invalid(format!("there is no memory at {address:#x}")).with_remedy(
-                "a captured transfer needs a buffer that was allocated outside the capture",
-            ))
-        },
-    )
 }
 
 /// One block moves about 5 GB/s, and takes half a multiprocessor from other work.
