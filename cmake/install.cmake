@@ -10,6 +10,8 @@ install(PROGRAMS "${kvikio_command}" TYPE BIN)
 install(DIRECTORY include/kvikio TYPE INCLUDE)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples-c TYPE DOC)
+# The manual links to the header as its reference.
+install(FILES include/kvikio/kvikio.h DESTINATION "${CMAKE_INSTALL_DOCDIR}/include/kvikio")
 
 install(EXPORT kvikio-targets NAMESPACE kvikio:: DESTINATION "${kvikio_package_dir}")
 configure_package_config_file(cmake/kvikio-config.cmake.in kvikio-config.cmake

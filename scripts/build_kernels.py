@@ -40,7 +40,9 @@ def strings(*texts: str) -> "ctypes.Array[ctypes.c_char_p]":
 def compile_source(nvrtc: Library, target: str, product: str) -> bytes:
     program = ctypes.c_void_p()
     source = "".join(f'#line 1 "{name}"\n{(KERNELS / name).read_text()}' for name in SOURCES)
-    nvrtc.call("nvrtcCreateProgram", ctypes.byref(program), source.encode(), b"kvikio.cu", 0, None, None)
+    nvrtc.call(
+        "nvrtcCreateProgram", ctypes.byref(program), source.encode(), b"kvikio.cu", 0, None, None
+    )
     options = strings(f"--gpu-architecture={target}", "--std=c++17")
     compiled = nvrtc.library.nvrtcCompileProgram(program, len(options), options) == 0
     log = nvrtc.fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog", program)[:-1]

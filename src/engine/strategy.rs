@@ -37,10 +37,15 @@ pub struct TaskSizes {
 }
 
 impl TaskSizes {
-    pub fn of(settings: &Settings, on_stream: bool) -> Self {
+    pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
         let slot = SlotPool::slot_size(settings);
-        let (whole, packed) =
-            if on_stream { [Ring::piece_size(settings); 2].into() } else { (slot, slot / 2) };
+        // One direct write takes both of a thread's slots.
+        let slots = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
+        let (whole, packed) = if on_stream {
+            [Ring::piece_size(settings); 2].into()
+        } else {
+            (slots * slot, slot / 2)
+        };
         Self { whole: whole.min(settings.task_size), packed: packed.min(settings.task_size) }
     }
 }
@@ -78,7 +83,7 @@ impl Job<'_> {
     pub fn work(&self, depot: Depot, may_use_cufile: bool, starts_now: bool) -> Single {
         let on_stream = matches!(depot, Depot::Ferry(_));
         let (mut transfer, sizes) =
-            (self.transfer(depot), TaskSizes::of(&self.settings, on_stream));
+            (self.transfer(depot), TaskSizes::of(&self.settings, self.direction, on_stream));
         let threads = if self.appends { 1 } else { self.settings.nthreads };
         let (cufile, device) =
             (may_use_cufile.then(|| self.cufile()).flatten(), self.location.device_context());

@@ -5,7 +5,7 @@ use super::file::{file_options, kvikio_file, kvikio_file_options};
 use super::future::{self, kvikio_future};
 use super::status::kvikio_status;
 use super::transfer::{io_options, kvikio_io_options};
-use crate::engine::{BatchBuilder, MOST_ITEMS, Outcome, submit_batch};
+use crate::engine::{BatchBuilder, MOST_ITEMS, submit_batch};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
@@ -175,15 +175,7 @@ pub unsafe extern "C" fn kvikio_future_item(
     index: usize,
     done: *mut usize,
 ) -> kvikio_status {
-    let mut ready = false;
-    let status = unsafe {
-        boundary::deliver(done, || {
-            let outcome = future::borrow(future)?.item(index)?;
-            ready = outcome.is_some();
-            Ok(outcome.unwrap_or(Outcome::NOTHING))
-        })
-    };
-    future::not_ready_unless(ready, status)
+    unsafe { future::deliver_if_ready(done, || future::borrow(future)?.item(index)) }
 }
 
 /// Waits until some items of the batch have finished that no call has returned yet. Stores the

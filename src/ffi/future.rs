@@ -33,6 +33,21 @@ pub(super) fn not_ready_unless(ready: bool, status: kvikio_status) -> kvikio_sta
     KVIKIO_NOT_READY
 }
 
+/// As [`boundary::deliver`], for an outcome that may not be there yet.
+pub(super) unsafe fn deliver_if_ready(
+    done: *mut usize,
+    outcome: impl FnOnce() -> Result<Option<Outcome>>,
+) -> kvikio_status {
+    let mut ready = false;
+    let or_nothing = || {
+        let outcome = outcome()?;
+        ready = outcome.is_some();
+        Ok(outcome.unwrap_or(Outcome::NOTHING))
+    };
+    let status = unsafe { boundary::deliver(done, or_nothing) };
+    not_ready_unless(ready, status)
+}
+
 /// Waits for the request, helping with its work, and returns what the blocking call would have.
 /// May be called again, and from several threads.
 #[unsafe(no_mangle)]
@@ -51,15 +66,7 @@ pub unsafe extern "C" fn kvikio_future_wait_for(
     timeout_ns: i64,
     done: *mut usize,
 ) -> kvikio_status {
-    let mut ready = false;
-    let status = unsafe {
-        boundary::deliver(done, || {
-            let outcome = borrow(future)?.wait_for(duration(timeout_ns));
-            ready = outcome.is_some();
-            Ok(outcome.unwrap_or(Outcome::NOTHING))
-        })
-    };
-    not_ready_unless(ready, status)
+    unsafe { deliver_if_ready(done, || Ok(borrow(future)?.wait_for(duration(timeout_ns)))) }
 }
 
 /// kvikio_future_wait_for with a timeout of 0.

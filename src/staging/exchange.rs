@@ -11,6 +11,8 @@ use crate::storage::{Direction, Piece};
 
 /// With fewer ranges of one file, a deep queue is not worth setting up.
 const FEWEST_TO_QUEUE: usize = 4;
+/// With this many in a pack, the threads of a long read get in each other's way on one descriptor.
+const FEWEST_TO_CONTEND: usize = 32;
 
 /// Where a read that was queued with others has put a span. Whether a span goes in place can change
 /// at any moment, when the file refuses direct I/O.
@@ -55,7 +57,13 @@ impl Exchange<'_> {
     unsafe fn move_spans(&mut self, access: Access, spans: &[Span]) {
         // SAFETY: the promise made to `run`.
         unsafe {
+            if self.pack.is_stored {
+                return;
+            }
             let arrived = self.queue_reads(access, spans);
+            let is_crowded = self.transfer.convoys.is_some() && spans.len() >= FEWEST_TO_CONTEND;
+            let storage = is_crowded.then(|| access.storage.for_this_thread()).flatten();
+            let access = Access { storage: storage.unwrap_or(access.storage), ..access };
             for (index, span) in spans.iter().enumerate() {
                 self.move_span(access, span, arrived.get(index).copied().unwrap_or(Arrived::No));
             }

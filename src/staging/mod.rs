@@ -10,6 +10,7 @@ mod exchange;
 mod host;
 pub mod lone;
 mod pack;
+mod pair;
 mod pipeline;
 mod pool;
 mod ports;

@@ -22,6 +22,8 @@ pub struct Pack {
     pub context: Option<CudaContext>,
     /// It has one strip, which may fill the buffer, and leaves no room for a table.
     pub is_bare: bool,
+    /// It is in its file already.
+    pub is_stored: bool,
     /// The most tiles that its strips can make. Their table lies at the buffer's end.
     tiles: usize,
 }
@@ -61,7 +63,16 @@ impl Span {
 impl Pack {
     pub fn new(buffer: Range<usize>) -> Self {
         let (strips, good, spans) = Default::default();
-        Self { buffer, strips, good, spans, context: None, is_bare: false, tiles: 0 }
+        Self {
+            buffer,
+            strips,
+            good,
+            spans,
+            context: None,
+            is_bare: false,
+            is_stored: false,
+            tiles: 0,
+        }
     }
 
     /// Takes as much as fits, which is something if it is empty, and returns the rest.

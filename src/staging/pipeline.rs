@@ -6,7 +6,7 @@ use super::carrier::Carrier;
 use super::cufile::CuFileQueue;
 use super::exchange::Exchange;
 use super::pack::Pack;
-use super::{Items, Strip, Transfer};
+use super::{Items, Strip, Transfer, pair};
 use crate::error::Result;
 use crate::storage::Direction;
 
@@ -143,10 +143,20 @@ impl<'a, C: Carrier> Pipeline<'a, C> {
         }
         let (Load { buffer, mut pack }, trip) = self.travelling.pop_front()?;
         let (transfer, items) = (self.transfer, self.items);
-        if let Some(Err(error)) = trip.map(|trip| self.carrier.wait(&buffer, trip)) {
-            pack.fail_cargo(items, &error);
-        }
+        let arrive = |buffer: &C::Buffer, pack: &mut Pack, trip: Option<C::Trip>| {
+            if let Some(Err(error)) = trip.map(|trip| self.carrier.wait(buffer, trip)) {
+                pack.fail_cargo(items, &error);
+            }
+        };
+        arrive(&buffer, &mut pack, trip);
         if transfer.direction == Direction::Write {
+            if let Some((next, trip)) =
+                self.travelling.front_mut().filter(|(next, _)| pair::is_pair(&pack, &next.pack))
+            {
+                arrive(&next.buffer, &mut next.pack, trip.take());
+                // SAFETY: both buffers are ours, and both trips have ended.
+                unsafe { pair::write(transfer, items, [&mut pack, &mut next.pack]) };
+            }
             // SAFETY: the promise made to `run`. The buffer is ours, and its trip has ended.
             unsafe { Exchange { transfer, items, pack: &mut pack, halfway: None }.run() };
         }

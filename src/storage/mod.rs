@@ -4,6 +4,7 @@ mod cufile;
 mod draft;
 mod mode;
 mod posix;
+mod spares;
 mod uring;
 
 pub use cufile::{DeviceRoute, required_by_off};
@@ -90,6 +91,19 @@ pub trait Storage: Send + Sync {
     /// As for [`Self::transfer`].
     unsafe fn read_all_direct(&self, _pieces: &[Piece]) -> Vec<usize> {
         Vec::new()
+    }
+
+    /// Writes some of two page-aligned neighbours, bypassing the cache. 0 if it cannot.
+    ///
+    /// # Safety
+    /// As for [`Self::transfer`].
+    unsafe fn write_both_direct(&self, _neighbours: [Piece; 2]) -> Result<usize> {
+        Ok(0)
+    }
+
+    /// The same bytes, for many small reads through the cache that other threads do not slow down.
+    fn for_this_thread(&self) -> Option<&dyn Storage> {
+        None
     }
 
     /// A hint that this range is about to be read through the cache.

@@ -10,6 +10,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::spares::Spares;
 use super::{DeviceRoute, Direction, OpenMode, Piece, Storage, uring};
 use crate::config::CompatMode;
 use crate::error::{Error, Kind, Result};
@@ -23,6 +24,7 @@ pub struct PosixFile {
     /// the process's locks on the file.
     direct: MadeOnce<Result<File>>,
     direct_refused: AtomicBool,
+    spares: Spares,
     disk: MadeOnce<PathBuf>,
     name: String,
     mode: OpenMode,
@@ -127,6 +129,7 @@ impl PosixFile {
             buffered,
             direct: MadeOnce::new(),
             direct_refused: AtomicBool::new(false),
+            spares: Spares::new(),
             disk: MadeOnce::new(),
             name,
             mode,
@@ -192,6 +195,20 @@ impl PosixFile {
             error.kind = Kind::Unavailable;
             error
         })
+    }
+
+    /// None if `call` must be made again through the page cache.
+    fn try_direct(&self, call: impl FnOnce(RawFd) -> Result<usize>) -> Result<Option<usize>> {
+        let Ok(fd) = self.direct_descriptor() else { return Ok(None) };
+        match call(fd) {
+            Err(error) if error.is_errno(libc::EINVAL) || error.is_errno(libc::EOPNOTSUPP) => {
+                self.give_up_direct(&error.during("direct I/O was refused"));
+                Ok(None)
+            }
+            // The kernel cannot pin every kind of memory that it can copy to.
+            Err(error) if error.is_errno(libc::EFAULT) || error.is_errno(libc::ENOMEM) => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     fn give_up_direct(&self, reason: &Error) {
@@ -267,7 +284,7 @@ impl PosixFile {
 
 /// # Safety
 /// As for [`Storage::transfer`].
-unsafe fn transfer(fd: RawFd, direction: Direction, piece: Piece) -> Result<usize> {
+pub(super) unsafe fn transfer(fd: RawFd, direction: Direction, piece: Piece) -> Result<usize> {
     let Piece { offset, address, size } = piece;
     // SAFETY: the caller's promise; the kernel checks the address.
     retrying(|| unsafe {
@@ -296,17 +313,22 @@ impl Storage for PosixFile {
     }
 
     unsafe fn transfer_direct(&self, direction: Direction, piece: Piece) -> Result<Option<usize>> {
-        let Ok(fd) = self.direct_descriptor() else { return Ok(None) };
         // SAFETY: the caller's promise.
-        match unsafe { transfer(fd, direction, piece) } {
-            Err(error) if error.is_errno(libc::EINVAL) || error.is_errno(libc::EOPNOTSUPP) => {
-                self.give_up_direct(&error.during("direct I/O was refused"));
-                Ok(None)
-            }
-            // The kernel cannot pin every kind of memory that it can copy to.
-            Err(error) if error.is_errno(libc::EFAULT) || error.is_errno(libc::ENOMEM) => Ok(None),
-            outcome => outcome.map(Some),
-        }
+        self.try_direct(|fd| unsafe { transfer(fd, direction, piece) })
+    }
+
+    unsafe fn write_both_direct(&self, neighbours: [Piece; 2]) -> Result<usize> {
+        let parts = neighbours
+            .map(|piece| libc::iovec { iov_base: piece.address as _, iov_len: piece.size });
+        let offset = neighbours[0].offset as i64;
+        // SAFETY: the caller's promise.
+        let write = |fd| retrying(|| unsafe { libc::pwritev64(fd, parts.as_ptr(), 2, offset) });
+        Ok(self.try_direct(write)?.unwrap_or(0))
+    }
+
+    fn for_this_thread(&self) -> Option<&dyn Storage> {
+        let reopen = || open(&path_of(self.descriptor()), libc::O_RDONLY, 0);
+        Some(self.at_open.is_file().then(|| self.spares.for_this_thread(reopen))??)
     }
 
     unsafe fn read_all_direct(&self, pieces: &[Piece]) -> Vec<usize> {

@@ -292,3 +292,18 @@ fn direct_io_that_is_refused_in_mid_batch_loses_no_item() {
         items.iter().for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..8 * KIB]));
     });
 }
+
+#[test]
+fn a_long_batch_of_small_reads_gives_its_threads_descriptors_until_the_file_closes() {
+    no_driver().with("KVIKIO_TASK_SIZE", "256K").run(|| {
+        let (bytes, file) = (random_file("data", 16 * MIB), open("data", "r"));
+        let items = spread(file, Buffer::new(Memory::Pageable, MIB), 4096, 100, 4 * KIB);
+        batch(Way::Read, &items[..200]).unwrap().finish().unwrap();
+        assert_eq!(descriptors_of("data"), 1);
+        batch(Way::Read, &items).unwrap().finish().unwrap();
+        items.iter().for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..100]));
+        assert!((2..=6).contains(&descriptors_of("data")));
+        file.close().unwrap();
+        assert_eq!(descriptors_of("data"), 0);
+    });
+}

@@ -115,3 +115,21 @@ fn only_one_thread_opens_the_second_descriptor() {
         assert_eq!(fault::calls("open.direct"), 1);
     });
 }
+
+#[test]
+fn a_long_write_from_the_device_gives_the_disk_two_bounce_buffers_at_a_time() {
+    any_driver().with("KVIKIO_NTHREADS", "2").run(|| {
+        let bytes = random_bytes(16 * MIB, 1);
+        let buffer = Buffer::holding(Memory::Device, &bytes);
+        assert_eq!((open("data", "w").write(buffer, 0), fault::calls("pwrite")), (Ok(16 * MIB), 4));
+        assert_file("data", &bytes);
+
+        fault::every("pwrite", 2, fault::SHORT);
+        fault::fill_disk_at(11 * MIB);
+        assert_eq!(
+            fails(open("data", "w").write(buffer, 0), KVIKIO_ERROR_NO_SPACE, &[]).done,
+            11 * MIB
+        );
+        assert_file("data", &bytes[..11 * MIB]);
+    });
+}

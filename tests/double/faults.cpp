@@ -17,6 +17,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -127,6 +128,17 @@ ssize_t pwrite64(int fd, void const* buffer, size_t size, off_t offset) {
   if (int code = take_transfer("pwrite", fd, size)) return fail(code);
   if (offset >= disk_end) return fail(ENOSPC);
   return real(fd, buffer, std::min<size_t>(size, disk_end - offset), offset);
+}
+
+ssize_t pwritev64(int fd, iovec const* parts, int count, off_t offset) {
+  size_t size = 0;
+  for (int part = 0; part < count; ++part) size += parts[part].iov_len;
+  if (int code = take_transfer("pwrite", fd, size)) return fail(code);
+  if (offset >= disk_end) return fail(ENOSPC);
+  size = std::min<size_t>(size, disk_end - offset);
+  std::vector<iovec> shortened(parts, parts + count);
+  for (iovec& part : shortened) size -= part.iov_len = std::min(part.iov_len, size);
+  return REAL(pwritev64)(fd, shortened.data(), count, offset);
 }
 
 int fallocate64(int fd, int mode, off_t offset, off_t size) {

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
 
+use super::library::Control;
 use super::{Handle, buffers, count_or_error, opened};
 use crate::cuda::Stream;
 use crate::error::{Error, Kind, Result};
@@ -37,29 +38,9 @@ impl Queued {
         let control = &opened()?.control;
         let (size, result) = (self.size.as_ptr(), self.result.as_ptr());
         let (at, shift) = (self.file_offset.as_ptr(), self.buffer_offset.as_ptr());
+        let call = if reads { Control::cuFileReadAsync } else { Control::cuFileWriteAsync };
         // SAFETY: the caller's promise.
-        unsafe {
-            match reads {
-                true => control.cuFileReadAsync(
-                    file.0,
-                    self.base,
-                    size,
-                    at,
-                    shift,
-                    result,
-                    stream.handle,
-                ),
-                false => control.cuFileWriteAsync(
-                    file.0,
-                    self.base,
-                    size,
-                    at,
-                    shift,
-                    result,
-                    stream.handle,
-                ),
-            }
-        }
+        unsafe { call(control, file.0, self.base, size, at, shift, result, stream.handle) }
     }
 
     /// The count, once the stream has passed it.

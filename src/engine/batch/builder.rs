@@ -140,7 +140,8 @@ impl BatchBuilder {
             }
         };
         let settings = options.settings(&context);
-        let sizes = TaskSizes::of(&settings, matches!(options.timing, Timing::OnStream(_)));
+        let sizes =
+            TaskSizes::of(&settings, self.direction, matches!(options.timing, Timing::OnStream(_)));
         let layout = Layout::new(
             self.direction,
             self.items,
