@@ -61,8 +61,7 @@
 #define KVIKIO_OPEN_NO_TRUNCATE 1
 
 /**
- * With mode w: leave the path as it is until kvikio_file_publish, and write beside it meanwhile,
- * to .NAME.RANDOM.kvikio-draft. A process that ends without closing the file leaves that behind.
+ * With mode w: leave the path as it is until kvikio_file_publish, and write to a draft meanwhile.
  */
 #define KVIKIO_OPEN_ATOMIC 2
 
@@ -129,7 +128,7 @@
 /**
  * Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
  */
-#define KVIKIO_IO_UNORDERED 1
+#define KVIKIO_IO_UNORDERED 65536
 
 /**
  * Order the request on the options' `stream`, and not after the default stream: it starts after
@@ -139,7 +138,7 @@
  * its future and its files see only the replays that have begun, so wait for the stream first. A
  * wait then gives the first failure that none has given yet, or else the latest replay's result.
  */
-#define KVIKIO_IO_ON_STREAM 2
+#define KVIKIO_IO_ON_STREAM 131072
 
 /**
  * Settings, workers, bounce buffers and counters. Wherever one is asked for, NULL stands for the
@@ -709,10 +708,10 @@ const char *kvikio_status_name(kvikio_status status);
  * The element whose indices are all 0 is at `buffer`, and at `offset` in the file. The `rank`
  * dimensions may come in any order, and are copied. No other byte of the buffer is touched. The
  * count is of the selection's leading bytes, with each dimension taken towards higher offsets,
- * and those with shorter file strides first. Unless they interleave, that is the order of the file.
+ * and those with shorter file strides first, but 0 last. Unless they interleave or repeat, that is the order of the file.
  *
  * Elements must not overlap on the side that is written: there, each stride must step over all
- * that the smaller ones span.
+ * that the smaller ones span. On the other side, whole elements may repeat.
  */
 kvikio_status kvikio_file_pread_strided(struct kvikio_file *file,
                                         void *buffer,

@@ -45,6 +45,18 @@ impl Location {
         Locator::default().find(address, size)
     }
 
+    /// Refuses a `lowest` address that lies before the device allocation of `address`.
+    pub fn check_reach(address: usize, lowest: usize) -> Result<()> {
+        let (range, location) = Locator::ask(address)?;
+        if location.kind.is_on_device() && lowest < range.start {
+            let (room, reach) = (address - range.start, address - lowest);
+            return Err(Error::invalid(format!(
+                "the device allocation starts {room} bytes before {address:#x}, too late to go back by {reach}"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn device_context(&self) -> Option<CudaContext> {
         self.context.filter(|_| self.kind.is_on_device())
     }
@@ -58,6 +70,7 @@ pub struct Locator {
 
 impl Locator {
     /// As [`Location::of`].
+    #[inline(always)]
     pub fn find(&mut self, address: usize, size: usize) -> Result<Location> {
         self.last.take_if(|(range, _)| !range.contains(&address));
         let (range, location) = match &self.last {

@@ -37,7 +37,7 @@ impl FileOptions {
         let mode = if self.keep_contents { mode.without_truncation() } else { mode };
         if self.is_atomic && !mode.truncates() {
             return Err(Error::invalid("KVIKIO_OPEN_ATOMIC makes a new, empty file")
-                .with_remedy("use mode w, without KVIKIO_OPEN_NO_TRUNCATE"));
+                .with_remedy("it is for mode w, without KVIKIO_OPEN_NO_TRUNCATE"));
         }
         Ok(mode)
     }
@@ -184,7 +184,7 @@ impl File {
     /// Gives an atomic file its name. It takes no more requests, whatever the result.
     pub fn publish(&self) -> Result<()> {
         let publish = || {
-            let draft = lock(&self.draft).take_if(|draft| !draft.is_inherited()).ok_or_else(|| {
+            let mut draft = lock(&self.draft).take_if(|draft| !draft.is_inherited()).ok_or_else(|| {
                 Error::invalid("this process has not opened it with KVIKIO_OPEN_ATOMIC, or has tried before")
             })?;
             let (ledger, storage) = (self.ledger(), self.take_storage().ok_or_else(closed)?);
@@ -193,7 +193,7 @@ impl File {
             if let Some(loss) = ledger.first_loss() {
                 return Err(loss.during("the old file stays, since the new one is not whole"));
             }
-            storage.sync().and(close_storage(storage))?;
+            draft.sync(&storage).and(close_storage(storage))?;
             draft.publish()
         };
         publish().map_err(|error| error.during(format!("publish {}", self.name)))
@@ -216,7 +216,7 @@ impl File {
 }
 
 fn closed() -> Error {
-    Error::invalid("the file is closed")
+    Error::invalid("the file is closed, or published")
 }
 
 /// If a call on another thread still has the file, it closes when that call ends.
@@ -235,6 +235,6 @@ pub(super) fn require_writable(mode: OpenMode) -> Result<()> {
     match mode.writes() {
         true => Ok(()),
         false => Err(Error::invalid("the file is open for reading only")
-            .with_remedy("open it with mode r+, w or a")),
+            .with_remedy("open it with mode r+ or w")),
     }
 }

@@ -134,9 +134,10 @@ impl Future {
         let request = self.live()?;
         let request = self.replays.as_ref().map_or(request, |replays| replays.shown());
         request.results.clone().ok_or_else(|| {
-            Error::invalid(
-                "the future has no items: it is not a batch's, or its graph has not run it",
-            )
+            // A replay that could not start has none either.
+            let replay = self.replays.as_ref().filter(|_| request.ledgers.is_empty());
+            let cause = replay.and_then(|_| request.completion.outcome()?.error.clone());
+            cause.unwrap_or_else(|| Error::invalid("the future is not a batch's"))
         })
     }
 

@@ -32,7 +32,7 @@ impl Dimension {
 pub struct Selection {
     /// The first run.
     pub run: Piece,
-    /// By rising file stride, which is never negative. None for a contiguous selection.
+    /// By rising file stride, which is never negative; 0 is last. None for a contiguous selection.
     dimensions: Vec<Dimension>,
     pub bytes: usize,
     /// From the lowest byte to the highest.
@@ -44,7 +44,10 @@ impl Selection {
     /// `element` is the one whose indices are all 0.
     pub fn new(direction: Direction, element: Piece, given: &[Dimension]) -> Result<Self> {
         Dimension::check_rank(given.len())?;
-        if element.size == 0 || given.iter().any(|dimension| dimension.count == 0) {
+        if element.size == 0 {
+            return Err(Error::invalid("the element size is 0"));
+        }
+        if given.iter().any(|dimension| dimension.count == 0) {
             let run = Piece { offset: 0, address: 0, size: 0 };
             return Ok(Self { run, dimensions: Vec::new(), bytes: 0, memory: 0..0, file: 0..0 });
         }
@@ -66,15 +69,17 @@ impl Selection {
         })?;
         let memory = reach(element.address as u64, element.size, &memory_side)
             .ok_or_else(|| Error::invalid("the selection leaves the address space"))?;
-        let (written, name) = match direction {
-            Direction::Read => (memory_side, "memory"),
-            Direction::Write => (file_side, "file"),
-        };
-        if !nests(element.size, written) {
-            return Err(Error::invalid(format!("the {name} strides may make elements overlap"))
-                .with_remedy(
-                    "each must step over all that the smaller ones span, and they count bytes",
-                ));
+        for (side, name, written_by) in
+            [(memory_side, "memory", Direction::Read), (file_side, "file", Direction::Write)]
+        {
+            if let Some((stride, least)) =
+                first_short_stride(element.size, side, direction == written_by)
+            {
+                let problem = format!(
+                    "the {name} stride {stride} makes elements overlap, or may; it needs at least {least}"
+                );
+                return Err(Error::invalid(problem).with_remedy("strides count bytes"));
+            }
         }
         let (run, dimensions) = simplify(element, given);
         Ok(Self {
@@ -106,26 +111,46 @@ impl Selection {
         positions: Range<u64>,
     ) -> impl Iterator<Item = Strip> {
         let (size, mut position) = (self.run.size as u64, positions.start);
-        let inner = self.dimensions[0];
-        let pitch = inner.file_stride as usize;
-        let may_have_gaps = direction == Direction::Read;
-        let rows_share = (self.run.size..=Strip::WIDEST_PITCH).contains(&pitch)
-            && (may_have_gaps || pitch == self.run.size);
+        let levels = self.shared_levels(direction);
         std::iter::from_fn(move || {
             let left = positions.end.checked_sub(position).filter(|&left| left > 0)?;
-            let (index, within) = (position / size, position % size);
+            let (mut index, within) = (position / size, position % size);
             let piece = self.run_at(index).after(within as usize).first(left as usize);
-            let shares = rows_share && piece.size == self.run.size;
-            let rows = if shares {
-                (left / size).min(inner.count - index % inner.count) as usize
-            } else {
-                1
-            };
-            let stride = inner.memory_stride as isize;
-            let strip = Strip { position, rows, pitch, stride, ..Strip::of(piece, context) };
+            let mut strip = Strip { position, ..Strip::of(piece, context) };
+            let mut whole = size;
+            for dimension in &self.dimensions[..levels] {
+                if strip.bytes() as u64 != whole {
+                    break;
+                }
+                let count = (left / whole).min(dimension.count - index % dimension.count);
+                strip = strip.repeated(
+                    count as usize,
+                    dimension.file_stride as usize,
+                    dimension.memory_stride as isize,
+                );
+                (index, whole) = (index / dimension.count, whole * dimension.count);
+            }
             position += strip.bytes() as u64;
             Some(strip)
         })
+    }
+
+    /// How many of the first dimensions one strip can span.
+    fn shared_levels(&self, direction: Direction) -> usize {
+        let (mut extent, mut rows) = (self.run.size, 1);
+        let fits = |dimension: &&Dimension| {
+            let pitch = dimension.file_stride as usize;
+            let widest = if direction == Direction::Read {
+                Strip::WIDEST_PITCH
+            } else {
+                extent.min(Strip::WIDEST_PITCH)
+            };
+            let fits = (extent..=widest).contains(&pitch) && rows <= Strip::MOST_CELLS;
+            (extent, rows) =
+                (extent + (dimension.count as usize - 1) * pitch, dimension.count as usize);
+            fits
+        };
+        self.dimensions.iter().take(2).take_while(fits).count()
     }
 
     fn run_at(&self, mut index: u64) -> Piece {
@@ -152,12 +177,19 @@ fn reach(start: u64, size: usize, side: &[(u64, i64)]) -> Option<Range<u64>> {
     Some(low as u64..high as u64)
 }
 
-fn nests(size: usize, mut side: Vec<(u64, i64)>) -> bool {
+/// The stride, and the least that it could be. Where elements are only read, whole ones may repeat.
+fn first_short_stride(
+    size: usize,
+    mut side: Vec<(u64, i64)>,
+    is_written: bool,
+) -> Option<(i64, u64)> {
     side.sort_by_key(|(_, stride)| stride.unsigned_abs());
-    let grow = |span: u64, (count, stride): (u64, i64)| {
-        (stride.unsigned_abs() >= span).then(|| span + (count - 1) * stride.unsigned_abs())
-    };
-    side.into_iter().try_fold(size as u64, grow).is_some()
+    let mut span = size as u64;
+    side.into_iter().filter(|&(_, stride)| is_written || stride != 0).find_map(|(count, stride)| {
+        let least = if is_written { span } else { size as u64 };
+        span += (count - 1) * stride.unsigned_abs();
+        (stride.unsigned_abs() < least).then_some((stride, least))
+    })
 }
 
 fn simplify(mut run: Piece, given: &[Dimension]) -> (Piece, Vec<Dimension>) {
@@ -170,7 +202,8 @@ fn simplify(mut run: Piece, given: &[Dimension]) -> (Piece, Vec<Dimension>) {
         (dimension.file_stride, dimension.memory_stride) =
             (-dimension.file_stride, -dimension.memory_stride);
     }
-    sorted.sort_by_key(|dimension| dimension.file_stride);
+    // Repeats go outermost, where they break no run.
+    sorted.sort_by_key(|dimension| (dimension.file_stride == 0, dimension.file_stride));
     let mut dimensions: Vec<Dimension> = Vec::new();
     for next in sorted {
         let steps = |count: u64, file: i64, memory: i64| {

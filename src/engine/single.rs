@@ -10,7 +10,7 @@ use super::work::Work;
 use crate::cuda::{CudaContext, cufile};
 use crate::error::{Error, Result};
 use crate::staging::{Depot, Items, Progress, Strip, Transfer, Window, lone, move_user_memory};
-use crate::storage::{Piece, PosixFile, Storage};
+use crate::storage::{Direction, Piece, PosixFile, Storage};
 
 pub enum Route {
     /// Straight to host memory.
@@ -47,7 +47,7 @@ impl Single {
 
     fn prepare(&self) {
         let Plan { whole, threads, .. } = self.plan;
-        if threads > 1 {
+        if threads > 1 && self.direction() == Direction::Write {
             let extent =
                 self.selection.as_ref().map_or(whole.offset..whole.end(), |s| s.file.clone());
             self.prepared

@@ -101,6 +101,9 @@ impl File {
         let start = || {
             let selection = Selection::new(direction, element, dimensions)?;
             refuse_appending(direction, self.storage()?.mode())?;
+            if selection.bytes > 0 {
+                Location::check_reach(element.address, selection.memory.start)?;
+            }
             let whole = Piece { size: selection.bytes, ..selection.run };
             let selection = (!selection.is_contiguous()).then(|| Arc::new(selection));
             // SAFETY: the caller's promise.
@@ -277,6 +280,7 @@ pub(super) fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<(
     }
 }
 
+#[inline]
 fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
     match direction {
         Direction::Write => require_writable(mode),
@@ -289,6 +293,7 @@ fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
 }
 
 /// Checks a range, and recognises its memory.
+#[inline(always)]
 pub(super) fn locate(
     locator: &mut Locator,
     direction: Direction,

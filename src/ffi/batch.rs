@@ -4,7 +4,7 @@ use super::boundary;
 use super::file::{file_options, kvikio_file, kvikio_file_options};
 use super::future::{self, kvikio_future};
 use super::status::kvikio_status;
-use super::transfer::{io_options, kvikio_io_options};
+use super::transfer::{io_options, kvikio_io_options, note_refusal};
 use crate::engine::{BatchBuilder, MOST_ITEMS, submit_batch};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
@@ -72,13 +72,6 @@ unsafe fn of_files(
     Ok(batch)
 }
 
-unsafe fn note_refusal(ranges: *const kvikio_range, count: usize, error: &Error) {
-    let count = if count <= MOST_ITEMS { count } else { 0 };
-    let ranges = unsafe { boundary::array(ranges, count, "ranges") }.unwrap_or_default();
-    let files = ranges.iter().filter_map(|range| unsafe { boundary::optional(range.file) });
-    files.for_each(|file| file.0.note_refusal(Direction::Write, error));
-}
-
 unsafe fn of_paths(
     direction: Direction,
     ranges: *const kvikio_path_range,
@@ -121,12 +114,10 @@ pub unsafe extern "C" fn kvikio_write_batch(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     unsafe {
-        boundary::produce_handle(out, || {
-            let fill = || of_files(Direction::Write, ranges, count);
-            let started = io_options(options)
-                .and_then(|options| submit_batch(Direction::Write, options, fill));
-            started.map(kvikio_future).inspect_err(|error| note_refusal(ranges, count, error))
-        })
+        let status =
+            submit(Direction::Write, options, out, || of_files(Direction::Write, ranges, count));
+        let ranges = boundary::array(ranges, count, "ranges").ok().filter(|_| count <= MOST_ITEMS);
+        note_refusal(status, Direction::Write, ranges.into_iter().flatten().map(|range| range.file))
     }
 }
 

@@ -28,8 +28,7 @@ const _: () = assert!(
 
 /// With mode w: create the file if it is missing, but keep what it holds.
 pub const KVIKIO_OPEN_NO_TRUNCATE: u64 = 1;
-/// With mode w: leave the path as it is until kvikio_file_publish, and write beside it meanwhile,
-/// to .NAME.RANDOM.kvikio-draft. A process that ends without closing the file leaves that behind.
+/// With mode w: leave the path as it is until kvikio_file_publish, and write to a draft meanwhile.
 pub const KVIKIO_OPEN_ATOMIC: u64 = 2;
 
 /// Device memory is reached through pinned bounce buffers.

@@ -1,5 +1,5 @@
 use std::cell::{Cell, RefCell};
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 
 use crate::error::{Error, Kind, Native};
 
@@ -68,6 +68,12 @@ pub(super) fn remember(message: &str, native: Native) {
         buffer.iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
     });
     NATIVE.set(native);
+}
+
+pub(super) fn last_message() -> String {
+    MESSAGE.with_borrow(|text| {
+        CStr::from_bytes_until_nul(text).unwrap_or_default().to_string_lossy().into()
+    })
 }
 
 pub(super) fn report(error: &Error) -> kvikio_status {

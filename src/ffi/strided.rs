@@ -54,10 +54,10 @@ unsafe fn submit(
 /// The element whose indices are all 0 is at `buffer`, and at `offset` in the file. The `rank`
 /// dimensions may come in any order, and are copied. No other byte of the buffer is touched. The
 /// count is of the selection's leading bytes, with each dimension taken towards higher offsets,
-/// and those with shorter file strides first. Unless they interleave, that is the order of the file.
+/// and those with shorter file strides first, but 0 last. Unless they interleave or repeat, that is the order of the file.
 ///
 /// Elements must not overlap on the side that is written: there, each stride must step over all
-/// that the smaller ones span.
+/// that the smaller ones span. On the other side, whole elements may repeat.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_pread_strided(
     file: *mut kvikio_file,

@@ -4,20 +4,22 @@ use std::sync::Arc;
 use super::boundary;
 use super::file::{borrow, kvikio_file};
 use super::future::kvikio_future;
-use super::status::kvikio_status;
+use super::status::{KVIKIO_OK, kvikio_status, last_message};
 use crate::engine::{File, Future, IoOptions, Timing};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
+// These share no bit with the KVIKIO_OPEN_ flags, so that a flag in the wrong options is refused.
+
 /// Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
-pub const KVIKIO_IO_UNORDERED: u64 = 1;
+pub const KVIKIO_IO_UNORDERED: u64 = 0x10000;
 /// Order the request on the options' `stream`, and not after the default stream: it starts after
 /// the earlier work there, and later work there waits for it, whether it succeeds or fails.
 ///
 /// While the stream is captured, the request goes into the graph, and runs at each replay. Calls on
 /// its future and its files see only the replays that have begun, so wait for the stream first. A
 /// wait then gives the first failure that none has given yet, or else the latest replay's result.
-pub const KVIKIO_IO_ON_STREAM: u64 = 2;
+pub const KVIKIO_IO_ON_STREAM: u64 = 0x20000;
 
 /// Options for one request.
 #[repr(C)]
@@ -60,12 +62,23 @@ pub(super) unsafe fn start_on(
     out: *mut *mut kvikio_future,
     start: impl FnOnce(&Arc<File>) -> Result<Future>,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce_handle(out, || {
-            let file = borrow(file)?;
-            start(&file).map(kvikio_future).inspect_err(|error| file.note_refusal(direction, error))
-        })
+    let status =
+        unsafe { boundary::produce_handle(out, || start(&borrow(file)?).map(kvikio_future)) };
+    unsafe { note_refusal(status, direction, [file].into_iter()) }
+}
+
+/// Tells the files if the call has failed, and returns its status.
+pub(super) unsafe fn note_refusal(
+    status: kvikio_status,
+    direction: Direction,
+    files: impl Iterator<Item = *mut kvikio_file>,
+) -> kvikio_status {
+    if status != KVIKIO_OK {
+        let error = Error::invalid(last_message());
+        let files = files.filter_map(|file| unsafe { boundary::optional(file) });
+        files.for_each(|file| file.0.note_refusal(direction, &error));
     }
+    status
 }
 
 unsafe fn submit(

@@ -24,13 +24,13 @@ impl<'a> CuFileQueue<'a> {
     /// # Safety
     /// The strip's memory is device memory, and is lent until [`Self::flush`] has returned.
     pub unsafe fn add(&mut self, handle: Arc<Handle>, strip: Strip) {
-        for index in 0..strip.rows {
+        for strip in strip.runs() {
             let is_foreign =
                 self.waiting.first().is_some_and(|(_, first)| first.context != strip.context);
             if is_foreign || self.waiting.len() == Batch::CAPACITY {
                 self.flush();
             }
-            self.waiting.push((handle.clone(), strip.row(index)));
+            self.waiting.push((handle.clone(), strip));
         }
     }
 

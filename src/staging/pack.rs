@@ -247,7 +247,7 @@ fn most_tiles(strip: &Strip, room: usize) -> usize {
     let extent = strip.extent().min(room);
     match strip.rows {
         1 => extent.div_ceil(Tile::LARGEST),
-        // Tiles hold whole rows, and an early stop leaves a part of one more.
-        _ => extent.div_ceil(Tile::LARGEST - Strip::WIDEST_PITCH) + 1,
+        // Tiles hold whole rows, and an early stop leaves two parts of one more.
+        _ => strip.column_count() * extent.div_ceil(Tile::LARGEST - Strip::WIDEST_PITCH) + 2,
     }
 }

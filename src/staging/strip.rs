@@ -13,33 +13,67 @@ pub struct Strip {
     pub item: u32,
     /// How many of the item's bytes come before it.
     pub position: u64,
-    /// The first row.
+    /// The first row, or the first cell of that.
     pub piece: Piece,
     pub rows: usize,
     /// From one row to the next in the file; at least their size, and in a write no more.
     pub pitch: usize,
     /// From one row to the next in memory.
     pub stride: isize,
+    /// Only where there are several rows.
+    pub cells: Cells,
     /// None for host memory.
     pub context: Option<CudaContext>,
 }
 
+/// The runs of bytes that each row consists of, with a pitch and a stride as rows have.
+#[derive(Clone, Copy)]
+pub struct Cells {
+    count: usize,
+    pitch: usize,
+    stride: isize,
+}
+
+const UNDIVIDED: Cells = Cells { count: 1, pitch: 0, stride: 0 };
+
 impl Strip {
     /// Rows share a strip only up to this pitch. Reading through a gap costs less than a system call.
     pub const WIDEST_PITCH: usize = 2 << 10;
+    /// Each column of cells takes a pass of its own over the bounce buffer.
+    pub const MOST_CELLS: usize = 16;
 
     /// One row, at the start of the first item.
     pub fn of(piece: Piece, context: Option<CudaContext>) -> Self {
-        Self { source: 0, item: 0, position: 0, piece, rows: 1, pitch: 0, stride: 0, context }
+        Self {
+            source: 0,
+            item: 0,
+            position: 0,
+            piece,
+            rows: 1,
+            pitch: 0,
+            stride: 0,
+            cells: UNDIVIDED,
+            context,
+        }
+    }
+
+    /// Makes this strip, which has no cells, the first of so many rows.
+    pub fn repeated(self, rows: usize, pitch: usize, stride: isize) -> Self {
+        let cells = Cells { count: self.rows, pitch: self.pitch, stride: self.stride };
+        Self { pitch, stride, cells, ..self }.rows_at(0, rows)
     }
 
     pub fn bytes(&self) -> usize {
-        self.rows * self.piece.size
+        self.rows * self.row_bytes()
+    }
+
+    fn row_bytes(&self) -> usize {
+        self.cells.count * self.piece.size
     }
 
     /// Its length in the file, with the gaps.
     pub(super) fn extent(&self) -> usize {
-        (self.rows - 1) * self.pitch + self.piece.size
+        (self.rows - 1) * self.pitch + (self.cells.count - 1) * self.cells.pitch + self.piece.size
     }
 
     /// How many of its bytes lie in the first `length` of its extent.
@@ -47,17 +81,48 @@ impl Strip {
         match length {
             _ if length >= self.extent() => self.bytes(),
             _ if self.rows == 1 => length,
-            _ => length / self.pitch * self.piece.size + (length % self.pitch).min(self.piece.size),
+            _ => {
+                length / self.pitch * self.row_bytes()
+                    + self.row(0).bytes_within(length % self.pitch)
+            }
         }
     }
 
+    /// Its cells, if it has any, are the rows of the result.
     pub(super) fn row(&self, index: usize) -> Self {
-        let piece = Piece {
-            offset: self.piece.offset + (index * self.pitch) as u64,
-            address: self.piece.address.wrapping_add_signed(index as isize * self.stride),
-            size: self.piece.size,
+        self.rows_at(index, 1)
+    }
+
+    fn rows_at(&self, first: usize, rows: usize) -> Self {
+        let piece = self.piece.moved(first * self.pitch, first as isize * self.stride);
+        let part = Self {
+            position: self.position + (first * self.row_bytes()) as u64,
+            piece,
+            rows,
+            ..*self
         };
-        Self { position: self.position + (index * piece.size) as u64, piece, rows: 1, ..*self }
+        let Cells { count, pitch, stride } = self.cells;
+        if rows > 1 { part } else { Self { rows: count, pitch, stride, cells: UNDIVIDED, ..part } }
+    }
+
+    pub(super) fn column_count(&self) -> usize {
+        self.cells.count
+    }
+
+    /// The same bytes, in strips without cells. Their positions mean nothing.
+    fn columns(self) -> impl Iterator<Item = Self> + Clone {
+        (0..self.cells.count).map(move |index| {
+            let piece =
+                self.piece.moved(index * self.cells.pitch, index as isize * self.cells.stride);
+            Self { piece, cells: UNDIVIDED, ..self }
+        })
+    }
+
+    /// Its contiguous runs, in order.
+    pub(super) fn runs(self) -> impl Iterator<Item = Self> {
+        (0..self.rows)
+            .map(move |row| self.row(row))
+            .flat_map(|row| (0..row.rows).map(move |cell| row.row(cell)))
     }
 
     /// The part whose extent fits in `room`, and the rest. Rows of a strip that has several stay whole.
@@ -69,20 +134,26 @@ impl Strip {
             let first = (room > 0).then(|| Self { piece: self.piece.first(room), ..self });
             (first, Some(Self { position, piece: self.piece.after(room), ..self }))
         } else {
-            let rows = (room + self.pitch - self.piece.size) / self.pitch;
-            let first = (rows > 0).then_some(Self { rows, ..self });
-            (first, Some(Self { rows: self.rows - rows, ..self.row(rows) }))
+            let rows = (room + self.pitch - self.row(0).extent()) / self.pitch;
+            ((rows > 0).then(|| self.rows_at(0, rows)), Some(self.rows_at(rows, self.rows - rows)))
         }
     }
 
-    /// Its first `bytes` bytes: some whole rows, and a part of the next.
+    /// Its first `bytes` bytes, to be copied: in strips without cells, whose positions mean nothing.
     pub(super) fn leading(self, bytes: usize) -> impl Iterator<Item = Self> + Clone {
-        let rows = if bytes == self.bytes() { self.rows } else { bytes / self.piece.size };
-        let rest = bytes - rows * self.piece.size;
-        let partial = (rest > 0)
-            .then(|| self.row(rows))
-            .map(|row| Self { piece: row.piece.first(rest), ..row });
-        (rows > 0 && bytes > 0).then_some(Self { rows, ..self }).into_iter().chain(partial)
+        let mut parts = [None; 3];
+        if bytes == self.bytes() {
+            parts[0] = (bytes > 0).then_some(self);
+        } else {
+            // Whole rows, then whole cells of the next row, then a part of the next cell.
+            let (size, row_bytes) = (self.piece.size, self.row_bytes());
+            let (rows, cells, rest) = (bytes / row_bytes, bytes % row_bytes / size, bytes % size);
+            let (row, cell) = (self.row(rows), self.row(rows).row(cells));
+            parts[0] = (rows > 0).then(|| self.rows_at(0, rows));
+            parts[1] = (cells > 0).then(|| row.rows_at(0, cells));
+            parts[2] = (rest > 0).then(|| Self { piece: cell.piece.first(rest), ..cell });
+        }
+        parts.into_iter().flatten().flat_map(Self::columns)
     }
 }
 

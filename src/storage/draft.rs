@@ -7,13 +7,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::posix::c_path;
+use super::posix::{c_path, path_of, retrying};
 use super::{OpenMode, PosixFile};
 use crate::config::CompatMode;
+use crate::cuda::gds;
 use crate::error::{Error, Result};
 use crate::process::Generation;
 
-/// Dropping it removes the temporary file, unless that is published or is a parent process's.
+/// Where the file system allows, it gets its temporary name only when it is whole, so that a killed
+/// process leaves nothing behind. Dropping it removes the temporary file, unless that is published or is a parent process's.
 pub struct Draft {
     temporary: Option<PathBuf>,
     target: PathBuf,
@@ -48,37 +50,57 @@ impl Draft {
         let target = resolve(path)?;
         let inherited = permissions_of_replaced(&target, mode)?;
         let folder = folder_of(&target)?;
-        let (file, temporary) = loop {
-            let temporary = temporary_name(&target);
-            match PosixFile::open(
-                &temporary,
-                mode.exclusive(),
-                inherited.unwrap_or(permissions),
-                compat,
-            ) {
-                Err(taken) if taken.is_errno(libc::EEXIST) => {}
-                outcome => break (outcome?.named(path), temporary),
-            }
-        };
-        if let Some(inherited) = inherited {
+        let permissions = inherited.unwrap_or(permissions);
+        // cuFile looks a file up by its name.
+        let may_be_nameless =
+            compat == CompatMode::On || (compat == CompatMode::Auto && gds::mechanism().is_err());
+        let nameless = may_be_nameless.then(|| {
+            PosixFile::open(&target.with_file_name(""), mode.nameless(), permissions, compat).ok()
+        });
+        let (file, temporary) =
+            match nameless.flatten().filter(|file| path_of(file.descriptor()).exists()) {
+                Some(file) => (file, None),
+                None => {
+                    let open =
+                        |name: &Path| PosixFile::open(name, mode.exclusive(), permissions, compat);
+                    with_temporary_name(&target, open).map(|(file, name)| (file, Some(name)))?
+                }
+            };
+        if inherited.is_some() {
             // This undoes the umask. Where it fails, the file is only more private.
-            let _ = fs::set_permissions(&temporary, Permissions::from_mode(inherited));
+            // SAFETY: the call takes plain values.
+            unsafe { libc::fchmod(file.descriptor(), permissions) };
         }
         let (may_replace, born_in) = (!mode.is_exclusive(), Generation::current());
-        Ok((file, Self { temporary: Some(temporary), target, folder, may_replace, born_in }))
+        Ok((file.named(path), Self { temporary, target, folder, may_replace, born_in }))
     }
 
-    pub fn target(&self) -> &Path {
-        &self.target
+    pub fn target_of(path: &Path) -> Result<PathBuf> {
+        resolve(path)
     }
 
     pub fn is_inherited(&self) -> bool {
         !self.born_in.is_current()
     }
 
-    /// The file must have been synced.
+    /// Makes `file`, which is this draft's, durable under a temporary name.
+    pub fn sync(&mut self, file: &PosixFile) -> Result<()> {
+        if self.temporary.is_none() {
+            let link = |name: &Path| {
+                let (old, new) = (c_path(&path_of(file.descriptor()))?, c_path(name)?);
+                let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
+                // SAFETY: both names are C strings.
+                retrying(|| unsafe { libc::linkat(here, old.as_ptr(), here, new.as_ptr(), follow) }
+                    as isize)
+            };
+            self.temporary = Some(with_temporary_name(&self.target, link)?.1);
+        }
+        file.sync()
+    }
+
+    /// Follows [`Self::sync`].
     pub fn publish(mut self) -> Result<()> {
-        let temporary = self.temporary.as_ref().expect("it is kept until here");
+        let temporary = self.temporary.as_ref().expect("it has been synced");
         match self.may_replace {
             true => fs::rename(temporary, &self.target)?,
             false => rename_to_new(temporary, &self.target)?,
@@ -154,6 +176,20 @@ fn permissions_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<u32>>
     {
         0 => Ok(Some(old.permissions().mode() & 0o777)),
         _ => Err(io::Error::last_os_error().into()),
+    }
+}
+
+/// Gives `create` names until one is free.
+fn with_temporary_name<T>(
+    target: &Path,
+    create: impl Fn(&Path) -> Result<T>,
+) -> Result<(T, PathBuf)> {
+    loop {
+        let name = temporary_name(target);
+        match create(&name) {
+            Err(taken) if taken.is_errno(libc::EEXIST) => {}
+            outcome => return Ok((outcome?, name)),
+        }
     }
 }
 

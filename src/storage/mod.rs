@@ -56,6 +56,12 @@ impl Piece {
         }
     }
 
+    /// A piece of the same size, so much further on in the storage and in memory.
+    pub fn moved(self, in_storage: usize, in_memory: isize) -> Self {
+        let address = self.address.wrapping_add_signed(in_memory);
+        Self { offset: self.offset + in_storage as u64, address, ..self }
+    }
+
     /// The same storage range, with other memory.
     pub fn at(self, address: usize) -> Self {
         Self { address, ..self }

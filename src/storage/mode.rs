@@ -44,6 +44,11 @@ impl OpenMode {
         Self(self.0 | libc::O_EXCL)
     }
 
+    /// For a new file without a name, in the folder that is opened.
+    pub fn nameless(self) -> Self {
+        Self(self.0 & libc::O_ACCMODE | libc::O_TMPFILE)
+    }
+
     pub fn is_exclusive(self) -> bool {
         self.0 & libc::O_EXCL != 0
     }

@@ -33,7 +33,7 @@ pub struct PosixFile {
 }
 
 /// Makes a system call, again if a signal interrupts it.
-fn retrying(mut call: impl FnMut() -> isize) -> Result<usize> {
+pub(super) fn retrying(mut call: impl FnMut() -> isize) -> Result<usize> {
     loop {
         if let Ok(result) = usize::try_from(call()) {
             return Ok(result);
@@ -61,7 +61,7 @@ fn open(path: &Path, flags: c_int, permissions: u32) -> Result<File> {
 }
 
 /// Names the very file that `fd` refers to, even after a rename or an unlink.
-fn path_of(fd: RawFd) -> PathBuf {
+pub(super) fn path_of(fd: RawFd) -> PathBuf {
     format!("/proc/self/fd/{fd}").into()
 }
 

@@ -83,6 +83,7 @@ fn a_failed_replay_is_reported_even_after_a_good_one() {
         file.close().unwrap();
         assert_eq!(descriptors_of("data"), 0);
         replay(graph, stream, 1);
+        fails(future.item(0), KVIKIO_ERROR_INVALID_ARGUMENT, &["closed"]);
         fails(future.finish(), KVIKIO_ERROR_INVALID_ARGUMENT, &["replay", "closed"]);
         assert_same(&buffer.bytes(), &bytes);
     });

@@ -131,19 +131,27 @@ fn the_mode_applies_once_to_each_file() {
 }
 
 #[test]
-fn a_second_path_to_a_written_file_fails_and_does_not_empty_it() {
+fn a_second_path_to_a_written_file_joins_its_draft_or_else_fails() {
     no_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         let buffer = Buffer::holding(Memory::Pageable, b"first second");
         std::os::unix::fs::symlink("data", "link").unwrap();
-        for opening in [file_options(), atomic()] {
-            let halves = [("./data", buffer.part(0, 5), 0), ("data", buffer.part(5, 7), 5)];
-            assert_eq!(path_batch_with("w", &halves, &opening, null()).unwrap().finish(), Ok(12));
+        for other in ["./data", "link"] {
+            let items = [("data", buffer.part(0, 5), 0), (other, buffer.part(5, 7), 5)];
+            assert_eq!(path_batch_with("w", &items, &atomic(), null()).unwrap().finish(), Ok(12));
             assert_file("data", b"first second");
-            let items = [("data", buffer.part(0, 5), 0), ("link", buffer.part(6, 6), 0)];
-            let future = path_batch_with("w", &items, &opening, null()).unwrap();
-            fails(future.finish(), KVIKIO_ERROR_INVALID_ARGUMENT, &["item 1", "another path"]);
+            fails(
+                path_batch("w", &items).unwrap().finish(),
+                KVIKIO_ERROR_INVALID_ARGUMENT,
+                &["item 1", "another path"],
+            );
             assert_file("data", b"first");
         }
+        let misplaced = kvikio_io_options { flags: KVIKIO_OPEN_ATOMIC, ..io_options() };
+        fails(
+            path_batch_with("w", &[("data", buffer, 0)], null(), &misplaced),
+            KVIKIO_ERROR_INVALID_ARGUMENT,
+            &["no flag"],
+        );
     });
 }
 

@@ -1,7 +1,8 @@
 //! Atomic files.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::ptr::{null, null_mut};
 use std::time::Duration;
 
 use crate::support::*;
@@ -14,13 +15,32 @@ fn draft(path: &str, mode: &str, bytes: &[u8]) -> File {
     file
 }
 
+/// Network file systems have no files without a name.
+fn on_both_kinds_of_file_system(body: fn()) {
+    no_driver().run(body);
+    no_driver().run(|| {
+        fault::always("open.nameless", libc::EOPNOTSUPP);
+        body();
+    });
+}
+
+#[test]
+fn a_draft_has_no_name_where_that_can_be() {
+    no_driver().run(|| {
+        let has_nameless_files =
+            fs::File::options().write(true).custom_flags(libc::O_TMPFILE).open(".").is_ok();
+        draft("data", "w", b"new");
+        assert_eq!(drafts().len(), usize::from(!has_nameless_files));
+    });
+}
+
 fn publish_path(temporary: &str, path: &str) -> Result<()> {
     checked(unsafe { kvikio_path_publish(c_string(temporary).as_ptr(), c_string(path).as_ptr()) })
 }
 
 #[test]
 fn the_path_changes_between_the_sync_of_the_file_and_that_of_its_folder() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let (old, new) = (random_file("data", 100), random_bytes(4 * MIB, 1));
         let file = draft("data", "w", &new);
         let (first, second) = (fault::hold("rename", 0), fault::hold("fsync", 1));
@@ -41,7 +61,7 @@ fn the_path_changes_between_the_sync_of_the_file_and_that_of_its_folder() {
 
 #[test]
 fn a_process_killed_at_any_moment_leaves_one_whole_version() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let mut random = fastrand::Rng::with_seed(1);
         let version = |number: u8| vec![number; MIB + usize::from(number)];
         fs::write("data", version(0)).unwrap();
@@ -61,7 +81,7 @@ fn a_process_killed_at_any_moment_leaves_one_whole_version() {
             let found = fs::read("data").unwrap();
             assert_same(&found, &version(found[0]));
             latest = latest.max(found[0]);
-            if round >= 30 && latest > 1 && !drafts().is_empty() {
+            if round >= 30 && latest > 1 {
                 break;
             }
         }
@@ -70,9 +90,17 @@ fn a_process_killed_at_any_moment_leaves_one_whole_version() {
 
 #[test]
 fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let (old, buffer) = (random_file("data", 100), Buffer::new(Memory::Pageable, 8 * MIB));
-        let attempts: [(&dyn Fn(File), &str); 10] = [
+        let attempts: [(&dyn Fn(File), &str); 11] = [
+            (
+                &|file| {
+                    drop(checked(unsafe {
+                        kvikio_file_pwrite(file.0, buffer.address as _, 1, 0, null(), null_mut())
+                    }))
+                },
+                "`out`",
+            ),
             (&|file| drop(file.write(Buffer { address: 0, ..buffer }, 0)), "NULL"),
             (
                 &|file| drop(file.start(Way::Write, buffer, usize::MAX, &io_options())),
@@ -122,7 +150,7 @@ fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
 
 #[test]
 fn it_replaces_what_an_ordinary_write_would_have_changed() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let long = "é".repeat(127);
         fs::create_dir("folder").unwrap();
         fs::write("folder/real", "old").unwrap();
@@ -141,7 +169,7 @@ fn it_replaces_what_an_ordinary_write_would_have_changed() {
 
 #[test]
 fn with_mode_x_the_first_to_publish_wins() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let (first, second) = (draft("data", "wx", b"first"), draft("data", "wx", b"second"));
         first.publish().unwrap();
         fails(second.publish(), KVIKIO_ERROR_EXISTS, &["data"]);
@@ -153,7 +181,7 @@ fn with_mode_x_the_first_to_publish_wins() {
 
 #[test]
 fn what_cannot_be_atomic_is_refused() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let try_open = |path, mode| File::open_with(path, mode, &atomic());
         fs::create_dir("folder").unwrap();
         assert_eq!(unsafe { libc::mkfifo(c"pipe".as_ptr(), 0o600) }, 0);
@@ -173,7 +201,7 @@ fn what_cannot_be_atomic_is_refused() {
 
 #[test]
 fn a_forked_child_leaves_the_draft_to_its_parent() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let file = draft("data", "w", b"new");
         in_forked_child(|| {
             fails(file.publish(), INVALID, &["this process"]);
@@ -186,7 +214,7 @@ fn a_forked_child_leaves_the_draft_to_its_parent() {
 
 #[test]
 fn a_file_that_others_wrote_is_published_by_its_path() {
-    no_driver().run(|| {
+    on_both_kinds_of_file_system(|| {
         let (old, new) = (random_file("data", 10), random_file("next", 20));
         fs::set_permissions("data", fs::Permissions::from_mode(0o600))
             .and(symlink("data", "link"))

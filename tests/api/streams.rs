@@ -221,7 +221,14 @@ fn what_a_stream_cannot_do_is_refused() {
             &["KVIKIO_IO_ON_STREAM"],
         );
         fails(
-            write(file, buffer, kvikio_io_options { flags: 3, ..on_stream(stream) }),
+            write(
+                file,
+                buffer,
+                kvikio_io_options {
+                    flags: KVIKIO_IO_ON_STREAM | KVIKIO_IO_UNORDERED,
+                    ..on_stream(stream)
+                },
+            ),
             INVALID,
             &["unordered"],
         );

@@ -28,7 +28,7 @@ fn layout(
             0 => span + random.usize(..20),
             1 => span + size * random.usize(..4),
             2 => span + random.usize(..6000),
-            3 if may_repeat => random.usize(..=span),
+            3 if may_repeat => size * random.usize(..=span / size),
             _ => span,
         };
         let reach = stride * (counts[dimension] - 1);
@@ -219,15 +219,50 @@ fn the_count_is_of_leading_bytes_at_the_end_of_the_file_and_of_the_disk() {
 }
 
 #[test]
+fn components_are_interleaved_in_the_file_and_stop_at_any_byte() {
+    any_driver().run(|| {
+        const POINTS: usize = 3000;
+        for (memory, size) in
+            Memory::BOTH.into_iter().flat_map(|memory| [1, 4, 8, 16].map(|size| (memory, size)))
+        {
+            let (total, component) = (3 * POINTS * size, POINTS * size);
+            let shape = [
+                (3, component as isize, size as isize),
+                (POINTS, size as isize, 3 * size as isize),
+            ];
+            let (bytes, places) = (random_bytes(total, 1), elements(0, 0, &shape));
+            let (file, buffer) = (open("data", "w+"), Buffer::holding(memory, &bytes));
+            let run =
+                |way| file.strided(way, buffer.part(0, size), 0, &shape, null()).unwrap().finish();
+            assert_eq!(run(Way::Write), Ok(total));
+            let stored = Vec::from_iter(
+                places.iter().flat_map(|(start, _)| &bytes[*start..][..size]).copied(),
+            );
+            assert_file("data", &stored);
+            for end in [total, total - 1, total / 2 + size + 1, 4 * size, 1] {
+                let mut expected = vec![0; total];
+                buffer.fill(&expected);
+                file.truncate(end as u64).unwrap();
+                assert_eq!(run(Way::Read), Ok(end));
+                (0..end).for_each(|at| expected[places[at / size].0 + at % size] = stored[at]);
+                assert_same(&buffer.bytes(), &expected);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_selection_that_cannot_be_is_refused_with_the_reason() {
     any_driver().run(|| {
         let (file, element) = (open("data", "w+"), Buffer::new(Memory::Device, 2 * MIB).part(0, 8));
         let refused = |way, shape: &[Dimension], words| {
             fails(file.strided(way, element, 0, shape, null()), INVALID, &["strided", words])
         };
-        refused(Way::Write, &[(4, 8, 1)], "file strides may make elements overlap");
-        refused(Way::Write, &[(4, 8, 8), (4, 32, 24)], "file strides");
-        refused(Way::Read, &[(4, 0, 8)], "memory strides");
+        refused(Way::Write, &[(4, 8, 1)], "file stride 1 makes elements overlap");
+        refused(Way::Write, &[(4, 1, 8)], "strides count bytes");
+        refused(Way::Read, &[(4, -8, 8)], "allocation starts");
+        refused(Way::Write, &[(4, 8, 8), (4, 32, 24)], "needs at least 32");
+        refused(Way::Read, &[(4, 0, 8)], "memory stride 0");
         refused(Way::Read, &[(4, 8, -8)], "file offsets");
         refused(Way::Read, &[(3, 8, isize::MAX)], "file offsets");
         refused(Way::Read, &[(3, isize::MIN, 8)], "address space");

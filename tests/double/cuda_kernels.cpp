@@ -41,7 +41,6 @@ void copy(uintptr_t to, uintptr_t from, size_t size) {
 void move_tiles(uintptr_t table, size_t count, bool to_device) {
   for (Tile const* tile = reach<Tile>(table, count); count--; ++tile) {
     if (tile->size == 0 || tile->pitch < tile->size) std::abort();
-    if (!to_device && tile->pitch != tile->size) std::abort();
     for (intptr_t row = 0; row < tile->rows; ++row) {
       uintptr_t const place = tile->address + row * tile->stride;
       uintptr_t const staged = tile->staged + row * tile->pitch;

@@ -167,6 +167,7 @@ int open64(char const* path, int flags, ...) {
   mode_t const mode = (flags & (O_CREAT | O_TMPFILE)) ? va_arg(rest, mode_t) : 0;
   va_end(rest);
   if (int code = fault_take((flags & O_DIRECT) ? "open.direct" : "open")) return fail(code);
+  if (int code = (flags & O_TMPFILE) == O_TMPFILE ? fault_take("open.nameless") : 0) return fail(code);
   return REAL(open64)(redirected(path).c_str(), flags, mode);
 }
 

@@ -1,7 +1,6 @@
 //! What tiles.cu is told to move.
 
 /// Rows of one size, which lie `pitch` apart in a bounce buffer and `stride` apart on the device.
-/// Where they leave the device, they have no gaps in the bounce buffer.
 #[derive(Clone, Copy)]
 #[repr(C, align(16))]
 pub struct Tile {

@@ -23,7 +23,8 @@ __device__ void move_units(Tile const& tile, int at, uint4 loaded) {
     Unit units[kVector / kUnit];
   } vector{loaded};
   Unit* const staged = reinterpret_cast<Unit*>(tile.staged + at);
-  bool const is_inside = at >= 0 && at + kVector <= tile.extent();
+  // Otherwise some of the vector is another tile's.
+  bool const is_inside = at >= 0 && at + kVector <= tile.extent() && tile.pitch == tile.size;
   int row = max(at, 0) / tile.pitch;
   int column = at - row * tile.pitch;
 #pragma unroll

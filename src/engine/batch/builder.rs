@@ -1,7 +1,8 @@
 //! Collecting and checking a batch's items.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Batch;
@@ -30,8 +31,7 @@ pub struct BatchBuilder {
     modes: Vec<OpenMode>,
     by_handle: HashMap<*const File, u32>,
     paths: Vec<Box<Path>>,
-    /// Its keys are equal for spellings that differ only in dots and slashes.
-    by_path: HashMap<PathBuf, u32>,
+    by_path: HashMap<OsString, u32>,
 }
 
 impl BatchBuilder {
@@ -71,6 +71,7 @@ impl BatchBuilder {
         Ok(Self { rules: Some(rules), ..Self::of_files(direction, count)? })
     }
 
+    #[inline]
     pub fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
         let last = self.items.last().map(|item| item.source);
         let last = last.filter(|&source| Arc::ptr_eq(&self.files[source as usize], file));
@@ -100,8 +101,7 @@ impl BatchBuilder {
             .last()
             .map(|item| item.source)
             .filter(|&source| self.paths[source as usize].as_os_str() == path);
-        let source =
-            last.unwrap_or_else(|| *self.by_path.entry(rules.absolute(path)).or_insert(next));
+        let source = last.unwrap_or_else(|| *self.by_path.entry(rules.key(path)).or_insert(next));
         if source == next {
             self.paths.push(path.into());
         }
@@ -110,6 +110,7 @@ impl BatchBuilder {
         })
     }
 
+    #[inline(always)]
     fn add(&mut self, source: u32, mode: OpenMode, piece: Piece) -> Result<()> {
         let found = locate(&mut self.locator, self.direction, mode, piece)?;
         let location =
@@ -117,12 +118,7 @@ impl BatchBuilder {
                 self.locations.push(found);
                 self.locations.len() - 1
             });
-        self.items.push(Item {
-            piece,
-            source,
-            index: self.items.len() as u32,
-            location: location as u32,
-        });
+        self.items.push(Item { piece, source, location: location as u32 });
         Ok(())
     }
 

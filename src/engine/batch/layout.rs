@@ -21,13 +21,12 @@ const OPEN_COST: usize = 128 << 10;
 pub struct Item {
     pub piece: Piece,
     pub source: u32,
-    /// Its place in the caller's array.
-    pub index: u32,
     pub location: u32,
 }
 
 /// Several items that make one task, or one item that makes several.
 struct Group {
+    /// In `order`.
     first_item: usize,
     first_task: u64,
 }
@@ -35,11 +34,12 @@ struct Group {
 /// It holds no file, so a future may keep it.
 pub struct Layout {
     pub direction: Direction,
+    /// As the caller gave them.
     pub items: Vec<Item>,
     pub locations: Vec<Location>,
     pub names: Arc<[Box<Path>]>,
-    /// Where each of the caller's items is in `items`.
-    pub places: Vec<u32>,
+    /// Their indices, by file and offset.
+    order: Vec<u32>,
     /// The last one only marks the end.
     groups: Vec<Group>,
     largest: usize,
@@ -50,7 +50,7 @@ pub struct Layout {
 impl Layout {
     pub fn new(
         direction: Direction,
-        mut items: Vec<Item>,
+        items: Vec<Item>,
         locations: Vec<Location>,
         origins: &Origins,
         sizes: TaskSizes,
@@ -61,19 +61,16 @@ impl Layout {
         let bytes = bytes
             .ok_or_else(|| Error::invalid("the items have more than 2^63 - 1 bytes in all"))?
             as usize;
+        let order = file_order(&items)?;
         if direction == Direction::Read {
-            refuse_overlap(&items, "memory", |item| (0, item.piece.address as u64))?;
-        }
-        sort_by(&mut items, |item| (item.source, item.piece.offset));
-        if direction == Direction::Write {
-            let files = origins.distinct_files()?;
-            refuse_overlap(&items, "their file", |item| {
-                (files[item.source as usize], item.piece.offset)
+            refuse_overlap(&items, 0..items.len() as u32, "memory", |item| {
+                (0, item.piece.address as u64)
             })?;
+        } else {
+            let files = origins.distinct_files()?;
+            let start = |item: &Item| (files[item.source as usize], item.piece.offset);
+            refuse_overlap(&items, order.iter().copied(), "their file", start)?;
         }
-        let mut places = vector_for(items.len())?;
-        places.resize(items.len(), 0);
-        items.iter().zip(0..).for_each(|(item, place)| places[item.index as usize] = place);
 
         let names = origins.names();
         let open_cost = if matches!(origins, Origins::Paths(..)) { OPEN_COST } else { 0 };
@@ -86,7 +83,7 @@ impl Layout {
             items,
             locations,
             names,
-            places,
+            order,
             groups: Vec::new(),
             largest,
             bytes,
@@ -98,8 +95,10 @@ impl Layout {
 
     fn group(&self, budget: usize, open_cost: usize) -> Vec<Group> {
         let (mut groups, mut tasks, mut room) = (Vec::new(), 0, 0);
-        for (index, item) in self.items.iter().enumerate() {
-            let opens = index == 0 || self.items[index - 1].source != item.source;
+        let mut source = None;
+        for index in 0..self.order.len() {
+            let (_, item) = self.in_order(index);
+            let opens = source.replace(item.source) != Some(item.source);
             let cost = item.piece.size.max(ITEM_COST) + if opens { open_cost } else { 0 };
             let is_large = item.piece.size >= SMALLEST_SHARED.min(budget);
             if is_large || cost > room {
@@ -111,6 +110,12 @@ impl Layout {
         }
         groups.push(Group { first_item: self.items.len(), first_task: tasks });
         groups
+    }
+
+    /// The item at this place in the order, with its index.
+    fn in_order(&self, place: usize) -> (usize, &Item) {
+        let index = self.order[place] as usize;
+        (index, &self.items[index])
     }
 
     fn plan(&self, item: &Item) -> Plan {
@@ -125,23 +130,32 @@ impl Layout {
         self.locations[item.location as usize]
     }
 
-    pub fn items_of(&self, source: u32) -> Range<usize> {
-        let before = |source| self.items.partition_point(|item| item.source < source);
-        before(source)..before(source + 1)
+    /// Their indices, by offset.
+    pub fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
+        let before = |source| {
+            self.order.partition_point(|&index| self.items[index as usize].source < source)
+        };
+        self.order[before(source)..before(source + 1)].iter().map(|&index| index as usize)
     }
 
     fn group_of(&self, task: u64) -> usize {
         self.groups.partition_point(|group| group.first_task <= task) - 1
     }
 
-    /// The item and the position at which a task starts. For one past the last, that is the end.
-    pub fn start_of(&self, task: u64) -> (usize, usize) {
+    /// The place in the order, and the position, at which a task starts; past the last, the end.
+    fn start_of(&self, task: u64) -> (usize, usize) {
         let Group { first_item, first_task } = self.groups[self.group_of(task)];
         if task == first_task {
             return (first_item, 0);
         }
-        let item = &self.items[first_item];
+        let (_, item) = self.in_order(first_item);
         (first_item, (self.plan(item).piece(task - first_task).offset - item.piece.offset) as usize)
+    }
+
+    /// The item that a task starts in the middle of, and the position.
+    pub fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
+        let (place, position) = self.start_of(task);
+        (position > 0).then(|| (self.in_order(place).0, position as u64))
     }
 
     /// The first task that has nothing of this one's items.
@@ -152,22 +166,34 @@ impl Layout {
     /// One strip for each item that has a part in these tasks.
     pub fn strips(&self, tasks: Range<u64>) -> impl Iterator<Item = Strip> {
         let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
-        (first..last + usize::from(end > 0)).map(move |index| {
-            let item = &self.items[index];
-            let position = if index == first { start } else { 0 };
+        (first..last + usize::from(end > 0)).map(move |place| {
+            let (index, item) = self.in_order(place);
+            let position = if place == first { start } else { 0 };
             let piece =
-                item.piece.first(if index == last { end } else { usize::MAX }).after(position);
+                item.piece.first(if place == last { end } else { usize::MAX }).after(position);
             let strip = Strip::of(piece, self.location_of(item).device_context());
             Strip { source: item.source, item: index as u32, position: position as u64, ..strip }
         })
     }
 }
 
+fn file_order(items: &[Item]) -> Result<Vec<u32>> {
+    let mut order = vector_for(items.len())?;
+    if items.is_sorted_by_key(|item| (item.source, item.piece.offset)) {
+        order.extend(0..items.len() as u32);
+        return Ok(order);
+    }
+    let mut keys = vector_for(items.len())?;
+    keys.extend(
+        items.iter().zip(0_u32..).map(|(item, index)| (item.source, item.piece.offset, index)),
+    );
+    sort_by(&mut keys, |key| (key.0, key.1));
+    order.extend(keys.iter().map(|key| key.2));
+    Ok(order)
+}
+
 /// In linear time.
 fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
-    if values.is_sorted_by_key(key) {
-        return;
-    }
     // A radix sort needs a second copy, and aborts if it cannot get one.
     match vector_for::<T>(values.len()).map(drop) {
         Ok(()) => radsort::sort_by_key(values, key),
@@ -176,11 +202,16 @@ fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
 }
 
 /// `start` gives the space in which an item is written, and where in that.
-fn refuse_overlap(items: &[Item], space: &str, start: impl Fn(&Item) -> (u32, u64)) -> Result<()> {
-    let ranges = items
-        .iter()
-        .filter(|item| item.piece.size > 0)
-        .map(|item| (start(item), item.piece.size, item.index));
+fn refuse_overlap(
+    items: &[Item],
+    likely_order: impl Iterator<Item = u32> + Clone,
+    space: &str,
+    start: impl Fn(&Item) -> (u32, u64),
+) -> Result<()> {
+    let ranges = likely_order.map(|index| (&items[index as usize], index));
+    let ranges = ranges
+        .filter(|(item, _)| item.piece.size > 0)
+        .map(|(item, index)| (start(item), item.piece.size, index));
     let first_clash = |mut ranges: &mut dyn Iterator<Item = ((u32, u64), usize, u32)>| {
         let (mut end, mut previous) = ((0, 0), 0);
         (&mut ranges).find_map(|(start, size, index)| {

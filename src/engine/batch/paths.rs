@@ -1,6 +1,7 @@
 //! Opening each path of a batch for its first strip, and closing it after its last.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{AcqRel, SeqCst};
@@ -44,7 +45,13 @@ impl PathRules {
         })
     }
 
-    pub fn absolute(&self, path: &Path) -> PathBuf {
+    /// Equal for paths that share one open file. Two drafts of a file would each publish a part.
+    pub fn key(&self, path: &Path) -> OsString {
+        let target = self.is_atomic.then(|| Draft::target_of(path).ok()).flatten();
+        target.unwrap_or_else(|| path.into()).into()
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
         if path.as_os_str().is_empty() { path.into() } else { self.folder.join(path) }
     }
 
@@ -67,8 +74,8 @@ pub struct Paths {
     rules: Arc<PathRules>,
     compat_mode: CompatMode,
     files: Vec<Lazy>,
-    /// The files written so far, since two paths may name one.
-    written: Mutex<HashMap<Identity, u32>>,
+    /// The inodes written so far, with their sources, since two paths may name one.
+    written: Mutex<HashMap<(u64, u64), u32>>,
 }
 
 /// How many files of all batches are open or being opened, and how many have been closed.
@@ -83,12 +90,7 @@ fn descriptors() -> &'static Descriptors {
     COUNTS.get_or_init(Descriptors::default)
 }
 
-#[derive(Hash, PartialEq, Eq)]
-enum Identity {
-    Inode((u64, u64)),
-    Target(PathBuf),
-}
-
+#[derive(Default)]
 struct Lazy {
     /// The weight of the strips that still need it.
     users: AtomicU64,
@@ -103,12 +105,10 @@ struct Opened {
 impl Paths {
     pub fn new(layout: &Layout, rules: Arc<PathRules>, may_use_cufile: bool) -> Result<Self> {
         let mut files = vector_for(layout.names.len())?;
-        files.extend(layout.items.chunk_by(|item, next| item.source == next.source).map(|items| {
-            Lazy {
-                users: items.iter().map(|item| weight(item.piece.size)).sum::<u64>().into(),
-                opened: Mutex::default(),
-            }
-        }));
+        files.resize_with(layout.names.len(), Lazy::default);
+        for item in &layout.items {
+            *files[item.source as usize].users.get_mut() += weight(item.piece.size);
+        }
         let compat_mode = if may_use_cufile { rules.compat_mode } else { CompatMode::On };
         Ok(Self {
             names: layout.names.clone(),
@@ -144,7 +144,7 @@ impl Paths {
             let may_pass =
                 has_moved || ((had_company || has_company) && since.elapsed() < PATIENCE);
             if !(may_pass && (error.is_errno(libc::EMFILE) || error.is_errno(libc::ENFILE))) {
-                return Err(error);
+                return Err(error.during("open"));
             }
             std::thread::sleep(Duration::from_micros(200));
         }
@@ -160,7 +160,7 @@ impl Paths {
             permissions,
             self.compat_mode,
         )?;
-        if mode.writes() && !self.is_first_to_write(source, &storage, draft.as_ref()) {
+        if mode.writes() && !is_atomic && !self.is_first_to_write(source, &storage) {
             return Err(Error::invalid("the batch also names this file by another path")
                 .with_remedy("use one spelling for all its items"));
         }
@@ -170,15 +170,13 @@ impl Paths {
         Ok(Opened { storage: Arc::new(storage), draft })
     }
 
-    fn is_first_to_write(&self, source: u32, storage: &PosixFile, draft: Option<&Draft>) -> bool {
-        let identity = draft.map_or(Identity::Inode(storage.identity()), |draft| {
-            Identity::Target(draft.target().into())
-        });
-        let Some(earlier) = lock(&self.written).insert(identity, source) else { return true };
+    fn is_first_to_write(&self, source: u32, storage: &PosixFile) -> bool {
+        let Some(earlier) = lock(&self.written).insert(storage.identity(), source) else {
+            return true;
+        };
         // If that file has been removed since, this one may have got its inode.
         let found = self.rules.absolute(&self.names[earlier as usize]).metadata();
-        draft.is_none()
-            && !found.is_ok_and(|found| (found.dev(), found.ino()) == storage.identity())
+        !found.is_ok_and(|found| (found.dev(), found.ino()) == storage.identity())
     }
 
     /// Whether those were the last strips to need it. Then [`Self::close`] must follow.
@@ -196,8 +194,8 @@ impl Paths {
         let Some(Ok(Opened { storage, draft })) = opened.map(|opened| *opened) else {
             return Ok(());
         };
-        let draft = draft.filter(|_| is_whole);
-        let synced = if draft.is_some() { storage.sync() } else { Ok(()) };
+        let mut draft = draft.filter(|_| is_whole);
+        let synced = draft.as_mut().map_or(Ok(()), |draft| draft.sync(&storage));
         let closed = synced.and(close_storage(storage));
         let published = closed.and_then(|()| draft.map_or(Ok(()), Draft::publish));
         descriptors().closed.fetch_add(1, SeqCst);

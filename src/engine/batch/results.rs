@@ -12,7 +12,6 @@ use crate::error::{Error, Kind, Result, vector_for};
 use crate::staging::Strip;
 use crate::sync::{lock, sleep_until};
 
-/// Items go by their place in the layout, except where a parameter is called `index`.
 pub struct Results {
     pub(super) layout: Arc<Layout>,
     states: Vec<State>,
@@ -91,7 +90,7 @@ impl Results {
     /// Makes the results of these items final, and visible.
     pub(super) fn finish(&self, items: impl Iterator<Item = usize>) {
         let newly = items.filter(|&item| !self.states[item].is_finished.swap(true, Release));
-        let indices: Vec<u32> = newly.map(|item| self.layout.items[item].index).collect();
+        let indices: Vec<u32> = newly.map(|item| item as u32).collect();
         if !indices.is_empty() {
             let mut finished = lock(&self.finished);
             finished.indices.extend(indices);
@@ -116,10 +115,10 @@ impl Results {
     fn failure(&self, item: usize) -> Option<Error> {
         let cause = self.states[item].cause.load(Relaxed).checked_sub(1)?;
         let (cause, done) = (lock(&self.causes)[cause as usize].clone(), self.done(item));
-        let (layout, item) = (&self.layout, &self.layout.items[item]);
+        let (layout, index, item) = (&self.layout, item, &self.layout.items[item]);
         let name = layout.names[item.source as usize].to_string_lossy();
         let request = describe(layout.direction, false, item.piece, &name);
-        Some(cause.during(format!("item {}: {request} stopped after {done} bytes", item.index)))
+        Some(cause.during(format!("item {index}: {request} stopped after {done} bytes")))
     }
 
     /// The failure of the caller's first among these items. A cancellation hides no other.
@@ -127,7 +126,7 @@ impl Results {
         let causes = lock(&self.causes);
         let rank = |item: usize| {
             let cause = &causes[self.states[item].cause.load(Relaxed) as usize - 1];
-            (cause.kind == Kind::Cancelled, self.layout.items[item].index)
+            (cause.kind == Kind::Cancelled, item)
         };
         let mut failures = 0;
         let first = items
@@ -144,13 +143,13 @@ impl Results {
     }
 
     /// None while the item is not finished.
-    pub fn outcome_of(&self, index: usize) -> Result<Option<Outcome>> {
+    pub fn outcome_of(&self, item: usize) -> Result<Option<Outcome>> {
         let count = self.states.len();
-        let place = self.layout.places.get(index);
-        let item = *place
-            .ok_or_else(|| Error::invalid(format!("a batch of {count} has no item {index}")))?
-            as usize;
-        let is_finished = self.states[item].is_finished.load(Acquire);
+        let state = self
+            .states
+            .get(item)
+            .ok_or_else(|| Error::invalid(format!("a batch of {count} has no item {item}")))?;
+        let is_finished = state.is_finished.load(Acquire);
         Ok(is_finished.then(|| Outcome { done: self.done(item), error: self.failure(item) }))
     }
 

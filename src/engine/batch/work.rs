@@ -47,14 +47,14 @@ impl BatchWork {
 
     fn prepare(&self) {
         let Files::Open(files) = &self.sources.files else { return };
-        for items in self.layout().items.chunk_by(|item, next| item.source == next.source) {
-            let pieces = items.iter().map(|item| item.piece).filter(|piece| piece.size > 0);
+        for (file, source) in files.iter().zip(0..) {
+            let pieces = self.layout().items_of(source).map(|item| self.layout().items[item].piece);
+            let pieces = pieces.filter(|piece| piece.size > 0);
             let bytes = pieces.clone().map(|piece| piece.size).sum::<usize>();
-            if let Some(last) =
-                pieces.clone().next_back().filter(|_| bytes > self.settings.task_size)
+            if let Some((first, last)) =
+                pieces.clone().next().zip(pieces.last()).filter(|_| bytes > self.settings.task_size)
             {
-                let extent = items[0].piece.offset..last.end();
-                self.transfer.expect_writes(&*files[items[0].source as usize], extent, bytes);
+                self.transfer.expect_writes(&**file, first.offset..last.end(), bytes);
             }
         }
     }
@@ -114,8 +114,9 @@ impl Work for BatchWork {
     }
 
     fn next_useful(&self, task: u64) -> u64 {
-        let (item, position) = self.layout().start_of(task);
-        let has_stopped = position > 0 && position as u64 >= self.results.limit(item);
+        let continued = self.layout().continued_by(task);
+        let has_stopped =
+            continued.is_some_and(|(item, position)| position >= self.results.limit(item));
         if has_stopped { self.layout().task_after_items_of(task) } else { task }
     }
 
@@ -140,8 +141,7 @@ impl Work for BatchWork {
             self.results.finish(self.all_items());
         }
         let done = self.all_items().map(|item| self.results.done(item)).sum();
-        let request =
-            || format!("batched {} of {} items", self.direction().verb(), self.all_items().len());
+        let request = || format!("batched {}", self.direction().verb());
         let error =
             self.results.first_failure(self.all_items()).map(|error| error.during(request()));
         outcome::conclude(&self.transfer, Outcome { done, error }, request)
