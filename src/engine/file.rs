@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
 
+use super::checks::{check_range, require_writable};
 use super::context::Context;
 use super::ledger::Ledger;
 use crate::config::CompatMode;
@@ -13,9 +14,6 @@ use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
 use crate::storage::{DeviceRoute, Direction, Draft, OpenMode, PosixFile, Storage};
 use crate::sync::lock;
-
-/// The end of the last byte that a file can have.
-const MOST_OFFSET: u64 = i64::MAX as u64;
 
 /// `None` stands for the default.
 #[derive(Clone, Default)]
@@ -55,13 +53,6 @@ pub struct File {
     ledger: PerProcess<Arc<Ledger>>,
     /// For an atomic file that is not published yet.
     draft: Mutex<Option<Draft>>,
-}
-
-pub(super) fn check_range(offset: u64, size: u64) -> Result<()> {
-    match offset.checked_add(size) {
-        Some(..=MOST_OFFSET) => Ok(()),
-        _ => Err(Error::invalid("the range ends past the largest file offset, 2^63 - 1")),
-    }
 }
 
 impl File {
@@ -228,13 +219,5 @@ impl Drop for File {
     fn drop(&mut self) {
         // The context must outlast the requests. A failure is in the log already.
         let _ = self.close();
-    }
-}
-
-pub(super) fn require_writable(mode: OpenMode) -> Result<()> {
-    match mode.writes() {
-        true => Ok(()),
-        false => Err(Error::invalid("the file is open for reading only")
-            .with_remedy("open it with mode r+ or w")),
     }
 }

@@ -1,10 +1,12 @@
 //! Requests: splitting them, scheduling their pieces on workers, and completing them.
 
 mod batch;
+mod checks;
 mod completion;
 mod context;
 mod exit;
 mod file;
+mod file_order;
 mod future;
 mod ledger;
 mod outcome;

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::checks::{check_access, locate, refuse_appending};
 use super::context::Context;
-use super::file::{File, check_range, require_writable};
+use super::file::File;
+use super::file_order::FileOrder;
 use super::future::Future;
 use super::outcome::{Outcome, describe};
 use super::selection::{Dimension, Selection};
@@ -11,12 +13,11 @@ use super::single::Single;
 use super::start::{Start, busy_contexts};
 use super::strategy::Job;
 use super::stream;
-use super::work::{Booking, Order, Work};
+use super::work::{Booking, Work};
 use crate::config::Settings;
-use crate::cuda::{CudaContext, Location, Locator, MemoryKind, UserStream};
+use crate::cuda::{CudaContext, Location, Locator, UserStream};
 use crate::error::{Error, Result, catch_panic};
-use crate::staging::Depot;
-use crate::storage::{Direction, OpenMode, Piece};
+use crate::storage::{Direction, Piece};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Timing {
@@ -208,107 +209,7 @@ impl File {
         unsafe { start.of(self.booking(work)) }
     }
 
-    fn booking(&self, work: Single) -> Booking {
+    pub(super) fn booking(&self, work: Single) -> Booking {
         Booking { work: Arc::new(work), ledgers: vec![self.ledger().clone()], results: None }
-    }
-}
-
-/// A stream-ordered call on one file.
-struct FileOrder {
-    file: Arc<File>,
-    direction: Direction,
-    whole: Piece,
-    selection: Option<Arc<Selection>>,
-    location: [Location; 1],
-    settings: Settings,
-}
-
-impl Order for FileOrder {
-    fn context(&self) -> &Arc<Context> {
-        &self.file.context
-    }
-
-    fn direction(&self) -> Direction {
-        self.direction
-    }
-
-    fn files(&self) -> &[Arc<File>] {
-        std::slice::from_ref(&self.file)
-    }
-
-    fn locations(&self) -> &[Location] {
-        &self.location
-    }
-
-    fn pageable_addresses(&self) -> Vec<usize> {
-        let is_pageable = self.location[0].kind == MemoryKind::Pageable && self.whole.size > 0;
-        is_pageable.then_some(self.whole.address).into_iter().collect()
-    }
-
-    fn bytes(&self) -> usize {
-        self.whole.size
-    }
-
-    fn items(&self) -> usize {
-        1
-    }
-
-    fn book(&self, depot: Depot, may_use_cufile: bool) -> Result<Booking> {
-        let &Self { direction, whole, location: [location], settings, .. } = self;
-        let (storage, selection) = (self.file.storage()?, self.selection.clone());
-        let resources = self.file.context.resources();
-        let job = Job {
-            storage,
-            direction,
-            whole,
-            selection,
-            location,
-            blocking: false,
-            appends: false,
-            settings,
-            resources,
-        };
-        Ok(self.file.booking(job.work(depot, may_use_cufile, false)))
-    }
-}
-
-pub(super) fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
-    match direction == Direction::Write && mode.appends() {
-        true => Err(Error::invalid("batched, strided and stream-ordered writes cannot append")
-            .with_remedy("open the file with mode r+, and give offsets")),
-        false => Ok(()),
-    }
-}
-
-#[inline]
-fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
-    match direction {
-        Direction::Write => require_writable(mode),
-        Direction::Read if mode.reads() => Ok(()),
-        Direction::Read => {
-            Err(Error::invalid("the file is open for writing only")
-                .with_remedy("add + to its mode"))
-        }
-    }
-}
-
-/// Checks a range, and recognises its memory.
-#[inline(always)]
-pub(super) fn locate(
-    locator: &mut Locator,
-    direction: Direction,
-    mode: OpenMode,
-    whole: Piece,
-) -> Result<Location> {
-    check_range(whole.offset, whole.size as u64)?;
-    check_access(direction, mode)?;
-    if whole.size == 0 {
-        Ok(Location::PAGEABLE)
-    } else if whole.address == 0 {
-        Err(Error::invalid("the buffer is NULL"))
-    } else if whole.address.checked_add(whole.size).is_none() {
-        Err(Error::invalid("the buffer runs past the end of the address space"))
-    } else {
-        locator.find(whole.address, whole.size)
     }
 }

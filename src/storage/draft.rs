@@ -47,7 +47,7 @@ impl Draft {
         permissions: u32,
         compat: CompatMode,
     ) -> Result<(PosixFile, Self)> {
-        let target = resolve(path)?;
+        let target = resolve_for_writing(path)?;
         let inherited = permissions_of_replaced(&target, mode)?;
         let folder = folder_of(&target)?;
         let permissions = inherited.unwrap_or(permissions);
@@ -73,10 +73,6 @@ impl Draft {
         }
         let (may_replace, born_in) = (!mode.is_exclusive(), Generation::current());
         Ok((file.named(path), Self { temporary, target, folder, may_replace, born_in }))
-    }
-
-    pub fn target_of(path: &Path) -> Result<PathBuf> {
-        resolve(path)
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -121,7 +117,7 @@ impl Drop for Draft {
 /// Publishes a file that others have written. After a failure it keeps its temporary name.
 pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
     let publish = || {
-        let target = resolve(path)?;
+        let target = resolve_for_writing(path)?;
         let (inherited, folder) =
             (permissions_of_replaced(&target, OpenMode::parse("w")?)?, folder_of(&target)?);
         if !fs::symlink_metadata(temporary)?.is_file() {
@@ -141,7 +137,7 @@ pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
 }
 
 /// The absolute name of the file that writing to `path` would change or create.
-fn resolve(path: &Path) -> Result<PathBuf> {
+pub fn resolve_for_writing(path: &Path) -> Result<PathBuf> {
     const MOST_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {

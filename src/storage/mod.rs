@@ -8,7 +8,7 @@ mod spares;
 mod uring;
 
 pub use cufile::{DeviceRoute, required_by_off};
-pub use draft::{Draft, publish_path};
+pub use draft::{Draft, publish_path, resolve_for_writing};
 pub use mode::OpenMode;
 pub use posix::PosixFile;
 

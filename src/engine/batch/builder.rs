@@ -10,10 +10,11 @@ use super::layout::{Item, Layout};
 use super::paths::PathRules;
 use super::sources::Origins;
 use crate::cuda::{Location, Locator};
+use crate::engine::checks::{locate, refuse_appending, require_writable};
 use crate::engine::context::Context;
-use crate::engine::file::{File, FileOptions, require_writable};
+use crate::engine::file::{File, FileOptions};
 use crate::engine::strategy::TaskSizes;
-use crate::engine::submit::{IoOptions, Timing, locate, refuse_appending};
+use crate::engine::submit::{IoOptions, Timing};
 use crate::error::{Error, Result, vector_for};
 use crate::storage::{Direction, OpenMode, Piece};
 

@@ -17,7 +17,7 @@ use crate::engine::context::Context;
 use crate::engine::file::{FileOptions, close_storage};
 use crate::error::{Error, Result, vector_for};
 use crate::process::PerProcess;
-use crate::storage::{Draft, OpenMode, PosixFile};
+use crate::storage::{Draft, OpenMode, PosixFile, resolve_for_writing};
 use crate::sync::lock;
 
 pub struct PathRules {
@@ -47,7 +47,7 @@ impl PathRules {
 
     /// Equal for paths that share one open file. Two drafts of a file would each publish a part.
     pub fn key(&self, path: &Path) -> OsString {
-        let target = self.is_atomic.then(|| Draft::target_of(path).ok()).flatten();
+        let target = self.is_atomic.then(|| resolve_for_writing(path).ok()).flatten();
         target.unwrap_or_else(|| path.into()).into()
     }
 

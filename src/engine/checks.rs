@@ -1,0 +1,64 @@
+//! What a range and a file must be for a request.
+
+use crate::cuda::{Location, Locator};
+use crate::error::{Error, Result};
+use crate::storage::{Direction, OpenMode, Piece};
+
+/// The end of the last byte that a file can have.
+const MOST_OFFSET: u64 = i64::MAX as u64;
+
+pub fn check_range(offset: u64, size: u64) -> Result<()> {
+    match offset.checked_add(size) {
+        Some(..=MOST_OFFSET) => Ok(()),
+        _ => Err(Error::invalid("the range ends past the largest file offset, 2^63 - 1")),
+    }
+}
+
+pub fn require_writable(mode: OpenMode) -> Result<()> {
+    match mode.writes() {
+        true => Ok(()),
+        false => Err(Error::invalid("the file is open for reading only")
+            .with_remedy("open it with mode r+ or w")),
+    }
+}
+
+pub fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
+    match direction == Direction::Write && mode.appends() {
+        true => Err(Error::invalid("batched, strided and stream-ordered writes cannot append")
+            .with_remedy("open the file with mode r+, and give offsets")),
+        false => Ok(()),
+    }
+}
+
+#[inline]
+pub fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
+    match direction {
+        Direction::Write => require_writable(mode),
+        Direction::Read if mode.reads() => Ok(()),
+        Direction::Read => {
+            Err(Error::invalid("the file is open for writing only")
+                .with_remedy("add + to its mode"))
+        }
+    }
+}
+
+/// Checks a range, and recognises its memory.
+#[inline(always)]
+pub fn locate(
+    locator: &mut Locator,
+    direction: Direction,
+    mode: OpenMode,
+    whole: Piece,
+) -> Result<Location> {
+    check_range(whole.offset, whole.size as u64)?;
+    check_access(direction, mode)?;
+    if whole.size == 0 {
+        Ok(Location::PAGEABLE)
+    } else if whole.address == 0 {
+        Err(Error::invalid("the buffer is NULL"))
+    } else if whole.address.checked_add(whole.size).is_none() {
+        Err(Error::invalid("the buffer runs past the end of the address space"))
+    } else {
+        locator.find(whole.address, whole.size)
+    }
+}
