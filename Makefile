@@ -18,7 +18,7 @@ TOOLS := $(VENV)/installed
 CMAKE := $(VENV)/bin/cmake
 SHELLCHECK := $(shell command -v shellcheck || echo $(VENV)/bin/shellcheck)
 
-.PHONY: demo test lint test-rust test-install header kernels library cuda-example bench gpu-bundle clean
+.PHONY: demo test lint test-rust test-install header kernels nvrtc library cuda-example bench gpu-bundle clean
 .NOTPARALLEL:
 
 demo:
@@ -39,8 +39,9 @@ lint: $(TOOLS)
 	$(VENV)/bin/mypy --strict scripts
 	$(VENV)/bin/python scripts/build_kernels.py --check
 
+# ctest, in the next target, runs those that are left out here.
 test-rust:
-	scripts/cargo_test.sh
+	scripts/cargo_test.sh -- --skip real_nvrtc::
 
 test-install: library
 	cd $(OUT)/library && $(abspath $(VENV))/bin/ctest --output-on-failure --no-tests=error
@@ -50,6 +51,8 @@ header:
 
 kernels: $(TOOLS)
 	$(VENV)/bin/python scripts/build_kernels.py
+
+nvrtc: $(OUT)/nvrtc
 
 library: $(TOOLS)
 	$(CMAKE) -S . -B $(OUT)/library -DKVIKIO_CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)
@@ -84,6 +87,7 @@ $(TOOLS): scripts/requirements.txt
 
 $(OUT)/wheels: benches/requirements.txt
 $(OUT)/nvcc: scripts/nvcc-requirements.txt
-$(OUT)/wheels $(OUT)/nvcc: | $(TOOLS)
+$(OUT)/nvrtc: scripts/nvrtc-requirements.txt
+$(OUT)/wheels $(OUT)/nvcc $(OUT)/nvrtc: | $(TOOLS)
 	rm -rf $@
 	$(VENV)/bin/pip install --quiet --no-deps --only-binary=:all: --target $@ -r $<

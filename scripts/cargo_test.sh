@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs the Rust tests, and fails if one is skipped for any reason but the lack of a GPU.
+# Runs `cargo test` with these arguments, and fails on any skip but for the lack of a GPU.
 set -euo pipefail
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-"${CARGO:-cargo}" test --locked --no-fail-fast | tee "$log"
+"${CARGO:-cargo}" test --locked --no-fail-fast "$@" | tee "$log"
 
 if grep -E '^test .* \.\.\. ignored' "$log" | grep -v 'ignored, needs a GPU$'; then
   echo 'error: only "needs a GPU" may skip a test' >&2

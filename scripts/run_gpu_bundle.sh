@@ -20,7 +20,8 @@ tests() {
   timeout 60 "$bundle/bin/read_ahead" threes | grep 'sum 60000003'
   timeout 60 "$bundle/bin/overlap" threes | grep 'sum 60000003'
   TEST_BUNDLE=$bundle TEST_SCRATCH=$scratch \
-    timeout 400 "$bundle/bin/api-tests" --include-ignored --test-threads 8 --quiet "$@"
+    timeout 400 "$bundle/bin/api-tests" --include-ignored --test-threads 8 --quiet \
+    --skip real_nvrtc:: "$@"
 }
 
 bench() {

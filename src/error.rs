@@ -19,6 +19,7 @@ pub enum Kind {
     CuFile,
     Unavailable,
     Cancelled,
+    Compile,
     Internal,
 }
 
@@ -29,6 +30,7 @@ pub enum Native {
     Errno(i32),
     Cuda(i32),
     CuFile(i32),
+    Nvrtc(i32),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -68,6 +70,11 @@ impl Error {
     /// Says what the user can do about it.
     pub fn with_remedy(self, remedy: impl Display) -> Self {
         Self { message: format!("{}; {remedy}", self.message), ..self }
+    }
+
+    /// Adds a compiler's own words, on lines of their own.
+    pub fn with_log(self, log: &str) -> Self {
+        Self { message: format!("{}\n{log}", self.message).trim_end().into(), ..self }
     }
 
     pub fn is_errno(&self, errno: i32) -> bool {

@@ -10,6 +10,8 @@ pub mod ffi;
 
 pub mod engine;
 
+pub mod compiler;
+
 pub mod staging;
 
 pub mod storage;

@@ -1,8 +1,11 @@
-//! The life of the host process: fork and dlclose.
+//! The life of the host process: fork, dlclose and signals.
 
+use std::ffi::{CStr, OsStr};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::num::NonZero;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -128,6 +131,34 @@ pub fn stay_loaded() {
             let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
             libc::dlopen(module.assume_init().dli_fname, flags);
         }
+    }
+}
+
+/// The file of the loaded library that holds `address`.
+pub fn library_at(address: usize) -> Option<PathBuf> {
+    let mut module = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: `module` is read only after dladdr has filled it, and its name is a C string.
+    unsafe {
+        (libc::dladdr(address as _, module.as_mut_ptr()) != 0).then(|| {
+            OsStr::from_bytes(CStr::from_ptr(module.assume_init().dli_fname).to_bytes()).into()
+        })
+    }
+}
+
+/// A thread started in `spawn` inherits a full mask, and so never takes the application's signals.
+pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        // Blocking a fault's signal would keep it from the application's crash handler.
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(all.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+        result
     }
 }
 

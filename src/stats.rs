@@ -65,6 +65,14 @@ pub struct Flow {
     pub copies: Traffic,
 }
 
+/// Where compiled code came from.
+#[derive(Default)]
+pub struct Compiles {
+    pub runs: Counter,
+    pub memory_hits: Counter,
+    pub disk_hits: Counter,
+}
+
 #[derive(Default)]
 pub struct Stats {
     pub read: Flow,
@@ -73,11 +81,12 @@ pub struct Stats {
     pub pin_failures: Counter,
     pub queue: Gauge,
     pub workers: Gauge,
+    pub compiles: Compiles,
 }
 
 type Field = fn(&Stats) -> &AtomicU64;
 
-const COUNTERS: [(&std::ffi::CStr, Field); 26] = [
+const COUNTERS: [(&std::ffi::CStr, Field); 29] = [
     (c"read.host.requests", |s| &s.read.host.count.0),
     (c"read.host.bytes", |s| &s.read.host.bytes.0),
     (c"read.bounce.requests", |s| &s.read.bounce.count.0),
@@ -104,6 +113,9 @@ const COUNTERS: [(&std::ffi::CStr, Field); 26] = [
     (c"queue.depth", |s| &s.queue.now),
     (c"queue.peak", |s| &s.queue.peak),
     (c"workers", |s| &s.workers.now),
+    (c"compile.runs", |s| &s.compiles.runs.0),
+    (c"compile.memory_hits", |s| &s.compiles.memory_hits.0),
+    (c"compile.disk_hits", |s| &s.compiles.disk_hits.0),
 ];
 
 impl Stats {

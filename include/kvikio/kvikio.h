@@ -101,6 +101,11 @@
 #define KVIKIO_MEMORY_MANAGED 4
 
 /**
+ * Neither look in the kernel cache nor add to it.
+ */
+#define KVIKIO_COMPILE_NO_CACHE 16777216
+
+/**
  * The failure has no native code.
  */
 #define KVIKIO_SOURCE_NONE 0
@@ -119,6 +124,11 @@
  * The native code is a CUfileOpError.
  */
 #define KVIKIO_SOURCE_CUFILE 3
+
+/**
+ * The native code is an nvrtcResult.
+ */
+#define KVIKIO_SOURCE_NVRTC 4
 
 /**
  * The most dimensions of a strided transfer.
@@ -156,6 +166,11 @@ typedef struct kvikio_file kvikio_file;
  * longer touched.
  */
 typedef struct kvikio_future kvikio_future;
+
+/**
+ * Compiled GPU code.
+ */
+typedef struct kvikio_module kvikio_module;
 
 /**
  * The result of a call: KVIKIO_OK, KVIKIO_NOT_READY or a KVIKIO_ERROR_ constant.
@@ -249,6 +264,72 @@ typedef struct kvikio_file_options {
 typedef void (*kvikio_callback)(void *user);
 
 /**
+ * A header that is not in a file. It is found before any file of that name.
+ */
+typedef struct kvikio_header {
+  /**
+   * As the #include spells it.
+   */
+  const char *name;
+  /**
+   * Its contents.
+   */
+  const char *text;
+} kvikio_header;
+
+/**
+ * Options for one compile. Each list may have up to 65536 entries.
+ */
+typedef struct kvikio_compile_options {
+  /**
+   * sizeof(kvikio_compile_options).
+   */
+  size_t struct_size;
+  /**
+   * KVIKIO_COMPILE_ flags.
+   */
+  uint64_t flags;
+  /**
+   * The context whose settings and counters are used.
+   */
+  struct kvikio_context *context;
+  /**
+   * Such as "sm_90" for a cubin, or "compute_80" for PTX. It is required.
+   */
+  const char *architecture;
+  /**
+   * The source's name in messages; "kernel.cu" by default. No such file is read, but
+   * #include "..." looks in its folder.
+   */
+  const char *file_name;
+  /**
+   * NVRTC's arguments, one in each text, such as "-DN=4", "-Iinclude" or "--use_fast_math".
+   */
+  const char *const *arguments;
+  /**
+   * The number of arguments.
+   */
+  size_t argument_count;
+  /**
+   * The C++ names of kernels and variables that are wanted, such as "scale<float>" or
+   * "&space::total". Templates among them are instantiated.
+   */
+  const char *const *instances;
+  /**
+   * The number of instances.
+   */
+  size_t instance_count;
+  /**
+   * Headers in memory.
+   */
+  const struct kvikio_header *headers;
+  /**
+   * The number of headers.
+   */
+  size_t header_count;
+} kvikio_compile_options;
+
+/**
  * One dimension of a strided transfer. Strides count bytes, and may be negative.
  */
 typedef struct kvikio_dimension {
@@ -282,7 +363,7 @@ typedef struct kvikio_dimension {
 #define KVIKIO_ERROR_INVALID_ARGUMENT 2
 
 /**
- * There is no such file.
+ * There is no such file, or no such name in a module.
  */
 #define KVIKIO_ERROR_NOT_FOUND 3
 
@@ -335,6 +416,11 @@ typedef struct kvikio_dimension {
  * A bug in this library.
  */
 #define KVIKIO_ERROR_INTERNAL 13
+
+/**
+ * A kernel's source does not compile.
+ */
+#define KVIKIO_ERROR_COMPILE 14
 
 #ifdef __cplusplus
 extern "C" {
@@ -444,7 +530,7 @@ kvikio_status kvikio_context_get_text(const struct kvikio_context *context,
                                       size_t *length);
 
 /**
- * Gets a setting as kvikio_context_set_number takes it. The log settings have no number.
+ * Gets a setting as kvikio_context_set_number takes it. Paths and the log level have no number.
  */
 kvikio_status kvikio_context_get_number(const struct kvikio_context *context,
                                         const char *name,
@@ -682,13 +768,55 @@ kvikio_status kvikio_memory_kind(const void *pointer, int32_t *out);
 kvikio_status kvikio_memory_copy(void *to, const void *from, size_t size);
 
 /**
+ * Gets the version of the NVRTC that the context compiles with, as 1000 * major + 10 * minor.
+ * Where there is none, fails with KVIKIO_ERROR_UNAVAILABLE and the reason.
+ */
+kvikio_status kvikio_nvrtc_version(const struct kvikio_context *context, int32_t *out);
+
+/**
+ * Compiles CUDA C++ with NVRTC, or takes the result from the kernel cache. This needs no GPU.
+ *
+ * If the source has errors, the status is KVIKIO_ERROR_COMPILE, and kvikio_last_error() ends with
+ * the compiler's whole log. The module keeps no pointer to the source or the options.
+ */
+kvikio_status kvikio_module_compile(const char *source,
+                                    const struct kvikio_compile_options *options,
+                                    struct kvikio_module **out);
+
+/**
+ * Gets the module's cubin or PTX, which lasts as long as the module. `size`, unless NULL, gets its
+ * size. A NUL follows it, so that PTX is a C string.
+ */
+kvikio_status kvikio_module_image(const struct kvikio_module *module,
+                                  const void **out,
+                                  size_t *size);
+
+/**
+ * Gets the compiler's warnings, or empty text. The text lasts as long as the module.
+ */
+kvikio_status kvikio_module_log(const struct kvikio_module *module, const char **out);
+
+/**
+ * Gets the mangled name that one of the compile options' `instances` has in the image. The text
+ * lasts as long as the module. Any other name fails with KVIKIO_ERROR_NOT_FOUND.
+ */
+kvikio_status kvikio_module_symbol(const struct kvikio_module *module,
+                                   const char *instance,
+                                   const char **out);
+
+/**
+ * Frees the module.
+ */
+void kvikio_module_free(struct kvikio_module *module);
+
+/**
  * This thread's last failure, in words; empty if there was none. Never NULL.
  * The text is valid until this thread's next failure.
  */
 const char *kvikio_last_error(void);
 
 /**
- * The code that the system, CUDA or cuFile gave for this thread's last failure, or 0.
+ * The code that the system, CUDA, cuFile or NVRTC gave for this thread's last failure, or 0.
  */
 int32_t kvikio_last_error_code(void);
 

@@ -2,6 +2,7 @@
 
 mod cores;
 pub mod parse;
+mod paths;
 mod table;
 
 pub use table::{SETTINGS, Setting, Value};
@@ -45,6 +46,11 @@ pub struct Settings {
     pub direct_write: bool,
     pub pool_per_block_device: bool,
     pub copy_kernel: bool,
+    /// Empty if it is to be searched for.
+    pub nvrtc_library: &'static str,
+    /// Empty if there is none.
+    pub kernel_cache_dir: &'static str,
+    pub kernel_cache_size: usize,
 }
 
 impl Default for Settings {
@@ -61,6 +67,9 @@ impl Default for Settings {
             direct_write: true,
             pool_per_block_device: false,
             copy_kernel: true,
+            nvrtc_library: "",
+            kernel_cache_dir: paths::default_kernel_cache(),
+            kernel_cache_size: 256 << 20,
         }
     }
 }

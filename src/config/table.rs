@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{CompatMode, Settings, parse};
+use super::{CompatMode, Settings, parse, paths};
 use crate::error::{Error, Result};
 use crate::logging;
 
@@ -23,6 +23,7 @@ type Place<T> = fn(&mut Settings) -> &mut T;
 enum Field {
     Size { place: Place<usize>, least: usize },
     Switch(Place<bool>),
+    Path(Place<&'static str>),
     Threads,
     CompatMode,
     LogLevel,
@@ -41,7 +42,7 @@ const fn switch(variable: &'static CStr, place: Place<bool>) -> Setting {
     setting(variable, Field::Switch(place))
 }
 
-pub static SETTINGS: [Setting; 13] = [
+pub static SETTINGS: [Setting; 16] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
     size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
@@ -53,6 +54,9 @@ pub static SETTINGS: [Setting; 13] = [
     switch(c"KVIKIO_AUTO_DIRECT_IO_WRITE", |s| &mut s.direct_write),
     switch(c"KVIKIO_THREAD_POOL_PER_BLOCK_DEVICE", |s| &mut s.pool_per_block_device),
     switch(c"KVIKIO_COPY_KERNEL", |s| &mut s.copy_kernel),
+    setting(c"KVIKIO_NVRTC_LIBRARY", Field::Path(|s| &mut s.nvrtc_library)),
+    setting(c"KVIKIO_KERNEL_CACHE_DIR", Field::Path(|s| &mut s.kernel_cache_dir)),
+    size(c"KVIKIO_KERNEL_CACHE_SIZE", 0, |s| &mut s.kernel_cache_size),
     setting(c"KVIKIO_LOG_LEVEL", Field::LogLevel),
     setting(c"KVIKIO_LOG_FILE", Field::LogFile),
 ];
@@ -63,6 +67,7 @@ pub enum Value {
     Count(usize),
     Switch(bool),
     CompatMode(CompatMode),
+    Path(&'static str),
     Text(String),
 }
 
@@ -72,7 +77,7 @@ impl Value {
             Self::Size(number) | Self::Count(number) => Some(number as u64),
             Self::Switch(on) => Some(on.into()),
             Self::CompatMode(mode) => Some(mode as u64),
-            Self::Text(_) => None,
+            Self::Path(_) | Self::Text(_) => None,
         }
     }
 }
@@ -83,6 +88,7 @@ impl fmt::Display for Value {
             Self::Size(number) | Self::Count(number) => number.fmt(out),
             Self::Switch(on) => out.pad(if *on { "ON" } else { "OFF" }),
             Self::CompatMode(mode) => out.pad(mode.name()),
+            Self::Path(text) => out.pad(text),
             Self::Text(text) => out.pad(text),
         }
     }
@@ -112,6 +118,7 @@ impl Setting {
         match self.field {
             Field::Size { place, .. } => Value::Size(*place(&mut settings)),
             Field::Switch(place) => Value::Switch(*place(&mut settings)),
+            Field::Path(place) => Value::Path(place(&mut settings)),
             Field::Threads => Value::Count(settings.nthreads),
             Field::CompatMode => Value::CompatMode(settings.compat_mode),
             Field::LogLevel => Value::Text(logging::LEVELS[logging::level()].into()),
@@ -127,7 +134,7 @@ impl Setting {
     /// The inverse of [`Value::as_number`].
     pub fn set_number(&self, settings: &mut Settings, number: u64) -> Result<()> {
         let text = match self.field {
-            Field::LogLevel | Field::LogFile => return Err(self.not_a_number()),
+            Field::Path(_) | Field::LogLevel | Field::LogFile => return Err(self.not_a_number()),
             Field::CompatMode => CompatMode::from_number(number.into())?.name().to_owned(),
             _ => number.to_string(),
         };
@@ -201,6 +208,9 @@ impl Setting {
             }
             Field::Switch(place) => {
                 *place(settings) = parse::switch(text).ok_or_else(|| refuse("ON or OFF"))?;
+            }
+            Field::Path(place) => {
+                *place(settings) = paths::resolve(text).ok_or_else(|| refuse("a path in UTF-8"))?;
             }
             Field::Threads => {
                 let count = text.parse().ok().filter(|count| (1..=MOST_THREADS).contains(count));

@@ -20,6 +20,13 @@ impl Library {
         }
     }
 
+    /// The library of this name, if something has loaded it.
+    pub fn already_loaded(name: &CStr) -> Option<Self> {
+        // SAFETY: `name` is a C string, and NOLOAD runs no new code.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        (!handle.is_null()).then_some(Self(handle))
+    }
+
     /// # Safety
     /// `name` ends in NUL, and `F` is the pointer type of the function of that name.
     pub unsafe fn function<F>(&self, name: &str) -> Option<F> {

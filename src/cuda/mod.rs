@@ -8,6 +8,7 @@ pub mod gds;
 mod kernels;
 mod loader;
 pub mod memory;
+pub mod nvrtc;
 mod stream;
 mod user_stream;
 

@@ -1,7 +1,6 @@
 //! A pool of threads, started as work arrives.
 
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
@@ -11,7 +10,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::error::{Error, Result, catch_panic};
-use crate::process::stay_loaded;
+use crate::process::{stay_loaded, without_signals};
 use crate::stats::Stats;
 use crate::sync::{lock, spin_for};
 
@@ -183,21 +182,4 @@ pub fn with_stand_in<T>(wait: impl FnOnce() -> T) -> T {
     let result = wait();
     workers.blocked.fetch_sub(1, SeqCst);
     result
-}
-
-/// A thread started in `spawn` inherits a full mask, and so never takes the application's signals.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        // Blocking a fault's signal would keep it from the application's crash handler.
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(all.as_mut_ptr(), fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
-        let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
-        result
-    }
 }

@@ -40,8 +40,12 @@ pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Resul
     not_null(pointer, name).map(|()| unsafe { std::slice::from_raw_parts(pointer, count) })
 }
 
+pub unsafe fn c_text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
+    not_null(pointer, name).map(|()| unsafe { CStr::from_ptr(pointer) })
+}
+
 pub unsafe fn bytes<'a>(pointer: *const c_char, name: &str) -> Result<&'a [u8]> {
-    not_null(pointer, name).map(|()| unsafe { CStr::from_ptr(pointer) }.to_bytes())
+    unsafe { c_text(pointer, name) }.map(CStr::to_bytes)
 }
 
 pub unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {

@@ -1,5 +1,5 @@
 use std::cell::{Cell, RefCell};
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 
 use crate::error::{Error, Kind, Native};
 
@@ -12,7 +12,7 @@ pub const KVIKIO_OK: kvikio_status = 0;
 pub const KVIKIO_NOT_READY: kvikio_status = 1;
 /// An argument or a setting is wrong.
 pub const KVIKIO_ERROR_INVALID_ARGUMENT: kvikio_status = 2;
-/// There is no such file.
+/// There is no such file, or no such name in a module.
 pub const KVIKIO_ERROR_NOT_FOUND: kvikio_status = 3;
 /// Access is denied.
 pub const KVIKIO_ERROR_PERMISSION: kvikio_status = 4;
@@ -34,6 +34,8 @@ pub const KVIKIO_ERROR_UNAVAILABLE: kvikio_status = 11;
 pub const KVIKIO_ERROR_CANCELLED: kvikio_status = 12;
 /// A bug in this library.
 pub const KVIKIO_ERROR_INTERNAL: kvikio_status = 13;
+/// A kernel's source does not compile.
+pub const KVIKIO_ERROR_COMPILE: kvikio_status = 14;
 
 /// The failure has no native code.
 pub const KVIKIO_SOURCE_NONE: i32 = 0;
@@ -43,6 +45,8 @@ pub const KVIKIO_SOURCE_ERRNO: i32 = 1;
 pub const KVIKIO_SOURCE_CUDA: i32 = 2;
 /// The native code is a CUfileOpError.
 pub const KVIKIO_SOURCE_CUFILE: i32 = 3;
+/// The native code is an nvrtcResult.
+pub const KVIKIO_SOURCE_NVRTC: i32 = 4;
 
 const CAPACITY: usize = 2048;
 
@@ -50,6 +54,9 @@ thread_local! {
     // These have no destructors, so they still work in the application's exit handlers.
     static MESSAGE: RefCell<[u8; CAPACITY]> = const { RefCell::new([0; CAPACITY]) };
     static NATIVE: Cell<Native> = const { Cell::new(Native::None) };
+    static IS_KEPT_WHOLE: Cell<bool> = const { Cell::new(false) };
+    // A message with a compiler's log. Once this has been destroyed, the shortened one must do.
+    static WHOLE: RefCell<CString> = RefCell::default();
 }
 
 pub(super) fn remember(message: &str, native: Native) {
@@ -68,6 +75,8 @@ pub(super) fn remember(message: &str, native: Native) {
         buffer.iter_mut().zip(bytes).for_each(|(place, byte)| *place = byte);
     });
     NATIVE.set(native);
+    let keep = |whole: &RefCell<_>| CString::new(message).map(|text| whole.replace(text)).is_ok();
+    IS_KEPT_WHOLE.set(matches!(native, Native::Nvrtc(_)) && WHOLE.try_with(keep) == Ok(true));
 }
 
 pub(super) fn last_message() -> String {
@@ -90,6 +99,7 @@ pub(super) fn report(error: &Error) -> kvikio_status {
         Kind::CuFile => KVIKIO_ERROR_CUFILE,
         Kind::Unavailable => KVIKIO_ERROR_UNAVAILABLE,
         Kind::Cancelled => KVIKIO_ERROR_CANCELLED,
+        Kind::Compile => KVIKIO_ERROR_COMPILE,
         Kind::Internal => KVIKIO_ERROR_INTERNAL,
     }
 }
@@ -98,15 +108,18 @@ pub(super) fn report(error: &Error) -> kvikio_status {
 /// The text is valid until this thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_last_error() -> *const c_char {
-    MESSAGE.with(|buffer| buffer.as_ptr().cast_const().cast())
+    let whole = IS_KEPT_WHOLE.get().then(|| WHOLE.try_with(|text| text.borrow().as_ptr()).ok());
+    whole.flatten().unwrap_or_else(|| MESSAGE.with(|buffer| buffer.as_ptr().cast_const().cast()))
 }
 
-/// The code that the system, CUDA or cuFile gave for this thread's last failure, or 0.
+/// The code that the system, CUDA, cuFile or NVRTC gave for this thread's last failure, or 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_last_error_code() -> i32 {
     match NATIVE.get() {
         Native::None => 0,
-        Native::Errno(code) | Native::Cuda(code) | Native::CuFile(code) => code,
+        Native::Errno(code) | Native::Cuda(code) | Native::CuFile(code) | Native::Nvrtc(code) => {
+            code
+        }
     }
 }
 
@@ -118,6 +131,7 @@ pub extern "C" fn kvikio_last_error_source() -> i32 {
         Native::Errno(_) => KVIKIO_SOURCE_ERRNO,
         Native::Cuda(_) => KVIKIO_SOURCE_CUDA,
         Native::CuFile(_) => KVIKIO_SOURCE_CUFILE,
+        Native::Nvrtc(_) => KVIKIO_SOURCE_NVRTC,
     }
 }
 
@@ -136,7 +150,7 @@ pub extern "C" fn kvikio_status_name(status: kvikio_status) -> *const c_char {
         KVIKIO_OK KVIKIO_NOT_READY KVIKIO_ERROR_INVALID_ARGUMENT KVIKIO_ERROR_NOT_FOUND
         KVIKIO_ERROR_PERMISSION KVIKIO_ERROR_EXISTS KVIKIO_ERROR_NO_SPACE KVIKIO_ERROR_IO
         KVIKIO_ERROR_OUT_OF_MEMORY KVIKIO_ERROR_CUDA KVIKIO_ERROR_CUFILE KVIKIO_ERROR_UNAVAILABLE
-        KVIKIO_ERROR_CANCELLED KVIKIO_ERROR_INTERNAL
+        KVIKIO_ERROR_CANCELLED KVIKIO_ERROR_INTERNAL KVIKIO_ERROR_COMPILE
     );
     name.as_ptr().cast()
 }

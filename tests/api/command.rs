@@ -1,28 +1,9 @@
 //! The `kvikio` command.
 
 use std::io::Read;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use crate::support::*;
-
-#[track_caller]
-fn output_of(mut command: Command, code: i32) -> (Vec<u8>, String) {
-    let output = command.output().unwrap();
-    let stderr = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(
-        output.status.code(),
-        Some(code),
-        "{stderr}{}",
-        String::from_utf8_lossy(&output.stdout)
-    );
-    (output.stdout, stderr)
-}
-
-#[track_caller]
-fn assert_prints(command: Command, code: i32, words: &[&str]) {
-    let (stdout, stderr) = output_of(command, code);
-    assert_mentions(&(String::from_utf8(stdout).unwrap() + &stderr), words);
-}
 
 #[test]
 fn doctor_gives_each_fallback_a_reason_and_a_remedy() {

@@ -22,6 +22,7 @@ mod middle_sized;
 mod ordering;
 mod paths;
 mod publish;
+mod real_nvrtc;
 mod scheduling;
 mod settings;
 mod stream_stress;

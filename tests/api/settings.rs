@@ -8,13 +8,14 @@ const INVALID: kvikio_status = KVIKIO_ERROR_INVALID_ARGUMENT;
 
 #[test]
 fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
-    no_driver().with("KVIKIO_TASK_SIZE", "").with("KVIKIO_COMPAT_MODE", " ").run(|| {
+    no_driver().with("XDG_CACHE_HOME", "/mine").with("KVIKIO_TASK_SIZE", "").with("KVIKIO_COMPAT_MODE", " ").run(|| {
         let names = (0..).map(|index| kvikio_setting_name(index)).take_while(|name| !name.is_null());
         let all: Vec<_> = names.map(text_at).map(|name| format!("{}={}", &name[7..], DEFAULT.text(&name))).collect();
         let expected = "COMPAT_MODE=AUTO NTHREADS=4 TASK_SIZE=4194304 BOUNCE_BUFFER_SIZE=16777216 \
             PINNED_BUDGET=134217728 GDS_THRESHOLD=16384 AUTO_DIRECT_IO_READ=OFF \
             AUTO_DIRECT_IO_READ_OVERREAD=OFF AUTO_DIRECT_IO_WRITE=ON THREAD_POOL_PER_BLOCK_DEVICE=OFF \
-            COPY_KERNEL=ON LOG_LEVEL=OFF LOG_FILE=";
+            COPY_KERNEL=ON NVRTC_LIBRARY= KERNEL_CACHE_DIR=/mine/kvikio/kernels \
+            KERNEL_CACHE_SIZE=268435456 LOG_LEVEL=OFF LOG_FILE=";
         assert_eq!(all.join(" "), expected);
     });
 }
@@ -27,6 +28,18 @@ fn variables_are_read_as_people_type_them() {
         assert_eq!(DEFAULT.number("task_size"), Ok(2 << 20));
         assert_eq!(DEFAULT.number("KVIKIO_COMPAT_MODE"), Ok(KVIKIO_COMPAT_ON as u64));
         assert_eq!(DEFAULT.number("nthreads"), Ok(3));
+    });
+}
+
+#[test]
+fn a_path_is_made_absolute_when_it_is_set() {
+    no_driver().with("HOME", "/mine").with("KVIKIO_KERNEL_CACHE_DIR", " ~/a b ").run(|| {
+        assert_eq!(DEFAULT.text("KERNEL_CACHE_DIR"), "/mine/a b");
+        std::env::set_current_dir("/usr").unwrap();
+        DEFAULT.set("KERNEL_CACHE_DIR", "~kernels").unwrap();
+        std::env::set_current_dir("/").unwrap();
+        assert_eq!(DEFAULT.text("KERNEL_CACHE_DIR"), "/usr/~kernels");
+        fails(DEFAULT.number("KERNEL_CACHE_DIR"), INVALID, &["not a number"]);
     });
 }
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
 
 #include "cuda.hpp"
@@ -41,7 +42,10 @@ int cuInit(unsigned) {
   return initialised() ? kSuccess : kNotInitialized;
 }
 
-int cuDriverGetVersion(int* version) { return give(version, 13000); }
+int cuDriverGetVersion(int* version) {
+  char const* chosen = std::getenv("DOUBLE_DRIVER_VERSION");
+  return give(version, chosen ? std::atoi(chosen) : 13000);
+}
 
 int cuGetErrorName(int code, char const** name) {
   switch (code) {

@@ -13,6 +13,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -169,6 +170,12 @@ int open64(char const* path, int flags, ...) {
   if (int code = fault_take((flags & O_DIRECT) ? "open.direct" : "open")) return fail(code);
   if (int code = (flags & O_TMPFILE) == O_TMPFILE ? fault_take("open.nameless") : 0) return fail(code);
   return REAL(open64)(redirected(path).c_str(), flags, mode);
+}
+
+// As NVRTC opens the files that a source includes.
+FILE* fopen(char const* path, char const* mode) {
+  if (std::filesystem::path(path).extension() == ".h") fault_take("fopen.header");
+  return REAL(fopen)(path, mode);
 }
 
 ssize_t process_vm_readv(pid_t process, iovec const* local, unsigned long local_count,

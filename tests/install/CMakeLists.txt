@@ -14,3 +14,4 @@ foreach(name
     header_in_c_and_cpp pkg_config_through_cmake unloading_in_flight tarball)
   add_case(${name} FIXTURES_REQUIRED installed)
 endforeach()
+set_property(TEST examples_in_the_docs APPEND PROPERTY FIXTURES_REQUIRED nvrtc)

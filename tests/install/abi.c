@@ -27,6 +27,20 @@ int main(void) {
   assert(sizeof(kvikio_dimension) == 24 && offsetof(kvikio_dimension, memory_stride) == 8);
   assert(offsetof(kvikio_dimension, file_stride) == 16);
 
+  assert(sizeof(kvikio_header) == 16 && offsetof(kvikio_header, text) == 8);
+
+  assert(sizeof(kvikio_compile_options) == 88);
+  assert(offsetof(kvikio_compile_options, flags) == 8);
+  assert(offsetof(kvikio_compile_options, context) == 16);
+  assert(offsetof(kvikio_compile_options, architecture) == 24);
+  assert(offsetof(kvikio_compile_options, file_name) == 32);
+  assert(offsetof(kvikio_compile_options, arguments) == 40);
+  assert(offsetof(kvikio_compile_options, argument_count) == 48);
+  assert(offsetof(kvikio_compile_options, instances) == 56);
+  assert(offsetof(kvikio_compile_options, instance_count) == 64);
+  assert(offsetof(kvikio_compile_options, headers) == 72);
+  assert(offsetof(kvikio_compile_options, header_count) == 80);
+
   assert(strcmp(kvikio_version(), KVIKIO_RS_VERSION) == 0);
   assert(kvikio_version_number() == KVIKIO_RS_VERSION_NUMBER);
   assert(KVIKIO_RS_VERSION_NUMBER == KVIKIO_RS_VERSION_MAJOR * 1000000 +

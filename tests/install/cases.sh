@@ -82,6 +82,7 @@ EOF
 examples_in_the_docs() {
   awk '/^```c$/ { file = "example" ++count ".c"; next } /^```/ { file = "" } file { print > file }' \
     "$source_dir/README.md" "$source_dir"/docs/*.md
+  local -x KVIKIO_NVRTC_LIBRARY=$source_dir/build/make/nvrtc/nvidia/cu13 XDG_CACHE_HOME=$PWD
   for example in example*.c; do
     compile kvikio "$example" -o example
     ./example

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use indicatif::BinaryBytes;
 use kvikio::config::{CompatMode, SETTINGS, Settings, Value};
-use kvikio::cuda::{cufile, device, gds};
+use kvikio::cuda::{cufile, device, gds, nvrtc};
 use kvikio::error::{Error, Result};
 
 use crate::target::Target;
@@ -41,6 +41,8 @@ pub fn run(path: Option<&Path>) -> Result<()> {
     let route = default_route(&settings);
     finding("Route", &route);
     healthy &= route.is_ok();
+    say!("\nCompiling kernels");
+    healthy &= show_compiler(&settings);
     if let Some(path) = path {
         say!("\n{}", path.display());
         let shown = show_file(path);
@@ -81,6 +83,7 @@ fn show_settings() -> (Settings, bool) {
                     Some((_, path)) => format!("standard error, since {path} cannot be opened"),
                     None => format!("standard error ({source})"),
                 },
+                Value::Path("") => format!("none ({source})"),
                 value => format!("{value} ({source})"),
             }
         });
@@ -112,6 +115,21 @@ fn default_route(settings: &Settings) -> Result<String> {
             Err(error) => format!("bounce buffers, because {error}"),
         }),
     }
+}
+
+/// Most programs compile nothing, so only a wrong NVRTC_LIBRARY is unhealthy.
+fn show_compiler(settings: &Settings) -> bool {
+    let found = nvrtc::Installation::find(settings.nvrtc_library);
+    let described = found.clone().and_then(|nvrtc| {
+        Ok(format!("{}, from {}", dotted(nvrtc.version()?), nvrtc.library.display()))
+    });
+    finding("NVRTC", &described);
+    match found.as_ref().map(|nvrtc| nvrtc.header_folders.as_slice()) {
+        Ok([]) => line("CUDA headers", "none beside it; pass -I for cuda_fp16.h and the like"),
+        Ok(folders) => folders.iter().for_each(|folder| line("CUDA headers", folder.display())),
+        Err(_) => {}
+    }
+    described.is_ok() || settings.nvrtc_library.is_empty()
 }
 
 fn show_file(path: &Path) -> Result<()> {

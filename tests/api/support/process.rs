@@ -44,7 +44,8 @@ fn machine(doubles: &'static [&'static str], hidden: &'static [&'static str]) ->
     let scratch = if std::env::var_os(CHOSEN_RUN).is_some() { ".".into() } else { scratch };
     let machine =
         Machine { doubles, hidden, variables: vec![], folder: TempDir::new_in(scratch).unwrap() };
-    machine.with("KVIKIO_NTHREADS", "4").with("FAULTS_ROOT", "root")
+    let cache = machine.path(".cache");
+    machine.with("XDG_CACHE_HOME", &cache).with("KVIKIO_NTHREADS", "4").with("FAULTS_ROOT", "root")
 }
 
 /// A login node.
@@ -172,4 +173,23 @@ pub fn in_forked_child(body: impl FnOnce()) {
         libc::waitpid(child, &mut status, 0);
         assert_eq!(status, 0, "the child failed");
     }
+}
+
+#[track_caller]
+pub fn output_of(mut command: Command, code: i32) -> (Vec<u8>, String) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(
+        output.status.code(),
+        Some(code),
+        "{stderr}{}",
+        String::from_utf8_lossy(&output.stdout)
+    );
+    (output.stdout, stderr)
+}
+
+#[track_caller]
+pub fn assert_prints(command: Command, code: i32, words: &[&str]) {
+    let (stdout, stderr) = output_of(command, code);
+    super::assert_mentions(&(String::from_utf8(stdout).unwrap() + &stderr), words);
 }

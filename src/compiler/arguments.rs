@@ -1,0 +1,88 @@
+//! NVRTC's arguments, as far as they decide which files it reads.
+
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crate::error::{Error, Result};
+
+#[derive(Default)]
+pub struct Arguments<'a> {
+    /// Where headers are looked for, in order.
+    pub folders: Vec<Vec<u8>>,
+    pub pre_includes: Vec<&'a [u8]>,
+    others: Vec<&'a CStr>,
+    /// An argument with which NVRTC may use files that are not headers.
+    pub opaque: Option<&'a CStr>,
+    /// Whether the code will say where its sources lie.
+    pub records_paths: bool,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn parse(given: &[&'a CStr]) -> Result<Self> {
+        let mut parsed = Self::default();
+        let mut rest = given.iter().copied();
+        while let Some(argument) = rest.next() {
+            let (name, attached) = split(argument.to_bytes().trim_ascii());
+            let mut value = || {
+                let value = attached.or_else(|| rest.next().map(CStr::to_bytes));
+                value.map(<[u8]>::trim_ascii).filter(|value| !value.is_empty()).ok_or_else(|| {
+                    Error::invalid(format!("the argument {argument:?} needs a path after it"))
+                })
+            };
+            match name {
+                b"-I" | b"--include-path" => parsed.folders.push(value()?.to_vec()),
+                b"-include" | b"--pre-include" => parsed.pre_includes.push(value()?),
+                b"-arch" | b"--gpu-architecture" => {
+                    return Err(Error::invalid(format!("{argument:?} cannot be an argument"))
+                        .with_remedy("set the options' `architecture`"));
+                }
+                _ => parsed.pass_on(argument, name),
+            }
+        }
+        Ok(parsed)
+    }
+
+    fn pass_on(&mut self, argument: &'a CStr, name: &[u8]) {
+        const ABOUT_FILES: [&[u8]; 3] = [b"pch", b"time", b"bundled"];
+        const DEBUG: [&[u8]; 4] = [b"-G", b"--device-debug", b"-lineinfo", b"--generate-line-info"];
+        let has = |text: &[u8], word: &[u8]| memchr::memmem::find(text, word).is_some();
+        let is_about_files = name.starts_with(b"-") && ABOUT_FILES.iter().any(|w| has(name, w));
+        let is_for_an_inner_tool = name.starts_with(b"-X") && name != b"-Xptxas";
+        let whole = argument.to_bytes();
+        if is_about_files
+            || is_for_an_inner_tool
+            || has(whole, b"-optf")
+            || has(whole, b"-options-file")
+        {
+            self.opaque = Some(argument);
+        }
+        self.records_paths |= DEBUG.contains(&name);
+        self.others.push(argument);
+    }
+
+    pub fn search_also(&mut self, folders: &[PathBuf]) {
+        self.folders.extend(folders.iter().map(|folder| folder.as_os_str().as_bytes().to_vec()));
+    }
+
+    /// Paths are spelled one way, so that NVRTC cannot read them otherwise than this module has.
+    pub fn for_nvrtc(&self) -> Vec<CString> {
+        let joined = |name: &[u8], value: &[u8]| {
+            CString::new([name, value].concat()).expect("paths have no NUL")
+        };
+        (self.folders.iter().map(|folder| joined(b"--include-path=", folder)))
+            .chain(self.pre_includes.iter().map(|name| joined(b"--pre-include=", name)))
+            .chain(self.others.iter().map(|&other| other.into()))
+            .collect()
+    }
+}
+
+/// An argument's name, and its value if that is in the same text. These letters need no `=`.
+fn split(argument: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let length = match argument {
+        [b'-', b'I' | b'D' | b'U', ..] => 2,
+        _ => argument.iter().position(|&letter| letter == b'=').unwrap_or(argument.len()),
+    };
+    let (name, value) = argument.split_at(length);
+    (name, (!value.is_empty()).then(|| value.strip_prefix(b"=").unwrap_or(value)))
+}

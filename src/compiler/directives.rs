@@ -1,0 +1,178 @@
+//! Finds the files that a source may ask for.
+//!
+//! It may find too many, and never too few. So it evaluates no condition, and does not follow
+//! comments or strings from line to line, where one misread quote could hide a directive.
+
+use std::borrow::Cow;
+
+use memchr::{memchr_iter, memchr2_iter, memmem};
+
+/// How far a directive is read, so that time stays linear in the text.
+const REACH: usize = 4200;
+
+#[derive(Debug, PartialEq)]
+pub enum Mention {
+    /// `is_quoted` if the search starts beside the file that mentions it.
+    File { name: Vec<u8>, is_quoted: bool },
+    /// A directive whose file only the preprocessor can tell.
+    UnknownFile,
+    /// A `__has_include` of which the same holds.
+    UnknownTest,
+}
+
+pub fn mentions(text: &[u8]) -> Vec<Mention> {
+    let text = &*spliced(text);
+    let from = |start: usize| &text[start..text.len().min(start + REACH)];
+    let directives = memchr2_iter(b'#', b'%', text).filter_map(|at| {
+        let rest = from(at).strip_prefix(b"#").or(from(at).strip_prefix(b"%:"))?;
+        starts_a_line(&text[..at]).then(|| directive(rest)).flatten()
+    });
+    // In capitals too, for the macros in which libraries wrap it.
+    let tests = ["has_include", "HAS_INCLUDE", "has_embed"]
+        .into_iter()
+        .flat_map(|word| memmem::find_iter(text, word))
+        .filter(|&at| !is_being_defined(&text[..at]))
+        .filter_map(|at| test(word(from(at)).1));
+    let has_trigraphs =
+        ["??=", "??/"].iter().any(|mark| memmem::find(text, mark.as_bytes()).is_some());
+    directives.chain(tests).chain(has_trigraphs.then_some(Mention::UnknownFile)).collect()
+}
+
+/// Joins the lines that end in a backslash.
+fn spliced(text: &[u8]) -> Cow<'_, [u8]> {
+    let (mut joined, mut copied) = (Vec::new(), 0);
+    for at in memchr_iter(b'\\', text) {
+        let splice = match text[at..] {
+            [_, b'\r', b'\n', ..] => 3,
+            [_, b'\n', ..] => 2,
+            _ => continue,
+        };
+        joined.extend_from_slice(&text[copied..at]);
+        copied = at + splice;
+    }
+    if copied == 0 {
+        return text.into();
+    }
+    joined.extend_from_slice(&text[copied..]);
+    joined.into()
+}
+
+fn is_blank(letter: &u8) -> bool {
+    b" \t\x0b\x0c".contains(letter)
+}
+
+fn is_in_word(letter: &u8) -> bool {
+    letter.is_ascii_alphanumeric() || *letter == b'_'
+}
+
+fn without_last(text: &[u8], is_dropped: fn(&u8) -> bool) -> &[u8] {
+    &text[..text.len() - text.iter().rev().take_while(|letter| is_dropped(letter)).count()]
+}
+
+fn starts_a_line(before: &[u8]) -> bool {
+    const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+    let before = without_last(before, is_blank);
+    matches!(before, [] | [.., b'\n' | b'\r'] | [.., b'*', b'/'] | BYTE_ORDER_MARK)
+}
+
+fn is_being_defined(before: &[u8]) -> bool {
+    let nearby = &before[before.len().saturating_sub(REACH)..];
+    without_last(without_last(nearby, is_in_word), is_blank).ends_with(b"define")
+}
+
+/// What follows blanks and comments, or nothing if they go on for too long.
+fn significant(mut text: &[u8]) -> Option<&[u8]> {
+    loop {
+        text = &text[text.iter().take_while(|letter| is_blank(letter)).count()..];
+        let Some(comment) = text.strip_prefix(b"/*") else { return Some(text) };
+        text = &comment[memmem::find(comment, b"*/")? + 2..];
+    }
+}
+
+fn word(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().take_while(|letter| is_in_word(letter)).count())
+}
+
+fn directive(after_hash: &[u8]) -> Option<Mention> {
+    let is_cut = |rest: &[u8]| rest.is_empty() && after_hash.len() >= REACH - 2;
+    match significant(after_hash).map(word) {
+        Some((b"include" | b"include_next" | b"embed", rest)) => {
+            Some(file(rest).unwrap_or(Mention::UnknownFile))
+        }
+        Some((_, rest)) if !is_cut(rest) => None,
+        _ => Some(Mention::UnknownFile),
+    }
+}
+
+fn test(after_name: &[u8]) -> Option<Mention> {
+    let operand = significant(after_name)?.strip_prefix(b"(")?;
+    Some(file(operand).unwrap_or(Mention::UnknownTest))
+}
+
+fn file(operand: &[u8]) -> Option<Mention> {
+    let (closer, rest) = match significant(operand)? {
+        [b'"', rest @ ..] => (b'"', rest),
+        [b'<', rest @ ..] => (b'>', rest),
+        _ => return None,
+    };
+    let end = memchr::memchr2(closer, b'\n', rest).filter(|&end| rest[end] == closer)?;
+    Some(Mention::File { name: rest[..end].to_vec(), is_quoted: closer == b'"' })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn quoted(name: &str) -> Mention {
+        Mention::File { name: name.into(), is_quoted: true }
+    }
+
+    #[test]
+    fn every_spelling_of_a_directive_is_found() {
+        for text in [
+            "#include \"a b.h\"",
+            "\u{feff}\t# include\"a b.h\" // why",
+            "int x;\r\n%:include_next \"a b.h\"\r\n",
+            "/* one\n two */ #/* three\n */include /**/ \"a b.h\"",
+            "#inc\\\nlude \\\r\n \"a \\\nb.h\"",
+            "#if 0\nit's R\"( /*\n#else\n#embed \"a b.h\"\n#endif",
+            "#if __has_include ( \"a b.h\" )",
+            "#if LIB_HAS_INCLUDE(\"a b.h\") && defined(__has_include)",
+        ] {
+            assert_eq!(mentions(text.as_bytes()), [quoted("a b.h")], "{text:?}");
+        }
+        let angled = Mention::File { name: "a/b".into(), is_quoted: false };
+        assert_eq!(mentions(b"#include<a/b>"), [angled]);
+    }
+
+    #[test]
+    fn what_only_the_preprocessor_can_tell_is_unknown() {
+        let far = |filler: &str| format!("#{filler}include \"a.h\"");
+        let long = (REACH - 8..REACH + 2).map(|count| far(&" ".repeat(count)));
+        let texts = ["#include NAME", "#include <a\n>", "??=include \"a.h\""].map(String::from);
+        for text in long.chain(texts).chain([far(&format!("/*{}*/", "x".repeat(REACH)))]) {
+            assert_eq!(mentions(text.as_bytes()), [Mention::UnknownFile], "{text:?}");
+        }
+        assert_eq!(mentions(b"#define HAS(x) __has_include(x)"), [Mention::UnknownTest]);
+    }
+
+    #[test]
+    fn talk_of_a_directive_is_none() {
+        let text =
+            "// #include NAME\n * #include <a>\n#included\n#define __has_include(x) 0\nx % 2;\n#";
+        assert_eq!(mentions(text.as_bytes()), []);
+    }
+
+    #[test]
+    fn no_text_before_a_directive_hides_it() {
+        let pieces =
+            ["#", "%:", "/*", "*/", "\"", "<", "\\", "\n", "\r", " ", "include", "has_include("];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let junk: String =
+                (0..random.usize(..12)).flat_map(|_| random.choice(pieces)).collect();
+            let text = format!("{junk};\n#include \"a.h\"\n{junk}");
+            assert!(mentions(text.as_bytes()).contains(&quoted("a.h")), "{text:?}");
+        }
+    }
+}

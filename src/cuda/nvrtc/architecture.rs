@@ -1,0 +1,83 @@
+//! What code is compiled for.
+
+use std::fmt;
+
+use super::table::Nvrtc;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Architecture {
+    /// Whether the code is PTX, and not machine code.
+    pub(super) is_virtual: bool,
+    /// 10 × major + minor.
+    capability: u16,
+    /// The letter of a variant with more features, as in sm_90a.
+    variant: Option<char>,
+}
+
+impl Architecture {
+    /// Takes `sm_90`, `sm_90a` and `compute_80`, in any case; `90` and `9.0` mean `sm_90`.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::read(&text.trim().to_ascii_lowercase()).ok_or_else(|| {
+            Error::invalid(format!("{text:?} is no architecture"))
+                .with_remedy("name one such as sm_90, or compute_80 for PTX")
+        })
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let after = |prefix| text.strip_prefix(prefix).map(|t| t.strip_prefix('_').unwrap_or(t));
+        let is_virtual = text.starts_with("compute");
+        let rest = after("compute").or(after("sm")).unwrap_or(text);
+        let number = rest.strip_suffix(['a', 'f']).unwrap_or(rest);
+        let digits = match number.split_once('.') {
+            Some((major, minor)) if minor.len() == 1 => [major, minor].concat(),
+            _ => number.to_owned(),
+        };
+        let is_plain = digits.bytes().all(|digit| digit.is_ascii_digit());
+        let capability = digits.parse().ok().filter(|n| is_plain && (10..1000).contains(n))?;
+        Some(Self { is_virtual, capability, variant: rest[number.len()..].chars().next() })
+    }
+
+    pub(super) fn check_supported(self, nvrtc: &Nvrtc) -> Result<()> {
+        let known = nvrtc.capabilities()?;
+        if known.contains(&self.capability.into()) {
+            return Ok(());
+        }
+        let (major, minor) = nvrtc.version()?;
+        let known: Vec<_> = known.iter().map(i32::to_string).collect();
+        let known = known.join(", ");
+        Err(Error::invalid(format!("NVRTC {major}.{minor} has no {self}, only {known}"))
+            .with_remedy("name one of these, or set KVIKIO_NVRTC_LIBRARY to another release"))
+    }
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}_{}", if self.is_virtual { "compute" } else { "sm" }, self.capability)?;
+        self.variant.map_or(Ok(()), |letter| write!(out, "{letter}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_architecture_is_read_as_people_type_it() {
+        let read = |text| Architecture::parse(text).unwrap().to_string();
+        for text in ["sm_90", " SM_90\r\n", "sm90", "90", "9.0"] {
+            assert_eq!(read(text), "sm_90");
+        }
+        assert_eq!(read("10.0f"), "sm_100f");
+        assert_eq!(read("Compute_90A"), "compute_90a");
+    }
+
+    #[test]
+    fn junk_is_no_architecture() {
+        for text in
+            ["", "sm_", "9", "+90", "9.00", "sm_90 -G", "sm_90aa", "H100", "lto_90", "80,90"]
+        {
+            assert!(Architecture::parse(text).is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! NVRTC, the compiler of CUDA C++. It needs no driver.
+
+mod architecture;
+mod installation;
+mod program;
+mod search;
+mod shelter;
+mod table;
+
+pub use architecture::Architecture;
+pub use installation::Installation;
+pub use program::{Code, Header, Program};

@@ -1,0 +1,136 @@
+//! One run of the compiler: all that it is told, and all that it gives.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr;
+
+use cudarc::nvrtc::sys::nvrtcProgram;
+
+use super::Architecture;
+use super::table::Nvrtc;
+use crate::cuda::loader::output;
+use crate::error::{Error, Result};
+
+/// A header that is not in a file.
+#[derive(Clone, Copy)]
+pub struct Header<'a> {
+    pub name: &'a CStr,
+    pub text: &'a CStr,
+}
+
+pub struct Program<'a> {
+    pub source: &'a CStr,
+    pub file_name: &'a CStr,
+    pub headers: &'a [Header<'a>],
+    /// Expressions such as `scale<float>`, whose symbols are wanted.
+    pub instances: &'a [&'a CStr],
+    pub architecture: Architecture,
+    pub arguments: Vec<CString>,
+}
+
+pub struct Code {
+    /// A cubin or PTX, and then a NUL.
+    pub image: Vec<u8>,
+    pub log: CString,
+    /// One for each of the program's instances.
+    pub symbols: Vec<CString>,
+}
+
+impl Program<'_> {
+    pub(super) fn compile(&self, nvrtc: &Nvrtc) -> Result<Code> {
+        self.architecture.check_supported(nvrtc)?;
+        let handle = Handle::create(nvrtc, self)?;
+        let target = CString::new(format!("--gpu-architecture={}", self.architecture));
+        let target = target.expect("an architecture has no NUL");
+        // The first would change a limit of the whole process. The second would start CUDA.
+        let own = [
+            Some(c"--modify-stack-limit=false"),
+            (nvrtc.version()? >= (12, 9)).then_some(c"--no-cache"),
+        ];
+        let given = self.arguments.iter().map(CString::as_c_str);
+        let arguments = pointers(own.into_iter().flatten().chain([target.as_c_str()]).chain(given));
+        // SAFETY: the texts outlive the handle, which owns each symbol until it is copied.
+        unsafe {
+            for instance in self.instances {
+                nvrtc.nvrtcAddNameExpression(handle.raw, instance.as_ptr())?;
+            }
+            let outcome =
+                nvrtc.nvrtcCompileProgram(handle.raw, arguments.len() as c_int, arguments.as_ptr());
+            let log = handle.log();
+            if let Err(error) = outcome {
+                return Err(error.with_log(&log.unwrap_or_default().to_string_lossy()));
+            }
+            let symbol_of = |instance: &&CStr| {
+                let ask = |out| nvrtc.nvrtcGetLoweredName(handle.raw, instance.as_ptr(), out);
+                output(ptr::null(), ask).map(|symbol| CStr::from_ptr(symbol).to_owned())
+            };
+            let symbols = self.instances.iter().map(symbol_of).collect::<Result<_>>()?;
+            Ok(Code { image: handle.image(self.architecture.is_virtual)?, log: log?, symbols })
+        }
+    }
+}
+
+fn pointers<'a>(texts: impl Iterator<Item = &'a CStr>) -> Vec<*const c_char> {
+    texts.map(CStr::as_ptr).collect()
+}
+
+struct Handle<'a> {
+    nvrtc: &'a Nvrtc,
+    raw: nvrtcProgram,
+}
+
+type Getter<T> = unsafe fn(&Nvrtc, nvrtcProgram, *mut T) -> Result<()>;
+
+impl<'a> Handle<'a> {
+    fn create(nvrtc: &'a Nvrtc, program: &Program) -> Result<Self> {
+        let texts = pointers(program.headers.iter().map(|header| header.text));
+        let names = pointers(program.headers.iter().map(|header| header.name));
+        let (source, file_name) = (program.source.as_ptr(), program.file_name.as_ptr());
+        let count = texts.len() as c_int;
+        // SAFETY: both arrays have `count` C strings.
+        let raw = output(ptr::null_mut(), |out| unsafe {
+            nvrtc.nvrtcCreateProgram(out, source, file_name, count, texts.as_ptr(), names.as_ptr())
+        })?;
+        Ok(Self { nvrtc, raw })
+    }
+
+    fn log(&self) -> Result<CString> {
+        // SAFETY: the two are a pair.
+        let log = unsafe { self.fetch(Nvrtc::nvrtcGetProgramLogSize, Nvrtc::nvrtcGetProgramLog) }?;
+        Ok(CStr::from_bytes_until_nul(&log).unwrap_or_default().to_owned())
+    }
+
+    fn image(&self, is_ptx: bool) -> Result<Vec<u8>> {
+        // SAFETY: each two are a pair.
+        let mut image = unsafe {
+            match is_ptx {
+                true => self.fetch(Nvrtc::nvrtcGetPTXSize, Nvrtc::nvrtcGetPTX)?,
+                false => self.fetch(Nvrtc::nvrtcGetCUBINSize, Nvrtc::nvrtcGetCUBIN)?,
+            }
+        };
+        if image.len() <= 1 {
+            return Err(Error::invalid("with these arguments NVRTC makes neither a cubin nor PTX"));
+        }
+        image.extend((!is_ptx).then_some(0));
+        Ok(image)
+    }
+
+    /// # Safety
+    /// `get` writes as many bytes as `size_of` announces.
+    unsafe fn fetch(&self, size_of: Getter<usize>, get: Getter<c_char>) -> Result<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut bytes = vec![0_u8; output(0, |out| size_of(self.nvrtc, self.raw, out))?];
+            if !bytes.is_empty() {
+                get(self.nvrtc, self.raw, bytes.as_mut_ptr().cast())?;
+            }
+            Ok(bytes)
+        }
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the handle is not used again.
+        let _ = unsafe { self.nvrtc.nvrtcDestroyProgram(&mut self.raw) };
+    }
+}

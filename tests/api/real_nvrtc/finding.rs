@@ -1,0 +1,75 @@
+//! Which NVRTC is used.
+
+use std::ptr::null;
+
+use super::*;
+
+const UNAVAILABLE: kvikio_status = KVIKIO_ERROR_UNAVAILABLE;
+
+fn version() -> Result<i32> {
+    produced(0, |out| unsafe { kvikio_nvrtc_version(null(), out) })
+}
+
+/// Leaves only these places to look in, and the machine's own.
+fn searching(machine: Machine, home: &str, path: &str) -> Machine {
+    machine.with("CUDA_HOME", home).with("CUDA_PATH", path).with("CONDA_PREFIX", "")
+}
+
+#[test]
+fn the_setting_names_the_library_its_folder_or_its_toolkit() {
+    let toolkit = nvrtc(12);
+    for chosen in [format!("{toolkit}/lib/libnvrtc.so.12"), format!(" {toolkit}/lib/ "), toolkit] {
+        let machine = searching(no_driver(), &nvrtc(13), "");
+        machine.with("KVIKIO_NVRTC_LIBRARY", &chosen).run(|| assert_eq!(version(), Ok(12000)));
+    }
+}
+
+#[test]
+fn the_search_prefers_the_release_that_the_driver_can_run() {
+    let both = |machine| searching(machine, &nvrtc(12), &nvrtc(13));
+    both(no_driver()).run(|| assert_eq!(version(), Ok(13000)));
+    both(double()).run(|| assert_eq!(version(), Ok(13000)));
+    both(double()).with("DOUBLE_DRIVER_VERSION", "12080").run(|| assert_eq!(version(), Ok(12000)));
+}
+
+#[test]
+fn the_search_prefers_the_copy_that_the_process_has_loaded() {
+    let machine = searching(no_driver(), "other", "").with_file("other/lib/libnvrtc.so.13", "junk");
+    let library = c_string(&format!("{}/lib/libnvrtc.so.13", nvrtc(13)));
+    machine.run(|| {
+        assert!(!unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY) }.is_null());
+        assert_eq!(Source::numbered(7).value(), 7);
+    });
+}
+
+#[test]
+fn a_wrong_setting_is_named_and_can_be_mended() {
+    with_nvrtc(13).with_file("junk.so", "junk").run(|| {
+        let libc = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let libc = libc.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
+        for (chosen, cause) in [
+            ("missing", "KVIKIO_NVRTC_LIBRARY"),
+            (".", "neither libnvrtc.so.13 nor"),
+            ("/dev/null", "not a file"),
+            ("junk.so", "junk.so: file too short"),
+            (libc, "not NVRTC"),
+        ] {
+            DEFAULT.set("NVRTC_LIBRARY", chosen).unwrap();
+            fails(version(), UNAVAILABLE, &[cause]);
+            fails(Source::numbered(1).compile(), UNAVAILABLE, &[cause]);
+        }
+        DEFAULT.set("NVRTC_LIBRARY", &nvrtc(13)).unwrap();
+        assert_eq!(Source::numbered(1).value(), 1);
+    });
+}
+
+#[test]
+fn doctor_shows_the_compiler_and_fails_on_a_wrong_one() {
+    let machine = with_nvrtc(13);
+    let expected =
+        ["13.0, from", "libnvrtc.so.13", "include/cccl", "cache (from KVIKIO_KERNEL_CACHE_DIR)"];
+    assert_prints(machine.kvikio(&["doctor"]), 0, &expected);
+    assert_prints(with_nvrtc(12).kvikio(&["doctor"]), 0, &["12.0, from", "none beside it"]);
+    let wrong = no_driver().with("KVIKIO_NVRTC_LIBRARY", "missing");
+    assert_prints(wrong.kvikio(&["doctor"]), 1, &["missing", "No such file"]);
+}

@@ -1,0 +1,10 @@
+# Tests that compile with the real NVRTC, which they fetch from PyPI. They need no GPU.
+
+add_test(NAME fetch_nvrtc COMMAND make -s nvrtc WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+set_tests_properties(fetch_nvrtc PROPERTIES LABELS kernels FIXTURES_SETUP nvrtc)
+
+add_test(NAME real_nvrtc COMMAND scripts/cargo_test.sh --test api real_nvrtc::
+         WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+set_tests_properties(real_nvrtc PROPERTIES LABELS kernels FIXTURES_REQUIRED nvrtc
+  FAIL_REGULAR_EXPRESSION "running 0 tests"
+  ENVIRONMENT "CARGO=${KVIKIO_CARGO};CARGO_TARGET_DIR=${KVIKIO_CARGO_TARGET_DIR}")
