@@ -134,14 +134,20 @@ pub fn stay_loaded() {
     }
 }
 
-/// The file of the loaded library that holds `address`.
-pub fn library_at(address: usize) -> Option<PathBuf> {
+pub struct LoadedLibrary {
+    pub file: PathBuf,
+    /// Where the start of that file is mapped.
+    pub start: usize,
+}
+
+pub fn library_at(address: usize) -> Option<LoadedLibrary> {
     let mut module = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: `module` is read only after dladdr has filled it, and its name is a C string.
     unsafe {
-        (libc::dladdr(address as _, module.as_mut_ptr()) != 0).then(|| {
-            OsStr::from_bytes(CStr::from_ptr(module.assume_init().dli_fname).to_bytes()).into()
-        })
+        let module =
+            (libc::dladdr(address as _, module.as_mut_ptr()) != 0).then(|| module.assume_init())?;
+        let file = OsStr::from_bytes(CStr::from_ptr(module.dli_fname).to_bytes()).into();
+        Some(LoadedLibrary { file, start: module.dli_fbase as usize })
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::directives::TESTS;
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -12,7 +13,7 @@ pub struct Arguments<'a> {
     pub folders: Vec<Vec<u8>>,
     pub pre_includes: Vec<&'a [u8]>,
     others: Vec<&'a CStr>,
-    /// An argument with which NVRTC may use files that are not headers.
+    /// An argument with which NVRTC may use files that the source does not name.
     pub opaque: Option<&'a CStr>,
     /// Whether the code will say where its sources lie.
     pub records_paths: bool,
@@ -44,16 +45,23 @@ impl<'a> Arguments<'a> {
     }
 
     fn pass_on(&mut self, argument: &'a CStr, name: &[u8]) {
-        const ABOUT_FILES: [&[u8]; 3] = [b"pch", b"time", b"bundled"];
+        const ABOUT_FILES: [&str; 7] = [
+            "pch",
+            "create-pch",
+            "use-pch",
+            "pch-dir",
+            "use-bundled-headers",
+            "time",
+            "fdevice-time-trace",
+        ];
+        const ANYWHERE: [&str; 2] = ["-optf", "-options-file"];
         const DEBUG: [&[u8]; 4] = [b"-G", b"--device-debug", b"-lineinfo", b"--generate-line-info"];
-        let has = |text: &[u8], word: &[u8]| memchr::memmem::find(text, word).is_some();
-        let is_about_files = name.starts_with(b"-") && ABOUT_FILES.iter().any(|w| has(name, w));
-        let is_for_an_inner_tool = name.starts_with(b"-X") && name != b"-Xptxas";
-        let whole = argument.to_bytes();
-        if is_about_files
-            || is_for_an_inner_tool
-            || has(whole, b"-optf")
-            || has(whole, b"-options-file")
+        let bare = name.strip_prefix(b"--").or(name.strip_prefix(b"-")).unwrap_or_default();
+        let holds =
+            |word: &&str| memchr::memmem::find(argument.to_bytes(), word.as_bytes()).is_some();
+        if ABOUT_FILES.iter().any(|known| known.as_bytes() == bare)
+            || (name.starts_with(b"-X") && name != b"-Xptxas")
+            || ANYWHERE.iter().chain(&TESTS).any(holds)
         {
             self.opaque = Some(argument);
         }

@@ -10,6 +10,9 @@ use memchr::{memchr_iter, memchr2_iter, memmem};
 /// How far a directive is read, so that time stays linear in the text.
 const REACH: usize = 4200;
 
+/// The words that ask whether a file exists. The last is in the macros that libraries wrap them in.
+pub const TESTS: [&str; 3] = ["has_include", "has_embed", "HAS_INCLUDE"];
+
 #[derive(Debug, PartialEq)]
 pub enum Mention {
     /// `is_quoted` if the search starts beside the file that mentions it.
@@ -27,12 +30,10 @@ pub fn mentions(text: &[u8]) -> Vec<Mention> {
         let rest = from(at).strip_prefix(b"#").or(from(at).strip_prefix(b"%:"))?;
         starts_a_line(&text[..at]).then(|| directive(rest)).flatten()
     });
-    // In capitals too, for the macros in which libraries wrap it.
-    let tests = ["has_include", "HAS_INCLUDE", "has_embed"]
-        .into_iter()
-        .flat_map(|word| memmem::find_iter(text, word))
-        .filter(|&at| !is_being_defined(&text[..at]))
-        .filter_map(|at| test(word(from(at)).1));
+    let tests = (TESTS.iter())
+        .flat_map(|name| memmem::find_iter(text, name))
+        .flat_map(|at| test(&text[at.saturating_sub(REACH)..at], from(at)))
+        .flatten();
     let has_trigraphs =
         ["??=", "??/"].iter().any(|mark| memmem::find(text, mark.as_bytes()).is_some());
     directives.chain(tests).chain(has_trigraphs.then_some(Mention::UnknownFile)).collect()
@@ -58,26 +59,18 @@ fn spliced(text: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn is_blank(letter: &u8) -> bool {
-    b" \t\x0b\x0c".contains(letter)
+    b" \t\r\x0b\x0c".contains(letter)
 }
 
 fn is_in_word(letter: &u8) -> bool {
     letter.is_ascii_alphanumeric() || *letter == b'_'
 }
 
-fn without_last(text: &[u8], is_dropped: fn(&u8) -> bool) -> &[u8] {
-    &text[..text.len() - text.iter().rev().take_while(|letter| is_dropped(letter)).count()]
-}
-
 fn starts_a_line(before: &[u8]) -> bool {
     const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-    let before = without_last(before, is_blank);
+    let end = before.iter().rposition(|letter| !is_blank(letter) || *letter == b'\r');
+    let before = &before[..end.map_or(0, |last| last + 1)];
     matches!(before, [] | [.., b'\n' | b'\r'] | [.., b'*', b'/'] | BYTE_ORDER_MARK)
-}
-
-fn is_being_defined(before: &[u8]) -> bool {
-    let nearby = &before[before.len().saturating_sub(REACH)..];
-    without_last(without_last(nearby, is_in_word), is_blank).ends_with(b"define")
 }
 
 /// What follows blanks and comments, or nothing if they go on for too long.
@@ -90,7 +83,8 @@ fn significant(mut text: &[u8]) -> Option<&[u8]> {
 }
 
 fn word(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().take_while(|letter| is_in_word(letter)).count())
+    const LONGEST: usize = 64;
+    text.split_at(text.iter().take(LONGEST).take_while(|letter| is_in_word(letter)).count())
 }
 
 fn directive(after_hash: &[u8]) -> Option<Mention> {
@@ -104,9 +98,27 @@ fn directive(after_hash: &[u8]) -> Option<Mention> {
     }
 }
 
-fn test(after_name: &[u8]) -> Option<Mention> {
-    let operand = significant(after_name)?.strip_prefix(b"(")?;
-    Some(file(operand).unwrap_or(Mention::UnknownTest))
+/// `text` starts with one of the [`TESTS`].
+fn test(before: &[u8], text: &[u8]) -> [Option<Mention>; 2] {
+    let line = &before[memchr::memrchr(b'\n', before).map_or(0, |end| end + 1)..];
+    let after_hash = significant(line).and_then(|line| line.strip_prefix(b"#"));
+    let (directive, since) = after_hash.and_then(significant).map(word).unwrap_or_default();
+    let operand = significant(word(text).1).and_then(|rest| rest.strip_prefix(b"("));
+    let named = operand.and_then(file);
+    let is_wrapper = text[0].is_ascii_uppercase();
+    let is_known = match directive {
+        // Code that falls back on a definition of its own.
+        b"define" if since.trim_ascii_start() == b"__" => true,
+        // A wrapper may expand its operand.
+        _ if is_wrapper => operand.is_none(),
+        b"if" | b"elif" => operand.is_none() || named.is_some(),
+        // Quotes in a macro mean the folder of whichever file uses it.
+        b"define" => {
+            matches!(named, Some(Mention::File { is_quoted: false, .. })) && !since.contains(&b'(')
+        }
+        _ => operand.is_none(),
+    };
+    [named, (!is_known).then_some(Mention::UnknownTest)]
 }
 
 fn file(operand: &[u8]) -> Option<Mention> {
@@ -137,7 +149,8 @@ mod tests {
             "#inc\\\nlude \\\r\n \"a \\\nb.h\"",
             "#if 0\nit's R\"( /*\n#else\n#embed \"a b.h\"\n#endif",
             "#if __has_include ( \"a b.h\" )",
-            "#if LIB_HAS_INCLUDE(\"a b.h\") && defined(__has_include)",
+            "#elif defined(__has_include) && __has_include(\"a b.h\")",
+            "#\rinclude \"a b.h\"",
         ] {
             assert_eq!(mentions(text.as_bytes()), [quoted("a b.h")], "{text:?}");
         }
@@ -153,13 +166,21 @@ mod tests {
         for text in long.chain(texts).chain([far(&format!("/*{}*/", "x".repeat(REACH)))]) {
             assert_eq!(mentions(text.as_bytes()), [Mention::UnknownFile], "{text:?}");
         }
-        assert_eq!(mentions(b"#define HAS(x) __has_include(x)"), [Mention::UnknownTest]);
+        for text in [
+            "#if __has_include(NAME)",
+            "#define HAS(x) __has_include(x)",
+            "#define HAS(x) __has_include(<x.h>)",
+            "#define HAS __has_include",
+            "#define HAVE __has_include(\"a.h\")",
+            "#if LIB_HAS_INCLUDE(<NAME.h>)",
+        ] {
+            assert!(mentions(text.as_bytes()).contains(&Mention::UnknownTest), "{text:?}");
+        }
     }
 
     #[test]
     fn talk_of_a_directive_is_none() {
-        let text =
-            "// #include NAME\n * #include <a>\n#included\n#define __has_include(x) 0\nx % 2;\n#";
+        let text = "// #include NAME\n * #include <a>\n#included\n#ifndef __has_include\n#define __has_include(x) 0\nx % 2;\n#";
         assert_eq!(mentions(text.as_bytes()), []);
     }
 

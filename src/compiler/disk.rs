@@ -16,8 +16,8 @@ use super::key::Key;
 use crate::config::Settings;
 use crate::cuda::nvrtc::Code;
 
-const WHOLE: &str = ".kernel";
-const PARTIAL: &str = ".kernel-part";
+const WHOLE: &str = ".kvikio-kernel";
+const PARTIAL: &str = ".kvikio-kernel-part";
 /// Each store lists them all.
 const MOST_ENTRIES: usize = 4096;
 /// A use is noted in an entry's time only this often, to spare a shared file system.
@@ -56,7 +56,7 @@ impl Disk {
         let mut entry = Vec::new();
         (&file).take(metadata.len().min(self.most_bytes)).read_to_end(&mut entry)?;
         let code = decode(key, &entry).ok_or_else(|| io::Error::other("the entry is damaged"))?;
-        if metadata.modified()?.elapsed().is_ok_and(|age| age > AGE_STEP) {
+        if metadata.modified()?.elapsed().unwrap_or_else(|ahead| ahead.duration()) > AGE_STEP {
             // Only its owner may.
             let _ = file.set_modified(SystemTime::now());
         }
@@ -64,8 +64,7 @@ impl Disk {
     }
 
     pub fn store(self, key: Key, code: &Code) {
-        let outcome = self.write(key, &encode(key, code));
-        if let Err(error) = outcome.and(self.trim()) {
+        if let Err(error) = self.write(key, &encode(key, code)).and_then(|()| self.trim(key)) {
             log::warn!("the kernel cache in {} is not kept up: {error}", self.folder.display());
         }
     }
@@ -85,12 +84,16 @@ impl Disk {
     }
 
     /// Keeps the entries that were used last. Partial ones count, since a killed rank leaves them.
-    fn trim(self) -> io::Result<()> {
+    fn trim(self, newest: Key) -> io::Result<()> {
+        // Another node's clock may be wrong.
+        let (newest, latest) = (self.path_of(newest), SystemTime::now() + AGE_STEP);
         let mut entries: Vec<_> = (fs::read_dir(self.folder)?.flatten())
             .filter(|entry| is_entry(&entry.file_name()))
             .filter_map(|entry| {
                 let metadata = entry.metadata().ok()?;
-                Some((Reverse(metadata.modified().ok()?), entry.path(), metadata.len()))
+                let (path, used) =
+                    (entry.path(), metadata.modified().ok().filter(|&at| at < latest));
+                Some((Reverse((path == newest, used)), path, metadata.len()))
             })
             .collect();
         entries.sort_unstable();
@@ -109,9 +112,7 @@ impl Disk {
 
 /// The folder may hold the user's own files too.
 fn is_entry(name: &OsStr) -> bool {
-    let Some((stem, _)) = name.to_str().and_then(|name| name.split_once('.')) else { return false };
-    let ends_with = |suffix: &str| name.as_encoded_bytes().ends_with(suffix.as_bytes());
-    Key::from_hex(stem).is_ok() && (ends_with(WHOLE) || ends_with(PARTIAL))
+    [WHOLE, PARTIAL].iter().any(|suffix| name.as_encoded_bytes().ends_with(suffix.as_bytes()))
 }
 
 fn encode(key: Key, code: &Code) -> Vec<u8> {

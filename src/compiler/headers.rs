@@ -20,12 +20,19 @@ use crate::error::{Error, Result};
 
 const LARGEST_FILE: u64 = 256 << 20;
 
-/// The hash of each file, by its path as NVRTC would spell it.
+/// A hash of all that matters about each file, by its path as NVRTC would spell it.
 pub type Found = BTreeMap<Vec<u8>, Hash>;
 
-/// Fails where the files cannot be told. `toolkit` has the folders of NVIDIA's own headers.
-pub fn read(program: &Program, arguments: &Arguments, toolkit: &[PathBuf]) -> Result<Found> {
-    let mut walk = Walk { folders: &arguments.folders, toolkit, ..Walk::default() };
+/// NVIDIA's libraries, each with a file that tells it from a user's folder of that name. Their
+/// macros are trusted to name only their own headers, and to wrap `__has_include` only in a name
+/// that `mentions` knows.
+const TRUSTED: [(&str, &str); 3] =
+    [("thrust", "version.h"), ("cub", "version.cuh"), ("cuda", "std/version")];
+
+/// Fails where the files cannot be told.
+pub fn read(program: &Program, arguments: &Arguments) -> Result<Found> {
+    let with_times = arguments.records_paths;
+    let mut walk = Walk { folders: &arguments.folders, with_times, ..Walk::default() };
     walk.scan(program.file_name.to_bytes(), program.source.to_bytes())?;
     for header in program.headers {
         walk.scan(header.name.to_bytes(), header.text.to_bytes())?;
@@ -37,14 +44,18 @@ pub fn read(program: &Program, arguments: &Arguments, toolkit: &[PathBuf]) -> Re
     Ok(walk.found)
 }
 
+type Identity = (u64, u64);
+
 #[derive(Default)]
 struct Walk<'a> {
     folders: &'a [Vec<u8>],
-    toolkit: &'a [PathBuf],
+    with_times: bool,
     waiting: Vec<Vec<u8>>,
     tried: HashSet<Vec<u8>>,
     /// By the identities of a file and its folder, since `..` gives one file endless paths.
-    scanned: HashMap<[(u64, u64); 2], Hash>,
+    scanned: HashMap<[Identity; 2], Hash>,
+    /// `#pragma once` tells a link from a copy.
+    first_paths: HashMap<Identity, Vec<u8>>,
     libraries: HashSet<PathBuf>,
     found: Found,
 }
@@ -78,7 +89,10 @@ impl Walk<'_> {
                 *self.scanned.entry(identity).or_insert(blake3::hash(&text))
             }
         };
-        self.found.insert(path.to_vec(), hash);
+        let time = if self.with_times { metadata.mtime() } else { 0 };
+        let first_path = self.first_paths.entry(identity[0]).or_insert_with(|| path.to_vec());
+        let facts = [hash.as_bytes(), &time.to_le_bytes()[..], first_path].concat();
+        self.found.insert(path.to_vec(), blake3::hash(&facts));
         Ok(())
     }
 
@@ -88,27 +102,16 @@ impl Walk<'_> {
                 self.look_for(&name, is_quoted.then(|| folder_of(path)));
                 continue;
             }
-            let Some((root, library)) = self.library_of(path) else {
-                return Err(Error::invalid("it names a header through a macro"));
+            let Some(library) = trusted_library_of(path) else {
+                let reason = "only the preprocessor can tell a header that it asks for";
+                return Err(Error::invalid(reason).with_remedy("name it without a macro"));
             };
-            // Thrust picks among its own headers in this way. The tests are the wrappers that
-            // `mentions` knows.
-            if mention == Mention::UnknownFile && self.libraries.insert(root.join(&library)) {
-                self.look_for_all_in(&root, &library)?;
+            if mention == Mention::UnknownFile && self.libraries.insert(library.clone()) {
+                let (root, name) = (library.with_file_name(""), library.file_name());
+                self.look_for_all_in(&root, name.unwrap_or_default().as_ref())?;
             }
         }
         Ok(())
-    }
-
-    /// For one of NVIDIA's headers: the toolkit's folder, and the first name below it.
-    fn library_of(&self, path: &[u8]) -> Option<(PathBuf, PathBuf)> {
-        let real = as_path(path).canonicalize().ok()?;
-        self.toolkit.iter().find_map(|root| {
-            let library = real.strip_prefix(root).ok()?.iter().next()?;
-            // conda puts other packages' headers there too.
-            ["thrust", "cub", "cuda"].map(OsStr::new).contains(&library).then_some(())?;
-            Some((root.clone(), library.into()))
-        })
     }
 
     fn look_for_all_in(&mut self, root: &Path, folder: &Path) -> Result<()> {
@@ -123,6 +126,13 @@ impl Walk<'_> {
         }
         Ok(())
     }
+}
+
+fn trusted_library_of(path: &[u8]) -> Option<PathBuf> {
+    let is_trusted = |folder: &&Path| {
+        TRUSTED.iter().any(|(name, sign)| folder.ends_with(name) && folder.join(sign).is_file())
+    };
+    as_path(path).canonicalize().ok()?.ancestors().find(is_trusted).map(Path::to_owned)
 }
 
 /// A folder that may not be searched hides its files from NVRTC too.

@@ -1,5 +1,6 @@
 //! The name under which code is cached: a hash of everything that the code depends on.
 
+use std::env;
 use std::os::unix::ffi::OsStrExt;
 
 use blake3::Hasher;
@@ -19,8 +20,14 @@ pub fn of(program: &Program, arguments: &Arguments, nvrtc: &Installation) -> Res
     if let Some(argument) = arguments.opaque {
         return Err(Error::invalid(format!("with {argument:?} NVRTC may use other files")));
     }
-    let files = headers::read(program, arguments, &nvrtc.header_folders)?;
-    let folder = arguments.records_paths.then(std::env::current_dir).transpose()?;
+    if nvrtc.was_replaced() {
+        return Err(Error::invalid("NVRTC's file has been replaced while this process runs"));
+    }
+    let files = headers::read(program, arguments)?;
+    let folders = match arguments.records_paths {
+        true => vec![env::current_dir()?.into(), env::var_os("PWD").unwrap_or_default()],
+        false => vec![],
+    };
 
     let Program { source, file_name, headers, instances, architecture, arguments } = program;
     let mut hasher = Hasher::new_derive_key(FORMAT);
@@ -30,7 +37,7 @@ pub fn of(program: &Program, arguments: &Arguments, nvrtc: &Installation) -> Res
     add(&mut hasher, instances.iter().map(|instance| instance.to_bytes()));
     add(&mut hasher, headers.iter().flat_map(|h| [h.name.to_bytes(), h.text.to_bytes()]));
     add(&mut hasher, files.iter().flat_map(|(path, hash)| [path.as_slice(), hash.as_bytes()]));
-    add(&mut hasher, folder.iter().map(|folder| folder.as_os_str().as_bytes()));
+    add(&mut hasher, folders.iter().map(|folder| folder.as_bytes()));
     Ok(hasher.finalize())
 }
 

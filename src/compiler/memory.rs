@@ -1,52 +1,55 @@
 //! The cache in memory, which all contexts share.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
 
 use super::key::Key;
 use crate::cuda::nvrtc::Code;
 use crate::process::PerProcess;
-use crate::sync::lock;
+use crate::sync::{lock, sleep_until};
 
 const MOST_BYTES: usize = 64 << 20;
 
 /// With the folder on disk, so that a context with another folder gets to fill that.
 type Name = (Key, Option<&'static Path>);
 
+#[derive(Default)]
 struct Cache {
     shelf: Mutex<Shelf>,
-    /// Chosen by the key, and held while its code is fetched.
-    fetching: [Mutex<()>; 256],
+    fetched: Condvar,
 }
 
-/// The right to fetch some code. Other threads that want the same wait for it.
-pub struct Place {
-    name: Name,
-    _fetching: MutexGuard<'static, ()>,
-}
+/// The duty to fetch some code. Other threads that want the same wait for it.
+pub struct Place(Name);
 
 fn cache() -> &'static Cache {
     static CACHE: PerProcess<Cache> = PerProcess::new();
-    CACHE.get_or_init(|| Cache {
-        shelf: Mutex::default(),
-        fetching: [const { Mutex::new(()) }; 256],
-    })
+    CACHE.get_or_init(Cache::default)
 }
 
 pub fn find(key: Key, folder: Option<&'static Path>) -> Result<Arc<Code>, Place> {
-    let name = (key, folder);
-    let kept = || lock(&cache().shelf).codes.get(&name).cloned();
-    kept().map(Ok).unwrap_or_else(|| {
-        let _fetching = lock(&cache().fetching[usize::from(key.as_bytes()[0])]);
-        kept().ok_or(Place { name, _fetching })
-    })
+    // The other thread may be waiting for this one, if this one is inside dlopen.
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let (name, Cache { shelf, fetched }) = ((key, folder), cache());
+    let shelf = sleep_until(fetched, lock(shelf), Some(Instant::now() + PATIENCE), |shelf| {
+        shelf.codes.contains_key(&name) || shelf.being_fetched.insert(name)
+    });
+    shelf.codes.get(&name).cloned().ok_or_else(|| Place(name))
 }
 
 impl Place {
     pub fn keep(self, code: Arc<Code>) -> Arc<Code> {
-        lock(&cache().shelf).add(self.name, code.clone());
+        lock(&cache().shelf).add(self.0, code.clone());
         code
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        lock(&cache().shelf).being_fetched.remove(&self.0);
+        cache().fetched.notify_all();
     }
 }
 
@@ -55,12 +58,13 @@ struct Shelf {
     codes: HashMap<Name, Arc<Code>>,
     oldest_first: VecDeque<Name>,
     bytes: usize,
+    being_fetched: HashSet<Name>,
 }
 
 impl Shelf {
     fn add(&mut self, name: Name, code: Arc<Code>) {
         let size = |code: &Code| code.image.len() + code.log.count_bytes();
-        if size(&code) > MOST_BYTES {
+        if size(&code) > MOST_BYTES || self.codes.contains_key(&name) {
             return;
         }
         self.bytes += size(&code);

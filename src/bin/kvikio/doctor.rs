@@ -4,9 +4,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
+use kvikio::compiler::{self, Recipe};
 use kvikio::config::{CompatMode, SETTINGS, Settings, Value};
 use kvikio::cuda::{cufile, device, gds, nvrtc};
 use kvikio::error::{Error, Result};
+use kvikio::stats::Stats;
 
 use crate::target::Target;
 
@@ -121,6 +123,16 @@ fn default_route(settings: &Settings) -> Result<String> {
 fn show_compiler(settings: &Settings) -> bool {
     let found = nvrtc::Installation::find(settings.nvrtc_library);
     let described = found.clone().and_then(|nvrtc| {
+        let trial = Recipe {
+            source: c"",
+            file_name: c"an empty source",
+            architecture: nvrtc::Architecture::parse("sm_80")?,
+            arguments: &[],
+            headers: &[],
+            instances: &[],
+            may_cache: false,
+        };
+        compiler::compile(&trial, settings, &Stats::default())?;
         Ok(format!("{}, from {}", dotted(nvrtc.version()?), nvrtc.library.display()))
     });
     finding("NVRTC", &described);
@@ -129,7 +141,24 @@ fn show_compiler(settings: &Settings) -> bool {
         Ok(folders) => folders.iter().for_each(|folder| line("CUDA headers", folder.display())),
         Err(_) => {}
     }
+    finding("Cache on disk", &cache_on_disk(settings));
     described.is_ok() || settings.nvrtc_library.is_empty()
+}
+
+fn cache_on_disk(settings: &Settings) -> Result<String> {
+    if settings.kernel_cache_size == 0 {
+        return Ok("none, because its size is 0".into());
+    }
+    let folder = Path::new(settings.kernel_cache_dir);
+    let trial = match folder.ancestors().find(|nearest| nearest.exists()) {
+        Some(nearest) => tempfile::tempfile_in(nearest).map_err(|error| {
+            Error::from(error).during(format!("{} cannot be written", nearest.display()))
+        }),
+        None => Err(Error::unavailable("none, because HOME is not set")),
+    };
+    trial
+        .map(|_| "writable".into())
+        .map_err(|error| error.with_remedy("set KVIKIO_KERNEL_CACHE_DIR"))
 }
 
 fn show_file(path: &Path) -> Result<()> {

@@ -6,10 +6,14 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use once_cell::race::OnceBox;
+
+use super::signals::Watch;
 use super::table::Nvrtc;
-use super::{Code, Program, search, shelter};
-use crate::error::{Error, Kind, Result};
-use crate::process::{MadeOnce, PerProcess};
+use super::visit::visit;
+use super::{Code, Program, search};
+use crate::error::{Kind, Result};
+use crate::process::PerProcess;
 use crate::sync::lock;
 
 pub struct Installation {
@@ -17,7 +21,8 @@ pub struct Installation {
     pub header_folders: Vec<PathBuf>,
     /// Differs between any two builds. NVRTC itself tells only its major and minor version.
     pub fingerprint: blake3::Hash,
-    loaded: MadeOnce<Result<Nvrtc>>,
+    head: Vec<u8>,
+    loaded: OnceBox<Nvrtc>,
 }
 
 impl Installation {
@@ -40,30 +45,36 @@ impl Installation {
     }
 
     fn at(library: &Path) -> io::Result<Self> {
-        // This much holds the build's ID, and the addresses of the sections and the exports.
+        // This much holds the addresses and sizes of the segments and the exports.
         const HEAD: u64 = 64 << 10;
         let library = library.canonicalize()?;
         let metadata = fs::metadata(&library)?;
         if !metadata.is_file() {
             return Err(io::Error::other("this is not a file"));
         }
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&metadata.len().to_le_bytes());
-        hasher.update_reader(File::open(&library)?.take(HEAD))?;
+        let mut head = Vec::new();
+        File::open(&library)?.take(HEAD).read_to_end(&mut head)?;
+        let size = metadata.len().to_le_bytes();
         Ok(Self {
             header_folders: search::header_folders(&library),
-            fingerprint: hasher.finalize(),
+            fingerprint: blake3::Hasher::new().update(&size).update(&head).finalize(),
             library,
-            loaded: MadeOnce::new(),
+            head,
+            loaded: OnceBox::new(),
         })
     }
 
+    /// Threads may load it side by side. Under a lock, one that is inside dlopen would deadlock.
     fn nvrtc(&self) -> Result<&Nvrtc> {
-        let load = || {
-            Nvrtc::load(&self.library)
-                .map_err(|error| error.during(format!("load {}", self.library.display())))
-        };
-        self.loaded.get_or_init(load).as_ref().map_err(Error::clone)
+        let load = || visit(|| Nvrtc::load(&self.library)).map(Box::new);
+        (self.loaded.get_or_try_init(load))
+            .map_err(|error| error.during(format!("load {}", self.library.display())))
+    }
+
+    /// Whether an upgrade has made the file and the loaded code differ, so that the fingerprint
+    /// is not that of the compiler.
+    pub fn was_replaced(&self) -> bool {
+        self.loaded.get().is_some_and(|nvrtc| !nvrtc.starts_with(&self.head))
     }
 
     /// As 1000 × major + 10 × minor.
@@ -71,8 +82,20 @@ impl Installation {
         self.nvrtc()?.version().map(|(major, minor)| 1000 * major + 10 * minor)
     }
 
+    /// Runs on this thread, which may hold the loader's lock that NVRTC needs.
     pub fn compile(&self, program: &Program) -> Result<Code> {
+        // NVRTC recurses as deeply as the source nests, and the caller's stack may be a task's.
+        const STACK_SIZE: usize = 64 << 20;
         let nvrtc = self.nvrtc()?;
-        shelter::run(|| program.compile(nvrtc))
+        let outcome = visit(|| {
+            let _watch = Watch::begin();
+            stacker::grow(STACK_SIZE, || program.compile(nvrtc))
+        });
+        outcome.map_err(|error| {
+            match self.header_folders.is_empty() && error.to_string().contains("open source file") {
+                true => error.during("with no CUDA headers beside NVRTC"),
+                false => error,
+            }
+        })
     }
 }

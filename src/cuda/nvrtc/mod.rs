@@ -4,8 +4,9 @@ mod architecture;
 mod installation;
 mod program;
 mod search;
-mod shelter;
+mod signals;
 mod table;
+mod visit;
 
 pub use architecture::Architecture;
 pub use installation::Installation;

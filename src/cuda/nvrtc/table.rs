@@ -8,7 +8,7 @@ use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 
 use crate::cuda::loader::{Library, function_table, output};
 use crate::error::{Error, Kind, Native, Result};
-use crate::process::library_at;
+use crate::process::{LoadedLibrary, library_at, page_size};
 
 type Texts = *const *const c_char;
 
@@ -44,7 +44,11 @@ impl Nvrtc {
             return Err(Error::unavailable(format!("it is NVRTC {major}.{minor}, before 12")));
         }
         // NVRTC opens this by name, and some of its releases do not look beside themselves.
-        let _ = open(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
+        let is_alt =
+            path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libnvrtc.alt."));
+        let variant = if is_alt { ".alt" } else { "" };
+        let _ =
+            open(&path.with_file_name(format!("libnvrtc-builtins{variant}.so.{major}.{minor}")));
         Ok(nvrtc)
     }
 
@@ -68,7 +72,20 @@ impl Nvrtc {
 
     /// The file of the NVRTC that `library` is.
     pub fn file_of(library: Library) -> Option<PathBuf> {
-        library_at(Self::bind(&library).nvrtcVersion? as usize)
+        Self::bind(&library).in_memory().map(|loaded| loaded.file)
+    }
+
+    /// Whether it was loaded from a file that starts with `head`, judging by the ELF headers.
+    pub fn starts_with(&self, head: &[u8]) -> bool {
+        let size = head.len().min(page_size());
+        self.in_memory().is_some_and(|loaded| {
+            // SAFETY: a library's first page is readable, and this one is never unloaded.
+            head[..size] == *unsafe { std::slice::from_raw_parts(loaded.start as *const u8, size) }
+        })
+    }
+
+    fn in_memory(&self) -> Option<LoadedLibrary> {
+        library_at(self.nvrtcVersion? as usize)
     }
 
     fn check(&self, function: &str, code: c_int) -> Result<()> {

@@ -122,8 +122,65 @@ fn a_source_whose_files_cannot_be_told_is_compiled_each_time_and_the_log_says_wh
     with_nvrtc(13).with("KVIKIO_LOG_LEVEL", "info").run_then(body, |_, log| {
         assert_mentions(
             log,
-            &["is not cached", "through a macro", "-Xcudafe", "pipe: it is not a plain"],
+            &["is not cached", "without a macro", "-Xcudafe", "pipe: it is not a plain"],
         );
+    });
+}
+
+#[test]
+fn a_test_for_a_header_is_noticed_through_macros_too() {
+    with_nvrtc(13).run(|| {
+        write("deep/config.h", "#define HAVE __has_include(\"extra.h\")");
+        let choosing = |preamble: &str, condition: &str| {
+            let choice = "#define VALUE 2\n#else\n#define VALUE 1\n#endif";
+            Source::showing_value(&format!("{preamble}\n#if {condition}\n{choice}")).with(&["-I."])
+        };
+        let sources = [
+            choosing("#include <deep/config.h>", "HAVE"),
+            choosing("", "HAVE").with(&["-DHAVE=__has_include(<extra.h>)"]),
+            choosing("#define HAS __has_include", "HAS(<extra.h>)"),
+            choosing("#include <cuda/std/version>\n#define N extra", "_CCCL_HAS_INCLUDE(<N.h>)"),
+        ];
+        assert_eq!(sources.each_ref().map(Source::value), [1; 4]);
+        write("extra.h", "");
+        assert_eq!(sources.each_ref().map(Source::value), [2; 4]);
+    });
+}
+
+#[test]
+fn a_link_that_becomes_a_copy_is_noticed() {
+    with_nvrtc(13).run(|| {
+        write("a.h", "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif");
+        symlink("a.h", "b.h").unwrap();
+        let source = Source::showing_value("#include \"a.h\"\n#include \"b.h\"");
+        assert_eq!(source.value(), 1);
+        std::fs::remove_file("b.h").unwrap();
+        std::fs::copy("a.h", "b.h").unwrap();
+        assert_eq!(source.value(), 2);
+    });
+}
+
+#[test]
+fn nothing_is_stored_once_nvrtc_has_been_replaced() {
+    with_nvrtc(13).with("KVIKIO_NVRTC_LIBRARY", "mine").run(|| {
+        let install = |major| {
+            let _ = std::fs::remove_dir_all("mine");
+            std::fs::create_dir("mine").unwrap();
+            for file in files_in(&format!("{}/lib", nvrtc(major))) {
+                let name = file.file_name().unwrap().to_str().unwrap();
+                if name.contains("builtins") {
+                    symlink(&file, format!("mine/{name}")).unwrap();
+                }
+            }
+            let library = format!("{}/lib/libnvrtc.so.{major}", nvrtc(major));
+            std::fs::copy(library, "mine/libnvrtc.so.13").unwrap();
+        };
+        install(13);
+        in_forked_child(|| assert_eq!(Source::numbered(1).value(), 1));
+        assert_eq!((Source::numbered(1).value(), origins()), (1, [0, 0, 1]));
+        install(12);
+        assert_mentions(Source::numbered(2).compile().unwrap().ptx(), &["release 12.0"]);
+        assert_eq!(files_in("cache").len(), 1);
     });
 }
 
@@ -141,6 +198,22 @@ fn a_header_that_replaces_one_which_thrust_names_by_macro_is_noticed() {
 }
 
 #[test]
+fn a_projects_own_copy_of_thrust_is_cached_and_a_folder_of_that_name_is_not() {
+    with_nvrtc(13).run(|| {
+        write("mine/thrust/pick.h", "#define CHOICE <thrust/value.h>\n#include CHOICE");
+        let source = Source::showing_value("#include <thrust/pick.h>").with(&["-Imine"]);
+        define("mine/thrust/value.h", 1);
+        assert_eq!(([source.value(), source.value()], origins()), ([1, 1], [2, 0, 0]));
+        write("mine/thrust/version.h", "");
+        for value in [1, 2, 1] {
+            define("mine/thrust/value.h", value);
+            assert_eq!(source.value(), value);
+        }
+        assert_eq!(origins(), [4, 1, 0]);
+    });
+}
+
+#[test]
 fn line_information_names_the_current_folder() {
     with_nvrtc(13).run(|| {
         let source = Source::new("__global__ void put(int *x) { *x = 1; }").with(&["-lineinfo"]);
@@ -149,6 +222,11 @@ fn line_information_names_the_current_folder() {
             std::env::set_current_dir(folder).unwrap();
             assert_mentions(source.compile().unwrap().ptx(), &[&format!("{folder}/kernel.cu")]);
         }
+        symlink("second", "../link").unwrap();
+        unsafe {
+            std::env::set_var("PWD", std::env::current_dir().unwrap().with_file_name("link"))
+        };
+        assert_mentions(source.compile().unwrap().ptx(), &["link/kernel.cu"]);
     });
 }
 

@@ -113,8 +113,8 @@ fn the_entries_used_longest_ago_make_room_and_the_users_files_stay() {
         }
         let size = fs::metadata(&files_in("cache")[0]).unwrap().len();
         let hash = "0".repeat(64);
-        let left_by_a_killed_rank = format!("cache/{hash}.abcdef.kernel-part");
-        let mine = ["cache/notes.kernel".into(), format!("cache/{hash}.json")];
+        let left_by_a_killed_rank = format!("cache/{hash}.abcdef.kvikio-kernel-part");
+        let mine = ["cache/notes.kernel".into(), format!("cache/{hash}.kernel")];
         for path in mine.iter().chain([&left_by_a_killed_rank]) {
             write(path, &"x".repeat(size as usize));
             set_age(path.as_ref(), 100);
@@ -129,9 +129,28 @@ fn the_entries_used_longest_ago_make_room_and_the_users_files_stay() {
 }
 
 #[test]
+fn entries_from_the_future_make_room_and_a_tiny_size_deletes_nothing() {
+    with_nvrtc(13).run(|| {
+        [1, 2].into_iter().for_each(|number| elsewhere(number, COMPILED));
+        for path in files_in("cache") {
+            let next_year = SystemTime::now() + Duration::from_secs(365 * 86400);
+            fs::File::open(path).unwrap().set_modified(next_year).unwrap();
+        }
+        let size = fs::metadata(&files_in("cache")[0]).unwrap().len();
+        unsafe { std::env::set_var("KVIKIO_KERNEL_CACHE_SIZE", "64") };
+        elsewhere(3, COMPILED);
+        assert_eq!(files_in("cache").len(), 2);
+        unsafe { std::env::set_var("KVIKIO_KERNEL_CACHE_SIZE", (2 * size).to_string()) };
+        for origin in [COMPILED, FROM_DISK] {
+            [3, 4].into_iter().for_each(|number| elsewhere(number, origin));
+        }
+    });
+}
+
+#[test]
 fn the_number_of_entries_is_bounded_too() {
     with_nvrtc(13).run(|| {
-        (0..4100).for_each(|number| write(&format!("cache/{number:064}.kernel"), ""));
+        (0..4100).for_each(|number| write(&format!("cache/{number:064}.kvikio-kernel"), ""));
         elsewhere(1, COMPILED);
         assert_eq!(files_in("cache").len(), 4096);
         elsewhere(1, FROM_DISK);
@@ -155,7 +174,7 @@ fn ranks_that_race_over_a_small_cache_all_get_their_code() {
         });
         let sizes = files_in("cache").into_iter().map(|path| fs::metadata(path).unwrap().len());
         assert!((1..=1024).contains(&sizes.sum::<u64>()));
-        assert!(files_in("cache").iter().all(|path| path.extension().unwrap() == "kernel"));
+        assert!(files_in("cache").iter().all(|path| path.extension().unwrap() == "kvikio-kernel"));
     };
     machine.run_then(body, |_, log| assert!(!log.contains("damaged"), "{log}"));
 }

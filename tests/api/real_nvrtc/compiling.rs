@@ -116,6 +116,10 @@ fn what_nvrtc_cannot_do_is_named() {
         fails(with(&["-DA", "-I"]), INVALID, &["\"-I\" needs a path"]);
         fails(Source::new("#include <stdio.h>").compile(), KVIKIO_ERROR_COMPILE, &["stdio.h"]);
     });
+    with_nvrtc(12).run(|| {
+        let half = Source::new("#include <cuda_fp16.h>").compile();
+        fails(half, KVIKIO_ERROR_COMPILE, &["no CUDA headers beside NVRTC", "cuda_fp16.h"]);
+    });
 }
 
 #[test]

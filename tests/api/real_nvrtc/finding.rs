@@ -70,6 +70,12 @@ fn doctor_shows_the_compiler_and_fails_on_a_wrong_one() {
         ["13.0, from", "libnvrtc.so.13", "include/cccl", "cache (from KVIKIO_KERNEL_CACHE_DIR)"];
     assert_prints(machine.kvikio(&["doctor"]), 0, &expected);
     assert_prints(with_nvrtc(12).kvikio(&["doctor"]), 0, &["12.0, from", "none beside it"]);
+    let blocked = with_nvrtc(13).with_file("cache", "");
+    assert_prints(blocked.kvikio(&["doctor"]), 0, &["cache cannot be written"]);
+    let alone = with_nvrtc(13).with("KVIKIO_NVRTC_LIBRARY", ".");
+    std::fs::copy(format!("{}/lib/libnvrtc.so.13", nvrtc(13)), alone.path("libnvrtc.so.13"))
+        .unwrap();
+    assert_prints(alone.kvikio(&["doctor"]), 1, &["libnvrtc-builtins"]);
     let wrong = no_driver().with("KVIKIO_NVRTC_LIBRARY", "missing");
     assert_prints(wrong.kvikio(&["doctor"]), 1, &["missing", "No such file"]);
 }

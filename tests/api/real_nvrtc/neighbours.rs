@@ -1,6 +1,6 @@
-//! A compile and the rest of its process: threads, signals, forks and the driver.
+//! A compile and the rest of its process: threads, signals, forks, exit and the driver.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use super::*;
 
@@ -113,4 +113,30 @@ fn a_child_forked_during_a_compile_has_the_cache_and_a_clear_error() {
         });
         in_forked_child(|| assert_eq!(Source::numbered(2).value(), 2));
     });
+}
+
+#[test]
+fn exit_waits_for_a_compile_and_then_refuses_all_but_the_cache() {
+    extern "C" fn late() {
+        assert!(RELEASED.load(SeqCst));
+        fails(Source::numbered(2).compile(), KVIKIO_ERROR_UNAVAILABLE, &["exiting"]);
+        assert_eq!(Source::numbered(1).value(), 1);
+        eventually(|| files_in("cache").len() == 2);
+        eprintln!("the handler has finished");
+    }
+    static RELEASED: AtomicBool = AtomicBool::new(false);
+    let body = || {
+        unsafe { libc::atexit(late) };
+        assert_eq!(Source::numbered(1).value(), 1);
+        write("value.h", "#define VALUE 5");
+        let hold = fault::hold("fopen.header", 0);
+        std::thread::spawn(|| Source::showing_value("#include \"value.h\"").value());
+        hold.until_stalled(1);
+        std::thread::spawn(|| {
+            pause();
+            RELEASED.store(true, SeqCst);
+            drop(hold);
+        });
+    };
+    with_nvrtc(13).run_then(body, |_, log| assert_mentions(log, &["the handler has finished"]));
 }
