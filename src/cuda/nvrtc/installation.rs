@@ -22,7 +22,12 @@ pub struct Installation {
     /// Differs between any two builds. NVRTC itself tells only its major and minor version.
     pub fingerprint: blake3::Hash,
     head: Vec<u8>,
-    loaded: OnceBox<Nvrtc>,
+    loaded: OnceBox<Loaded>,
+}
+
+struct Loaded {
+    nvrtc: Nvrtc,
+    was_replaced: bool,
 }
 
 impl Installation {
@@ -66,15 +71,18 @@ impl Installation {
 
     /// Threads may load it side by side. Under a lock, one that is inside dlopen would deadlock.
     fn nvrtc(&self) -> Result<&Nvrtc> {
-        let load = || visit(|| Nvrtc::load(&self.library)).map(Box::new);
-        (self.loaded.get_or_try_init(load))
-            .map_err(|error| error.during(format!("load {}", self.library.display())))
+        let load = || {
+            let nvrtc = visit(|| Nvrtc::load(&self.library))
+                .map_err(|error| error.during(format!("load {}", self.library.display())))?;
+            Ok(Box::new(Loaded { was_replaced: !nvrtc.starts_with(&self.head), nvrtc }))
+        };
+        self.loaded.get_or_try_init(load).map(|loaded| &loaded.nvrtc)
     }
 
     /// Whether an upgrade has made the file and the loaded code differ, so that the fingerprint
     /// is not that of the compiler.
     pub fn was_replaced(&self) -> bool {
-        self.loaded.get().is_some_and(|nvrtc| !nvrtc.starts_with(&self.head))
+        self.loaded.get().is_some_and(|loaded| loaded.was_replaced)
     }
 
     /// As 1000 × major + 10 × minor.
