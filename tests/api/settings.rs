@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
-    no_driver().with("XDG_CACHE_HOME", "/mine").with("KVIKIO_TASK_SIZE", "").with("KVIKIO_COMPAT_MODE", " ").run(|| {
+    let machine = no_driver().with("XDG_CACHE_HOME", "/mine").with("KVIKIO_HDF5_LIBRARY", "");
+    machine.with("KVIKIO_TASK_SIZE", "").with("KVIKIO_COMPAT_MODE", " ").run(|| {
         let names = (0..).map(|index| kvikio_setting_name(index)).take_while(|name| !name.is_null());
         let all: Vec<_> = names.map(text_at).map(|name| format!("{}={}", &name[7..], DEFAULT.text(&name))).collect();
         let expected = "COMPAT_MODE=AUTO NTHREADS=4 TASK_SIZE=4194304 BOUNCE_BUFFER_SIZE=16777216 \
