@@ -222,7 +222,8 @@ impl Pack {
         let real = |nominal| transfer.conversion.map_or(nominal, |it| it.real(nominal));
         let seen = |address: usize| address - self.buffer.start + mapped;
         let mut count = 0;
-        for (part, staged) in self.cargo() {
+        // A `for` loop over these nested iterators takes nearly twice as long.
+        self.cargo().for_each(|(part, staged)| {
             let mut rest = Some(part);
             while let Some((Some(strip), more)) = rest.map(|rest| rest.split(Tile::LARGEST)) {
                 let Strip { piece: Piece { offset, address, size }, rows, .. } = strip;
@@ -245,7 +246,7 @@ impl Pack {
                 };
                 (count, rest) = (count + 1, more);
             }
-        }
+        });
         transfer.flow().copies.add(self.cargo_bytes());
         let to_device = transfer.direction == Direction::Read;
         Table { address: seen(start), count, to_device, converts: transfer.conversion.is_some() }
