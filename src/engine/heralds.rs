@@ -36,7 +36,7 @@ impl Heralds {
 }
 
 impl Errand for Heralds {
-    fn work(self: Arc<Self>) {
+    fn work(self: Arc<Self>, _: bool) {
         let none_is_left = || (self.next.load(Relaxed) >= self.requests.len()).then_some(());
         if spin_for(PATIENCE, none_is_left).is_none() {
             self.announce_rest(true);

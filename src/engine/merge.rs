@@ -112,7 +112,7 @@ impl Merger {
 }
 
 impl Errand for Merger {
-    fn work(self: Arc<Self>) {
+    fn work(self: Arc<Self>, _: bool) {
         let round: Vec<_> = self.take_round().into_iter().flat_map(|it| self.cleared(it)).collect();
         // A disk needs many reads at once, and a short round would give it few.
         let is_thin = round.len() < FEWEST_FOR_A_DISK;

@@ -21,10 +21,12 @@ use crate::error::{Error, Kind, catch_panic};
 use crate::process::Generation;
 use crate::staging::{Berth, Strip};
 use crate::storage::Direction;
-use crate::sync::{Isolated, lock};
+use crate::sync::{Isolated, lock, spin_for};
 
 /// How long a worker stays with one request while another is waiting.
 const TURN: Duration = Duration::from_millis(1);
+/// How long a caller that has run out of tasks waits for its turn to complete the request.
+const LINGER: Duration = Duration::from_micros(100);
 
 /// What a request has if a stream waits for it. No thread may then call CUDA on its behalf.
 pub struct OnStream {
@@ -171,8 +173,18 @@ impl Request {
 
     /// Gives up a hold. After the last, this thread runs the request.
     pub fn release_and_run(self: &Arc<Self>) {
-        if self.holds.fetch_sub(1, AcqRel) == 1 {
-            self.run(|| false);
+        if self.holds.fetch_sub(1, AcqRel) != 1 {
+            return;
+        }
+        if self.threads <= 1 {
+            return self.run(false, || false);
+        }
+        // This thread tries to be the one that completes it, since it has the request's state cached.
+        let is_open = |unsettled| (unsettled > 0).then_some(unsettled + 1);
+        if self.unsettled.fetch_update(AcqRel, Acquire, is_open).is_ok() {
+            self.run(false, || false);
+            spin_for(LINGER, || (self.unsettled.load(Acquire) == 1).then_some(()));
+            self.settle(1);
         }
     }
 
@@ -190,7 +202,7 @@ impl Request {
     /// Helps with the remaining tasks, then waits for the rest.
     pub fn finish(self: &Arc<Self>) -> &Outcome {
         if self.holds.load(Acquire) == 0 {
-            self.run(|| false);
+            self.run(false, || false);
         }
         self.completion.wait(None).expect("a wait without a deadline ends with the outcome")
     }
@@ -283,10 +295,15 @@ impl Request {
     }
 
     /// Joins as a runner, if there is room for one, until no task is left or `must_yield`.
-    fn run(self: &Arc<Self>, must_yield: impl Fn() -> bool) {
+    fn run(self: &Arc<Self>, helps_to_wake: bool, must_yield: impl Fn() -> bool) {
         let join = |runners| (runners < self.threads).then_some(runners + 1);
-        if self.unclaimed() == 0 || self.runners.fetch_update(SeqCst, SeqCst, join).is_err() {
+        if self.unclaimed() == 0 {
             return;
+        }
+        let Ok(others) = self.runners.fetch_update(SeqCst, SeqCst, join) else { return };
+        // Workers that are awake come soonest if one thread calls them all, and holds no task meanwhile.
+        if others == 0 || helps_to_wake {
+            self.recruit();
         }
         let mut claimed = 0;
         if let Some(first) = self.claim() {
@@ -295,11 +312,11 @@ impl Request {
             let mut tasks = std::iter::once(first).chain(rest).filter(|&task| {
                 claimed += 1;
                 let useful = work.next_useful(task);
-                if useful == task {
-                    self.recruit();
-                } else {
+                if useful != task {
                     work.skip(task..task + 1, None);
                     claimed += self.skip_to(useful, None);
+                } else if task != first {
+                    self.recruit();
                 }
                 useful == task
             });
@@ -327,7 +344,7 @@ impl Request {
         self.on_stream.as_ref().map_or(&self.workers, |on_stream| &on_stream.feeders)
     }
 
-    /// Calls in idle workers. Those that are up help to wake the others.
+    /// Calls in idle workers.
     fn recruit(self: &Arc<Self>) {
         let crew = self.crew();
         loop {
@@ -408,9 +425,9 @@ impl Request {
 }
 
 impl Errand for Request {
-    fn work(self: Arc<Self>) {
+    fn work(self: Arc<Self>, was_awake: bool) {
         self.tickets.fetch_sub(1, SeqCst);
         let start = Instant::now();
-        self.run(|| self.crew().has_backlog() && start.elapsed() >= TURN);
+        self.run(!was_awake, || self.crew().has_backlog() && start.elapsed() >= TURN);
     }
 }

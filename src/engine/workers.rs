@@ -15,11 +15,12 @@ use crate::stats::Stats;
 use crate::sync::{lock, spin_for};
 
 pub trait Errand: Send + Sync {
-    fn work(self: Arc<Self>);
+    /// `was_awake` is false on a worker that had to be woken, or started, for it.
+    fn work(self: Arc<Self>, was_awake: bool);
 }
 
 impl<F: FnOnce() + Send> Errand for Mutex<Option<F>> {
-    fn work(self: Arc<Self>) {
+    fn work(self: Arc<Self>, _: bool) {
         let action = lock(&self).take();
         action.into_iter().for_each(|action| action());
     }
@@ -138,12 +139,13 @@ impl Workers {
         // A loop of requests then finds its workers awake.
         const LINGER: Duration = Duration::from_micros(200);
         EMPLOYER.set(&self);
+        let mut is_new = true;
         loop {
-            let next =
-                spin_for(LINGER, || self.inbox.try_recv().ok()).or_else(|| self.inbox.recv().ok());
-            if let Some(errand) = next.flatten() {
+            let at_hand = spin_for(LINGER, || self.inbox.try_recv().ok());
+            let was_awake = !std::mem::take(&mut is_new) && at_hand.is_some();
+            if let Some(errand) = at_hand.or_else(|| self.inbox.recv().ok()).flatten() {
                 let _ = catch_panic(|| {
-                    errand.work();
+                    errand.work(was_awake);
                     Ok(())
                 });
             }

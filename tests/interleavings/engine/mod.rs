@@ -60,12 +60,16 @@ fn a_request_completes_once_and_after_its_last_task() {
     explore(|| {
         let (file, work) = (File::with_workers(2), stand_ins::Tasks::new(3, None));
         let (request, calls) = (file.admit(&work, false), Arc::new(AtomicUsize::new(0)));
-        request.clone().release();
         let (cancelled, waited, counter) = (request.clone(), request.clone(), calls.clone());
         let canceller = toss().then(|| spawn(move || cancelled.cancel()));
         let waiter = spawn(move || {
             if toss() { waited.finish().done } else { waited.completion.wait(None).unwrap().done }
         });
+        if toss() {
+            request.release_and_run()
+        } else {
+            request.clone().release()
+        }
         notify(&request, move || assert_eq!(counter.fetch_add(1, SeqCst), 0));
         file.close();
         assert_eq!(calls.load(SeqCst), 1);
