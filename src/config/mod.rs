@@ -164,4 +164,9 @@ impl Settings {
     pub fn buffers_wanted(&self) -> usize {
         self.nthreads * if self.is_remote { 1 } else { 2 }
     }
+
+    /// Whether a read from the page cache can be bound by the link, and not by its threads.
+    pub fn can_fill_link(&self) -> bool {
+        self.nthreads > 12
+    }
 }

@@ -9,7 +9,7 @@ use super::selection::Selection;
 use super::single::{Route, Single};
 use crate::config::{CompatMode, Settings};
 use crate::cuda::{CudaContext, Location, MemoryKind, cufile, gds};
-use crate::staging::{Convoys, Depot, Direct, Progress, Ring, SlotPool, Transfer, Window};
+use crate::staging::{Depot, Direct, Progress, Ring, SlotPool, Transfer, Window};
 use crate::storage::{Direction, Mapping, Piece, Store};
 
 /// A checked request.
@@ -39,13 +39,16 @@ pub struct TaskSizes {
 impl TaskSizes {
     pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
         let slot = SlotPool::slot_size(settings);
-        // One direct write takes both of a thread's slots.
-        let slots = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
-        let (whole, packed) = if on_stream {
-            [Ring::piece_size(settings); 2].into()
-        } else {
-            (slots * slot, slot / 2)
+        let reads_cache = !(settings.direct_read || settings.is_remote);
+        let whole = match direction {
+            // One direct write takes both of a thread's slots.
+            Direction::Write if settings.direct_write => 2 * slot,
+            // So many whole slots fall out of the shared cache when other processes use it too.
+            Direction::Read if reads_cache && settings.can_fill_link() => slot.min(1 << 20),
+            _ => slot,
         };
+        let (whole, packed) =
+            if on_stream { [Ring::piece_size(settings); 2].into() } else { (whole, slot / 2) };
         Self { whole: whole.min(settings.task_size), packed: packed.min(settings.task_size) }
     }
 }
@@ -149,8 +152,9 @@ impl Job<'_> {
             }
             None => Plan::new(self.whole, largest, threads),
         };
-        // Holding back a copy pays only when each thread has many.
-        transfer.convoys = (reads_cache && plan.count >= 4 * threads as u64).then(Convoys::default);
+        if reads_cache {
+            transfer.expect_tasks(plan.count, threads, &self.settings);
+        }
         let route = if is_plain && device.is_none() { Route::Host } else { Route::Strips(cufile) };
         self.single(route, transfer, if reads_cache { plan.in_lanes() } else { plan })
     }

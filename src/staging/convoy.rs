@@ -1,6 +1,6 @@
 //! Sending several threads' copies to the device together.
 //!
-//! Each submission costs the link about 3 µs, which is 8% of a 2 MiB copy. Larger bounce buffers
+//! Each submission costs the link about 3 µs, which is 15% of a 1 MiB copy. Larger bounce buffers
 //! would save as much, but fall out of the shared cache.
 
 use std::sync::{Arc, Mutex, OnceLock};

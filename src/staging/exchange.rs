@@ -62,7 +62,7 @@ impl Exchange<'_> {
                 return;
             }
             let mut arrived = self.queue_reads(access, spans).into_iter();
-            let is_crowded = self.transfer.convoys.is_some() && spans.len() >= FEWEST_TO_CONTEND;
+            let is_crowded = self.transfer.is_long && spans.len() >= FEWEST_TO_CONTEND;
             let storage = is_crowded.then(|| access.storage.for_this_thread()).flatten();
             let access = Access { storage: storage.unwrap_or(access.storage), ..access };
             for span in spans {

@@ -28,7 +28,6 @@ use std::sync::Arc;
 
 pub use berth::Berth;
 pub use convert::{Conversion, Lane};
-pub use convoy::Convoys;
 pub use host::move_user_memory;
 pub use pool::SlotPool;
 pub use ports::{Port, Ports};
@@ -38,6 +37,7 @@ pub use strip::{Items, Strip};
 pub use window::Window;
 
 use self::carrier::DriverCarrier;
+use self::convoy::Convoys;
 use self::pipeline::Pipeline;
 use crate::config::Settings;
 use crate::cuda::Stream;
@@ -70,8 +70,11 @@ pub struct Transfer {
     pub direct: Direct,
     /// A shorter range goes through the page cache.
     pub smallest_direct: usize,
-    /// For a long read, where a copy can wait until its thread has read some more, and for others.
-    pub convoys: Option<Convoys>,
+    /// A read of the page cache with many tasks for each thread. A copy can wait until its thread
+    /// has read some more.
+    is_long: bool,
+    /// Where it can wait for other threads' copies too.
+    convoys: Option<Convoys>,
     pub may_launch: bool,
     pub depot: Depot,
     pub stats: Arc<Stats>,
@@ -97,6 +100,7 @@ impl Transfer {
             direction,
             direct,
             smallest_direct: 0,
+            is_long: false,
             convoys: None,
             may_launch,
             depot,
@@ -110,6 +114,12 @@ impl Transfer {
     pub fn scattered(self) -> Self {
         let smallest_direct = if self.direction == Direction::Write { 64 << 10 } else { 0 };
         Self { smallest_direct, ..self }
+    }
+
+    pub fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
+        self.is_long = self.reads_cache() && tasks >= 4 * threads as u64;
+        // A few threads would each need their buffer back before a convoy had filled.
+        self.convoys = (self.is_long && settings.can_fill_link()).then(Convoys::default);
     }
 
     /// The bytes that must stay together.

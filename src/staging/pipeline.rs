@@ -108,7 +108,7 @@ impl<'a, C: Carrier> Pipeline<'a, C> {
             // SAFETY: the promise made to `run`, and the buffer is ours.
             unsafe { Exchange { transfer, items, pack: &mut load.pack, halfway }.run() };
             self.release_held_back();
-            if is_bare && transfer.convoys.is_some() {
+            if is_bare && transfer.is_long {
                 return self.held_back = Some(load);
             }
         }

@@ -63,7 +63,7 @@ fn a_copy_overlaps_the_next_read() {
 
 #[test]
 fn a_long_read_sends_its_copies_together_if_the_driver_can() {
-    double().with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
+    double().with("KVIKIO_NTHREADS", "13").with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
         const NOT_SUPPORTED: i32 = 801;
         let bytes = random_file("data", 4 * MIB);
         for can in [true, false] {
@@ -74,6 +74,16 @@ fn a_long_read_sends_its_copies_together_if_the_driver_can() {
             assert_same(&buffer.bytes(), &bytes);
             fault::always("cuMemcpyBatchAsync", NOT_SUPPORTED);
         }
+    });
+}
+
+#[test]
+fn a_long_read_with_few_threads_sends_each_copy_by_itself() {
+    double().with("KVIKIO_NTHREADS", "12").with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
+        let (bytes, buffer) = (random_file("data", 4 * MIB), Buffer::new(Memory::Device, 4 * MIB));
+        assert_eq!(open("data", "r").read(buffer, 0), Ok(4 * MIB));
+        assert_eq!(fault::calls("cuMemcpyHtoDAsync_v2"), 256);
+        assert_same(&buffer.bytes(), &bytes);
     });
 }
 

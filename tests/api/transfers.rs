@@ -63,7 +63,7 @@ pub fn follow_a_model(
 fn change_a_setting(random: &mut fastrand::Rng) {
     const SWITCH: &[&str] = &["on", "off"];
     let (name, values) = [
-        ("NTHREADS", &["1", "2", "7"][..]),
+        ("NTHREADS", &["1", "2", "13"][..]),
         ("TASK_SIZE", &["3001", "70001", "1M", ""]),
         ("BOUNCE_BUFFER_SIZE", &["10000", "300K", ""]),
         ("PINNED_BUDGET", &["64K", "3M", ""]),

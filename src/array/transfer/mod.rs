@@ -15,7 +15,7 @@ use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
 use crate::engine::{Booking, Context, File, IoOptions, Order, may_use_cufile};
 use crate::error::Result;
-use crate::staging::{Convoys, Depot, Direct, Transfer};
+use crate::staging::{Depot, Direct, Transfer};
 use crate::storage::Direction;
 
 pub struct ArrayOrder {
@@ -92,8 +92,7 @@ impl Order for ArrayOrder {
         if transfer.conversion.is_some() {
             transfer.direct = Direct::Never;
         }
-        let is_long = plan.tasks >= 4 * plan.threads as u64;
-        transfer.convoys = (transfer.reads_cache() && is_long).then(Convoys::default);
+        transfer.expect_tasks(plan.tasks, plan.threads, settings);
         let work = ArrayWork::new(
             array.name.clone(),
             plan.clone(),

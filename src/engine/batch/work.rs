@@ -14,7 +14,7 @@ use crate::engine::strategy::cufile_for;
 use crate::engine::work::Work;
 use crate::error::{Error, Result};
 use crate::monitor::{Backend, Subject};
-use crate::staging::{Convoys, Items, Strip, Transfer};
+use crate::staging::{Items, Strip, Transfer};
 use crate::storage::remote::shown;
 use crate::storage::{Direction, Store};
 
@@ -34,8 +34,7 @@ impl BatchWork {
         mut transfer: Transfer,
         settings: Settings,
     ) -> Self {
-        let is_long = results.layout.tasks() >= 4 * settings.nthreads as u64;
-        transfer.convoys = (transfer.reads_cache() && is_long).then(Convoys::default);
+        transfer.expect_tasks(results.layout.tasks(), settings.nthreads, &settings);
         Self { sources, results, transfer, settings, moved: 0.into(), prepared: Once::new() }
     }
 

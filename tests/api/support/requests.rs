@@ -170,7 +170,7 @@ impl Context {
     /// Picks the settings that shape a request's way.
     pub fn shuffle_settings(self, random: &mut fastrand::Rng) {
         let choices: [(&str, &[&str]); 8] = [
-            ("NTHREADS", &["1", "3", "8"]),
+            ("NTHREADS", &["1", "3", "13"]),
             ("PINNED_BUDGET", &["64K", "1M", "128M", "128M"]),
             ("BOUNCE_BUFFER_SIZE", &["4K", "12K", "16M", "16M"]),
             ("TASK_SIZE", &["3000", "64K", "4M", "4M"]),

@@ -77,6 +77,14 @@ fn reads() {
 }
 
 #[test]
+fn a_long_read_on_many_threads() {
+    machine()
+        .with("KVIKIO_NTHREADS", "13")
+        .with("KVIKIO_BOUNCE_BUFFER_SIZE", "4K")
+        .run(|| sweep(&["cuMemcpyBatchAsync"], || reading(Memory::Device, plain_read)));
+}
+
+#[test]
 fn direct_reads_of_a_batch() {
     machine().with("KVIKIO_AUTO_DIRECT_IO_READ", "on").run(|| {
         let read = |context: Context, buffer| {
