@@ -27,29 +27,43 @@ pub struct Job<'a> {
     pub(super) resources: &'a Resources,
 }
 
+const MIDDLE_SIZED: RangeInclusive<usize> = SMALLEST_SHARED..=64 << 20;
+
 /// The most bytes in one task.
 #[derive(Clone, Copy)]
 pub struct TaskSizes {
     /// Of one long range.
-    pub whole: usize,
+    whole: usize,
     /// Of many short ones, which share a bounce buffer with their table.
     pub packed: usize,
+    /// Whether so many threads read the page cache that their slots crowd the shared cache.
+    crowds_cache: bool,
 }
 
 impl TaskSizes {
     pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
         let slot = SlotPool::slot_size(settings);
-        let reads_cache = !(settings.direct_read || settings.is_remote);
-        let whole = match direction {
-            // One direct write takes both of a thread's slots.
-            Direction::Write if settings.direct_write => 2 * slot,
-            // So many whole slots fall out of the shared cache when other processes use it too.
-            Direction::Read if reads_cache && settings.can_fill_link() => slot.min(1 << 20),
-            _ => slot,
+        // One direct write takes both of a thread's slots.
+        let slots = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
+        let (whole, packed) = if on_stream {
+            [Ring::piece_size(settings); 2].into()
+        } else {
+            (slots * slot, slot / 2)
         };
-        let (whole, packed) =
-            if on_stream { [Ring::piece_size(settings); 2].into() } else { (whole, slot / 2) };
-        Self { whole: whole.min(settings.task_size), packed: packed.min(settings.task_size) }
+        let reads_cache =
+            direction == Direction::Read && !(settings.direct_read || settings.is_remote);
+        Self {
+            whole: whole.min(settings.task_size),
+            packed: packed.min(settings.task_size),
+            crowds_cache: reads_cache && settings.can_fill_link(),
+        }
+    }
+
+    /// Of one long range, in a request of so many bytes.
+    pub fn whole(&self, bytes: usize) -> usize {
+        // A shorter request hardly reuses a slot, and more tasks would have it pin more of them.
+        let uses_half = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
+        if uses_half { self.whole.min(1 << 20) } else { self.whole }
     }
 }
 
@@ -144,7 +158,7 @@ impl Job<'_> {
         let largest = match &self.selection {
             Some(selection) => selection.share_of(sizes.packed),
             None if is_plain && (device.is_none() || cufile.is_some()) => self.settings.task_size,
-            None => sizes.whole,
+            None => sizes.whole(self.whole.size),
         };
         let plan = match self.storage.remote().filter(|_| self.selection.is_none()) {
             Some(file) => {
@@ -178,7 +192,6 @@ impl Job<'_> {
     /// A window buys latency with CPU time. Behind other requests it would only take that time from
     /// them, a few threads are faster with a slot each, and a disk prefers large pieces.
     fn window(&self, context: CudaContext) -> Option<Window> {
-        const MIDDLE_SIZED: RangeInclusive<usize> = SMALLEST_SHARED..=64 << 20;
         const FEWEST_THREADS: usize = 5;
         let suits = MIDDLE_SIZED.contains(&self.whole.size)
             && self.settings.nthreads >= FEWEST_THREADS

@@ -80,8 +80,11 @@ impl Layout {
         let share = (cost / (2 * settings.nthreads)).max(SMALLEST_SHARED);
         // An upload takes its bytes in order, and so from one thread.
         let is_upload = settings.is_remote && direction == Direction::Write;
-        let largest =
-            if is_upload { isize::MAX as usize } else { share.min(sizes.whole).max(page_size()) };
+        let largest = if is_upload {
+            isize::MAX as usize
+        } else {
+            share.min(sizes.whole(bytes)).max(page_size())
+        };
         let mut layout = Self {
             direction,
             items,
