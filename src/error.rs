@@ -36,18 +36,33 @@ pub enum Native {
     Http(i32),
 }
 
+/// A reason that a caller acts on. No decision is made from the words of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Other,
+    /// The object store lacks the whole bucket, and not only the key.
+    MissingBucket,
+    /// The compiler could not find a header.
+    MissingHeader,
+    /// The process was short of descriptors or memory, so another try may succeed.
+    Shortage,
+    /// A number does not fit the type of the buffer, where it was to have this address.
+    Overflow(usize),
+}
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub kind: Kind,
     pub native: Native,
+    pub cause: Cause,
     message: String,
 }
 
 impl Error {
     #[cold]
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, native: Native::None, message: message.into() }
+        Self { kind, native: Native::None, cause: Cause::Other, message: message.into() }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -72,6 +87,10 @@ impl Error {
 
     pub fn with_native(self, native: Native) -> Self {
         Self { native, ..self }
+    }
+
+    pub fn with_cause(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     /// Says what was being done.

@@ -27,7 +27,7 @@ mod monitor;
 mod profile;
 pub mod stats;
 
-mod logging;
+pub mod logging;
 mod process;
 
 pub mod element;

@@ -119,6 +119,17 @@ impl<T> MadeOnce<T> {
             self.value.get_or_init(|| Box::new(make()))
         })
     }
+
+    /// Keeps only a success, so the next call tries again after a failure.
+    pub fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+        self.value.get().map_or_else(
+            || {
+                let _making = lock(self.making.get_or_init(Mutex::default));
+                self.value.get_or_try_init(|| make().map(Box::new))
+            },
+            Ok,
+        )
+    }
 }
 
 /// Keeps this code mapped for good, also where it is linked statically into a plugin that the
@@ -151,6 +162,16 @@ pub fn library_at(address: usize) -> Option<LoadedLibrary> {
         let file = OsStr::from_bytes(CStr::from_ptr(module.dli_fname).to_bytes()).into();
         Some(LoadedLibrary { file, start: module.dli_fbase as usize })
     }
+}
+
+/// Makes the first use of the thread-locals that the I/O of a request needs. That takes the loader's
+/// lock, whose holder may be waiting for the request by the time the thread has a share in it.
+pub fn prepare_thread() {
+    let (_sender, receiver) = crossbeam_channel::bounded::<()>(0);
+    let _ = receiver.recv_timeout(std::time::Duration::ZERO);
+    drop(arc_swap::ArcSwapOption::<()>::empty().load());
+    #[cfg(feature = "remote")]
+    drop(tokio::runtime::Handle::try_current());
 }
 
 /// A thread started in `spawn` inherits a full mask, and so never takes the application's signals.

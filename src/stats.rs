@@ -23,20 +23,45 @@ pub struct Gauge {
     peak: AtomicU64,
 }
 
-impl Gauge {
-    pub fn now(&self) -> u64 {
-        self.now.load(Relaxed)
+fn rise(now: &AtomicU64, peak: &AtomicU64, amount: usize) {
+    let now = now.fetch_add(amount as u64, Relaxed) + amount as u64;
+    if now > peak.load(Relaxed) {
+        peak.fetch_max(now, Relaxed);
     }
+}
 
+impl Gauge {
     pub fn rise(&self, amount: usize) {
-        let now = self.now.fetch_add(amount as u64, Relaxed) + amount as u64;
-        if now > self.peak.load(Relaxed) {
-            self.peak.fetch_max(now, Relaxed);
-        }
+        rise(&self.now, &self.peak, amount);
     }
 
     pub fn fall(&self, amount: usize) {
         self.now.fetch_sub(amount as u64, Relaxed);
+    }
+}
+
+/// The requests in flight. The local ones are counted apart, since routes are chosen by those alone.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct InFlight {
+    all: AtomicU64,
+    peak: AtomicU64,
+    local: AtomicU64,
+}
+
+impl InFlight {
+    pub fn begin(&self, is_local: bool) {
+        rise(&self.all, &self.peak, 1);
+        self.local.fetch_add(is_local.into(), Relaxed);
+    }
+
+    pub fn end(&self, is_local: bool) {
+        self.all.fetch_sub(1, Relaxed);
+        self.local.fetch_sub(is_local.into(), Relaxed);
+    }
+
+    pub fn local(&self) -> u64 {
+        self.local.load(Relaxed)
     }
 }
 
@@ -110,7 +135,7 @@ pub struct Stats {
     pub mapped: Traffic,
     pub pinned: Gauge,
     pub pin_failures: Counter,
-    pub queue: Gauge,
+    pub queue: InFlight,
     pub workers: Gauge,
     pub compiles: Compiles,
     pub memory: Memory,
@@ -146,7 +171,7 @@ const COUNTERS: [(&std::ffi::CStr, Field); 49] = [
     (c"pinned.bytes", |s| &s.pinned.now),
     (c"pinned.peak", |s| &s.pinned.peak),
     (c"pinned.failures", |s| &s.pin_failures.0),
-    (c"queue.depth", |s| &s.queue.now),
+    (c"queue.depth", |s| &s.queue.all),
     (c"queue.peak", |s| &s.queue.peak),
     (c"workers", |s| &s.workers.now),
     (c"compile.runs", |s| &s.compiles.runs.0),

@@ -88,14 +88,14 @@ contains
     call report_to_descriptor(launch(writing, file, it, future, stream), stat, errmsg)
   end subroutine
 
-  subroutine kvikio_fortran_array_read(array, values, start, step, unpack, stat, errmsg) bind(c)
+  subroutine kvikio_fortran_array_read(array, values, start, step, unpack, stat, errmsg, saturate) bind(c)
     type(kvikio_array), intent(in) :: array
     character(kind=c_char), target :: values(*)
-    character(kind=c_char), optional :: start(*), step(*), unpack(*), errmsg(*)
+    character(kind=c_char), optional :: start(*), step(*), unpack(*), errmsg(*), saturate(*)
     integer(plain), intent(out), optional :: stat
     type(kvikio_future) :: future
     type(outcome) :: result
-    result = launch_selection(reading, array, values, future, start, step, unpack)
+    result = launch_selection(reading, array, values, future, start, step, unpack, saturate=saturate)
     if (result%status == KVIKIO_OK) result = collect(future)
     call report_to_descriptor(result, stat, errmsg)
   end subroutine
@@ -112,14 +112,14 @@ contains
     call report_to_descriptor(result, stat, errmsg)
   end subroutine
 
-  subroutine kvikio_fortran_array_read_async(array, values, future, start, step, unpack, stream, stat, errmsg) bind(c)
+  subroutine kvikio_fortran_array_read_async(array, values, future, start, step, unpack, stream, stat, errmsg, saturate) bind(c)
     type(kvikio_array), intent(in) :: array
     character(kind=c_char), target :: values(*)
     type(kvikio_future), intent(inout) :: future
-    character(kind=c_char), optional :: start(*), step(*), unpack(*), errmsg(*)
+    character(kind=c_char), optional :: start(*), step(*), unpack(*), errmsg(*), saturate(*)
     type(kvikio_stream), intent(in), optional :: stream
     integer(plain), intent(out), optional :: stat
-    call report_to_descriptor(launch_selection(reading, array, values, future, start, step, unpack, stream=stream), stat, errmsg)
+    call report_to_descriptor(launch_selection(reading, array, values, future, start, step, unpack, stream, saturate), stat, errmsg)
   end subroutine
 
   subroutine kvikio_fortran_array_write_async(array, values, future, start, step, stream, stat, errmsg) bind(c)

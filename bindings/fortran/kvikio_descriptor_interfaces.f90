@@ -64,12 +64,12 @@ module kvikio_descriptor_interfaces
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
-    ! `start` and `step` are lists of integers of either size, and `unpack` is a logical.
-    subroutine kvikio_fortran_array_read(array, values, start, step, unpack, stat, errmsg) bind(c)
+    ! `start` and `step` are lists of integers of either size, and `unpack` and `saturate` are logicals.
+    subroutine kvikio_fortran_array_read(array, values, start, step, unpack, stat, errmsg, saturate) bind(c)
       import
       type(kvikio_array), intent(in) :: array
       type(*), dimension(..), intent(inout) :: values
-      type(*), dimension(..), intent(in), optional :: start, step, unpack
+      type(*), dimension(..), intent(in), optional :: start, step, unpack, saturate
       integer(plain), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
@@ -83,12 +83,12 @@ module kvikio_descriptor_interfaces
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
-    subroutine kvikio_fortran_array_read_async(array, values, future, start, step, unpack, stream, stat, errmsg) bind(c)
+    subroutine kvikio_fortran_array_read_async(array, values, future, start, step, unpack, stream, stat, errmsg, saturate) bind(c)
       import
       type(kvikio_array), intent(in) :: array
       type(*), dimension(..), intent(inout), asynchronous, target :: values
       type(kvikio_future), intent(inout) :: future
-      type(*), dimension(..), intent(in), optional :: start, step, unpack
+      type(*), dimension(..), intent(in), optional :: start, step, unpack, saturate
       type(kvikio_stream), intent(in), optional :: stream
       integer(plain), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg

@@ -74,6 +74,7 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_HDF5 = 3
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_UNPACK = 256
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_KEEP_BYTE_ORDER = 512
+  integer(c_int64_t), parameter, public :: KVIKIO_SELECT_SATURATE = 1024
   integer(c_int64_t), parameter, public :: KVIKIO_CREATE_REPLACE = 4096
   integer(c_int64_t), parameter, public :: KVIKIO_CREATE_SHUFFLE = 8192
   integer(c_int64_t), parameter, public :: KVIKIO_CREATE_CHECKSUM = 16384

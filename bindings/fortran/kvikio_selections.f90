@@ -49,12 +49,13 @@ contains
     end if
   end function
 
-  type(outcome) function launch_selection(is_write, array, descriptor, future, start, step, unpack, stream) result(result)
+  type(outcome) function launch_selection(is_write, array, descriptor, future, start, step, unpack, stream, saturate) &
+    result(result)
     logical, intent(in) :: is_write
     type(kvikio_array), intent(in) :: array
     character(kind=c_char), intent(in) :: descriptor(*)
     type(kvikio_future), intent(inout) :: future
-    character(kind=c_char), intent(in), optional :: start(*), step(*), unpack(*)
+    character(kind=c_char), intent(in), optional :: start(*), step(*), unpack(*), saturate(*)
     type(kvikio_stream), intent(in), optional :: stream
     integer(c_int64_t), dimension(KVIKIO_MAX_ARRAY_RANK), target :: starts, counts, steps, strides
     type(kvikio_array_info) :: info
@@ -86,6 +87,7 @@ contains
     selection = kvikio_selection(rank=rank, start=c_loc(starts), count=c_loc(counts), step=c_loc(steps), &
                                  memory_stride=c_loc(strides), element_type=element_type_of(descriptor))
     if (is_true(unpack)) selection%flags = KVIKIO_SELECT_UNPACK
+    if (is_true(saturate)) selection%flags = ior(selection%flags, KVIKIO_SELECT_SATURATE)
     submit => kvikio_array_pread
     if (is_write) submit => kvikio_array_pwrite
     ! The counts are the buffer's own, so they fit it.

@@ -1104,6 +1104,12 @@ kvikio_status kvikio_array_block(const struct kvikio_array *array,
 #define KVIKIO_SELECT_KEEP_BYTE_ORDER 512
 
 /**
+ * For a read: a number that the buffer's type cannot hold becomes that type's least or largest, or
+ * an infinity, and NaN becomes 0 in an integer. Without this flag, such a number fails the read.
+ */
+#define KVIKIO_SELECT_SATURATE 1024
+
+/**
  * Elements of an array at regular steps, and how they lie in a buffer. Each list has `rank` entries,
  * and is copied.
  */
@@ -1127,7 +1133,7 @@ typedef struct kvikio_selection {
   const int64_t *memory_stride;
   /**
    * The buffer's KVIKIO_TYPE_ constant. The default is the array's, which a write must have.
-   * Numbers that an integer type cannot hold become its least or its largest, and NaN becomes 0.
+   * A read fails at a number that it cannot hold, and names the element. Fractions are cut off.
    */
   int32_t element_type;
   /** 0. */

@@ -1,33 +1,59 @@
-//! Memory for chunks. A thread uses the large ones again, since fresh pages cost more than a copy.
+//! Memory for chunks and codecs, which a thread reuses while it works on one request.
 
 use std::alloc::{Layout, alloc_zeroed};
-use std::cell::RefCell;
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::ptr;
 
 use crate::error::{Error, Kind, Result};
 
 /// The largest chunk that is ever whole in memory.
 pub const LARGEST_CHUNK: u64 = 2 << 30;
 
-/// malloc keeps smaller ones by itself.
+/// malloc keeps smaller buffers by itself. Fresh pages cost more than a copy.
 const WORTH_KEEPING: usize = 64 << 10;
 const MOST_KEPT: usize = 2;
 
-thread_local!(static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
+/// What one thread keeps for reuse.
+#[derive(Default)]
+struct Spares {
+    buffers: Vec<Vec<u8>>,
+    codec_states: Vec<Box<dyn Any>>,
+}
 
-/// It holds any bytes.
+// A pointer, since the first use of a thread-local that has a destructor takes the loader's lock.
+thread_local!(static SPARES: Cell<*const RefCell<Spares>> = const { Cell::new(ptr::null()) });
+
+/// Runs `work`, and lets this thread reuse buffers and codec states until it returns.
+pub fn reusing<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(*const RefCell<Spares>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SPARES.set(self.0);
+        }
+    }
+    let spares = RefCell::default();
+    let _restore = Restore(SPARES.replace(&spares));
+    work()
+}
+
+/// Gives None outside [`reusing`].
+fn with_spares<T>(action: impl FnOnce(&mut Spares) -> Option<T>) -> Option<T> {
+    // SAFETY: `reusing` takes the pointer back before its target goes.
+    action(&mut unsafe { SPARES.get().as_ref() }?.borrow_mut())
+}
+
+/// Returns a buffer of `size` bytes. A reused buffer still has its old contents.
 pub fn take(size: usize) -> Result<Vec<u8>> {
-    let spare = |spares: &RefCell<Vec<Vec<u8>>>| {
-        let mut spares = spares.borrow_mut();
-        let fitting = spares.iter().enumerate().filter(|(_, spare)| spare.capacity() >= size);
+    let spare = |Spares { buffers, .. }: &mut Spares| {
+        let fitting = buffers.iter().enumerate().filter(|(_, spare)| spare.capacity() >= size);
         match fitting.min_by_key(|(_, spare)| spare.capacity()).map(|(index, _)| index) {
-            Some(index) => Some(spares.swap_remove(index)),
+            Some(index) => Some(buffers.swap_remove(index)),
             // The new one takes its place.
-            None => spares.pop().and(None),
+            None => buffers.pop().and(None),
         }
     };
-    if let Some(mut buffer) =
-        (size >= WORTH_KEEPING).then(|| SPARES.try_with(spare).ok()?).flatten()
-    {
+    if let Some(mut buffer) = (size >= WORTH_KEEPING).then(|| with_spares(spare)).flatten() {
         buffer.resize(size, 0);
         return Ok(buffer);
     }
@@ -41,15 +67,28 @@ pub fn take(size: usize) -> Result<Vec<u8>> {
     }
 }
 
+/// Offers a buffer for a later [`take`].
 pub fn give_back(buffer: Vec<u8>) {
-    let _ = SPARES.try_with(|spares| {
-        if buffer.capacity() >= WORTH_KEEPING && spares.borrow().len() < MOST_KEPT {
-            spares.borrow_mut().push(buffer);
-        }
+    with_spares(|Spares { buffers, .. }| {
+        let is_wanted = buffer.capacity() >= WORTH_KEEPING && buffers.len() < MOST_KEPT;
+        is_wanted.then(|| buffers.push(buffer))
     });
 }
 
-/// For a thread that leaves a request.
-pub fn free_spares() {
-    let _ = SPARES.try_with(RefCell::take);
+/// Runs `work` with a codec's state, which takes longer to make than a small chunk takes to decode.
+pub fn with_state<S: Any, T>(
+    make: impl FnOnce() -> Result<S>,
+    work: impl FnOnce(&mut S) -> Result<T>,
+) -> Result<T> {
+    let kept = with_spares(|Spares { codec_states, .. }| {
+        let index = codec_states.iter().position(|state| state.is::<S>())?;
+        codec_states.swap_remove(index).downcast().ok()
+    });
+    let mut state = kept.map_or_else(|| make().map(Box::new), Ok)?;
+    let result = work(&mut state);
+    with_spares(|spares| {
+        spares.codec_states.push(state);
+        Some(())
+    });
+    result
 }

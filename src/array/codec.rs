@@ -1,6 +1,5 @@
 //! Codecs that turn bytes into bytes, and those of them that both formats have.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::buffers;
@@ -106,18 +105,6 @@ fn run(
     into.truncate(size);
     buffers::give_back(from);
     Ok(into)
-}
-
-/// Runs `work` with this thread's own state of a codec, which takes longer to make than a small chunk to decode.
-pub fn with_state<S, T>(
-    kept: &'static std::thread::LocalKey<RefCell<Option<S>>>,
-    make: impl FnOnce() -> Result<S>,
-    work: impl FnOnce(&mut S) -> Result<T>,
-) -> Result<T> {
-    let mut state = kept.try_with(RefCell::take).ok().flatten().map_or_else(make, Ok)?;
-    let result = work(&mut state);
-    let _ = kept.try_with(|kept| kept.replace(Some(state)));
-    result
 }
 
 /// Stores the first bytes of all elements of this size, then their second bytes, and so on.

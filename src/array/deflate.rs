@@ -1,12 +1,12 @@
 //! gzip and zlib.
 
-use std::cell::RefCell;
 use std::ptr::NonNull;
 
 use libdeflate_sys as sys;
 use libdeflater::{CompressionLvl, Compressor};
 
-use super::codec::{Codec, inflates, with_state};
+use super::buffers::with_state;
+use super::codec::{Codec, inflates};
 use crate::error::{Error, Result};
 
 pub struct Deflate {
@@ -21,8 +21,7 @@ impl Codec for Deflate {
     }
 
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
-        thread_local!(static STATE: RefCell<Option<Inflater>> = const { RefCell::new(None) });
-        with_state(&STATE, Inflater::new, |state| {
+        with_state(Inflater::new, |state| {
             let (mut taken, mut made) = (0, 0);
             // A gzip stream may have several members.
             while taken == 0 || (self.has_gzip_header && taken < from.len() && made < into.len()) {

@@ -9,8 +9,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::buffers;
 use super::window::{read_into, write_all};
-use crate::config::CompatMode;
-use crate::error::{Error, Kind, Native, Result};
+use crate::config::{CompatMode, expand_home};
+use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
     Endpoint, RemoteFile, RemoteOptions, Terms, as_url, folders_beside, shown,
 };
@@ -29,7 +29,7 @@ fn is_absent(error: &Error) -> bool {
     error.is_errno(libc::ENOENT)
         || (error.kind == Kind::NotFound
             && matches!(error.native, Native::Http(_))
-            && !error.to_string().contains("NoSuchBucket"))
+            && error.cause != Cause::MissingBucket)
 }
 
 pub fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
@@ -51,6 +51,18 @@ impl Place {
         remote.check_local()?;
         // Only an empty path fails without an errno.
         let errno = |error: std::io::Error| error.raw_os_error().unwrap_or(libc::ENOENT);
+        let path = expand_home(path);
+        // Such a folder would be made without a word.
+        if let Some(first) =
+            path.iter().next().filter(|first| matches!(first.as_bytes(), [b'~' | b'$', _, ..]))
+            && !Path::new(first).exists()
+            && first != path.as_os_str()
+        {
+            return Err(Error::invalid(format!(
+                "there is no folder {first:?}, and no shell has expanded that name"
+            ))
+            .with_remedy("give the whole path"));
+        }
         let path = std::path::absolute(path).map_err(|error| Error::from_errno(errno(error)))?;
         Ok(Self { path, permissions, server: None })
     }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::description::{Shape, packed_strides};
 use crate::engine::{Dimension, Selection};
+use crate::error::Result;
 use crate::staging::{Conversion, Lane};
 use crate::storage::{Direction, Piece};
 
@@ -122,7 +123,7 @@ impl Region {
         stored: &Placement,
         size: usize,
         conversion: Option<&Conversion>,
-    ) {
+    ) -> Result<()> {
         let runs = self.runs(stored, size, conversion);
         let real =
             |nominal: isize| conversion.map_or(nominal, |conversion| conversion.real(nominal));
@@ -136,7 +137,7 @@ impl Region {
             unsafe {
                 match (conversion, run.size) {
                     (Some(conversion), size) => {
-                        conversion.apply_to_runs(from, to, row.count as usize, size)
+                        conversion.apply_to_runs(from, to, row.count as usize, size)?
                     }
                     (_, 1) => copy_runs(from, to, row.count, 1),
                     (_, 2) => copy_runs(from, to, row.count, 2),
@@ -146,6 +147,26 @@ impl Region {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// The place in the array of the element that has `address`. No two elements overlap in memory.
+    pub fn place_at(&self, address: usize) -> Shape {
+        let backwards = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.stride.min(0));
+        let mut rest = address
+            .wrapping_sub(self.address)
+            .wrapping_add_signed(-backwards.sum::<i64>() as isize) as u64;
+        let mut widest_first: Vec<_> = self.axes.iter().enumerate().collect();
+        widest_first.sort_by_key(|(_, axis)| std::cmp::Reverse(axis.stride.unsigned_abs()));
+        let mut place = Shape::from_elem(0, self.axes.len());
+        for (dimension, axis) in widest_first {
+            let stride = axis.stride.unsigned_abs();
+            let steps = rest.checked_div(stride).unwrap_or(0).min(axis.count - 1);
+            rest -= steps * stride;
+            place[dimension] =
+                axis.at(if axis.stride < 0 { axis.count - 1 - steps } else { steps });
+        }
+        place
     }
 }
 

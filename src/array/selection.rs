@@ -22,6 +22,8 @@ pub struct Selection<'a> {
     /// The buffer's.
     pub element: Option<Element>,
     pub unpacks: bool,
+    /// Whether a number that does not fit becomes the nearest that does. Otherwise it is a failure.
+    pub saturates: bool,
     pub keeps_byte_order: bool,
 }
 
@@ -92,7 +94,10 @@ impl Selection<'_> {
             )));
         }
         let swaps = array.is_big_endian && !self.keeps_byte_order;
-        let cast = Conversion::new(from.part(), to.part(), swaps);
+        let cast = Conversion {
+            checks: !self.saturates,
+            ..Conversion::new(from.part(), to.part(), swaps)
+        };
         let conversion = if self.unpacks { unpacking(cast, array)? } else { cast };
         Ok(Some(conversion).filter(|it| it.swaps || it.unpacks || it.from != it.to))
     }

@@ -73,7 +73,7 @@ pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
     masks.dedup();
     if masks.len() > cast.masks.len() {
         return Err(Error::unavailable(
-            "_FillValue and missing_value name more than the limit of 2 values",
+            "_FillValue and missing_value name more than the limit of 8 values",
         ));
     }
     let (scale, offset) = (one_number(array, "scale_factor")?, one_number(array, "add_offset")?);

@@ -82,11 +82,14 @@ impl Argument {
         }
     }
 
-    /// Host memory may be registered in adjacent parts, each of which has a range of its own.
+    /// Host memory may be registered in adjacent parts, and device memory may have many mappings.
     #[cold]
     fn is_cut(&self, room: usize, is_host: bool, stream: &UserStream) -> Result<bool> {
         let last = self.address + self.size() - 1;
-        Ok((room > 0 && !is_host) || !matches!(Reach::of(stream.entered, last)?, Reach::At { .. }))
+        if room > 0 && !is_host {
+            return Ok(Location::of(self.address, self.size()).is_err());
+        }
+        Ok(!matches!(Reach::of(stream.entered, last)?, Reach::At { .. }))
     }
 
     #[cold]

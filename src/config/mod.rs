@@ -6,6 +6,7 @@ mod paths;
 pub mod ranks;
 mod table;
 
+pub use paths::expand_home;
 pub use table::{SETTINGS, Setting, Value};
 
 use crate::error::{Error, Result};

@@ -1,6 +1,8 @@
 //! Settings that are paths.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Mutex;
 use std::{env, path};
 
@@ -15,12 +17,15 @@ pub fn resolve(text: &str) -> Option<&'static str> {
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return None;
     }
-    // No shell has expanded it if it was quoted, or came through a call.
-    let expanded = match path::Path::new(text).strip_prefix("~") {
-        Ok(rest) => env::home_dir()?.join(rest),
-        Err(_) => text.into(),
-    };
-    path::absolute(expanded).ok()?.to_str().map(kept_for_good)
+    path::absolute(expand_home(text.as_ref())).ok()?.to_str().map(kept_for_good)
+}
+
+/// Puts the home folder in place of a leading `~`, which no shell has done if the path was quoted or
+/// came through a call.
+pub fn expand_home(path: &Path) -> Cow<'_, Path> {
+    let rest =
+        path.as_os_str().as_encoded_bytes().starts_with(b"~").then(|| path.strip_prefix("~").ok());
+    rest.flatten().and_then(|rest| Some(env::home_dir()?.join(rest).into())).unwrap_or(path.into())
 }
 
 /// Empty where the user has no home.

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 
 /// The newest CUDA that the driver supports, as 1000 × major + 10 × minor.
 pub fn driver_version() -> Result<i32> {
-    Driver::loaded().map_err(Error::clone)?.version()
+    Driver::loaded().map_err(std::borrow::Cow::into_owned)?.version()
 }
 
 /// The number of visible devices, or the reason why there is none.
@@ -42,7 +42,7 @@ impl Device {
                 "there is no device {ordinal}: the last is {last}"
             )));
         }
-        let driver = Driver::loaded().map_err(Error::clone)?;
+        let driver = Driver::loaded().map_err(std::borrow::Cow::into_owned)?;
         // SAFETY: the call only writes its output.
         let handle = output(0, |out| unsafe { driver.cuDeviceGet(out, ordinal) })?;
         Ok(Self { driver, handle, ordinal })

@@ -1,5 +1,6 @@
 //! The CUDA driver's functions.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fmt::Display;
 
@@ -148,7 +149,7 @@ pub fn is_ready(outcome: Result<()>) -> Result<bool> {
 impl Driver {
     /// Loads the library without initialising it, so host I/O never costs a process its right to
     /// fork and use CUDA in the child.
-    pub fn loaded() -> Result<&'static Self, &'static Error> {
+    pub fn loaded() -> Result<&'static Self, Cow<'static, Error>> {
         static DRIVER: OnceBox<Result<Driver>> = OnceBox::new();
         let load = || match Library::open(c"libcuda.so.1") {
             Ok(library) => Ok(Self::bind(&library)),
@@ -156,11 +157,11 @@ impl Driver {
                 .during("no NVIDIA driver")
                 .with_remedy("host memory works without one; for device memory use a GPU node")),
         };
-        DRIVER.get_or_init(|| Box::new(load())).as_ref()
+        super::loader::load_once(&DRIVER, load)
     }
 
     pub fn initialised() -> Result<&'static Self> {
-        let driver = Self::loaded().map_err(Error::clone)?;
+        let driver = Self::loaded().map_err(Cow::into_owned)?;
         // A stub library has no version, and cuInit says what it is.
         if let Ok(version @ 1..12000) = driver.version() {
             let (major, minor) = (version / 1000, version % 1000 / 10);

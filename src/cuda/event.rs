@@ -9,7 +9,7 @@ use super::context::{CudaContext, Entered, Relaxed};
 use super::driver::{Driver, blame, is_ready};
 use super::loader::output;
 use super::stream::Stream;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(Clone, Copy)]
 pub struct Event {
@@ -38,7 +38,10 @@ impl Event {
     /// # Safety
     /// `handle` is an event for as long as the result is used.
     pub unsafe fn named(handle: usize) -> Result<Self> {
-        Ok(Self { driver: Driver::loaded().map_err(Error::clone)?, handle: handle as CUevent })
+        Ok(Self {
+            driver: Driver::loaded().map_err(std::borrow::Cow::into_owned)?,
+            handle: handle as CUevent,
+        })
     }
 
     pub fn record(self, stream: &Stream) -> Result<()> {

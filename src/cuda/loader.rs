@@ -1,8 +1,11 @@
 //! Tables of functions from a shared library that may be missing, or older than this code.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_void};
 
-use crate::error::{Error, Result};
+use once_cell::race::OnceBox;
+
+use crate::error::{Cause, Error, Result};
 
 /// A library that stays loaded: vendor libraries do not survive being unloaded.
 pub struct Library(*mut c_void);
@@ -16,7 +19,16 @@ impl Library {
                 return Ok(Self(handle));
             }
             let reason = libc::dlerror().as_ref().map(|text| CStr::from_ptr(text));
-            Err(Error::unavailable(reason.unwrap_or(name).to_string_lossy()))
+            let reason = reason.unwrap_or(name).to_string_lossy();
+            // The loader gives its errno only as text.
+            let ends_with =
+                |errno| reason.ends_with(&*CStr::from_ptr(libc::strerror(errno)).to_string_lossy());
+            let may_pass = [libc::EMFILE, libc::ENFILE, libc::ENOMEM].into_iter().any(ends_with);
+            Err(Error::unavailable(reason).with_cause(if may_pass {
+                Cause::Shortage
+            } else {
+                Cause::Other
+            }))
         }
     }
 
@@ -39,6 +51,18 @@ impl Library {
         // SAFETY: the caller's promise; a null address becomes `None`.
         unsafe { std::mem::transmute_copy(&libc::dlsym(self.0, name.as_ptr().cast())) }
     }
+}
+
+/// Loads a library's table once. That it is missing is remembered, and a shortage is not.
+pub fn load_once<T>(
+    kept: &'static OnceBox<Result<T>>,
+    load: impl FnOnce() -> Result<T>,
+) -> Result<&'static T, Cow<'static, Error>> {
+    let loaded = kept.get_or_try_init(|| match load() {
+        Err(error) if error.cause == Cause::Shortage => Err(Cow::Owned(error)),
+        lasting => Ok(Box::new(lasting)),
+    });
+    loaded?.as_ref().map_err(Cow::Borrowed)
 }
 
 /// Declares a table with a method for each function.

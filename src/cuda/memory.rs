@@ -53,16 +53,20 @@ impl Location {
         Locator::default().find(address, size)
     }
 
-    /// Also gives the allocation, which is empty or endless where it is not known.
+    /// Also gives the allocation, which is empty or endless where it is not known. Of reserved
+    /// addresses, that is the mapped run around `address`.
     pub fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
-        Locator::ask(address)
+        let mut found = Found::at(address)?;
+        found.widen_to(0..usize::MAX)?;
+        Ok((found.mapped, found.location))
     }
 
     /// Refuses a `lowest` address that lies before the device allocation of `address`.
     pub fn check_reach(address: usize, lowest: usize) -> Result<()> {
-        let (range, location) = Locator::ask(address)?;
-        if location.kind.is_on_device() && lowest < range.start {
-            let (room, reach) = (address - range.start, address - lowest);
+        let mut found = Found::at(address)?;
+        found.widen_to(lowest..address)?;
+        if found.location.kind.is_on_device() && lowest < found.mapped.start {
+            let (room, reach) = (address - found.mapped.start, address - lowest);
             return Err(Error::invalid(format!(
                 "the device allocation starts {room} bytes before {address:#x}, too late to go back by {reach}"
             )));
@@ -78,37 +82,73 @@ impl Location {
 /// Recognises many pointers, and asks the driver once for a run of them in one allocation.
 #[derive(Default)]
 pub struct Locator {
-    last: Option<(Range<usize>, Location)>,
+    last: Option<Found>,
 }
 
 impl Locator {
     /// As [`Location::of`].
     #[inline(always)]
     pub fn find(&mut self, address: usize, size: usize) -> Result<Location> {
-        self.last.take_if(|(range, _)| !range.contains(&address));
-        let (range, location) = match &self.last {
+        self.last.take_if(|last| !last.mapped.contains(&address));
+        let found = match &mut self.last {
             Some(last) => last,
-            None => self.last.insert(Self::ask(address)?),
+            None => self.last.insert(Found::at(address)?),
         };
-        let room = range.end.saturating_sub(address);
-        if location.kind.is_on_device() && size > room {
-            return Err(Error::invalid(format!(
-                "the device allocation ends {room} bytes after {address:#x}, too soon for {size} bytes"
-            )));
+        if found.location.kind.is_on_device() && size > found.mapped.end.saturating_sub(address) {
+            found.check_room(address, size)?;
         }
-        Ok(*location)
+        Ok(found.location)
     }
+}
 
-    fn ask(address: usize) -> Result<(Range<usize>, Location)> {
-        let Ok(driver) = Driver::loaded() else { return Ok((0..usize::MAX, Location::PAGEABLE)) };
-        let Some(found) = Allocation::at(driver, address)? else {
-            return Ok((0..0, Location::PAGEABLE));
+/// The memory around an address. A pool's allocation, or a reservation, may have many mappings.
+struct Found {
+    location: Location,
+    allocation: Range<usize>,
+    /// The part of the allocation that is known to be mapped.
+    mapped: Range<usize>,
+}
+
+impl Found {
+    fn at(address: usize) -> Result<Self> {
+        let pageable = |range: Range<usize>| Self {
+            location: Location::PAGEABLE,
+            allocation: range.clone(),
+            mapped: range,
         };
+        let Ok(driver) = Driver::loaded() else { return Ok(pageable(0..usize::MAX)) };
+        let Some(found) = Allocation::at(driver, address)? else { return Ok(pageable(0..0)) };
         let context = match found.context.is_null() {
             true => CudaContext::for_ordinal(driver, found.ordinal.max(0))?,
             false => CudaContext::from_handle(driver, found.context)?,
         };
-        Ok((found.range, Location { kind: found.kind, context: Some(context) }))
+        let location = Location { kind: found.kind, context: Some(context) };
+        Ok(Self { location, allocation: found.range, mapped: found.mapped })
+    }
+
+    /// Adds neighbouring mappings until `wanted` is covered, or there is a hole.
+    fn widen_to(&mut self, wanted: Range<usize>) -> Result<()> {
+        let Some(context) = self.location.context else { return Ok(()) };
+        while self.mapped.end < wanted.end.min(self.allocation.end) {
+            let Some(next) = Allocation::at(context.driver, self.mapped.end)? else { break };
+            self.mapped.end = next.mapped.end.max(self.mapped.end + 1);
+        }
+        while self.mapped.start > wanted.start.max(self.allocation.start) {
+            let Some(next) = Allocation::at(context.driver, self.mapped.start - 1)? else { break };
+            self.mapped.start = next.mapped.start;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_room(&mut self, address: usize, size: usize) -> Result<()> {
+        self.widen_to(address..address.saturating_add(size))?;
+        match self.mapped.end.saturating_sub(address) {
+            room if room < size => Err(Error::invalid(format!(
+                "the device allocation ends {room} bytes after {address:#x}, too soon for {size} bytes"
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -118,12 +158,15 @@ struct Allocation {
     context: CUcontext,
     ordinal: c_int,
     range: Range<usize>,
+    /// The part of `range` that has the same mapping as the address.
+    mapped: Range<usize>,
 }
 
 impl Allocation {
     fn at(driver: &Driver, address: usize) -> Result<Option<Self>> {
         let (mut memory_type, mut managed, mut ordinal): (c_uint, c_uint, c_int) = (0, 0, 0);
         let (mut context, mut start, mut size) = (ptr::null_mut(), 0_usize, 0_usize);
+        let (mut mapping_start, mut mapping_size) = (0_usize, 0_usize);
         let queries = [
             (Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, out(&mut memory_type)),
             (Attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED, out(&mut managed)),
@@ -131,6 +174,8 @@ impl Allocation {
             (Attribute::CU_POINTER_ATTRIBUTE_CONTEXT, out(&mut context)),
             (Attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, out(&mut start)),
             (Attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE, out(&mut size)),
+            (Attribute::CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, out(&mut mapping_start)),
+            (Attribute::CU_POINTER_ATTRIBUTE_MAPPING_SIZE, out(&mut mapping_size)),
         ];
         // SAFETY: each output has its attribute's type.
         if !unsafe { ask(driver, queries, address) }? {
@@ -142,7 +187,9 @@ impl Allocation {
             host if host == CUmemorytype::CU_MEMORYTYPE_HOST as c_uint => MemoryKind::Pinned,
             _ => MemoryKind::Device,
         };
-        Ok(Some(Self { kind, context, ordinal, range: range_around(address, start, size) }))
+        let range = range_around(address, start, size);
+        let mapped = mapped_part(&range, range_around(address, mapping_start, mapping_size));
+        Ok(Some(Self { kind, context, ordinal, range, mapped }))
     }
 }
 
@@ -152,13 +199,14 @@ pub enum Reach {
     Unknown,
     /// It belongs to another device or context, which gives this one no access.
     Barred,
-    /// `room` is the number of bytes from there to the end of the allocation; 0 if not known.
+    /// `room` is the number of bytes from there to the end of the allocation or its mapping; 0 if not known.
     At { address: usize, room: usize, is_host: bool },
 }
 
 impl Reach {
     #[inline]
     pub fn of(entered: &Entered, address: usize) -> Result<Self> {
+        let (mut mapping_start, mut mapping_size) = (0_usize, 0_usize);
         let (mut memory_type, mut mapped, mut start, mut size): (c_uint, usize, usize, usize) =
             Default::default();
         let queries = [
@@ -166,11 +214,14 @@ impl Reach {
             (Attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER, out(&mut mapped)),
             (Attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, out(&mut start)),
             (Attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE, out(&mut size)),
+            (Attribute::CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, out(&mut mapping_start)),
+            (Attribute::CU_POINTER_ATTRIBUTE_MAPPING_SIZE, out(&mut mapping_size)),
         ];
         // SAFETY: each output has its attribute's type.
         let is_known = unsafe { ask(entered.context.driver, queries, address) }?;
         let is_host = memory_type == CUmemorytype::CU_MEMORYTYPE_HOST as c_uint;
-        let room = range_around(address, start, size).end - address;
+        let mapping = range_around(address, mapping_start, mapping_size);
+        let room = mapped_part(&range_around(address, start, size), mapping).end - address;
         Ok(match mapped {
             _ if !is_known || memory_type == 0 => Self::Unknown,
             0 => Self::Barred,
@@ -207,6 +258,14 @@ fn range_around(address: usize, start: usize, size: usize) -> Range<usize> {
         address..address
     } else {
         start..start + size
+    }
+}
+
+/// Both ranges are around one address. A mapping that is not known stands for all of the allocation.
+fn mapped_part(allocation: &Range<usize>, mapping: Range<usize>) -> Range<usize> {
+    match mapping.is_empty() {
+        true => allocation.clone(),
+        false => allocation.start.max(mapping.start)..allocation.end.min(mapping.end),
     }
 }
 

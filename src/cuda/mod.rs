@@ -28,4 +28,4 @@ pub use kernels::{Conversion, Kernels, Table, Tile};
 pub use memory::{Location, Locator, MemoryKind, Reach};
 pub use module::LoadedModule;
 pub use stream::{HostToDevice, Stream};
-pub use user_stream::{Owner, UserStream, create_stream, destroy_stream};
+pub use user_stream::{Owner, StreamName, UserStream, create_stream, destroy_stream};

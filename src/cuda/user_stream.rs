@@ -19,6 +19,15 @@ use crate::error::{Error, Result, catch_panic};
 const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
 
+/// Tells a live stream from all others, without a call that a capture would not allow.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct StreamName {
+    context: u64,
+    handle: usize,
+    /// For a per-thread default stream.
+    thread: libc::pthread_t,
+}
+
 /// A stream of the current context.
 pub struct UserStream<'a> {
     /// Not dropped, since it is not on loan.
@@ -49,7 +58,7 @@ impl Owner {
     pub unsafe fn of(handle: usize) -> Result<Self> {
         let mut context = ptr::null_mut();
         if handle > PER_THREAD {
-            let driver = Driver::loaded().map_err(Error::clone)?;
+            let driver = Driver::loaded().map_err(std::borrow::Cow::into_owned)?;
             // SAFETY: the caller's promise.
             unsafe { driver.cuStreamGetCtx(handle as CUstream, &mut context) }?;
             return CudaContext::from_handle(driver, context).map(Self::Context);
@@ -115,6 +124,20 @@ impl<'a> UserStream<'a> {
 
     pub fn is_captured(&self) -> bool {
         self.is_captured
+    }
+
+    pub fn name(&self) -> StreamName {
+        let handle = self.handle as usize;
+        // SAFETY: the call has no preconditions.
+        let thread = if handle == PER_THREAD { unsafe { libc::pthread_self() } } else { 0 };
+        StreamName { context: self.context_id, handle, thread }
+    }
+
+    /// A number that no other stream of the process ever has. None during a capture, which asking would spoil.
+    pub fn id(&self) -> Result<Option<u64>> {
+        // SAFETY: the stream is live.
+        let ask = || output(0, |out| unsafe { self.driver.cuStreamGetId(self.handle, out) });
+        (!self.is_captured).then(ask).transpose()
     }
 
     pub fn is_legacy(&self) -> bool {

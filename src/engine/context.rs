@@ -73,14 +73,11 @@ impl Context {
         Terms::new(self.settings().remote, self.resources().stats.clone())
     }
 
-    /// The default context. It is never dropped, so nothing is torn down at exit.
+    /// The default context. It is never dropped, so nothing is torn down at exit. A forked child
+    /// keeps its settings.
     pub fn global() -> Result<&'static Arc<Self>> {
-        static DEFAULT: PerProcess<Arc<Context>> = PerProcess::new();
-        if let Some(context) = DEFAULT.get() {
-            return Ok(context);
-        }
-        let context = Self::from_environment()?;
-        Ok(DEFAULT.get_or_init(|| context))
+        static DEFAULT: OnceBox<Arc<Context>> = OnceBox::new();
+        DEFAULT.get_or_try_init(|| Self::from_environment().map(Box::new))
     }
 
     pub fn settings(&self) -> Settings {

@@ -11,6 +11,7 @@ use super::ledger::Ledger;
 use super::request::Request;
 use crate::cuda::cufile;
 use crate::error::catch_panic;
+use crate::logging::tell_user;
 use crate::process::{PerProcess, stay_loaded};
 use crate::storage::Direction;
 use crate::sync::lock;
@@ -42,6 +43,24 @@ pub fn prepare(uses_cuda: bool) {
         unsafe { libc::atexit(at_exit) };
     }
 }
+
+/// Runs after all exit handlers and static destructors, which may still close their files.
+extern "C" fn after_exit_handlers() {
+    let _ = catch_panic(|| {
+        let live =
+            |ledgers| Vec::from_iter(lock::<Vec<_>>(ledgers).iter().filter_map(Weak::upgrade));
+        LEDGERS
+            .get()
+            .into_iter()
+            .flat_map(live)
+            .for_each(|ledger: Arc<Ledger>| ledger.report_losses());
+        Ok(())
+    });
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_EXIT_HANDLERS: extern "C" fn() = after_exit_handlers;
 
 extern "C" fn at_exit() {
     let _ = catch_panic(|| {
@@ -78,6 +97,11 @@ fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
             |at| request.completion.wait(at).is_some() && request.completion.wait_for_callbacks(at);
         while !ends_by(Some(Instant::now() + PATIENCE)) {
             if std::mem::replace(&mut moved_before, moved()) == moved_before {
+                let stalled =
+                    requests.iter().filter(|request| request.completion.outcome().is_none());
+                for write in stalled.filter(|request| request.direction == Direction::Write) {
+                    tell_user(format!("exiting with a stalled write to {}", write.file_name()));
+                }
                 log::error!("exiting with a stalled request on {}", request.file_name());
                 // Writes first, for the same reason.
                 let (writes, reads): (Vec<_>, _) =

@@ -9,7 +9,7 @@ use arc_swap::ArcSwapOption;
 use super::checks::{check_access, check_range, require_writable};
 use super::context::Context;
 use super::ledger::Ledger;
-use crate::config::CompatMode;
+use crate::config::{CompatMode, expand_home};
 use crate::cuda::CudaContext;
 use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
@@ -64,7 +64,7 @@ impl File {
         let open_locally = |compat_mode| {
             let (mode, permissions) = (options.mode(mode)?, options.permissions());
             options.remote.check_local()?;
-            Draft::open_if(options.is_atomic, path, mode, permissions, compat_mode)
+            Draft::open_if(options.is_atomic, &expand_home(path), mode, permissions, compat_mode)
         };
         let opened = match as_url(path) {
             Some(url) => Self::remote(url, mode, options),
@@ -104,14 +104,20 @@ impl File {
         options: &FileOptions,
     ) -> Self {
         log::debug!("opened {}", storage.name());
-        Self {
+        let awaits_close =
+            draft.is_some() || storage.remote().is_some_and(RemoteFile::is_own_upload);
+        let file = Self {
             context,
             name: storage.name().to_owned(),
             storage: ArcSwapOption::from_pointee(storage),
             ledger: PerProcess::new(),
             draft: Mutex::new(draft),
             is_atomic: options.is_atomic,
+        };
+        if awaits_close {
+            file.ledger().set_awaits_close(true);
         }
+        file
     }
 
     pub fn name(&self) -> &str {
@@ -225,6 +231,7 @@ impl File {
     fn take_storage(&self) -> Option<Arc<Store>> {
         self.ledger.get().inspect(|ledger| ledger.drain_with_callbacks());
         let storage = self.storage.swap(None);
+        self.ledger.get().inspect(|ledger| ledger.set_awaits_close(false));
         // A graph may have begun one more meanwhile.
         self.ledger.get().inspect(|ledger| ledger.drain());
         storage

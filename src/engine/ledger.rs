@@ -8,6 +8,7 @@ use super::backlog::Backlog;
 use super::outcome::Outcome;
 use super::request::Request;
 use crate::error::{Error, Kind, Result};
+use crate::logging::tell_user;
 use crate::storage::Direction;
 use crate::sync::lock;
 
@@ -33,6 +34,8 @@ struct Books {
     uncollected: BTreeMap<u64, Error>,
     /// The first write or sync that failed or was cancelled, whether or not it was reported.
     first_loss: Option<Error>,
+    /// Whether what was written is discarded unless the file is published or closed.
+    awaits_close: bool,
 }
 
 /// Stands for a request that has its file, and is about to be admitted.
@@ -139,6 +142,29 @@ impl Ledger {
         lock(&self.books).uncollected.remove(&request.id);
     }
 
+    /// Whether a write's failure is still to be reported.
+    pub fn has_uncollected(&self, request: &Request) -> bool {
+        lock(&self.books).uncollected.contains_key(&request.id)
+    }
+
+    /// Notes whether the file is an atomic one, or an upload, that is still open.
+    pub fn set_awaits_close(&self, awaits_close: bool) {
+        lock(&self.books).awaits_close = awaits_close;
+    }
+
+    /// Tells the user of losses that no call can report any more.
+    pub fn report_losses(&self) {
+        if let Err(failure) = self.collect_all() {
+            tell_user(format!("a write has failed, and nothing has waited for it: {failure}"));
+        }
+        if std::mem::take(&mut lock(&self.books).awaits_close) {
+            let name = &self.file_name;
+            tell_user(format!(
+                "{name} was never published or closed, so what was written to it is discarded"
+            ));
+        }
+    }
+
     /// Lists a completed request again, for a late callback.
     pub fn relist(&self, entry: u64, request: &Arc<Request>) {
         lock(&self.books).in_flight.insert(entry, request.clone());
@@ -202,5 +228,12 @@ impl Ledger {
             (Some(first), 0) => Err(first),
             (Some(first), others) => Err(first.with_remedy(format!("{others} more writes failed"))),
         }
+    }
+}
+
+impl Drop for Ledger {
+    /// A batch of paths has no close that could report its failure.
+    fn drop(&mut self) {
+        self.report_losses();
     }
 }

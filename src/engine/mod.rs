@@ -39,7 +39,7 @@ pub use stream::prepare_stream;
 pub use submit::{IoOptions, Timing};
 
 // For work that a higher layer makes.
-pub(crate) use self::ledger::Ledger;
+pub(crate) use self::ledger::{Ledger, Ledgers};
 pub(crate) use self::plan::SMALLEST_SHARED;
 pub(crate) use self::selection::Selection;
 pub(crate) use self::start::start_order;

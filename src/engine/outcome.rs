@@ -34,11 +34,11 @@ pub fn describe(direction: Direction, is_strided: bool, whole: Piece, file_name:
 /// Counts a request as started, on each of its routes. [`conclude`] must follow.
 pub fn begin<'a>(transfer: &Transfer, routes: impl IntoIterator<Item = &'a Traffic>) {
     routes.into_iter().for_each(|route| route.count.add(1));
-    transfer.stats.queue.rise(1);
+    transfer.stats.queue.begin(transfer.terms.is_none());
 }
 
 pub fn conclude(transfer: &Transfer, outcome: Outcome, request: impl Fn() -> String) -> Outcome {
-    transfer.stats.queue.fall(1);
+    transfer.stats.queue.end(transfer.terms.is_none());
     match &outcome.error {
         None => log::trace!("{} moved {}", request(), outcome.done),
         Some(error) => {

@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::batch::Results;
@@ -37,6 +37,13 @@ pub struct OnStream {
     pub keeps: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
+/// Hears of a request's end, and of the report of its failure.
+pub trait Observer: Send + Sync {
+    /// Comes before the outcome is visible, and before the request's stream goes on.
+    fn concluded(&self, request: &Arc<Request>, outcome: &Outcome);
+    fn reported(&self, request: &Request);
+}
+
 pub struct Request {
     pub id: u64,
     pub direction: Direction,
@@ -51,6 +58,7 @@ pub struct Request {
     work: Mutex<Option<Arc<dyn Work>>>,
     trace: Mutex<Option<Box<Trace>>>,
     on_stream: Option<OnStream>,
+    observer: OnceLock<Arc<dyn Observer>>,
     tasks: u64,
     threads: usize,
     /// How many things must happen before it may start.
@@ -108,6 +116,7 @@ impl Request {
             work: Mutex::new(None),
             trace: Mutex::new(None),
             on_stream: None,
+            observer: OnceLock::default(),
             tasks: 0,
             threads: 0,
             holds: 1.into(),
@@ -217,6 +226,12 @@ impl Request {
     pub fn note_reported(&self) {
         self.was_reported.store(true, Relaxed);
         self.ledgers.iter().for_each(|ledger| ledger.collect(self));
+        self.observer.get().inspect(|observer| observer.reported(self));
+    }
+
+    /// A request has at most one observer.
+    pub fn observe(&self, observer: Arc<dyn Observer>) {
+        let _ = self.observer.set(observer);
     }
 
     pub fn cancel(self: &Arc<Self>) {
@@ -382,6 +397,7 @@ impl Request {
             }
         }
         drop(work);
+        self.observer.get().inspect(|observer| observer.concluded(self, &outcome));
         let trace = lock(&self.trace).take();
         match trace.and_then(|trace| trace.count(&outcome)) {
             Some(trace) if self.is_on_stream() => {

@@ -11,7 +11,8 @@ use crate::cuda::{CudaContext, cufile};
 use crate::error::{Error, Result};
 use crate::monitor::{Backend, Subject};
 use crate::staging::{
-    Depot, Items, Progress, Strip, Transfer, Window, lone, mapped, move_user_memory,
+    Depot, Items, Progress, Strip, Transfer, Window, append_from_device, lone, mapped,
+    move_user_memory,
 };
 use crate::storage::{Direction, Piece, Store};
 
@@ -26,6 +27,8 @@ pub enum Route {
     Lone(CudaContext),
     /// The device copies from the file's registered mapping.
     Mapped(CudaContext),
+    /// From the device to host memory as a whole, and then to the end of the file.
+    Append(CudaContext),
 }
 
 pub struct Single {
@@ -121,6 +124,9 @@ impl Work for Single {
                         let tasks = left.map(|piece| std::iter::once(self.strip(piece)));
                         transfer.move_strips(self, tasks);
                     }
+                }
+                (Route::Append(context), ..) => {
+                    pieces.for_each(|piece| append_from_device(access, *context, piece, progress))
                 }
                 (Route::Host, Depot::Pool(pool), _) => pieces.for_each(|piece| {
                     progress.record(&flow.host, piece, move_user_memory(access, pool, piece));

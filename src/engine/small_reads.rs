@@ -86,7 +86,8 @@ impl Habit {
             last.awaits_stream.store(false, SeqCst);
         }
 
-        if is_looping || (!is_busy && resources.stats.queue.now() >= job.settings.nthreads as u64) {
+        if is_looping || (!is_busy && resources.stats.queue.local() >= job.settings.nthreads as u64)
+        {
             resources.workers.start()?;
             exit::prepare(true);
             // SAFETY: the caller's promise.

@@ -9,7 +9,7 @@ use super::selection::Selection;
 use super::single::{Route, Single};
 use crate::config::{CompatMode, Settings};
 use crate::cuda::{CudaContext, Location, MemoryKind, cufile, gds};
-use crate::staging::{Depot, Direct, Progress, Ring, SlotPool, Transfer, Window};
+use crate::staging::{Depot, Direct, LONGEST_APPEND, Progress, Ring, SlotPool, Transfer, Window};
 use crate::storage::{Direction, Mapping, Piece, Store};
 
 /// A checked request.
@@ -143,6 +143,10 @@ impl Job<'_> {
         let reads_cache = transfer.reads_cache() && cufile.is_none();
         let is_plain = self.selection.is_none() && !on_stream;
 
+        if self.appends && self.storage.mode().appends() {
+            let plan = Plan::in_pieces_of(self.whole, LONGEST_APPEND, 1);
+            return self.single(device.map_or(Route::Host, Route::Append), transfer, plan);
+        }
         if let Some(context) =
             device.filter(|&device| is_plain && self.has_registered_mapping(device))
         {
@@ -186,7 +190,7 @@ impl Job<'_> {
     }
 
     fn is_alone(&self) -> bool {
-        self.resources.stats.queue.now() == 0
+        !self.settings.is_remote && self.resources.stats.queue.local() == 0
     }
 
     /// A window buys latency with CPU time. Behind other requests it would only take that time from
@@ -202,7 +206,10 @@ impl Job<'_> {
         // take a fault for each page of managed memory.
         let may_launch =
             self.settings.copy_kernel && self.blocking && self.location.kind == MemoryKind::Device;
-        suits.then(|| Window::open(&self.resources.slots, context, self.whole, may_launch))?
+        // SAFETY: a job's range has been checked, and is lent to its work until that concludes.
+        suits.then(|| unsafe {
+            Window::open(&self.resources.slots, context, self.whole, may_launch)
+        })?
     }
 
     fn cufile(&self) -> Option<Arc<cufile::Handle>> {

@@ -100,6 +100,11 @@ pub trait Order: Send + Sync + 'static {
     /// The open files that it names.
     fn files(&self) -> &[Arc<File>];
 
+    /// The ledgers of the open files or the array that it names.
+    fn ledgers(&self) -> Ledgers {
+        self.files().iter().map(|file| file.ledger().clone()).collect()
+    }
+
     /// The kinds of memory that it uses.
     fn locations(&self) -> &[Location];
 

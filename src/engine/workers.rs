@@ -10,7 +10,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 
 use crate::error::{Error, Result, catch_panic};
-use crate::process::{stay_loaded, without_signals};
+use crate::process::{prepare_thread, stay_loaded, without_signals};
 use crate::stats::Stats;
 use crate::sync::{lock, spin_for};
 
@@ -138,6 +138,7 @@ impl Workers {
     fn serve(self: Arc<Self>) {
         // A loop of requests then finds its workers awake.
         const LINGER: Duration = Duration::from_micros(200);
+        prepare_thread();
         EMPLOYER.set(&self);
         let mut is_new = true;
         loop {

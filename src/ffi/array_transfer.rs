@@ -17,6 +17,9 @@ use crate::storage::{Direction, Piece};
 pub const KVIKIO_SELECT_UNPACK: u64 = 0x100;
 /// For a read that converts nothing else: leave the bytes of big-endian numbers as they are stored.
 pub const KVIKIO_SELECT_KEEP_BYTE_ORDER: u64 = 0x200;
+/// For a read: a number that the buffer's type cannot hold becomes that type's least or largest, or
+/// an infinity, and NaN becomes 0 in an integer. Without this flag, such a number fails the read.
+pub const KVIKIO_SELECT_SATURATE: u64 = 0x400;
 
 /// Elements of an array at regular steps, and how they lie in a buffer. Each list has `rank` entries,
 /// and is copied.
@@ -38,7 +41,7 @@ pub struct kvikio_selection {
     /// them in C order.
     pub memory_stride: *const i64,
     /// The buffer's KVIKIO_TYPE_ constant. The default is the array's, which a write must have.
-    /// Numbers that an integer type cannot hold become its least or its largest, and NaN becomes 0.
+    /// A read fails at a number that it cannot hold, and names the element. Fractions are cut off.
     pub element_type: i32,
     /// 0.
     pub reserved: i32,
@@ -53,7 +56,7 @@ unsafe fn selection_of<'a>(
     let given = unsafe { extensible::read(selection) }?;
     boundary::check_flags(
         given.flags,
-        KVIKIO_SELECT_UNPACK | KVIKIO_SELECT_KEEP_BYTE_ORDER,
+        KVIKIO_SELECT_UNPACK | KVIKIO_SELECT_KEEP_BYTE_ORDER | KVIKIO_SELECT_SATURATE,
         "KVIKIO_SELECT_",
     )?;
     boundary::check_zero(given.reserved as u64, "reserved")?;
@@ -77,6 +80,7 @@ unsafe fn selection_of<'a>(
                 .then(|| element_of(given.element_type))
                 .transpose()?,
             unpacks: given.flags & KVIKIO_SELECT_UNPACK != 0,
+            saturates: given.flags & KVIKIO_SELECT_SATURATE != 0,
             keeps_byte_order: given.flags & KVIKIO_SELECT_KEEP_BYTE_ORDER != 0,
         })
     }

@@ -1,5 +1,7 @@
 use std::ffi::{c_char, c_void};
 
+use smallvec::SmallVec;
+
 use super::boundary;
 use super::file::{file_options, kvikio_file, kvikio_file_options};
 use super::future::{self, kvikio_future};
@@ -59,17 +61,37 @@ unsafe fn submit(
     }
 }
 
-unsafe fn of_files(
+/// Starts a batch of open files.
+unsafe fn submit_for_files(
     direction: Direction,
-    ranges: *const kvikio_range,
-    count: usize,
-) -> Result<BatchBuilder> {
-    let mut batch = BatchBuilder::of_files(direction, count)?;
-    for (index, range) in unsafe { boundary::array(ranges, count, "ranges") }?.iter().enumerate() {
-        let file = unsafe { boundary::required(range.file, "file") }.map_err(in_item(index))?;
-        batch.add_file(&file.0, piece(range.buffer, range.size, range.offset))?;
-    }
-    Ok(batch)
+    (ranges, count): (*const kvikio_range, usize),
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    // The builder refuses a count past the limit.
+    let ranges =
+        unsafe { boundary::array(ranges, if count <= MOST_ITEMS { count } else { 0 }, "ranges") };
+    let runs = || ranges.as_deref().unwrap_or_default().chunk_by(|one, next| one.file == next.file);
+    // References come first, since another thread may free a handle while the call goes on.
+    let file_of =
+        |run: &[kvikio_range]| Some(unsafe { boundary::optional(run[0].file) }?.0.clone());
+    let files: SmallVec<[_; 4]> = runs().map(file_of).collect();
+    let fill = || {
+        let mut batch = BatchBuilder::of_files(direction, count)?;
+        ranges.clone()?;
+        let items =
+            runs().zip(&files).flat_map(|(run, file)| run.iter().map(move |range| (range, file)));
+        for (index, (range, file)) in items.enumerate() {
+            let file = file.as_ref().ok_or_else(|| in_item(index)(boundary::is_null("file")))?;
+            batch.add_file(file, piece(range.buffer, range.size, range.offset))?;
+        }
+        Ok(batch)
+    };
+    note_refusal(
+        unsafe { submit(direction, options, out, fill) },
+        direction,
+        files.iter().flatten(),
+    )
 }
 
 unsafe fn of_paths(
@@ -103,7 +125,7 @@ pub unsafe extern "C" fn kvikio_read_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe { submit(Direction::Read, options, out, || of_files(Direction::Read, ranges, count)) }
+    unsafe { submit_for_files(Direction::Read, (ranges, count), options, out) }
 }
 
 /// Starts writing, as kvikio_read_batch starts reading. Buffers may overlap. Ranges of one file may
@@ -117,12 +139,7 @@ pub unsafe extern "C" fn kvikio_write_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe {
-        let status =
-            submit(Direction::Write, options, out, || of_files(Direction::Write, ranges, count));
-        let ranges = boundary::array(ranges, count, "ranges").ok().filter(|_| count <= MOST_ITEMS);
-        note_refusal(status, Direction::Write, ranges.into_iter().flatten().map(|range| range.file))
-    }
+    unsafe { submit_for_files(Direction::Write, (ranges, count), options, out) }
 }
 
 /// As kvikio_read_batch, for files that the workers open, a few at a time, and close again. One

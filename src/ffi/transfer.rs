@@ -69,21 +69,21 @@ pub(super) unsafe fn start_on(
     out: *mut *mut kvikio_future,
     start: impl FnOnce(&Arc<File>) -> Result<Future>,
 ) -> kvikio_status {
-    let status =
-        unsafe { boundary::produce_handle(out, || start(&borrow(file)?).map(kvikio_future)) };
-    unsafe { note_refusal(status, direction, [file].into_iter()) }
+    // Another thread may free the handle meanwhile.
+    let file = unsafe { borrow(file) };
+    let start = || start(file.as_ref().map_err(Error::clone)?).map(kvikio_future);
+    note_refusal(unsafe { boundary::produce_handle(out, start) }, direction, file.iter())
 }
 
 /// Tells the files if the call has failed, and returns its status.
-pub(super) unsafe fn note_refusal(
+pub(super) fn note_refusal<'a>(
     status: kvikio_status,
     direction: Direction,
-    files: impl Iterator<Item = *mut kvikio_file>,
+    files: impl Iterator<Item = &'a Arc<File>>,
 ) -> kvikio_status {
     if status != KVIKIO_OK {
         let error = Error::invalid(last_message());
-        let files = files.filter_map(|file| unsafe { boundary::optional(file) });
-        files.for_each(|file| file.0.note_refusal(direction, &error));
+        files.for_each(|file| file.note_refusal(direction, &error));
     }
     status
 }

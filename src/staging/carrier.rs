@@ -71,7 +71,7 @@ impl Carrier for DriverCarrier<'_> {
     unsafe fn send(&self, transfer: &Transfer, slot: &mut Loan, pack: &Pack) -> Result<Trip> {
         let context = pack.context.expect("it has cargo");
         let entered = context.enter()?;
-        match transfer.conversion {
+        match transfer.conversion.filter(|_| transfer.may_launch) {
             Some(_) => _ = slot.attach_for_kernels(&entered).and(Kernels::of(&entered))?,
             None => slot.attach(&entered)?,
         }
@@ -103,6 +103,14 @@ impl Carrier for DriverCarrier<'_> {
 
 /// Uses a kernel for several rows if it can, and else a copy for each.
 unsafe fn queue(transfer: &Transfer, entered: &Entered, slot: &Loan, pack: &Pack) -> Result<()> {
+    if let Some(conversion) = transfer.conversion.filter(|_| !transfer.may_launch) {
+        return pack.convert_on_host(&conversion, |to, row| {
+            transfer.flow().copies.add(row.len());
+            // SAFETY: the promise made to `send`, and the row lasts until the copy has ended.
+            unsafe { slot.stream().copy_to_device(to, row.as_ptr() as usize, row.len()) }?;
+            slot.stream().synchronize()
+        });
+    }
     let mut rows = pack.cargo().flat_map(|(strip, staged)| {
         (0..strip.rows)
             .map(move |index| (strip.row(index).piece, staged.after(index * strip.pitch)))

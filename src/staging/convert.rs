@@ -4,6 +4,7 @@ use half::{bf16, f16};
 
 pub use crate::cuda::Conversion;
 use crate::element::Element::{self, *};
+use crate::error::{Cause, Error, Result};
 
 /// Numbers at equal distances in host memory.
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ impl Conversion {
             scale: 1.0,
             // Adding it changes no number, where 0.0 would change -0.0.
             offset: -0.0,
-            masks: [0; 2],
+            masks: [0; 8],
             from: from as u8,
             to: to as u8,
             from_size: from.size() as u8,
@@ -37,6 +38,8 @@ impl Conversion {
             swaps,
             unpacks: false,
             in_single: false,
+            checks: false,
+            has_overflowed: false,
         }
     }
 
@@ -50,28 +53,35 @@ impl Conversion {
         nominal / self.from_size as isize * self.to_size as isize
     }
 
-    /// Converts `count` runs, each of which has `size` bytes of numbers before that.
+    /// Converts `count` runs, each of which has `size` bytes of numbers before that. It stops at a
+    /// number that does not fit, whose address in `to` the error has.
     ///
     /// # Safety
     /// Both lanes have so many runs, and are lent to this call.
-    pub unsafe fn apply_to_runs(&self, from: Lane, to: Lane, count: usize, size: usize) {
+    pub unsafe fn apply_to_runs(
+        &self,
+        from: Lane,
+        to: Lane,
+        count: usize,
+        size: usize,
+    ) -> Result<()> {
         let along = |lane: Lane, size: u8| Lane { stride: size.into(), ..lane };
         // SAFETY: the caller's promise.
         unsafe {
             match size / usize::from(self.from_size) {
                 1 => self.apply(from, to, count),
-                numbers => (0..count).for_each(|run| {
+                numbers => (0..count).try_for_each(|run| {
                     self.apply(
                         along(from.at(run), self.from_size),
                         along(to.at(run), self.to_size),
                         numbers,
-                    );
+                    )
                 }),
             }
         }
     }
 
-    unsafe fn apply(&self, from: Lane, to: Lane, count: usize) {
+    unsafe fn apply(&self, from: Lane, to: Lane, count: usize) -> Result<()> {
         let mut block = std::mem::MaybeUninit::<[u64; BLOCK]>::uninit();
         for first in (0..count).step_by(BLOCK) {
             let (from, to, count) = (from.at(first), to.at(first), BLOCK.min(count - first));
@@ -80,31 +90,48 @@ impl Conversion {
                 block.as_mut_ptr().cast::<u64>().write_bytes(0, count);
                 let block = std::slice::from_raw_parts_mut(block.as_mut_ptr().cast(), count);
                 by_size!(self.from_size, load(from, block, self.swaps));
-                self.convert(block);
+                self.convert(block).map_err(|(index, error)| {
+                    error.with_cause(Cause::Overflow(to.at(index).address))
+                })?;
                 by_size!(self.to_size, store(to, block));
             }
         }
+        Ok(())
     }
 
-    fn convert(&self, block: &mut [u64]) {
+    /// Fails with the index of the first number that does not fit.
+    fn convert(&self, block: &mut [u64]) -> Result<(), (usize, Error)> {
         let [from, to] = [self.from, self.to]
             .map(|number| Element::from_number(number.into()).expect("it was made from one"));
         if from == to && !self.unpacks {
-            return;
+            return Ok(());
         }
+        let overflow = |index, number: String| {
+            let error = Error::invalid(format!("{number} does not fit in {to}"));
+            Err((index, error.with_remedy("read it as a wider type, or ask for saturation")))
+        };
         widen(from, block);
         if !from.is_real() && !self.unpacks {
-            return from_integers(to, from.is_signed(), block);
+            let is_signed = from.is_signed();
+            if let Some(index) =
+                self.checks.then(|| first_unfit_integer(to, is_signed, block)).flatten()
+            {
+                let bits = block[index];
+                return overflow(
+                    index,
+                    if is_signed { (bits as i64).to_string() } else { bits.to_string() },
+                );
+            }
+            from_integers(to, is_signed, block);
+            return Ok(());
         }
-        let masks = &self.masks[..self.mask_count.into()];
-        let [first, last] = [masks.first(), masks.last()].map(Option::<&u64>::copied);
-        let is_masked = |bits| Some(bits) == first || Some(bits) == last;
-        let [one, other] = [first, last].map(|mask| mask.map_or(f64::NAN, f64::from_bits));
-        let or_nan = |is_masked, value: f64| if is_masked { f64::NAN } else { value }.to_bits();
-        match from {
-            _ if from.is_real() => each_real(block, |it| or_nan(it == one || it == other, it)),
-            UInt64 => each(block, |bits| or_nan(is_masked(bits), bits as f64)),
-            _ => each(block, |bits| or_nan(is_masked(bits), bits as i64 as f64)),
+        match self.masks[..self.mask_count.into()] {
+            [] => to_masked_reals(from, [], block),
+            [mask] => to_masked_reals(from, [mask], block),
+            [one, other] => to_masked_reals(from, [one, other], block),
+            ref masks => {
+                to_masked_reals::<8>(from, std::array::from_fn(|at| masks[at % masks.len()]), block)
+            }
         }
         let Self { scale, offset, .. } = *self;
         if self.in_single {
@@ -112,7 +139,11 @@ impl Conversion {
         } else if self.unpacks {
             each_real(block, |it| (it * scale + offset).to_bits());
         }
+        if let Some(index) = self.checks.then(|| first_unfit_real(to, block)).flatten() {
+            return overflow(index, format!("{:?}", f64::from_bits(block[index])));
+        }
         from_reals(to, block);
+        Ok(())
     }
 }
 
@@ -168,6 +199,65 @@ fn widen(from: Element, block: &mut [u64]) {
     }
 }
 
+/// Turns widened numbers into doubles, and those that equal a mask into NaN.
+fn to_masked_reals<const N: usize>(from: Element, masks: [u64; N], block: &mut [u64]) {
+    let or_nan = |is_masked, value: f64| if is_masked { f64::NAN } else { value }.to_bits();
+    let is_masked = |bits| masks.iter().fold(false, |any, &mask| any | (mask == bits));
+    let is_masked_real =
+        |value| masks.iter().fold(false, |any, &mask| any | (f64::from_bits(mask) == value));
+    match from {
+        _ if from.is_real() => each_real(block, |it| or_nan(is_masked_real(it), it)),
+        UInt64 => each(block, |bits| or_nan(is_masked(bits), bits as f64)),
+        _ => each(block, |bits| or_nan(is_masked(bits), bits as i64 as f64)),
+    }
+}
+
+/// The first pass has no branch, so that the compiler makes vector instructions of it.
+fn first_unfit(block: &[u64], fits: impl Fn(u64) -> bool) -> Option<usize> {
+    let all_fit = block.iter().fold(true, |all, &bits| all & fits(bits));
+    if all_fit { None } else { block.iter().position(|&bits| !fits(bits)) }
+}
+
+/// The least and the largest number of an integer type.
+fn limits_of(to: Element) -> (i64, u64) {
+    let largest = u64::MAX >> (64 - 8 * to.size().min(8) + usize::from(to.is_signed()));
+    (if to.is_signed() { !largest as i64 } else { 0 }, largest)
+}
+
+fn first_unfit_integer(to: Element, is_signed: bool, block: &[u64]) -> Option<usize> {
+    let (least, largest) = match to {
+        Float16 => (-65519, 65519),
+        _ if to == Bool || to.is_real() => return None,
+        _ => limits_of(to),
+    };
+    match is_signed {
+        true => first_unfit(block, |bits| {
+            (least..=largest.min(i64::MAX as u64) as i64).contains(&(bits as i64))
+        }),
+        false => first_unfit(block, |bits| bits <= largest),
+    }
+}
+
+fn first_unfit_real(to: Element, block: &[u64]) -> Option<usize> {
+    let rounds_to_infinity = match to {
+        Bool | Float64 => return None,
+        Float16 => 65520.0,
+        BFloat16 => f32::from_bits(0x7f7f_8000),
+        Float32 => f32::INFINITY,
+        _ => {
+            // The fraction is cut off. No double lies between the least int64 and the number before it.
+            let (least, largest) = limits_of(to);
+            let (below, above) =
+                ((least as f64 - 1.0).min((least as f64).next_down()), largest as f64 + 1.0);
+            return first_unfit(block, |bits| {
+                (f64::from_bits(bits) > below) & (f64::from_bits(bits) < above)
+            });
+        }
+    };
+    let fits = |value: f64| ((value as f32).abs() < rounds_to_infinity) | !value.is_finite();
+    first_unfit(block, |bits| fits(f64::from_bits(bits)))
+}
+
 fn from_singles(to: Element, block: &mut [u64], single: impl Fn(u64) -> f32) {
     match to {
         Float16 => each(block, |bits| f16::from_f32(single(bits)).to_bits().into()),
@@ -177,8 +267,7 @@ fn from_singles(to: Element, block: &mut [u64], single: impl Fn(u64) -> f32) {
 }
 
 fn from_integers(to: Element, is_signed: bool, block: &mut [u64]) {
-    let largest = u64::MAX >> (64 - 8 * to.size().min(8) + usize::from(to.is_signed()));
-    let least = if to.is_signed() { !largest as i64 } else { 0 };
+    let (least, largest) = limits_of(to);
     match (to, is_signed) {
         (Bool, _) => each(block, |bits| (bits != 0).into()),
         (Float64, true) => each(block, |bits| (bits as i64 as f64).to_bits()),

@@ -212,11 +212,11 @@ impl Exchange<'_> {
         let on_host =
             self.pack.strips[span.strips.clone()].iter().filter(|strip| strip.context.is_none());
         let parts = on_host.flat_map(|strip| strip.leading(span.bytes_within(strip, length)));
-        let parts = parts.map(|part| (part, span.place(&part)));
+        let mut parts = parts.map(|part| (part, span.place(&part)));
         // SAFETY: the promise made to `run`.
         unsafe {
             match &self.transfer.conversion {
-                Some(conversion) => parts.for_each(|part| rows::convert(conversion, part)),
+                Some(conversion) => parts.try_for_each(|part| rows::convert(conversion, part))?,
                 None => rows::copy(self.transfer.direction, parts)?,
             }
         }

@@ -1,5 +1,6 @@
 //! Moving bytes between storage and memory, through bounce buffers where that is needed.
 
+mod append;
 mod backoff;
 mod berth;
 mod cache;
@@ -26,6 +27,7 @@ mod window;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use append::{LONGEST_APPEND, append_from_device};
 pub use berth::Berth;
 pub use convert::{Conversion, Lane};
 pub use host::move_user_memory;

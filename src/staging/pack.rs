@@ -1,11 +1,12 @@
 //! Laying out strips in one bounce buffer, and merging those that are neighbours in their file.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::host::lead;
-use super::{Direct, Items, Strip, Transfer};
+use super::{Direct, Items, Lane, Strip, Transfer};
 use crate::cuda::{Conversion, CudaContext, Table, Tile};
-use crate::error::Error;
+use crate::error::{Cause, Error, Result};
 use crate::process::page_size;
 use crate::storage::{Direction, Piece};
 
@@ -26,6 +27,8 @@ pub struct Pack {
     pub is_stored: bool,
     /// The most tiles that its strips can make. Their table lies at the buffer's end.
     tiles: usize,
+    /// Whether a kernel has been told to convert its cargo.
+    has_table: Cell<bool>,
 }
 
 /// What one I/O call moves. It lies in the buffer as it does in the file, with any gaps.
@@ -72,6 +75,7 @@ impl Pack {
             is_bare: false,
             is_stored: false,
             tiles: 0,
+            has_table: Cell::new(false),
         }
     }
 
@@ -217,7 +221,8 @@ impl Pack {
         let start = self.buffer.end - room * size_of::<Tile>();
         if let Some(conversion) = transfer.conversion {
             // SAFETY: the heading is a part of the buffer that no span uses.
-            unsafe { (start as *mut Conversion).sub(1).write(conversion) };
+            unsafe { self.conversion_address(transfer).write(conversion) };
+            self.has_table.set(true);
         }
         let real = |nominal| transfer.conversion.map_or(nominal, |it| it.real(nominal));
         let seen = |address: usize| address - self.buffer.start + mapped;
@@ -250,6 +255,57 @@ impl Pack {
         transfer.flow().copies.add(self.cargo_bytes());
         let to_device = transfer.direction == Direction::Read;
         Table { address: seen(start), count, to_device, converts: transfer.conversion.is_some() }
+    }
+
+    /// Where the [`Conversion`] lies that comes before the table.
+    fn conversion_address(&self, transfer: &Transfer) -> *mut Conversion {
+        let table = self.buffer.end - (self.tiles - heading(transfer)) * size_of::<Tile>();
+        (table - size_of::<Conversion>()) as _
+    }
+
+    /// Converts the cargo here, and gives `deliver` each row with the device address that it is for.
+    pub fn convert_on_host(
+        &self,
+        conversion: &Conversion,
+        mut deliver: impl FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut converted = Vec::new();
+        for (strip, staged) in self.cargo() {
+            for row in 0..strip.rows {
+                let Piece { address, size, .. } = strip.row(row).piece;
+                let target = conversion.real(address as isize) as usize;
+                converted.resize(conversion.real(size as isize) as usize, 0);
+                let lane = |address| Lane { address, stride: 0 };
+                let (from, to) =
+                    (staged.address + row * strip.pitch, converted.as_mut_ptr() as usize);
+                // SAFETY: the row lies in the pack's buffer, and `converted` has room for its numbers.
+                unsafe { conversion.apply_to_runs(lane(from), lane(to), 1, size) }.map_err(
+                    |error| match error.cause {
+                        Cause::Overflow(here) => {
+                            error.with_cause(Cause::Overflow(here - to + target))
+                        }
+                        _ => error,
+                    },
+                )?;
+                deliver(target, &converted)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows the kernel that has converted the cargo, and fails if it has met a number that does not fit.
+    pub fn check_conversion(&self, transfer: &Transfer) -> Result<()> {
+        let Some(conversion) = transfer.conversion.filter(|it| it.checks && self.has_table.get())
+        else {
+            return Ok(());
+        };
+        // SAFETY: `write_table` has put a conversion there.
+        match unsafe {
+            (&raw const (*self.conversion_address(transfer)).has_overflowed).read_volatile()
+        } {
+            true => self.convert_on_host(&conversion, |_, _| Ok(())),
+            false => Ok(()),
+        }
     }
 }
 

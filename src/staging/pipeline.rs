@@ -148,7 +148,9 @@ impl<'a, C: Carrier> Pipeline<'a, C> {
         let (Load { buffer, mut pack }, trip) = self.travelling.pop_front()?;
         let (transfer, items) = (self.transfer, self.items);
         let arrive = |buffer: &C::Buffer, pack: &mut Pack, trip: Option<C::Trip>| {
-            if let Some(Err(error)) = trip.map(|trip| self.carrier.wait(buffer, trip)) {
+            if let Some(Err(error)) = trip.map(|trip| {
+                self.carrier.wait(buffer, trip).and_then(|()| pack.check_conversion(transfer))
+            }) {
                 pack.fail_cargo(items, &error);
             }
         };

@@ -40,13 +40,13 @@ pub unsafe fn copy(
 ///
 /// # Safety
 /// As for [`copy`].
-pub unsafe fn convert(conversion: &Conversion, (strip, staged): (Strip, Piece)) {
+pub unsafe fn convert(conversion: &Conversion, (strip, staged): (Strip, Piece)) -> Result<()> {
     let real = |nominal| conversion.real(nominal);
     let from = Lane { address: staged.address, stride: strip.pitch as isize };
     let to =
         Lane { address: real(strip.piece.address as isize) as usize, stride: real(strip.stride) };
     // SAFETY: the caller's promise.
-    unsafe { conversion.apply_to_runs(from, to, strip.rows, strip.piece.size) };
+    unsafe { conversion.apply_to_runs(from, to, strip.rows, strip.piece.size) }
 }
 
 unsafe fn checked_copy(direction: Direction, rows: &[(Piece, usize)]) -> Result<()> {

@@ -42,7 +42,10 @@ impl Window {
     }
 
     /// None unless the pool has the slots idle. Ordinary reads pin them, and do so in parallel.
-    pub fn open(
+    ///
+    /// # Safety
+    /// `whole` is device memory of the context, and is lent until [`Self::close`] returns.
+    pub unsafe fn open(
         pool: &Arc<SlotPool>,
         context: CudaContext,
         whole: Piece,

@@ -1,15 +1,14 @@
 //! A file that is written under a temporary name, and then takes its real one in a single step.
 
 use std::ffi::{CString, OsStr};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::posix::{c_path, path_of, retrying};
-use super::{OpenMode, PosixFile};
-use crate::config::CompatMode;
+use super::{OpenMode, Ownership, PosixFile};
+use crate::config::{CompatMode, expand_home};
 use crate::cuda::gds;
 use crate::error::{Error, Result};
 use crate::process::Generation;
@@ -48,9 +47,9 @@ impl Draft {
         compat: CompatMode,
     ) -> Result<(PosixFile, Self)> {
         let target = resolve_for_writing(path)?;
-        let inherited = permissions_of_replaced(&target, mode)?;
+        let inherited = ownership_of_replaced(&target, mode)?;
         let folder = folder_of(&target)?;
-        let permissions = inherited.unwrap_or(permissions);
+        let permissions = if inherited.is_some() { 0o600 } else { permissions };
         // cuFile looks a file up by its name.
         let may_be_nameless =
             compat == CompatMode::On || (compat == CompatMode::Auto && gds::mechanism().is_err());
@@ -66,11 +65,7 @@ impl Draft {
                     with_temporary_name(&target, open).map(|(file, name)| (file, Some(name)))?
                 }
             };
-        if inherited.is_some() {
-            // This undoes the umask. Where it fails, the file is only more private.
-            // SAFETY: the call takes plain values.
-            unsafe { libc::fchmod(file.descriptor(), permissions) };
-        }
+        inherited.inspect(|old| old.give_to(file.file()));
         let (may_replace, born_in) = (!mode.is_exclusive(), Generation::current());
         Ok((file.named(path), Self { temporary, target, folder, may_replace, born_in }))
     }
@@ -126,15 +121,16 @@ impl Drop for Draft {
 
 /// Publishes a file that others have written. After a failure it keeps its temporary name.
 pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
+    let (temporary, path) = (&*expand_home(temporary), &*expand_home(path));
     let publish = || {
         let target = resolve_for_writing(path)?;
         let (inherited, folder) =
-            (permissions_of_replaced(&target, OpenMode::REPLACE)?, folder_of(&target)?);
+            (ownership_of_replaced(&target, OpenMode::REPLACE)?, folder_of(&target)?);
         if !fs::symlink_metadata(temporary)?.is_file() {
             return Err(Error::invalid("the temporary path is not a regular file"));
         }
         let file = File::open(temporary)?;
-        inherited.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))?;
+        inherited.inspect(|old| old.give_to(&file));
         file.sync_all()?;
         fs::rename(temporary, &target).map_err(|error| match Error::from(error) {
             far if far.is_errno(libc::EXDEV) => far.with_remedy("write it in the same folder"),
@@ -165,7 +161,7 @@ pub fn resolve_for_writing(path: &Path) -> Result<PathBuf> {
 }
 
 /// Refuses to replace what `fopen` could not, and what is not an ordinary file.
-fn permissions_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<u32>> {
+fn ownership_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<Ownership>> {
     let old = match fs::metadata(target) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         outcome => outcome?,
@@ -176,11 +172,10 @@ fn permissions_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<u32>>
     if !old.is_file() {
         return Err(Error::invalid("it is not a regular file, and so is not replaced"));
     }
-    let target = c_path(target)?;
-    // SAFETY: `target` is a C string.
-    match unsafe { libc::faccessat(libc::AT_FDCWD, target.as_ptr(), libc::W_OK, libc::AT_EACCESS) }
-    {
-        0 => Ok(Some(old.permissions().mode() & 0o777)),
+    let name = c_path(target)?;
+    // SAFETY: `name` is a C string.
+    match unsafe { libc::faccessat(libc::AT_FDCWD, name.as_ptr(), libc::W_OK, libc::AT_EACCESS) } {
+        0 => Ownership::of(target, &old).map(Some),
         _ => Err(io::Error::last_os_error().into()),
     }
 }

@@ -6,6 +6,7 @@ mod draft;
 mod mapping;
 mod memory;
 mod mode;
+mod ownership;
 pub mod page_cache;
 mod posix;
 pub mod remote;
@@ -19,6 +20,7 @@ pub use draft::{Draft, publish_path, resolve_for_writing};
 pub use mapping::Mapping;
 pub use memory::{Memory, repeat_into};
 pub use mode::OpenMode;
+pub use ownership::Ownership;
 pub use posix::PosixFile;
 pub use store::Store;
 

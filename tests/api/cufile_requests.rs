@@ -36,10 +36,15 @@ fn aligned_ranges_use_its_stream_calls() {
     let busy = keep_busy(stream);
     room.set_on(stream, 1);
     let read = source.start(Way::Read, buffer, 0, &on).unwrap();
+    // A write behind a read that may yet fail would take the bounce buffers.
+    assert!(read.is_pending());
+    drop(busy);
+    synchronize(stream);
+    let busy = keep_busy(stream);
     let halves = [(target, buffer.part(0, MIB), MIB), (target, buffer.part(MIB, MIB), 0)];
     let write = batch_with(Way::Write, &halves, &on).unwrap();
     write.cancel();
-    assert!(read.is_pending());
+    assert!(write.is_pending());
     drop(busy);
     synchronize(stream);
     assert_eq!(

@@ -222,3 +222,51 @@ fn files_without_a_size_can_be_read_and_written() {
         assert_eq!(open("/proc/version", "r").read(buffer, 0), Ok(version.len()));
     });
 }
+
+#[test]
+fn an_append_is_one_system_call_so_no_other_process_can_tear_it() {
+    any_driver().run(|| {
+        let (file, mut expected) = (open("log", "a"), Vec::new());
+        for (memory, size) in
+            Memory::ALL.into_iter().flat_map(|it| [(it, 300 * KIB), (it, 21 * MIB + 1)])
+        {
+            let (record, before) =
+                (random_bytes(size, expected.len() as u64), fault::calls("pwrite"));
+            assert_eq!(file.write(Buffer::holding(memory, &record), 0), Ok(size));
+            assert_eq!(fault::calls("pwrite") - before, 1, "{size} bytes of {memory:?}");
+            expected.extend(record);
+        }
+        assert_file("log", &expected);
+    });
+}
+
+#[test]
+fn a_tilde_stands_for_the_home_folder_in_every_path() {
+    no_driver().run(|| {
+        fs::create_dir("elsewhere").and_then(|()| std::env::set_current_dir("elsewhere")).unwrap();
+        open("~/plain", "w").write(host(b"a"), 0).unwrap();
+        path_batch_with("w", &[("~/batch", host(b"b"), 0)], &atomic(), std::ptr::null())
+            .unwrap()
+            .finish()
+            .unwrap();
+        checked(unsafe { kvikio_path_publish(text("~/plain"), text("~/published")) }).unwrap();
+        for store in ["~/a.zarr", "~/a.h5"] {
+            Array::holding(store, "tile", &spec(KVIKIO_TYPE_UINT8, &[1], &[]), b"c")
+                .close()
+                .unwrap();
+        }
+        join("~/all.h5", "v", &spec(KVIKIO_TYPE_UINT8, &[1], &[]), &[("~/a.h5", &[0])]).unwrap();
+        assert_eq!(Array::open("../all.h5", "v", "r").unwrap().contents().unwrap(), b"c");
+        [("../published", b"a"), ("../batch", b"b"), ("../a.zarr/tile/c/0", b"c")]
+            .into_iter()
+            .for_each(|(path, byte)| assert_file(path, byte));
+        for unexpanded in ["~someone/a.zarr", "$SCRATCH/a.zarr", "${SCRATCH}/a.zarr"] {
+            fails(
+                Array::create(unexpanded, "", &spec(KVIKIO_TYPE_UINT8, &[1], &[])),
+                INVALID,
+                &["no shell"],
+            );
+        }
+        assert_eq!(fs::read_dir(".").unwrap().count(), 0);
+    });
+}

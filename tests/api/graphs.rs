@@ -173,3 +173,25 @@ fn a_close_beside_a_replay_waits_for_it_or_makes_it_fail() {
         }
     });
 }
+
+#[test]
+fn a_close_beside_an_arrays_replay_waits_for_it_or_makes_it_fail() {
+    any_driver().run(|| {
+        let (stream, buffer) = (ready_stream(), Buffer::holding(Memory::Pageable, &[1; 40]));
+        for round in 0..300 {
+            let name = round.to_string();
+            let array =
+                Array::create("a.zarr", &name, &spec(KVIKIO_TYPE_UINT8, &[40], &[])).unwrap();
+            let (graph, future) = capture(stream, || {
+                array.start(Way::Write, buffer, null(), &on_stream(stream)).unwrap()
+            });
+            driver("cuGraphLaunch", &[graph, stream]);
+            let start = std::time::Instant::now();
+            while start.elapsed().as_micros() < round {}
+            array.close().unwrap();
+            let size = std::fs::read(format!("a.zarr/{name}/c/0")).map_or(0, |chunk| chunk.len());
+            synchronize(stream);
+            assert_eq!(future.finish().unwrap_or(0), size);
+        }
+    });
+}

@@ -105,7 +105,9 @@ fn a_fork_at_any_moment_leaves_the_child_working() {
     no_driver().with("KVIKIO_LOG_LEVEL", "trace").with("KVIKIO_LOG_FILE", "log").run(|| {
         let bytes = random_file("data", MIB);
         let (file, stop) = (open("data", "r"), AtomicBool::new(false));
+        DEFAULT.set("TASK_SIZE", "300000").and(DEFAULT.set("NTHREADS", "1")).unwrap();
         std::thread::scope(|scope| {
+            let _stops = OnDrop(|| stop.store(true, SeqCst));
             scope.spawn(|| {
                 let buffer = Buffer::new(Memory::Pageable, MIB);
                 for threads in ["1", "5"].iter().cycle().take_while(|_| !stop.load(SeqCst)) {
@@ -116,12 +118,13 @@ fn a_fork_at_any_moment_leaves_the_child_working() {
             for _ in 0..100 {
                 in_forked_child(|| {
                     let buffer = Buffer::new(Memory::Pageable, MIB);
+                    assert_eq!(DEFAULT.number("TASK_SIZE"), Ok(300_000));
+                    assert!(matches!(DEFAULT.number("NTHREADS"), Ok(1 | 5)));
                     DEFAULT.set("NTHREADS", "2").unwrap();
                     assert_eq!(file.read(buffer, 0), Ok(MIB));
                     assert_same(&buffer.bytes(), &bytes);
                 });
             }
-            stop.store(true, SeqCst);
         });
     });
 }
@@ -183,4 +186,43 @@ fn the_applications_exit_handlers_can_still_do_io() {
             .unwrap();
     };
     no_driver().run_then(body, |machine, _| assert_file(&machine.path("data"), &[7; MIB]));
+}
+
+#[test]
+fn exit_tells_of_each_loss_that_no_call_has_reported() {
+    extern "C" fn close_late() {
+        LATE.get().unwrap().publish().unwrap();
+    }
+    static LATE: OnceLock<File> = OnceLock::new();
+    let body = || {
+        unsafe { libc::atexit(close_late) };
+        let bytes = Buffer::new(Memory::Pageable, MIB);
+        let draft = |name| File::open_with(name, "w", &atomic()).unwrap();
+        LATE.get_or_init(|| draft("fine-late"));
+        draft("fine-published").publish().unwrap();
+        draft("forgotten").write(bytes, 0).unwrap();
+        open("/dev/full", "w").pwrite(bytes, 7).detach();
+        open("/dev/full", "w").pwrite(bytes, 8).finish().unwrap_err();
+        path_batch("w", &[("absent/batch", bytes, 0)]).unwrap().detach();
+    };
+    no_driver().run_then(body, |_, told| {
+        assert_mentions(
+            told,
+            &["forgotten was never published", "offset 7 of /dev/full", "absent/batch"],
+        );
+        assert_eq!(told.lines().count(), 3, "{told}");
+    });
+}
+
+#[test]
+fn a_driver_that_could_not_be_loaded_for_want_of_descriptors_is_loaded_later() {
+    double().run(|| {
+        let limit = libc::rlimit { rlim_cur: 64, rlim_max: 64 };
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        let count = || produced(0, |out| unsafe { kvikio_device_count(out) });
+        let hoard: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+        assert!(!count().is_ok_and(|count| count > 0));
+        drop(hoard);
+        assert!(count().unwrap() > 0);
+    });
 }

@@ -35,6 +35,7 @@ mod remote;
 mod scheduling;
 mod settings;
 mod soak;
+mod stream_failures;
 mod stream_stress;
 mod streams;
 mod strided;

@@ -100,5 +100,17 @@ fn a_transfer_may_span_mapped_allocations() {
         let buffer = Buffer { address: address + 77, size: 5 * MIB, memory: Memory::Device };
         assert_eq!(open("data", "r").read(buffer, 0), Ok(5 * MIB));
         assert_same(&buffer.bytes(), &bytes);
+        // The last quarter of the reservation is not mapped.
+        let (file, beyond) = (open("data", "r+"), Buffer { address: address + MIB + 1, ..buffer });
+        for options in [io_options(), on_stream(cuda::new_stream(false))] {
+            for way in [Way::Read, Way::Write] {
+                fails(file.start(way, beyond, 0, &options), INVALID, &["ends 5242879 bytes after"]);
+            }
+        }
+        fails(
+            batch(Way::Read, &[(file, buffer.part(0, 9), 0), (file, beyond, 0)]),
+            INVALID,
+            &["item 1"],
+        );
     });
 }

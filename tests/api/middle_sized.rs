@@ -5,7 +5,7 @@ use crate::support::*;
 const SIZE: usize = 12 * MIB;
 
 /// Leaves the pool with the idle slots that such a read needs.
-fn warmed_up() -> (File, Buffer, Vec<u8>) {
+pub fn warmed_up() -> (File, Buffer, Vec<u8>) {
     DEFAULT.set("NTHREADS", "8").unwrap();
     let bytes = random_file("data", SIZE);
     let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, SIZE + MIB));
@@ -93,6 +93,11 @@ fn the_kernel_is_only_for_blocking_reads_and_can_be_turned_off() {
         assert_eq!(launches(&|| file.read(Buffer::new(Memory::Managed, MIB), 0)), 0);
         DEFAULT.set("COPY_KERNEL", "off").unwrap();
         assert_eq!(launches(&|| file.read(buffer, 0)), 0);
+        let (small, wide) = (random_bytes(MIB / 2, 1), converted(KVIKIO_TYPE_UINT16, 0));
+        let stored = spec(KVIKIO_TYPE_UINT8, &[512, 1024], &[100, 300]);
+        let array = Array::holding("a.zarr", "", &stored, &small);
+        assert_eq!(launches(&|| array.read(buffer, &wide).map(|()| MIB)), 0);
+        assert_same(&buffer.bytes(), &Vec::from_iter(small.iter().flat_map(|&byte| [byte, 0])));
         DEFAULT.set("COPY_KERNEL", "on").unwrap();
         assert!(launches(&|| file.read(buffer, 0)) > 0);
     });

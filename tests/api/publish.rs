@@ -227,3 +227,74 @@ fn a_file_that_others_wrote_is_published_by_its_path() {
         fails(publish_path("next", "data"), KVIKIO_ERROR_NOT_FOUND, &["next"]);
     });
 }
+
+#[test]
+fn a_replacement_gives_nobody_access_that_the_old_file_did_not() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let access =
+        |path: &str| fs::metadata(path).map(|it| (it.uid(), it.gid(), it.mode() & 0o777)).unwrap();
+    let replace = |path: &str| File::open_with(path, "w", &atomic()).unwrap().publish().unwrap();
+    no_driver().run(|| {
+        // Only root can give a file away, or become someone else. Others use a group of their own.
+        let (user, is_root) = unsafe { (libc::getuid(), libc::getuid() == 0) };
+        let mut groups = [unsafe { libc::getgid() }; 99];
+        let count = unsafe { libc::getgroups(99, groups.as_mut_ptr()) };
+        let (user, group) =
+            if is_root { (1234, 4321) } else { (user, groups[count.max(1) as usize - 1]) };
+        let stored = kvikio_array_spec {
+            flags: KVIKIO_CREATE_REPLACE,
+            ..spec(KVIKIO_TYPE_UINT8, &[1], &[])
+        };
+        let array = Array::holding("a.zarr", "", &stored, b"a");
+        ["atomic", "by-path", "new"].into_iter().for_each(|name| drop(random_file(name, 1)));
+        let paths =
+            [("atomic", 0o640), ("by-path", 0o640), ("a.zarr/c/0", 0o640), ("a.zarr", 0o750)];
+        for (path, mode) in paths {
+            chown(path, Some(user), Some(group)).unwrap();
+            fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+        }
+        replace("atomic");
+        checked(unsafe { kvikio_path_publish(text("new"), text("by-path")) }).unwrap();
+        array.write(Buffer::holding(Memory::Pageable, b"b"), null()).unwrap();
+        assert_eq!(access("a.zarr/c/0"), (user, group, 0o640));
+        Array::create("a.zarr", "", &stored).unwrap();
+        [paths[0], paths[1], paths[3]]
+            .into_iter()
+            .for_each(|(path, mode)| assert_eq!(access(path), (user, group, mode), "{path}"));
+        if is_root {
+            let shared = tempfile::tempdir().unwrap();
+            let path = format!("{}/foreign", shared.path().display());
+            random_file(&path, 1);
+            chown(&shared, Some(user), None).and(chown(&path, Some(user), Some(group))).unwrap();
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o664)).unwrap();
+            in_forked_child(|| {
+                assert_eq!(
+                    unsafe { libc::setgroups(0, null()) | libc::setgid(99) | libc::setuid(user) },
+                    0
+                );
+                replace(&path);
+                assert_eq!(access(&path), (user, 99, 0o644));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_replacement_keeps_the_access_control_list() {
+    no_driver().run(|| {
+        // The owner may read and write, the user 1234 may read, and the group may do nothing.
+        let entries: [(u16, u16, i32); 5] =
+            [(1, 6, -1), (2, 4, 1234), (4, 0, -1), (0x10, 4, -1), (0x20, 0, -1)];
+        let entry = |(tag, bits, id): (u16, u16, i32)| {
+            [&tag.to_le_bytes()[..], &bits.to_le_bytes(), &id.to_le_bytes()].concat()
+        };
+        let (list, mut kept) =
+            ([vec![2, 0, 0, 0], entries.map(entry).concat()].concat(), [0_u8; 44]);
+        let (path, name) = (text("data"), text("system.posix_acl_access"));
+        random_file("data", 1);
+        let is_supported = unsafe { libc::setxattr(path, name, list.as_ptr().cast(), 44, 0) } == 0;
+        File::open_with("data", "w", &atomic()).unwrap().publish().unwrap();
+        let size = unsafe { libc::getxattr(path, name, kept.as_mut_ptr().cast(), 44) };
+        assert_eq!((size == 44, kept[..] == list), (is_supported, is_supported));
+    });
+}

@@ -350,3 +350,33 @@ fn blocking_launches_do_not_hang() {
         assert_same(&buffer.bytes(), &bytes);
     });
 }
+
+#[test]
+fn a_running_transfer_of_an_array_does_not_need_the_driver() {
+    double().with("KVIKIO_NTHREADS", "1").run(|| {
+        let (stream, bytes) = (ready_stream(), random_bytes(MIB, 1));
+        let codecs =
+            [0, KVIKIO_COMPRESSION_GZIP, KVIKIO_COMPRESSION_ZSTD, KVIKIO_COMPRESSION_BLOSC];
+        let stores = codecs.map(|codec| ("a.zarr", codec)).into_iter().chain([("a.h5", codecs[1])]);
+        let arrays = Vec::from_iter(stores.map(|(path, compression)| {
+            let stored = kvikio_array_spec {
+                compression,
+                ..spec(KVIKIO_TYPE_UINT8, &[MIB as u64], &[300_000])
+            };
+            Array::holding(path, &compression.to_string(), &stored, &bytes)
+        }));
+        let buffer = Buffer::new(Memory::Device, MIB);
+        let busy = keep_busy(stream);
+        let start = |array: &Array, way| {
+            array.start(way, buffer, std::ptr::null(), &on_stream(stream)).unwrap()
+        };
+        let futures = Vec::from_iter(
+            arrays.iter().flat_map(|it| [start(it, Way::Read), start(it, Way::Write)]),
+        );
+        let driver = fault::hold("driver", 0);
+        drop(busy);
+        futures.iter().for_each(|future| assert_eq!(future.watch(), Ok(MIB)));
+        drop(driver);
+        assert_same(&buffer.bytes(), &bytes);
+    });
+}

@@ -83,8 +83,41 @@ fn host_memory_follows_the_model_without_a_driver() {
 
 #[test]
 fn every_kind_of_memory_follows_the_model_with_default_settings() {
+    // Two routes are taken only with many threads.
     any_driver()
+        .with("KVIKIO_NTHREADS", "16")
         .run(|| Memory::ALL.into_iter().for_each(|memory| follow_a_model(memory, 2, 80, |_| {})));
+}
+
+#[test]
+fn each_route_that_the_defaults_choose_is_taken_and_gives_the_right_bytes() {
+    double().with("KVIKIO_NTHREADS", "16").run(|| {
+        let (bytes, file) = (random_file("data", 70 * MIB), open("data", "r"));
+        // Gives the system calls, kernels, single copies and groups of copies that a read has taken.
+        let calls_of = |memory, size, blocks: bool| {
+            let count = || {
+                ["pread", "cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuMemcpyBatchAsync"]
+                    .map(fault::calls)
+            };
+            let (buffer, before) = (Buffer::new(memory, size), count());
+            let done = if blocks { file.read(buffer, 7) } else { file.pread(buffer, 7).finish() };
+            let after = count();
+            assert_eq!(done, Ok(size));
+            assert_same(&buffer.bytes(), &bytes[7..][..size]);
+            std::array::from_fn::<_, 4, _>(|at| after[at] - before[at])
+        };
+        assert!(matches!(calls_of(Memory::Pageable, 4 * MIB, true), [(2..), 0, 0, 0]), "host");
+        assert_eq!(calls_of(Memory::Device, 4 * KIB, true), [1, 0, 1, 0], "inline");
+        assert!(matches!(calls_of(Memory::Device, 69 * MIB, false), [_, 0, _, (1..)]), "groups");
+        assert!(
+            matches!(calls_of(Memory::Device, MIB, false), [(32..), 0, (1..), 0]),
+            "shared buffers"
+        );
+        assert!(
+            matches!(calls_of(Memory::Device, MIB, true), [(32..), (1..), 0, 0]),
+            "the copy kernel"
+        );
+    });
 }
 
 #[test]

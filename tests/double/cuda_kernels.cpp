@@ -41,7 +41,7 @@ void copy(uintptr_t to, uintptr_t from, size_t size) {
   std::memcpy(reach(to, size), reach(from, size), size);
 }
 
-void convert_row(Conversion const& how, uintptr_t to, uintptr_t from, size_t size) {
+void convert_row(Conversion& how, uintptr_t to, uintptr_t from, size_t size) {
   if (to % how.to_size || from % how.from_size) std::abort();
   size_t const count = size / how.from_size;
   if (count == 0) return;
@@ -49,7 +49,9 @@ void convert_row(Conversion const& how, uintptr_t to, uintptr_t from, size_t siz
   for (size_t index = 0; index < count; ++index) {
     Size bits = 0;
     std::memcpy(&bits, source + index * how.from_size, how.from_size);
-    bits = convert(how, bits);
+    bool overflows = false;
+    bits = convert(how, bits, overflows);
+    if (overflows && how.checks) how.has_overflowed = true;
     std::memcpy(target + index * how.to_size, &bits, how.to_size);
   }
 }

@@ -10,6 +10,8 @@
 
 namespace {
 
+constexpr size_t kMapping = 32 << 20;
+
 enum class Kind { device, pool, managed, pinned, pinned_pool, registered };
 
 // It grows as the real ones do, in steps of 32 MiB.
@@ -247,6 +249,9 @@ int cuPointerGetAttributes(unsigned count, int const* names, void** values, uint
       case 9: put(found ? found->context->device : -2); break;
       case 11: put(found && found->kind != Kind::pinned_pool ? found->start : 0); break;
       case 12: put(found ? found->size : 0); break;
+      // As a real pool's, a long allocation has many mappings.
+      case 18: put(found ? kMapping : 0); break;
+      case 19: put(found ? address & -kMapping : 0); break;
       default: return kInvalidValue;
     }
   }

@@ -58,6 +58,31 @@ examples_by_pkg_config() {
   done
 }
 
+a_close_beside_other_calls() {
+  compile kvikio "$source_dir/tests/install/close_beside_calls.c" -pthread -rdynamic -o closing
+  valgrind --quiet --error-exitcode=9 --fair-sched=yes --soname-synonyms=somalloc=nouserintercepts ./closing
+}
+
+exit_during_the_first_compile() {
+  for linked in kvikio kvikio-static; do
+    compile $linked "$source_dir/tests/install/exit_during_compile.c" -pthread -o exiting
+    ./exiting
+    for milliseconds in $(seq 0 5 120); do
+      timeout 60 ./exiting "$milliseconds"
+    done
+  done
+}
+
+a_stream_beside_dlopen() {
+  use_double
+  "$CC" -DPLUGIN -shared -fPIC "$source_dir/tests/install/stream_beside_dlopen.c" -o plugin.so
+  compile kvikio "$source_dir/tests/install/stream_beside_dlopen.c" -pthread -rdynamic -ldl -o waiting
+  for threads in 1 8; do
+    rm -rf a.zarr a.h5
+    LD_LIBRARY_PATH=$double/cuda KVIKIO_NTHREADS=$threads timeout 60 ./waiting
+  done
+}
+
 examples_under_valgrind() {
   local check=(valgrind --quiet --error-exitcode=9 --leak-check=full --fair-sched=yes
     '--show-leak-kinds=definite,indirect' '--errors-for-leak-kinds=definite,indirect')

@@ -14,12 +14,14 @@ mod primitives;
 mod engine;
 mod staging;
 
-use kvikio::{error, stats, storage};
+use kvikio::{error, logging, stats, storage};
 pub use primitives::*;
 pub use primitives::{sync, thread, time};
 pub use real_std::*;
 
 mod process {
+    pub fn prepare_thread() {}
+
     pub struct Generation;
 
     impl Generation {

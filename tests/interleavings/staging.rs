@@ -82,7 +82,7 @@ fn contend(meanwhile: impl FnOnce(&Arc<SlotPool>)) -> u64 {
     let take = || std::iter::repeat_with(|| pool.take()).find_map(Result::ok);
     drop([take(), take()]);
     pool.free_idle();
-    assert_eq!(stats.pinned.now(), 0);
+    assert_eq!(stats.get("pinned.bytes").unwrap(), 0);
     stats.get("pinned.peak").unwrap()
 }
 

@@ -94,7 +94,7 @@ struct Layout {
   }
 };
 
-void move_plainly(Tile const& tile, Size mode, Conversion const& how, Bytes& staged, Bytes& device) {
+void move_plainly(Tile const& tile, Size mode, Conversion const& how, Bytes& staged, Bytes& device, bool& overflows) {
   for (int row = 0; row < tile.rows; ++row) {
     auto *const near = &staged[tile.staged + row * tile.pitch], *const far = &device[tile.address + row * tile.stride];
     if (!(mode & kConvertsBit)) {
@@ -104,7 +104,7 @@ void move_plainly(Tile const& tile, Size mode, Conversion const& how, Bytes& sta
     for (int index = 0; index < tile.size / how.from_size; ++index) {
       Size bits = 0;
       memcpy(&bits, near + index * how.from_size, how.from_size);
-      bits = convert(how, bits);
+      bits = convert(how, bits, overflows);
       memcpy(far + index * how.to_size, &bits, how.to_size);
     }
   }
@@ -122,14 +122,16 @@ bool moves_tiles(Size mode) {
   });
 
   Bytes staged = noise(layout.staged + kMargin), device = noise(layout.device + kMargin);
+  how.checks = between(0, 1);
+  bool overflows = false;
   Bytes expected_staged = staged, expected_device = device;
   std::for_each_n(table.tiles, count, [&](Tile& tile) {
-    move_plainly(tile, mode, how, expected_staged, expected_device);
+    move_plainly(tile, mode, how, expected_staged, expected_device, overflows);
     tile.staged += Size(staged.data()), tile.address += Size(device.data());
   });
   // The first stands for the barrier: it fills shared memory, and moves nothing.
   for (size_t moved : {size_t{0}, count}) launch([&] { kvikio_move_tiles(table.tiles, moved, mode); });
-  return staged == expected_staged && device == expected_device;
+  return staged == expected_staged && device == expected_device && how.has_overflowed == (overflows && how.checks);
 }
 
 void check(bool is_right, char const* what, int seed) {

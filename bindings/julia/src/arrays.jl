@@ -115,7 +115,7 @@ function selected_size(stored::StoredArray, indices::Tuple)
     return Tuple(length(range) for (axis, range) in enumerate(ranges_of(stored, indices)) if is_kept(indices, axis))
 end
 
-function transfer(submit::F, stored::StoredArray{T,N}, array::AbstractArray{U}, indices::Tuple, unpack, stream) where {F,T,N,U}
+function transfer(submit::F, stored::StoredArray{T,N}, array::AbstractArray{U}, indices::Tuple, flags, stream) where {F,T,N,U}
     wanted, ranges = selected_size(stored, indices), ranges_of(stored, indices)
     size(array) == wanted || throw(DimensionMismatch("the selection has the size $wanted, and the array $(size(array))"))
     element_type = get(() -> throw(ArgumentError("no stored array has elements of the type $U")), ELEMENT_TYPES, U)
@@ -124,7 +124,6 @@ function transfer(submit::F, stored::StoredArray{T,N}, array::AbstractArray{U}, 
     strides[filter(axis -> is_kept(indices, axis), 1:N)] .= own_strides
     lists = (c_order(UInt64, first.(ranges) .- 1), c_order(UInt64, length.(ranges)), c_order(Int64, step.(ranges)), reverse!(strides))
     start, count, steps, memory_stride = pointer.(lists)
-    flags = unpack ? Raw.KVIKIO_SELECT_UNPACK : 0
     selection = Ref(Raw.kvikio_selection(; flags, rank=N, start, count, step=steps, memory_stride, element_type))
     return borrow(stored) do handle
         start_request((roots(array), stream), [stored.requests], length(array) * sizeof(U)) do out
@@ -134,14 +133,15 @@ function transfer(submit::F, stored::StoredArray{T,N}, array::AbstractArray{U}, 
 end
 
 """
-    read_async!(stored, array, indices...; unpack=false, stream)::Future
+    read_async!(stored, array, indices...; unpack=false, saturate=false, stream)::Future
 
 Starts reading a selection into host or device memory, converted to its type. Without indices, that is
-all. `unpack` applies the CF attributes. `read!` also waits.
+all. `unpack` applies the CF attributes. A number that does not fit is an error, unless `saturate`. `read!` also waits.
 """
-function read_async!(stored::StoredArray, array::AbstractArray, indices::Index...; unpack::Bool=false, stream=stream_of(array))
+function read_async!(stored::StoredArray, array::AbstractArray, indices::Index...; unpack::Bool=false, saturate::Bool=false, stream=stream_of(array))
     check_writable(array)
-    return transfer(Raw.kvikio_array_pread, stored, array, indices, unpack, stream)
+    flags = unpack * Raw.KVIKIO_SELECT_UNPACK | saturate * Raw.KVIKIO_SELECT_SATURATE
+    return transfer(Raw.kvikio_array_pread, stored, array, indices, flags, stream)
 end
 
 """
@@ -150,7 +150,7 @@ end
 Starts writing a selection from an array of the same type. `write` also waits.
 """
 function write_async(stored::StoredArray, array::AbstractArray, indices::Index...; stream=stream_of(array))
-    return transfer(Raw.kvikio_array_pwrite, stored, array, indices, false, stream)
+    return transfer(Raw.kvikio_array_pwrite, stored, array, indices, 0, stream)
 end
 
 function Base.read!(stored::StoredArray, array::AbstractArray, indices::Index...; keywords...)

@@ -1,19 +1,22 @@
 """Where an object's elements are: from the buffer protocol, an array interface or DLPack."""
 
+import contextlib
 import ctypes as c
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kvikio import raw
+from kvikio._library import unsigned
 
 ELEMENT_TYPES: dict[str, int] = {
     name.removeprefix("KVIKIO_TYPE_").lower(): number
     for name, number in vars(raw).items()
     if name.startswith("KVIKIO_TYPE_")
 }
-_LEGACY_STREAM = 1
+LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 
 
 class View(NamedTuple):
@@ -25,7 +28,7 @@ class View(NamedTuple):
     # A NumPy dtype, or DLPack's name for one.
     dtype: Any
     is_read_only: bool
-    # The one on which its producer may still be using it, unless that is the default stream.
+    # The one on which its producer may still be using it.
     stream: int | None
     # What keeps the memory alive.
     owner: object
@@ -66,7 +69,7 @@ def _from_interface(interface: dict[str, Any], owner: object) -> View:
         raise TypeError("the buffer has Python objects or a mask, and not plain bytes")
     address, is_read_only = interface["data"]
     strides = tuple(interface.get("strides") or packed_strides(shape, dtype.itemsize))
-    stream = None if interface.get("stream") == _LEGACY_STREAM else interface.get("stream")
+    stream = interface.get("stream")
     return View(address or 0, shape, strides, dtype.itemsize, dtype, is_read_only, stream, owner)
 
 
@@ -99,17 +102,37 @@ _capsule_pointer = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
 )
 
 
-def _from_dlpack(producer: Any) -> View:
+def stream_handle(stream: Any) -> int:
+    """From a raw handle, or a stream of CuPy, PyTorch or cuda.core."""
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    return unsigned(getattr(stream, "ptr", getattr(stream, "cuda_stream", stream)), "stream")
+
+
+def _on_its_device(producer: Any) -> contextlib.AbstractContextManager[Any]:
+    """PyTorch exports a tensor only while its GPU is the current one."""
+    is_cuda_tensor = hasattr(producer, "__torch_function__") and getattr(producer, "is_cuda", False)
+    return (
+        sys.modules["torch"].cuda.device(producer.device)
+        if is_cuda_tensor
+        else contextlib.nullcontext()
+    )
+
+
+def _from_dlpack(producer: Any, stream: Any) -> View:
     on_host, on_device, read_only, copied = (1, 3), (2, 13), 1, 2
     device = producer.__dlpack_device__()[0]
     if device not in on_host + on_device:
         raise TypeError("the buffer is neither in host memory nor on a CUDA device")
-    # The producer then makes the default stream wait for its own.
-    options = {"stream": _LEGACY_STREAM} if device in on_device else {}
-    try:
-        capsule = producer.__dlpack__(max_version=(1, 0), **options)
-    except TypeError:
-        capsule = producer.__dlpack__(**options)
+    # The producer makes this stream wait for its own. PyTorch refuses the per-thread one.
+    handle = 0 if stream is None else stream_handle(stream)
+    waiting = handle if handle > _PER_THREAD_STREAM else LEGACY_STREAM
+    options = {"stream": waiting} if device in on_device else {}
+    with _on_its_device(producer):
+        try:
+            capsule = producer.__dlpack__(max_version=(1, 0), **options)
+        except TypeError:
+            capsule = producer.__dlpack__(**options)
     name = _capsule_name(capsule)
     pointer = _capsule_pointer(capsule, name)
     versioned = _VersionedTensor.from_address(pointer) if name == b"dltensor_versioned" else None
@@ -133,12 +156,12 @@ def _from_dlpack(producer: Any) -> View:
         itemsize,
         dtype,
         is_read_only,
-        None,
+        options.get("stream"),
         (capsule, producer),
     )
 
 
-def _find(buffer: Any) -> View:
+def _find(buffer: Any, stream: Any) -> View:
     if isinstance(buffer, np.ndarray):
         return _from_interface(buffer.__array_interface__, buffer)
     # Before version 3, it has no stream. PyTorch's is such, and raises for some tensors.
@@ -150,15 +173,19 @@ def _find(buffer: Any) -> View:
         exported = memoryview(buffer)
     except TypeError:
         if hasattr(buffer, "__dlpack__"):
-            return _from_dlpack(buffer)
+            view = _from_dlpack(buffer, stream)
+            # An older capsule has no flag for that.
+            is_read_only = view.is_read_only or bool(interface and interface["data"][1])
+            return view._replace(is_read_only=is_read_only)
         raise TypeError(
             f"a {type(buffer).__name__} has no buffer, __cuda_array_interface__ or __dlpack__"
         ) from None
-    return _find(np.asarray(exported))
+    return _find(np.asarray(exported), stream)
 
 
-def view_of(buffer: Any, *, is_filled: bool) -> View:
-    view = _find(buffer)
+def view_of(buffer: Any, *, is_filled: bool, stream: Any = None) -> View:
+    """`stream` is the one that the request is to go on."""
+    view = _find(buffer, stream)
     if is_filled and view.is_read_only:
         raise ValueError("the buffer is read-only")
     return view

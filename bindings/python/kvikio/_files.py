@@ -12,6 +12,11 @@ from kvikio._requests import Handle
 from kvikio.errors import check, produce
 
 
+def is_local(path: PathLike) -> bool:
+    endpoint = produce(c.c_uint32, raw.kvikio_path_endpoint, c_text(path), None)
+    return bool(endpoint == raw.KVIKIO_ENDPOINT_LOCAL)
+
+
 def open_file(path: PathLike, mode: str, options: raw.kvikio_file_options) -> Handle:
     pointer = produce(c.c_void_p, raw.kvikio_file_open, c_text(path), c_text(mode), options)
     return Handle(pointer, raw.kvikio_file_close, "file")
@@ -52,7 +57,7 @@ class File:
         stream: Any = None,
         task_size: int | None = None,
     ) -> IOFuture:
-        view = view_of(buffer, is_filled=is_read)
+        view = view_of(buffer, is_filled=is_read, stream=stream)
         address, size = range_of(view, size, skipped)
         call = raw.kvikio_file_pread if is_read else raw.kvikio_file_pwrite
         arguments = (
@@ -67,7 +72,7 @@ class File:
     def _start_strided(
         self, is_read: bool, buffer: Any, offset: int, strides: Sequence[int] | None, stream: Any
     ) -> IOFuture:
-        view = view_of(buffer, is_filled=is_read)
+        view = view_of(buffer, is_filled=is_read, stream=stream)
         strides = packed_strides(view.shape, view.itemsize) if strides is None else strides
         if len(strides) != len(view.shape) or any(abs(stride) >> 63 for stride in strides):
             raise ValueError(

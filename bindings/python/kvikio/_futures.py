@@ -7,17 +7,10 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 from kvikio import raw
-from kvikio._buffers import View
+from kvikio._buffers import LEGACY_STREAM, View, stream_handle
 from kvikio._library import unsigned
 from kvikio._requests import Handle, Request, when_ended
 from kvikio.errors import EndOfFileError, check, produce
-
-
-def stream_handle(stream: Any) -> int:
-    """From a raw handle, or a stream of CuPy, PyTorch or cuda.core."""
-    if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
-    return unsigned(getattr(stream, "ptr", getattr(stream, "cuda_stream", stream)), "stream")
 
 
 def io_options(
@@ -27,20 +20,31 @@ def io_options(
     options = raw.kvikio_io_options()
     if task_size is not None:
         options.task_size = unsigned(task_size - 1, "task_size - 1") + 1
-    theirs = {view.stream for view in views}
-    if stream is None and len(theirs) == 1:
+    theirs = {view.stream: view for view in views}
+    if stream is None and len(theirs) == 1 and LEGACY_STREAM not in theirs:
         stream = next(iter(theirs))
     if stream is not None:
         options.flags, options.stream = raw.KVIKIO_IO_ON_STREAM, stream_handle(stream)
-    for other in theirs - {None, options.stream}:
-        _make_wait(options.stream, other)
+    waiting = options.stream or LEGACY_STREAM
+    for other, view in theirs.items():
+        if other not in (None, waiting) and not (other == LEGACY_STREAM and _is_captured(waiting)):
+            _make_wait(waiting, view)
     return options
 
 
-def _make_wait(stream: int | None, for_stream: int | None) -> None:
-    event = produce(c.c_void_p, raw.kvikio_event_create, raw.KVIKIO_DEVICE_CURRENT, None)
+def _is_captured(stream: int) -> bool:
+    """A captured stream cannot wait for work outside its graph."""
+    status = c.c_int()
+    c.CDLL("libcuda.so.1").cuStreamIsCapturing(c.c_void_p(stream), c.byref(status))
+    return bool(status.value)
+
+
+def _make_wait(stream: int, view: View) -> None:
+    """For the work that the buffer's producer has queued so far."""
+    device = produce(c.c_int32, raw.kvikio_stream_device, view.stream)
+    event = produce(c.c_void_p, raw.kvikio_event_create, device, None)
     try:
-        check(raw.kvikio_event_record(event, for_stream))
+        check(raw.kvikio_event_record(event, view.stream))
         check(raw.kvikio_stream_wait_event(stream, event))
     finally:
         raw.kvikio_event_free(event)

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 
 from kvikio import defaults, raw
 from kvikio._buffers import ELEMENT_TYPES, element_type_of, view_of
+from kvikio._casts import cast
 from kvikio._futures import IOFuture, io_options
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
@@ -53,10 +54,15 @@ def c_shape(shape: Sequence[int] | None, rank: int, name: str) -> Any:
     )
 
 
+def _expand_home(path: str) -> str:
+    """As the library does."""
+    return os.path.expanduser(path) if path.partition("/")[0] == "~" else path
+
+
 def lasting(path: PathLike) -> str:
     """What means the same in another folder."""
     text = os.fsdecode(path)
-    return text if "://" in text else os.path.join(os.getcwd(), text)
+    return text if "://" in text else os.path.join(os.getcwd(), _expand_home(text))
 
 
 def _ranges_of(key: Any, shape: tuple[int, ...]) -> list[range | int]:
@@ -161,7 +167,7 @@ class Array:
         )
 
     def _start(self, is_read: bool, buffer: Any, key: Any, flags: int, stream: Any) -> IOFuture:
-        view, shape = view_of(buffer, is_filled=is_read), self._selected_shape(key)
+        view, shape = view_of(buffer, is_filled=is_read, stream=stream), self._selected_shape(key)
         if view.shape != shape:
             raise ValueError(f"the selection has the shape {shape}, and the buffer {view.shape}")
         strides = iter(view.strides)
@@ -203,13 +209,21 @@ class Array:
             )
 
     def pread(
-        self, out: Any, key: Any = ..., *, unpack: bool = False, stream: Any = None
+        self,
+        out: Any,
+        key: Any = ...,
+        *,
+        unpack: bool = False,
+        saturate: bool = False,
+        stream: Any = None,
     ) -> IOFuture:
         """Starts filling a host or device array of any layout, converted to its type.
 
-        `unpack` applies `scale_factor` and `add_offset`, and gives NaN for `_FillValue`.
+        `unpack` applies `scale_factor` and `add_offset`, and gives NaN for `_FillValue`. A number that
+        does not fit in the array's type is an error, or with `saturate` becomes the nearest that does.
         """
-        return self._start(True, out, key, raw.KVIKIO_SELECT_UNPACK * unpack, stream)
+        flags = raw.KVIKIO_SELECT_UNPACK * unpack | raw.KVIKIO_SELECT_SATURATE * saturate
+        return self._start(True, out, key, flags, stream)
 
     def pwrite(self, buf: Any, key: Any = ..., *, stream: Any = None) -> IOFuture:
         """Starts writing an array that has this one's type, and the selection's shape."""
@@ -222,6 +236,7 @@ class Array:
         out: Any = None,
         dtype: DTypeLike | None = None,
         unpack: bool = False,
+        saturate: bool = False,
         gpu: bool = False,
     ) -> Any:
         """As `pread`, and waits. Without `out`, it makes a NumPy array, or with `gpu` a CuPy one."""
@@ -231,7 +246,7 @@ class Array:
             out = importlib.import_module("cupy" if gpu else "numpy").empty(
                 self._selected_shape(key), dtype
             )
-        self.pread(out, key, unpack=unpack)._finish()
+        self.pread(out, key, unpack=unpack, saturate=saturate)._finish()
         return out
 
     def write(self, buf: Any, key: Any = ...) -> None:
@@ -241,20 +256,20 @@ class Array:
         return self.read(key)[()]
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        """Casts and broadcasts, as NumPy does."""
+        """Casts and broadcasts as NumPy does, but refuses a number that does not fit."""
         is_foreign = not isinstance(values, np.ndarray) and hasattr(values, "__dlpack__")
         if not is_foreign:
-            values = np.broadcast_to(np.require(values, self.dtype, "A"), self._selected_shape(key))
-        elif hasattr(values, "__array_function__"):
             values = np.broadcast_to(
-                values.astype(self.dtype, copy=False), self._selected_shape(key)
+                np.require(cast(values, self.dtype), None, "A"), self._selected_shape(key)
             )
+        elif hasattr(values, "__array_function__"):
+            values = np.broadcast_to(cast(values, self.dtype), self._selected_shape(key))
         self.write(values, key)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
         if copy is False:
             raise ValueError("reading it makes a copy")
-        return np.asarray(self.read(), dtype)
+        return cast(self.read(), np.dtype(self.dtype if dtype is None else dtype))
 
 
 def open_array(path: PathLike, name: str = "", mode: str = "r") -> Array:

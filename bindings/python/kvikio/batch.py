@@ -7,7 +7,7 @@ from typing import Any
 
 from kvikio import raw
 from kvikio._buffers import range_of, view_of
-from kvikio._files import File
+from kvikio._files import File, is_local
 from kvikio._futures import IOFuture, io_options, whole
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
@@ -42,7 +42,7 @@ class BatchFuture(IOFuture):
 
 def _start(is_read: bool, items: Iterable[Item], mode: str, flags: int, stream: Any) -> BatchFuture:
     items = list(items)
-    views = [view_of(buffer, is_filled=is_read) for _, buffer, _ in items]
+    views = [view_of(buffer, is_filled=is_read, stream=stream) for _, buffer, _ in items]
     places = [
         (*range_of(view, None), unsigned(item[2], "offset"))
         for view, item in zip(views, items, strict=True)
@@ -87,7 +87,15 @@ def read_batch(items: Iterable[Item], *, stream: Any = None) -> BatchFuture:
 
 
 def write_batch(
-    items: Iterable[Item], *, flags: str = "w", atomic: bool = False, stream: Any = None
+    items: Iterable[Item], *, flags: str | None = None, atomic: bool = False, stream: Any = None
 ) -> BatchFuture:
-    """The reverse of `read_batch`. `flags` and `atomic` are those with which paths are opened."""
-    return _start(False, items, flags, raw.KVIKIO_OPEN_ATOMIC * atomic, stream)
+    """The reverse of `read_batch`.
+
+    A path is made if it is missing, and keeps the bytes that are not written. It is emptied first with
+    `flags="w"`, which is a mode as for fopen, and replaced with `atomic`, as a remote object always is.
+    """
+    items, bits = list(items), raw.KVIKIO_OPEN_ATOMIC * atomic
+    paths = {file for file, _, _ in items if not isinstance(file, File)}
+    if flags is None and not atomic and any(is_local(path) for path in paths):
+        bits = raw.KVIKIO_OPEN_NO_TRUNCATE
+    return _start(False, items, flags or "w", bits, stream)

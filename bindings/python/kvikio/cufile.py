@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kvikio import raw
-from kvikio._files import File, open_file
+from kvikio._files import File, is_local, open_file
 from kvikio._futures import IOFuture
 from kvikio._library import PathLike, c_text, unsigned
 from kvikio.errors import KvikioError, check, produce
@@ -40,11 +40,7 @@ class CuFile(File):
     def __init__(
         self, file: PathLike, flags: str = "r", *, atomic: bool = False, truncate: bool = True
     ) -> None:
-        is_local = (
-            produce(c.c_uint32, raw.kvikio_path_endpoint, c_text(file), None)
-            == raw.KVIKIO_ENDPOINT_LOCAL
-        )
-        self._publishes = atomic or (not is_local and flags.startswith("w"))
+        self._publishes = atomic or (not is_local(file) and flags.startswith("w"))
         bits = raw.KVIKIO_OPEN_ATOMIC * self._publishes | raw.KVIKIO_OPEN_NO_TRUNCATE * (
             not truncate
         )

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from kvikio import raw
 from kvikio._buffers import element_type_of
+from kvikio._casts import cast
 from kvikio._library import PathLike, c_list, c_text, optional_text
 from kvikio.array import Array, c_shape, lasting, open_array, with_hdf5
 from kvikio.errors import check, produce
@@ -97,7 +98,7 @@ def _spec_of(
 ) -> raw.kvikio_array_spec:
     element_type, fill = (
         element_type_of(np.dtype(dtype)),
-        np.array(fill_value, dtype).reshape(()).tobytes(),
+        cast(fill_value, np.dtype(dtype)).reshape(()).tobytes(),
     )
     if dimension_names is not None:
         if len(dimension_names) != len(shape):

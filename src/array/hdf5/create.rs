@@ -164,7 +164,7 @@ fn path_from(own: &Path, tile: &Path) -> Result<PathBuf> {
 
 fn fit(at: &Address, blueprint: &Blueprint, tile: &Tile) -> Result<Fitted> {
     let location = Location {
-        place: at.place.at(std::path::absolute(&tile.path)?),
+        place: at.place.at(std::path::absolute(crate::config::expand_home(&tile.path))?),
         name: tidy_name(&tile.name)?,
         ..Location::of(at)
     };
@@ -188,7 +188,10 @@ fn fit(at: &Address, blueprint: &Blueprint, tile: &Tile) -> Result<Fitted> {
             "its shape {shape} at {start} does not lie within {all}"
         )));
     }
-    let file = path_from(at.place.local().unwrap_or(Path::new("")), &tile.path)?;
+    let file = path_from(
+        at.place.local().unwrap_or(Path::new("")),
+        &crate::config::expand_home(&tile.path),
+    )?;
     if file == Path::new(".") && location.name == at.name {
         return Err(Error::invalid("a virtual dataset cannot be its own tile"));
     }

@@ -13,7 +13,7 @@ use super::handle::Array;
 use super::selection::Checked;
 use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
-use crate::engine::{Booking, Context, File, IoOptions, Order, may_use_cufile};
+use crate::engine::{Booking, Context, File, IoOptions, Ledgers, Order, may_use_cufile};
 use crate::error::Result;
 use crate::staging::{Depot, Direct, Transfer};
 use crate::storage::Direction;
@@ -55,6 +55,10 @@ impl Order for ArrayOrder {
 
     fn files(&self) -> &[Arc<File>] {
         &[]
+    }
+
+    fn ledgers(&self) -> Ledgers {
+        [self.array.ledger().clone()].into()
     }
 
     fn locations(&self) -> &[Location] {

@@ -80,9 +80,11 @@ impl<'a> Runner<'a> {
                     self.or_fail(pass, &part, || self.load(pass, &part.region, found))?;
                 match store {
                     // SAFETY: the promise made to `run`.
-                    Loaded::Memory(memory) if self.is_on_host() => unsafe {
-                        self.place(pass, &part.region, memory, stored)
-                    },
+                    Loaded::Memory(memory) if self.is_on_host() => {
+                        self.or_fail(pass, &part, || unsafe {
+                            self.place(pass, &part.region, memory, stored)
+                        });
+                    }
                     Loaded::Memory(memory) => {
                         let store = Arc::new(Store::Memory(memory));
                         return Some(self.manifest.enter(
@@ -183,7 +185,13 @@ impl<'a> Runner<'a> {
         Ok(last.as_ref().expect("it has been set")[1].clone())
     }
 
-    unsafe fn place(&self, pass: usize, region: &Region, memory: Memory, mut stored: Placement) {
+    unsafe fn place(
+        &self,
+        pass: usize,
+        region: &Region,
+        memory: Memory,
+        mut stored: Placement,
+    ) -> Result<()> {
         stored.offset += match &memory {
             Memory::Owned(bytes) => bytes.as_ptr() as u64,
             Memory::Lent { address, .. } => *address as u64,
@@ -195,12 +203,13 @@ impl<'a> Runner<'a> {
         let (ArrayWork { transfer, selection, .. }, size) =
             (self.work, self.grid(pass).element.size());
         // SAFETY: the promise made to `run`, and the region lies within the chunk.
-        unsafe { region.copy(transfer.direction, &stored, size, selection.conversion.as_ref()) };
+        unsafe { region.copy(transfer.direction, &stored, size, selection.conversion.as_ref()) }?;
         transfer.flow().host.bytes.add(region.elements() as usize * size);
         self.work.moved.fetch_add(region.elements() as usize * selection.element_size, Relaxed);
         if let Memory::Owned(bytes) = memory {
             buffers::give_back(bytes);
         }
+        Ok(())
     }
 
     unsafe fn store(&self, pass: usize, part: &Part) {
@@ -210,7 +219,7 @@ impl<'a> Runner<'a> {
             // SAFETY: the promise made to `run`, and both ways are done with `into` when they return.
             unsafe {
                 if self.is_on_host() {
-                    self.place(pass, region, lent, stored);
+                    self.place(pass, region, lent, stored)?;
                 } else {
                     let strips = self.manifest.enter(
                         (pass, part.chunk.clone()),

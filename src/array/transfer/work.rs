@@ -8,10 +8,11 @@ use super::plan::Plan;
 use super::runner::Runner;
 use crate::array::buffers;
 use crate::array::dataset::Visit;
+use crate::array::description::shown_list;
 use crate::array::selection::Checked;
 use crate::config::{CompatMode, Settings};
 use crate::engine::{Outcome, Work, outcome};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::monitor::{Backend, Subject};
 use crate::process::{is_readable, is_writable};
 use crate::staging::Transfer;
@@ -64,8 +65,11 @@ impl ArrayWork {
     }
 
     pub fn fail_at(&self, pass: usize, chunk: &[u64], cause: Error) {
-        self.failure.get_or_init(|| {
-            cause.during(self.plan.passes[pass].source.name_of(self.direction(), chunk))
+        self.failure.get_or_init(|| match (cause.cause, &self.selection.region) {
+            (Cause::Overflow(address), Some(region)) => {
+                cause.during(format!("element {}", shown_list(&region.place_at(address))))
+            }
+            _ => cause.during(self.plan.passes[pass].source.name_of(self.direction(), chunk)),
         });
     }
 
@@ -140,9 +144,8 @@ impl Work for ArrayWork {
         // SAFETY: the caller's promise.
         unsafe {
             self.checked.call_once(|| self.check_host_memory());
-            Runner::new(self, &visits).run(tasks);
+            buffers::reusing(|| Runner::new(self, &visits).run(tasks));
         }
-        buffers::free_spares();
     }
 
     fn next_useful(&self, task: u64) -> u64 {

@@ -1,13 +1,15 @@
 //! Zarr's codecs from bytes to bytes.
 
-use std::cell::RefCell;
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
 use serde_json::Value;
-use zstd::bulk::{Compressor, Decompressor};
+use zstd::bulk::Compressor;
+use zstd::zstd_safe::zstd_sys::{ZSTD_ErrorCode, ZSTD_getErrorCode};
+use zstd::zstd_safe::{DCtx, get_error_name};
 
-use crate::array::codec::{Codec, Shuffle, inflates, with_state};
+use crate::array::buffers::with_state;
+use crate::array::codec::{Codec, Shuffle, inflates};
 use crate::array::deflate::Deflate;
 use crate::element::Element;
 use crate::error::{Error, Result};
@@ -58,14 +60,18 @@ impl Codec for Zstd {
     }
 
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
-        thread_local!(static STATE: RefCell<Option<Decompressor<'static>>> = const { RefCell::new(None) });
         with_state(
-            &STATE,
-            || Ok(Decompressor::new()?),
+            || DCtx::try_create().ok_or_else(|| Error::from_errno(libc::ENOMEM)),
             |state| {
-                state.decompress_to_buffer(from, into).map_err(|error| match error.to_string() {
-                    words if words.contains("too small") => inflates(into.len()),
-                    words => Error::damaged(format!("it is damaged or truncated ({words})")),
+                state.decompress(into, from).map_err(|code| {
+                    // SAFETY: the call takes a plain value.
+                    match unsafe { ZSTD_getErrorCode(code) } {
+                        ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall => inflates(into.len()),
+                        _ => Error::damaged(format!(
+                            "it is damaged or truncated ({})",
+                            get_error_name(code)
+                        )),
+                    }
                 })
             },
         )

@@ -14,6 +14,7 @@ use crate::array::formats::{Address, group_is_kept, name_is_taken};
 use crate::array::json::{self, Attributes};
 use crate::array::place::{Place, unless_absent};
 use crate::error::{Error, Kind, Result};
+use crate::storage::Ownership;
 
 fn codecs_of(blueprint: &Blueprint) -> Result<Value> {
     let &Blueprint { compression, level, shuffles, has_checksum, .. } = blueprint;
@@ -151,8 +152,14 @@ fn require_empty(folder: &Path) -> Result<()> {
 /// The old array is removed only once the new one is in its place.
 fn replace(place: &Place, folder: &Path, text: &str) -> Result<()> {
     let aside = folder.with_file_name(format!(".{:016x}{REPLACED}", fastrand::u64(..)));
+    let ownership = Ownership::of(folder, &folder.metadata()?)?;
     fs::rename(folder, &aside)?;
-    if let Err(error) = publish(&place.at(folder), text) {
+    let begin = || {
+        fs::create_dir(folder)?;
+        ownership.give_to(&fs::File::open(folder)?);
+        publish(&place.at(folder), text)
+    };
+    if let Err(error) = begin() {
         return fs::rename(&aside, folder).map_err(Error::from).and(Err(error));
     }
     fs::remove_dir_all(&aside).map_err(|error| {

@@ -159,7 +159,13 @@ impl Sharding {
     ///
     /// # Safety
     /// Both addresses are of such, and are lent to this call.
-    unsafe fn copy(&self, direction: Direction, number: u64, chunk: usize, shard: usize) {
+    unsafe fn copy(
+        &self,
+        direction: Direction,
+        number: u64,
+        chunk: usize,
+        shard: usize,
+    ) -> Result<()> {
         let Grid { shard_shape, chunk_shape, element, strides, .. } = &self.inner;
         let axis = |(&count, stride)| Axis { start: 0, count, step: 1, stride: stride as i64 };
         let axes =
@@ -170,7 +176,7 @@ impl Sharding {
         // SAFETY: the caller's promise.
         unsafe {
             part.copy(direction, &part.placement(chunk as u64, strides), element.size(), None)
-        };
+        }
     }
 
     fn decoded_size(&self) -> usize {
@@ -205,7 +211,7 @@ impl Codec for Sharding {
                         chunk.as_ptr() as usize,
                         shard.as_mut_ptr() as usize,
                     )
-                };
+                }?;
             }
         }
         Ok(shard.len())
@@ -223,7 +229,7 @@ impl Codec for Sharding {
                     chunk.as_mut_ptr() as usize,
                     from.as_ptr() as usize,
                 )
-            };
+            }?;
             self.inner.codecs.encode(chunk).map(Some)
         };
         let mut end = if self.is_index_at_start { self.index_size() as usize } else { 0 };

@@ -83,7 +83,7 @@ pub struct CuFile {
 impl CuFile {
     pub fn loaded() -> Result<&'static Self> {
         static LIBRARY: OnceBox<Result<CuFile>> = OnceBox::new();
-        LIBRARY.get_or_init(|| Box::new(Self::load())).as_ref().map_err(Error::clone)
+        crate::cuda::loader::load_once(&LIBRARY, Self::load).map_err(std::borrow::Cow::into_owned)
     }
 
     fn load() -> Result<Self> {

@@ -4,9 +4,9 @@
 // As in tile.rs.
 struct alignas(16) Conversion {
   double scale, offset;
-  Size masks[2];
+  Size masks[8];
   unsigned char from, to, from_size, to_size, mask_count;
-  bool swaps, unpacks, in_single;
+  bool swaps, unpacks, in_single, checks, has_overflowed;
 };
 
 enum Type : unsigned char {
@@ -40,23 +40,34 @@ __device__ Size from_single(Conversion const& how, float value) {
   return value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-__device__ Size from_integer(Conversion const& how, Size bits, bool is_negative) {
+// For a number that was finite.
+__device__ Size from_finite(Conversion const& how, float value, bool& overflows) {
+  unsigned const rounds_to_infinity = how.to == kFloat32 ? 0x7f800000 : how.to == kFloat16 ? 0x477ff000 : 0x7f7f8000;
+  overflows |= (same_bits<unsigned>(value) & 0x7fffffff) >= rounds_to_infinity;
+  return from_single(how, value);
+}
+
+__device__ Size from_integer(Conversion const& how, Size bits, bool is_negative, bool& overflows) {
   long long const below_zero = bits;
   if (how.to == kBool) return bits != 0;
   if (how.to == kFloat64) return same_bits<Size>(is_negative ? double(below_zero) : double(bits));
-  if (how.to >= kFloat16) return from_single(how, is_negative ? float(below_zero) : float(bits));
-  if (!is_negative) return bits < largest(how) ? bits : largest(how);
-  return !is_signed(how.to) ? 0 : bits > ~largest(how) ? bits : ~largest(how);
+  if (how.to >= kFloat16) return from_finite(how, is_negative ? float(below_zero) : float(bits), overflows);
+  Size const least = is_signed(how.to) ? ~largest(how) : 0;
+  Size const nearest = !is_negative ? (bits < largest(how) ? bits : largest(how)) : least && bits > least ? bits : least;
+  overflows |= nearest != bits;
+  return nearest;
 }
 
-__device__ Size from_real(Conversion const& how, double value) {
+__device__ Size from_real(Conversion const& how, double value, bool& overflows) {
   if (how.to == kBool) return value != 0;
   if (how.to == kFloat64) return same_bits<Size>(value);
-  if (how.to >= kFloat16) return from_single(how, float(value));
+  bool const is_finite = (same_bits<Size>(value) >> 52 & 0x7ff) != 0x7ff;
+  if (how.to >= kFloat16) return is_finite ? from_finite(how, float(value), overflows) : from_single(how, float(value));
+  overflows |= !(value >= -0x1p63 && value < 0x1p64);
   if (value >= 0x1p64) return largest(how);
-  if (value <= -0x1p63) return from_integer(how, Size{1} << 63, true);
-  if (value <= -1) return from_integer(how, static_cast<long long>(value), true);
-  return from_integer(how, value > 0 ? Size(value) : 0, false);
+  if (value <= -0x1p63) return from_integer(how, Size{1} << 63, true, overflows);
+  if (value <= -1) return from_integer(how, static_cast<long long>(value), true, overflows);
+  return from_integer(how, value > 0 ? Size(value) : 0, false, overflows);
 }
 
 __device__ double real_of(int type, Size bits) {
@@ -65,21 +76,24 @@ __device__ double real_of(int type, Size bits) {
   return same_bits<float>(unsigned(type == kBFloat16 ? bits << 16 : bits));
 }
 
-// Both numbers lie in the low bits.
-__device__ Size convert(Conversion const& how, Size bits) {
+// Both numbers lie in the low bits. One that does not fit saturates, and sets `overflows`.
+__device__ Size convert(Conversion const& how, Size bits, bool& overflows) {
   if (how.swaps) bits = reversed(bits, how.from_size);
   if (how.from == how.to && !how.unpacks) return bits;
   int const unused = 64 - 8 * how.from_size;
   if (is_signed(how.from)) bits = static_cast<long long>(bits << unused) >> unused;
   if (how.from == kBool) bits = bits != 0;
   bool const is_real = how.from >= kFloat16, is_negative = is_signed(how.from) && bits >> 63;
-  if (!is_real && !how.unpacks) return from_integer(how, bits, is_negative);
+  if (!is_real && !how.unpacks) return from_integer(how, bits, is_negative, overflows);
 
   double value = is_real ? real_of(how.from, bits)
                          : is_negative ? double(static_cast<long long>(bits)) : double(bits);
   if (how.unpacks) {
-    auto const is = [&](Size mask) { return is_real ? value == same_bits<double>(mask) : bits == mask; };
-    if ((how.mask_count > 0 && is(how.masks[0])) || (how.mask_count > 1 && is(how.masks[1]))) {
+    bool is_masked = false;
+    for (int index = 0; index < how.mask_count; ++index) {
+      is_masked |= is_real ? value == same_bits<double>(how.masks[index]) : bits == how.masks[index];
+    }
+    if (is_masked) {
       value = same_bits<double>(0x7ff8000000000000ull);
     } else if (how.in_single) {
       value = __fadd_rn(__fmul_rn(float(value), float(how.scale)), float(how.offset));
@@ -87,5 +101,5 @@ __device__ Size convert(Conversion const& how, Size bits) {
       value = __dadd_rn(__dmul_rn(value, how.scale), how.offset);
     }
   }
-  return from_real(how, value);
+  return from_real(how, value, overflows);
 }

@@ -5,12 +5,13 @@ mod tile;
 use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::CUfunction;
+use cudarc::driver::sys::{CUfunction, CUresult};
 pub use tile::{Conversion, Table, Tile};
 
+use super::driver::is_code;
 use super::loader::output;
 use super::{Entered, PerContext, Stream};
-use crate::error::{Kind, Result};
+use crate::error::Result;
 
 #[repr(align(16))]
 struct Aligned<T: ?Sized>(T);
@@ -33,13 +34,20 @@ unsafe impl Sync for Kernels {}
 impl Kernels {
     /// Loads them on their first use in a context, for good. That waits for every running kernel.
     pub fn of(entered: &Entered) -> Result<Self> {
+        const LASTING: [CUresult; 5] = [
+            CUresult::CUDA_ERROR_INVALID_IMAGE,
+            CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
+            CUresult::CUDA_ERROR_INVALID_PTX,
+            CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
+            CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+        ];
         static LOADED: PerContext<Result<Kernels>> = PerContext::new();
         LOADED.get_or_make(entered, || {
             let loaded = Self::load(entered)
                 .map_err(|error| error.during("the built-in kernels cannot be used"));
             match loaded.inspect_err(|error| log::warn!("{error}")) {
-                // Only this may pass, and is worth another try.
-                Err(error) if error.kind == Kind::OutOfMemory => Err(error),
+                // Only a GPU or a driver that cannot run the image is no better at the next try.
+                Err(error) if !LASTING.into_iter().any(|code| is_code(&error, code)) => Err(error),
                 lasting => Ok(lasting),
             }
         })?

@@ -27,7 +27,7 @@ pub struct Conversion {
     pub scale: f64,
     pub offset: f64,
     /// The numbers that become NaN: integers of 64 bits, or else the bits of doubles.
-    pub masks: [u64; 2],
+    pub masks: [u64; 8],
     pub from: u8,
     pub to: u8,
     pub from_size: u8,
@@ -37,9 +37,12 @@ pub struct Conversion {
     /// Whether the masks, the scale and the offset apply, and whether in single precision.
     pub unpacks: bool,
     pub in_single: bool,
+    /// Whether a number that does not fit is a failure. The kernel then sets `has_overflowed`.
+    pub checks: bool,
+    pub has_overflowed: bool,
 }
 
-const _: () = assert!(size_of::<Conversion>() == 48);
+const _: () = assert!(size_of::<Conversion>() == 96);
 
 /// At least one tile, in pinned memory.
 #[derive(Clone, Copy)]

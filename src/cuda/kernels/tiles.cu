@@ -90,7 +90,9 @@ __device__ void move_tile(Tile const& tile) {
 }
 
 // The same to the device, for numbers that are converted. Staged ones are aligned.
-__device__ __noinline__ void convert_tile(Tile tile, Conversion const& how) {
+// Returns whether one of this thread's did not fit.
+__device__ __noinline__ bool convert_tile(Tile tile, Conversion const& how) {
+  bool overflows = false;
   constexpr int kStep = kWarp * kVector;
   int const extent = tile.extent(), size = how.from_size;
   auto const fetch = [&](int at) {
@@ -105,7 +107,7 @@ __device__ __noinline__ void convert_tile(Tile tile, Conversion const& how) {
       if (column == tile.pitch) column = 0, ++row;
       if (column < 0 || column + size > tile.size || row >= tile.rows) continue;
       Size const word = index < 8 ? vector.x : vector.y;
-      Size const bits = convert(how, word >> index % 8 * 8 & ~Size{0} >> (64 - 8 * size));
+      Size const bits = convert(how, word >> index % 8 * 8 & ~Size{0} >> (64 - 8 * size), overflows);
       Size const place = tile.address_of(row, (column >> (__ffs(size) - 1)) * how.to_size);
       if (how.to_size == 8) *reinterpret_cast<Size*>(place) = bits;
       if (how.to_size == 4) *reinterpret_cast<unsigned*>(place) = bits;
@@ -113,6 +115,7 @@ __device__ __noinline__ void convert_tile(Tile tile, Conversion const& how) {
       if (how.to_size == 1) *reinterpret_cast<unsigned char*>(place) = bits;
     }
   }
+  return overflows;
 }
 
 template <typename T>
@@ -146,7 +149,11 @@ __device__ void move_tiles(Tile const* table, unsigned count, Size mode, unsigne
   for (unsigned index = thread / kWarp; index < count; index += threads / kWarp) {
     Tile const tile = load_uncached<Tile>(table + index);
     if (mode & kConvertsBit) {
-      convert_tile(tile, how);
+      if (convert_tile(tile, how) && how.checks) {
+        // The host finds the number, which is still in the bounce buffer.
+        const_cast<Conversion volatile*>(reinterpret_cast<Conversion const*>(table))[-1].has_overflowed = true;
+        __threadfence_system();
+      }
     } else {
       mode & kToDeviceBit ? move_tile<true>(tile) : move_tile<false>(tile);
     }

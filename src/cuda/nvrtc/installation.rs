@@ -12,7 +12,7 @@ use super::signals::Watch;
 use super::table::Nvrtc;
 use super::visit::visit;
 use super::{Architecture, Code, Program, search};
-use crate::error::{Kind, Result};
+use crate::error::{Cause, Kind, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
@@ -105,7 +105,7 @@ impl Installation {
             stacker::grow(STACK_SIZE, || program.compile(nvrtc))
         });
         outcome.map_err(|error| {
-            match self.header_folders.is_empty() && error.to_string().contains("open source file") {
+            match self.header_folders.is_empty() && error.cause == Cause::MissingHeader {
                 true => error.during("with no CUDA headers beside NVRTC"),
                 false => error,
             }

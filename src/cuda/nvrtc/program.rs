@@ -8,6 +8,7 @@ use cudarc::nvrtc::sys::nvrtcProgram;
 use super::Architecture;
 use super::table::Nvrtc;
 use crate::cuda::loader::output;
+use crate::error::Cause;
 use crate::error::{Error, Result};
 
 /// A header that is not in a file.
@@ -57,7 +58,13 @@ impl Program<'_> {
                 nvrtc.nvrtcCompileProgram(handle.raw, arguments.len() as c_int, arguments.as_ptr());
             let log = handle.log();
             if let Err(error) = outcome {
-                return Err(error.with_log(&log.unwrap_or_default().to_string_lossy()));
+                let log = log.unwrap_or_default().to_string_lossy().into_owned();
+                let cause = if log.contains("open source file") {
+                    Cause::MissingHeader
+                } else {
+                    Cause::Other
+                };
+                return Err(error.with_log(&log).with_cause(cause));
             }
             let symbol_of = |instance: &&CStr| {
                 let ask = |out| nvrtc.nvrtcGetLoweredName(handle.raw, instance.as_ptr(), out);

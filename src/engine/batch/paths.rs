@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::layout::Layout;
 use super::results::weight;
-use crate::config::CompatMode;
+use crate::config::{CompatMode, expand_home};
 use crate::engine::context::Context;
 use crate::engine::file::{FileOptions, close_storage};
 use crate::engine::strategy::may_use_cufile;
@@ -52,13 +52,13 @@ impl PathRules {
     /// Equal for paths that share one open file. Two drafts of a file would each publish a part.
     pub fn key(&self, path: &Path) -> OsString {
         let target = (self.is_atomic && as_url(path).is_none())
-            .then(|| resolve_for_writing(path).ok())
+            .then(|| resolve_for_writing(&self.absolute(path)).ok())
             .flatten();
         target.unwrap_or_else(|| path.into()).into()
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {
-        if path.as_os_str().is_empty() { path.into() } else { self.folder.join(path) }
+        if path.as_os_str().is_empty() { path.into() } else { self.folder.join(expand_home(path)) }
     }
 
     pub fn may_use_cufile(&self) -> bool {

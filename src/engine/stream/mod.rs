@@ -6,6 +6,7 @@
 
 mod cufile;
 mod dock;
+mod failures;
 mod keep;
 mod replay;
 
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex};
 pub use replay::Replays;
 
 use self::dock::Dock;
+use self::failures::StreamFailures;
 use self::keep::Keep;
 use super::context::Context;
 use super::exit;
@@ -22,11 +24,12 @@ use super::request::{OnStream, Request};
 use super::start::Start;
 use super::work::{Booking, Order};
 use crate::cuda::{
-    CudaContext, Entered, Kernels, Location, MemoryKind, Owner, UserStream, current,
+    CudaContext, Entered, Kernels, Location, MemoryKind, Owner, StreamName, UserStream, current,
 };
 use crate::error::{Error, Result};
 use crate::process::stay_loaded;
 use crate::staging::{Berth, Depot, Ferry, Ring};
+use crate::storage::Direction;
 
 /// Does what the first request on a stream would have to, and may block for.
 ///
@@ -60,26 +63,26 @@ pub unsafe fn submit<O: Order>(handle: usize, make: impl FnOnce() -> Result<O>) 
     // SAFETY: the caller's promise, and this is the stream's context.
     let stream = unsafe { UserStream::named(&entered, handle) }?;
     let link = Link::new(order.context(), &entered)?;
+    let failures = StreamFailures::of(stream.name(), stream.id()?);
     // SAFETY: the caller's promise.
     unsafe {
         if stream.is_captured() {
-            return replay::capture(link, order, &stream);
+            return replay::capture(link, order, &stream, failures);
         }
         let berth = Arc::<Berth>::default();
-        let through_cufile = cufile::Transfers::of(&order, link.depot(&berth))?;
+        // Nothing stops a write that cuFile has queued.
+        let through_cufile = match order.direction() == Direction::Write && failures.may_refuse() {
+            true => None,
+            false => cufile::Transfers::of(&order, link.depot(&berth))?,
+        };
         // After that, which may have opened cuFile.
         exit::prepare(true);
-        match through_cufile {
-            Some((booking, transfers)) => {
-                Ok(transfers.enqueue(link.request(booking, berth), &stream))
-            }
-            None => link.enqueue(
-                order.book(link.depot(&berth), false)?,
-                berth,
-                blocks_for(&order),
-                &stream,
-            ),
+        if let Some((booking, transfers)) = through_cufile {
+            return Ok(transfers.enqueue(link.request(booking, berth, &failures), &stream));
         }
+        let request =
+            link.request(order.book(link.depot(&berth), false)?, berth.clone(), &failures);
+        link.enqueue(request, berth, blocks_for(&order), &stream)
     }
 }
 
@@ -93,9 +96,15 @@ unsafe fn run_now(order: &impl Order) -> Result<Future> {
         appends: false,
         uses_cuda: false,
     };
+    let (booking, failures) =
+        (order.book(resources.depot(), false)?, StreamFailures::of(StreamName::default(), None));
+    if let Some(refusal) = failures.refusal().filter(|_| order.direction() == Direction::Write) {
+        booking.work.doom(refusal);
+    }
     // SAFETY: the promise made to `submit`.
-    let future = unsafe { start.of(order.book(resources.depot(), false)?) }?;
+    let future = unsafe { start.of(booking) }?;
     future.outlast();
+    future.made().inspect(|request| failures.enter(request, order.direction()));
     Ok(future)
 }
 
@@ -155,25 +164,29 @@ impl Link {
 
     /// # Safety
     /// The work's memory is lent to the request until it completes.
-    unsafe fn request(&self, booking: Booking, berth: Arc<Berth>) -> Arc<Request> {
+    unsafe fn request(
+        &self,
+        booking: Booking,
+        berth: Arc<Berth>,
+        failures: &Arc<StreamFailures>,
+    ) -> Arc<Request> {
         let resources = self.context.resources();
         let keeps = Mutex::new(Some(Box::new((self.ring.clone(), self.context.clone())) as _));
         let on_stream = OnStream { feeders: resources.feeders.clone(), berth, keeps };
         // SAFETY: the caller's promise.
         let request = unsafe { Request::new(booking, resources.workers.clone(), Some(on_stream)) };
         request.admit(false);
+        failures.enter(&request, request.direction);
         request
     }
 
-    unsafe fn enqueue(
+    fn enqueue(
         &self,
-        booking: Booking,
+        request: Arc<Request>,
         berth: Arc<Berth>,
         blocks: usize,
         stream: &UserStream,
     ) -> Result<Future> {
-        // SAFETY: the promise made to `submit`.
-        let request = unsafe { self.request(booking, berth.clone()) };
         // Before the launch, which under CUDA_LAUNCH_BLOCKING returns only when the kernel has ended.
         let ticket = dock::new_ticket();
         self.dock.expect(ticket, blocks, request.clone(), berth);

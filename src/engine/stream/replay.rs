@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 
+use super::failures::StreamFailures;
 use super::keep::Keep;
 use super::{Link, blocks_for, dock};
 use crate::cuda::UserStream;
@@ -53,7 +54,12 @@ impl Replays {
         let has_failed =
             previous.completion.outcome().is_some_and(|outcome| outcome.error.is_some());
         if has_failed && !previous.was_reported.load(Relaxed) {
-            state.failed.get_or_insert(previous);
+            match &state.failed {
+                None => state.failed = Some(previous),
+                // No wait will give this one, so it must not hold up the stream's writes for good.
+                Some(_) if previous.direction == Direction::Read => previous.note_reported(),
+                Some(_) => {}
+            }
         }
         state.shown = None;
     }
@@ -61,9 +67,15 @@ impl Replays {
 
 /// # Safety
 /// The order's memory is lent to each replay.
-pub(super) unsafe fn capture(link: Link, order: impl Order, stream: &UserStream) -> Result<Future> {
+pub(super) unsafe fn capture(
+    link: Link,
+    order: impl Order,
+    stream: &UserStream,
+    failures: Arc<StreamFailures>,
+) -> Result<Future> {
     check(&order)?;
     exit::prepare(true);
+    failures.expect_replays();
     let workers = link.context.resources().workers.clone();
     let too_early = Error::invalid("the transfer was captured, and no replay of it has begun")
         .with_remedy("launch the graph, and wait for its stream");
@@ -80,11 +92,14 @@ pub(super) unsafe fn capture(link: Link, order: impl Order, stream: &UserStream)
         if has_kernel.load(SeqCst) {
             let berth = Arc::<Berth>::default();
             // SAFETY: the caller's promise.
-            let request = unsafe { new_request(link, &*order, &berth) }.unwrap_or_else(|error| {
-                log::error!("{error}");
-                berth.release();
-                Request::ended(error.into(), workers.clone())
-            });
+            let request =
+                unsafe { new_request(link, &*order, &berth, &failures) }.unwrap_or_else(|error| {
+                    log::error!("{error}");
+                    berth.release();
+                    let ended = Request::ended(error.into(), workers.clone());
+                    failures.enter(&ended, order.direction());
+                    ended
+                });
             replays.begin(request.clone());
             link.dock.expect(ticket, blocks, request, berth);
         }
@@ -94,13 +109,19 @@ pub(super) unsafe fn capture(link: Link, order: impl Order, stream: &UserStream)
     Ok(Future::of_replays(replays))
 }
 
-unsafe fn new_request(link: &Link, order: &impl Order, berth: &Arc<Berth>) -> Result<Arc<Request>> {
+unsafe fn new_request(
+    link: &Link,
+    order: &impl Order,
+    berth: &Arc<Berth>,
+    failures: &Arc<StreamFailures>,
+) -> Result<Arc<Request>> {
     // The application cannot know when this runs, and may be closing the files.
-    let _arriving: Vec<_> = order.files().iter().map(|file| file.ledger().arriving()).collect();
+    let ledgers = order.ledgers();
+    let _arriving: Vec<_> = ledgers.iter().map(|ledger| ledger.arriving()).collect();
     let booking = catch_panic(|| order.book(link.depot(berth), false));
     let booking = booking.map_err(|error| error.during("replay of a captured transfer"))?;
     // SAFETY: the promise made to `capture`.
-    Ok(unsafe { link.request(booking, berth.clone()) })
+    Ok(unsafe { link.request(booking, berth.clone(), failures) })
 }
 
 fn check(order: &impl Order) -> Result<()> {

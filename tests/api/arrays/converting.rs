@@ -4,6 +4,7 @@ use crate::streams::ready_stream;
 use crate::support::*;
 
 const UNPACK: u64 = KVIKIO_SELECT_UNPACK;
+const SATURATE: u64 = KVIKIO_SELECT_SATURATE;
 
 fn bytes_of<T: Copy>(values: &[T]) -> Vec<u8> {
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }.to_vec()
@@ -34,7 +35,7 @@ fn read_as(array: Array, memory: Memory, count: usize, element: i32, flags: u64)
 }
 
 #[test]
-fn a_cast_keeps_what_fits_and_clamps_the_rest() {
+fn a_saturating_cast_keeps_what_fits_and_clamps_the_rest() {
     any_driver().run(|| {
         let reals = [-1.9, 300.7, f64::NAN, f64::NEG_INFINITY, 1e30, 0.0];
         let reals = Array::holding(
@@ -51,7 +52,7 @@ fn a_cast_keeps_what_fits_and_clamps_the_rest() {
             &bytes_of(&whole),
         );
         for memory in Memory::BOTH {
-            let read = |array, element| read_as(array, memory, 6, element, 0);
+            let read = |array, element| read_as(array, memory, 6, element, SATURATE);
             assert_eq!(read(reals, KVIKIO_TYPE_INT8), bytes_of(&[-1_i8, 127, 0, -128, 127, 0]));
             assert_eq!(read(reals, KVIKIO_TYPE_UINT64), bytes_of(&[0, 300, 0, 0, u64::MAX, 0]));
             assert_eq!(read(reals, KVIKIO_TYPE_BOOL), [1, 1, 1, 1, 1, 0]);
@@ -97,8 +98,15 @@ fn the_device_converts_each_pair_of_types_as_the_host_does() {
             let array = Array::open(STORES[0], &name, "r").unwrap();
             let casts = (1..=15).filter(|&to| (to > 13) == (from > 13)).map(|to| (to, 0));
             for (to, flags) in casts.chain((10..=13).filter(|_| from <= 13).map(|to| (to, UNPACK))) {
-                let [host, device] = Memory::BOTH.map(|memory| read_as(array, memory, COUNT, to, flags));
+                let [host, device] = Memory::BOTH.map(|memory| read_as(array, memory, COUNT, to, flags | SATURATE));
                 assert_eq!(first_difference(&device, &host), None, "{name} to {to}, flags {flags}");
+                // Where each side first finds a number that does not fit, if it does.
+                let [host, device] = Memory::BOTH.map(|memory| {
+                    let first = kvikio_selection { element_type: to, flags, ..block(&[random.clone().u64(..999)], &[4]) };
+                    array.read(Buffer::new(memory, 64), &first).map_err(|failure| failure.message)
+                });
+                random.u64(..);
+                assert_eq!(device, host, "{name} to {to}, flags {flags}");
             }
         }
     });
@@ -198,7 +206,7 @@ fn attributes_that_cannot_unpack_are_named() {
         for (attributes, status, words) in [
             (r#"{"scale_factor": "half"}"#, DAMAGED, "scale_factor has \"half\""),
             (r#"{"add_offset": [1, 2]}"#, DAMAGED, "add_offset has several"),
-            (r#"{"missing_value": [1, 2, 3]}"#, UNAVAILABLE, "limit of 2"),
+            (r#"{"missing_value": [1, 2, 3, 4, 5, 6, 7, 8, 9]}"#, UNAVAILABLE, "limit of 8"),
         ] {
             let spec = kvikio_array_spec {
                 attributes: text(attributes),
@@ -209,6 +217,89 @@ fn attributes_that_cannot_unpack_are_named() {
                 (Array::create("a", "", &spec).unwrap(), Buffer::new(Memory::Pageable, 4));
             fails(array.read(buffer, &converted(0, UNPACK)), status, &[words]);
             array.read(buffer, null()).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_cast_fails_exactly_where_a_number_does_not_fit() {
+    any_driver().run(|| {
+        let (two_63, largest_single) = (2_f64.powi(63), f64::from(f32::MAX));
+        // For each type, the numbers that just fit and those that just do not.
+        let reals: [(i32, &[f64], &[f64]); 7] = [
+            (KVIKIO_TYPE_INT8, &[-128.9, 127.9], &[-129.0, 128.0, f64::NAN, f64::INFINITY]),
+            (KVIKIO_TYPE_UINT8, &[-0.9, 255.9], &[-1.0, 256.0]),
+            (KVIKIO_TYPE_INT64, &[-two_63, two_63.next_down()], &[(-two_63).next_down(), two_63]),
+            (KVIKIO_TYPE_UINT64, &[(2.0 * two_63).next_down()], &[2.0 * two_63, -1.0]),
+            (KVIKIO_TYPE_FLOAT16, &[65519.0, f64::NAN, f64::NEG_INFINITY, 1e-30], &[65520.0, -1e9]),
+            (KVIKIO_TYPE_BFLOAT16, &[3.38e38], &[largest_single]),
+            (KVIKIO_TYPE_FLOAT32, &[largest_single, f64::INFINITY], &[3.5e38, -1e300]),
+        ];
+        let integers: [(i32, &[i64], &[i64]); 4] = [
+            (KVIKIO_TYPE_INT32, &[-1 << 31, (1 << 31) - 1], &[(-1 << 31) - 1, 1 << 31]),
+            (KVIKIO_TYPE_UINT64, &[0, i64::MAX], &[-1]),
+            (KVIKIO_TYPE_FLOAT16, &[-65519], &[-65520, 65520]),
+            (KVIKIO_TYPE_BOOL, &[i64::MIN, 2], &[]),
+        ];
+        let check = |from, to, numbers: Vec<u8>, fits: bool| {
+            let stored = kvikio_array_spec { flags: KVIKIO_CREATE_REPLACE, ..spec(from, &[], &[]) };
+            for number in numbers.chunks(8) {
+                let array = Array::holding("a", "", &stored, number);
+                for memory in Memory::BOTH {
+                    let read = array.read(Buffer::new(memory, 8), &converted(to, 0));
+                    assert_eq!(read.is_ok(), fits, "{number:?} of {from} to {to} in {memory:?}");
+                }
+            }
+        };
+        for (to, fitting, unfit) in reals {
+            check(KVIKIO_TYPE_FLOAT64, to, bytes_of(fitting), true);
+            check(KVIKIO_TYPE_FLOAT64, to, bytes_of(unfit), false);
+        }
+        for (to, fitting, unfit) in integers {
+            check(KVIKIO_TYPE_INT64, to, bytes_of(fitting), true);
+            check(KVIKIO_TYPE_INT64, to, bytes_of(unfit), false);
+        }
+        check(KVIKIO_TYPE_UINT64, KVIKIO_TYPE_INT64, bytes_of(&[1_u64 << 63]), false);
+    });
+}
+
+#[test]
+fn a_failed_cast_names_its_element_in_any_selection() {
+    any_driver().run(|| {
+        let (mut random, stream, shape) =
+            (fastrand::Rng::with_seed(6), ready_stream(), [30, 41, 50]);
+        for round in 0..40 {
+            let (pick, mut numbers) =
+                (Pick::random(&mut random, &shape, 1), vec![5_i32; 30 * 41 * 50]);
+            let (unfit, _) = pick.pairs[random.usize(..pick.pairs.len())];
+            numbers[unfit] = -7;
+            let stored = kvikio_array_spec {
+                compression: round % 2,
+                ..spec(KVIKIO_TYPE_INT32, &shape, &[9, 41, 13])
+            };
+            let array = Array::holding(
+                STORES[random.usize(..2)],
+                &round.to_string(),
+                &stored,
+                &bytes_of(&numbers),
+            );
+            DEFAULT.set("COPY_KERNEL", ["on", "off"][random.usize(..2)]).unwrap();
+            let selection = kvikio_selection { element_type: KVIKIO_TYPE_UINT8, ..pick.selection };
+            let element = format!(
+                "element ({}, {}, {}): -7 does not fit in uint8",
+                unfit / 2050,
+                unfit / 50 % 41,
+                unfit % 50
+            );
+            for memory in Memory::BOTH {
+                let buffer = pick.within(Buffer::new(memory, pick.room), 1);
+                let options = if random.bool() { on_stream(stream) } else { io_options() };
+                fails(
+                    array.start(Way::Read, buffer, &selection, &options).unwrap().finish(),
+                    INVALID,
+                    &[&element],
+                );
+            }
         }
     });
 }

@@ -121,3 +121,18 @@ fn a_certificate_must_come_from_a_trusted_authority_and_name_the_host() {
         );
     });
 }
+
+#[test]
+fn a_file_that_is_replaced_within_its_own_second_never_reads_as_a_mix() {
+    no_driver().run(|| {
+        let ([plain, ..], half) = (nginx(), Buffer::new(Memory::Pageable, 2));
+        eventually(|| {
+            (100..300).contains(&std::time::UNIX_EPOCH.elapsed().unwrap().subsec_millis())
+        });
+        std::fs::write("data", "AAAA").unwrap();
+        let file = open(&format!("{plain}/data"), "r");
+        assert_eq!((file.read(half, 0), half.bytes()), (Ok(2), b"AA".to_vec()));
+        std::fs::write("data", "BBBB").unwrap();
+        fails(file.read(half, 2), KVIKIO_ERROR_IO, &["has changed"]);
+    });
+}

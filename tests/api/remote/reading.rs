@@ -297,3 +297,33 @@ fn the_command_prints_a_url() {
     let (machine, url) = (no_driver(), Server::of(&bytes).url("/a"));
     assert_same(&output_of(machine.kvikio(&["cat", &url, "--offset", "7"]), 0).0, &bytes[7..]);
 }
+
+#[test]
+fn a_stalled_server_changes_no_local_route_and_holds_up_no_local_array() {
+    double().run(|| {
+        let (local, buffer, bytes) = crate::middle_sized::warmed_up();
+        let stored = spec(KVIKIO_TYPE_UINT8, &[MIB as u64], &[9999]);
+        Array::holding("local.h5", "a", &stored, &bytes[..MIB]).close().unwrap();
+        let (gate, image) = (Gate::new(), std::fs::read("local.h5").unwrap());
+        let server = Server::start(move |request| {
+            if request.range().len() > 100 {
+                gate.wait()
+            }
+            Reply::ranged(request, &image)
+        });
+        let url = server.url("/a.h5");
+        let stalled = open(&url, "r").pread(Buffer::new(Memory::Pageable, 500), 0);
+        let opening = std::thread::spawn(move || Array::open(&url, "a", "r")?.contents());
+        eventually(|| server.requests().iter().filter(|it| it.range().len() > 100).count() >= 2);
+
+        let before = fault::calls("pread");
+        assert_eq!(local.read(buffer.part(0, MIB), 0), Ok(MIB));
+        assert!(fault::calls("pread") - before >= 32, "its threads have not shared buffers");
+        let array = std::thread::spawn(|| Array::open("local.h5", "a", "r")?.contents());
+        eventually_within(10, || array.is_finished(), || "the local array is held up".into());
+        assert_same(&array.join().unwrap().unwrap(), &bytes[..MIB]);
+        gate.open();
+        assert_eq!(stalled.finish(), Ok(500));
+        assert_same(&opening.join().unwrap().unwrap(), &bytes[..MIB]);
+    });
+}

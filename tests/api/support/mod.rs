@@ -106,3 +106,12 @@ pub fn worker_threads() -> Vec<std::path::PathBuf> {
         .filter(|task| std::fs::read(task.join("comm")).is_ok_and(|name| name == b"kvikio\n"))
         .collect()
 }
+
+/// Runs its action when it is dropped, after a failed assertion too.
+pub struct OnDrop<F: Fn()>(pub F);
+
+impl<F: Fn()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

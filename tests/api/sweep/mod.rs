@@ -106,6 +106,10 @@ pub fn sweep(expected: &[&str], prepare: impl Fn() -> Job) {
                     || holdings().iter().zip(usual).all(|(&now, usual)| now <= usual),
                     || format!("it holds {:?}, and not {usual:?}", holdings()),
                 );
+                // A failure that has passed must not be remembered.
+                std::fs::create_dir("again").unwrap();
+                std::env::set_current_dir("again").unwrap();
+                run(&prepare, None);
                 has_succeeded.to_string()
             });
             failures += usize::from(report.as_deref() == Some("false"));

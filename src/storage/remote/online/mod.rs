@@ -3,6 +3,7 @@
 mod address;
 mod bridge;
 mod cloud;
+mod freshness;
 mod listing;
 mod network;
 mod object;

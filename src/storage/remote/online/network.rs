@@ -30,8 +30,8 @@ pub struct Network {
 
 impl Network {
     pub fn get() -> Result<&'static Self> {
-        static NETWORK: PerProcess<MadeOnce<Result<Network>>> = PerProcess::new();
-        NETWORK.get_or_init(MadeOnce::new).get_or_init(Self::start).as_ref().map_err(Error::clone)
+        static NETWORK: PerProcess<MadeOnce<Network>> = PerProcess::new();
+        NETWORK.get_or_init(MadeOnce::new).get_or_try_init(Self::start)
     }
 
     fn start() -> Result<Self> {

@@ -24,7 +24,7 @@ use super::terms::{Failure, Terms};
 use super::webhdfs;
 use crate::config::RemoteSettings;
 use crate::error::{Error, Kind, Result};
-use crate::process::PerProcess;
+use crate::process::{MadeOnce, PerProcess};
 use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, shown};
 
 pub struct Object {
@@ -34,7 +34,7 @@ pub struct Object {
     pub url: Url,
     /// For an object store, with the key.
     pub bucket: Option<(Bucket, String)>,
-    cloud: PerProcess<Result<Arc<Cloud>>>,
+    cloud: PerProcess<MadeOnce<Arc<Cloud>>>,
     identity: Option<Identity>,
     given_size: Option<u64>,
     version: OnceBox<Version>,
@@ -122,10 +122,8 @@ impl Object {
 
     pub fn cloud(&self) -> Result<&Cloud> {
         let (bucket, _) = self.bucket.as_ref().expect("only an object store has one");
-        self.cloud
-            .get_or_init(|| bucket.connect(self.identity.as_ref()))
-            .as_deref()
-            .map_err(Error::clone)
+        let cloud = self.cloud.get_or_init(MadeOnce::new);
+        Ok(cloud.get_or_try_init(|| bucket.connect(self.identity.as_ref()))?)
     }
 
     pub fn known_size(&self) -> Option<u64> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use http::header::{CONTENT_ENCODING, CONTENT_RANGE, ETAG, LAST_MODIFIED, TRANSFER_ENCODING};
 use reqwest::Response;
 
+use super::freshness::with_strong_version;
 use super::network::failure_of;
 use super::object::{Object, Version, changed};
 use super::reply::{body_of, header, refusal, wrong};
@@ -81,7 +82,12 @@ fn lacks_ranges() -> Failure {
 
 /// None past the end.
 async fn ask(object: &Object, terms: &Terms, wanted: Range<u64>) -> Result<Option<Body>, Failure> {
-    let reply = object.get(terms, object.url.clone(), std::slice::from_ref(&wanted)).await?;
+    let get = || object.get(terms, object.url.clone(), std::slice::from_ref(&wanted));
+    // An object store's version changes with each upload.
+    let reply = match object.endpoint == Endpoint::Http && !object.is_pinned() {
+        true => with_strong_version(get).await?,
+        false => get().await?,
+    };
     let reply = with_length(reply).await?;
     let all = reply.content_length().map(|size| (Some(0..size), Some(size)));
     let claimed = header(&reply, CONTENT_RANGE).map(parse_content_range);

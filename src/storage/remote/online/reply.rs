@@ -7,7 +7,7 @@ use reqwest::Response;
 
 use super::network::failure_of;
 use super::terms::{Failure, Terms};
-use crate::error::{Error, Kind, Native};
+use crate::error::{Cause, Error, Kind, Native};
 
 /// The server has broken the protocol.
 pub fn wrong(problem: impl std::fmt::Display) -> Error {
@@ -59,9 +59,11 @@ pub async fn refusal(terms: &Terms, mut reply: Response) -> Failure {
         (507, _) => Kind::NoSpace,
         _ => Kind::Io,
     };
+    let lacks_bucket = matches!(code, Some("NoSuchBucket" | "ContainerNotFound"));
     let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
     let mut error = Error::new(kind, format!("HTTP {status}{code}"))
-        .with_native(Native::Http(status.as_u16().into()));
+        .with_native(Native::Http(status.as_u16().into()))
+        .with_cause(if lacks_bucket { Cause::MissingBucket } else { Cause::Other });
     let in_body = || word(body.split_once("<Region>")?.1);
     let region = header(&reply, "x-amz-bucket-region").and_then(word).or_else(in_body);
     if let Some(region) = region.filter(|_| matches!(status.as_u16(), 301 | 400)) {

@@ -56,7 +56,7 @@ fn parts_of<'a>(
 /// # Safety
 /// Their memory is lent to the future.
 pub async unsafe fn try_read(object: &Object, terms: &Terms, pieces: &[Piece]) -> bool {
-    let Some(size) = object.known_size() else { return false };
+    let Some(size) = object.known_size().filter(|_| object.is_pinned()) else { return false };
     let suits = object.endpoint == Endpoint::Http
         && pieces.len() >= FEWEST
         && pieces.iter().all(|piece| (1..=LONGEST).contains(&piece.size) && piece.end() <= size)

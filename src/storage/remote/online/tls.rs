@@ -1,8 +1,9 @@
 //! Which servers are trusted. The certificates are loaded at the first handshake.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use once_cell::race::OnceBox;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
@@ -22,7 +23,7 @@ pub fn configuration() -> Result<ClientConfig> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder =
         ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    let verifier = Arc::new(Verifier { provider, trust: OnceLock::new() });
+    let verifier = Arc::new(Verifier { provider, trust: OnceBox::new() });
     let builder = builder.map_err(|error| explain(&error))?;
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
@@ -71,7 +72,7 @@ impl Trust {
 #[derive(Debug)]
 struct Verifier {
     provider: Arc<CryptoProvider>,
-    trust: OnceLock<Result<Trust, rustls::Error>>,
+    trust: OnceBox<Trust>,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -83,11 +84,7 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let trust = self
-            .trust
-            .get_or_init(|| Trust::load(&self.provider))
-            .as_ref()
-            .map_err(Clone::clone)?;
+        let trust = self.trust.get_or_try_init(|| Trust::load(&self.provider).map(Box::new))?;
         match trust.verifier.verify_server_cert(own, intermediates, name, ocsp, now) {
             // A self-signed certificate that is itself trusted. Its dates are checked before this error.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(other)))

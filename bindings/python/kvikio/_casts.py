@@ -1,0 +1,42 @@
+"""Casting values before they are stored, without NumPy's silent wrap-around."""
+
+from typing import Any
+
+import numpy as np
+
+
+def _fits(values: Any, result: Any) -> Any:
+    """For each element, whether the cast has done no more than round it or cut off its fraction."""
+    if result.dtype.kind not in "iu":
+        return np.isfinite(result) | ~np.isfinite(values)
+    limits = np.iinfo(result.dtype)
+    if values.dtype.kind in "iu":
+        own = np.iinfo(values.dtype)
+        return (values >= max(limits.min, own.min)) & (values <= min(limits.max, own.max))
+    whole = np.trunc(values.real.astype(np.promote_types(values.real.dtype, "f8")))
+    return (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+
+
+def cast(values: Any, dtype: np.dtype[Any]) -> Any:
+    """Gives a NumPy or CuPy array of this type, or raises ValueError at a number that it cannot hold."""
+    if not hasattr(values, "__dlpack__"):
+        given, values = values, np.asarray(values)
+        # A list of large and small integers turns into floats, which would lose digits.
+        if (
+            dtype.kind in "iu"
+            and dtype.itemsize == 8
+            and values.dtype.kind == "f"
+            and isinstance(given, list | tuple)
+        ):
+            exact = np.asarray(given, object)
+            if all(isinstance(it, int) for it in exact.flat):
+                return exact.astype(dtype)
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype, copy=False)
+    if np.can_cast(values.dtype, dtype) or values.dtype.kind in "OSUMm" or dtype.kind in "bOSUMm":
+        return result
+    fits = _fits(values, result)
+    if not fits.all():
+        place = tuple(map(int, np.unravel_index(int(fits.argmin()), values.shape)))
+        raise ValueError(f"element {place} of the values, {values[place]}, does not fit in {dtype}")
+    return result
