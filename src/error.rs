@@ -48,6 +48,8 @@ pub enum Cause {
     Shortage,
     /// A number does not fit the type of the buffer, where it was to have this address.
     Overflow(usize),
+    /// An object or an array has been replaced since it was opened.
+    Changed,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -47,21 +47,26 @@ contains
     if (.not. c_associated(array%handle)) info_of = refusal("the array is not open")
   end function
 
-  !> `mode` is "r", which is the default, or "r+".
-  subroutine open_array(array, path, name, mode, stat, errmsg)
+  !> `mode` is "r", which is the default, or "r+". With `sparse`, a missing tile reads as the fill value.
+  subroutine open_array(array, path, name, mode, stat, errmsg, sparse)
     type(kvikio_array), intent(inout) :: array
     character(len=*), intent(in) :: path
     character(len=*), intent(in), optional :: name, mode
     integer(plain), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
+    logical, intent(in), optional :: sparse
     character(len=:, kind=c_char), allocatable :: c_name, c_mode
+    type(kvikio_file_options) :: options
     if (c_associated(array%handle)) then
       call report(refusal("`array` is open already"), stat, errmsg)
       return
     end if
     call text_or(name, "", c_name)
     call text_or(mode, "r", c_mode)
-    call kvikio_check(kvikio_array_open(c_string(path), c_name, c_mode, kvikio_file_options(), array%handle), stat, errmsg)
+    if (present(sparse)) then
+      if (sparse) options%flags = KVIKIO_OPEN_SPARSE
+    end if
+    call kvikio_check(kvikio_array_open(c_string(path), c_name, c_mode, options, array%handle), stat, errmsg)
   end subroutine
 
   subroutine sync_array(array, stat, errmsg)

@@ -38,6 +38,7 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_COMPAT_AUTO = 3
   integer(c_int64_t), parameter, public :: KVIKIO_OPEN_NO_TRUNCATE = 1
   integer(c_int64_t), parameter, public :: KVIKIO_OPEN_ATOMIC = 2
+  integer(c_int64_t), parameter, public :: KVIKIO_OPEN_SPARSE = 4
   integer(c_int32_t), parameter, public :: KVIKIO_ROUTE_BOUNCE = 1
   integer(c_int32_t), parameter, public :: KVIKIO_ROUTE_CUFILE = 2
   integer(c_int32_t), parameter, public :: KVIKIO_ENDPOINT_LOCAL = 1
@@ -72,6 +73,7 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_ZARR = 1
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_ZARR_V2 = 2
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_HDF5 = 3
+  integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_NETCDF4 = 4
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_UNPACK = 256
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_KEEP_BYTE_ORDER = 512
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_SATURATE = 1024

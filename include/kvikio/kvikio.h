@@ -251,6 +251,9 @@ uint32_t kvikio_version_number(void);
 /** With mode w: leave the path as it is until kvikio_file_publish, and write to a draft meanwhile. */
 #define KVIKIO_OPEN_ATOMIC 2
 
+/** For an array: a virtual dataset's missing tiles read as its fill value, and are no error. */
+#define KVIKIO_OPEN_SPARSE 4
+
 /** Device memory is reached through pinned bounce buffers. */
 #define KVIKIO_ROUTE_BOUNCE 1
 
@@ -974,6 +977,9 @@ void kvikio_future_detach(struct kvikio_future *future);
 /** HDF5, which NetCDF-4 files are too. */
 #define KVIKIO_FORMAT_HDF5 3
 
+/** NetCDF-4: an HDF5 file with shared dimensions. */
+#define KVIKIO_FORMAT_NETCDF4 4
+
 /** What an array is. Each shape has `rank` entries. */
 typedef struct kvikio_array_info {
   /** sizeof(kvikio_array_info). The caller sets it. */
@@ -1226,8 +1232,8 @@ typedef struct kvikio_array_spec {
   /** KVIKIO_CREATE_ flags. */
   uint64_t flags;
   /**
-   * A KVIKIO_FORMAT_ constant. The default is HDF5 for a file that exists, or a path that ends in
-   * .h5, .hdf5, .hdf, .he5, .nc or .nc4, and else Zarr.
+   * A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, HDF5
+   * for another file or for .h5, .hdf5, .hdf and .he5, and else Zarr. A NetCDF-4 file stays one.
    */
   int32_t format;
   /** A KVIKIO_TYPE_ constant. It has no default. */
@@ -1237,8 +1243,8 @@ typedef struct kvikio_array_spec {
   /** The number of elements in each dimension. */
   const uint64_t *shape;
   /**
-   * The default has up to 4 MiB. An HDF5 dataset without it, compression or a flag for its chunks
-   * is contiguous.
+   * The default has up to 4 MiB, and one step if the first dimension's name says that it is time.
+   * An HDF5 dataset without it, compression or a flag for its chunks is contiguous.
    */
   const uint64_t *chunk_shape;
   /** For Zarr: a whole number of chunks, which share a file. The default is no shards. */

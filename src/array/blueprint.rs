@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::description::{Format, Shape, bytes_of, check_rank, shown_list, without_zeros};
+use super::description::{Format, Shape, bytes_of, check_rank, shown_list, slab_shape};
 use super::json::Attributes;
 use crate::compute::Bytes;
 use crate::element::Element;
@@ -76,14 +76,48 @@ impl Blueprint {
 
     /// The given one, or else one of at most 4 MiB that is contiguous in C order.
     pub(super) fn chunk_shape(&self) -> Shape {
+        const LARGEST: u64 = 4 << 20;
+        // A smaller step takes a whole block of the disk to write anyway.
+        const SMALLEST_STEP: u64 = 4 << 10;
+        // Single numbers, such as the times themselves, are mostly written and read all at once.
+        const SERIES: u64 = 64 << 10;
         self.chunk_shape.clone().unwrap_or_else(|| {
-            let (mut shape, mut room) =
-                (without_zeros(&self.shape), (4 << 20) / self.element.size() as u64);
-            for size in shape.iter_mut().rev() {
-                *size = size.div_ceil(size.div_ceil(room));
-                room /= *size;
+            let size = self.element.size() as u64;
+            let mut shape = slab_shape(&self.shape, LARGEST / size);
+            if self.starts_with_time() {
+                let step = size * shape[1..].iter().product::<u64>();
+                let steps =
+                    if self.shape.len() == 1 { SERIES } else { SMALLEST_STEP }.div_ceil(step);
+                shape[0] = shape[0].min(steps);
             }
             shape
+        })
+    }
+
+    /// Whether the first dimension has a name such as time, valid_time, XTIME, t or step.
+    fn starts_with_time(&self) -> bool {
+        const WORDS: [&str; 14] = [
+            "t",
+            "nt",
+            "it",
+            "step",
+            "steps",
+            "nstep",
+            "frame",
+            "frames",
+            "iter",
+            "iteration",
+            "record",
+            "snapshot",
+            "date",
+            "epoch",
+        ];
+        let first = self.dimension_names.iter().flatten().next().map(|name| name.to_lowercase());
+        first.is_some_and(|name| {
+            name.contains("time")
+                || name
+                    .split(|letter: char| !letter.is_alphabetic())
+                    .any(|word| WORDS.contains(&word))
         })
     }
 }

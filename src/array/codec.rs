@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::buffers;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 pub trait Codec: Send + Sync {
     fn name(&self) -> String;
@@ -71,15 +71,10 @@ impl Codecs {
             Some((codec, std::mem::replace(room, codec.bound(*room))))
         });
         for (codec, room) in with_room.collect::<smallvec::SmallVec<[_; 4]>>().into_iter().rev() {
-            bytes = run(bytes, room, |from, into| codec.decode(from, into))
+            run(&mut bytes, room, |from, into| codec.decode(from, into))
                 .map_err(|error| error.during(codec.name()))?;
         }
         check_size(bytes.len() as u64, size).map(|()| bytes)
-    }
-
-    /// Without those that `skipped` has a bit for.
-    pub fn without(&self, skipped: u32) -> Self {
-        Self(self.used(skipped).cloned().collect())
     }
 
     fn used(&self, skipped: u32) -> impl Iterator<Item = &Arc<dyn Codec>> {
@@ -87,24 +82,51 @@ impl Codecs {
     }
 
     pub fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        self.0.iter().try_fold(bytes, |bytes, codec| {
+        self.encode_some(bytes, 0, 0).map(|(bytes, _)| bytes)
+    }
+
+    /// Leaves out the codecs that `skipped` has a bit for, and the `optional` ones that fail. Returns
+    /// the bits of both.
+    pub fn encode_some(
+        &self,
+        mut bytes: Vec<u8>,
+        mut skipped: u32,
+        optional: u32,
+    ) -> Result<(Vec<u8>, u32)> {
+        for (bit, codec) in self.0.iter().enumerate().map(|(index, codec)| (1 << index, codec)) {
             let room = codec.bound(bytes.len());
-            run(bytes, room, |from, into| codec.encode(from, into))
-                .map_err(|error| error.during(codec.name()))
-        })
+            match (skipped & bit == 0)
+                .then(|| run(&mut bytes, room, |from, into| codec.encode(from, into)))
+            {
+                Some(Err(error)) if optional & bit == 0 || error.kind == Kind::OutOfMemory => {
+                    return Err(error.during(codec.name()));
+                }
+                Some(Err(_)) => skipped |= bit,
+                _ => {}
+            }
+        }
+        Ok((bytes, skipped))
     }
 }
 
+/// Replaces the bytes with what `step` makes of them.
 fn run(
-    from: Vec<u8>,
+    bytes: &mut Vec<u8>,
     room: usize,
     step: impl FnOnce(&[u8], &mut [u8]) -> Result<usize>,
-) -> Result<Vec<u8>> {
+) -> Result<()> {
     let mut into = buffers::take(room)?;
-    let size = step(&from, &mut into)?;
+    let size = step(bytes, &mut into)?;
     into.truncate(size);
-    buffers::give_back(from);
-    Ok(into)
+    buffers::give_back(std::mem::replace(bytes, into));
+    Ok(())
+}
+
+/// For a codec whose output is in memory of its own.
+pub fn copy_output(output: &[u8], into: &mut [u8]) -> Result<usize> {
+    let room = into.len();
+    into.get_mut(..output.len()).ok_or_else(|| inflates(room))?.copy_from_slice(output);
+    Ok(output.len())
 }
 
 /// Stores the first bytes of all elements of this size, then their second bytes, and so on.

@@ -72,6 +72,9 @@ pub trait Visit: Send + Sync {
     /// For a grid that is not written in place. The part is one of a whole shard.
     fn store(&self, part: &Part, gather: &Gather) -> Result<()>;
 
+    /// Ends a wait for a lock. Any thread may call it at any time.
+    fn interrupt(&self, _: &Error) {}
+
     /// Follows the last of those.
     fn finish(&self) -> Result<()> {
         Ok(())
@@ -110,8 +113,6 @@ pub struct Grid {
     pub is_divisible: bool,
     /// Whether a write goes to where [`Visit::find`] says.
     pub is_written_in_place: bool,
-    /// Whether [`Visit::store`] takes a piece of a chunk without touching the rest.
-    pub is_written_in_slices: bool,
     /// Whether each shard is a file, which takes time to open.
     pub has_files: bool,
 }
@@ -132,7 +133,7 @@ impl Grid {
             codecs: Codecs::default(),
             is_divisible: true,
             is_written_in_place: false,
-            is_written_in_slices: false,
+
             has_files: false,
         };
         let mut fill = grid.fill;
@@ -182,9 +183,15 @@ impl Grid {
         old: Option<Vec<u8>>,
         gather: &Gather,
     ) -> Result<Vec<u8>> {
+        let old = old.map(|stored| self.codecs.decode(stored, self.chunk_bytes, 0)).transpose()?;
+        self.codecs.encode(self.merge(region, old, gather)?)
+    }
+
+    /// The same for chunks that are decoded.
+    pub fn merge(&self, region: &Region, old: Option<Vec<u8>>, gather: &Gather) -> Result<Vec<u8>> {
         let has_others = region.elements() * (self.element.size() as u64) < self.chunk_bytes;
         let mut chunk = match old {
-            Some(stored) => self.codecs.decode(stored, self.chunk_bytes, 0)?,
+            Some(chunk) => chunk,
             None => {
                 let mut chunk = buffers::take(self.chunk_bytes as usize)?;
                 if has_others {
@@ -198,6 +205,6 @@ impl Grid {
         }
         gather(region, &mut chunk, region.placement(0, &self.strides))?;
         self.swap(&mut chunk);
-        self.codecs.encode(chunk)
+        Ok(chunk)
     }
 }

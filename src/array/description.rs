@@ -17,14 +17,20 @@ pub enum Format {
     Zarr3 = 1,
     Zarr2 = 2,
     Hdf5 = 3,
+    NetCdf4 = 4,
 }
 
 impl Format {
+    pub fn is_zarr(self) -> bool {
+        matches!(self, Self::Zarr3 | Self::Zarr2)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Zarr3 => "Zarr v3",
             Self::Zarr2 => "Zarr v2",
             Self::Hdf5 => "HDF5",
+            Self::NetCdf4 => "NetCDF-4",
         }
     }
 }
@@ -89,6 +95,18 @@ pub fn unravel(mut index: u64, counts: &[u64]) -> Shape {
         (*at, index) = (index % *at, index / *at);
     }
     place
+}
+
+/// The shape of up to `room` elements that follow each other in an array of this shape, in C order.
+/// Such slabs cover the array evenly.
+pub fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
+    let mut slab = without_zeros(shape);
+    for size in slab.iter_mut().rev() {
+        let is_cut = *size > room;
+        *size = size.div_ceil(size.div_ceil(room));
+        room = if is_cut { 1 } else { room / *size };
+    }
+    slab
 }
 
 pub fn without_zeros(shape: &[u64]) -> Shape {

@@ -14,6 +14,8 @@ pub struct Address<'a> {
     /// With one slash between its parts. It is empty for the root.
     pub name: &'a str,
     pub settings: &'a Settings,
+    /// Whether a missing tile reads as the fill value.
+    pub is_sparse: bool,
 }
 
 pub trait Store {
@@ -54,10 +56,12 @@ fn store_of(format: Format) -> Result<&'static dyn Store> {
         #[cfg(feature = "zarr")]
         Format::Zarr3 | Format::Zarr2 => Ok(&super::zarr::Zarr),
         #[cfg(feature = "hdf5")]
-        Format::Hdf5 => Ok(&super::hdf5::Hdf5),
+        Format::Hdf5 => Ok(&super::hdf5::Hdf5 { makes_netcdf: false }),
+        #[cfg(feature = "hdf5")]
+        Format::NetCdf4 => Ok(&super::hdf5::Hdf5 { makes_netcdf: true }),
         #[cfg(not(all(feature = "zarr", feature = "hdf5")))]
         _ => {
-            let name = if format == Format::Hdf5 { "HDF5" } else { "Zarr" };
+            let name = if format.is_zarr() { "Zarr" } else { "HDF5" };
             Err(Error::unavailable(format!("this library was built without {name}"))
                 .with_remedy(format!("build it with KvikIO_{}_SUPPORT=ON", name.to_uppercase())))
         }
@@ -68,14 +72,14 @@ pub fn hdf5_library(settings: &Settings) -> Result<String> {
     store_of(Format::Hdf5)?.library(settings)
 }
 
-/// A folder is Zarr, and a file HDF5. What is not there yet, or is remote, goes by its extension.
-fn likely_format(place: &Place) -> Format {
+/// A folder is Zarr, and a file is not. Beyond that, the extension decides.
+pub fn likely_format(place: &Place) -> Format {
     let is_folder = place.local().and_then(|path| path.metadata().ok()).map(|found| found.is_dir());
-    let is_named_so = || ["h5", "hdf5", "hdf", "he5", "nc", "nc4"].contains(&&*place.extension());
-    if is_folder.map_or_else(is_named_so, |is_folder| !is_folder) {
-        Format::Hdf5
-    } else {
-        Format::Zarr3
+    match (is_folder, &*place.extension()) {
+        (Some(true), _) => Format::Zarr3,
+        (_, "nc" | "nc4") => Format::NetCdf4,
+        (Some(false), _) | (_, "h5" | "hdf5" | "hdf" | "he5") => Format::Hdf5,
+        _ => Format::Zarr3,
     }
 }
 
@@ -104,7 +108,7 @@ fn open_as_given(at: &Address, writes: bool) -> Result<Opened> {
     open(likely).or_else(|error| {
         let may_be_other =
             at.place.local().is_none() && [Kind::NotFound, Kind::Permission].contains(&error.kind);
-        let other = if likely == Format::Hdf5 { Format::Zarr3 } else { Format::Hdf5 };
+        let other = if likely.is_zarr() { Format::Hdf5 } else { Format::Zarr3 };
         if may_be_other { open(other).map_err(|_| error) } else { Err(error) }
     })
 }

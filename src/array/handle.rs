@@ -8,7 +8,7 @@ use arc_swap::ArcSwapOption;
 use super::blueprint::{Blueprint, Tile};
 use super::dataset::{Dataset, Group, Opened};
 use super::description::{Description, Format};
-use super::formats::{self, Address, store_for_new, tidy_name};
+use super::formats::{self, Address, likely_format, store_for_new, tidy_name};
 use super::json::Attributes;
 use super::place::Place;
 use super::selection::Selection;
@@ -52,13 +52,20 @@ fn act<T>(
 ) -> Result<T> {
     let run = || {
         if options.is_atomic || options.keep_contents {
-            return Err(Error::invalid("the KVIKIO_OPEN_ flags are for plain files"));
+            return Err(Error::invalid(
+                "KVIKIO_OPEN_ATOMIC and KVIKIO_OPEN_NO_TRUNCATE are for plain files",
+            ));
         }
         let context = options.context()?;
         let context = if as_url(path).is_some() { context.for_remote_files() } else { &context };
         let place = Place::new(path, options.permissions(), &options.remote, context.terms())?;
         action(
-            &Address { place: &place, name: &tidy_name(name)?, settings: &context.settings() },
+            &Address {
+                place: &place,
+                name: &tidy_name(name)?,
+                settings: &context.settings(),
+                is_sparse: options.is_sparse,
+            },
             context,
         )
     };
@@ -151,7 +158,8 @@ impl Array {
     ) -> Result<()> {
         act("join tiles as", (path, name), options, |at, _| {
             blueprint.check()?;
-            store_for_new(at.place, blueprint.format.or(Some(Format::Hdf5)))?
+            let named = Some(likely_format(at.place)).filter(|&format| format == Format::NetCdf4);
+            store_for_new(at.place, blueprint.format.or(named).or(Some(Format::Hdf5)))?
                 .join(at, blueprint, tiles)
         })
     }

@@ -1,49 +1,55 @@
 //! JSON as Python writes it: it may have bare NaN and Infinity.
+//!
+//! Large values stay text, since a tree of them would take a hundred times the memory.
 
-use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde::de::{Deserializer as _, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Deserializer, Map, Serializer, Value};
 
 use crate::error::{Error, Result};
 
-pub type Attributes = Map<String, Value>;
-
 /// The most bytes of one array's or group's metadata.
 pub const LONGEST: usize = 64 << 20;
+/// The most bytes of one object that are made into a tree.
+const LONGEST_TREE: usize = 1 << 20;
+
+/// The numbers that JSON lacks, and their quoted forms. The needless escape tells those from real texts.
+const BARE_WORDS: [(&str, &str); 3] = [
+    ("NaN", r#""\u004eaN""#),
+    ("Infinity", r#""\u0049nfinity""#),
+    ("-Infinity", r#""-\u0049nfinity""#),
+];
+
+pub type Fields = Map<String, Value>;
 
 pub fn too_long() -> Error {
     Error::invalid(format!("the metadata has more than the limit of {} MiB", LONGEST >> 20))
 }
 
-/// The numbers that JSON lacks become text, as Zarr spells them.
-pub fn parse_object(text: &[u8]) -> Result<Attributes> {
+fn no_object(error: impl fmt::Display) -> Error {
+    Error::damaged(format!("it is not a JSON object: {error}"))
+}
+
+/// Gives strict JSON, in which the numbers that it lacks are texts, as Zarr spells them.
+pub fn quote_bare_words(text: &[u8]) -> Result<String> {
     if text.len() > LONGEST {
         return Err(too_long());
     }
-    serde_json::from_slice(&with_quotes(text))
-        .map_err(|error| Error::damaged(format!("it is not a JSON object: {error}")))
-}
-
-/// For the application's text.
-pub fn parse_attributes(text: Option<&str>) -> Result<Attributes> {
-    let refused = |error: Error| Error::invalid(error.to_string()).during("the attributes");
-    text.map_or(Ok(Map::new()), |text| parse_object(text.as_bytes()).map_err(refused))
-}
-
-pub fn json_text(attributes: &Attributes) -> String {
-    serde_json::to_string(attributes).expect("its keys are text")
-}
-
-fn with_quotes(text: &[u8]) -> Cow<'_, [u8]> {
-    let (mut quoted, mut copied, mut at, mut is_in_text) = (Vec::new(), 0, 0, false);
-    while let Some(&byte) = text.get(at) {
-        let starts = |word: &&str| text[at..].starts_with(word.as_bytes());
+    let text = str::from_utf8(text).map_err(no_object)?.trim_start_matches('\u{feff}');
+    let (mut quoted, mut copied, mut at, mut is_in_text) =
+        (String::with_capacity(text.len()), 0, 0, false);
+    while let Some(&byte) = text.as_bytes().get(at) {
         match byte {
             b'\\' => at += 1,
             b'"' => is_in_text = !is_in_text,
             b'N' | b'I' | b'-' if !is_in_text => {
-                if let Some(word) = ["NaN", "Infinity", "-Infinity"].into_iter().find(starts) {
-                    quoted.extend([&text[copied..at], b"\"", word.as_bytes(), b"\""].concat());
+                if let Some((word, form)) =
+                    BARE_WORDS.into_iter().find(|(word, _)| text[at..].starts_with(word))
+                {
+                    quoted.extend([&text[copied..at], form]);
                     copied = at + word.len();
                     at = copied - 1;
                 }
@@ -52,7 +58,148 @@ fn with_quotes(text: &[u8]) -> Cow<'_, [u8]> {
         }
         at += 1;
     }
-    if copied == 0 { text.into() } else { [&quoted, &text[copied..]].concat().into() }
+    Ok(quoted + &text[copied..])
+}
+
+/// Undoes [`quote_bare_words`], for text that is written back.
+pub fn restore_bare_words(text: String) -> String {
+    BARE_WORDS.into_iter().fold(text, |text, (word, form)| text.replace(form, word))
+}
+
+/// Gives `visit` the name and the text of each field of an object.
+pub fn each_field<'a>(
+    object: &'a str,
+    mut visit: impl FnMut(String, &'a str) -> Result<()>,
+) -> Result<()> {
+    struct Each<'a, 'b>(&'b mut dyn FnMut(String, &'a str) -> Result<()>);
+    impl<'a> Visitor<'a> for Each<'a, '_> {
+        type Value = Result<()>;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("a map")
+        }
+
+        fn visit_map<M: MapAccess<'a>>(self, mut fields: M) -> Result<Self::Value, M::Error> {
+            let mut result = Ok(());
+            while let Some((name, value)) = fields.next_entry::<String, &RawValue>()? {
+                result = result.and_then(|()| self.0(name, value.get()));
+            }
+            Ok(result)
+        }
+    }
+    let mut parser = Deserializer::from_str(object);
+    parser
+        .deserialize_map(Each(&mut visit))
+        .and_then(|result| parser.end().map(|()| result))
+        .map_err(no_object)?
+}
+
+/// The text of one field of an object. None also if it is null.
+pub fn field_text<'a>(object: &'a str, name: &str) -> Result<Option<&'a str>> {
+    let mut found = None;
+    each_field(object, |field, text| {
+        found = if field == name { Some(text) } else { found };
+        Ok(())
+    })?;
+    Ok(found.filter(|&text| text != "null"))
+}
+
+/// Parses the fields of an object whose names are wanted.
+pub fn parse_fields(object: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Fields> {
+    let (mut fields, mut room) = (Fields::new(), LONGEST_TREE);
+    each_field(object, |name, text| {
+        if is_wanted(&name) {
+            let too_long =
+                || Error::invalid(format!("its field {name:?} is past the limit of 1 MiB"));
+            room = room.checked_sub(name.len() + text.len()).ok_or_else(too_long)?;
+            fields.insert(name, serde_json::from_str(text).map_err(no_object)?);
+        }
+        Ok(())
+    })?;
+    Ok(fields)
+}
+
+/// The text of an object that is being put together.
+#[derive(Default)]
+pub struct ObjectText(String);
+
+impl ObjectText {
+    /// `value` is JSON.
+    pub fn push(&mut self, name: &str, value: &str) -> Result<()> {
+        let separator = if self.0.is_empty() { "" } else { "," };
+        self.0.extend([separator, &Value::from(name).to_string(), ":", value]);
+        if self.0.len() > LONGEST { Err(too_long()) } else { Ok(()) }
+    }
+
+    pub fn finish(self) -> String {
+        format!("{{{}}}", self.0)
+    }
+}
+
+/// The object with a new value for one field, which goes to its end if it is new. None removes it.
+pub fn with_field(object: &str, name: &str, mut value: Option<&str>) -> Result<String> {
+    let mut changed = ObjectText::default();
+    each_field(object, |field, old| {
+        if field == name { value.take() } else { Some(old) }
+            .map_or(Ok(()), |text| changed.push(&field, text))
+    })?;
+    value.map_or(Ok(()), |text| changed.push(name, text)).map(|()| changed.finish())
+}
+
+/// The attributes of an array or a group, as the compact text of an object.
+#[derive(Clone)]
+pub struct Attributes(Arc<str>);
+
+impl Default for Attributes {
+    fn default() -> Self {
+        Self("{}".into())
+    }
+}
+
+impl Attributes {
+    /// From strict JSON.
+    pub fn parse(object: &str) -> Result<Self> {
+        each_field(object, |_, _| Ok(()))?;
+        let mut compact = Vec::new();
+        serde_transcode::transcode(
+            &mut Deserializer::from_str(object),
+            &mut Serializer::new(&mut compact),
+        )
+        .map_err(no_object)?;
+        Ok(Self(String::from_utf8_lossy(&compact).into()))
+    }
+
+    /// From the application's text.
+    pub fn from_given(text: Option<&str>) -> Result<Self> {
+        let parsed =
+            quote_bare_words(text.unwrap_or("{}").as_bytes()).and_then(|text| Self::parse(&text));
+        parsed.map_err(|error| Error::invalid(error.to_string()).during("the attributes"))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    /// Those that have one of these names.
+    pub fn pick(&self, names: &[&str]) -> Result<Fields> {
+        parse_fields(&self.0, |name| names.contains(&name))
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<Value>> {
+        Ok(self.pick(&[name])?.remove(name))
+    }
+
+    /// None removes it.
+    pub fn with(&self, name: &str, value: Option<Value>) -> Result<Self> {
+        with_field(&self.0, name, value.map(|it| it.to_string()).as_deref())
+            .map(|text| Self(text.into()))
+    }
+}
+
+impl From<ObjectText> for Attributes {
+    fn from(text: ObjectText) -> Self {
+        Self(text.finish().into())
+    }
 }
 
 pub fn real_of(value: &Value) -> Option<f64> {
@@ -87,10 +234,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_bare_words_get_quotes() {
-        let parsed =
-            parse_object(br#"{"a \" NaN": [NaN,-Infinity, -1], "b\\": Infinity}"#).unwrap();
-        let wanted = r#"{"a \" NaN":["NaN","-Infinity",-1],"b\\":"Infinity"}"#;
-        assert_eq!(Value::from(parsed).to_string(), wanted);
+    fn only_bare_words_get_quotes_and_lose_them_again() {
+        let text = r#"{"a \" NaN": [NaN,-Infinity, -1, "NaN"], "b\\": Infinity}"#;
+        let quoted = quote_bare_words(text.as_bytes()).unwrap();
+        let wanted = r#"{"a \" NaN":["NaN","-Infinity",-1,"NaN"],"b\\":"Infinity"}"#;
+        assert_eq!(Attributes::parse(&quoted).unwrap().text(), wanted);
+        assert_eq!(restore_bare_words(quoted), text);
     }
 }

@@ -15,9 +15,12 @@ mod formats;
 mod handle;
 #[cfg(feature = "hdf5")]
 mod hdf5;
+#[cfg(feature = "hdf5")]
+mod host;
 mod json;
 mod place;
 mod region;
+mod replacement;
 mod selection;
 mod transfer;
 mod turn;
@@ -31,5 +34,5 @@ pub use dataset::{Group, Member};
 pub use description::{Description, Format, MOST_RANK, Shape, check_rank, shown_list, unravel};
 pub use formats::hdf5_library;
 pub use handle::{Array, Node, create_group};
-pub use json::{json_text, parse_attributes};
+pub use json::Attributes;
 pub use selection::Selection;

@@ -1,14 +1,17 @@
 //! A path or a URL, with what it takes to use the files at it and below it.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::buffers;
-use super::window::{read_into, write_all};
+use super::window::read_into;
 use crate::config::{CompatMode, expand_home};
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
@@ -22,6 +25,37 @@ pub struct Place {
     path: PathBuf,
     permissions: u32,
     server: Option<(Arc<RemoteOptions>, Terms)>,
+}
+
+/// What tells a file or a folder from all others, and from a later one that is given its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity(u64, u64, Option<SystemTime>);
+
+impl Identity {
+    pub fn of(found: &Metadata) -> Self {
+        Self(found.dev(), found.ino(), found.created().ok())
+    }
+}
+
+/// What changes whenever the contents of a file or an object do.
+#[derive(Clone, PartialEq)]
+pub enum Stamp {
+    Local(Identity, u64, Option<SystemTime>),
+    Remote(u64, Option<String>),
+}
+
+impl Stamp {
+    pub fn of(store: &Store) -> Result<Self> {
+        match store.remote() {
+            Some(object) => Ok(Self::Remote(store.size()?, object.stamp())),
+            None => store
+                .require_local()?
+                .file()
+                .metadata()
+                .map(|found| Self::Local(Identity::of(&found), found.len(), found.modified().ok()))
+                .map_err(Error::from),
+        }
+    }
 }
 
 /// Whether there is plainly no such file. A missing bucket, or a file in a folder's place, is not that.
@@ -121,6 +155,19 @@ impl Place {
         self.at(format!("{}{query}", stem.rsplit_once('/').map_or(&*stem, |(folder, _)| folder)))
     }
 
+    /// The folder above it, and its own name there. None at the top of the file system or the bucket.
+    pub fn split(&self) -> Option<(Self, String)> {
+        if self.server.is_none() {
+            return Some((self.at(self.path.parent()?), self.path.file_name()?.to_str()?.into()));
+        }
+        let (stem, _, is_web) = self.url_parts();
+        let (_, name) = stem.split_once("://")?.1.rsplit_once('/')?;
+        Some((
+            self.folder(),
+            if is_web { percent_decode_str(name).decode_utf8_lossy().into() } else { name.into() },
+        ))
+    }
+
     pub fn extension(&self) -> String {
         Path::new(&self.shown())
             .extension()
@@ -157,7 +204,12 @@ impl Place {
     }
 
     /// The whole file, if `check` accepts its size. One request gets it if it has up to `likely` bytes.
-    pub fn read(&self, likely: u64, check: impl FnOnce(u64) -> Result<()>) -> Result<Vec<u8>> {
+    /// The store stands for the version that was read.
+    pub fn read(
+        &self,
+        likely: u64,
+        check: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<(Vec<u8>, Store)> {
         let store = self.open(OpenMode::READ)?;
         let mut bytes = buffers::take(if self.server.is_some() { likely as usize } else { 0 })?;
         let count = read_into(&store, 0, &mut bytes, None)?;
@@ -166,7 +218,7 @@ impl Place {
         bytes.resize(size as usize, 0);
         let rest = read_into(&store, count as u64, &mut bytes[count..], None)?;
         bytes.truncate(count + rest);
-        Ok(bytes)
+        Ok((bytes, store))
     }
 
     /// The names of the folders in this one. None where the server cannot list them.
@@ -186,102 +238,8 @@ impl Place {
         Ok(Some(folders))
     }
 
-    /// Starts a new version of the file. With `is_new`, a local one must be the first.
-    pub fn replacement(&self, is_new: bool) -> Result<Replacement> {
-        let mode = if is_new { OpenMode::REPLACE.exclusive() } else { OpenMode::REPLACE };
-        let begin = || Draft::open_if(true, &self.path, mode, self.permissions, CompatMode::On);
-        let (store, draft) = match self.server {
-            Some(_) => (self.open(OpenMode::REPLACE)?, None),
-            None => {
-                let make_folder =
-                    || std::fs::create_dir_all(self.folder().path).map_err(Error::from);
-                let (file, draft) = unless_absent(begin())?
-                    .map_or_else(|| make_folder().and_then(|()| begin()), Ok)?;
-                (Store::Local(file), draft)
-            }
-        };
-        Ok(Replacement {
-            store: Some(store),
-            draft,
-            waiting: Vec::new(),
-            written: 0,
-            holds_all: false,
-        })
-    }
-}
-
-/// A file that takes the place of the old one in one step, or not at all.
-pub struct Replacement {
-    store: Option<Store>,
-    draft: Option<Draft>,
-    waiting: Vec<u8>,
-    written: u64,
-    holds_all: bool,
-}
-
-impl Replacement {
-    const WORTH_A_CALL: usize = 1 << 20;
-
-    fn store(&self) -> &Store {
-        self.store.as_ref().expect("it is not sealed")
-    }
-
-    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.holds_all || self.waiting.len() + bytes.len() < Self::WORTH_A_CALL {
-            let lack = |_| Error::new(Kind::OutOfMemory, "there is no memory for the whole object");
-            self.waiting.try_reserve(bytes.len()).map_err(lack)?;
-            self.waiting.extend_from_slice(bytes);
-            return Ok(());
-        }
-        self.flush()?;
-        write_all(self.store(), self.written, bytes)?;
-        self.written += bytes.len() as u64;
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        write_all(self.store(), self.written, &self.waiting)?;
-        self.written += std::mem::take(&mut self.waiting).len() as u64;
-        Ok(())
-    }
-
-    /// Leaves room at the start, for [`Self::set_head`]. An upload then waits in memory.
-    pub fn reserve_head(&mut self, size: usize) -> Result<()> {
-        self.holds_all = self.draft.is_none();
-        self.append(&vec![0; size])
-    }
-
-    pub fn set_head(&mut self, head: &[u8]) -> Result<()> {
-        if self.written > 0 {
-            return write_all(self.store(), 0, head);
-        }
-        self.waiting[..head.len()].copy_from_slice(head);
-        Ok(())
-    }
-
-    /// Does all that comes before the one step.
-    pub fn seal(&mut self) -> Result<()> {
-        self.flush()?;
-        let Some((draft, Store::Local(file))) =
-            self.draft.as_mut().and_then(|draft| Some((draft, self.store.take()?)))
-        else {
-            return Ok(());
-        };
-        draft.name(&file).and(file.close())
-    }
-
-    /// Follows [`Self::seal`]. It does not wait for the disk.
-    pub fn publish(mut self) -> Result<()> {
-        match (&mut self.draft, self.store.take()) {
-            (_, Some(Store::Remote(file))) => file.finish(true, None),
-            (draft, _) => draft.as_mut().map_or(Ok(()), Draft::rename),
-        }
-    }
-}
-
-impl Drop for Replacement {
-    fn drop(&mut self) {
-        // This aborts an upload.
-        let _ = self.store.as_ref().and_then(Store::remote).map(|file| file.finish(false, None));
+    /// Starts a local file that appears only when the draft is renamed.
+    pub fn draft(&self, mode: OpenMode) -> Result<(PosixFile, Draft)> {
+        Draft::begin(&self.path, mode, self.permissions, CompatMode::On)
     }
 }

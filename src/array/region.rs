@@ -45,6 +45,19 @@ pub struct Placement {
 }
 
 impl Region {
+    /// The same elements, for a buffer at `address` that has them alone, in C order.
+    pub fn in_buffer(mut self, address: usize, element_size: usize) -> Self {
+        let strides = self.packed(element_size).strides;
+        self.axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.stride = stride as i64);
+        Self { address, ..self }
+    }
+
+    /// A box that has no place in memory yet. No count is 0.
+    pub fn of_box(starts: &[u64], counts: &[u64]) -> Self {
+        let axis = |(&start, &count)| Axis { start, count, step: 1, stride: 0 };
+        Self { address: 0, axes: starts.iter().zip(counts).map(axis).collect() }
+    }
+
     pub fn counts(&self) -> Shape {
         self.axes.iter().map(|axis| axis.count).collect()
     }

@@ -31,10 +31,6 @@ impl Turn {
         Self { key, version: Some(version), seen }
     }
 
-    pub fn is_stale(&self) -> bool {
-        self.seen.zip(self.version.as_ref()).is_some_and(|(seen, version)| seen != *lock(version))
-    }
-
     /// False, from here or from `store`, if the write must start again.
     pub fn commit(self, store: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let mut version = lock(self.version.as_ref().expect("held until dropped"));

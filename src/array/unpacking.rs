@@ -1,26 +1,20 @@
 //! The CF conventions' attributes for packed and missing values.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::description::Description;
-use super::json::{brief, integer_of, real_of};
+use super::json::{Fields, brief, integer_of, real_of};
 use crate::compute::Scalar;
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 use crate::staging::Conversion;
 
 fn number_of(value: &Value) -> Option<Scalar> {
-    // As xarray stores a real _FillValue in Zarr v3.
-    let encoded =
-        || BASE64_STANDARD.decode(value.as_str()?).ok()?.try_into().ok().map(f64::from_le_bytes);
-    integer_of(value)
-        .map(Scalar::Integer)
-        .or_else(|| real_of(value).or_else(encoded).map(Scalar::Real))
+    integer_of(value).map(Scalar::Integer).or_else(|| real_of(value).map(Scalar::Real))
 }
 
-fn numbers_of(array: &Description, name: &str) -> Result<Vec<Scalar>> {
-    let values = match array.attributes.get(name) {
+fn numbers_of(attributes: &Fields, name: &str) -> Result<Vec<Scalar>> {
+    let values = match attributes.get(name) {
         None | Some(Value::Null) => &[],
         Some(Value::Array(values)) => &values[..],
         Some(value) => std::slice::from_ref(value),
@@ -31,8 +25,8 @@ fn numbers_of(array: &Description, name: &str) -> Result<Vec<Scalar>> {
     values.iter().map(|value| number_of(value).ok_or_else(|| wrong(value))).collect()
 }
 
-fn one_number(array: &Description, name: &str) -> Result<Option<f64>> {
-    match numbers_of(array, name)?[..] {
+fn one_number(attributes: &Fields, name: &str) -> Result<Option<f64>> {
+    match numbers_of(attributes, name)?[..] {
         [] => Ok(None),
         [Scalar::Integer(number)] => Ok(Some(number as f64)),
         [Scalar::Real(number)] => Ok(Some(number)),
@@ -41,14 +35,17 @@ fn one_number(array: &Description, name: &str) -> Result<Option<f64>> {
 }
 
 /// NetCDF's classic model has no types without a sign, and marks the signed ones that stand in.
-fn meant_type(array: &Description) -> Element {
-    let is_unsigned =
-        array.attributes.get("_Unsigned").and_then(Value::as_str).map(|text| text == "true");
+fn meant_type(stored: Element, attributes: &Fields) -> Element {
     let pairs = [(Int8, UInt8), (Int16, UInt16), (Int32, UInt32), (Int64, UInt64)];
-    let pair =
-        pairs.into_iter().find(|&(signed, unsigned)| [signed, unsigned].contains(&array.element));
-    pair.zip(is_unsigned)
-        .map_or(array.element, |(pair, is_unsigned)| if is_unsigned { pair.1 } else { pair.0 })
+    let mark = attributes.get("_Unsigned").unwrap_or(&Value::Null);
+    let says_unsigned =
+        *mark == true || mark.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("true"));
+    match pairs.into_iter().find(|&(signed, unsigned)| [signed, unsigned].contains(&stored)) {
+        Some((_, unsigned)) if says_unsigned => unsigned,
+        // Only xarray turns a type without a sign into a signed one, and only for this text.
+        Some((signed, _)) if mark == "false" => signed,
+        _ => stored,
+    }
 }
 
 /// None if no element can equal it.
@@ -62,11 +59,19 @@ fn mask_of(value: Scalar, stored: Element, meant: Element) -> Option<u64> {
 
 /// Adds to `cast` what the array's attributes ask for.
 pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
-    let (from, mut missing) = (meant_type(array), numbers_of(array, "_FillValue")?);
+    let attributes = &array.attributes.pick(&[
+        "_Unsigned",
+        "_FillValue",
+        "missing_value",
+        "scale_factor",
+        "add_offset",
+    ])?;
+    let (from, mut missing) =
+        (meant_type(array.element, attributes), numbers_of(attributes, "_FillValue")?);
     if missing.is_empty() && array.fill_is_mask {
         missing.push(Scalar::read(array.element, array.fill));
     }
-    missing.extend(numbers_of(array, "missing_value")?);
+    missing.extend(numbers_of(attributes, "missing_value")?);
     let mut masks: Vec<_> =
         missing.into_iter().filter_map(|it| mask_of(it, array.element, from)).collect();
     masks.sort_unstable();
@@ -76,7 +81,8 @@ pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
             "_FillValue and missing_value name more than the limit of 8 values",
         ));
     }
-    let (scale, offset) = (one_number(array, "scale_factor")?, one_number(array, "add_offset")?);
+    let (scale, offset) =
+        (one_number(attributes, "scale_factor")?, one_number(attributes, "add_offset")?);
     let mut conversion = Conversion {
         from: from as u8,
         unpacks: scale.or(offset).is_some() || !masks.is_empty(),

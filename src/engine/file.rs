@@ -25,6 +25,8 @@ pub struct FileOptions {
     pub permissions: Option<u32>,
     pub keep_contents: bool,
     pub is_atomic: bool,
+    /// For arrays: whether a missing tile reads as the fill value.
+    pub is_sparse: bool,
     pub remote: RemoteOptions,
 }
 
@@ -34,6 +36,9 @@ impl FileOptions {
     }
 
     pub(super) fn mode(&self, letters: &str) -> Result<OpenMode> {
+        if self.is_sparse {
+            return Err(Error::invalid("KVIKIO_OPEN_SPARSE is for arrays"));
+        }
         let mode = OpenMode::parse(letters)?;
         let mode = if self.keep_contents { mode.without_truncation() } else { mode };
         if self.is_atomic && !mode.truncates() {

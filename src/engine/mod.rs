@@ -45,3 +45,4 @@ pub(crate) use self::selection::Selection;
 pub(crate) use self::start::start_order;
 pub(crate) use self::strategy::{TaskSizes, cufile_for, may_use_cufile};
 pub(crate) use self::work::{Booking, Order, Work};
+pub(crate) use self::workers::with_stand_in;

@@ -25,12 +25,15 @@ pub const KVIKIO_FORMAT_ZARR: i32 = 1;
 pub const KVIKIO_FORMAT_ZARR_V2: i32 = 2;
 /// HDF5, which NetCDF-4 files are too.
 pub const KVIKIO_FORMAT_HDF5: i32 = 3;
+/// NetCDF-4: an HDF5 file with shared dimensions.
+pub const KVIKIO_FORMAT_NETCDF4: i32 = 4;
 
 const _: () = assert!(
     KVIKIO_MAX_ARRAY_RANK == MOST_RANK
         && Format::Zarr3 as i32 == KVIKIO_FORMAT_ZARR
         && Format::Zarr2 as i32 == KVIKIO_FORMAT_ZARR_V2
         && Format::Hdf5 as i32 == KVIKIO_FORMAT_HDF5
+        && Format::NetCdf4 as i32 == KVIKIO_FORMAT_NETCDF4
 );
 
 /// What an array is. Each shape has `rank` entries.
@@ -85,11 +88,12 @@ pub(super) unsafe fn node_name<'a>(name: *const c_char) -> Result<&'a str> {
     if name.is_null() { Ok("") } else { unsafe { boundary::text(name, "name") } }
 }
 
-/// Opens an array: a Zarr folder or URL, or a dataset in an HDF5 file. `mode` is r or r+.
+/// Opens an array: a Zarr folder or URL, or a dataset in an HDF5 or NetCDF-4 file. `mode` is r or r+.
 ///
 /// `name` is the array's path in its group, such as "run/air"; NULL stands for the root. The options'
-/// flags must be 0. Damaged metadata gives KVIKIO_ERROR_DAMAGED, and an unsupported type or codec
-/// KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays locked against writers until the close.
+/// only flag is KVIKIO_OPEN_SPARSE. Damaged metadata gives KVIKIO_ERROR_DAMAGED, and an unsupported
+/// type or codec KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays locked against writers until
+/// the close.
 ///
 /// Errors: those of storage, DAMAGED.
 #[unsafe(no_mangle)]
@@ -192,9 +196,7 @@ pub unsafe extern "C" fn kvikio_array_attributes(
     unsafe {
         boundary::produce(out, ptr::null(), || {
             let kvikio_array { array, attributes, .. } = boundary::required(array, "array")?;
-            Ok(attributes
-                .get_or_init(|| c_string(&crate::array::json_text(&array.description.attributes)))
-                .as_ptr())
+            Ok(attributes.get_or_init(|| c_string(array.description.attributes.text())).as_ptr())
         })
     }
 }

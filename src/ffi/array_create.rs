@@ -6,9 +6,7 @@ use super::element::element_of;
 use super::extensible;
 use super::file::{file_options, kvikio_file_options};
 use super::status::kvikio_status;
-use crate::array::{
-    Array, Blueprint, Compression, Format, Shape, Tile, check_rank, parse_attributes,
-};
+use crate::array::{Array, Attributes, Blueprint, Compression, Format, Shape, Tile, check_rank};
 use crate::compute::Bytes;
 use crate::error::{Error, Result};
 
@@ -33,8 +31,8 @@ pub struct kvikio_array_spec {
     pub struct_size: usize,
     /// KVIKIO_CREATE_ flags.
     pub flags: u64,
-    /// A KVIKIO_FORMAT_ constant. The default is HDF5 for a file that exists, or a path that ends in
-    /// .h5, .hdf5, .hdf, .he5, .nc or .nc4, and else Zarr.
+    /// A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, HDF5
+    /// for another file or for .h5, .hdf5, .hdf and .he5, and else Zarr. A NetCDF-4 file stays one.
     pub format: i32,
     /// A KVIKIO_TYPE_ constant. It has no default.
     pub element_type: i32,
@@ -42,8 +40,8 @@ pub struct kvikio_array_spec {
     pub rank: usize,
     /// The number of elements in each dimension.
     pub shape: *const u64,
-    /// The default has up to 4 MiB. An HDF5 dataset without it, compression or a flag for its chunks
-    /// is contiguous.
+    /// The default has up to 4 MiB, and one step if the first dimension's name says that it is time.
+    /// An HDF5 dataset without it, compression or a flag for its chunks is contiguous.
     pub chunk_shape: *const u64,
     /// For Zarr: a whole number of chunks, which share a file. The default is no shards.
     pub shard_shape: *const u64,
@@ -73,7 +71,7 @@ pub struct kvikio_tile {
 }
 
 pub(super) fn format_of(number: i32) -> Result<Option<Format>> {
-    let found = [Format::Zarr3, Format::Zarr2, Format::Hdf5]
+    let found = [Format::Zarr3, Format::Zarr2, Format::Hdf5, Format::NetCdf4]
         .into_iter()
         .find(|&format| format as i32 == number);
     if found.is_some() || number == 0 {
@@ -126,7 +124,10 @@ unsafe fn blueprint_of(spec: *const kvikio_array_spec) -> Result<Blueprint> {
             dimension_names: boundary::optional_array(given.dimension_names, rank)
                 .map(|names| names.iter().map(name).collect::<Result<_>>())
                 .transpose()?,
-            attributes: parse_attributes(boundary::optional_text(given.attributes, "attributes")?)?,
+            attributes: Attributes::from_given(boundary::optional_text(
+                given.attributes,
+                "attributes",
+            )?)?,
         })
     }
 }

@@ -33,6 +33,8 @@ const _: () = assert!(
 pub const KVIKIO_OPEN_NO_TRUNCATE: u64 = 1;
 /// With mode w: leave the path as it is until kvikio_file_publish, and write to a draft meanwhile.
 pub const KVIKIO_OPEN_ATOMIC: u64 = 2;
+/// For an array: a virtual dataset's missing tiles read as its fill value, and are no error.
+pub const KVIKIO_OPEN_SPARSE: u64 = 4;
 
 /// Device memory is reached through pinned bounce buffers.
 pub const KVIKIO_ROUTE_BOUNCE: i32 = 1;
@@ -62,7 +64,7 @@ pub(super) unsafe fn file_options(options: *const kvikio_file_options) -> Result
     let options = unsafe { extensible::read(options) }?;
     boundary::check_flags(
         options.flags,
-        KVIKIO_OPEN_NO_TRUNCATE | KVIKIO_OPEN_ATOMIC,
+        KVIKIO_OPEN_NO_TRUNCATE | KVIKIO_OPEN_ATOMIC | KVIKIO_OPEN_SPARSE,
         "KVIKIO_OPEN_",
     )?;
     if options.permissions > 0o7777 {
@@ -77,6 +79,7 @@ pub(super) unsafe fn file_options(options: *const kvikio_file_options) -> Result
         permissions: (options.permissions != 0).then_some(options.permissions),
         keep_contents: options.flags & KVIKIO_OPEN_NO_TRUNCATE != 0,
         is_atomic: options.flags & KVIKIO_OPEN_ATOMIC != 0,
+        is_sparse: options.flags & KVIKIO_OPEN_SPARSE != 0,
         remote: unsafe { remote_options(options.remote) }?,
     })
 }

@@ -6,7 +6,7 @@ use super::array_create::format_of;
 use super::boundary::{self, guard};
 use super::file::{file_options, kvikio_file_options};
 use super::status::kvikio_status;
-use crate::array::{Group, create_group, json_text, parse_attributes};
+use crate::array::{Attributes, Group, create_group};
 use crate::error::{Error, Result};
 
 /// What a group of Zarr or HDF5 held when it was opened. It keeps no file open.
@@ -41,7 +41,7 @@ pub unsafe extern "C" fn kvikio_group_list(
             let members = group
                 .members
                 .map(|all| all.iter().map(|it| (c_string(&it.name), kind(it.is_group))).collect());
-            Ok(kvikio_group { attributes: c_string(&json_text(&group.attributes)), members })
+            Ok(kvikio_group { attributes: c_string(group.attributes.text()), members })
         })
     }
 }
@@ -128,7 +128,7 @@ pub unsafe extern "C" fn kvikio_group_create(
             path,
             node_name(name)?,
             format_of(format)?,
-            &parse_attributes(attributes)?,
+            &Attributes::from_given(attributes)?,
             &file_options(options)?,
         )
     })

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::posix::{c_path, path_of, retrying};
-use super::{OpenMode, Ownership, PosixFile};
+use super::{OpenMode, Ownership, PosixFile, publishing};
 use crate::config::{CompatMode, expand_home};
 use crate::cuda::gds;
 use crate::error::{Error, Result};
@@ -40,7 +40,7 @@ impl Draft {
         }
     }
 
-    fn begin(
+    pub fn begin(
         path: &Path,
         mode: OpenMode,
         permissions: u32,
@@ -108,6 +108,16 @@ impl Draft {
         }
         self.temporary = None;
         Ok(())
+    }
+
+    /// The same, if `is_unchanged` says so of the target while no other such writer can replace it.
+    pub fn rename_if(&mut self, is_unchanged: impl FnOnce(&Path) -> Result<bool>) -> Result<bool> {
+        let temporary = self.temporary.take().expect("it has been named");
+        publishing::rename_if(&temporary, &self.target, || is_unchanged(&self.target))
+    }
+
+    pub fn target(&self) -> &Path {
+        &self.target
     }
 }
 

@@ -9,6 +9,7 @@ mod mode;
 mod ownership;
 pub mod page_cache;
 mod posix;
+mod publishing;
 pub mod remote;
 mod spares;
 mod store;
@@ -22,6 +23,7 @@ pub use memory::{Memory, repeat_into};
 pub use mode::OpenMode;
 pub use ownership::Ownership;
 pub use posix::PosixFile;
+pub use publishing::stop_other_writer;
 pub use store::Store;
 
 use self::remote::Terms;

@@ -23,8 +23,8 @@ impl Ownership {
     /// `metadata` is that of `path`.
     pub fn of(path: &Path, metadata: &Metadata) -> Result<Self> {
         let path = c_path(path)?;
-        // SAFETY: both names are C strings, and the buffer comes with its size.
         let get = |into: &mut [u8]| {
+            // SAFETY: both names are C strings, and the buffer comes with its size.
             retrying(|| unsafe {
                 libc::getxattr(path.as_ptr(), ACL.as_ptr(), into.as_mut_ptr().cast(), into.len())
             })

@@ -38,12 +38,14 @@ function closing_after(f::Function, stored::StoredArray)
 end
 
 """
-    open_array([f,] path, name=""; mode="r")::StoredArray
+    open_array([f,] path, name=""; mode="r", sparse=false)::StoredArray
 
-Opens a Zarr array, or a dataset in an HDF5 file. The other mode is `"r+"`.
+Opens a Zarr array, or a dataset in an HDF5 or NetCDF-4 file. The other mode is `"r+"`. With
+`sparse`, a missing tile of a virtual dataset reads as the fill value, and is no error.
 """
-function open_array(path::AbstractString, name::AbstractString=""; mode::AbstractString="r")
-    return adopt_array(produce(Ptr{Raw.kvikio_array}, Raw.kvikio_array_open, path, name, mode, C_NULL))
+function open_array(path::AbstractString, name::AbstractString=""; mode::AbstractString="r", sparse::Bool=false)
+    options = Ref(Raw.kvikio_file_options(; flags=sparse * Raw.KVIKIO_OPEN_SPARSE))
+    return adopt_array(produce(Ptr{Raw.kvikio_array}, Raw.kvikio_array_open, path, name, mode, options))
 end
 
 open_array(f::Function, arguments...; keywords...) = closing_after(f, open_array(arguments...; keywords...))

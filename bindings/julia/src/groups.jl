@@ -1,4 +1,5 @@
-const FORMATS = Dict(nothing => 0, :zarr => Raw.KVIKIO_FORMAT_ZARR, :hdf5 => Raw.KVIKIO_FORMAT_HDF5)
+const FORMATS = Dict(nothing => 0, :zarr => Raw.KVIKIO_FORMAT_ZARR, :hdf5 => Raw.KVIKIO_FORMAT_HDF5,
+                     :netcdf4 => Raw.KVIKIO_FORMAT_NETCDF4)
 const COMPRESSIONS = Dict(nothing => 0, :gzip => Raw.KVIKIO_COMPRESSION_GZIP, :zstd => Raw.KVIKIO_COMPRESSION_ZSTD,
                           :blosc => Raw.KVIKIO_COMPRESSION_BLOSC)
 
@@ -28,7 +29,7 @@ end
     create_array([f,] path, name, T, size; keywords...)::StoredArray
 
 The keywords follow C's `kvikio_array_spec`: `chunk_size`, `shard_size`, `compression` (`:gzip`, `:zstd` or
-`:blosc`), `level`, `shuffle`, `checksum`, `replace`, `format` (`:zarr` or `:hdf5`), `fill_value`,
+`:blosc`), `level`, `shuffle`, `checksum`, `replace`, `format` (`:zarr`, `:hdf5` or `:netcdf4`), `fill_value`,
 `dimension_names`, and `attributes` as JSON.
 """
 function create_array(path::AbstractString, name::AbstractString, ::Type{T}, dims; keywords...) where {T}

@@ -1,49 +1,31 @@
-"""Zarr and HDF5 arrays."""
+"""Arrays in Zarr, HDF5 and NetCDF-4."""
 
 import ctypes as c
-import importlib.util
+import importlib
 import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kvikio import defaults, raw
+from kvikio import raw
 from kvikio._buffers import ELEMENT_TYPES, element_type_of, view_of
 from kvikio._casts import cast
 from kvikio._futures import IOFuture, io_options
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
-from kvikio.errors import UnavailableError, check, produce
+from kvikio.errors import check, produce
 
-T = TypeVar("T")
 FORMATS = {
     raw.KVIKIO_FORMAT_ZARR: "zarr",
     raw.KVIKIO_FORMAT_ZARR_V2: "zarr2",
     raw.KVIKIO_FORMAT_HDF5: "hdf5",
+    raw.KVIKIO_FORMAT_NETCDF4: "netcdf4",
 }
-
-
-def with_hdf5(attempt: Callable[[], T]) -> T:
-    """Where the system has no libhdf5, the one in h5py's wheel will do."""
-    try:
-        return attempt()
-    except UnavailableError as error:
-        h5py = importlib.util.find_spec("h5py") if "load libhdf5:" in str(error) else None
-        found = (
-            list(Path(h5py.origin).parents[1].glob("h5py.libs/libhdf5-*"))
-            if h5py and h5py.origin
-            else []
-        )
-        if not found:
-            raise
-    defaults.set("hdf5_library", found[0])
-    return attempt()
 
 
 def c_shape(shape: Sequence[int] | None, rank: int, name: str) -> Any:
@@ -82,9 +64,11 @@ def _ranges_of(key: Any, shape: tuple[int, ...]) -> list[range | int]:
 class Array:
     """From `open_array` or `create_array`. Indexing it with integers and slices is one request."""
 
-    def __init__(self, pointer: int, path: PathLike, name: str, mode: str) -> None:
+    def __init__(
+        self, pointer: int, path: PathLike, name: str, mode: str, sparse: bool = False
+    ) -> None:
         self._handle = Handle(pointer, raw.kvikio_array_close, "array")
-        self._address = (lasting(path), name, mode)
+        self._address = (lasting(path), name, mode, sparse)
         info = produce(raw.kvikio_array_info, raw.kvikio_array_get_info, pointer)
         self.format = FORMATS[info.format]
         self.ndim: int = info.rank
@@ -102,6 +86,8 @@ class Array:
         self.attrs: dict[str, Any] = json.loads(
             produce(c.c_char_p, raw.kvikio_array_attributes, pointer)
         )
+        if self.attrs.get("_FillValue") in ("NaN", "Infinity", "-Infinity"):
+            self.attrs["_FillValue"] = float(self.attrs["_FillValue"])
         names = (
             produce(c.c_char_p, raw.kvikio_array_dimension_name, pointer, axis)
             for axis in range(info.rank)
@@ -272,9 +258,11 @@ class Array:
         return cast(self.read(), np.dtype(self.dtype if dtype is None else dtype))
 
 
-def open_array(path: PathLike, name: str = "", mode: str = "r") -> Array:
-    """Opens a Zarr array, or a dataset in an HDF5 or NetCDF-4 file, by path or URL. `mode` is r or r+."""
-    arguments = (c_text(path), c_text(name), c_text(mode), None)
-    return Array(
-        with_hdf5(lambda: produce(c.c_void_p, raw.kvikio_array_open, *arguments)), path, name, mode
-    )
+def open_array(path: PathLike, name: str = "", mode: str = "r", sparse: bool = False) -> Array:
+    """Opens a Zarr array, or a dataset in an HDF5 or NetCDF-4 file, by path or URL. `mode` is r or r+.
+
+    With `sparse`, a missing tile of a virtual dataset reads as the fill value, and is no error.
+    """
+    options = raw.kvikio_file_options(flags=raw.KVIKIO_OPEN_SPARSE * sparse)
+    arguments = (c_text(path), c_text(name), c_text(mode), options)
+    return Array(produce(c.c_void_p, raw.kvikio_array_open, *arguments), path, name, mode, sparse)

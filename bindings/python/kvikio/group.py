@@ -2,21 +2,29 @@
 
 import ctypes as c
 import dataclasses
+import importlib.util
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kvikio import raw
+from kvikio import defaults, raw
 from kvikio._buffers import element_type_of
 from kvikio._casts import cast
 from kvikio._library import PathLike, c_list, c_text, optional_text
-from kvikio.array import Array, c_shape, lasting, open_array, with_hdf5
-from kvikio.errors import check, produce
+from kvikio.array import Array, c_shape, lasting, open_array
+from kvikio.errors import UnavailableError, check, produce
 
-_FORMATS = {None: 0, "zarr": raw.KVIKIO_FORMAT_ZARR, "hdf5": raw.KVIKIO_FORMAT_HDF5}
+T = TypeVar("T")
+_FORMATS = {
+    None: 0,
+    "zarr": raw.KVIKIO_FORMAT_ZARR,
+    "hdf5": raw.KVIKIO_FORMAT_HDF5,
+    "netcdf4": raw.KVIKIO_FORMAT_NETCDF4,
+}
 _COMPRESSIONS = {
     None: 0,
     "gzip": raw.KVIKIO_COMPRESSION_GZIP,
@@ -43,9 +51,7 @@ class Group:
 
 
 def open_group(path: PathLike, name: str = "") -> Group:
-    group = with_hdf5(
-        lambda: produce(c.c_void_p, raw.kvikio_group_list, c_text(path), c_text(name), None)
-    )
+    group = produce(c.c_void_p, raw.kvikio_group_list, c_text(path), c_text(name), None)
     arrays: list[str] = []
     groups: list[str] = []
     try:
@@ -60,6 +66,19 @@ def open_group(path: PathLike, name: str = "") -> Group:
     finally:
         raw.kvikio_group_free(group)
     return Group(lasting(path), name, tuple(arrays), tuple(groups), attrs)
+
+
+def _with_hdf5(create: Callable[[], T]) -> T:
+    """Where the system has no libhdf5, or one that is too old for the file, that of h5py's wheel will do."""
+    try:
+        return create()
+    except UnavailableError:
+        h5py = importlib.util.find_spec("h5py")
+        found = h5py and h5py.origin and [*Path(h5py.origin).parents[1].glob("h5py.libs/libhdf5-*")]
+        if not found or defaults.get("hdf5_library"):
+            raise
+    with defaults.set("hdf5_library", found[0]):
+        return create()
 
 
 def _choice(table: Mapping[str | None, int], key: str | None) -> int:
@@ -85,7 +104,7 @@ def create_group(
     format: str | None = None,
 ) -> None:
     arguments = (c_text(path), c_text(name), _choice(_FORMATS, format), _json_of(attrs), None)
-    with_hdf5(lambda: check(raw.kvikio_group_create(*arguments)))
+    _with_hdf5(lambda: check(raw.kvikio_group_create(*arguments)))
 
 
 def _spec_of(
@@ -152,7 +171,7 @@ def create_array(
         | raw.KVIKIO_CREATE_REPLACE * replace,
     )
     return Array(
-        with_hdf5(
+        _with_hdf5(
             lambda: produce(
                 c.c_void_p, raw.kvikio_array_create, c_text(path), c_text(name), spec, None
             )
@@ -184,7 +203,7 @@ def join_tiles(
         for file, dataset, start in tiles
     ]
     listed = c_list(raw.kvikio_tile, kept)
-    with_hdf5(
+    _with_hdf5(
         lambda: check(
             raw.kvikio_array_join(c_text(path), c_text(name), spec, listed, len(kept), None)
         )

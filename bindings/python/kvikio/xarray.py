@@ -8,13 +8,11 @@ import contextlib
 import ctypes as c
 import importlib.util
 import os
-import struct
 from typing import Any
 
 import numpy as np
 import xarray
 from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint, ZarrStore
-from xarray.backends.zarr import FillValueCoder
 from xarray.core import indexing
 
 from kvikio import raw
@@ -98,9 +96,7 @@ def _has_same_mask(array: Array, theirs: Any) -> bool:
     ours = array.fill_value if array.format == "zarr2" else array.attrs.get("_FillValue")
     if ours is None or theirs is None:
         return theirs is None and "_FillValue" not in array.attrs
-    with contextlib.suppress(ValueError, TypeError, AssertionError, struct.error):
-        if array.format != "zarr2":
-            ours = FillValueCoder.decode(ours, array.dtype)
+    with contextlib.suppress(TypeError):
         return bool(np.array_equal(ours, theirs, equal_nan=True))
     return False
 

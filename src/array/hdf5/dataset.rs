@@ -1,40 +1,53 @@
-//! An open dataset, and when its file is open in libhdf5.
+//! An open dataset, and when its file is locked.
 //!
-//! One that is only read keeps its file open, which keeps writers out. One that is written opens it
-//! for each request, so that others can read it in between.
+//! One that is only read keeps its file locked, which keeps writers out. One that is written locks it
+//! for each request, so that others can use it in between.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::file::{Access, Location, Session};
-use super::layout::{Found, Layout};
-use super::library::{Hid, Table};
-use super::mosaic::Mosaic;
-use super::types::Stored;
-use super::visits::{Hdf5Source, Way};
-use crate::array::dataset::{Dataset, Grid, Source};
-use crate::array::description::Description;
-use crate::array::place::Place;
+use super::describe;
+use super::file::{Access, Image, Interruption, Lease};
+use super::filters::Filters;
+use super::lookup::{Destination, Object, Trail, follow, no_such_object};
+use super::metadata::{Layout, Storage};
+use super::netcdf::NON_COORDINATE;
+use super::tiles::{Nesting, OpenTiles, Virtual};
+use super::visits::{ExternalFiles, Hdf5Source};
+use crate::array::dataset::{Dataset, Source};
+use crate::array::description::{Description, Format};
+use crate::array::place::{Identity, Place, unless_absent};
 use crate::array::region::Region;
 use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
-use crate::storage::{Direction, OpenMode, PosixFile, Store};
+use crate::storage::{Direction, OpenMode, Store};
 use crate::sync::lock;
 
 pub struct Hdf5Dataset {
     pub description: Description,
-    pub location: Location,
-    pub stored: Stored,
-    pub layout: Layout,
-    pub writes: bool,
-    /// The file that it is in, and what tells that from another.
+    /// The file that it is in, which a link may have made another than the one that was opened.
     pub file: Place,
-    identity: Option<(u64, u64)>,
-    /// For a contiguous one that is written, whose elements need no libhdf5.
+    pub identity: Option<Identity>,
+    /// Its name there, as NetCDF means it if the file is that.
+    pub name: String,
+    /// As it was at the open.
+    pub storage: Arc<Storage>,
+    pub filters: Filters,
+    pub writes: bool,
+    /// For a contiguous one that is written, which the engine does by itself.
     pub own_file: Option<Arc<Store>>,
+    pub external_files: Option<ExternalFiles>,
+    /// The session that all requests share, unless it is written.
     shared: PerProcess<Mutex<Weak<Session>>>,
-    /// Whether its tiles, and theirs, have been found to come to an end.
-    pub is_well_nested: AtomicBool,
+    /// For a tile, what keeps its sessions.
+    pub open_tiles: Option<Arc<OpenTiles>>,
+}
+
+/// A lease on a dataset's file.
+pub struct Session {
+    pub lease: Lease,
+    /// That of the last image in which the dataset was found to be the same.
+    checked_epoch: AtomicU64,
 }
 
 fn changed() -> Error {
@@ -42,128 +55,109 @@ fn changed() -> Error {
 }
 
 impl Hdf5Dataset {
-    /// Nothing keeps the session open but the caller.
-    pub fn open(location: Location, session: Session, writes: bool) -> Result<Opened> {
-        let Found { description, stored, layout, has_external_storage } =
-            session.with(|hdf5, dataset| hdf5.examine(dataset))?;
-        let (file, store) = session.file()?;
-        if has_external_storage && file.local().is_none() {
-            return Err(Error::unavailable(
-                "a remote dataset with external storage is not supported",
-            ));
-        }
-        let identity = store.local().map(PosixFile::identity);
+    /// Nothing keeps the session but the caller.
+    pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<Session>)> {
+        let storage = object.lease.read(|image| Storage::read(image, object.trail.address()))?;
+        // This may load a plugin, which must not happen while the file's other users wait.
+        let filters = Filters::of(&storage)?;
+        let (description, epoch) = object.lease.read(|image| {
+            Ok((describe::dataset(image, &object, &storage, filters.codecs.names())?, image.epoch))
+        })?;
+        let Object { lease, file, trail, is_netcdf, .. } = object;
         let own_file = writes.then(|| file.open(OpenMode::UPDATE)).transpose()?;
-        if own_file.as_ref().is_some_and(|own| own.local().map(PosixFile::identity) != identity) {
+        if let Some(own) = &own_file
+            && Some(Identity::of(&own.require_local()?.file().metadata()?)) != lease.identity()
+        {
             return Err(changed());
         }
-        let own_file = own_file.filter(|_| matches!(layout, Layout::Contiguous(_))).map(Arc::new);
+        let names = trail
+            .names
+            .iter()
+            .map(|name| name.strip_prefix(NON_COORDINATE).filter(|_| is_netcdf).unwrap_or(name));
         let dataset = Self {
             description,
-            location,
-            stored,
-            layout,
-            writes,
+            identity: lease.identity(),
+            name: names.collect::<Vec<_>>().join("/"),
+            own_file: own_file
+                .filter(|_| matches!(storage.layout, Layout::Contiguous(_)))
+                .map(Arc::new),
+            external_files: ExternalFiles::of(&file, &storage)?,
             file,
-            identity,
-            own_file,
+            storage,
+            filters,
+            writes,
             shared: PerProcess::new(),
-            is_well_nested: false.into(),
+            open_tiles: None,
         };
-        let session = (!writes).then(|| Arc::new(session));
-        session.iter().for_each(|session| {
-            *lock(dataset.shared.get_or_init(Mutex::default)) = Arc::downgrade(session)
-        });
-        Ok(Opened { dataset: Arc::new(dataset), session })
+        let session = Arc::new(Session { lease, checked_epoch: epoch.into() });
+        *lock(dataset.shared.get_or_init(Mutex::default)) = Arc::downgrade(&session);
+        Ok((dataset, session))
     }
 
-    /// `access` is what libhdf5 is to do.
-    pub fn session(self: &Arc<Self>, access: Access) -> Result<Arc<Session>> {
-        let reopen = || {
-            let session = self.location.open(access)?;
-            session.with(|hdf5, dataset| self.check_is_same(hdf5, dataset))?;
-            Ok(Arc::new(session))
+    /// A session for one request. `changes` says whether that changes more than elements in their places.
+    pub fn session(&self, changes: bool, interruption: &Interruption) -> Result<Arc<Session>> {
+        let open = |access| {
+            Lease::new(&self.file, access, interruption.clone())
+                .map(|lease| Arc::new(Session { lease, checked_epoch: 0.into() }))
         };
-        if access == Access::Write {
-            return reopen();
-        }
         if self.writes {
-            let this = self.clone();
-            let check = move |hdf5: &Table, dataset| this.check_is_same(hdf5, dataset);
-            return self.location.open_yielding(Box::new(check)).map(Arc::new);
+            return open(if changes { Access::Write } else { Access::Read });
         }
         let mut shared = lock(self.shared.get_or_init(Mutex::default));
-        shared.upgrade().map_or_else(|| reopen().inspect(|new| *shared = Arc::downgrade(new)), Ok)
-    }
-
-    fn check_is_same(&self, hdf5: &Table, dataset: Hid) -> Result<()> {
-        let (Found { description: new, stored, layout, .. }, old) =
-            (hdf5.examine(dataset)?, &self.description);
-        let has_moved = match self.layout {
-            Layout::Contiguous(old) => !matches!(layout, Layout::Contiguous(new) if new == old),
-            _ => false,
-        };
-        // The first write gives a contiguous dataset its place, and the description says no more.
-        let storage = |it: &Description| it.storage.split(", through").next().map(String::from);
-        let identity =
-            hdf5.with_file(dataset, |file| Ok(file.store.local().map(PosixFile::identity)))?;
-        let is_same = stored == self.stored
-            && !has_moved
-            && (&new.shape, &new.chunk_shape, new.fill, storage(&new))
-                == (&old.shape, &old.chunk_shape, old.fill, storage(old))
-            && identity == self.identity;
-        if is_same { Ok(()) } else { Err(changed()) }
-    }
-
-    pub fn is_virtual(&self) -> bool {
-        self.description.storage.starts_with("virtual")
-    }
-
-    pub fn identity(&self) -> Option<(u64, u64)> {
-        self.identity
-    }
-
-    /// Whatever its layout, and without following any mapping.
-    pub fn source(self: &Arc<Self>, direction: Direction, is_tile: bool) -> Result<Hdf5Source> {
-        let whole = Grid::plain(
-            &self.description,
-            self.description.is_big_endian,
-            &self.description.chunk_shape,
+        let session = shared.upgrade().map_or_else(
+            || open(if self.open_tiles.is_some() { Access::Look } else { Access::Hold }),
+            Ok,
         )?;
-        let (way, grid) = match &self.layout {
-            // The engine does not swap bytes on their way to a file.
-            &Layout::Contiguous(offset) if direction == Direction::Read || !whole.is_big_endian => {
-                (Way::Contiguous(offset), Grid { is_written_in_place: true, ..whole })
+        *shared = Arc::downgrade(&session);
+        drop(shared);
+        self.open_tiles.as_ref().inspect(|tiles| tiles.keep(&session));
+        Ok(session)
+    }
+
+    /// What the header says now. It fails if the file has come to have another dataset.
+    pub fn storage_in(&self, session: &Session, image: &mut Image) -> Result<Arc<Storage>> {
+        if session.checked_epoch.load(Relaxed) != image.epoch {
+            let is_netcdf = self.description.format == Format::NetCdf4;
+            let is_same = match follow(image, Trail::root(image), &self.name, is_netcdf)? {
+                Destination::Nowhere => return Err(no_such_object()),
+                Destination::Here(trail) if trail.address() == self.storage.address => {
+                    self.storage.is_like(&*Storage::read(image, trail.address())?, is_netcdf)
+                }
+                _ => false,
+            };
+            if !is_same || session.lease.identity() != self.identity {
+                return Err(changed());
             }
-            Layout::Chunked(codecs) => (Way::Chunked, whole.with_codecs(codecs.clone())),
-            Layout::Opaque(true) => (Way::Library, Grid { is_divisible: false, ..whole }),
-            _ => (Way::Library, Grid { is_written_in_slices: true, ..whole }),
-        };
-        grid.check_decodable()?;
-        Ok(Hdf5Source { dataset: self.clone(), way, grid, is_tile, lodging: None })
+            session.checked_epoch.store(image.epoch, Relaxed);
+        }
+        Storage::read(image, self.storage.address)
     }
 }
 
-pub struct Opened {
+/// What the application has opened, or one tile of that.
+pub struct Handle {
     pub dataset: Arc<Hdf5Dataset>,
-    pub session: Option<Arc<Session>>,
+    tiles: Option<Arc<Virtual>>,
+    /// Keeps writers out, in mode r.
+    _session: Option<Arc<Session>>,
 }
 
-impl Opened {
-    pub fn resident(self) -> Resident {
-        Resident { opened: self, mosaic: Mosaic::default() }
+impl Handle {
+    pub fn new(dataset: Hdf5Dataset, session: Arc<Session>, is_sparse: bool) -> Result<Self> {
+        let kept = (!dataset.writes).then(|| session.clone());
+        Ok(Self { _session: kept, ..Self::nested(dataset, &session, Nesting::new(is_sparse))? })
+    }
+
+    /// It keeps no session.
+    pub fn nested(mut dataset: Hdf5Dataset, session: &Session, nesting: Nesting) -> Result<Self> {
+        let tiles = Virtual::open(&mut dataset, session, nesting)?.map(Arc::new);
+        Ok(Self { dataset: Arc::new(dataset), tiles, _session: None })
     }
 }
 
-/// What the application has opened.
-pub struct Resident {
-    opened: Opened,
-    mosaic: Mosaic,
-}
-
-impl Dataset for Resident {
+impl Dataset for Handle {
     fn description(&self) -> &Description {
-        &self.opened.dataset.description
+        &self.dataset.description
     }
 
     fn sources(
@@ -171,18 +165,21 @@ impl Dataset for Resident {
         direction: Direction,
         region: Region,
     ) -> Result<Vec<(Arc<dyn Source>, Region)>> {
-        let dataset = &self.opened.dataset;
-        match (&dataset.layout, direction) {
-            (_, Direction::Write) if dataset.is_virtual() => {
+        match (&self.tiles, direction) {
+            (Some(_), Direction::Write) => {
                 Err(Error::invalid("a virtual dataset cannot be written")
                     .with_remedy("write its tiles"))
             }
-            (Layout::Virtual(mappings), _) => self.mosaic.sources(dataset, mappings, region),
-            _ => Ok(vec![(Arc::new(dataset.source(direction, false)?), region)]),
+            (Some(tiles), _) => tiles.sources(region),
+            (None, _) => Ok(vec![(Arc::new(Hdf5Source::new(&self.dataset, direction)?), region)]),
         }
     }
 
     fn sync(&self) -> Result<()> {
-        self.opened.dataset.file.open(OpenMode::READ)?.sync()
+        // An external file is made by the first write to it.
+        for file in self.dataset.external_files.iter().flat_map(ExternalFiles::places) {
+            unless_absent(file.open(OpenMode::READ))?.map_or(Ok(()), |file| file.sync())?;
+        }
+        self.dataset.file.open(OpenMode::READ)?.sync()
     }
 }

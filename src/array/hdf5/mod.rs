@@ -1,26 +1,30 @@
-//! HDF5 and NetCDF-4. libhdf5 knows where the bytes are, and the engine moves them.
+//! HDF5 and NetCDF-4. This module finds and changes the bytes, and the engine moves them. Only a new
+//! dataset or group needs libhdf5.
 
-mod attributes;
+mod bytes;
 mod create;
 mod dataset;
-mod driver;
+mod describe;
 mod file;
-mod group;
-mod heap;
-mod instance;
-mod layout;
-mod library;
-mod mosaic;
-mod nesting;
-mod spaces;
-mod types;
+mod filters;
+mod index;
+mod libhdf5;
+mod lookup;
+mod metadata;
+mod netcdf;
+mod packing;
+mod plugins;
+mod scales;
+mod tiles;
 mod visits;
 
 use std::sync::Arc;
 
-use self::dataset::Hdf5Dataset;
-use self::file::{Access, Location};
-use self::library::Api;
+use self::dataset::{Handle, Hdf5Dataset};
+use self::file::Access;
+use self::libhdf5::Api;
+use self::lookup::Object;
+use self::metadata::ObjectKind;
 use super::blueprint::{Blueprint, Tile};
 use super::dataset::Opened;
 use super::formats::{Address, Store};
@@ -28,42 +32,47 @@ use super::json::Attributes;
 use crate::config::Settings;
 use crate::error::{Error, Result};
 
-pub struct Hdf5;
+/// Both formats. A file's contents tell which one it has.
+pub struct Hdf5 {
+    /// Whether a file that is added to becomes NetCDF-4, if it is not that already.
+    pub makes_netcdf: bool,
+}
+
+fn only_read_remotely() -> Error {
+    Error::unavailable("a remote HDF5 file can only be read")
+}
 
 impl Store for Hdf5 {
     fn open(&self, at: &Address, writes: bool) -> Result<Opened> {
-        let location = Location::of(at);
         if writes && at.place.local().is_none() {
-            return Err(Error::unavailable("a remote HDF5 file can only be read"));
+            return Err(only_read_remotely());
         }
-        location.check_signature()?;
-        let session = location.open(Access::Read)?;
-        Ok(match group::describe(&session)? {
-            Some(group) => Opened::Group(group),
-            None => {
-                Opened::Array(Arc::new(Hdf5Dataset::open(location, session, writes)?.resident()))
+        let object =
+            Object::open(at.place, at.name, if writes { Access::Open } else { Access::Hold })?;
+        match object.kind {
+            ObjectKind::Group => describe::group(&object).map(Opened::Group),
+            ObjectKind::Dataset => {
+                let (dataset, session) = Hdf5Dataset::open(object, writes)?;
+                Ok(Opened::Array(Arc::new(Handle::new(dataset, session, at.is_sparse)?)))
             }
-        })
+            ObjectKind::Other => Err(Error::invalid("it is neither a dataset nor a group")),
+        }
     }
 
     fn create(&self, at: &Address, blueprint: &Blueprint) -> Result<()> {
-        create::dataset(at, blueprint, None)
+        create::dataset(at, self.makes_netcdf, blueprint, None)
     }
 
     fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()> {
-        create::group(at, attributes)
+        create::group(at, self.makes_netcdf, attributes)
     }
 
     fn library(&self, settings: &Settings) -> Result<String> {
         let hdf5 = Api::lock(settings.hdf5_library)?;
-        Ok(format!(
-            "{}, {}",
-            hdf5.version.map(|part| part.to_string()).join("."),
-            hdf5.file.display()
-        ))
+        Ok(format!("{}, {}", hdf5.version_text(), hdf5.file.display()))
     }
 
     fn join(&self, at: &Address, blueprint: &Blueprint, tiles: &[Tile]) -> Result<()> {
-        create::dataset(at, blueprint, Some(tiles))
+        create::dataset(at, self.makes_netcdf, blueprint, Some(tiles))
     }
 }

@@ -53,7 +53,7 @@ impl Plan {
                 ..Pass::new(source, region, direction, converts, bytes, settings)
             };
             let grid = pass.source.grid();
-            if !(if pass.replaces { grid.is_written_in_slices } else { grid.is_divisible }) {
+            if pass.replaces || !grid.is_divisible {
                 grid.check_fits_memory()?;
                 // A codec reads one copy of the chunk, and writes another.
                 held = held.max(2 * grid.chunk_bytes as usize);
@@ -95,7 +95,7 @@ impl Pass {
         };
         let rows =
             elements / (0..largest.len()).filter(is_row).map(|at| largest[at]).max().unwrap_or(1);
-        let is_divisible = if replaces { grid.is_written_in_slices } else { grid.is_divisible };
+        let is_divisible = grid.is_divisible && !replaces;
         let scattered = (elements * size).saturating_add(rows.saturating_mul(CALL_COST));
         let moving = if is_divisible { scattered.min(grid.chunk_bytes) } else { grid.chunk_bytes };
         let opening = match settings.is_remote {
@@ -115,11 +115,7 @@ impl Pass {
         let is_one_run = !converts && cut.region.axes.iter().enumerate().all(lies_as_stored);
         // A slice that overflows its bounce buffer by its table leaves a sliver, whose read is too
         // short to hide a copy.
-        let most = if is_one_run || replaces || settings.is_remote {
-            LARGEST_SLICE
-        } else {
-            packed * 3 / 2
-        };
+        let most = if is_one_run || settings.is_remote { LARGEST_SLICE } else { packed * 3 / 2 };
         let slice = share.min(settings.task_size.min(most).max(CALL_COST as usize) as u64);
         let slicing = Slicing::new(
             &largest,

@@ -79,8 +79,8 @@ impl<'a> Runner<'a> {
                 let (store, stored) =
                     self.or_fail(pass, &part, || self.load(pass, &part.region, found))?;
                 match store {
-                    // SAFETY: the promise made to `run`.
                     Loaded::Memory(memory) if self.is_on_host() => {
+                        // SAFETY: the promise made to `run`.
                         self.or_fail(pass, &part, || unsafe {
                             self.place(pass, &part.region, memory, stored)
                         });

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Once, OnceLock, RwLock};
+use std::sync::{Arc, Once, OnceLock, PoisonError, RwLock};
 
 use super::plan::Plan;
 use super::runner::Runner;
@@ -140,7 +140,7 @@ impl Work for ArrayWork {
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
-        let visits = self.visits.read().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let visits = self.visits.read().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller's promise.
         unsafe {
             self.checked.call_once(|| self.check_host_memory());
@@ -156,6 +156,15 @@ impl Work for ArrayWork {
         cause.into_iter().for_each(|cause| self.doom(cause));
     }
 
+    fn interrupt(&self, cause: &Error) {
+        self.transfer.terms.as_ref().inspect(|terms| terms.interrupt(cause));
+        self.visits
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .for_each(|visit| visit.interrupt(cause));
+    }
+
     fn doom(&self, cause: Error) {
         self.failure.get_or_init(|| cause);
     }
@@ -165,14 +174,16 @@ impl Work for ArrayWork {
     }
 
     fn conclude(&self) -> Outcome {
-        let visits = std::mem::take(
-            &mut *self.visits.write().unwrap_or_else(std::sync::PoisonError::into_inner),
-        );
-        visits
-            .into_iter()
-            .filter_map(|visit| visit.finish().err())
-            .for_each(|cause| self.doom(cause));
-        let outcome = match self.status() {
+        let visits =
+            std::mem::take(&mut *self.visits.write().unwrap_or_else(PoisonError::into_inner));
+        let mut status = self.status();
+        for cause in visits.into_iter().filter_map(|visit| visit.finish().err()) {
+            // That an array has been replaced explains any failure of its chunks.
+            if status.is_ok() || cause.cause == Cause::Changed {
+                status = Err(cause);
+            }
+        }
+        let outcome = match status {
             Ok(()) => Outcome { done: self.selection.bytes, error: None },
             Err(cause) => cause.during(self.describe()).into(),
         };

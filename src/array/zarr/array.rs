@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::metadata::{Keys, Metadata};
 use super::node::Node;
 use super::shard::{Index, Sharding};
+use super::watch::Watch;
 use crate::array::cut::Part;
 use crate::array::dataset::{Dataset, Found, Gather, Grid, Source, Visit};
 use crate::array::description::{Description, Format, Shape, shown_list};
-use crate::array::place::{Place, unless_absent};
+use crate::array::place::{Place, Stamp, unless_absent};
 use crate::array::region::Region;
+use crate::array::replacement::Attempts;
 use crate::error::{Error, Result};
 use crate::storage::remote::Terms;
 use crate::storage::{Direction, OpenMode, Store};
@@ -20,25 +23,32 @@ use crate::sync::lock;
 pub struct ZarrArray {
     description: Description,
     place: Place,
-    /// The name of the file that has its metadata.
-    pub metadata: &'static str,
+    pub watch: Watch,
     pub keys: Keys,
     pub grid: Grid,
     pub sharding: Option<Arc<Sharding>>,
 }
 
 impl ZarrArray {
-    pub fn new(place: Place, mut node: Node, writes: bool) -> Result<Self> {
+    /// `stamp` is that of its metadata, unless that is not stored yet.
+    pub fn new(place: Place, node: Node, stamp: Option<Stamp>, writes: bool) -> Result<Self> {
         if writes && node.format() == Format::Zarr2 {
             return Err(Error::unavailable("Zarr v2 can only be read"));
         }
-        let attributes = node.take_attributes(&place)?;
+        let attributes = node.attributes(&place)?;
         let Metadata { mut description, chain, keys } =
             Metadata::new(&node, attributes).map_err(|error| error.during(node.file))?;
         let grid = chain.sharding.as_ref().map_or(chain.grid, |sharding| sharding.inner.clone());
         if writes { grid.check_fits_memory() } else { grid.check_decodable() }?;
         description.chunk_shape = grid.chunk_shape.clone();
-        Ok(Self { description, place, metadata: node.file, keys, grid, sharding: chain.sharding })
+        Ok(Self {
+            description,
+            watch: Watch::new(&place, node, stamp)?,
+            place,
+            keys,
+            grid,
+            sharding: chain.sharding,
+        })
     }
 }
 
@@ -83,20 +93,28 @@ impl Source for ZarrArray {
         }
     }
 
-    fn visit(self: Arc<Self>, _: Direction, slices: u64, terms: Option<&Terms>) -> Box<dyn Visit> {
-        let (place, (files, still_exists)) =
+    fn visit(
+        self: Arc<Self>,
+        direction: Direction,
+        slices: u64,
+        terms: Option<&Terms>,
+    ) -> Box<dyn Visit> {
+        let (place, (files, has_begun, first_check)) =
             (self.place.clone().with_terms(terms), Default::default());
-        Box::new(ZarrVisit { array: self, place, slices, files, still_exists })
+        Box::new(ZarrVisit { array: self, place, direction, slices, files, has_begun, first_check })
     }
 }
 
 pub struct ZarrVisit {
     pub array: Arc<ZarrArray>,
     pub place: Place,
+    direction: Direction,
     slices: u64,
     /// Those that several tasks need, so that all read one version; with how many uses are left.
     files: Mutex<HashMap<Shape, (u64, Arc<LazyFile>)>>,
-    still_exists: OnceLock<Result<()>>,
+    has_begun: AtomicBool,
+    /// That of a write, before it has made any folder.
+    first_check: OnceLock<Result<()>>,
 }
 
 type LazyFile = OnceLock<Result<Option<File>>>;
@@ -113,22 +131,13 @@ impl ZarrVisit {
         self.place.join(&self.array.keys.of(file))
     }
 
-    /// All of an array that has been removed would otherwise read as its fill value.
-    fn unless_missing<T>(&self, result: Result<T>) -> Result<Option<T>> {
-        let found = unless_absent(result)?;
-        if found.is_none() {
-            let check =
-                || self.place.join(self.array.metadata).open(OpenMode::READ)?.size().map(drop);
-            self.still_exists
-                .get_or_init(check)
-                .clone()
-                .map_err(|error| error.during("the array is gone"))?;
-        }
-        Ok(found)
+    /// Fails if the array is gone, or another has taken its place.
+    pub fn check_is_same(&self) -> Result<()> {
+        self.array.watch.check(&self.place, self.direction)
     }
 
     pub fn open(&self, file: &[u64]) -> Result<Option<File>> {
-        self.unless_missing(self.place_of(file).open(OpenMode::READ).and_then(|store| {
+        unless_absent(self.place_of(file).open(OpenMode::READ).and_then(|store| {
             let index = self
                 .array
                 .sharding
@@ -155,15 +164,15 @@ impl Visit for ZarrVisit {
     fn find(&self, part: &Part) -> Result<Found> {
         // Asking for less would take a request for the size first.
         const WORTH_A_REQUEST: u64 = 1 << 20;
+        self.has_begun.store(true, Relaxed);
         let ZarrArray { grid, sharding, .. } = &*self.array;
         let is_wanted_whole =
             !grid.is_divisible || (grid.chunk_bytes <= WORTH_A_REQUEST && self.slices == 1);
         if self.place.local().is_none() && sharding.is_none() && is_wanted_whole {
             let check = |size| grid.codecs.check_stored(size, grid.chunk_bytes);
             let bytes = self.place_of(&part.chunk).read(grid.codecs.bound(grid.chunk_bytes), check);
-            return Ok(self
-                .unless_missing(bytes)?
-                .map_or(Found::Missing, |bytes| Found::Fetched { bytes, skipped: 0 }));
+            return Ok(unless_absent(bytes)?
+                .map_or(Found::Missing, |(bytes, _)| Found::Fetched { bytes, skipped: 0 }));
         }
         let (place, number) =
             sharding.as_ref().map_or_else(|| (part.chunk.clone(), 0), |it| it.locate(&part.chunk));
@@ -194,7 +203,17 @@ impl Visit for ZarrVisit {
     }
 
     fn store(&self, part: &Part, gather: &Gather) -> Result<()> {
-        while !self.try_store(part, gather)? {}
+        self.first_check.get_or_init(|| self.check_is_same()).clone()?;
+        let mut attempts = Attempts::default();
+        while !self
+            .try_store(part, gather, &mut attempts)
+            .or_else(|error| self.check_is_same().and(Err(error)))?
+        {}
         Ok(())
+    }
+
+    /// Only now can a read know that all of its chunks were this array's.
+    fn finish(&self) -> Result<()> {
+        if self.has_begun.load(Relaxed) { self.check_is_same() } else { Ok(()) }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::codecs::codec_named;
 use super::metadata::{extension_of, shape_of};
 use super::node::Node;
+use super::options::Options;
 use super::shard::Sharding;
 use crate::array::codec::{Codec, Codecs};
 use crate::array::dataset::Grid;
@@ -74,12 +75,19 @@ impl Chain {
                 |name| Error::damaged(format!("the codec {name} is out of its place in the list"));
             match (extension_of(codec)?, big_endian) {
                 (("transpose", configuration), None) => {
+                    Options::allow_only("transpose", configuration, &["order"])?;
                     order = transposed(&order, &configuration["order"])?
                 }
                 (("bytes", configuration), None) => {
+                    Options::allow_only("bytes", configuration, &["endian"])?;
                     big_endian = Some(is_big_endian(configuration, array.element.size())?)
                 }
                 (("sharding_indexed", configuration), None) => {
+                    Options::allow_only(
+                        "sharding_indexed",
+                        configuration,
+                        &["chunk_shape", "codecs", "index_codecs", "index_location"],
+                    )?;
                     let stored: Shape = order.iter().map(|&at| shape[at as usize]).collect();
                     let shards = Arc::new(Sharding::new(configuration, array, &stored)?);
                     big_endian = Some(shards.inner.is_big_endian);
@@ -93,6 +101,7 @@ impl Chain {
                         name.trim_start_matches("numcodecs."),
                         configuration,
                         array.element,
+                        array.element.size(),
                     )?);
                     big_endian.ok_or_else(|| misplaced(name))?;
                 }
@@ -116,7 +125,8 @@ impl Chain {
             let name = codec["id"]
                 .as_str()
                 .ok_or_else(|| Error::damaged(format!("{} has no id", brief(codec))))?;
-            codec_named(name, codec, array.element)
+            // That is the default of numcodecs.
+            codec_named(name, codec, array.element, 4)
         };
         let steps = filters
             .iter()

@@ -8,45 +8,89 @@ use zstd::bulk::Compressor;
 use zstd::zstd_safe::zstd_sys::{ZSTD_ErrorCode, ZSTD_getErrorCode};
 use zstd::zstd_safe::{DCtx, get_error_name};
 
+use super::options::Options;
 use crate::array::buffers::with_state;
-use crate::array::codec::{Codec, Shuffle, inflates};
+use crate::array::codec::{Codec, Shuffle, copy_output, inflates};
 use crate::array::deflate::Deflate;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// Options only matter to a writer, so one that makes no sense gets its default.
-pub fn codec_named(name: &str, options: &Value, element: Element) -> Result<Arc<dyn Codec>> {
-    let number = |name: &str, default| {
-        options[name].as_i64().and_then(|it| it.try_into().ok()).unwrap_or(default)
-    };
-    Ok(match name {
+/// `shuffled_size` is what a shuffle that names no element size takes.
+pub fn codec_named(
+    name: &str,
+    options: &Value,
+    element: Element,
+    shuffled_size: usize,
+) -> Result<Arc<dyn Codec>> {
+    let options = Options::new(name, options)?;
+    let number = |name, range, default| options.number(name, range).unwrap_or(default);
+    let codec: Arc<dyn Codec> = match name {
         "gzip" | "zlib" => {
-            Arc::new(Deflate { level: number("level", 5), has_gzip_header: name == "gzip" })
+            // zlib's own word for its default is -1.
+            let level = Some(number("level", -1..=12, 5)).filter(|&level| level >= 0).unwrap_or(6);
+            Arc::new(Deflate { level, has_gzip_header: name == "gzip" })
         }
-        "zstd" => {
-            Arc::new(Zstd { level: number("level", 0), has_checksum: options["checksum"] == true })
+        "zstd" => Arc::new(Zstd {
+            level: number("level", -131_072..=22, 0),
+            has_checksum: options.choice("checksum", &[false, true]) == Some(1),
+        }),
+        "crc32c" => {
+            options.choice("location", &["end"]);
+            return options.finish().map(|()| Arc::new(Crc32c) as _);
         }
-        "crc32c" if options["location"] != "start" => Arc::new(Crc32c),
-        "shuffle" => Arc::new(Shuffle(number("elementsize", 4).max(1) as usize)),
+        "shuffle" => {
+            // netCDF-C writes 0 for the size of the array's elements.
+            let size = options.number("elementsize", 0..=i32::MAX).map_or(shuffled_size, |size| {
+                if size == 0 { element.size() } else { size as usize }
+            });
+            return options.finish().map(|()| Arc::new(Shuffle(size)) as _);
+        }
         "blosc" => {
-            let wanted = options["cname"].as_str().unwrap_or("zstd");
             let compressor =
-                Blosc::COMPRESSORS.into_iter().find(|name| name.to_bytes() == wanted.as_bytes());
-            let lacking =
-                || Error::unavailable(format!("blosc's compressor {wanted:?} is not supported"));
+                options.choice("cname", &Blosc::COMPRESSORS.map(|name| name.to_string_lossy()));
+            if let Some(wanted) = options.text("cname").filter(|_| compressor.is_none()) {
+                return Err(Error::unavailable(format!(
+                    "blosc's compressor {wanted:?} is not supported"
+                )));
+            }
+            // Version 2 has numbers, of which -1 leaves the choice to the element size.
+            let shuffle = match options.text("shuffle").is_some() {
+                true => options.choice("shuffle", &Blosc::SHUFFLES).unwrap_or(0) as c_int,
+                false => Some(number("shuffle", -1..=2, 0))
+                    .filter(|&it| it >= 0)
+                    .unwrap_or(if element.size() == 1 { 2 } else { 1 }),
+            };
             Arc::new(Blosc {
-                compressor: compressor.ok_or_else(lacking)?,
-                level: number("clevel", 5).clamp(0, 9),
-                shuffle: Blosc::SHUFFLES
-                    .iter()
-                    .position(|name| options["shuffle"] == *name)
-                    .unwrap_or(0) as c_int,
-                type_size: number("typesize", element.size() as i32).max(1) as usize,
-                block_size: number("blocksize", 0).max(0) as usize,
+                compressor: Blosc::COMPRESSORS[compressor.unwrap_or(4)],
+                level: number("clevel", 0..=9, 5),
+                shuffle,
+                type_size: number("typesize", 0..=i32::MAX, element.size() as i32).max(1) as usize,
+                block_size: number("blocksize", 0..=i32::MAX, 0) as usize,
             })
         }
         _ => return Err(Error::unavailable(format!("the codec {name:?} is not supported"))),
-    })
+    };
+    Ok(options.finish().map_or_else(
+        |refusal| Arc::new(DecodeOnly(codec.clone(), refusal)) as _,
+        |()| codec.clone(),
+    ))
+}
+
+/// A compressor with an option that is not understood. Its stream has all that decoding needs.
+struct DecodeOnly(Arc<dyn Codec>, Error);
+
+impl Codec for DecodeOnly {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
+        self.0.decode(from, into)
+    }
+
+    fn encode(&self, _: &[u8], _: &mut [u8]) -> Result<usize> {
+        Err(self.1.clone())
+    }
 }
 
 struct Zstd {
@@ -101,9 +145,7 @@ impl Codec for Crc32c {
         if crc32c::crc32c(bytes) != u32::from_le_bytes(stored) {
             return Err(Error::damaged("its checksum is wrong"));
         }
-        let room = into.len();
-        into.get_mut(..bytes.len()).ok_or_else(|| inflates(room))?.copy_from_slice(bytes);
-        Ok(bytes.len())
+        copy_output(bytes, into)
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

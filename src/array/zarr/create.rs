@@ -6,6 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::array::ZarrArray;
+use super::consolidated::Copies;
+use super::fill_attribute;
 use super::node::{METADATA, Node, REPLACED};
 use super::types::fill_as_json;
 use crate::array::blueprint::{Blueprint, Compression};
@@ -13,6 +15,7 @@ use crate::array::description::Format;
 use crate::array::formats::{Address, group_is_kept, name_is_taken};
 use crate::array::json::{self, Attributes};
 use crate::array::place::{Place, unless_absent};
+use crate::array::replacement::{Base, Replacement};
 use crate::error::{Error, Kind, Result};
 use crate::storage::Ownership;
 
@@ -56,7 +59,7 @@ fn metadata_of(blueprint: &Blueprint) -> Result<Value> {
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "fill_value": fill_as_json(blueprint.fill, blueprint.element),
         "codecs": codecs_of(blueprint)?,
-        "attributes": blueprint.attributes,
+
     });
     if let Some(names) = &blueprint.dimension_names {
         metadata["dimension_names"] =
@@ -65,19 +68,24 @@ fn metadata_of(blueprint: &Blueprint) -> Result<Value> {
     Ok(metadata)
 }
 
-fn text_of(metadata: &Value) -> Result<String> {
-    Some(format!("{metadata:#}\n"))
-        .filter(|text| text.len() <= json::LONGEST)
-        .ok_or_else(json::too_long)
+fn text_of(metadata: &Value, attributes: &Attributes) -> Result<String> {
+    let fields = format!("{metadata:#}");
+    let text = format!(
+        "{},\n  \"attributes\": {}\n}}\n",
+        fields.trim_end_matches('}').trim_end(),
+        attributes.text()
+    );
+    Some(text).filter(|text| text.len() <= json::LONGEST).ok_or_else(json::too_long)
 }
 
 fn publish(place: &Place, text: &str) -> Result<()> {
-    let mut file = place.join(METADATA).replacement(true)?;
-    file.append(text.as_bytes()).and_then(|()| file.seal()).and_then(|()| file.publish())
+    // Servers without conditional writes can still take whole chunks, and so a new array.
+    let base = if place.local().is_some() { Base::Nothing } else { Base::Anything };
+    Replacement::write(&place.join(METADATA), base, text.as_bytes()).map(drop)
 }
 
 fn group_text(attributes: &Attributes) -> Result<String> {
-    text_of(&json!({"zarr_format": 3, "node_type": "group", "attributes": attributes}))
+    text_of(&json!({"zarr_format": 3, "node_type": "group"}), attributes)
 }
 
 /// Other ranks may be making them too.
@@ -101,7 +109,7 @@ fn make_parents(at: &Address) -> Result<()> {
                     parent.shown()
                 )));
             }
-            None => publish(&parent, &group_text(&Attributes::new())?)
+            None => publish(&parent, &group_text(&Attributes::default())?)
                 .or_else(|error| if error.kind == Kind::Exists { Ok(()) } else { Err(error) })?,
         }
     }
@@ -113,20 +121,23 @@ pub fn group(at: &Address, attributes: &Attributes) -> Result<()> {
     if Node::read(&place)?.is_some() {
         return Err(name_is_taken());
     }
-    make_parents(at).and_then(|()| publish(&place, &text))
+    make_parents(at)
+        .and_then(|()| publish(&place, &text))
+        .and_then(|()| Copies::find(at)?.refresh())
 }
 
 pub fn array(at: &Address, blueprint: &Blueprint) -> Result<()> {
-    let (place, text) = (at.place.join(at.name), text_of(&metadata_of(blueprint)?)?);
+    let attributes = fill_attribute::encoded(&blueprint.attributes, blueprint.element)?;
+    let (place, text) = (at.place.join(at.name), text_of(&metadata_of(blueprint)?, &attributes)?);
     // Nothing is stored that could not be opened.
-    let node = Node { file: METADATA, fields: json::parse_object(text.as_bytes())? };
-    ZarrArray::new(place.clone(), node, true)
+    ZarrArray::new(place.clone(), Node::parse(METADATA, text.clone())?, None, true)
         .map_err(|error| error.with_kind(Kind::InvalidArgument))?;
     match (Node::read(&place)?, place.local()) {
         (None, folder) => folder
             .map_or(Ok(()), require_empty)
             .and_then(|()| make_parents(at))
-            .and_then(|()| publish(&place, &text)),
+            .and_then(|()| publish(&place, &text))
+            .and_then(|()| Copies::find(at)?.refresh()),
         (Some(_), _) if !blueprint.replaces => Err(name_is_taken()),
         (Some(old), _) if old.is_group()? => Err(group_is_kept()),
         // Its group, and the tools that have made it, would not see the new one.
@@ -135,7 +146,13 @@ pub fn array(at: &Address, blueprint: &Blueprint) -> Result<()> {
         }
         (Some(_), None) => Err(Error::unavailable("a remote array cannot be replaced")
             .with_remedy("remove its objects first")),
-        (Some(_), Some(folder)) => replace(&place, &folder.canonicalize()?, &text),
+        (Some(_), Some(folder)) => {
+            // After a kill, readers may miss the array, but never take it for the old one.
+            let copies = Copies::find(at)?;
+            let replaced =
+                copies.remove().and_then(|()| replace(&place, &folder.canonicalize()?, &text));
+            replaced.and(copies.refresh())
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::chain::Chain;
+use super::fill_attribute;
 use super::node::Node;
 use super::types::{element_of_v2, element_of_v3, fill_of};
 use crate::array::description::{Description, Format, Shape, bytes_of, check_rank, without_zeros};
@@ -92,7 +93,7 @@ fn names_of(value: Option<&Value>, rank: usize) -> Vec<String> {
 
 /// What is not understood must not be ignored, unless it says so.
 fn check_extensions(node: &Node) -> Result<()> {
-    const KNOWN: [&str; 11] = [
+    const KNOWN: [&str; 10] = [
         "zarr_format",
         "node_type",
         "shape",
@@ -101,7 +102,6 @@ fn check_extensions(node: &Node) -> Result<()> {
         "chunk_key_encoding",
         "fill_value",
         "codecs",
-        "attributes",
         "dimension_names",
         "storage_transformers",
     ];
@@ -151,21 +151,21 @@ impl Metadata {
         };
         let chunk_shape = chunk_shape_of(chunks, &shape, element.size())?;
         let names = if is_v3 {
-            node.fields.get("dimension_names")
+            node.fields.get("dimension_names").cloned()
         } else {
-            attributes.get("_ARRAY_DIMENSIONS")
+            attributes.get("_ARRAY_DIMENSIONS")?
         };
         let mut description = Description {
             format,
             element,
             is_big_endian,
-            dimension_names: names_of(names, shape.len()),
+            dimension_names: names_of(names.as_ref(), shape.len()),
             shape,
             shard_shape: chunk_shape.clone(),
             chunk_shape,
             fill: fill_of(node.field("fill_value"), element)?,
             fill_is_mask: !is_v3 && names.is_some() && !node.field("fill_value").is_null(),
-            attributes,
+            attributes: fill_attribute::decoded(attributes)?,
             storage: String::new(),
         };
         let chain = match is_v3 {

@@ -3,11 +3,15 @@
 mod array;
 mod chain;
 mod codecs;
+mod consolidated;
 mod create;
+mod fill_attribute;
 mod metadata;
 mod node;
+mod options;
 mod shard;
 mod types;
+mod watch;
 mod writing;
 
 use std::sync::Arc;
@@ -26,10 +30,12 @@ impl Store for Zarr {
     fn open(&self, at: &Address, writes: bool) -> Result<Opened> {
         let place = at.place.join(at.name);
         let absent = || Error::new(Kind::NotFound, "there is no zarr.json, .zarray or .zgroup");
-        let node = Node::read(&place)?.ok_or_else(absent)?;
+        let (node, stamp) = Node::read_stamped(&place)?.ok_or_else(absent)?;
         Ok(match node.is_group()? {
             true => Opened::Group(node.into_group(at)?),
-            false => Opened::Array(Arc::new(Arc::new(ZarrArray::new(place, node, writes)?))),
+            false => {
+                Opened::Array(Arc::new(Arc::new(ZarrArray::new(place, node, Some(stamp), writes)?)))
+            }
         })
     }
 

@@ -2,40 +2,60 @@
 
 use serde_json::Value;
 
+use super::consolidated::{self, CONSOLIDATED};
 use crate::array::dataset::{Group, Member};
 use crate::array::description::Format;
 use crate::array::formats::Address;
-use crate::array::json::{self, Attributes, brief};
-use crate::array::place::{Place, unless_absent};
+use crate::array::json::{self, Attributes, Fields, brief};
+use crate::array::place::{Place, Stamp, unless_absent};
 use crate::error::{Error, Native, Result};
+use crate::storage::Store;
 
 pub const METADATA: &str = "zarr.json";
 /// Ends the name of an array that is being replaced.
 pub const REPLACED: &str = ".kvikio-replaced";
-const ARRAY_V2: &str = ".zarray";
+pub const ARRAY_V2: &str = ".zarray";
 
 pub struct Node {
     /// The name of its file.
     pub file: &'static str,
-    pub fields: Attributes,
+    /// All but those that may be large.
+    pub fields: Fields,
+    /// All of the file, as strict JSON.
+    pub text: String,
 }
 
-fn read_json(folder: &Place, file: &str) -> Result<Option<Attributes>> {
+/// The store stands for the version that was read.
+pub fn read_json(folder: &Place, file: &str) -> Result<Option<(String, Store)>> {
     let check = |size| if size > json::LONGEST as u64 { Err(json::too_long()) } else { Ok(()) };
-    let text = unless_absent(folder.join(file).read(60 << 10, check));
-    text.and_then(|text| text.as_deref().map(json::parse_object).transpose())
-        .map_err(|error| error.during(file))
+    let found = unless_absent(folder.join(file).read(60 << 10, check));
+    let strict = |(bytes, store): (Vec<u8>, _)| Ok((json::quote_bare_words(&bytes)?, store));
+    found.and_then(|found| found.map(strict).transpose()).map_err(|error| error.during(file))
 }
 
 impl Node {
+    pub fn parse(file: &'static str, text: String) -> Result<Self> {
+        let fields =
+            json::parse_fields(&text, |name| !["attributes", CONSOLIDATED].contains(&name));
+        Ok(Self { file, fields: fields.map_err(|error| error.during(file))?, text })
+    }
+
     pub fn read(place: &Place) -> Result<Option<Self>> {
+        Ok(Self::read_stamped(place)?.map(|(node, _)| node))
+    }
+
+    pub fn read_stamped(place: &Place) -> Result<Option<(Self, Stamp)>> {
         let mut refusal = None;
         for file in [METADATA, ARRAY_V2, ".zgroup"] {
             match read_json(place, file) {
                 Ok(None) => {}
                 // That is also S3's word for a missing key, to those who may not list the bucket.
                 Err(error) if error.native == Native::Http(403) => _ = refusal.get_or_insert(error),
-                found => return found.map(|fields| fields.map(|fields| Self { file, fields })),
+                found => {
+                    return found?
+                        .map(|(text, store)| Ok((Self::parse(file, text)?, Stamp::of(&store)?)))
+                        .transpose();
+                }
             }
         }
         refusal.map_or(Ok(None), Err)
@@ -63,17 +83,22 @@ impl Node {
         Err(Error::damaged(problem).during(self.file))
     }
 
-    pub fn take_attributes(&mut self, place: &Place) -> Result<Attributes> {
-        match self.fields.get_mut("attributes").map(Value::take) {
-            _ if self.file != METADATA => Ok(read_json(place, ".zattrs")?.unwrap_or_default()),
-            None | Some(Value::Null) => Ok(Attributes::new()),
-            Some(Value::Object(attributes)) => Ok(attributes),
-            Some(_) => Err(Error::damaged("its attributes are not an object").during(self.file)),
+    pub fn attributes(&self, place: &Place) -> Result<Attributes> {
+        if self.file != METADATA {
+            let found =
+                read_json(place, ".zattrs")?.map(|(text, _)| Attributes::parse(&text)).transpose();
+            return Ok(found.map_err(|error| error.during(".zattrs"))?.unwrap_or_default());
         }
+        match json::field_text(&self.text, "attributes")? {
+            None => Ok(Attributes::default()),
+            Some(text) if text.starts_with('{') => Attributes::parse(text),
+            Some(_) => Err(Error::damaged("its attributes are not an object")),
+        }
+        .map_err(|error| error.during(self.file))
     }
 
-    pub fn into_group(mut self, at: &Address) -> Result<Group> {
-        let attributes = self.take_attributes(&at.place.join(at.name))?;
+    pub fn into_group(self, at: &Address) -> Result<Group> {
+        let attributes = self.attributes(&at.place.join(at.name))?;
         let mut members = self.members(at);
         members
             .iter_mut()
@@ -87,8 +112,7 @@ impl Node {
             let unlisted = Error::unavailable(
                 "the server lists no folders, and the metadata is not consolidated",
             );
-            return self
-                .consolidated_members(at)?
+            return consolidated::members(at, self.format())?
                 .ok_or(unlisted.with_remedy("open its arrays by name"));
         };
         let member = |name: String| {
@@ -101,32 +125,5 @@ impl Node {
             )
         };
         names.into_iter().filter(|name| !name.ends_with(REPLACED)).filter_map(member).collect()
-    }
-
-    /// From the copy of all metadata that the root may have.
-    fn consolidated_members(&self, at: &Address) -> Result<Option<Vec<Member>>> {
-        let is_v3 = self.file == METADATA;
-        let root = read_json(at.place, if is_v3 { METADATA } else { ".zmetadata" })?
-            .map(Value::Object)
-            .unwrap_or_default();
-        let Some(all) =
-            (if is_v3 { &root["consolidated_metadata"] } else { &root })["metadata"].as_object()
-        else {
-            return Ok(None);
-        };
-        let member = |(path, node): (&String, &Value)| {
-            let below = if at.name.is_empty() {
-                path
-            } else {
-                path.strip_prefix(at.name)?.strip_prefix('/')?
-            };
-            let (name, is_group) = match below.split_once('/') {
-                None if is_v3 => (below, node["node_type"] == "group"),
-                Some((name, file @ (ARRAY_V2 | ".zgroup"))) if !is_v3 => (name, file != ARRAY_V2),
-                _ => return None,
-            };
-            Some(Member { name: name.into(), is_group })
-        };
-        Ok(Some(all.iter().filter_map(member).collect()))
     }
 }

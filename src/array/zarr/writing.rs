@@ -1,10 +1,5 @@
 //! Replacing the file of one chunk or shard.
 
-use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
 use super::array::{File, ZarrVisit};
 use super::shard::Sharding;
 use crate::array::buffers;
@@ -12,36 +7,33 @@ use crate::array::codec::check_size;
 use crate::array::cut::Part;
 use crate::array::dataset::Gather;
 use crate::array::description::{Shape, unravel};
-use crate::array::place::{Replacement, unless_absent};
+use crate::array::replacement::{Attempts, Base, Replacement};
 use crate::array::turn::Turn;
 use crate::array::window::Window;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Result};
+use std::ops::Range;
 
 impl ZarrVisit {
     /// False if another write has replaced the file meanwhile, and this one must start again.
-    pub fn try_store(&self, part: &Part, gather: &Gather) -> Result<bool> {
+    pub fn try_store(&self, part: &Part, gather: &Gather, attempts: &mut Attempts) -> Result<bool> {
         let (grid, place) = (&self.array.grid, self.place_of(&part.chunk));
         let keeps_old = !grid.is_covered(&part.chunk, &grid.shard_shape, &part.region);
         let turn = Turn::take(place.shown(), keeps_old);
-        let built = (if keeps_old { self.open(&part.chunk) } else { Ok(None) }).and_then(|old| {
-            let mut new = place.replacement(false)?;
-            self.build(part, old.as_ref(), &mut new, gather)?;
-            new.seal().map(|()| (old, new))
-        });
-        let (old, new) = match built {
-            // An object that is replaced can no longer be read.
-            Err(_) if turn.is_stale() => return Ok(false),
-            built => built?,
+        let old = match keeps_old.then(|| self.open(&part.chunk)).transpose() {
+            Err(error) if error.cause == Cause::Changed => return Ok(false),
+            old => old?.flatten(),
         };
-        turn.commit(|| {
-            let Some(path) = place.local().filter(|_| keeps_old) else {
-                return new.publish().map(|()| true);
-            };
-            let _other_processes = self.lock_chunk(&part.chunk);
-            let found = unless_absent(path.metadata().map_err(Error::from))?
-                .map(|found| (found.dev(), found.ino()));
-            let is_current = found == old.and_then(|old| Some(old.store.local()?.identity()));
-            if is_current { new.publish().map(|()| true) } else { Ok(false) }
+        let base = if keeps_old {
+            old.as_ref().map_or(Base::Nothing, |old| Base::Version(&old.store))
+        } else {
+            Base::Anything
+        };
+        attempts.run(base, || {
+            let mut new = Replacement::begin(&place, base)?;
+            self.build(part, old.as_ref(), &mut new, gather).and_then(|()| new.seal())?;
+            // The sealed file is in the array's folder, and moves away with that from now on.
+            place.local().map(|_| self.check_is_same()).transpose()?;
+            turn.commit(|| new.publish())
         })
     }
 
@@ -89,13 +81,6 @@ impl ZarrVisit {
         let index = sharding.build(chunk, |bytes| new.append(bytes))?;
         if sharding.is_index_at_start { new.set_head(&index) } else { new.append(&index) }
     }
-
-    /// One byte of the metadata's file stands for the chunk. None where it cannot be locked.
-    fn lock_chunk(&self, chunk: &[u64]) -> Option<ByteLock> {
-        let byte =
-            chunk.iter().fold(0_u64, |byte, at| byte.wrapping_mul(1_000_003).wrapping_add(*at));
-        ByteLock::take(self.place.join(self.array.metadata).local()?, (byte % (1 << 30)) as i64)
-    }
 }
 
 fn cell_of(sharding: &Sharding, shard: &[u64], inner: &[u64]) -> Shape {
@@ -105,33 +90,4 @@ fn cell_of(sharding: &Sharding, shard: &[u64], inner: &[u64]) -> Shape {
         .zip(inner)
         .map(|((at, count), inner)| at * count + inner)
         .collect()
-}
-
-struct ByteLock(std::fs::File, i64);
-
-impl ByteLock {
-    fn take(path: &Path, byte: i64) -> Option<Self> {
-        let lock = Self(std::fs::File::options().write(true).open(path).ok()?, byte);
-        while let Err(error) = lock.set(libc::F_WRLCK) {
-            (error.kind() == std::io::ErrorKind::Interrupted).then_some(())?;
-        }
-        Some(lock)
-    }
-
-    fn set(&self, kind: i32) -> std::io::Result<()> {
-        let range =
-            libc::flock { l_type: kind as i16, l_whence: 0, l_start: self.1, l_len: 1, l_pid: 0 };
-        // SAFETY: the call only reads `range`.
-        match unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_OFD_SETLKW, &range) } {
-            0 => Ok(()),
-            _ => Err(std::io::Error::last_os_error()),
-        }
-    }
-}
-
-impl Drop for ByteLock {
-    /// A forked child would otherwise keep it.
-    fn drop(&mut self) {
-        let _ = self.set(libc::F_UNLCK);
-    }
 }

@@ -45,7 +45,7 @@ pub fn path(path: &Path, offset: Option<u64>, size: Option<u64>) -> Result<()> {
         {
             Err(error)
         }
-        Some(_) => array(path, "", &Select::ALL),
+        Some(_) => array(path, "", &Select::ALL, false),
     }
 }
 
@@ -83,8 +83,13 @@ fn block_shape(array: &Description, spans: &[Span]) -> Vec<u64> {
     shape
 }
 
-pub fn array(path: &Path, name: &str, select: &Select) -> Result<()> {
-    let array = Arc::new(Array::open(path, name, "r", &FileOptions::default())?);
+pub fn array(path: &Path, name: &str, select: &Select, is_sparse: bool) -> Result<()> {
+    let array = Arc::new(Array::open(
+        path,
+        name,
+        "r",
+        &FileOptions { is_sparse, ..FileOptions::default() },
+    )?);
     let spans = select.spans(&array.description.shape)?;
     let (shape, step) = (
         block_shape(&array.description, &spans),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
-use kvikio::array::{Description, Group, Node, json_text, shown_list};
+use kvikio::array::{Description, Group, Node, shown_list};
 use kvikio::compute::Scalar;
 use kvikio::engine::FileOptions;
 use kvikio::error::Result;
@@ -48,12 +48,12 @@ fn show_array(array: &Description) {
     }
     line("storage", tame(&array.storage));
     line("fill value", Scalar::read(array.element, array.fill));
-    line("attributes", json_text(&array.attributes));
+    line("attributes", array.attributes.text());
 }
 
 fn show_group(path: &Path, name: &str, group: Group) -> Result<()> {
     line("format", format!("{}, group", group.format.name()));
-    line("attributes", json_text(&group.attributes));
+    line("attributes", group.attributes.text());
     for member in group.members? {
         let open =
             || Node::open(path, &format!("{name}/{}", member.name), "r", &FileOptions::default());

@@ -57,8 +57,11 @@ enum Command {
         /// Which of its elements, as in Python: 0:10,5,::2
         #[arg(long, value_parser = Select::parse, allow_hyphen_values = true)]
         select: Option<Select>,
+        /// Give the fill value for a missing tile of a virtual dataset
+        #[arg(long, requires = "dataset")]
+        sparse: bool,
     },
-    /// Describe an array or a group, in Zarr or HDF5
+    /// Describe an array or a group, in Zarr, HDF5 or NetCDF-4
     Info {
         /// A path or a URL
         path: PathBuf,
@@ -90,11 +93,11 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Doctor { path } => doctor::run(path.as_deref()),
         Command::Bench { path, size, host } => bench::run(&path, size, host),
-        Command::Cat { path, offset, size, dataset: None, select: None } => {
+        Command::Cat { path, offset, size, dataset: None, select: None, .. } => {
             cat::path(&path, offset, size)
         }
-        Command::Cat { path, dataset, select, .. } => {
-            cat::array(&path, &dataset.unwrap_or_default(), &select.unwrap_or(Select::ALL))
+        Command::Cat { path, dataset, select, sparse, .. } => {
+            cat::array(&path, &dataset.unwrap_or_default(), &select.unwrap_or(Select::ALL), sparse)
         }
         Command::Info { path, dataset } => info::run(&path, &dataset.unwrap_or_default()),
     };

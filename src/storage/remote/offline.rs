@@ -65,6 +65,14 @@ impl RemoteFile {
         match *self {}
     }
 
+    pub fn stamp(&self) -> Option<String> {
+        match *self {}
+    }
+
+    pub fn replace_only(&self, _: Option<&Self>) -> Result<()> {
+        match *self {}
+    }
+
     pub fn sync(&self) -> Result<()> {
         match *self {}
     }

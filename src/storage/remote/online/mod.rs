@@ -22,6 +22,7 @@ use std::time::Instant;
 pub use address::endpoint_of;
 use futures_util::future::join_all;
 pub use listing::folders_beside;
+use object_store::{PutMode, UpdateVersion};
 pub use terms::Terms;
 
 use self::network::Network;
@@ -93,6 +94,30 @@ impl RemoteFile {
     /// A forked child leaves an upload to its parent.
     pub fn is_own_upload(&self) -> bool {
         self.upload.as_ref().is_some_and(Upload::is_own)
+    }
+
+    /// What the server has given to tell the version that has been read from others.
+    pub fn stamp(&self) -> Option<String> {
+        self.object.version()?.stamp.clone()
+    }
+
+    /// Makes an upload fail with HTTP 412 or 409, unless it replaces the version that `old` has read,
+    /// or with None, no object at all.
+    pub fn replace_only(&self, old: Option<&Self>) -> Result<()> {
+        let mode =
+            match old.map(|old| old.object.version().filter(|version| version.stamp.is_some())) {
+                None => PutMode::Create,
+                Some(Some(old)) => PutMode::Update(UpdateVersion {
+                    e_tag: old.stamp.clone(),
+                    version: old.generation.clone(),
+                }),
+                Some(None) => {
+                    return Err(Error::unavailable(
+                        "the server gives no ETag, so a part of an object cannot be changed safely",
+                    ));
+                }
+            };
+        self.upload.as_ref().map_or(Ok(()), |upload| upload.set_mode(mode))
     }
 
     /// Waits for the parts that are on their way.

@@ -23,7 +23,7 @@ use super::reply::{header, wrong};
 use super::terms::{Failure, Terms};
 use super::webhdfs;
 use crate::config::RemoteSettings;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Cause, Error, Kind, Result};
 use crate::process::{MadeOnce, PerProcess};
 use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, shown};
 
@@ -48,6 +48,8 @@ pub struct Version {
     pub size: u64,
     /// Whatever the server has that changes with the contents.
     pub stamp: Option<String>,
+    /// What Google Cloud Storage wants in a condition.
+    pub generation: Option<String>,
 }
 
 pub fn secret_header(scheme: &str, secret: &str) -> Result<HeaderValue> {
@@ -128,6 +130,10 @@ impl Object {
 
     pub fn known_size(&self) -> Option<u64> {
         self.version.get().map(|version| version.size).or(self.given_size)
+    }
+
+    pub fn version(&self) -> Option<&Version> {
+        self.version.get()
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -241,5 +247,7 @@ impl Object {
 }
 
 pub fn changed() -> Error {
-    Error::new(Kind::Io, "the object has changed since it was opened").with_remedy("open it again")
+    Error::new(Kind::Io, "the object has changed since it was opened")
+        .with_remedy("open it again")
+        .with_cause(Cause::Changed)
 }

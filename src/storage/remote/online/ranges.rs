@@ -57,7 +57,7 @@ pub fn version_of(reply: &Response, size: u64) -> Version {
         (Some(tag), Some(date)) if tag.starts_with("W/") => Some(format!("{tag} {date}")),
         (tag, date) => tag.or(date).map(String::from),
     };
-    Version { size, stamp }
+    Version { size, stamp, generation: header(reply, "x-goog-generation").map(String::from) }
 }
 
 /// A short reply that comes in chunks gets its length from its end.
@@ -155,7 +155,7 @@ pub async fn probe(object: &Object, terms: &Terms) -> Result<u64> {
         }
         // An empty object has no first byte.
         if !object.is_pinned() {
-            object.pin(Version { size: 0, stamp: None })?;
+            object.pin(Version { size: 0, stamp: None, generation: None })?;
         }
         Ok(object.known_size().unwrap_or(0))
     };

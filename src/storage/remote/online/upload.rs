@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, join_all};
 use object_store::multipart::PartId;
 use object_store::path::Path;
-use object_store::{MultipartId, PutOptions, PutPayload};
+use object_store::{MultipartId, PutMode, PutPayload};
 use tokio::task::AbortHandle;
 
 use super::bridge::from_store;
@@ -46,6 +46,8 @@ struct Target {
 #[derive(Default)]
 struct State {
     filling: Vec<u8>,
+    /// With a condition, the object goes in one request: not every store has those for parts.
+    mode: PutMode,
     id: Option<MultipartId>,
     stored: Vec<PartId>,
     on_their_way: VecDeque<Part>,
@@ -115,6 +117,11 @@ impl Upload {
         self.is_own().then(|| lock(&self.state)).ok_or_else(refusal)
     }
 
+    /// Comes before the first write.
+    pub fn set_mode(&self, mode: PutMode) -> Result<()> {
+        self.own_state().map(|mut state| state.mode = mode)
+    }
+
     pub fn write(&self, offset: u64, mut bytes: &[u8], terms: &Terms) -> Result<()> {
         self.step(|state| {
             if offset != self.size() {
@@ -124,7 +131,12 @@ impl Upload {
                 )));
             }
             while !bytes.is_empty() {
-                let full = part_size(state.stored.len() + state.on_their_way.len());
+                let is_in_parts = state.mode == PutMode::Overwrite;
+                let full = if is_in_parts {
+                    part_size(state.stored.len() + state.on_their_way.len())
+                } else {
+                    usize::MAX
+                };
                 if state.filling.len() == full {
                     self.send_part(state, terms)?;
                     state.filling.reserve_exact(full);
@@ -132,6 +144,10 @@ impl Upload {
                 }
                 let now;
                 (now, bytes) = bytes.split_at(bytes.len().min(full - state.filling.len()));
+                state
+                    .filling
+                    .try_reserve(now.len())
+                    .map_err(|_| Error::from_errno(libc::ENOMEM))?;
                 state.filling.extend_from_slice(now);
                 self.size.fetch_add(now.len() as u64, Relaxed);
             }
@@ -185,10 +201,11 @@ impl Upload {
     fn complete(&self, state: &mut State, terms: &Terms) -> Result<()> {
         let target = self.target.clone();
         let Some(id) = state.id.clone() else {
-            let bytes = PutPayload::from(std::mem::take(&mut state.filling));
+            let (bytes, mode) =
+                (PutPayload::from(std::mem::take(&mut state.filling)), state.mode.clone());
             return terms.block_on(async move {
                 target
-                    .call(|store, path| store.put_opts(path, bytes.clone(), PutOptions::default()))
+                    .call(|store, path| store.put_opts(path, bytes.clone(), mode.clone().into()))
                     .await
                     .map(drop)
             });

@@ -62,6 +62,7 @@ fn version_in(body: &[u8]) -> Result<Version> {
     }
     let size = status["length"].as_u64().ok_or_else(|| wrong("it is no FileStatus"))?;
     Ok(Version {
+        generation: None,
         size,
         stamp: Some(format!("{} {}", status["fileId"], status["modificationTime"])),
     })

@@ -5,12 +5,11 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::ptr;
-use std::sync::atomic::AtomicI64;
-use std::sync::{Mutex, MutexGuard, Weak};
+use std::sync::{Mutex, MutexGuard};
 
 use super::{driver, instance};
-use crate::cuda::loader::{Library, output};
-use crate::error::{Error, Kind, Result, vector_for};
+use crate::cuda::loader::Library;
+use crate::error::{Error, Kind, Result};
 use crate::process::{PerProcess, stay_loaded};
 use crate::sync::lock;
 
@@ -21,8 +20,6 @@ pub const DEFAULT: Hid = 0;
 type Text = *const c_char;
 type Sizes = *const u64;
 type Walker = unsafe extern "C" fn(c_uint, *const Frame, *mut c_void) -> c_int;
-type Visitor = unsafe extern "C" fn(Hid, Text, *const c_void, *mut c_void) -> c_int;
-
 /// What a function returns, as an output or a failure.
 pub trait Returned<'a> {
     type Output;
@@ -50,11 +47,11 @@ macro_rules! counts {
         }
     )*};
 }
-counts!(c_int, isize, usize, u64);
+counts!(c_int, u64);
 
-/// Each function has the same signature in all releases that have it. A second name is an older one's.
+/// Each function has the same signature in all releases that have it.
 macro_rules! functions {
-    ($($name:ident $(or $other:ident)? ($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
         #[allow(non_snake_case)]
         struct Functions {
             $($name: Option<unsafe extern "C" fn($($type),*) -> $result>,)*
@@ -64,8 +61,7 @@ macro_rules! functions {
             fn bind(library: &Library) -> Self {
                 // SAFETY: each declaration follows HDF5's headers.
                 unsafe {
-                    Self { $($name: library.function(concat!(stringify!($name), "\0"))
-                        $(.or(library.function(concat!(stringify!($other), "\0"))))?,)* }
+                    Self { $($name: library.function(concat!(stringify!($name), "\0")),)* }
                 }
             }
         }
@@ -75,7 +71,6 @@ macro_rules! functions {
             $(pub unsafe fn $name(&self, $($argument: $type),*) -> Result<<$result as Returned<'_>>::Output> {
                 let missing = || Error::unavailable(concat!("this libhdf5 lacks ", stringify!($name)));
                 let function = self.functions.$name.ok_or_else(missing)?;
-                driver::take_failure();
                 // SAFETY: the caller keeps the function's own contract, and a table is only used under the lock.
                 let output = unsafe { function($($argument),*) }.output(self);
                 driver::check_transfers()?;
@@ -89,68 +84,34 @@ functions! {
     H5dont_atexit() -> c_int;
     H5open() -> c_int;
     H5get_libversion(major: *mut c_uint, minor: *mut c_uint, release: *mut c_uint) -> c_int;
-    H5free_memory(memory: *mut c_void) -> c_int;
     H5Eset_auto2(stack: Hid, print: *const c_void, data: *mut c_void) -> c_int;
     H5Ewalk2(stack: Hid, direction: c_int, walker: Walker, data: *mut c_void) -> c_int;
     H5Idec_ref(id: Hid) -> c_int;
-    H5Iget_type(id: Hid) -> c_int;
-    H5Iget_file_id(id: Hid) -> New;
-    H5Iget_name(id: Hid, name: *mut c_char, size: usize) -> isize;
     H5FDregister(class: *const c_void) -> New;
     H5Fopen(name: Text, flags: c_uint, access: Hid) -> New;
     H5Fcreate(name: Text, flags: c_uint, creation: Hid, access: Hid) -> New;
-    H5Fflush(id: Hid, scope: c_int) -> c_int;
-    H5Fget_vfd_handle(file: Hid, access: Hid, handle: *mut *mut c_void) -> c_int;
-    H5Oopen(parent: Hid, name: Text, access: Hid) -> New;
     H5Olink(object: Hid, parent: Hid, name: Text, creation: Hid, access: Hid) -> c_int;
-    H5Literate2 or H5Literate(group: Hid, index: c_int, order: c_int, at: *mut u64, visitor: Visitor, data: *mut c_void) -> c_int;
+    H5Oincr_refcount(object: Hid) -> c_int;
+    H5Lexists(parent: Hid, name: Text, access: Hid) -> c_int;
     H5Ldelete(parent: Hid, name: Text, access: Hid) -> c_int;
+    H5Lmove(parent: Hid, name: Text, new_parent: Hid, new_name: Text, creation: Hid, access: Hid) -> c_int;
+    H5Rcreate(reference: *mut c_void, parent: Hid, name: Text, kind: c_int, space: Hid) -> c_int;
     H5Gcreate_anon(parent: Hid, creation: Hid, access: Hid) -> New;
     H5Rdereference2(object: Hid, access: Hid, kind: c_int, reference: *const c_void) -> New;
-    H5Zfilter_avail(filter: c_int) -> c_int;
 
-    H5Aiterate2(object: Hid, index: c_int, order: c_int, at: *mut u64, visitor: Visitor, data: *mut c_void) -> c_int;
-    H5Aopen(object: Hid, name: Text, access: Hid) -> New;
+    H5Aexists(object: Hid, name: Text) -> c_int;
+    H5Adelete(object: Hid, name: Text) -> c_int;
     H5Acreate2(object: Hid, name: Text, kind: Hid, space: Hid, creation: Hid, access: Hid) -> New;
-    H5Aget_type(attribute: Hid) -> New;
-    H5Aget_space(attribute: Hid) -> New;
-    H5Aread(attribute: Hid, kind: Hid, into: *mut c_void) -> c_int;
     H5Awrite(attribute: Hid, kind: Hid, from: *const c_void) -> c_int;
 
     H5Dcreate_anon(parent: Hid, kind: Hid, space: Hid, creation: Hid, access: Hid) -> New;
-    H5Dget_type(dataset: Hid) -> New;
-    H5Dget_space(dataset: Hid) -> New;
-    H5Dget_create_plist(dataset: Hid) -> New;
     H5Dget_offset(dataset: Hid) -> u64;
-    H5Dget_storage_size(dataset: Hid) -> u64;
-    H5Dget_chunk_storage_size(dataset: Hid, start: Sizes, size: *mut u64) -> c_int;
-    H5Dread_chunk2(dataset: Hid, transfer: Hid, start: Sizes, skipped: *mut u32, into: *mut c_void, size: *mut usize) -> c_int;
-    H5Dread_chunk(dataset: Hid, transfer: Hid, start: Sizes, skipped: *mut u32, into: *mut c_void) -> c_int;
-    H5Dwrite_chunk(dataset: Hid, transfer: Hid, skipped: u32, start: Sizes, size: usize, from: *const c_void) -> c_int;
-    H5Dread(dataset: Hid, kind: Hid, memory: Hid, file: Hid, transfer: Hid, into: *mut c_void) -> c_int;
-    H5Dwrite(dataset: Hid, kind: Hid, memory: Hid, file: Hid, transfer: Hid, from: *const c_void) -> c_int;
 
     H5Screate_simple(rank: c_int, shape: Sizes, largest: Sizes) -> New;
-    H5Sget_simple_extent_type(space: Hid) -> c_int;
-    H5Sget_simple_extent_dims(space: Hid, shape: *mut u64, largest: *mut u64) -> c_int;
     H5Sselect_hyperslab(space: Hid, operation: c_int, start: Sizes, step: Sizes, count: Sizes, block: Sizes) -> c_int;
-    H5Sget_select_type(space: Hid) -> c_int;
-    H5Sget_regular_hyperslab(space: Hid, start: *mut u64, step: *mut u64, count: *mut u64, block: *mut u64) -> c_int;
 
     H5Tcopy(kind: Hid) -> New;
     H5Tcreate(class: c_int, size: usize) -> New;
-    H5Tequal(one: Hid, other: Hid) -> c_int;
-    H5Tget_class(kind: Hid) -> c_int;
-    H5Tget_size(kind: Hid) -> usize;
-    H5Tget_sign(kind: Hid) -> c_int;
-    H5Tget_order(kind: Hid) -> c_int;
-    H5Tget_super(kind: Hid) -> New;
-    H5Tget_nmembers(kind: Hid) -> c_int;
-    H5Tget_member_type(kind: Hid, member: c_uint) -> New;
-    H5Tget_member_index(kind: Hid, name: Text) -> c_int;
-    H5Tget_member_offset(kind: Hid, member: c_uint) -> usize;
-    H5Tget_strpad(kind: Hid) -> c_int;
-    H5Tis_variable_str(kind: Hid) -> c_int;
     H5Tinsert(compound: Hid, name: Text, offset: usize, member: Hid) -> c_int;
     H5Tenum_create(base: Hid) -> New;
     H5Tenum_insert(kind: Hid, name: Text, value: *const c_void) -> c_int;
@@ -164,29 +125,17 @@ functions! {
     H5Pcreate(class: Hid) -> New;
     H5Pset_driver(access: Hid, driver: Hid, options: *const c_void) -> c_int;
     H5Pset_alignment(access: Hid, threshold: u64, alignment: u64) -> c_int;
-    H5Pset_create_intermediate_group(creation: Hid, creates: c_uint) -> c_int;
+    H5Pset_link_creation_order(creation: Hid, flags: c_uint) -> c_int;
+    H5Pset_attr_creation_order(creation: Hid, flags: c_uint) -> c_int;
     H5Pset_char_encoding(creation: Hid, set: c_int) -> c_int;
-    H5Pget_layout(creation: Hid) -> c_int;
-    H5Pget_external_count(creation: Hid) -> c_int;
-    H5Pget_chunk(creation: Hid, rank: c_int, shape: *mut u64) -> c_int;
     H5Pset_chunk(creation: Hid, rank: c_int, shape: Sizes) -> c_int;
-    H5Pget_chunk_opts(creation: Hid, options: *mut c_uint) -> c_int;
-    H5Pget_nfilters(creation: Hid) -> c_int;
-    H5Pget_filter2(creation: Hid, index: c_uint, flags: *mut c_uint, count: *mut usize, values: *mut c_uint, size: usize, name: *mut c_char, abilities: *mut c_uint) -> c_int;
     H5Pset_shuffle(creation: Hid) -> c_int;
     H5Pset_deflate(creation: Hid, level: c_uint) -> c_int;
     H5Pset_fletcher32(creation: Hid) -> c_int;
-    H5Pfill_value_defined(creation: Hid, state: *mut c_int) -> c_int;
-    H5Pget_fill_value(creation: Hid, kind: Hid, into: *mut c_void) -> c_int;
     H5Pset_fill_value(creation: Hid, kind: Hid, from: *const c_void) -> c_int;
     H5Pset_alloc_time(creation: Hid, time: c_int) -> c_int;
     H5Pset_layout(creation: Hid, layout: c_int) -> c_int;
     H5Pset_virtual(creation: Hid, target: Hid, file: Text, dataset: Text, source: Hid) -> c_int;
-    H5Pget_virtual_count(creation: Hid, count: *mut usize) -> c_int;
-    H5Pget_virtual_vspace(creation: Hid, index: usize) -> New;
-    H5Pget_virtual_srcspace(creation: Hid, index: usize) -> New;
-    H5Pget_virtual_filename(creation: Hid, index: usize, name: *mut c_char, size: usize) -> isize;
-    H5Pget_virtual_dsetname(creation: Hid, index: usize, name: *mut c_char, size: usize) -> isize;
 }
 
 /// H5E_error2_t.
@@ -208,9 +157,6 @@ pub struct Table {
     pub version: [c_uint; 3],
     /// The file access properties that choose this library's driver.
     pub access: Hid,
-    decoy: Mutex<Vec<u8>>,
-    /// The objects of the sessions that make way for a writer.
-    pub yielding: Mutex<Vec<Weak<AtomicI64>>>,
 }
 
 // SAFETY: its one pointer is the loader's handle, which any thread may use.
@@ -230,9 +176,15 @@ impl Deref for Id<'_> {
 }
 
 impl Id<'_> {
-    /// The caller closes it, by [`Table::adopt`].
+    /// It then stays open for good.
     pub fn keep(self) -> Hid {
         std::mem::ManuallyDrop::new(self).id
+    }
+
+    /// Unlike a drop, reports a failure.
+    pub fn close(self) -> Result<()> {
+        // SAFETY: the identifier is this value's.
+        unsafe { self.table.H5Idec_ref(self.keep()) }.map(drop)
     }
 }
 
@@ -292,8 +244,6 @@ impl Table {
             file,
             version: [0; 3],
             access: DEFAULT,
-            decoy: Mutex::default(),
-            yielding: Mutex::default(),
         };
         let [mut major, mut minor, mut release] = [0; 3];
         // SAFETY: each output has its type. Requests may need libhdf5 until the very end of the process.
@@ -313,17 +263,8 @@ impl Table {
         Ok(Box::leak(Box::new(table)))
     }
 
-    /// Room for a read that the driver skips. It is never touched, and so takes no memory.
-    pub fn decoy(&self, size: usize) -> Result<*mut c_void> {
-        let mut decoy = lock(&self.decoy);
-        if decoy.capacity() < size {
-            *decoy = vector_for(size)?;
-        }
-        Ok(decoy.as_mut_ptr().cast())
-    }
-
-    pub fn adopt(&self, id: Hid) -> Id<'_> {
-        Id { table: self, id }
+    pub fn version_text(&self) -> String {
+        self.version.map(|part| part.to_string()).join(".")
     }
 
     /// One of the identifiers that HDF5's macros stand for, such as H5T_C_S1.
@@ -339,32 +280,7 @@ impl Table {
         unsafe { self.H5Pcreate(self.constant(&format!("H5P_CLS_{class}_ID"))?) }
     }
 
-    /// From a function that gives the length of its text, and fills what room it is given.
-    pub fn text(&self, get: impl Fn(*mut c_char, usize) -> Result<usize>) -> Result<String> {
-        let mut text = vec![0_u8; get(ptr::null_mut(), 0)? + 1];
-        get(text.as_mut_ptr().cast(), text.len())?;
-        Ok(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into())
-    }
-
-    /// From H5Aiterate2 or H5Literate2.
-    pub fn names(
-        &self,
-        iterate: impl FnOnce(Visitor, *mut c_void) -> Result<usize>,
-    ) -> Result<Vec<CString>> {
-        unsafe extern "C" fn note(
-            _: Hid,
-            name: Text,
-            _: *const c_void,
-            names: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the name is a C string, and the other pointer is the one below.
-            unsafe { (*names.cast::<Vec<CString>>()).push(CStr::from_ptr(name).into()) };
-            0
-        }
-        output(Vec::new(), |names| iterate(note, names.cast()).map(drop))
-    }
-
-    /// The driver's own error, or else the innermost of libhdf5's.
+    /// The innermost of libhdf5's errors.
     fn failure(&self, function: &str) -> Error {
         unsafe extern "C" fn note(_: c_uint, frame: *const Frame, frames: *mut c_void) -> c_int {
             // SAFETY: the frame is libhdf5's, and the other pointer is the one below.
@@ -379,22 +295,21 @@ impl Table {
             0
         }
         const INNERMOST_FIRST: c_int = 0;
-        let (of_driver, mut frames) = (driver::take_failure(), Vec::<(Hid, String)>::new());
+        let mut frames = Vec::<(Hid, String)>::new();
         if function != "H5Ewalk2" {
             // SAFETY: `note` matches `frames`.
             let _ =
                 unsafe { self.H5Ewalk2(DEFAULT, INNERMOST_FIRST, note, (&raw mut frames).cast()) };
         }
-        of_driver.unwrap_or_else(|| {
-            let (minor, words) =
-                frames.into_iter().next().unwrap_or((-1, "no reason is given".into()));
-            let kind = match minor {
-                _ if self.constant("H5E_NOTFOUND") == Ok(minor) => Kind::NotFound,
-                _ if self.constant("H5E_EXISTS") == Ok(minor) => Kind::Exists,
-                _ if words.contains("already open") => Kind::Io,
-                _ => Kind::Damaged,
-            };
-            Error::new(kind, format!("{function} failed: {words}"))
-        })
+        let (minor, words) = frames.into_iter().next().unwrap_or((-1, "no reason is given".into()));
+        let message = format!("{function} of libhdf5 {} failed: {words}", self.version_text());
+        match self.constant("H5E_EXISTS") == Ok(minor) {
+            true => Error::new(Kind::Exists, message),
+            false if function.starts_with("H5A") => Error::invalid(message),
+            // This library has read the same structures just before.
+            false => Error::unavailable(message).with_remedy(
+                "if a newer HDF5 has written the file, set KVIKIO_HDF5_LIBRARY to one",
+            ),
+        }
     }
 }

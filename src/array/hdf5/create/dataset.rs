@@ -1,0 +1,165 @@
+//! A new dataset's type, storage and attributes.
+
+use std::ops::Range;
+
+use super::joining::{Fitted, set_tiles};
+use super::site::Site;
+use super::variable;
+use crate::array::blueprint::{Blueprint, Compression, Tile};
+use crate::array::description::{Shape, bytes_of};
+use crate::array::formats::Address;
+use crate::array::hdf5::file::Image;
+use crate::array::hdf5::libhdf5::{DEFAULT, Dialect, Hid, Id, Table, check_attributes};
+use crate::array::hdf5::scales::LABELS;
+use crate::array::window::write_all;
+use crate::compute::Bytes;
+use crate::error::{Error, Result};
+use crate::storage::Store;
+
+/// A blueprint that suits HDF5.
+pub struct NewDataset<'a> {
+    blueprint: &'a Blueprint,
+    /// With these, it is virtual.
+    tiles: Option<Vec<Fitted>>,
+}
+
+fn wants_chunks(blueprint: &Blueprint) -> bool {
+    blueprint.chunk_shape.is_some()
+        || blueprint.compression.is_some()
+        || blueprint.shuffles
+        || blueprint.has_checksum
+}
+
+impl<'a> NewDataset<'a> {
+    pub fn check(at: &Address, blueprint: &'a Blueprint, tiles: Option<&[Tile]>) -> Result<Self> {
+        let problem = match blueprint.compression {
+            _ if blueprint.shard_shape.is_some() => "HDF5 has no shards",
+            _ if tiles.is_some() && wants_chunks(blueprint) => {
+                "a virtual dataset has no chunks, compression or checksum of its own"
+            }
+            Some(Compression::Zstd | Compression::Blosc) => {
+                "HDF5 is written only with gzip, which all its readers have"
+            }
+            _ if bytes_of(&blueprint.chunk_shape(), blueprint.element.size())? > 2 << 30 => {
+                "a chunk is over the limit of 2 GiB"
+            }
+            _ => {
+                let fit = |tiles: &[Tile]| {
+                    tiles.iter().map(|tile| Fitted::new(at, blueprint, tile)).collect()
+                };
+                return Ok(Self { blueprint, tiles: tiles.map(fit).transpose()? });
+            }
+        };
+        Err(Error::invalid(problem))
+    }
+
+    /// Returns the file's new size.
+    pub fn add(&self, at: &Address, hdf5: &Table, image: &mut Image, site: &Site) -> Result<u64> {
+        let blueprint = self.blueprint;
+        site.check_vacancy(image, blueprint.replaces)?;
+        let dimensions = site
+            .is_netcdf
+            .then(|| variable::plan(image, site, blueprint, self.tiles.is_some()))
+            .transpose()?;
+        let attributes = match blueprint.dimension_names.as_deref() {
+            Some(names @ [_, ..]) if !site.is_netcdf => {
+                blueprint.attributes.with(LABELS, Some(names.into()))?
+            }
+            _ => blueprint.attributes.clone(),
+        };
+        let dialect = Dialect { is_netcdf: site.is_netcdf, element: Some(blueprint.element) };
+        check_attributes(&attributes, dialect)?;
+        let largest = dimensions.as_ref().map_or(blueprint.shape.clone(), variable::largest_shape);
+        let (store, old_size) = (image.file.store.clone(), image.file.committed_size());
+        site.change(hdf5, image, |parent| {
+            let creation = hdf5.object_properties("DATASET_CREATE", site.is_netcdf)?;
+            let is_contiguous = match &self.tiles {
+                Some(tiles) => {
+                    set_tiles(at, hdf5, *creation, &blueprint.shape, tiles).map(|()| false)
+                }
+                None => self.set_storage(hdf5, *creation, &largest),
+            }?;
+            let dataset = self.create(hdf5, parent, *creation, &largest)?;
+            let bytes = bytes_of(&blueprint.shape, blueprint.element.size())?;
+            if is_contiguous && bytes > 0 && blueprint.fill == Bytes::default() {
+                // SAFETY: it takes a plain value.
+                let start = unsafe { hdf5.H5Dget_offset(*dataset) }? as u64;
+                erase(&store, start..old_size.min(start.saturating_add(bytes)))?;
+            }
+            hdf5.set_attributes(*dataset, &attributes, dialect)?;
+            match &dimensions {
+                Some(dimensions) => variable::link(hdf5, site, parent, *dataset, dimensions),
+                None => site
+                    .remove_old(hdf5, parent)
+                    .and_then(|()| hdf5.link(parent, &site.name, *dataset)),
+            }
+        })
+    }
+
+    /// Returns whether the dataset is contiguous.
+    fn set_storage(&self, hdf5: &Table, creation: Hid, largest: &[u64]) -> Result<bool> {
+        const AT_ONCE: i32 = 1;
+        let blueprint = self.blueprint;
+        // No chunk may be larger than its dataset.
+        let chunk: Shape = blueprint
+            .chunk_shape()
+            .iter()
+            .zip(largest)
+            .map(|(&size, &length)| size.min(length))
+            .collect();
+        // SAFETY: the shape has that many entries.
+        unsafe {
+            if !(wants_chunks(blueprint) || largest.contains(&u64::MAX))
+                || chunk.is_empty()
+                || chunk.contains(&0)
+            {
+                // Many processes can then write to it at once.
+                return hdf5.H5Pset_alloc_time(creation, AT_ONCE).map(|_| true);
+            }
+            hdf5.H5Pset_chunk(creation, chunk.len() as i32, chunk.as_ptr())?;
+            blueprint.shuffles.then(|| hdf5.H5Pset_shuffle(creation)).transpose()?;
+            blueprint
+                .compression
+                .map(|_| hdf5.H5Pset_deflate(creation, blueprint.level.unwrap_or(4) as u32))
+                .transpose()?;
+            blueprint
+                .has_checksum
+                .then(|| hdf5.H5Pset_fletcher32(creation))
+                .transpose()
+                .map(|_| false)
+        }
+    }
+
+    fn create<'t>(
+        &self,
+        hdf5: &'t Table,
+        parent: Hid,
+        creation: Hid,
+        largest: &[u64],
+    ) -> Result<Id<'t>> {
+        let Blueprint { element, shape, fill, .. } = self.blueprint;
+        let kind = hdf5.datatype(*element)?;
+        // SAFETY: the fill value has the type's size.
+        unsafe {
+            // Setting zeros would have them written. Without them, NetCDF has a default for missing records.
+            if *fill != Bytes::default() || largest.contains(&u64::MAX) {
+                hdf5.H5Pset_fill_value(creation, *kind, fill.0.as_ptr().cast())?;
+            }
+            hdf5.H5Dcreate_anon(
+                parent,
+                *kind,
+                *hdf5.growing_space(shape, largest)?,
+                creation,
+                DEFAULT,
+            )
+        }
+    }
+}
+
+/// A file may give a new dataset the place of one that was removed.
+fn erase(store: &Store, range: Range<u64>) -> Result<()> {
+    const BLOCK: usize = 1 << 20;
+    let zeros = vec![0; BLOCK];
+    let block = |at: u64| write_all(store, at, &zeros[..BLOCK.min((range.end - at) as usize)]);
+    range.clone().step_by(BLOCK).try_for_each(block)
+}

@@ -1,0 +1,119 @@
+//! The tiles of a new virtual dataset.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::array::blueprint::{Blueprint, Tile};
+use crate::array::description::{Shape, shown_list};
+use crate::array::formats::{Address, tidy_name};
+use crate::array::hdf5::file::Access;
+use crate::array::hdf5::libhdf5::{Hid, Table, c_text};
+use crate::array::hdf5::lookup::Object;
+use crate::array::hdf5::metadata::{ObjectKind, Storage};
+use crate::config::expand_home;
+use crate::error::{Error, Result};
+use crate::storage::resolve_for_writing;
+
+/// A tile that has been found to fit.
+pub struct Fitted {
+    /// Without symbolic links.
+    file: PathBuf,
+    /// As it is stored there.
+    name: String,
+    start: Shape,
+    shape: Shape,
+}
+
+impl Fitted {
+    pub fn new(at: &Address, blueprint: &Blueprint, tile: &Tile) -> Result<Self> {
+        let about = |error: Error| {
+            error.during(format!("the tile \"{}\" in \"{}\"", tile.name, tile.path.display()))
+        };
+        Self::check(at, blueprint, tile).map_err(about)
+    }
+
+    fn check(at: &Address, blueprint: &Blueprint, tile: &Tile) -> Result<Self> {
+        let place = at.place.at(std::path::absolute(expand_home(&tile.path))?);
+        let object = Object::open(&place, &tidy_name(&tile.name)?, Access::Open)?;
+        if object.kind != ObjectKind::Dataset {
+            return Err(Error::invalid("it is not a dataset"));
+        }
+        let found = object.lease.read(|image| Storage::read(image, object.trail.address()))?;
+        if found.stored.element != blueprint.element {
+            return Err(Error::invalid(format!(
+                "it has {}, and not {}",
+                found.stored.element, blueprint.element
+            )));
+        }
+        let ends = tile
+            .start
+            .iter()
+            .zip(&found.shape)
+            .map(|(start, length)| start.saturating_add(*length));
+        if found.shape.len() != blueprint.shape.len()
+            || ends.zip(&blueprint.shape).any(|(end, &length)| end > length)
+        {
+            let [shape, start, all] =
+                [&found.shape, &tile.start, &blueprint.shape].map(|list| shown_list(list));
+            return Err(Error::invalid(format!(
+                "its shape {shape} at {start} does not lie within {all}"
+            )));
+        }
+        let file = object.file.local().unwrap_or(Path::new("")).canonicalize()?;
+        let name = object.trail.names.join("/");
+        if name == at.name
+            && at.place.local().is_some_and(|own| own.canonicalize().is_ok_and(|own| own == file))
+        {
+            return Err(Error::invalid("a virtual dataset cannot be its own tile"));
+        }
+        Ok(Self { file, name, start: tile.start.clone(), shape: found.shape.clone() })
+    }
+
+    /// Relative to the folder of `own`, so that the two can move together.
+    fn path_from(&self, own: &Path) -> PathBuf {
+        let folder = own.parent().unwrap_or(own);
+        let shared = folder
+            .components()
+            .zip(self.file.components())
+            .take_while(|(one, other)| one == other)
+            .count();
+        let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+        match shared {
+            _ if self.file == own => ".".into(),
+            ..=1 => self.file.clone(),
+            _ => up.chain(self.file.components().skip(shared)).collect(),
+        }
+    }
+}
+
+/// Makes the creation properties those of a virtual dataset of this shape.
+pub fn set_tiles(
+    at: &Address,
+    hdf5: &Table,
+    creation: Hid,
+    shape: &[u64],
+    tiles: &[Fitted],
+) -> Result<()> {
+    const VIRTUAL: i32 = 3;
+    let own = resolve_for_writing(at.place.local().unwrap_or(Path::new("")))?;
+    // SAFETY: it takes plain values.
+    unsafe { hdf5.H5Pset_layout(creation, VIRTUAL) }?;
+    for tile in tiles.iter().filter(|tile| !tile.shape.contains(&0)) {
+        // In these names, a % starts a pattern.
+        let file = tile
+            .path_from(&own)
+            .as_os_str()
+            .as_bytes()
+            .split(|&byte| byte == b'%')
+            .collect::<Vec<_>>()
+            .join(&b"%%"[..]);
+        let (file, name) =
+            (CString::new(file).unwrap_or_default(), c_text(&tile.name.replace('%', "%%"))?);
+        let (target, source) =
+            (hdf5.space_with_box(shape, &tile.start, &tile.shape)?, hdf5.space(&tile.shape)?);
+        // SAFETY: the names are C strings.
+        unsafe { hdf5.H5Pset_virtual(creation, *target, file.as_ptr(), name.as_ptr(), *source) }?;
+    }
+    Ok(())
+}

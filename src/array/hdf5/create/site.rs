@@ -1,0 +1,134 @@
+//! Where in a file a new group or dataset goes.
+
+use rust_hdf5::format::messages::link::LinkTarget;
+
+use crate::array::formats::{group_is_kept, name_is_taken};
+use crate::array::hdf5::file::Image;
+use crate::array::hdf5::libhdf5::{Hid, Table};
+use crate::array::hdf5::lookup::{Destination, Trail, follow};
+use crate::array::hdf5::metadata::{Header, ObjectKind, find_link};
+use crate::array::hdf5::netcdf::{self, PROPERTIES};
+use crate::error::{Error, Kind, Result};
+
+pub enum Found {
+    Here(Site),
+    /// Its group is behind a link to this name in that file.
+    Elsewhere {
+        file: String,
+        name: String,
+    },
+}
+
+/// The place of one new name.
+pub struct Site {
+    /// To the last group above it that exists.
+    pub trail: Trail,
+    /// The groups below that one, which are still to be made.
+    pub missing_groups: Vec<String>,
+    pub name: String,
+    /// The link that has the name so far, with its stored name.
+    pub old: Option<(String, LinkTarget)>,
+    pub is_netcdf: bool,
+    pub is_new_file: bool,
+    /// Whether no request of this process's is using the file.
+    pub is_alone: bool,
+}
+
+impl Site {
+    pub fn find(image: &mut Image, name: &str, makes_netcdf: bool) -> Result<Found> {
+        let is_netcdf = makes_netcdf || netcdf::is_netcdf(image)?;
+        let (mut trail, mut rest) = (Trail::root(image), name);
+        while let Some((part, below)) = rest.split_once('/')
+            && find_link(image, trail.address(), part)?.is_some()
+        {
+            match follow(image, trail, part, false)? {
+                Destination::Here(found)
+                    if Header::read(image, found.address())?.kind() == ObjectKind::Group =>
+                {
+                    (trail, rest) = (found, below)
+                }
+                Destination::Elsewhere { file, name } => {
+                    return Ok(Found::Elsewhere { file, name: format!("{name}/{below}") });
+                }
+                _ => return Err(Error::invalid(format!("\"{part}\" is not a group"))),
+            }
+        }
+        let mut missing_groups: Vec<_> = rest.split('/').map(String::from).collect();
+        let name = missing_groups.pop().unwrap_or_default();
+        let old = match missing_groups.is_empty() {
+            true if is_netcdf => netcdf::find_member(image, trail.address(), &name)?,
+            true => find_link(image, trail.address(), &name)?.map(|target| (name.clone(), target)),
+            false => None,
+        };
+        Ok(Found::Here(Self {
+            trail,
+            missing_groups,
+            name,
+            old,
+            is_netcdf,
+            is_new_file: false,
+            is_alone: true,
+        }))
+    }
+
+    /// Fails unless the name is free, or is a dataset's that may be replaced.
+    pub fn check_vacancy(&self, image: &mut Image, replaces: bool) -> Result<()> {
+        let Some((name, _)) = &self.old else { return Ok(()) };
+        match follow(image, self.trail.clone(), name, false)? {
+            _ if !replaces => Err(name_is_taken()),
+            Destination::Here(old)
+                if Header::read(image, old.address())?.kind() != ObjectKind::Dataset =>
+            {
+                Err(group_is_kept())
+            }
+            Destination::Elsewhere { .. } => Err(Error::new(
+                Kind::Exists,
+                "there is a link to another file, and only an array is replaced",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The address of the dataset that loses its name.
+    pub fn replaced(&self) -> Option<u64> {
+        if let Some((_, LinkTarget::Hard { address })) = self.old { Some(address) } else { None }
+    }
+
+    /// Takes the name from what has it so far.
+    pub fn remove_old(&self, hdf5: &Table, parent: Hid) -> Result<()> {
+        // A request that is under way may still write to it, so its space must not go to others.
+        if let Some(address) = self.replaced().filter(|_| !self.is_alone) {
+            // SAFETY: it takes a plain value.
+            unsafe { hdf5.H5Oincr_refcount(*hdf5.open_at(parent, address)?) }?;
+        }
+        self.old.as_ref().map_or(Ok(()), |(name, _)| hdf5.unlink(parent, name))
+    }
+
+    /// Gives `change` the group, which is made if it is missing. Returns the file's new size.
+    pub fn change(
+        &self,
+        hdf5: &Table,
+        image: &mut Image,
+        change: impl FnOnce(Hid) -> Result<()>,
+    ) -> Result<u64> {
+        let (root, base) = (image.superblock.root, image.superblock.base);
+        let needs_mark = self.is_netcdf && !netcdf::is_netcdf(image)?;
+        hdf5.change_file(&mut image.file, base, |file| {
+            if needs_mark {
+                let mark = format!(
+                    "version=2,kvikio={},hdf5={}",
+                    env!("CARGO_PKG_VERSION"),
+                    hdf5.version_text()
+                );
+                hdf5.set_characters(*hdf5.open_at(file, root)?, PROPERTIES, mark.as_bytes())?;
+            }
+            let mut parent = hdf5.open_at(file, self.trail.address())?;
+            for name in &self.missing_groups {
+                let group = hdf5.new_group(file, self.is_netcdf)?;
+                hdf5.link(*parent, name, *group)?;
+                parent = group;
+            }
+            change(*parent)
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! Making a new dataset a NetCDF variable, with real dimensions.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::site::Site;
+use crate::array::blueprint::Blueprint;
+use crate::array::description::Shape;
+use crate::array::hdf5::file::Image;
+use crate::array::hdf5::libhdf5::{DEFAULT, Hid, Id, Table};
+use crate::array::hdf5::netcdf::{
+    DIMENSION_ID, Dimensions, NAME, NON_COORDINATE, PLACEHOLDER, Scale,
+};
+use crate::array::hdf5::scales::CLASS;
+use crate::element::Element;
+use crate::error::{Error, Result};
+
+/// Refuses what NetCDF's readers could not open.
+pub fn plan(
+    image: &mut Image,
+    site: &Site,
+    blueprint: &Blueprint,
+    is_virtual: bool,
+) -> Result<Dimensions> {
+    if [Element::Float16, Element::BFloat16].contains(&blueprint.element) {
+        return Err(Error::invalid(format!("NetCDF has no {}", blueprint.element))
+            .with_remedy("store it in HDF5 or Zarr"));
+    }
+    let names =
+        blueprint.dimension_names.clone().unwrap_or(vec![String::new(); blueprint.shape.len()]);
+    let groups = (&site.trail.addresses[..], site.missing_groups.is_empty());
+    let dimensions =
+        Dimensions::plan(image, groups, &site.name, (&names, &blueprint.shape), site.replaced())?;
+    match dimensions.scales.iter().find(|scale| scale.is_unlimited && is_virtual) {
+        Some(scale) => Err(Error::invalid(format!(
+            "a virtual dataset cannot have the unlimited dimension \"{}\"",
+            scale.name
+        ))),
+        None => Ok(dimensions),
+    }
+}
+
+fn largest_length(scale: &Scale) -> u64 {
+    if scale.is_unlimited { u64::MAX } else { scale.length }
+}
+
+pub fn largest_shape(dimensions: &Dimensions) -> Shape {
+    dimensions.scales.iter().map(largest_length).collect()
+}
+
+/// `name` is its own, or the text that marks a placeholder.
+fn mark_as_scale(hdf5: &Table, dataset: Hid, name: &str, id: i32) -> Result<()> {
+    // libhdf5's functions for scales expect the NUL.
+    hdf5.set_characters(dataset, CLASS.0, format!("{}\0", CLASS.1).as_bytes())?;
+    hdf5.set_characters(dataset, NAME, format!("{name}\0").as_bytes())?;
+    hdf5.set_numbers(dataset, DIMENSION_ID, Element::Int32, &[], &id.to_le_bytes())
+}
+
+fn new_placeholder<'a>(hdf5: &'a Table, parent: Hid, scale: &Scale) -> Result<Id<'a>> {
+    let (creation, space) = (
+        hdf5.object_properties("DATASET_CREATE", true)?,
+        hdf5.growing_space(&[scale.length], &[largest_length(scale)])?,
+    );
+    // SAFETY: the chunk shape has one entry.
+    let dataset = unsafe {
+        scale.is_unlimited.then(|| hdf5.H5Pset_chunk(*creation, 1, &1)).transpose()?;
+        hdf5.H5Dcreate_anon(parent, *hdf5.datatype(Element::Float32)?, *space, *creation, DEFAULT)
+    }?;
+    mark_as_scale(hdf5, *dataset, &format!("{PLACEHOLDER}{:10}", scale.length), scale.id)
+        .map(|()| dataset)
+}
+
+/// Gives the dataset its name and its scales, and keeps the lists of the other variables and scales true.
+pub fn link(
+    hdf5: &Table,
+    site: &Site,
+    parent: Hid,
+    dataset: Hid,
+    dimensions: &Dimensions,
+) -> Result<()> {
+    let Dimensions { scales, is_coordinate, stored_name, users, left_scales } = dimensions;
+    let (own_address, mut placeholders) = (hdf5.address_of(dataset)?, Vec::new());
+    let mut addresses = HashMap::new();
+    for scale in scales {
+        let address = match scale.address {
+            _ if addresses.contains_key(&scale.name) => continue,
+            _ if *is_coordinate => {
+                mark_as_scale(hdf5, dataset, &scale.name, scale.id).map(|()| own_address)?
+            }
+            Some(address) => address,
+            None => {
+                placeholders.push((scale, new_placeholder(hdf5, parent, scale)?));
+                hdf5.address_of(*placeholders[placeholders.len() - 1].1)?
+            }
+        };
+        addresses.insert(&scale.name, address);
+    }
+
+    let mut lists: Vec<_> = users.iter().map(|user| (user.address, user.scales.clone())).collect();
+    let superseded = scales.first().and_then(|scale| scale.address).filter(|_| *is_coordinate);
+    for (user, list) in
+        lists.iter_mut().filter(|(_, list)| superseded.is_some() && list.contains(&superseded))
+    {
+        list.iter_mut()
+            .filter(|scale| **scale == superseded)
+            .for_each(|scale| *scale = Some(own_address));
+        hdf5.set_dimension_list(*hdf5.open_at(parent, *user)?, list)?;
+    }
+    if !is_coordinate && !scales.is_empty() {
+        let list: Vec<_> = scales.iter().map(|scale| Some(addresses[&scale.name])).collect();
+        hdf5.set_dimension_list(dataset, &list)?;
+        lists.push((own_address, list));
+    }
+    for &scale in addresses.values().chain(left_scales).collect::<BTreeSet<_>>() {
+        let uses = lists.iter().flat_map(|(user, list)| {
+            (0..)
+                .zip(list)
+                .filter(|&(_, &it)| it == Some(scale))
+                .map(|(dimension, _)| [*user, dimension])
+        });
+        hdf5.set_reference_list(*hdf5.open_at(parent, scale)?, &uses.collect::<Vec<_>>())?;
+    }
+
+    site.remove_old(hdf5, parent)?;
+    for (scale, placeholder) in &placeholders {
+        match scale.displaces {
+            true => hdf5.rename(parent, &scale.name, &format!("{NON_COORDINATE}{}", scale.name)),
+            false => hdf5.unlink(parent, &scale.name),
+        }?;
+        hdf5.link(parent, &scale.name, **placeholder)?;
+    }
+    // A coordinate takes the place of its dimension's placeholder.
+    hdf5.unlink(parent, stored_name).and_then(|()| hdf5.link(parent, stored_name, dataset))
+}

@@ -1,0 +1,98 @@
+//! Locking a file against other processes, as libhdf5 does.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::error::{Error, Result};
+use crate::storage::PosixFile;
+
+/// A lock file whose holder has changed nothing for this long is a killed process's.
+const ABANDONED_AFTER: Duration = Duration::from_secs(30);
+
+/// How a process has a file locked.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Level {
+    #[default]
+    Unlocked,
+    Shared,
+    Exclusive,
+}
+
+/// This process's lock on one file.
+#[derive(Default)]
+pub struct FileLock {
+    level: Level,
+    /// Keeps out this library's other writers where the file system has no locks.
+    lock_file: Option<PathBuf>,
+    /// The times of another's lock file and of the file itself, and since when they have been so.
+    watched: Option<([Option<SystemTime>; 2], Instant)>,
+}
+
+/// Returns None if locks are not available.
+fn flock(file: &PosixFile, operation: i32) -> Option<bool> {
+    let is_off =
+        std::env::var("HDF5_USE_FILE_LOCKING").is_ok_and(|value| ["FALSE", "0"].contains(&&*value));
+    // SAFETY: the call takes plain values.
+    match (!is_off).then(|| unsafe { libc::flock(file.descriptor(), operation | libc::LOCK_NB) })? {
+        0 => Some(true),
+        _ => (std::io::Error::last_os_error().kind() == ErrorKind::WouldBlock).then_some(false),
+    }
+}
+
+impl FileLock {
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    /// Tries once. After a refusal the file is not locked at all.
+    pub fn try_set(&mut self, file: &PosixFile, path: &Path, level: Level) -> Result<bool> {
+        self.level = Level::Unlocked;
+        self.lock_file.take().map(fs::remove_file);
+        let operation = [libc::LOCK_UN, libc::LOCK_SH, libc::LOCK_EX][level as usize];
+        let is_granted = match flock(file, operation) {
+            None if level == Level::Exclusive => self.try_lock_file(path)?,
+            answer => answer.unwrap_or(true),
+        };
+        match is_granted {
+            true => self.level = level,
+            false => _ = flock(file, libc::LOCK_UN),
+        }
+        Ok(is_granted)
+    }
+
+    fn try_lock_file(&mut self, path: &Path) -> Result<bool> {
+        let mut name = path.canonicalize()?.into_os_string();
+        name.push(".kvikio-lock");
+        match fs::File::create_new(&name) {
+            Ok(_) => self.lock_file = Some(name.into()),
+            Err(taken) if taken.kind() == ErrorKind::AlreadyExists => {
+                let times = [name.as_ref(), path]
+                    .map(|it: &Path| it.metadata().and_then(|it| it.modified()).ok());
+                self.watched.take_if(|(before, _)| *before != times);
+                if self.watched.get_or_insert((times, Instant::now())).1.elapsed() > ABANDONED_AFTER
+                {
+                    let _ = fs::remove_file(name);
+                }
+            }
+            Err(error) => {
+                return Err(Error::from(error)
+                    .during("make a lock file, since the file system has no locks"));
+            }
+        }
+        Ok(self.lock_file.is_some())
+    }
+}
+
+/// Whether another descriptor of this process has the file locked: the application's, or one that a fork
+/// has brought along.
+pub fn is_held_by_this_process(file: &PosixFile) -> bool {
+    let holds = |entry: fs::DirEntry| {
+        let info = || fs::read_to_string(Path::new("/proc/self/fdinfo").join(entry.file_name()));
+        entry.path().metadata().is_ok_and(|found| (found.dev(), found.ino()) == file.identity())
+            && info().is_ok_and(|info| info.contains("FLOCK"))
+    };
+    fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().any(holds)
+}

@@ -1,0 +1,195 @@
+//! The version 1 B-tree, which is the default of h5py and of NetCDF.
+//!
+//! A child has the chunks from the key before it up to the key behind it. A parent changes before its
+//! child does, so that a search finds every chunk at each moment of a split.
+
+use std::sync::Arc;
+
+use rust_hdf5::format::UNDEF_ADDR;
+use rust_hdf5::format::btree_v1::{ChunkBTreeV1Node as Node, ChunkKey as Key};
+
+use super::{Entry, Index, damaged};
+use crate::array::hdf5::file::{Image, Order};
+use crate::error::{Error, Result};
+
+/// A key has the indices of a chunk's first element, and then a 0.
+fn offsets_of(index: &Index, chunk: &[u64]) -> Vec<u64> {
+    chunk.iter().zip(&index.chunking.shape).map(|(at, size)| at * size).chain([0]).collect()
+}
+
+fn node_size(index: &Index, image: &Image) -> usize {
+    image
+        .superblock
+        .tree_sizes
+        .chunk_btree_node_size(image.widths().sizeof_addr.into(), index.chunking.shape.len())
+}
+
+/// `level` is that which the node must have.
+fn read(index: &Index, image: &mut Image, address: u64, level: Option<u8>) -> Result<Arc<Node>> {
+    let shape = &index.chunking.shape;
+    let node = image.cached(address, |image| {
+        let bytes = image.read_up_to(address, node_size(index, image) as u64)?;
+        let node = Node::decode(
+            &bytes,
+            image.widths().sizeof_addr.into(),
+            shape.len(),
+            image.superblock.tree_sizes.chunk_max_entries(),
+        )?;
+        // Nothing else would tell a damaged key from a chunk that was never written.
+        let is_on_grid =
+            |key: &Key| key.offsets.iter().zip(shape).all(|(offset, size)| offset % size == 0);
+        let is_sound = node.keys.is_sorted_by(|one, next| one.offsets < next.offsets)
+            && node.keys.iter().take(node.children.len()).all(is_on_grid);
+        is_sound.then_some(node).ok_or_else(damaged)
+    })?;
+    let suits = level.is_none_or(|level| node.level == level && !node.children.is_empty());
+    suits.then_some(node).ok_or_else(damaged)
+}
+
+fn write(index: &Index, image: &mut Image, address: u64, mut node: Node) -> Result<()> {
+    node.entries_used = node.children.len() as u16;
+    let (bytes, order) = (
+        node.encode(node_size(index, image), image.widths().sizeof_addr.into())?,
+        256 - Order::from(node.level),
+    );
+    image.replace(address, node, &bytes, order);
+    Ok(())
+}
+
+/// How many of the node's children start at or before these offsets.
+fn count_up_to(node: &Node, offsets: &[u64]) -> usize {
+    node.keys[..node.children.len()].partition_point(|key| key.offsets[..] <= *offsets)
+}
+
+pub fn find(index: &Index, image: &mut Image, chunk: &[u64]) -> Result<Option<Entry>> {
+    let (offsets, mut node) =
+        (offsets_of(index, chunk), read(index, image, index.chunking.address, None)?);
+    loop {
+        let Some(at) = count_up_to(&node, &offsets).checked_sub(1) else { return Ok(None) };
+        let (key, address) = (&node.keys[at], node.children[at]);
+        if node.level == 0 {
+            return Ok((key.offsets == offsets).then(|| Entry {
+                address,
+                size: key.chunk_size.into(),
+                skipped: key.filter_mask,
+            }));
+        }
+        node = read(index, image, address, Some(node.level - 1))?;
+    }
+}
+
+pub fn insert(index: &Index, image: &mut Image, chunk: &[u64], entry: Entry) -> Result<()> {
+    let chunk_size = entry
+        .size
+        .try_into()
+        .map_err(|_| Error::invalid("the chunk is too large for its index"))?;
+    let key = Key { chunk_size, filter_mask: entry.skipped, offsets: offsets_of(index, chunk) };
+    let mut root = index.chunking.address;
+    if root == UNDEF_ADDR {
+        root = image.allocate_new(node_size(index, image) as u64)?;
+        let (left_sibling, right_sibling) = (UNDEF_ADDR, UNDEF_ADDR);
+        let empty = Node {
+            level: 0,
+            entries_used: 0,
+            left_sibling,
+            right_sibling,
+            keys: vec![key.clone()],
+            children: Vec::new(),
+        };
+        write(index, image, root, empty)?;
+        index.storage.set_address(image, &[], root)?;
+    }
+    insert_below(index, image, (root, None), &key, entry.address).map(drop)
+}
+
+/// Returns the first key and the address of the node's new sibling, if it had to be split. The root has no level.
+fn insert_below(
+    index: &Index,
+    image: &mut Image,
+    (address, level): (u64, Option<u8>),
+    key: &Key,
+    chunk: u64,
+) -> Result<Option<(Key, u64)>> {
+    let old = read(index, image, address, level)?;
+    let count = count_up_to(&old, &key.offsets);
+    let is_last =
+        old.keys.last().is_none_or(|bound| bound.offsets <= key.offsets) || old.children.is_empty();
+    let added = match old.level.checked_sub(1) {
+        Some(level) => {
+            let at = count.saturating_sub(1);
+            let child = *old.children.get(at).ok_or_else(damaged)?;
+            let sibling = insert_below(index, image, (child, Some(level)), key, chunk)?;
+            if sibling.is_none() && count > 0 && !is_last {
+                return Ok(None);
+            }
+            sibling.map(|sibling| (at + 1, sibling))
+        }
+        None if count > 0 && old.keys[count - 1].offsets == key.offsets => None,
+        None => Some((count, (key.clone(), chunk))),
+    };
+    let mut node = Node::clone(&old);
+    if is_last {
+        let mut bound = Key { chunk_size: 0, filter_mask: 0, ..key.clone() };
+        *bound.offsets.last_mut().expect("it ends with the element's") =
+            index.storage.stored.size() as u64;
+        node.keys.truncate(node.children.len());
+        node.keys.push(bound);
+    }
+    match (node.level, &added) {
+        (0, None) => (node.keys[count - 1], node.children[count - 1]) = (key.clone(), chunk),
+        (1.., _) if count == 0 => node.keys[0] = key.clone(),
+        _ => {}
+    }
+    let Some((at, (new_key, child))) = added else {
+        return write(index, image, address, node).map(|()| None);
+    };
+    node.keys.insert(at, new_key);
+    node.children.insert(at, child);
+    if node.children.len() <= image.superblock.tree_sizes.chunk_max_entries().into() {
+        return write(index, image, address, node).map(|()| None);
+    }
+    // Chunks mostly come in order, which then leaves the nodes full.
+    let kept = if at + 1 == node.children.len() { at } else { node.children.len() / 2 };
+    split(index, image, (address, level.is_none()), node, kept)
+}
+
+fn split(
+    index: &Index,
+    image: &mut Image,
+    (address, is_root): (u64, bool),
+    mut left: Node,
+    kept: usize,
+) -> Result<Option<(Key, u64)>> {
+    let size = node_size(index, image) as u64;
+    // The root keeps its address, which the dataset's header has.
+    let (left_address, right_address) =
+        (if is_root { image.allocate_new(size)? } else { address }, image.allocate_new(size)?);
+    let (keys, children) = (left.keys.split_off(kept), left.children.split_off(kept));
+    left.keys.push(keys[0].clone());
+    let right = Node { keys, children, left_sibling: left_address, ..left };
+    left.right_sibling = right_address;
+    if right.right_sibling != UNDEF_ADDR {
+        let next = Node {
+            left_sibling: right_address,
+            ..Node::clone(&*read(index, image, right.right_sibling, Some(right.level))?)
+        };
+        write(index, image, right.right_sibling, next)?;
+    }
+    let bounds = [left.keys.first(), right.keys.first(), right.keys.last()]
+        .map(|key| key.expect("each half has keys").clone());
+    let level = left.level + 1;
+    write(index, image, left_address, left).and(write(index, image, right_address, right))?;
+    if !is_root {
+        return Ok(Some((bounds[1].clone(), right_address)));
+    }
+    let children = vec![left_address, right_address];
+    let root = Node {
+        level,
+        entries_used: 2,
+        left_sibling: UNDEF_ADDR,
+        right_sibling: UNDEF_ADDR,
+        keys: bounds.into(),
+        children,
+    };
+    write(index, image, address, root).map(|()| None)
+}

@@ -1,0 +1,194 @@
+//! NetCDF-4: what its variables, dimensions and attributes are, in terms of HDF5's objects.
+//!
+//! The specification: <https://docs.unidata.ucar.edu/netcdf-c/current/file_format_specifications.html>.
+//! Each dimension is a scale that has its name. That is either its coordinate variable, or a placeholder.
+
+mod dimensions;
+
+use rust_hdf5::format::messages::link::LinkTarget;
+
+pub use self::dimensions::{Dimensions, Scale};
+use super::file::Image;
+use super::lookup::Trail;
+use super::metadata::{
+    Attribute, Header, Storage, attributes_of, find_link, links_of, tracks_link_order,
+};
+use super::scales::{self, CLASS, DIMENSION_LIST, REFERENCE_LIST};
+use crate::array::description::Shape;
+use crate::compute::{Bytes, Scalar};
+use crate::element::Element::{self, *};
+use crate::error::Result;
+
+/// Starts the stored name of a variable that has a dimension's name, and is not its coordinate.
+pub const NON_COORDINATE: &str = "_nc4_non_coord_";
+/// A scale's attribute, and how its text starts for a placeholder.
+pub const NAME: &str = "NAME";
+pub const PLACEHOLDER: &str = "This is a netCDF dimension but not a netCDF variable.";
+/// A scale's number, which no other in the file has.
+pub const DIMENSION_ID: &str = "_Netcdf4Dimid";
+/// The root's attribute that says what has written the file.
+pub const PROPERTIES: &str = "_NCProperties";
+/// The numbers of a variable's dimensions.
+const COORDINATES: &str = "_Netcdf4Coordinates";
+const CLASSIC_MODEL: &str = "_nc3_strict";
+
+/// The attributes that belong to the format, and are none of the user's.
+pub const RESERVED: [&str; 8] = [
+    CLASS.0,
+    NAME,
+    DIMENSION_LIST,
+    REFERENCE_LIST,
+    DIMENSION_ID,
+    COORDINATES,
+    PROPERTIES,
+    CLASSIC_MODEL,
+];
+
+pub fn is_netcdf(image: &mut Image) -> Result<bool> {
+    const MOST_EXAMINED: usize = 256;
+    let root = image.superblock.root;
+    let marks = attributes_of(image, root)?;
+    if marks.get(PROPERTIES).or(marks.get(CLASSIC_MODEL)).is_some() {
+        return Ok(true);
+    }
+    // Before 2016, only the dimensions told.
+    let mut left = MOST_EXAMINED;
+    let mut is_found = false;
+    if tracks_link_order(image, root)? {
+        scales::each_dataset(image, root, |image, _, address| {
+            is_found = is_placeholder(image, address)?
+                || attributes_of(image, address)?.get(DIMENSION_ID).is_some();
+            left -= 1;
+            Ok(!is_found && left > 0)
+        })?;
+    }
+    Ok(is_found)
+}
+
+fn is_placeholder(image: &mut Image, address: u64) -> Result<bool> {
+    Ok(attributes_of(image, address)?
+        .text(image, NAME)?
+        .is_some_and(|name| name.starts_with(PLACEHOLDER)))
+}
+
+/// Finds a variable or a group. Returns its stored name too.
+pub fn find_member(
+    image: &mut Image,
+    group: u64,
+    name: &str,
+) -> Result<Option<(String, LinkTarget)>> {
+    for stored in [format!("{NON_COORDINATE}{name}"), name.into()] {
+        match find_link(image, group, &stored)? {
+            Some(LinkTarget::Hard { address }) if is_placeholder(image, address)? => {}
+            Some(target) => return Ok(Some((stored, target))),
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+/// The names by which a group's members might be found. Some are only those of dimensions.
+pub fn member_names(image: &mut Image, group: u64) -> Result<Vec<String>> {
+    let shown = |(stored, _): (String, _)| {
+        stored.strip_prefix(NON_COORDINATE).unwrap_or(&stored).to_owned()
+    };
+    let mut names: Vec<_> = links_of(image, group)?.into_iter().map(shown).collect();
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+/// An attribute's value as JSON. NetCDF has only lists, and its readers show a list of one as that value.
+pub fn json_of(image: &mut Image, attribute: &Attribute) -> Result<Option<String>> {
+    match attribute.shape.as_deref() {
+        _ if RESERVED.contains(&&*attribute.name) => Ok(None),
+        None => Ok(Some(if attribute.is_text() { "\"\"" } else { "[]" }.into())),
+        Some([1]) => attribute.json(image, Some(&[])),
+        shape => attribute.json(image, shape),
+    }
+}
+
+fn integers_of(image: &mut Image, address: u64, name: &str) -> Result<Vec<i128>> {
+    let integer = |number| if let Scalar::Integer(number) = number { Some(number) } else { None };
+    Ok(attributes_of(image, address)?
+        .get(name)
+        .into_iter()
+        .flat_map(Attribute::numbers)
+        .filter_map(integer)
+        .collect())
+}
+
+/// The scale of each dimension of a variable, which is in the last of `groups` or below it.
+pub fn scales_of(
+    image: &mut Image,
+    groups: &[u64],
+    address: u64,
+    rank: usize,
+) -> Result<Vec<Option<u64>>> {
+    let mut found = scales::scales_of(image, address, rank)?;
+    // A scale cannot have scales, so a coordinate of several dimensions has only their numbers.
+    let numbers =
+        if found.contains(&None) { integers_of(image, address, COORDINATES)? } else { Vec::new() };
+    for &group in groups.iter().filter(|_| numbers.len() == rank) {
+        for (_, target) in links_of(image, group)? {
+            let LinkTarget::Hard { address: scale } = target else { continue };
+            let number = integers_of(image, scale, DIMENSION_ID)?.pop();
+            if scales::is_scale(image, scale)? {
+                found
+                    .iter_mut()
+                    .zip(&numbers)
+                    .filter(|&(_, &it)| Some(it) == number)
+                    .for_each(|(found, _)| *found = Some(scale));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// An unlimited dimension is as long as the longest of its variables.
+fn record_count(image: &mut Image, groups: &[u64], scale: u64) -> Result<u64> {
+    let mut longest = 0;
+    scales::each_dataset(image, groups[0], |image, _, address| {
+        let header = Header::read(image, address)?;
+        let [shape, largest] = Storage::shapes(image, &header)?.unwrap_or_default();
+        let may_be_longer =
+            shape.iter().zip(&largest).any(|(&length, &most)| most == u64::MAX && length > longest);
+        if may_be_longer && !is_placeholder(image, address)? {
+            let each = scales_of(image, groups, address, shape.len())?.into_iter().zip(shape);
+            longest = each
+                .filter(|&(found, _)| found == Some(scale))
+                .fold(longest, |longest, (_, length)| longest.max(length));
+        }
+        Ok(true)
+    })?;
+    Ok(longest)
+}
+
+/// A variable's shape, which is larger than its dataset's while it lags an unlimited dimension.
+pub fn shape_of(
+    image: &mut Image,
+    trail: &Trail,
+    storage: &Storage,
+    scales: &[Option<u64>],
+) -> Result<Shape> {
+    let mut shape = storage.shape.clone();
+    for ((length, &most), scale) in shape.iter_mut().zip(&storage.largest_shape).zip(scales) {
+        if let Some(scale) = scale.filter(|_| most == u64::MAX) {
+            *length = record_count(image, trail.groups(), scale)?.max(*length);
+        }
+    }
+    Ok(shape)
+}
+
+/// What the records that a variable lacks hold, if it has no fill value of its own.
+pub fn default_fill(element: Element) -> Bytes {
+    let number = match element {
+        Int8 | Int16 | Int32 => Scalar::Integer(1 - (1 << (8 * element.size() - 1))),
+        Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),
+        UInt8 | UInt16 | UInt32 => Scalar::Integer((1 << (8 * element.size())) - 1),
+        UInt64 => Scalar::Integer(i128::from(u64::MAX) - 1),
+        Float32 | Float64 => Scalar::Real(1.875 * 2_f64.powi(122)),
+        _ => Scalar::Integer(0),
+    };
+    number.fit(element).unwrap_or_default()
+}

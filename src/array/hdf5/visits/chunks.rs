@@ -1,0 +1,296 @@
+//! Datasets with chunks. A filtered chunk is never changed in its place: its new version goes to free
+//! space, and a commit makes the index name that.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Hdf5Visit;
+use crate::array::buffers;
+use crate::array::cut::Part;
+use crate::array::dataset::{Found, Gather, Grid};
+use crate::array::description::{Description, Shape};
+use crate::array::hdf5::file::Image;
+use crate::array::hdf5::index::{Entry, Index};
+use crate::array::hdf5::metadata::{Layout, Storage};
+use crate::array::hdf5::netcdf::default_fill;
+use crate::array::host::copy_found;
+use crate::array::region::Region;
+use crate::array::window::{read_range, write_all};
+use crate::error::{Error, Kind, Result};
+use crate::storage::{Store, repeat_into};
+use crate::sync::lock;
+
+/// A stored chunk. `skipped` has a bit for each codec that was left out.
+struct Located {
+    store: Arc<Store>,
+    range: Range<u64>,
+    skipped: u32,
+}
+
+fn index_of(storage: &Storage) -> Index<'_> {
+    let Layout::Chunked(chunking) = &storage.layout else {
+        unreachable!("its layout has been checked")
+    };
+    Index { storage, chunking }
+}
+
+/// Whether the region's elements follow each other in their chunk.
+fn is_one_run(grid: &Grid, region: &Region) -> bool {
+    let span: u64 = region
+        .axes
+        .iter()
+        .zip(&grid.strides)
+        .map(|(axis, stride)| (axis.count - 1) * axis.step * stride)
+        .sum();
+    span == (region.elements() - 1) * grid.element.size() as u64
+}
+
+impl Hdf5Visit {
+    /// How far the dataset reaches in each dimension, counted from a chunk's start.
+    fn extent_from(&self, storage: &Storage, chunk: &[u64]) -> Shape {
+        storage
+            .shape
+            .iter()
+            .zip(self.source.start_of(chunk))
+            .map(|(length, start)| length.saturating_sub(start))
+            .collect()
+    }
+
+    /// The codecs that the dataset never applies to this chunk.
+    fn never_applied(&self, storage: &Storage, chunk: &[u64]) -> u32 {
+        let chunking = index_of(storage).chunking;
+        let is_at_edge = || {
+            self.extent_from(storage, chunk)
+                .iter()
+                .zip(&chunking.shape)
+                .any(|(left, size)| left < size)
+        };
+        if chunking.skips_filters_at_edges && is_at_edge() {
+            u32::MAX << self.source.dataset.filters.first
+        } else {
+            0
+        }
+    }
+
+    fn locate(
+        &self,
+        image: &mut Image,
+        storage: &Storage,
+        chunk: &[u64],
+    ) -> Result<Option<Located>> {
+        let Some(entry) = index_of(storage).find(image, chunk)? else { return Ok(None) };
+        let grid = &self.source.grid;
+        grid.codecs.check_stored(entry.size, grid.chunk_bytes)?;
+        let skipped =
+            entry.skipped << self.source.dataset.filters.first | self.never_applied(storage, chunk);
+        Ok(Some(Located {
+            store: image.file.store.clone(),
+            range: image.range_of(entry.address, entry.size)?,
+            skipped,
+        }))
+    }
+
+    /// A chunk's stored bytes, and the codecs that were left out.
+    fn fetch(&self, chunk: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
+        let read = |found: Option<Located>| {
+            found.map(|it| Ok((read_range(&it.store, it.range, None)?, it.skipped))).transpose()
+        };
+        let version = |image: &Image| (image.epoch, image.reuses);
+        let (found, before) =
+            self.read(|image, storage| Ok((self.locate(image, storage, chunk)?, version(image))))?;
+        let fetched = read(found);
+        // A write of this process's may have given its place to another. No write runs beside the second try.
+        self.read(|image, storage| {
+            if version(image) == before {
+                fetched
+            } else {
+                read(self.locate(image, storage, chunk)?)
+            }
+        })
+    }
+
+    fn find_stored(&self, chunk: &[u64]) -> Result<Found> {
+        if !self.source.dataset.storage.filters.is_empty()
+            && !self.session()?.lease.keeps_chunks_in_place()
+        {
+            return Ok(self
+                .fetch(chunk)?
+                .map_or(Found::Missing, |(bytes, skipped)| Found::Fetched { bytes, skipped }));
+        }
+        let found = self.read(|image, storage| self.locate(image, storage, chunk))?;
+        Ok(found.map_or(Found::Missing, |Located { store, range, skipped }| Found::Stored {
+            store,
+            range,
+            skipped,
+        }))
+    }
+
+    pub(super) fn find_chunk(&self, part: &Part) -> Result<Found> {
+        let (dataset, grid) = (&self.source.dataset, &self.source.grid);
+        if dataset.storage.shape == grid.shape {
+            return self.find_stored(&part.chunk);
+        }
+        // It is a NetCDF variable that lacks its last records.
+        let extent = self.read(|_, storage| Ok(self.extent_from(storage, &part.chunk)))?;
+        if part
+            .region
+            .axes
+            .iter()
+            .zip(&extent)
+            .all(|(axis, &length)| axis.at(axis.count - 1) < length)
+        {
+            return self.find_stored(&part.chunk);
+        }
+        let fill = dataset.storage.fill.unwrap_or(default_fill(grid.element));
+        let absent = Grid::plain(
+            &Description { fill, ..dataset.description.clone() },
+            grid.is_big_endian,
+            &grid.chunk_shape,
+        )?;
+        let mut elements = buffers::take(part.region.elements() as usize * grid.element.size())?;
+        repeat_into(&mut elements, absent.fill);
+        let region =
+            part.region.clone().in_buffer(elements.as_mut_ptr() as usize, grid.element.size());
+        if let Some(present) = region.within(std::iter::repeat(0), &extent) {
+            // SAFETY: it lies within the chunk, and within `elements`.
+            unsafe { copy_found(grid, self.find_stored(&part.chunk)?, &present) }?;
+        }
+        Ok(Found::Packed(elements))
+    }
+
+    /// Lets a NetCDF variable catch up with its unlimited dimensions, as far as the part reaches.
+    fn extend_to(&self, part: &Part) -> Result<()> {
+        let ends = part
+            .region
+            .axes
+            .iter()
+            .zip(self.source.start_of(&part.chunk))
+            .map(|(axis, start)| start + axis.at(axis.count - 1) + 1);
+        self.change(|image, storage| {
+            let shape: Shape =
+                ends.zip(&storage.shape).map(|(end, &length)| end.max(length)).collect();
+            match index_of(storage).chunking.skips_filters_at_edges {
+                _ if shape == storage.shape => Ok(Ok(())),
+                true => Ok(Err(Error::unavailable(
+                    "a dataset whose edges are not filtered cannot be extended",
+                ))),
+                false => storage.set_shape(image, &shape).map(Ok),
+            }
+        })?
+    }
+
+    /// False if another write has changed the chunk meanwhile, and this one must start again.
+    pub(super) fn try_store_chunk(&self, part: &Part, gather: &Gather) -> Result<bool> {
+        let (dataset, grid, chunk) = (&self.source.dataset, &self.source.grid, &part.chunk);
+        if dataset.storage.shape != grid.shape {
+            self.extend_to(part)?;
+        }
+        let (is_stored, has_grown, never_applied) = self.read(|image, storage| {
+            let has_grown = storage.shape.iter().zip(&grid.shape).any(|(now, known)| now > known);
+            let is_stored = grid.codecs.is_empty() && self.locate(image, storage, chunk)?.is_some();
+            Ok((is_stored, has_grown, self.never_applied(storage, chunk)))
+        })?;
+        if is_stored && is_one_run(grid, &part.region) {
+            let mut run = buffers::take(part.region.elements() as usize * grid.element.size())?;
+            gather(&part.region, &mut run, part.region.packed(grid.element.size()))?;
+            grid.swap(&mut run);
+            let offset = part.region.placement(0, &grid.strides).offset;
+            return self
+                .turn(chunk, false)
+                .commit(|| self.overwrite(chunk, offset, &run))
+                .inspect(|_| buffers::give_back(run));
+        }
+        let keeps_old = has_grown || !grid.is_covered(chunk, &grid.chunk_shape, &part.region);
+        let turn = self.turn(chunk, keeps_old);
+        let old = if keeps_old { self.fetch(chunk)? } else { None };
+        let old = old
+            .map(|(bytes, skipped)| grid.codecs.decode(bytes, grid.chunk_bytes, skipped))
+            .transpose()?;
+        let (bytes, skipped) = grid.codecs.encode_some(
+            grid.merge(&part.region, old, gather)?,
+            never_applied,
+            dataset.filters.optional,
+        )?;
+        let skipped = (skipped & !never_applied) >> dataset.filters.first;
+        let save = || {
+            Ok((dataset.storage.filters.is_empty() && self.overwrite(chunk, 0, &bytes)?)
+                || self.replace(chunk, &bytes, skipped)?)
+        };
+        turn.commit(save).inspect(|_| buffers::give_back(bytes))
+    }
+
+    /// Changes a chunk that has no filters. False if it has no place yet.
+    fn overwrite(&self, chunk: &[u64], offset: u64, bytes: &[u8]) -> Result<bool> {
+        let Some(Located { store, range, .. }) =
+            self.read(|image, storage| self.locate(image, storage, chunk))?
+        else {
+            return Ok(false);
+        };
+        if offset + bytes.len() as u64 > range.end - range.start {
+            return Err(Error::damaged("the index of its chunks is damaged"));
+        }
+        write_all(&store, range.start + offset, bytes).map(|()| true)
+    }
+
+    fn replace(&self, chunk: &[u64], bytes: &[u8], skipped: u32) -> Result<bool> {
+        const MOST_NOTED: usize = 64;
+        let address = self.change(|image, storage| {
+            // A damaged index fails this request before anything has changed.
+            let old = match index_of(storage).find(image, chunk) {
+                Err(error) if error.kind == Kind::Damaged => return Ok(Err(error)),
+                old => old?,
+            };
+            let address = move_chunk(image, storage, (chunk, old), bytes, skipped)?;
+            image.needs_commit().then(|| image.commit()).transpose().map(|_| Ok(address))
+        })??;
+        if !self.source.dataset.storage.filters.is_empty() {
+            let mut last = lock(&self.last_chunks);
+            last.insert(address, chunk.into());
+            (last.len() > MOST_NOTED).then(|| last.pop_first());
+        }
+        Ok(true)
+    }
+
+    /// Moves the request's last chunks into holes, if those have come to be a large part of the file.
+    pub(super) fn shorten_file(&self, image: &mut Image, dataset: u64) -> Result<()> {
+        let last = std::mem::take(&mut *lock(&self.last_chunks));
+        for (address, chunk) in last.into_iter().rev() {
+            let storage = Storage::read(image, dataset)?;
+            let found = if image.holes.bytes > image.end() / 4 {
+                index_of(&storage).find(image, &chunk)?
+            } else {
+                None
+            };
+            let is_last =
+                |entry: &Entry| entry.address == address && address + entry.size == image.end();
+            let Some(entry) =
+                found.filter(|entry| is_last(entry) && image.hole_for(entry.size).is_some())
+            else {
+                break;
+            };
+            let bytes = read_range(&image.file.store, image.range_of(address, entry.size)?, None)?;
+            move_chunk(image, &storage, (&chunk, Some(entry)), &bytes, entry.skipped)?;
+            image.commit()?;
+        }
+        Ok(())
+    }
+}
+
+/// Stores a chunk in free space, in place of its `old` version. Returns its address.
+fn move_chunk(
+    image: &mut Image,
+    storage: &Storage,
+    (chunk, old): (&[u64], Option<Entry>),
+    bytes: &[u8],
+    skipped: u32,
+) -> Result<u64> {
+    let address = image.write_data(bytes)?;
+    index_of(storage).insert(image, chunk, Entry { address, size: bytes.len() as u64, skipped })?;
+    // Only damage names bytes past the end, and writing over it mends that.
+    if let Some(old) =
+        old.filter(|old| old.address.checked_add(old.size).is_some_and(|end| end <= image.end()))
+    {
+        image.free(old.address..old.address + old.size);
+    }
+    Ok(address)
+}

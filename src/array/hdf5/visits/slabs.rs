@@ -1,0 +1,143 @@
+//! Datasets without chunks, whose elements are in C order in the file, the header or other files.
+
+use std::ops::Range;
+
+use super::Hdf5Visit;
+use crate::array::buffers;
+use crate::array::codec::check_size;
+use crate::array::cut::Part;
+use crate::array::dataset::{Found, Gather};
+use crate::array::description::packed_strides;
+use crate::array::hdf5::file::Image;
+use crate::array::hdf5::metadata::{Layout, Storage};
+use crate::array::window::{read_into, write_all};
+use crate::error::Result;
+use crate::storage::{Direction, repeat_into};
+
+fn address_of(storage: &Storage) -> Option<u64> {
+    if let Layout::Contiguous(address) = storage.layout { address } else { None }
+}
+
+impl Hdf5Visit {
+    /// All of a contiguous dataset.
+    pub(super) fn find_range(&self) -> Result<Found> {
+        let dataset = &self.source.dataset;
+        let locate = |image: &mut Image, storage: &Storage| {
+            let range = address_of(storage)
+                .map(|address| image.range_of(address, storage.bytes()))
+                .transpose()?;
+            Ok(range.map(|range| {
+                (dataset.own_file.as_ref().unwrap_or(&image.file.store).clone(), range)
+            }))
+        };
+        let mut found = self.read(locate)?;
+        if found.is_none() && self.direction == Direction::Write {
+            // Only this first write keeps other processes out.
+            let session = dataset.session(true, &self.interruption)?;
+            self.change_in(&session, |image, storage| self.allocate(image, storage))?;
+            drop(session);
+            found = self.read(locate)?;
+        }
+        Ok(found.map_or(Found::Missing, |(store, range)| Found::Stored {
+            store,
+            range,
+            skipped: 0,
+        }))
+    }
+
+    /// The address of a contiguous dataset, which gets its place and its fill value if it has none yet.
+    fn allocate(&self, image: &mut Image, storage: &Storage) -> Result<u64> {
+        const BLOCK: usize = 1 << 20;
+        if let Some(address) = address_of(storage) {
+            return Ok(address);
+        }
+        let (grid, address) = (&self.source.grid, image.allocate_new(storage.bytes())?);
+        if grid.fill != [0; 16] {
+            let (range, mut block) = (image.range_of(address, storage.bytes())?, vec![0; BLOCK]);
+            repeat_into(&mut block, grid.fill);
+            let block = grid.codecs.encode(block)?;
+            for offset in range.clone().step_by(block.len()) {
+                write_all(
+                    &image.file.store,
+                    offset,
+                    &block[..block.len().min((range.end - offset) as usize)],
+                )?;
+            }
+        }
+        storage.set_address(image, &[], address)?;
+        image.commit().map(|()| address)
+    }
+
+    /// Where a slab is among the stored bytes. The last one in each row of slabs may be short.
+    fn bytes_of_slab(&self, slab: &[u64]) -> Range<u64> {
+        let (grid, size) = (&self.source.grid, self.source.dataset.storage.stored.size());
+        let start = self.source.start_of(slab);
+        let offset: u64 = start
+            .iter()
+            .zip(packed_strides(&grid.shape, size))
+            .map(|(at, stride)| at * stride)
+            .sum();
+        let lengths = start
+            .iter()
+            .zip(&grid.chunk_shape)
+            .zip(&grid.shape)
+            .map(|((at, &most), all)| most.min(all - at));
+        offset..offset + lengths.product::<u64>() * size as u64
+    }
+
+    /// The stored bytes of a slab, with room for a whole one. None if the dataset has never been written.
+    pub(super) fn read_slab(&self, slab: &[u64]) -> Result<Option<Vec<u8>>> {
+        let (grid, Range { start, end }) = (&self.source.grid, self.bytes_of_slab(slab));
+        let mut bytes = buffers::take(grid.codecs.bound(grid.chunk_bytes) as usize)?;
+        let (into, rest) = bytes.split_at_mut((end - start) as usize);
+        rest.fill(0);
+        let place = self.read(|image, storage| {
+            if let Layout::Compact(all) = &storage.layout {
+                into.copy_from_slice(&all[start as usize..end as usize]);
+            }
+            let range = address_of(storage)
+                .map(|address| image.range_of(address + start, end - start))
+                .transpose()?;
+            Ok(range.map(|range| (image.file.store.clone(), range.start)))
+        })?;
+        match (place, &self.source.dataset.external_files, &self.source.dataset.storage.layout) {
+            (Some((store, offset)), ..) => {
+                check_size(read_into(&store, offset, into, None)? as u64, end - start)?
+            }
+            (_, Some(files), _) => files.read(start, into)?,
+            (.., Layout::Compact(_)) => {}
+            _ => return Ok(None),
+        }
+        Ok(Some(bytes))
+    }
+
+    /// False if another write has changed the slab meanwhile, and this one must start again.
+    pub(super) fn try_store_slab(&self, part: &Part, gather: &Gather) -> Result<bool> {
+        let (grid, Range { start, end }) = (&self.source.grid, self.bytes_of_slab(&part.chunk));
+        let keeps_old = !grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region);
+        let turn = self.turn(&part.chunk, keeps_old);
+        let old = if keeps_old { self.read_slab(&part.chunk)? } else { None };
+        let slab = grid.compose(&part.region, old, gather)?;
+        let bytes = &slab[..(end - start) as usize];
+        turn.commit(|| {
+            let place = self.change(|image, storage| match storage.layout {
+                Layout::Compact(_) => storage.set_compact(image, start, bytes).map(|()| None),
+                Layout::Contiguous(_) => {
+                    let address = self.allocate(image, storage)?;
+                    Ok(Some((
+                        image.file.store.clone(),
+                        image.range_of(address + start, end - start)?.start,
+                    )))
+                }
+                _ => Ok(None),
+            })?;
+            place.map_or(Ok(()), |(store, offset)| write_all(&store, offset, bytes))?;
+            self.source
+                .dataset
+                .external_files
+                .as_ref()
+                .map_or(Ok(()), |files| files.write(start, bytes))
+                .map(|()| true)
+        })
+    }
+}
