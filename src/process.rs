@@ -17,6 +17,11 @@ use crate::sync::lock;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
+/// A number that no other process comes up with. A forked child would repeat those of a generator.
+pub fn unique_number() -> u64 {
+    getrandom::u64().expect("Linux has random numbers")
+}
+
 /// Differs between a process and each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(u32);

@@ -8,6 +8,8 @@ use super::place::Place;
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
 
+pub const HDF5_EXTENSIONS: [&str; 4] = ["h5", "hdf5", "hdf", "he5"];
+
 /// A place, and the name of an array or a group in it.
 pub struct Address<'a> {
     pub place: &'a Place,
@@ -78,7 +80,9 @@ pub fn likely_format(place: &Place) -> Format {
     match (is_folder, &*place.extension()) {
         (Some(true), _) => Format::Zarr3,
         (_, "nc" | "nc4") => Format::NetCdf4,
-        (Some(false), _) | (_, "h5" | "hdf5" | "hdf" | "he5") => Format::Hdf5,
+        (_, extension) if is_folder.is_some() || HDF5_EXTENSIONS.contains(&extension) => {
+            Format::Hdf5
+        }
         _ => Format::Zarr3,
     }
 }

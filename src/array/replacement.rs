@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::place::{Identity, Place, Stamp, unless_absent};
 use super::window::write_all;
 use crate::error::{Cause, Error, Kind, Native, Result};
+use crate::process::unique_number;
 use crate::storage::{Draft, OpenMode, Store, stop_other_writer};
 
 /// What a replacement expects to replace.
@@ -72,7 +73,7 @@ impl Attempts {
                 return Ok(true);
             }
             _ if self.repeats > MOST_REPEATS => return Err(refusal),
-            _ => std::thread::sleep(Duration::from_micros(fastrand::u64(..200 << self.repeats))),
+            _ => std::thread::sleep(Duration::from_micros(unique_number() % (200 << self.repeats))),
         }
         Ok(false)
     }

@@ -25,6 +25,23 @@ fn numbers_of(attributes: &Fields, name: &str) -> Result<Vec<Scalar>> {
     values.iter().map(|value| number_of(value).ok_or_else(|| wrong(value))).collect()
 }
 
+/// Readers differ on a text here. That matters only if an element could be the number in it.
+fn missing_values(attributes: &Fields, name: &str, element: Element) -> Result<Vec<Scalar>> {
+    let is_harmless = |text: &str| {
+        let number = text
+            .trim()
+            .trim_end_matches(|letter: char| "fdsbl".contains(letter.to_ascii_lowercase()))
+            .parse();
+        !number.is_ok_and(|number: f64| {
+            !number.is_nan() && Scalar::Real(number).fit(element).is_some()
+        })
+    };
+    match attributes.get(name).filter(|value| number_of(value).is_none()).and_then(Value::as_str) {
+        Some(text) if is_harmless(text) => Ok(Vec::new()),
+        _ => numbers_of(attributes, name),
+    }
+}
+
 fn one_number(attributes: &Fields, name: &str) -> Result<Option<f64>> {
     match numbers_of(attributes, name)?[..] {
         [] => Ok(None),
@@ -66,12 +83,12 @@ pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
         "scale_factor",
         "add_offset",
     ])?;
-    let (from, mut missing) =
-        (meant_type(array.element, attributes), numbers_of(attributes, "_FillValue")?);
+    let from = meant_type(array.element, attributes);
+    let mut missing = missing_values(attributes, "_FillValue", from)?;
     if missing.is_empty() && array.fill_is_mask {
         missing.push(Scalar::read(array.element, array.fill));
     }
-    missing.extend(numbers_of(attributes, "missing_value")?);
+    missing.extend(missing_values(attributes, "missing_value", from)?);
     let mut masks: Vec<_> =
         missing.into_iter().filter_map(|it| mask_of(it, array.element, from)).collect();
     masks.sort_unstable();

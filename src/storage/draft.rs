@@ -11,7 +11,7 @@ use super::{OpenMode, Ownership, PosixFile, publishing};
 use crate::config::{CompatMode, expand_home};
 use crate::cuda::gds;
 use crate::error::{Error, Result};
-use crate::process::Generation;
+use crate::process::{Generation, unique_number};
 
 /// Where the file system allows, it gets its temporary name only when it is whole, so that a killed
 /// process leaves nothing behind. Dropping it removes the temporary file, unless that is published or is a parent process's.
@@ -210,7 +210,7 @@ fn temporary_name(target: &Path) -> PathBuf {
     let name = target.file_name().map(OsStr::to_string_lossy).unwrap_or_default();
     let name: String =
         name.char_indices().take_while(|(at, _)| *at < KEPT).map(|(_, c)| c).collect();
-    target.with_file_name(format!(".{name}.{:016x}.kvikio-draft", fastrand::u64(..)))
+    target.with_file_name(format!(".{name}.{:016x}.kvikio-draft", unique_number()))
 }
 
 fn folder_of(target: &Path) -> Result<File> {

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -25,6 +26,8 @@ namespace {
 
 // As a fault's code: move fewer bytes than asked.
 constexpr int kShort = -1;
+// As a fault's code: kill the process, instead of making the call.
+constexpr int kKill = -2;
 
 struct Fault {
   long calls = 0;
@@ -92,7 +95,9 @@ int fault_take(char const* call) {
     lock.lock();
   }
   bool const hit = number >= fault.from && number < fault.until;
-  return hit && (number - fault.from) % fault.period == 0 ? fault.code : 0;
+  int const code = hit && (number - fault.from) % fault.period == 0 ? fault.code : 0;
+  if (code == kKill) raise(SIGKILL);
+  return code;
 }
 
 // After `skip` more calls, every `period`th of the next `span` gets `code`.

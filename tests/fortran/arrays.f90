@@ -77,7 +77,8 @@ contains
     character(len=*), parameter :: paths(2) = ["0.h5", "1.h5"]
     type(kvikio_array) :: array
     complex(c_float_complex) :: joined(3, 5)
-    integer :: rank
+    integer(c_int8_t) :: narrow(2)
+    integer :: rank, unit
     do rank = 1, 2
       call kvikio_create(array, paths(rank), "tile", [3, 2], cmplx(rank, -rank, c_float))
       call kvikio_close(array)
@@ -87,6 +88,24 @@ contains
     call kvikio_read(array, joined)
     call kvikio_close(array)
     call expect(all(nint(real(joined(2, :))) == [1, 1, 9, 2, 2]) .and. nint(aimag(joined(3, 5))) == -2, "tiles")
+
+    open (newunit=unit, file=paths(2))
+    close (unit, status="delete")
+    call kvikio_open(array, "all.h5", "all")
+    call kvikio_read(array, joined, stat=stat, errmsg=errmsg)
+    call expect_failure(KVIKIO_ERROR_NOT_FOUND, paths(2))
+    call kvikio_close(array)
+    call kvikio_open(array, "all.h5", "all", sparse=.true.)
+    call kvikio_read(array, joined)
+    call kvikio_close(array)
+    call expect(all(nint(real(joined(2, :))) == [1, 1, 9, 9, 9]), "a missing tile")
+
+    call kvikio_create(array, "large.nc", "large", [2], 300_c_int16_t, dimension_names=["x"])
+    call kvikio_read(array, narrow, stat=stat, errmsg=errmsg)
+    call expect_refusal("does not fit")
+    call kvikio_read(array, narrow, saturate=.true.)
+    call kvikio_close(array)
+    call expect(all(narrow == 127), "saturation")
   end subroutine
 
 end module

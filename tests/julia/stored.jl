@@ -39,5 +39,12 @@ end
     foreach(rank -> close(create_array("$rank.h5", "tile", Float32, (3, 2); fill_value=rank)), 1:2)
     KvikIO.join_tiles("all.h5", "all", Float32, (3, 5), [("1.h5", "tile", (1, 1)), ("2.h5", "tile", (1, 4))]; fill_value=9)
     @test open_array(stored -> stored[2, :], "all.h5", "all") == [1, 1, 9, 2, 2]
+    rm("2.h5")
+    @test_throws "2.h5" open_array(read, "all.h5", "all")
+    @test open_array(stored -> stored[2, :], "all.h5", "all"; sparse=true) == [1, 1, 9, 9, 9]
+    create_array("large.nc", "large", Int16, (2,); fill_value=300, format=:netcdf4) do stored
+        @test_throws "does not fit" read!(stored, zeros(Int8, 2))
+        @test read!(stored, zeros(Int8, 2); saturate=true) == [127, 127]
+    end
     @test create_array(stored -> (stored[] = 2im; stored[]), "scalar.zarr", "", ComplexF64, ()) === 2.0im
 end

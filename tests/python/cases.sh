@@ -25,4 +25,13 @@ python_every_export() {
   LD_LIBRARY_PATH=$double/cuda:$double/cufile "$python" "$source_dir/tests/python/every_export.py"
 }
 
+python_on_an_object_store() {
+  "$python" "$source_dir/tests/python/on_object_store.py" "$fetched/minio/bin/minio"
+}
+
+python_kills() {
+  use_double
+  LD_PRELOAD=$double/faults/libfaults.so "$python" "$source_dir/tests/python/kill_at_each_write.py"
+}
+
 "$1"

@@ -9,6 +9,9 @@ import kvikio
 
 def pytest_addoption(parser):
     parser.addoption("--hdf5", action="append", help="a libhdf5 to test with; may be repeated")
+    parser.addoption(
+        "--mutations", type=int, default=240, help="how many damaged HDF5 files to try"
+    )
     parser.addoption("--gpu", action="store_true", help="also run what needs a GPU")
 
 

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from support import OnDevice
 
 import kvikio
 
@@ -45,3 +46,28 @@ def test_a_pickled_array_opens_again_from_any_folder(array):
     pickled = pickle.dumps(array)
     os.chdir("..")
     assert pickle.loads(pickled)[4, 6] == 4
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 2**31], np.array([1, np.nan]), np.array([1, 2**40]), [1, -1e10]]
+)
+def test_a_value_that_does_not_fit_is_not_stored(array, values):
+    pytest.raises(ValueError, array.__setitem__, np.s_[0, :2], values).match(r"element \(1,\)")
+    assert (array[...] == -1).all()
+
+
+def test_a_read_that_does_not_fit_fails_unless_it_saturates(array):
+    array[...] = 7
+    array[3, 2] = 300
+    for out in (np.zeros((5, 7), "u1"), OnDevice(np.zeros((5, 7), "u1"))):
+        pytest.raises(ValueError, array.read, out=out).match(r"element \(3, 2\)")
+    assert array.read(np.s_[3, 1:3], dtype="u1", saturate=True).tolist() == [7, 255]
+    pytest.raises(ValueError, np.asarray, array, "u1").match("300")
+    pytest.raises(ValueError, kvikio.create_array, "b.zarr", shape=(1,), dtype="u1", fill_value=-1)
+
+
+def test_a_home_folder_is_understood(monkeypatch):
+    monkeypatch.setenv("HOME", os.path.abspath("home"))
+    os.mkdir("home")
+    kvikio.create_array("~/x.zarr", shape=(1,), dtype="u1")
+    assert (os.listdir(), os.listdir("home")) == (["home"], ["x.zarr"])

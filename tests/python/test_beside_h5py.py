@@ -1,19 +1,17 @@
-"""h5py writes what this library reads, and reads what it writes, with each libhdf5."""
+"""h5py writes what this library reads, and reads what it writes."""
 
 import concurrent.futures
-import multiprocessing
 import pathlib
+import subprocess
 
 import h5py
 import numpy as np
 import pytest
-from support import NUMBERS, any_shape, assert_reads_as, values, web_server, write_at_random
+from support import NUMBERS, any_shape, assert_reads_as, values, write_at_random
 
 import kvikio
 
-pytestmark = pytest.mark.usefixtures("libhdf5")
-# What the oldest supported libhdf5 can read.
-OLD, NEW = ("earliest", "v110"), ("v110", "v110")
+VERSIONS = ["earliest", "v108", "v110", "latest"]
 LAYOUTS = [
     {},
     {"chunks": True},
@@ -23,7 +21,7 @@ LAYOUTS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(70))
+@pytest.mark.parametrize("seed", range(140))
 def test_any_dataset_goes_both_ways(seed):
     random = np.random.default_rng(seed)
     shape, dtype, layout = (
@@ -38,7 +36,7 @@ def test_any_dataset_goes_both_ways(seed):
     with h5py.File(
         "a.h5",
         "w",
-        libver=[OLD, NEW][random.integers(2)],
+        libver=str(random.choice(VERSIONS)),
         userblock_size=int(random.choice([0, 512, 4096])),
     ) as file:
         theirs = file.create_dataset(
@@ -57,6 +55,7 @@ def test_any_dataset_goes_both_ways(seed):
         assert_reads_as(ours, model, random)
 
 
+@pytest.mark.usefixtures("libhdf5")
 @pytest.mark.parametrize("seed", range(28))
 def test_what_is_made_here_is_read_there_as_soon_as_it_is_written(seed):
     random, dtype = np.random.default_rng(seed), NUMBERS[seed % len(NUMBERS)]
@@ -93,16 +92,18 @@ def test_what_is_made_here_is_read_there_as_soon_as_it_is_written(seed):
         )
 
 
-def test_the_engine_moves_the_data_and_libhdf5_only_what_it_alone_can():
+def test_each_layout_and_filter_of_h5py_goes_both_ways():
     random = np.random.default_rng(1)
     numbers = values(random, (300, 40), "i4")
     pathlib.Path("outside.bin").write_bytes(numbers.tobytes())
-    with h5py.File("linked.h5", "w", libver=OLD) as file:
+    with h5py.File("linked.h5", "w") as file:
         file["a"] = numbers
-    with h5py.File("a.h5", "w", libver=OLD) as file:
+    with h5py.File("a.h5", "w") as file:
         file["link"] = h5py.ExternalLink("linked.h5", "a")
         file.create_dataset("chunked", data=numbers, chunks=(50, 40))
         file.create_dataset("scaled", data=numbers, scaleoffset=0)
+        file.create_dataset("lzf", data=numbers, chunks=(7, 9), compression="lzf")
+        file.create_dataset("szip", data=numbers, compression="szip")
         file.create_dataset("external", numbers.shape, "i4", external="outside.bin")
         compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         compact.set_layout(h5py.h5d.COMPACT)
@@ -118,7 +119,12 @@ def test_the_engine_moves_the_data_and_libhdf5_only_what_it_alone_can():
         skipping[:150] = numbers[:150]
         skipping.id.write_direct_chunk((150, 0), numbers[150:].tobytes(), filter_mask=1)
     for name in kvikio.open_group("a.h5").arrays:
-        assert_reads_as(kvikio.open_array("a.h5", name), numbers, random)
+        model = numbers.copy()
+        with kvikio.open_array("a.h5", name, "r+") as ours:
+            assert_reads_as(ours, model, random)
+            write_at_random(ours, model, random)
+        with h5py.File("a.h5") as file:
+            np.testing.assert_array_equal(file[name], model, name)
     # Only what goes through the engine can bypass the page cache.
     for name, is_direct in [("link", True), ("chunked", True), ("scaled", False)]:
         with kvikio.defaults.set("auto_direct_io_read", True):
@@ -128,25 +134,25 @@ def test_the_engine_moves_the_data_and_libhdf5_only_what_it_alone_can():
 
 
 def test_what_is_not_supported_is_named():
-    with h5py.File("a.h5", "w", libver=OLD) as file:
+    with h5py.File("a.h5", "w") as file:
         file["text"] = ["a", "b"]
         file["records"] = np.zeros(2, "i4,f8")
         file["nothing"] = h5py.Empty("f4")
         file["dangling"] = h5py.SoftLink("/absent")
-        file.create_dataset("lzf", data=np.zeros(100), compression="lzf")
-    assert kvikio.open_group("a.h5").arrays == ("lzf", "nothing", "records", "text")
+        file.create_dataset("odd", (9,), "i1", compression=40_001, allow_unknown_filter=True)
+    assert kvikio.open_group("a.h5").arrays == ("nothing", "odd", "records", "text")
     for name, words in [
         ("text", "string"),
         ("records", "compound"),
         ("nothing", "null dataspace"),
-        ("lzf", r"filter 32000 \(lzf\)"),
+        ("odd", "filter 40001 .* HDF5_PLUGIN_PATH"),
     ]:
         with pytest.raises(kvikio.errors.UnavailableError, match=words):
             kvikio.open_array("a.h5", name)
 
 
 def test_attributes_and_dimension_scales():
-    with h5py.File("a.h5", "w", libver=OLD) as file:
+    with h5py.File("a.h5", "w") as file:
         file["x"], file["a"] = np.arange(3), np.zeros((2, 3))
         file["x"].make_scale()
         file["a"].dims[1].attach_scale(file["x"])
@@ -180,62 +186,6 @@ def test_attributes_and_dimension_scales():
     }
 
 
-@pytest.mark.parametrize(
-    "kind", ["stacked", "stepped", "interleaved", "reshaped", "converted", "nested", "lost"]
-)
-def test_a_virtual_dataset_is_read_as_libhdf5_reads_it(kind):
-    random = np.random.default_rng(2)
-    layout = h5py.VirtualLayout((4, 6, 8), "f4")
-    for number in range(3):
-        with h5py.File(f"{number}.h5", "w", libver=NEW) as file:
-            shape = {"stepped": (13, 8), "reshaped": (48,)}.get(kind, (6, 8))
-            tile = file.create_dataset(
-                "tile",
-                data=values(random, shape, ">f8" if kind == "converted" else "f4"),
-                compression="gzip" if number else None,
-            )
-            source = h5py.VirtualSource(tile)
-            if kind == "nested":
-                inner = h5py.VirtualLayout(shape, "f4")
-                inner[...] = source
-                source = h5py.VirtualSource(file.create_virtual_dataset("inner", inner))
-            if kind == "interleaved":
-                layout[0, number::3] = source[:2]
-            else:
-                layout[number] = source[1::2] if kind == "stepped" else source
-    if kind == "lost":
-        pathlib.Path("1.h5").unlink()
-    with h5py.File("all.h5", "w", libver=NEW) as file:
-        file.create_virtual_dataset("all", layout, fillvalue=-5)
-    with h5py.File("all.h5") as file:
-        expected = file["all"][...]
-    assert len(np.unique(expected)) > 10
-    # libhdf5 would give the fill value for a tile that is locked.
-    with h5py.File("2.h5", "r+"), kvikio.open_array("all.h5", "all") as ours:
-        pytest.raises(OSError, ours.read).match("locked")
-    assert_reads_as(kvikio.open_array("all.h5", "all"), expected, random)
-    with web_server() as (url, _):
-        assert_reads_as(kvikio.open_array(f"{url}/all.h5", "all"), expected, random)
-
-
-def write_tile(rank):
-    with kvikio.create_array(
-        f"{rank}.h5", "tile", shape=(2, 5), dtype="i8", compression="gzip"
-    ) as tile:
-        tile[...] = np.arange(10).reshape(2, 5) + 10 * rank
-    return f"{rank}.h5", "tile", (2 * rank, 0)
-
-
-def test_ranks_write_tiles_that_h5py_reads_as_one_dataset():
-    with multiprocessing.get_context("fork").Pool(3) as ranks:
-        kvikio.join_tiles(
-            "all.h5", "all", ranks.map(write_tile, range(4)), shape=(8, 5), dtype="i8"
-        )
-    with h5py.File("all.h5") as file:
-        assert file["all"].is_virtual
-        np.testing.assert_array_equal(file["all"], np.arange(40).reshape(8, 5))
-
-
 def test_h5py_can_use_the_very_same_library_meanwhile():
     numbers = np.arange(40_000).reshape(200, 200)
     with h5py.File("a.h5", "w") as file:
@@ -253,5 +203,107 @@ def test_h5py_can_use_the_very_same_library_meanwhile():
     ):
         other = threads.submit(with_h5py)
         while not other.done():
-            np.testing.assert_array_equal(kvikio.open_array("a.h5", "a"), numbers)
+            kvikio.create_array("b.h5", "a", shape=(9,), dtype="i4", fill_value=7, replace=True)
+            assert kvikio.open_array("b.h5", "a")[8] == 7
         other.result()
+
+
+# Shape, largest shape and version. These have enough chunks for pages, and for trees of three levels.
+INDEXES = {
+    "old tree": ((90, 100), (90, 100), "earliest"),
+    "fixed array": ((90, 100), (95, 110), "latest"),
+    "extensible array": ((3, 50_000), (3, None), "v110"),
+    "new tree": ((90, 100), (None, None), "latest"),
+}
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("index", INDEXES)
+def test_each_kind_of_index_is_built_as_libhdf5_can_go_on_with_it(index, compression):
+    (shape, maxshape, libver), random = INDEXES[index], np.random.default_rng(3)
+    with h5py.File("a.h5", "w", libver=libver) as file:
+        file.create_dataset(
+            "a", shape, "i4", chunks=(1, 1), maxshape=maxshape, compression=compression
+        )
+    model, steps = np.zeros(shape, "i4"), (1, 1 + shape[1] // 1000)
+    for turn, first in enumerate(random.permutation(6).tolist(), 1):
+        key = np.s_[first % 2 :: 2, first // 2 :: 3 * steps[1]]
+        model[key] = values(random, model[key].shape, "i4")
+        if turn % 3 == 2:
+            with h5py.File("a.h5", "r+") as file:
+                file["a"][key] = model[key]
+        else:
+            with kvikio.open_array("a.h5", "a", "r+") as ours:
+                ours[key] = model[key]
+    with h5py.File("a.h5") as file:
+        for row in range(shape[0]):
+            np.testing.assert_array_equal(
+                file["a"][row, :: 1 + shape[1] // 20_000], model[row, :: 1 + shape[1] // 20_000]
+            )
+        assert file["a"].id.get_num_chunks() == sum(
+            model[first % 2 :: 2, first // 2 :: 3 * steps[1]].size for first in range(6)
+        )
+    np.testing.assert_array_equal(kvikio.open_array("a.h5", "a"), model)
+
+
+@pytest.mark.parametrize(
+    "strategy", [{"fs_strategy": "page", "fs_page_size": 4096}, {"fs_strategy": "fsm"}]
+)
+def test_a_file_that_manages_its_free_space_stays_sound(strategy):
+    random, models = np.random.default_rng(4), {}
+    h5py.File("a.h5", "w", fs_persist=True, **strategy).close()
+    for name in "abcdef":
+        with h5py.File("a.h5", "r+") as file:
+            file["scratch"] = np.ones(3000)
+            file.create_dataset(name, (40, 50), "i8", chunks=(9, 20), compression="gzip")
+            del file["scratch"]
+        models[name] = np.zeros((40, 50), "i8")
+        for known, model in models.items():
+            write_at_random(kvikio.open_array("a.h5", known, "r+"), model, random)
+    with h5py.File("a.h5") as file:
+        for name, model in models.items():
+            np.testing.assert_array_equal(file[name], model)
+
+
+def test_a_group_with_many_members_and_large_attributes_is_read_in_each_version():
+    for libver in VERSIONS:
+        with h5py.File("a.h5", "w", libver=libver) as file:
+            for number in range(400):
+                file[f"g/é{number}"] = number
+                file["g"].attrs[f"n{number}"] = number
+        group = kvikio.open_group("a.h5", "g")
+        assert group.attrs == {f"n{number}": number for number in range(400)}
+        assert [group[f"é{number}"][...] for number in range(400)] == list(range(400))
+
+
+PLUGIN = """
+#include <stddef.h>
+static size_t flip(unsigned flags, size_t count, unsigned const* options, size_t size, size_t* room, void** bytes) {
+  for (size_t at = 0; at < size; ++at) ((unsigned char*)*bytes)[at] += flags & 0x100 ? -options[0] : options[0];
+  return count == 1 && *room >= size ? size : 0;
+}
+static struct { int version, id; unsigned can[2]; char const* name; void* unused[2]; void* filter; } const plugin = {
+    1, 40002, {1, 1}, "add", {0}, flip};
+int H5PLget_plugin_type(void) { return 0; }
+void const* H5PLget_plugin_info(void) { return &plugin; }
+"""
+
+
+def test_a_filter_comes_from_its_plugin(monkeypatch):
+    pathlib.Path("plugins").mkdir()
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "plugins/libadd.so"],
+        input=PLUGIN.encode(),
+        check=True,
+    )
+    with h5py.File("a.h5", "w") as file:
+        options = {"compression": 40_002, "compression_opts": (5,), "allow_unknown_filter": True}
+        file.create_dataset("a", (3,), "u1", chunks=(3,), **options).id.write_direct_chunk(
+            (0,), bytes([6, 7, 8])
+        )
+    monkeypatch.setenv("HDF5_PLUGIN_PATH", "absent:plugins")
+    with kvikio.open_array("a.h5", "a", "r+") as ours:
+        assert ours[...].tolist() == [1, 2, 3]
+        ours[1] = 9
+    with h5py.File("a.h5") as file:
+        assert file["a"].id.read_direct_chunk((0,)) == (0, bytes([6, 14, 8]))

@@ -216,3 +216,16 @@ def test_remote_files(file):
             kvikio.is_remote_file_available()
             and kvikio.infer_remote_endpoint_type(f"{url}/webhdfs/v1/a") == kinds.WEBHDFS
         )
+
+
+def test_a_batch_to_paths_keeps_what_it_does_not_write():
+    pathlib.Path("a").write_bytes(b"0123456789")
+    kvikio.write_batch([("a", b"xy", 2), ("new", b"z", 1)]).get()
+    assert [pathlib.Path(name).read_bytes() for name in ("a", "new")] == [b"01xy456789", b"\0z"]
+
+
+def test_a_read_only_buffer_of_the_older_interface_is_not_filled(file):
+    buffer = OnDevice(np.zeros(2, int))
+    buffer.__cuda_array_interface__.update(version=2, data=(buffer.address, True))
+    pytest.raises(ValueError, file.read, buffer).match("read-only")
+    assert not buffer.get().any()

@@ -82,3 +82,36 @@ def test_zarr_python_reads_through_the_store_into_device_memory(cupy):
         )
         array[...] = values = cupy.arange(100_000, dtype="f4").reshape(100, 1000)
         assert isinstance(array[5:], cupy.ndarray) and bool((array[5:] == values[5:]).all())
+
+
+def test_a_named_stream_is_ordered_after_the_producer_of_a_tensor(torch):
+    named = torch.cuda.Stream()
+    with torch.cuda.stream(torch.cuda.Stream()), kvikio.CuFile("a", "w+") as file:
+        values = torch.zeros(LENGTH, dtype=torch.int32, device="cuda")
+        for expected in (1, 2):
+            torch.cuda._sleep(200_000_000)
+            values += 1
+            file.pwrite_strided(values, stream=named).get()
+            assert (np.fromfile("a", "i4") == expected).all()
+
+
+def test_a_tensor_is_exported_while_its_own_gpu_is_the_current_one(torch, monkeypatch):
+    last, entered = torch.cuda.device_count() - 1, []
+    values = torch.arange(9, device=f"cuda:{last}")
+    enter = torch.cuda.device.__enter__
+    monkeypatch.setattr(
+        torch.cuda.device, "__enter__", lambda it: (entered.append(it.idx), enter(it))
+    )
+    with kvikio.CuFile("a", "w") as file:
+        file.write(values)
+    assert last in entered and np.fromfile("a", int).tolist() == list(range(9))
+
+
+def test_a_cast_that_does_not_fit_is_found_on_the_gpu(cupy):
+    numbers = np.ones((300, 4000), "f4")
+    numbers[217, 3001] = np.nan
+    array = kvikio.create_array("a.zarr", shape=numbers.shape, dtype="f4", chunks=(64, 1000))
+    array[...] = numbers
+    pytest.raises(ValueError, array.read, dtype="i2", gpu=True).match(r"element \(217, 3001\)")
+    assert int(array.read(dtype="i2", saturate=True, gpu=True).sum()) == numbers.size - 1
+    pytest.raises(ValueError, array.__setitem__, 0, cupy.full(4000, 1e300))

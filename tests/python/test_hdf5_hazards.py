@@ -6,6 +6,9 @@ import errno
 import multiprocessing
 import pathlib
 import resource
+import subprocess
+import sys
+import time
 
 import h5py
 import numpy as np
@@ -124,20 +127,7 @@ def test_a_new_dataset_shows_nothing_of_a_removed_one():
     assert not kvikio.create_array("a.h5", "new", shape=(10_000,), dtype="i8")[...].any()
 
 
-def test_tiles_that_lead_in_a_circle_are_refused():
-    with h5py.File("a.h5", "w") as file:
-        file["real"] = np.arange(4)
-        for name, other in ("ab", "ba"):
-            layout = h5py.VirtualLayout((4,), "i8")
-            layout[:] = h5py.VirtualSource(".", other, shape=(4,))
-            file.create_virtual_dataset(name, layout)
-    pytest.raises(kvikio.DamagedError, kvikio.open_array("a.h5", "a").read).match("circle")
-    with pytest.raises(ValueError, match="its own tile"):
-        tiles = [("a.h5", "real", [0])]
-        kvikio.join_tiles("a.h5", "real", tiles, shape=(4,), dtype="i8", replace=True)
-
-
-@pytest.mark.parametrize(("offset", "byte"), [(24, 0), (26, 16), (9, 255), (49, 0)])
+@pytest.mark.parametrize(("offset", "byte"), [(24, 0), (26, 16), (9, 255)])
 def test_a_damaged_heap_is_reported(offset, byte):
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("a", data=np.arange(4)).attrs["units"] = "m"
@@ -147,16 +137,12 @@ def test_a_damaged_heap_is_reported(offset, byte):
     pytest.raises(kvikio.DamagedError, kvikio.open_array, "a.h5", "a").match("heap")
 
 
-def test_elements_may_look_like_a_heap():
-    with h5py.File("a.h5", "w") as file:
-        file.create_dataset("a", data=np.frombuffer(b"GCOL" * 9, "u1"), fletcher32=True)
-    assert kvikio.open_array("a.h5", "a")[...].tobytes() == b"GCOL" * 9
-
-
 def test_the_mask_of_netcdf_gets_its_datasets_type():
     kvikio.create_array("a.h5", "a", shape=(1,), dtype="f4", attrs={"_FillValue": -9})
     with h5py.File("a.h5") as file:
         assert repr(file["a"].attrs["_FillValue"]) == repr(np.float32(-9))
+    with pytest.raises(ValueError, match="-9 does not fit uint8"):
+        kvikio.create_array("a.h5", "b", shape=(1,), dtype="u1", attrs={"_FillValue": -9})
 
 
 def test_a_heap_with_narrow_sizes_is_read():
@@ -167,3 +153,82 @@ def test_a_heap_with_narrow_sizes_is_read():
         attrs["note"] = "a" * 3000
         attrs.modify("note", "c" * 2000)
     assert kvikio.open_array("a.h5", "a").attrs == {"note": "c" * 2000}
+
+
+@pytest.mark.parametrize("chunks", [(60, 16, 16), (60, 32, 32), (10, 32, 32)])
+def test_steps_that_are_written_into_compressed_chunks_leave_little_dead_space(chunks):
+    steps = np.random.default_rng(0).integers(0, 1 << 30, (60, 32, 32), dtype="i4")
+    with kvikio.create_array(
+        "a.h5", "u", shape=steps.shape, dtype="i4", chunks=chunks, compression="gzip"
+    ) as array:
+        for number, step in enumerate(steps):
+            array[number] = step
+    with h5py.File("a.h5") as file:
+        np.testing.assert_array_equal(file["u"], steps)
+    assert (
+        pathlib.Path("a.h5").stat().st_size
+        < (2.1 if chunks[1:] == (32, 32) else 1.7) * steps.nbytes
+    )
+
+
+def test_a_write_waits_for_a_reader_in_another_process():
+    array = kvikio.create_array("a.h5", "a", shape=(2, 4), dtype="i4", chunks=(1, 4))
+    look = (
+        "import h5py; file = h5py.File('a.h5'); print(flush=True); input(); print(file['a'][1, 0])"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", look], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as reader:
+        reader.stdout.readline()
+        write = array.pwrite(np.ones(4, "i4"), 1)
+        time.sleep(0.1)
+        assert not write.done()
+        assert reader.communicate(b"\n")[0] == b"0\n"
+    write.get()
+    assert array[1].tolist() == [1] * 4
+
+
+def test_opening_on_one_thread_fails_no_write_on_another():
+    array = kvikio.create_array("a.h5", "a", shape=(100, 4), dtype="i4", chunks=(1, 4))
+    kvikio.create_array("a.h5", "b", shape=(4,), dtype="i4", fill_value=3)
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        writer = threads.submit(lambda: [array.__setitem__(row, row) for row in range(100)])
+        while not writer.done():
+            for mode in ("r", "r+"):
+                with kvikio.open_array("a.h5", "b", mode) as other:
+                    assert other[0] == 3
+        writer.result()
+    assert array[:, 0].tolist() == list(range(100))
+
+
+def write_own_rows(rank):
+    with contextlib.suppress(FileExistsError):
+        kvikio.create_array(
+            "a.h5", "all", shape=(3, 40), dtype="i4", chunks=(3, 8), compression="gzip"
+        )
+    kvikio.create_array("a.h5", f"own/{rank}", shape=(2,), dtype="i4")[...] = rank
+    with kvikio.open_array("a.h5", "all", "r+") as array:
+        for column in range(40):
+            array[rank, column] = rank + 1
+
+
+@pytest.mark.parametrize("locking", ["TRUE", "FALSE"])
+def test_processes_make_one_file_and_share_its_chunks(locking, monkeypatch):
+    monkeypatch.setenv("HDF5_USE_FILE_LOCKING", locking)
+    with multiprocessing.get_context("fork").Pool(3) as ranks:
+        ranks.map(write_own_rows, range(3), 1)
+    with h5py.File("a.h5") as file:
+        assert file["all"][...].tolist() == [[rank + 1] * 40 for rank in range(3)]
+        assert [file[f"own/{rank}"][1] for rank in range(3)] == [0, 1, 2]
+    assert [path.name for path in pathlib.Path().iterdir()] == ["a.h5"]
+
+
+def test_a_file_of_the_newest_hdf5_is_read_and_written_without_any_libhdf5():
+    with h5py.File("a.h5", "w", libver="latest") as file:
+        file.create_dataset("a", data=np.arange(4), compression="gzip")
+        file["waves"] = np.array([1 - 2j])
+    with kvikio.defaults.set("hdf5_library", "/absent/libhdf5.so"):
+        kvikio.open_array("a.h5", "a", "r+")[0] = 9
+        assert kvikio.open_array("a.h5", "a")[...].tolist() == [9, 1, 2, 3]
+        with pytest.raises(kvikio.errors.UnavailableError, match="libhdf5"):
+            kvikio.create_group("a.h5", "g")

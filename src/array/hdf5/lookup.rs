@@ -126,7 +126,7 @@ impl Object {
     ) -> Result<Self> {
         let lease = Lease::new(file, access, Default::default())?;
         let (destination, is_netcdf) = lease.read(|image| {
-            let is_netcdf = may_be_netcdf && netcdf::is_netcdf(image)?;
+            let is_netcdf = may_be_netcdf && netcdf::is_netcdf(image, file)?;
             Ok((follow(image, Trail::root(image), name, is_netcdf)?, is_netcdf))
         })?;
         match destination {

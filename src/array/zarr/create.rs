@@ -17,6 +17,7 @@ use crate::array::json::{self, Attributes};
 use crate::array::place::{Place, unless_absent};
 use crate::array::replacement::{Base, Replacement};
 use crate::error::{Error, Kind, Result};
+use crate::process::unique_number;
 use crate::storage::Ownership;
 
 fn codecs_of(blueprint: &Blueprint) -> Result<Value> {
@@ -168,7 +169,7 @@ fn require_empty(folder: &Path) -> Result<()> {
 
 /// The old array is removed only once the new one is in its place.
 fn replace(place: &Place, folder: &Path, text: &str) -> Result<()> {
-    let aside = folder.with_file_name(format!(".{:016x}{REPLACED}", fastrand::u64(..)));
+    let aside = folder.with_file_name(format!(".{:016x}{REPLACED}", unique_number()));
     let ownership = Ownership::of(folder, &folder.metadata()?)?;
     fs::rename(folder, &aside)?;
     let begin = || {

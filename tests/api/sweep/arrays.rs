@@ -86,7 +86,7 @@ fn zarr_with_shards() {
 
 #[test]
 fn hdf5() {
-    let expected = ["flock", "fallocate", "pread"];
+    let expected = ["flock", "ftruncate64", "pread"];
     machine().run(|| sweep(&expected, || round_trip("a.h5", compressed(&[]))));
 }
 

@@ -34,7 +34,7 @@ fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition)
     }
     // Another kind of file is not blamed on a missing libhdf5.
     let found = Lease::new(at.place, Access::Read, Default::default())?
-        .read(|image| Site::find(image, at.name, makes_netcdf))?;
+        .read(|image| Site::find(image, at, makes_netcdf))?;
     if let Found::Elsewhere { file, name } = found {
         let (name, links_left) =
             (&*tidy_name(&name)?, links_left.checked_sub(1).ok_or_else(no_such_object)?);
@@ -47,7 +47,7 @@ fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition)
     // Loading takes the loader's lock, for which the file's other users must not wait.
     drop(Api::lock(at.settings.hdf5_library)?);
     Lease::new(at.place, Access::Write, Default::default())?.rewrite(|image, is_alone| {
-        let Found::Here(site) = Site::find(image, at.name, makes_netcdf)? else {
+        let Found::Here(site) = Site::find(image, at, makes_netcdf)? else {
             return Err(name_is_taken());
         };
         addition(at, &*Api::lock(at.settings.hdf5_library)?, image, Site { is_alone, ..site })
@@ -61,7 +61,7 @@ fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Res
     let mut empty = Transaction::new(store.clone())?;
     hdf5.create_file(&mut empty, makes_netcdf).and_then(|size| empty.commit(size))?;
     let mut image = Image::load(store.clone(), true)?;
-    let Found::Here(site) = Site::find(&mut image, at.name, makes_netcdf)? else {
+    let Found::Here(site) = Site::find(&mut image, at, makes_netcdf)? else {
         unreachable!("it has no links")
     };
     addition(at, &hdf5, &mut image, Site { is_new_file: true, ..site })

@@ -2,7 +2,7 @@
 
 use rust_hdf5::format::messages::link::LinkTarget;
 
-use crate::array::formats::{group_is_kept, name_is_taken};
+use crate::array::formats::{Address, group_is_kept, name_is_taken};
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::libhdf5::{Hid, Table};
 use crate::array::hdf5::lookup::{Destination, Trail, follow};
@@ -29,15 +29,18 @@ pub struct Site {
     /// The link that has the name so far, with its stored name.
     pub old: Option<(String, LinkTarget)>,
     pub is_netcdf: bool,
+    /// Whether the file becomes NetCDF-4 only now.
+    pub needs_mark: bool,
     pub is_new_file: bool,
     /// Whether no request of this process's is using the file.
     pub is_alone: bool,
 }
 
 impl Site {
-    pub fn find(image: &mut Image, name: &str, makes_netcdf: bool) -> Result<Found> {
-        let is_netcdf = makes_netcdf || netcdf::is_netcdf(image)?;
-        let (mut trail, mut rest) = (Trail::root(image), name);
+    pub fn find(image: &mut Image, at: &Address, makes_netcdf: bool) -> Result<Found> {
+        let was_netcdf = netcdf::is_netcdf(image, at.place)?;
+        let (is_netcdf, needs_mark) = (makes_netcdf || was_netcdf, makes_netcdf && !was_netcdf);
+        let (mut trail, mut rest) = (Trail::root(image), at.name);
         while let Some((part, below)) = rest.split_once('/')
             && find_link(image, trail.address(), part)?.is_some()
         {
@@ -66,6 +69,7 @@ impl Site {
             name,
             old,
             is_netcdf,
+            needs_mark,
             is_new_file: false,
             is_alone: true,
         }))
@@ -112,9 +116,9 @@ impl Site {
         change: impl FnOnce(Hid) -> Result<()>,
     ) -> Result<u64> {
         let (root, base) = (image.superblock.root, image.superblock.base);
-        let needs_mark = self.is_netcdf && !netcdf::is_netcdf(image)?;
+
         hdf5.change_file(&mut image.file, base, |file| {
-            if needs_mark {
+            if self.needs_mark {
                 let mark = format!(
                     "version=2,kvikio={},hdf5={}",
                     env!("CARGO_PKG_VERSION"),

@@ -110,6 +110,21 @@ pub fn link(
         hdf5.set_dimension_list(dataset, &list)?;
         lists.push((own_address, list));
     }
+    site.remove_old(hdf5, parent)?;
+    for (scale, placeholder) in &placeholders {
+        if let Some(variable) = scale.displaced {
+            hdf5.link(
+                parent,
+                &format!("{NON_COORDINATE}{}", scale.name),
+                *hdf5.open_at(parent, variable)?,
+            )?;
+        }
+        hdf5.unlink(parent, &scale.name)?;
+        hdf5.link(parent, &scale.name, **placeholder)?;
+    }
+    // A coordinate takes the place of its dimension's placeholder.
+    hdf5.unlink(parent, stored_name).and_then(|()| hdf5.link(parent, stored_name, dataset))?;
+
     for &scale in addresses.values().chain(left_scales).collect::<BTreeSet<_>>() {
         let uses = lists.iter().flat_map(|(user, list)| {
             (0..)
@@ -119,15 +134,5 @@ pub fn link(
         });
         hdf5.set_reference_list(*hdf5.open_at(parent, scale)?, &uses.collect::<Vec<_>>())?;
     }
-
-    site.remove_old(hdf5, parent)?;
-    for (scale, placeholder) in &placeholders {
-        match scale.displaces {
-            true => hdf5.rename(parent, &scale.name, &format!("{NON_COORDINATE}{}", scale.name)),
-            false => hdf5.unlink(parent, &scale.name),
-        }?;
-        hdf5.link(parent, &scale.name, **placeholder)?;
-    }
-    // A coordinate takes the place of its dimension's placeholder.
-    hdf5.unlink(parent, stored_name).and_then(|()| hdf5.link(parent, stored_name, dataset))
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::array::place::Identity;
 use crate::array::window::{read_into, write_all};
-use crate::process::PerProcess;
+use crate::process::{PerProcess, unique_number};
 use crate::storage::Store;
 use crate::sync::lock;
 
@@ -73,7 +73,7 @@ struct Remembered {
     file: Identity,
     holes: Holes,
     offset: u64,
-    token: [u8; 16],
+    token: [u8; 8],
 }
 
 fn remembered() -> &'static Mutex<VecDeque<Remembered>> {
@@ -84,7 +84,7 @@ fn remembered() -> &'static Mutex<VecDeque<Remembered>> {
 /// Keeps the holes for this process's next write to the file, whose addresses count from `base`.
 pub fn remember(file: Identity, store: &Store, base: u64, holes: Holes) {
     const MOST_FILES: usize = 256;
-    let token = fastrand::u128(1..).to_ne_bytes();
+    let token = unique_number().to_ne_bytes();
     let Some(&(_, start)) = holes.by_size.last().filter(|(size, _)| *size >= token.len() as u64)
     else {
         return;
@@ -103,7 +103,7 @@ pub fn recall(file: Identity, store: &Store) -> Holes {
         files.iter().position(|kept| kept.file == file).and_then(|index| files.remove(index))
     };
     let is_intact = |kept: &Remembered| {
-        let mut found = [0; 16];
+        let mut found = [0; 8];
         read_into(store, kept.offset, &mut found, None).is_ok() && found == kept.token
     };
     kept.filter(is_intact).map(|kept| kept.holes).unwrap_or_default()

@@ -94,7 +94,6 @@ functions! {
     H5Oincr_refcount(object: Hid) -> c_int;
     H5Lexists(parent: Hid, name: Text, access: Hid) -> c_int;
     H5Ldelete(parent: Hid, name: Text, access: Hid) -> c_int;
-    H5Lmove(parent: Hid, name: Text, new_parent: Hid, new_name: Text, creation: Hid, access: Hid) -> c_int;
     H5Rcreate(reference: *mut c_void, parent: Hid, name: Text, kind: c_int, space: Hid) -> c_int;
     H5Gcreate_anon(parent: Hid, creation: Hid, access: Hid) -> New;
     H5Rdereference2(object: Hid, access: Hid, kind: c_int, reference: *const c_void) -> New;

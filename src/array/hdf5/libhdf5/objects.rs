@@ -78,17 +78,13 @@ impl Table {
         })
     }
 
-    fn link_properties(&self) -> Result<Id<'_>> {
+    pub fn link(&self, group: Hid, name: &str, object: Hid) -> Result<()> {
         const UTF8: i32 = 1;
         let creation = self.properties("LINK_CREATE")?;
-        unsafe { self.H5Pset_char_encoding(*creation, UTF8) }.map(|_| creation)
-    }
-
-    pub fn link(&self, group: Hid, name: &str, object: Hid) -> Result<()> {
         unsafe {
-            self.H5Olink(object, group, c_text(name)?.as_ptr(), *self.link_properties()?, DEFAULT)
+            self.H5Pset_char_encoding(*creation, UTF8)?;
+            self.H5Olink(object, group, c_text(name)?.as_ptr(), *creation, DEFAULT).map(drop)
         }
-        .map(drop)
     }
 
     /// It does nothing if there is no such link.
@@ -99,20 +95,6 @@ impl Table {
                 .then(|| self.H5Ldelete(group, name.as_ptr(), DEFAULT))
         }
         .transpose()
-        .map(drop)
-    }
-
-    pub fn rename(&self, group: Hid, old: &str, new: &str) -> Result<()> {
-        unsafe {
-            self.H5Lmove(
-                group,
-                c_text(old)?.as_ptr(),
-                group,
-                c_text(new)?.as_ptr(),
-                *self.link_properties()?,
-                DEFAULT,
-            )
-        }
         .map(drop)
     }
 

@@ -17,8 +17,8 @@ pub struct Scale {
     pub id: i32,
     /// That of its scale, unless the dimension is new.
     pub address: Option<u64>,
-    /// Whether the group has another variable of this name, which then needs the stored name for that.
-    pub displaces: bool,
+    /// Another variable of this name in the group, which then needs the stored name for that.
+    pub displaced: Option<u64>,
 }
 
 /// A variable, with the scale of each of its dimensions.
@@ -61,7 +61,7 @@ impl Dimensions {
     ) -> Result<Self> {
         let mut planner =
             Planner { image, groups, has_group, users: Vec::new(), replaced, next_id: 0 };
-        let left_scales = planner.survey()?;
+        let mut left_scales = planner.survey()?;
         let mut scales = Vec::<Scale>::new();
         for (given, &length) in names.iter().zip(shape) {
             let scale = match scales.iter().find(|scale| scale.name == *given) {
@@ -91,6 +91,11 @@ impl Dimensions {
         } else {
             name.into()
         };
+        // A placeholder that is made anew is gone afterwards.
+        for scale in scales.iter().filter(|scale| scale.address.is_none() || is_coordinate) {
+            let gone = planner.own_scale(&scale.name)?;
+            left_scales.retain(|&left| Some(left) != gone);
+        }
         Ok(Self { scales, is_coordinate, stored_name, users: planner.users, left_scales })
     }
 }
@@ -162,7 +167,7 @@ impl Planner<'_> {
                 is_unlimited,
                 id,
                 address: Some(address),
-                displaces: false,
+                displaced: None,
             };
             return Ok(Some((scale, Some(group) == self.own_group())));
         }
@@ -178,12 +183,12 @@ impl Planner<'_> {
     fn new_scale(&mut self, name: &str, length: u64) -> Result<Scale> {
         let taken =
             self.own_group().map(|group| find_link(self.image, group, name)).transpose()?.flatten();
-        let displaces = match taken {
-            None => false,
+        let displaced = match taken {
+            None => None,
             Some(LinkTarget::Hard { address })
                 if Header::read(self.image, address)?.kind() == ObjectKind::Dataset =>
             {
-                Some(address) != self.replaced
+                Some(address).filter(|_| Some(address) != self.replaced)
             }
             Some(_) => {
                 return Err(Error::invalid(format!(
@@ -197,7 +202,7 @@ impl Planner<'_> {
             is_unlimited: length == 0,
             id: self.new_id(),
             address: None,
-            displaces,
+            displaced,
         })
     }
 

@@ -15,6 +15,8 @@ use super::metadata::{
 };
 use super::scales::{self, CLASS, DIMENSION_LIST, REFERENCE_LIST};
 use crate::array::description::Shape;
+use crate::array::formats::HDF5_EXTENSIONS;
+use crate::array::place::Place;
 use crate::compute::{Bytes, Scalar};
 use crate::element::Element::{self, *};
 use crate::error::Result;
@@ -44,12 +46,16 @@ pub const RESERVED: [&str; 8] = [
     CLASSIC_MODEL,
 ];
 
-pub fn is_netcdf(image: &mut Image) -> Result<bool> {
+/// Whether the file, which is at `place`, is to be taken as NetCDF-4.
+pub fn is_netcdf(image: &mut Image, place: &Place) -> Result<bool> {
     const MOST_EXAMINED: usize = 256;
     let root = image.superblock.root;
     let marks = attributes_of(image, root)?;
     if marks.get(PROPERTIES).or(marks.get(CLASSIC_MODEL)).is_some() {
-        return Ok(true);
+        // h5netcdf also writes files for h5py, and its manual has those named so.
+        let is_from_h5netcdf =
+            marks.text(image, PROPERTIES)?.is_some_and(|writer| writer.contains("h5netcdf"));
+        return Ok(!(is_from_h5netcdf && HDF5_EXTENSIONS.contains(&&*place.extension())));
     }
     // Before 2016, only the dimensions told.
     let mut left = MOST_EXAMINED;

@@ -1,0 +1,102 @@
+"""Processes share Zarr's chunks and consolidated metadata on MinIO, which is given as the one argument."""
+
+import json
+import multiprocessing
+import os
+import pathlib
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+
+import pytest
+
+import kvikio
+
+STORE = "s3://data/run.zarr"
+RANKS, COLUMNS = 3, 12
+LAYOUTS = {
+    "chunks": {},
+    "shards": {"chunks": (1, 4), "shards": (RANKS, COLUMNS), "compression": "zstd"},
+}
+
+
+def wait_for(url):
+    for _ in range(600):
+        try:
+            return urllib.request.urlopen(url).close()
+        except OSError:
+            time.sleep(0.1)
+    raise TimeoutError(url)
+
+
+def put(key, value):
+    with kvikio.CuFile(f"{STORE}/{key}", "w") as file:
+        file.write(json.dumps(value).encode())
+
+
+def get(key):
+    with kvikio.CuFile(f"{STORE}/{key}") as file:
+        text = bytearray(file.nbytes())
+        file.read(text)
+    return json.loads(text)
+
+
+def work(rank):
+    for name in LAYOUTS:
+        with kvikio.open_array(STORE, name, "r+") as array:
+            for column in range(COLUMNS):
+                array[rank, column] = 1
+    for number in range(4):
+        kvikio.create_array(f"{STORE}/own{rank}{number}", shape=(1,), dtype="u1")
+
+
+def check():
+    put(
+        "zarr.json",
+        {
+            "zarr_format": 3,
+            "node_type": "group",
+            "consolidated_metadata": {"kind": "inline", "metadata": {}},
+        },
+    )
+    arrays = [
+        kvikio.create_array(STORE, name, shape=(RANKS, COLUMNS), dtype="i4", **it)
+        for name, it in LAYOUTS.items()
+    ]
+    with multiprocessing.get_context("spawn").Pool(RANKS) as ranks:
+        ranks.map(work, range(RANKS), 1)
+    assert all(array[...].all() for array in arrays)
+    listed = get("zarr.json")["consolidated_metadata"]["metadata"]
+    assert len(listed) == 2 + 4 * RANKS and all(
+        get(f"{name}/zarr.json") == listed[name] for name in listed
+    )
+
+    put("chunks/zarr.json", {**listed["chunks"], "data_type": "float32"})
+    for use in (arrays[0].read, lambda: arrays[0].__setitem__(..., 2)):
+        pytest.raises(OSError, use).match("has changed")
+
+
+if __name__ == "__main__":
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://{address}",
+        AWS_ACCESS_KEY_ID="tester",
+        AWS_SECRET_ACCESS_KEY="a secret",
+        no_proxy="127.0.0.1",
+    )
+    os.environ.update(MINIO_ROOT_USER="tester", MINIO_ROOT_PASSWORD="a secret", MINIO_CI_CD="on")
+    os.environ.update(MINIO_UPDATE="off", MINIO_BROWSER="off", MINIO_CALLHOME_ENABLE="off")
+    pathlib.Path("store/data").mkdir(parents=True)
+    with subprocess.Popen(
+        [sys.argv[1], "server", "--quiet", "--address", address, "store"]
+    ) as server:
+        try:
+            wait_for(f"http://{address}/minio/health/cluster")
+            check()
+        finally:
+            server.kill()
