@@ -13,7 +13,7 @@ set(kvikio_api_version 26.10.0)
 set(KvikIO_CUFILE_SUPPORT ON CACHE INTERNAL "")
 option(KvikIO_REMOTE_SUPPORT "Read and write URLs. Without it, there is no network stack" ON)
 option(KvikIO_ZARR_SUPPORT "Read and write Zarr arrays" ON)
-option(KvikIO_HDF5_SUPPORT "Read and write HDF5 datasets. libhdf5 is found at run time" ON)
+option(KvikIO_HDF5_SUPPORT "Read and write HDF5 and NetCDF-4. libhdf5, which makes new datasets, is found at run time" ON)
 # Reading these keeps CMake from calling them unused.
 if(KvikIO_BUILD_EXAMPLES OR KvikIO_BUILD_BENCHMARKS OR KvikIO_BUILD_TESTS OR KvikIO_CUDA_SUPPORT)
   message(VERBOSE "kvikio needs no toolkit, and builds no examples, benchmarks or tests here")

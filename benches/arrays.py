@@ -1,5 +1,6 @@
 """Arrays beside zarr-python, h5py and xarray. Usage: arrays.py FOLDER [host] [device]"""
 
+import contextlib
 import os
 import shutil
 import statistics
@@ -81,7 +82,47 @@ def small_chunks(name: str, compression: str | None, goal: float) -> None:
     )
 
 
+def hdf5_writes(
+    row: str, values: Any, chunks: tuple[int, ...], is_stepwise: bool, **filters: Any
+) -> None:
+    """Each side makes a new file, and h5py flushes each step, as this library does."""
+    keys: Any = range(len(values)) if is_stepwise else [...]
+
+    def ours() -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove("ours.h5")
+        with kvikio.create_array(
+            "ours.h5", "a", shape=values.shape, dtype=values.dtype, chunks=chunks, **filters
+        ) as array:
+            for key in keys:
+                array[key] = values[key]
+
+    def theirs() -> None:
+        with h5py.File("theirs.h5", "w") as file:
+            options = {
+                "compression": filters.get("compression"),
+                "fletcher32": filters.get("checksum"),
+            }
+            dataset = file.create_dataset("a", values.shape, values.dtype, chunks=chunks, **options)
+            for key in keys:
+                dataset[key] = values[key]
+                file.flush()
+
+    compare(row, "h5py", 1, 3, ours, theirs)
+    np.testing.assert_array_equal(kvikio.open_array("ours.h5", "a"), values)
+    sizes = [os.path.getsize(name) / values.nbytes for name in ("ours.h5", "theirs.h5")]
+    print(f"Its file has {sizes[0]:.2f} times the data, and h5py's {sizes[1]:.2f}")
+
+
 def host() -> None:
+    steps = np.random.default_rng(0).integers(0, 1 << 30, (100, 64, 64), dtype="i4")
+    hdf5_writes(
+        "100 steps into gzip chunks that span them", steps, (100, 16, 16), True, compression="gzip"
+    )
+    hdf5_writes("100 steps into a gzip chunk each", steps, (1, 64, 64), True, compression="gzip")
+    for count in (2560, 25600):
+        rows = steps.reshape(-1, 16)[:count]
+        hdf5_writes(f"{count} chunks with checksums", rows, (1, 16), False, checksum=True)
     small_chunks("uncompressed", None, 15)
     small_chunks("zstd", "zstd", 5)
 

@@ -126,6 +126,7 @@ impl<T> MadeOnce<T> {
     }
 
     /// Keeps only a success, so the next call tries again after a failure.
+    #[cfg(feature = "remote")]
     pub fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
         self.value.get().map_or_else(
             || {

@@ -517,6 +517,8 @@ kvikio_status kvikio_file_endpoint(const struct kvikio_file *file, uint32_t *out
  * the earlier work there, and later work there waits for it, whether it succeeds or fails.
  * A stream without this flag is refused, and so is KVIKIO_IO_UNORDERED with it.
  *
+ * After a read on the stream has failed, writes there fail until a wait or a poll has returned that.
+ *
  * While the stream is captured, the request goes into the graph, and runs at each replay. Calls on
  * its future and its files see only the replays that have begun, so wait for the stream first. A
  * wait then gives the first failure that none has given yet, or else the latest replay's result.
@@ -1007,11 +1009,12 @@ typedef struct kvikio_array_info {
 } kvikio_array_info;
 
 /**
- * Opens an array: a Zarr folder or URL, or a dataset in an HDF5 file. `mode` is r or r+.
+ * Opens an array: a Zarr folder or URL, or a dataset in an HDF5 or NetCDF-4 file. `mode` is r or r+.
  *
  * `name` is the array's path in its group, such as "run/air"; NULL stands for the root. The options'
- * flags must be 0. Damaged metadata gives KVIKIO_ERROR_DAMAGED, and an unsupported type or codec
- * KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays locked against writers until the close.
+ * only flag is KVIKIO_OPEN_SPARSE. Damaged metadata gives KVIKIO_ERROR_DAMAGED, and an unsupported
+ * type or codec KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays locked against writers until
+ * the close.
  *
  * Errors: those of storage, DAMAGED.
  * Ownership: give `out` to kvikio_array_close.

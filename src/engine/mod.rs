@@ -45,4 +45,5 @@ pub(crate) use self::selection::Selection;
 pub(crate) use self::start::start_order;
 pub(crate) use self::strategy::{TaskSizes, cufile_for, may_use_cufile};
 pub(crate) use self::work::{Booking, Order, Work};
+#[cfg(feature = "hdf5")]
 pub(crate) use self::workers::with_stand_in;

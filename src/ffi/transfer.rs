@@ -18,6 +18,8 @@ pub const KVIKIO_IO_UNORDERED: u64 = 0x10000;
 /// the earlier work there, and later work there waits for it, whether it succeeds or fails.
 /// A stream without this flag is refused, and so is KVIKIO_IO_UNORDERED with it.
 ///
+/// After a read on the stream has failed, writes there fail until a wait or a poll has returned that.
+///
 /// While the stream is captured, the request goes into the graph, and runs at each replay. Calls on
 /// its future and its files see only the replays that have begun, so wait for the stream first. A
 /// wait then gives the first failure that none has given yet, or else the latest replay's result.

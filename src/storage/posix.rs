@@ -70,6 +70,19 @@ pub(super) fn path_of(fd: RawFd) -> PathBuf {
     format!("/proc/self/fd/{fd}").into()
 }
 
+/// A file that is missing is where its folder is.
+fn is_on_nfs(path: &Path) -> bool {
+    let file_system = |path: &Path| {
+        let (path, mut info) = (c_path(path).ok()?, MaybeUninit::<libc::statfs>::uninit());
+        // SAFETY: `path` is a C string, and `info` is read only after the call has filled it.
+        unsafe {
+            (libc::statfs(path.as_ptr(), info.as_mut_ptr()) == 0).then(|| info.assume_init().f_type)
+        }
+    };
+    file_system(path).or_else(|| file_system(&path.with_file_name(".")))
+        == Some(libc::NFS_SUPER_MAGIC)
+}
+
 fn control(fd: RawFd, command: c_int, argument: c_int) -> Result<c_int> {
     // SAFETY: the commands used here take an integer, and fail on a bad descriptor.
     retrying(|| unsafe { libc::fcntl(fd, command, argument) as isize }).map(|flags| flags as c_int)
@@ -80,9 +93,14 @@ impl PosixFile {
         DeviceRoute::check_before_open(compat, mode)?;
         // cuFile may yet refuse the file, and a failed open must lose no data.
         let flags = if compat == CompatMode::Off { mode.without_truncation() } else { mode }.0;
+        // NFS's client otherwise sends whole pages, with stale bytes over those that other nodes have written.
+        let may_be_shared = mode.writes() && !mode.truncates() && !mode.appends();
+        let exact = if may_be_shared && is_on_nfs(path) { libc::O_DSYNC } else { 0 };
         // Without O_NONBLOCK, opening a named pipe would wait for its other end.
-        let file = match open(path, flags | libc::O_NONBLOCK, permissions) {
-            Err(leased) if leased.is_errno(libc::EWOULDBLOCK) => open(path, flags, permissions),
+        let file = match open(path, flags | exact | libc::O_NONBLOCK, permissions) {
+            Err(leased) if leased.is_errno(libc::EWOULDBLOCK) => {
+                open(path, flags | exact, permissions)
+            }
             Err(pipe) if pipe.is_errno(libc::ENXIO) => Err(pipe.with_remedy("is it a pipe?")),
             outcome => outcome,
         }?;
@@ -262,17 +280,6 @@ impl PosixFile {
                 Err(Error::unavailable("the file system cannot reserve space")
                     .with_native(error.native)
                     .with_remedy("kvikio_file_truncate sets the size without reserving"))
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Makes the file reach to the range's end, with blocks for the range where that can be asked for.
-    #[cfg(feature = "hdf5")]
-    pub fn reserve(&self, range: Range<u64>) -> Result<()> {
-        match self.fallocate(range.start, range.end - range.start) {
-            Err(error) if error.is_errno(libc::EOPNOTSUPP) => {
-                self.truncate(range.end.max(self.size()?))
             }
             outcome => outcome,
         }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/auxv.h>
+#include <sys/statfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -171,6 +172,13 @@ ssize_t pwritev64(int fd, iovec const* parts, int count, off_t offset) {
 int fallocate64(int fd, int mode, off_t offset, off_t size) {
   if (int code = fault_take("fallocate")) return fail(code);
   return offset + size > disk_end ? fail(ENOSPC) : REAL(fallocate64)(fd, mode, offset, size);
+}
+
+// A fault's code is the magic number of the file system that it is to report.
+int statfs(char const* path, struct statfs* info) noexcept {
+  int const result = reinterpret_cast<int (*)(char const*, struct statfs*)>(dlsym(RTLD_NEXT, "statfs"))(path, info);
+  if (int code = is_sweeping ? 0 : fault_take("statfs")) info->f_type = code;
+  return result;
 }
 
 int fsync(int fd) {

@@ -60,12 +60,14 @@ def outcome_of(path):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(20)
-        status = 0
+        status = 2
         try:
             read_all(path)
-        except BaseException as error:
-            status = 1 if isinstance(error, kvikio.KvikioError) else 2
-        os._exit(status)
+            status = 0
+        except kvikio.KvikioError:
+            status = 1
+        finally:
+            os._exit(status)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return {0: "read", 1: "refused"}.get(status, f"status {status}")
 

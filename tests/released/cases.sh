@@ -26,7 +26,7 @@ released_programs() {
 
 released_python_programs() {
   use_double
-  examples_from python py docs/python.md
+  examples_from python py docs/*.md
   for example in example*.py; do
     LD_LIBRARY_PATH=$double/cuda "$python" "$example"
   done

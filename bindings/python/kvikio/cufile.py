@@ -12,8 +12,8 @@ from typing import Any
 from kvikio import raw
 from kvikio._files import File, is_local, open_file
 from kvikio._futures import IOFuture
-from kvikio._library import PathLike, c_text, unsigned
-from kvikio.errors import KvikioError, check, produce
+from kvikio._library import PathLike, unsigned
+from kvikio.errors import KvikioError, check
 
 __all__ = [
     "CuFile",

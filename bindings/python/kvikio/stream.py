@@ -3,7 +3,7 @@
 from typing import Any
 
 from kvikio import raw
-from kvikio._futures import stream_handle
+from kvikio._buffers import stream_handle
 from kvikio.errors import check
 
 
