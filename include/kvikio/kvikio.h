@@ -1256,7 +1256,7 @@ typedef struct kvikio_array_spec {
   int32_t compression;
   /** That of the compression. */
   int32_t level;
-  /** One element in host memory. The default is zero. */
+  /** One element in host memory. The default is zero, for which NetCDF-4 takes any _FillValue. */
   const void *fill_value;
   /** An entry may be NULL. */
   const char *const *dimension_names;

@@ -75,8 +75,8 @@ pub trait Visit: Send + Sync {
     /// Ends a wait for a lock. Any thread may call it at any time.
     fn interrupt(&self, _: &Error) {}
 
-    /// Follows the last of those.
-    fn finish(&self) -> Result<()> {
+    /// Follows the last of those. With `unpacks`, the request has relied on the attributes.
+    fn finish(&self, _unpacks: bool) -> Result<()> {
         Ok(())
     }
 }

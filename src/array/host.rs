@@ -24,7 +24,7 @@ pub fn read_region(dataset: &dyn Dataset, region: Region) -> Result<Vec<u8>> {
                 .and_then(|found| unsafe { copy_found(grid, found, &part.region) });
             copied.map_err(|error| error.during(source.name_of(Direction::Read, &part.chunk)))?;
         }
-        visit.finish()?;
+        visit.finish(false)?;
     }
     Ok(elements)
 }

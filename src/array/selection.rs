@@ -37,6 +37,7 @@ pub struct Checked {
     pub bytes: usize,
     pub element_size: usize,
     pub conversion: Option<Conversion>,
+    pub unpacks: bool,
 }
 
 impl Selection<'_> {
@@ -131,8 +132,15 @@ impl Selection<'_> {
             .with_remedy("check the type and the rank, or give the selection an element_type"));
         }
         let (memory, location) = (0..0, Location::PAGEABLE);
-        let empty =
-            Checked { region: None, memory, location, bytes, element_size: size, conversion };
+        let empty = Checked {
+            unpacks: self.unpacks,
+            region: None,
+            memory,
+            location,
+            bytes,
+            element_size: size,
+            conversion,
+        };
         if bytes == 0 {
             return Ok(empty);
         }

@@ -3,11 +3,22 @@
 use serde_json::Value;
 
 use super::description::Description;
-use super::json::{Fields, brief, integer_of, real_of};
+use super::json::{Attributes, Fields, brief, integer_of, real_of};
 use crate::compute::Scalar;
 use crate::element::Element::{self, *};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::staging::Conversion;
+
+const NAMES: [&str; 5] = ["_Unsigned", "_FillValue", "missing_value", "scale_factor", "add_offset"];
+
+/// Fails if what an array was opened with would unpack its elements wrongly now.
+pub fn check_same_packing(opened: &Attributes, now: &Attributes) -> Result<()> {
+    let changed = || {
+        Error::new(Kind::Io, "the attributes for unpacking have changed since it was opened")
+            .with_remedy("open it again")
+    };
+    (opened.pick(&NAMES)? == now.pick(&NAMES)?).then_some(()).ok_or_else(changed)
+}
 
 fn number_of(value: &Value) -> Option<Scalar> {
     integer_of(value).map(Scalar::Integer).or_else(|| real_of(value).map(Scalar::Real))
@@ -76,13 +87,7 @@ fn mask_of(value: Scalar, stored: Element, meant: Element) -> Option<u64> {
 
 /// Adds to `cast` what the array's attributes ask for.
 pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
-    let attributes = &array.attributes.pick(&[
-        "_Unsigned",
-        "_FillValue",
-        "missing_value",
-        "scale_factor",
-        "add_offset",
-    ])?;
+    let attributes = &array.attributes.pick(&NAMES)?;
     let from = meant_type(array.element, attributes);
     let mut missing = missing_values(attributes, "_FillValue", from)?;
     if missing.is_empty() && array.fill_is_mask {

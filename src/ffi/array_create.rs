@@ -49,7 +49,7 @@ pub struct kvikio_array_spec {
     pub compression: i32,
     /// That of the compression.
     pub level: i32,
-    /// One element in host memory. The default is zero.
+    /// One element in host memory. The default is zero, for which NetCDF-4 takes any _FillValue.
     pub fill_value: *const c_void,
     /// An entry may be NULL.
     pub dimension_names: *const *const c_char,

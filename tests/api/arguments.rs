@@ -111,9 +111,9 @@ fn options_are_understood_if_some_header_could_have_their_size() {
             &["99"],
         );
         fails(
-            try_open(kvikio_file_options { flags: 12, ..file_options() }),
+            try_open(kvikio_file_options { flags: 24, ..file_options() }),
             INVALID,
-            &["0xc is no KVIKIO_OPEN_ flag"],
+            &["0x18 is no KVIKIO_OPEN_ flag"],
         );
         std::fs::write("data", "kept").unwrap();
         for struct_size in [0, 8, 39, 4097] {

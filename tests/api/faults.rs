@@ -185,11 +185,13 @@ fn without_threads_a_blocking_call_works_and_a_future_is_refused() {
 #[test]
 fn on_nfs_a_file_that_others_may_write_is_not_written_in_whole_pages() {
     let waits_for_server = |mode: &str| {
-        let _file = File::open("a", mode).unwrap();
+        let file = File::open("a", mode).unwrap();
         let is_file = |fd: &i32| {
             std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok_and(|it| it.ends_with("a"))
         };
-        unsafe { libc::fcntl((0..1024).find(is_file).unwrap(), libc::F_GETFL) & libc::O_DSYNC != 0 }
+        let flags = unsafe { libc::fcntl((0..1024).find(is_file).unwrap(), libc::F_GETFL) };
+        file.close().unwrap();
+        flags & libc::O_DSYNC != 0
     };
     no_driver().run(|| {
         assert_eq!(["w", "r+"].map(waits_for_server), [false, false]);

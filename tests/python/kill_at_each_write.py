@@ -14,12 +14,14 @@ import numpy as np
 import kvikio
 
 KILL = -2
+# So new chunks go both between others and behind them.
+SYNCED = np.s_[::2]
 STEPS = np.random.default_rng(0).integers(1, 1 << 20, (4, 9, 8), dtype="i4")
 
 
 def write_steps():
     with kvikio.open_array("run.h5", "u", "r+") as array:
-        for step in (2, 3):
+        for step in (1, 3):
             array[step] = STEPS[step]
 
 
@@ -40,7 +42,7 @@ def is_killed(job, writes):
 
 def check(read, where):
     steps = read("u")
-    assert (steps[:2] == STEPS[:2]).all() and ((steps == STEPS) | (steps == 0)).all(), where
+    assert (steps[SYNCED] == STEPS[SYNCED]).all() and ((steps == STEPS) | (steps == 0)).all(), where
     assert read("other").tolist() in ([7], [1] * 5), where
 
 
@@ -56,19 +58,23 @@ def with_h5py(name):
 
 def sweep(job, libver, **layout):
     with h5py.File("base.h5", "w", libver=libver) as file:
-        file.create_dataset("u", STEPS.shape, "i4", **layout)[:2] = STEPS[:2]
+        file.create_dataset("u", STEPS.shape, "i4", **layout)[SYNCED] = STEPS[SYNCED]
         file["other"] = [7]
     for writes in itertools.count():
         where = (job.__name__, libver, layout, writes)
         shutil.copy("base.h5", "run.h5")
         was_killed = is_killed(job, writes)
         check(with_kvikio, where)
-        # libhdf5 knows no journal. It needs none for the oldest index, or after the next write.
-        if job is write_steps and libver == "earliest":
+        # libhdf5 knows no journal, and drops it when it opens the file for writing.
+        if job is write_steps:
             check(with_h5py, where)
+            if writes % 2:
+                h5py.File("run.h5", "r+").close()
         write_steps()
         check(with_h5py, where)
-        assert (with_h5py("u") == STEPS).all(), where
+        assert (with_h5py("u") == STEPS).all() and (with_kvikio("u") == STEPS).all(), where
+        with h5py.File("run.h5") as file:
+            assert file["u"].id.get_num_chunks() == len(list(file["u"].iter_chunks())), where
         if not was_killed:
             assert writes > 3, where
             return

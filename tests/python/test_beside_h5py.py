@@ -246,6 +246,7 @@ def test_each_kind_of_index_is_built_as_libhdf5_can_go_on_with_it(index, compres
     np.testing.assert_array_equal(kvikio.open_array("a.h5", "a"), model)
 
 
+@pytest.mark.usefixtures("libhdf5")
 @pytest.mark.parametrize(
     "strategy", [{"fs_strategy": "page", "fs_page_size": 4096}, {"fs_strategy": "fsm"}]
 )
@@ -257,9 +258,11 @@ def test_a_file_that_manages_its_free_space_stays_sound(strategy):
             file["scratch"] = np.ones(3000)
             file.create_dataset(name, (40, 50), "i8", chunks=(9, 20), compression="gzip")
             del file["scratch"]
+        kvikio.create_array("a.h5", f"own/{name}", shape=(900,), dtype="i8", fill_value=1)
         models[name] = np.zeros((40, 50), "i8")
         for known, model in models.items():
             write_at_random(kvikio.open_array("a.h5", known, "r+"), model, random)
+        kvikio.create_group("a.h5", f"after/{name}")
     with h5py.File("a.h5") as file:
         for name, model in models.items():
             np.testing.assert_array_equal(file[name], model)
@@ -307,3 +310,19 @@ def test_a_filter_comes_from_its_plugin(monkeypatch):
         ours[1] = 9
     with h5py.File("a.h5") as file:
         assert file["a"].id.read_direct_chunk((0,)) == (0, bytes([6, 14, 8]))
+
+
+def test_h5py_can_rewrite_a_chunk_that_lzf_has_hardly_changed():
+    random = np.random.default_rng(0)
+    nearly, noise = random.integers(0, 256, (2, 150, 64), "u1")
+    nearly[:, 30:36] = nearly[:, 10:16]
+    nearly[::2, 36] = nearly[::2, 16]
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("a", nearly.shape, "u1", chunks=(1, 64), compression="lzf")
+    kvikio.open_array("a.h5", "a", "r+")[...] = nearly
+    with h5py.File("a.h5", "r+") as file:
+        stored = [file["a"].id.get_chunk_info(number) for number in range(150)]
+        assert all((it.size < 64) == (it.filter_mask == 0) for it in stored)
+        np.testing.assert_array_equal(file["a"], nearly)
+        file["a"][...] = noise
+    np.testing.assert_array_equal(kvikio.open_array("a.h5", "a"), noise)

@@ -247,6 +247,7 @@ def test_new_variables_share_the_dimensions_of_a_file():
         ({"dimension_names": ["depth"]}, '"depth" has the length 3, and not 2'),
         ({"dimension_names": ["time"]}, '"time" has the length 7, and not 2'),
         ({"dimension_names": ["inner"]}, "name of a group"),
+        ({"dimension_names": ["x" * 300]}, "at most 255"),
         ({"dtype": "f2"}, "no float16"),
         ({"attrs": {"grid": [[1]]}}, "NetCDF has no form"),
         ({"attrs": {"CLASS": "first"}}, "keeps that name"),
@@ -266,3 +267,52 @@ def test_joined_tiles_are_a_variable():
     kvikio.join_tiles("a.nc", "u", tiles, shape=(4, 3), dtype="f4", dimension_names=["y", "x"])
     found = xarray.load_dataset("a.nc").u
     assert (found.dims, found.values.tolist()) == (("y", "x"), np.concatenate(parts).tolist())
+
+
+def test_no_dimension_changes_under_the_variables_that_have_it():
+    write_model_output("a.nc")
+    add("only_other", ["bare"], (4,))
+    with pytest.raises(ValueError, match='"bare" has the length 4'):
+        add("only_other", ["bare"], (5,), replace=True)
+    with pytest.raises(ValueError, match='"time" has the length 7'):
+        add("inner/short", ["time"], (2,))
+    add("inner/time", ["time"], (7,))
+    with netCDF4.Dataset("a.nc", "a") as file:
+        file["inner/wind"][7] = 1
+        assert (file["inner/wind"].shape, file["inner/time"].shape) == ((8,), (8,))
+    assert_same_view("a.nc")
+
+
+def test_what_is_not_written_is_missing_for_netcdf():
+    write_model_output("a.nc")
+    spec = {"shape": (7,), "dtype": "f4", "dimension_names": ["time"]}
+    marks = {"_FillValue": -999, "missing_value": -888.8}
+    kvikio.create_array("a.nc", "marked", attrs=marks, **spec)[:2] = [5, -888.8]
+    kvikio.create_array("a.nc", "plain", **spec)[...] = 5
+    with netCDF4.Dataset("a.nc", "a") as file:
+        file["time"][7] = 7
+        assert (file["marked"][:].tolist(), file["plain"][:].tolist()) == (
+            [5] + [None] * 7,
+            [5] * 7 + [None],
+        )
+
+
+def test_a_file_of_the_classic_model_stays_one():
+    netCDF4.Dataset("a.nc", "w", format="NETCDF4_CLASSIC").close()
+    add("u", ["x"], (2,), attrs={"count": 3})
+    pytest.raises(ValueError, add, "g/u", ["x"], (2,)).match("no groups")
+    pytest.raises(ValueError, kvikio.create_group, "a.nc", "g").match("no groups")
+    with netCDF4.Dataset("a.nc") as file:
+        assert repr(file["u"].count) == repr(np.int32(3))
+
+
+def test_a_handle_does_not_unpack_a_file_that_was_written_anew_with_its_old_scale():
+    def write(scale):
+        encoding = {"u": {"dtype": "i2", "scale_factor": scale, "_FillValue": -1}}
+        xarray.Dataset({"u": ("x", [10.0, 20])}).to_netcdf("a.nc", encoding=encoding)
+
+    write(0.5)
+    ours = kvikio.open_array("a.nc", "u", "r+")
+    assert ours.read(unpack=True).tolist() == [10, 20]
+    write(0.25)
+    pytest.raises(OSError, ours.read, unpack=True).match("changed")

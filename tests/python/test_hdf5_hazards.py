@@ -41,6 +41,8 @@ def test_a_write_without_room_leaves_the_rest_of_the_file(layout, room):
         file["kept"] = np.arange(9)
         file.create_dataset("a", NOISE.shape, "f8", **layout)
     array = kvikio.open_array("a.h5", "a", "r+")
+    # Loading libhdf5 takes room too.
+    kvikio.create_group("other.h5")
     limit = pathlib.Path("a.h5").stat().st_size + room
     with room_for(limit):
         array.write(NOISE)
@@ -165,10 +167,7 @@ def test_steps_that_are_written_into_compressed_chunks_leave_little_dead_space(c
             array[number] = step
     with h5py.File("a.h5") as file:
         np.testing.assert_array_equal(file["u"], steps)
-    assert (
-        pathlib.Path("a.h5").stat().st_size
-        < (2.1 if chunks[1:] == (32, 32) else 1.7) * steps.nbytes
-    )
+    assert pathlib.Path("a.h5").stat().st_size < 1.3 * steps.nbytes
 
 
 def test_a_write_waits_for_a_reader_in_another_process():
@@ -182,9 +181,16 @@ def test_a_write_waits_for_a_reader_in_another_process():
         reader.stdout.readline()
         write = array.pwrite(np.ones(4, "i4"), 1)
         time.sleep(0.1)
+        # The workers that wait leave room for another file's request.
+        others = [array.pwrite(np.ones((2, 4), "i4")) for _ in range(20)]
+        unrelated = kvikio.create_array(
+            "b.h5", "a", shape=(64, 4), dtype="i4", chunks=(1, 4)
+        ).pwrite(np.ones((64, 4), "i4"))
+        while not unrelated.done():
+            time.sleep(0.01)
         assert not write.done()
         assert reader.communicate(b"\n")[0] == b"0\n"
-    write.get()
+    assert all(future.get() for future in [write, *others])
     assert array[1].tolist() == [1] * 4
 
 

@@ -166,10 +166,13 @@ def test_a_handle_that_outlives_its_array_fails_and_harms_nothing(by, compressio
 
 
 def test_a_handle_goes_on_after_new_attributes_and_reads_after_growth():
-    ours = kvikio.create_array("s.zarr", shape=(3,), dtype="f4", chunks=(2,), compression="zstd")
+    ours = kvikio.create_array("s.zarr", shape=(3,), dtype="u1", chunks=(2,), compression="zstd")
     theirs = zarr.open_array("s.zarr")
     theirs.attrs["step"] = 1
     ours[...] = 5
+    assert ours.read(unpack=True).tolist() == [5] * 3
+    theirs.attrs["scale_factor"] = 2
+    pytest.raises(OSError, ours.read, unpack=True).match("unpacking have changed")
     theirs.append([6])
     assert ours[...].tolist() == [5] * 3
     pytest.raises(OSError, ours.__setitem__, 2, 7).match("has changed")

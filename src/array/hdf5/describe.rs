@@ -14,10 +14,10 @@ fn format_of(object: &Object) -> Format {
 }
 
 /// Without those whose types JSON has no form for, such as references.
-fn attributes(image: &mut Image, object: &Object) -> Result<Attributes> {
+pub fn attributes(image: &mut Image, address: u64, is_netcdf: bool) -> Result<Attributes> {
     let mut text = ObjectText::default();
-    for attribute in &attributes_of(image, object.trail.address())?.0 {
-        let value = if object.is_netcdf {
+    for attribute in &attributes_of(image, address)?.0 {
+        let value = if is_netcdf {
             netcdf::json_of(image, attribute)
         } else {
             attribute.json(image, attribute.shape.as_deref())
@@ -65,13 +65,14 @@ pub fn dataset(
         fill: storage.fill.unwrap_or_default(),
         fill_is_mask: false,
         dimension_names: scales::dimension_names(image, trail, &scales)?,
-        attributes: attributes(image, object)?,
+        attributes: attributes(image, object.trail.address(), object.is_netcdf)?,
         storage: words,
     })
 }
 
 pub fn group(object: &Object) -> Result<Group> {
-    let attributes = object.lease.read(|image| attributes(image, object))?;
+    let attributes =
+        object.lease.read(|image| attributes(image, object.trail.address(), object.is_netcdf))?;
     Ok(Group { format: format_of(object), attributes, members: members_of(object) })
 }
 

@@ -75,9 +75,12 @@ impl Codec for BuiltIn {
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
-        copy_output(
-            &apply_filters(&self.0, from).map_err(|error| Error::invalid(error.to_string()))?,
-            into,
-        )
+        let encoded =
+            apply_filters(&self.0, from).map_err(|error| Error::invalid(error.to_string()))?;
+        // libhdf5 would keep this chunk's mask for a later one of the same size that skips the filter.
+        if self.0.filters[0].id == FILTER_LZF && encoded.len() >= from.len() {
+            return Err(Error::invalid("the chunk does not become smaller"));
+        }
+        copy_output(&encoded, into)
     }
 }

@@ -177,7 +177,9 @@ impl Work for ArrayWork {
         let visits =
             std::mem::take(&mut *self.visits.write().unwrap_or_else(PoisonError::into_inner));
         let mut status = self.status();
-        for cause in visits.into_iter().filter_map(|visit| visit.finish().err()) {
+        for cause in
+            visits.into_iter().filter_map(|visit| visit.finish(self.selection.unpacks).err())
+        {
             // That an array has been replaced explains any failure of its chunks.
             if status.is_ok() || cause.cause == Cause::Changed {
                 status = Err(cause);

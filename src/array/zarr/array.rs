@@ -21,7 +21,7 @@ use crate::storage::{Direction, OpenMode, Store};
 use crate::sync::lock;
 
 pub struct ZarrArray {
-    description: Description,
+    pub description: Description,
     place: Place,
     pub watch: Watch,
     pub keys: Keys,
@@ -43,7 +43,7 @@ impl ZarrArray {
         description.chunk_shape = grid.chunk_shape.clone();
         Ok(Self {
             description,
-            watch: Watch::new(&place, node, stamp)?,
+            watch: Watch::new(&place, node.file, stamp)?,
             place,
             keys,
             grid,
@@ -133,7 +133,7 @@ impl ZarrVisit {
 
     /// Fails if the array is gone, or another has taken its place.
     pub fn check_is_same(&self) -> Result<()> {
-        self.array.watch.check(&self.place, self.direction)
+        self.array.check_is_same(&self.place, self.direction, false)
     }
 
     pub fn open(&self, file: &[u64]) -> Result<Option<File>> {
@@ -213,7 +213,10 @@ impl Visit for ZarrVisit {
     }
 
     /// Only now can a read know that all of its chunks were this array's.
-    fn finish(&self) -> Result<()> {
-        if self.has_begun.load(Relaxed) { self.check_is_same() } else { Ok(()) }
+    fn finish(&self, unpacks: bool) -> Result<()> {
+        self.has_begun
+            .load(Relaxed)
+            .then(|| self.array.check_is_same(&self.place, self.direction, unpacks))
+            .unwrap_or(Ok(()))
     }
 }

@@ -9,7 +9,7 @@ use crate::array::blueprint::{Blueprint, Compression, Tile};
 use crate::array::description::{Shape, bytes_of};
 use crate::array::formats::Address;
 use crate::array::hdf5::file::Image;
-use crate::array::hdf5::libhdf5::{DEFAULT, Dialect, Hid, Id, Table, check_attributes};
+use crate::array::hdf5::libhdf5::{DEFAULT, Hid, Id, Table, check_attributes};
 use crate::array::hdf5::scales::LABELS;
 use crate::array::window::write_all;
 use crate::compute::Bytes;
@@ -67,8 +67,9 @@ impl<'a> NewDataset<'a> {
             }
             _ => blueprint.attributes.clone(),
         };
-        let dialect = Dialect { is_netcdf: site.is_netcdf, element: Some(blueprint.element) };
+        let dialect = site.dialect(Some(blueprint.element));
         check_attributes(&attributes, dialect)?;
+        let fill = if site.is_netcdf { variable::fill_of(blueprint)? } else { blueprint.fill };
         let largest = dimensions.as_ref().map_or(blueprint.shape.clone(), variable::largest_shape);
         let (store, old_size) = (image.file.store.clone(), image.file.committed_size());
         site.change(hdf5, image, |parent| {
@@ -79,9 +80,9 @@ impl<'a> NewDataset<'a> {
                 }
                 None => self.set_storage(hdf5, *creation, &largest),
             }?;
-            let dataset = self.create(hdf5, parent, *creation, &largest)?;
+            let dataset = self.create(hdf5, parent, *creation, &largest, fill)?;
             let bytes = bytes_of(&blueprint.shape, blueprint.element.size())?;
-            if is_contiguous && bytes > 0 && blueprint.fill == Bytes::default() {
+            if is_contiguous && bytes > 0 && fill == Bytes::default() {
                 // SAFETY: it takes a plain value.
                 let start = unsafe { hdf5.H5Dget_offset(*dataset) }? as u64;
                 erase(&store, start..old_size.min(start.saturating_add(bytes)))?;
@@ -136,13 +137,14 @@ impl<'a> NewDataset<'a> {
         parent: Hid,
         creation: Hid,
         largest: &[u64],
+        fill: Bytes,
     ) -> Result<Id<'t>> {
-        let Blueprint { element, shape, fill, .. } = self.blueprint;
+        let Blueprint { element, shape, .. } = self.blueprint;
         let kind = hdf5.datatype(*element)?;
         // SAFETY: the fill value has the type's size.
         unsafe {
-            // Setting zeros would have them written. Without them, NetCDF has a default for missing records.
-            if *fill != Bytes::default() || largest.contains(&u64::MAX) {
+            // Setting zeros would have them written.
+            if fill != Bytes::default() {
                 hdf5.H5Pset_fill_value(creation, *kind, fill.0.as_ptr().cast())?;
             }
             hdf5.H5Dcreate_anon(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use self::dataset::NewDataset;
 use self::site::{Found, Site};
 use super::file::{Access, Image, Lease, Transaction};
-use super::libhdf5::{Api, Dialect, Table, check_attributes};
+use super::libhdf5::{Api, Table, check_attributes};
 use super::lookup::{MOST_LINKS, SearchPath, no_such_object};
 use super::only_read_remotely;
 use crate::array::blueprint::{Blueprint, Tile};
@@ -75,12 +75,11 @@ fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Res
 
 pub fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Result<()> {
     add(at, makes_netcdf, MOST_LINKS, &|at, hdf5, image, site| {
-        let (dialect, is_root) =
-            (Dialect { is_netcdf: site.is_netcdf, element: None }, at.name.is_empty());
+        let (dialect, is_root) = (site.dialect(None), at.name.is_empty());
         if site.old.is_some() || (is_root && !site.is_new_file) {
             return Err(name_is_taken());
         }
-        check_attributes(attributes, dialect)?;
+        site.check_may_have_groups().and(check_attributes(attributes, dialect))?;
         site.change(hdf5, image, |parent| {
             if is_root {
                 return hdf5.set_attributes(parent, attributes, dialect);

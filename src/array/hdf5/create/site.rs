@@ -4,10 +4,11 @@ use rust_hdf5::format::messages::link::LinkTarget;
 
 use crate::array::formats::{Address, group_is_kept, name_is_taken};
 use crate::array::hdf5::file::Image;
-use crate::array::hdf5::libhdf5::{Hid, Table};
+use crate::array::hdf5::libhdf5::{Dialect, Hid, Table};
 use crate::array::hdf5::lookup::{Destination, Trail, follow};
 use crate::array::hdf5::metadata::{Header, ObjectKind, find_link};
 use crate::array::hdf5::netcdf::{self, PROPERTIES};
+use crate::element::Element;
 use crate::error::{Error, Kind, Result};
 
 pub enum Found {
@@ -29,6 +30,7 @@ pub struct Site {
     /// The link that has the name so far, with its stored name.
     pub old: Option<(String, LinkTarget)>,
     pub is_netcdf: bool,
+    pub is_classic: bool,
     /// Whether the file becomes NetCDF-4 only now.
     pub needs_mark: bool,
     pub is_new_file: bool,
@@ -58,6 +60,12 @@ impl Site {
         }
         let mut missing_groups: Vec<_> = rest.split('/').map(String::from).collect();
         let name = missing_groups.pop().unwrap_or_default();
+        let is_classic = is_netcdf && netcdf::is_classic(image)?;
+        missing_groups
+            .iter()
+            .chain([&name])
+            .filter(|_| is_netcdf)
+            .try_for_each(|name| netcdf::check_name(name))?;
         let old = match missing_groups.is_empty() {
             true if is_netcdf => netcdf::find_member(image, trail.address(), &name)?,
             true => find_link(image, trail.address(), &name)?.map(|target| (name.clone(), target)),
@@ -69,6 +77,7 @@ impl Site {
             name,
             old,
             is_netcdf,
+            is_classic,
             needs_mark,
             is_new_file: false,
             is_alone: true,
@@ -93,6 +102,20 @@ impl Site {
         }
     }
 
+    /// NetCDF's readers would not see one.
+    pub fn check_may_have_groups(&self) -> Result<()> {
+        if self.is_classic {
+            Err(Error::invalid("a file of NetCDF's classic model has no groups"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `element` is None for a group.
+    pub fn dialect(&self, element: Option<Element>) -> Dialect {
+        Dialect { is_netcdf: self.is_netcdf, is_classic: self.is_classic, element }
+    }
+
     /// The address of the dataset that loses its name.
     pub fn replaced(&self) -> Option<u64> {
         if let Some((_, LinkTarget::Hard { address })) = self.old { Some(address) } else { None }
@@ -115,6 +138,9 @@ impl Site {
         image: &mut Image,
         change: impl FnOnce(Hid) -> Result<()>,
     ) -> Result<u64> {
+        if !self.missing_groups.is_empty() {
+            self.check_may_have_groups()?;
+        }
         let (root, base) = (image.superblock.root, image.superblock.base);
 
         hdf5.change_file(&mut image.file, base, |file| {

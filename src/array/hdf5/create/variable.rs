@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use serde_json::Value;
+
 use super::site::Site;
 use crate::array::blueprint::Blueprint;
 use crate::array::description::Shape;
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::libhdf5::{DEFAULT, Hid, Id, Table};
 use crate::array::hdf5::netcdf::{
-    DIMENSION_ID, Dimensions, NAME, NON_COORDINATE, PLACEHOLDER, Scale,
+    DIMENSION_ID, Dimensions, NAME, NON_COORDINATE, PLACEHOLDER, Scale, check_name,
 };
 use crate::array::hdf5::scales::CLASS;
+use crate::array::json::{integer_of, real_of};
+use crate::compute::{Bytes, Scalar};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -27,6 +31,7 @@ pub fn plan(
     }
     let names =
         blueprint.dimension_names.clone().unwrap_or(vec![String::new(); blueprint.shape.len()]);
+    names.iter().try_for_each(|name| check_name(name))?;
     let groups = (&site.trail.addresses[..], site.missing_groups.is_empty());
     let dimensions =
         Dimensions::plan(image, groups, &site.name, (&names, &blueprint.shape), site.replaced())?;
@@ -37,6 +42,19 @@ pub fn plan(
         ))),
         None => Ok(dimensions),
     }
+}
+
+/// In NetCDF, `_FillValue` is what has not been written, unless the application names another value than zero.
+pub fn fill_of(blueprint: &Blueprint) -> Result<Bytes> {
+    let number = |value: Value| {
+        integer_of(&value).map(Scalar::Integer).or(real_of(&value).map(Scalar::Real))
+    };
+    let marked = blueprint
+        .attributes
+        .get("_FillValue")?
+        .and_then(number)
+        .and_then(|number| number.fit(blueprint.element));
+    Ok(marked.filter(|_| blueprint.fill == Bytes::default()).unwrap_or(blueprint.fill))
 }
 
 fn largest_length(scale: &Scale) -> u64 {
@@ -95,7 +113,11 @@ pub fn link(
         addresses.insert(&scale.name, address);
     }
 
-    let mut lists: Vec<_> = users.iter().map(|user| (user.address, user.scales.clone())).collect();
+    let mut lists: Vec<_> = users
+        .iter()
+        .filter(|user| user.has_list)
+        .map(|user| (user.address, user.scales.clone()))
+        .collect();
     let superseded = scales.first().and_then(|scale| scale.address).filter(|_| *is_coordinate);
     for (user, list) in
         lists.iter_mut().filter(|(_, list)| superseded.is_some() && list.contains(&superseded))

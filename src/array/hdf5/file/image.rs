@@ -31,6 +31,8 @@ pub struct Image {
     /// The size of a page, in a file whose space is managed in pages.
     pub page_size: Option<u64>,
     pub holes: Holes,
+    /// Notes a new end wherever the file has it besides its superblock.
+    pub note_end: fn(&mut Self, u64) -> Result<()>,
     /// The end of the space in use, with what has been allocated since the last commit.
     end: u64,
     /// What the committed file still uses, and so becomes free only at the next commit.
@@ -78,6 +80,7 @@ impl Image {
             reuses: 0,
             page_size: None,
             holes: Holes::default(),
+            note_end: |_, _| Ok(()),
             replaced: Vec::new(),
             replaced_bytes: 0,
             cache: HashMap::new(),
@@ -219,6 +222,21 @@ impl Image {
         }
     }
 
+    /// Finds room for a structure that is written whole, in a hole if it can.
+    pub fn allocate(&mut self, size: u64) -> Result<u64> {
+        let Some(start) = self.hole_for(size).filter(|_| self.page_size.is_none()) else {
+            return self.allocate_new(size);
+        };
+        let address = self.aligned(start, size);
+        self.holes.take(start, address..address + size);
+        Ok(address)
+    }
+
+    /// Whether the address lies in space that the file has gained since the last commit.
+    pub fn is_uncommitted(&self, address: u64) -> bool {
+        address >= self.superblock.end
+    }
+
     /// The start of a hole that has room for data of this size.
     pub fn hole_for(&self, size: u64) -> Option<u64> {
         self.holes.find(size, |start| self.aligned(start, size))
@@ -227,14 +245,18 @@ impl Image {
     /// Writes data, at once, to a place that the committed file does not use. Returns its address.
     pub fn write_data(&mut self, bytes: &[u8]) -> Result<u64> {
         let size = bytes.len() as u64;
-        let hole = self.hole_for(size);
-        let address = self.aligned(hole.unwrap_or(self.end), size);
+        let Some(start) = self.hole_for(size) else { return self.write_at_end(bytes) };
+        let address = self.aligned(start, size);
         write_all(&self.file.store, self.superblock.base + address, bytes)?;
-        match hole {
-            Some(start) => self.holes.take(start, address..address + size),
-            None => _ = self.extend(address, size)?,
-        }
+        self.holes.take(start, address..address + size);
         Ok(address)
+    }
+
+    /// The same, but never to a hole.
+    pub fn write_at_end(&mut self, bytes: &[u8]) -> Result<u64> {
+        let address = self.aligned(self.end, bytes.len() as u64);
+        write_all(&self.file.store, self.superblock.base + address, bytes)?;
+        self.extend(address, bytes.len() as u64)
     }
 
     /// Gives up the place of data that has been replaced.
@@ -264,6 +286,7 @@ impl Image {
             None => self.end = self.holes.take_ending_at(self.end).unwrap_or(self.end),
         }
         if self.end != self.superblock.end {
+            (self.note_end)(self, self.end)?;
             self.superblock.set_end(&mut self.file, self.end);
         }
         self.file.commit(self.superblock.base + self.end)

@@ -18,6 +18,7 @@ pub use self::transaction::{Order, Transaction};
 use self::waiting::{Obstacle, Waiting};
 use super::metadata::read_extension;
 use crate::array::place::{Identity, Place};
+use crate::engine::with_stand_in;
 use crate::error::{Error, Kind, Result};
 use crate::process::{Generation, PerProcess};
 use crate::storage::{OpenMode, Store};
@@ -259,10 +260,13 @@ fn wait_for<'a>(
             _ if state.try_lock(place, level)? => return Ok(state),
             _ => Obstacle::OtherDescriptor,
         };
-        let store = state.store.clone();
-        drop(state);
         interruption.get().cloned().map_or(Ok(()), Err)?;
         waiting.take_if(|waiting: &mut Waiting| waiting.obstacle != obstacle);
-        waiting.get_or_insert_with(|| Waiting::new(obstacle)).pause(&store, access)?;
+        // Meanwhile, no other thread can lock the library's own descriptor, which would look like the application's.
+        let pause = waiting
+            .get_or_insert_with(|| Waiting::new(obstacle))
+            .next_pause(&state.store, access)?;
+        drop(state);
+        with_stand_in(|| std::thread::sleep(pause));
     }
 }

@@ -50,6 +50,10 @@ impl Transaction {
         self.changed_bytes
     }
 
+    pub fn has_change_at(&self, offset: u64) -> bool {
+        self.changes.contains_key(&offset)
+    }
+
     /// The offsets of the changes that overlap a range.
     fn changes_in(&self, offset: u64, size: usize) -> Vec<u64> {
         let before_end = self.changes.range(..offset + size as u64).rev();

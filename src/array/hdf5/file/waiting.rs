@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use super::Access;
 use super::lock::is_held_by_this_process;
-use crate::engine::with_stand_in;
 use crate::error::{Error, Kind, Result};
 use crate::logging::tell_user;
 use crate::storage::Store;
@@ -38,8 +37,8 @@ impl Waiting {
         }
     }
 
-    /// Sleeps a little, or gives up.
-    pub fn pause(&mut self, store: &Store, access: Access) -> Result<()> {
+    /// Says how long to sleep, or gives up.
+    pub fn next_pause(&mut self, store: &Store, access: Access) -> Result<Duration> {
         let (file, waited) = (store.require_local()?, self.start.elapsed());
         let locked = |remedy| {
             Err(Error::new(Kind::Io, format!("\"{}\" is locked", file.name())).with_remedy(remedy))
@@ -72,8 +71,6 @@ impl Waiting {
             }
             _ => {}
         }
-        let pause = (waited / 8).clamp(Duration::from_micros(100), Duration::from_millis(20));
-        with_stand_in(|| std::thread::sleep(pause));
-        Ok(())
+        Ok((waited / 8).clamp(Duration::from_micros(100), Duration::from_millis(20)))
     }
 }

@@ -1,7 +1,7 @@
 //! The version 1 B-tree, which is the default of h5py and of NetCDF.
 //!
 //! A child has the chunks from the key before it up to the key behind it. A parent changes before its
-//! child does, so that a search finds every chunk at each moment of a split.
+//! child does, and no node loses children in its place, so the tree is sound at each moment of a commit.
 
 use std::sync::Arc;
 
@@ -102,18 +102,22 @@ pub fn insert(index: &Index, image: &mut Image, chunk: &[u64], entry: Entry) -> 
     insert_below(index, image, (root, None), &key, entry.address).map(drop)
 }
 
-/// Returns the first key and the address of the node's new sibling, if it had to be split. The root has no level.
+/// The addresses of the two halves of a node, and the first key of the second.
+type Split = (u64, Key, u64);
+
+/// The root has no level.
 fn insert_below(
     index: &Index,
     image: &mut Image,
     (address, level): (u64, Option<u8>),
     key: &Key,
     chunk: u64,
-) -> Result<Option<(Key, u64)>> {
+) -> Result<Option<Split>> {
     let old = read(index, image, address, level)?;
     let count = count_up_to(&old, &key.offsets);
     let is_last =
         old.keys.last().is_none_or(|bound| bound.offsets <= key.offsets) || old.children.is_empty();
+    let mut moved = None;
     let added = match old.level.checked_sub(1) {
         Some(level) => {
             let at = count.saturating_sub(1);
@@ -122,12 +126,14 @@ fn insert_below(
             if sibling.is_none() && count > 0 && !is_last {
                 return Ok(None);
             }
-            sibling.map(|sibling| (at + 1, sibling))
+            moved = sibling.as_ref().map(|&(left, ..)| (at, left));
+            sibling.map(|(_, key, right)| (at + 1, (key, right)))
         }
         None if count > 0 && old.keys[count - 1].offsets == key.offsets => None,
         None => Some((count, (key.clone(), chunk))),
     };
     let mut node = Node::clone(&old);
+    moved.into_iter().for_each(|(at, left)| node.children[at] = left);
     if is_last {
         let mut bound = Key { chunk_size: 0, filter_mask: 0, ..key.clone() };
         *bound.offsets.last_mut().expect("it ends with the element's") =
@@ -159,28 +165,31 @@ fn split(
     (address, is_root): (u64, bool),
     mut left: Node,
     kept: usize,
-) -> Result<Option<(Key, u64)>> {
+) -> Result<Option<Split>> {
     let size = node_size(index, image) as u64;
     // The root keeps its address, which the dataset's header has.
+    let moves = is_root || (kept + 1 < left.children.len() && !image.is_uncommitted(address));
     let (left_address, right_address) =
-        (if is_root { image.allocate_new(size)? } else { address }, image.allocate_new(size)?);
+        (if moves { image.allocate_new(size)? } else { address }, image.allocate_new(size)?);
     let (keys, children) = (left.keys.split_off(kept), left.children.split_off(kept));
     left.keys.push(keys[0].clone());
     let right = Node { keys, children, left_sibling: left_address, ..left };
     left.right_sibling = right_address;
+    // After a kill, a neighbour may still name the old node, so its place is never given up.
     if right.right_sibling != UNDEF_ADDR {
-        let next = Node {
-            left_sibling: right_address,
-            ..Node::clone(&*read(index, image, right.right_sibling, Some(right.level))?)
-        };
-        write(index, image, right.right_sibling, next)?;
+        let next = Node::clone(&*read(index, image, right.right_sibling, Some(right.level))?);
+        write(index, image, right.right_sibling, Node { left_sibling: right_address, ..next })?;
+    }
+    if moves && left.left_sibling != UNDEF_ADDR {
+        let previous = Node::clone(&*read(index, image, left.left_sibling, Some(left.level))?);
+        write(index, image, left.left_sibling, Node { right_sibling: left_address, ..previous })?;
     }
     let bounds = [left.keys.first(), right.keys.first(), right.keys.last()]
         .map(|key| key.expect("each half has keys").clone());
     let level = left.level + 1;
     write(index, image, left_address, left).and(write(index, image, right_address, right))?;
     if !is_root {
-        return Ok(Some((bounds[1].clone(), right_address)));
+        return Ok(Some((left_address, bounds[1].clone(), right_address)));
     }
     let children = vec![left_address, right_address];
     let root = Node {

@@ -1,4 +1,7 @@
 //! The version 2 B-tree, which indexes a dataset that has several unlimited dimensions.
+//!
+//! A node can be read only with the count that its parent has. So a changed one goes to a new place, and
+//! one write of the header makes all of them count.
 
 use std::sync::Arc;
 
@@ -112,11 +115,18 @@ impl<'a> Tree<'a> {
         (node.children.is_empty() == (depth == 0)).then_some(node).ok_or_else(damaged)
     }
 
-    /// Writes a node at `address`, or at a new one if that is undefined.
+    /// Writes a node in place of that at `address`, which may be undefined.
     fn write(&self, image: &mut Image, address: u64, depth: u16, node: Node) -> Result<Pointer> {
         let Bt2Header { record_type, record_size, node_size, .. } = self.header;
-        let address =
-            if address == UNDEF_ADDR { image.allocate_new(node_size.into())? } else { address };
+        let address = match address {
+            UNDEF_ADDR => image.allocate(node_size.into())?,
+            _ if image.file.has_change_at(image.superblock.base + address) => address,
+            _ => {
+                image.range_of(address, node_size.into())?;
+                image.free(address..address + u64::from(node_size));
+                image.allocate(node_size.into())?
+            }
+        };
         let (record_data, num_records) = (node.records.concat(), node.records.len() as u16);
         let each = || node.children.iter();
         let bytes = match depth {

@@ -5,17 +5,22 @@ use serde_json::value::RawValue;
 
 use super::library::{DEFAULT, Hid, Table, c_text};
 use crate::array::description::{MOST_RANK, Shape};
-use crate::array::hdf5::netcdf::RESERVED;
+use crate::array::hdf5::netcdf::{RESERVED, check_name};
 use crate::array::hdf5::scales::{DIMENSION_LIST, REFERENCE_LIST};
 use crate::array::json::{Attributes, each_field, integer_of, real_of};
 use crate::compute::Scalar;
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
+/// The CF conventions want these in their variable's type, and readers compare them with its elements.
+const OF_OWN_TYPE: [&str; 6] =
+    ["missing_value", "valid_min", "valid_max", "valid_range", "flag_values", "flag_masks"];
+
 /// Whose attributes they are.
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub is_netcdf: bool,
+    pub is_classic: bool,
     /// None for a group.
     pub element: Option<Element>,
 }
@@ -65,13 +70,15 @@ fn values_of(name: &str, value: &str, dialect: Dialect) -> Result<(Shape, Values
     let integer =
         |value: &Value| integer_of(value).filter(|_| value.is_number()).map(Scalar::Integer);
     let any_number = |value: &Value| integer(value).or(real_of(value).map(Scalar::Real));
-    let numbers = numbers_as(Int64, &items, integer)
+    let own_type = dialect.element.filter(|&it| it != Bool && !it.is_complex());
+    let typed = own_type.filter(|_| dialect.is_netcdf && OF_OWN_TYPE.contains(&name));
+    let numbers = typed
+        .and_then(|element| numbers_as(element, &items, any_number))
+        .or_else(|| numbers_as(Int32, &items, integer).filter(|_| dialect.is_classic))
+        .or_else(|| numbers_as(Int64, &items, integer))
         .or_else(|| numbers_as(UInt64, &items, integer))
         .or_else(|| numbers_as(Float64, &items, |value| real_of(value).map(Scalar::Real)));
-    let values = match (
-        numbers,
-        dialect.element.filter(|&it| name == "_FillValue" && it != Bool && !it.is_complex()),
-    ) {
+    let values = match (numbers, own_type.filter(|_| name == "_FillValue")) {
         // NetCDF wants this one in its variable's type.
         (Some(_), Some(element)) => numbers_as(element, &items, any_number)
             .ok_or_else(|| Error::invalid(format!("{} does not fit {element}", brief())))?,
@@ -88,6 +95,7 @@ fn values_of(name: &str, value: &str, dialect: Dialect) -> Result<(Shape, Values
         })
         .ok_or_else(mixed)?,
     };
+    dialect.is_netcdf.then(|| check_name(name)).transpose()?;
     match (&values, shape.len()) {
         _ if !dialect.is_netcdf => {}
         _ if RESERVED.contains(&name) => {

@@ -15,9 +15,6 @@ use crate::array::hdf5::file::{Image, Order};
 use crate::array::json;
 use crate::error::{Error, Result};
 
-/// A header names what lies below it, so it changes after that.
-const ORDER: Order = Order::MAX - 1;
-
 /// The messages of one object.
 pub struct Header {
     address: u64,
@@ -140,7 +137,14 @@ impl Header {
     }
 
     /// Changes bytes within the first message of a kind.
-    pub fn patch(&self, image: &mut Image, kind: u16, offset: usize, bytes: &[u8]) -> Result<()> {
+    pub fn patch(
+        &self,
+        image: &mut Image,
+        kind: u16,
+        offset: usize,
+        bytes: &[u8],
+        order: Order,
+    ) -> Result<()> {
         let message =
             self.first(kind).filter(|it| !it.is_shared && offset + bytes.len() <= it.bytes.len());
         let message = message.ok_or_else(|| {
@@ -149,12 +153,12 @@ impl Header {
         let address = message.address + offset as u64;
         image.forget::<Self>(self.address);
         match &message.sealed_in {
-            None => image.write(address, bytes, ORDER),
+            None => image.write(address, bytes, order),
             Some(block) => {
                 let mut all = image.read(block.start, block.end - block.start)?;
                 all[(address - block.start) as usize..][..bytes.len()].copy_from_slice(bytes);
                 seal(&mut all);
-                image.write(block.start, &all, ORDER);
+                image.write(block.start, &all, order);
             }
         }
         Ok(())

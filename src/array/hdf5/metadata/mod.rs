@@ -19,6 +19,7 @@ pub use self::header::{Header, ObjectKind};
 pub use self::heaps::global_heap_object;
 pub use self::links::{find_link, links_of, tracks_link_order};
 pub use self::storage::{Chunking, IndexKind, Layout, Segment, Storage};
+use super::bytes::field;
 use super::file::Image;
 use crate::error::{Error, Result};
 
@@ -38,6 +39,9 @@ pub fn read_extension(image: &mut Image) -> Result<()> {
             }
             MSG_FILE_SPACE_INFO => {
                 let found = FileSpaceInfoMessage::decode(&message.bytes, &image.widths())?;
+                if found.persist && message.bytes[0] > 0 {
+                    image.note_end = drop_free_space;
+                }
                 let is_paged = found.strategy == FileSpaceStrategy::Page;
                 image.page_size =
                     Some(found.page_size).filter(|size| is_paged && (1..=1 << 30).contains(size));
@@ -56,4 +60,21 @@ pub fn read_extension(image: &mut Image) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A file that keeps its free space has the lists of that at its end, and libhdf5 1.10 cuts off whatever
+/// follows them. So they are given up when the end moves.
+fn drop_free_space(image: &mut Image, end: u64) -> Result<()> {
+    const LISTS: usize = 12;
+    let widths = image.widths();
+    let undefined = std::iter::repeat_n(0xff, LISTS * usize::from(widths.sizeof_addr));
+    let bytes: Vec<_> = field(end, widths.sizeof_addr).chain(undefined).collect();
+    let offset = 3 + 2 * usize::from(widths.sizeof_size) + 2;
+    Header::read(image, image.superblock.extension)?.patch(
+        image,
+        MSG_FILE_SPACE_INFO,
+        offset,
+        &bytes,
+        0,
+    )
 }

@@ -20,7 +20,7 @@ use super::header::Header;
 use super::heaps::LocalHeap;
 use crate::array::description::{Shape, bytes_of};
 use crate::array::hdf5::bytes::{Fields, field};
-use crate::array::hdf5::file::Image;
+use crate::array::hdf5::file::{Image, Order};
 use crate::compute::Bytes;
 use crate::error::{Error, Kind, Result};
 
@@ -271,7 +271,8 @@ impl Storage {
 
     fn patch(&self, image: &mut Image, kind: u16, offset: usize, bytes: &[u8]) -> Result<()> {
         image.forget::<Self>(self.address);
-        Header::read(image, self.address)?.patch(image, kind, offset, bytes)
+        // A header names what lies below it, so it changes after that.
+        Header::read(image, self.address)?.patch(image, kind, offset, bytes, Order::MAX - 1)
     }
 
     /// Stores the address of the elements, or of their index, after the fields that come just before it.

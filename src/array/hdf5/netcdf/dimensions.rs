@@ -2,7 +2,7 @@
 
 use rust_hdf5::format::messages::link::LinkTarget;
 
-use super::{DIMENSION_ID, NON_COORDINATE, integers_of, record_count, scales_of};
+use super::{COORDINATES, DIMENSION_ID, NON_COORDINATE, integers_of, record_count, scales_of};
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::metadata::{Header, ObjectKind, Storage, attributes_of, find_link};
 use crate::array::hdf5::scales::{self, DIMENSION_LIST, each_dataset};
@@ -25,6 +25,8 @@ pub struct Scale {
 pub struct User {
     pub address: u64,
     pub scales: Vec<Option<u64>>,
+    /// A coordinate has no list of its scales, and is not in theirs.
+    pub has_list: bool,
 }
 
 /// What must be written, besides the dataset, for a new variable.
@@ -33,7 +35,7 @@ pub struct Dimensions {
     /// Whether the variable becomes the scale of its one dimension.
     pub is_coordinate: bool,
     pub stored_name: String,
-    /// All variables that list scales, but for the one that is replaced.
+    /// All variables that have dimensions, but for the one that is replaced.
     pub users: Vec<User>,
     /// The scales that the replaced one has listed.
     pub left_scales: Vec<u64>,
@@ -72,15 +74,12 @@ impl Dimensions {
             };
             scales.push(scale?);
         }
-        let is_coordinate = matches!(&scales[..], [only] if only.name == name);
-        if is_coordinate && scales[0].address.is_some() && planner.own_scale(name)?.is_none() {
-            // The dimension of a group above has its coordinate there.
-            scales[0] = planner.new_scale(name, shape[0])?;
-        }
-        let is_dimension =
-            scales.iter().any(|scale| scale.name == name) || planner.own_scale(name)?.is_some();
-        let keeps_scale =
-            !is_coordinate && replaced.is_some() && planner.own_scale(name)? == replaced;
+        // The dimension of a group above has its scale there.
+        let own_scale = planner.own_scale(name)?;
+        let is_coordinate = matches!(&scales[..], [only] if only.name == name && (only.address.is_none() || only.address == own_scale));
+        let is_dimension = scales.iter().any(|scale| scale.name == name && scale.address.is_none())
+            || own_scale.is_some();
+        let keeps_scale = !is_coordinate && replaced.is_some() && own_scale == replaced;
         if keeps_scale {
             return Err(Error::invalid(format!(
                 "the coordinate of the dimension \"{name}\" can be replaced only by another"
@@ -112,13 +111,15 @@ impl Planner<'_> {
             all.extend(scales::is_scale(image, address)?.then_some(address));
             highest =
                 integers_of(image, address, DIMENSION_ID)?.into_iter().fold(highest, i128::max);
-            if attributes_of(image, address)?.get(DIMENSION_LIST).is_some() {
+            let attributes = attributes_of(image, address)?;
+            let has_list = attributes.get(DIMENSION_LIST).is_some();
+            if has_list || attributes.get(COORDINATES).is_some() {
                 let header = Header::read(image, address)?;
                 let rank = Storage::shapes(image, &header)?.map_or(0, |[shape, _]| shape.len());
                 let scales = scales_of(image, self.groups, address, rank)?;
                 match Some(address) == self.replaced {
                     true => left.extend(scales.into_iter().flatten()),
-                    false => self.users.push(User { address, scales }),
+                    false => self.users.push(User { address, scales, has_list }),
                 }
             }
             Ok(true)
@@ -220,9 +221,16 @@ impl Planner<'_> {
             same if same == length || (found.is_unlimited && same < length) => {
                 Ok(Scale { length, ..found })
             }
-            _ if !is_own => self.new_scale(name, length),
+            // NetCDF's readers go by names, and would give the new dimension to the group's older variables.
+            _ if !is_own && !self.is_used_in_own_group(found.address)? => {
+                self.new_scale(name, length)
+            }
             // Only the variable that is replaced has it, so it may be made anew.
-            _ if !is_used && self.replaced.is_some() && self.is_only_a_dimension(&found)? => {
+            _ if is_own
+                && !is_used
+                && self.replaced.is_some()
+                && self.is_only_a_dimension(&found)? =>
+            {
                 Ok(Scale {
                     length,
                     is_unlimited: found.is_unlimited || length == 0,
@@ -232,6 +240,18 @@ impl Planner<'_> {
             }
             other => Err(has_other_length(name, other, length)),
         }
+    }
+
+    fn is_used_in_own_group(&mut self, scale: Option<u64>) -> Result<bool> {
+        let (Some(group), mut is_used) = (self.own_group(), false) else { return Ok(false) };
+        each_dataset(self.image, group, |_, _, address| {
+            is_used = self
+                .users
+                .iter()
+                .any(|user| user.address == address && user.scales.contains(&scale));
+            Ok(!is_used)
+        })?;
+        Ok(is_used)
     }
 
     fn is_only_a_dimension(&mut self, scale: &Scale) -> Result<bool> {

@@ -19,7 +19,7 @@ use crate::array::formats::HDF5_EXTENSIONS;
 use crate::array::place::Place;
 use crate::compute::{Bytes, Scalar};
 use crate::element::Element::{self, *};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Starts the stored name of a variable that has a dimension's name, and is not its coordinate.
 pub const NON_COORDINATE: &str = "_nc4_non_coord_";
@@ -69,6 +69,19 @@ pub fn is_netcdf(image: &mut Image, place: &Place) -> Result<bool> {
         })?;
     }
     Ok(is_found)
+}
+
+/// A file of the classic model has no groups, and no integers of 64 bits.
+pub fn is_classic(image: &mut Image) -> Result<bool> {
+    Ok(attributes_of(image, image.superblock.root)?.get(CLASSIC_MODEL).is_some())
+}
+
+/// NetCDF's readers have no room for a longer one.
+pub fn check_name(name: &str) -> Result<()> {
+    const LONGEST: usize = 255;
+    (name.len() <= LONGEST)
+        .then_some(())
+        .ok_or_else(|| Error::invalid(format!("in NetCDF, a name has at most {LONGEST} bytes")))
 }
 
 fn is_placeholder(image: &mut Image, address: u64) -> Result<bool> {

@@ -240,7 +240,14 @@ impl Hdf5Visit {
                 Err(error) if error.kind == Kind::Damaged => return Ok(Err(error)),
                 old => old?,
             };
-            let address = move_chunk(image, storage, (chunk, old), bytes, skipped)?;
+            let address = image.write_data(bytes)?;
+            enter(
+                image,
+                storage,
+                chunk,
+                old,
+                Entry { address, size: bytes.len() as u64, skipped },
+            )?;
             image.needs_commit().then(|| image.commit()).transpose().map(|_| Ok(address))
         })??;
         if !self.source.dataset.storage.filters.is_empty() {
@@ -251,46 +258,60 @@ impl Hdf5Visit {
         Ok(true)
     }
 
-    /// Moves the request's last chunks into holes, if those have come to be a large part of the file.
+    /// Closes up the request's last chunks, if holes have come to be a large part of the file. They first
+    /// go behind its end, so that their places join the holes between them.
     pub(super) fn shorten_file(&self, image: &mut Image, dataset: u64) -> Result<()> {
         let last = std::mem::take(&mut *lock(&self.last_chunks));
-        for (address, chunk) in last.into_iter().rev() {
-            let storage = Storage::read(image, dataset)?;
-            let found = if image.holes.bytes > image.end() / 4 {
-                index_of(&storage).find(image, &chunk)?
-            } else {
-                None
-            };
-            let is_last =
-                |entry: &Entry| entry.address == address && address + entry.size == image.end();
-            let Some(entry) =
-                found.filter(|entry| is_last(entry) && image.hole_for(entry.size).is_some())
-            else {
-                break;
-            };
-            let bytes = read_range(&image.file.store, image.range_of(address, entry.size)?, None)?;
-            move_chunk(image, &storage, (&chunk, Some(entry)), &bytes, entry.skipped)?;
+        let Some((_, top)) = last.last_key_value().filter(|_| image.holes.bytes > image.end() / 5)
+        else {
+            return Ok(());
+        };
+        let storage = Storage::read(image, dataset)?;
+        if index_of(&storage)
+            .find(image, top)?
+            .is_none_or(|entry| entry.address + entry.size != image.end())
+        {
+            return Ok(());
+        }
+        for is_to_end in [true, false] {
+            for chunk in last.values() {
+                let storage = Storage::read(image, dataset)?;
+                let old = index_of(&storage).find(image, chunk)?;
+                let Some(old) = old.filter(|old| is_to_end || image.hole_for(old.size).is_some())
+                else {
+                    continue;
+                };
+                let bytes =
+                    read_range(&image.file.store, image.range_of(old.address, old.size)?, None)?;
+                // The data is stored already, so a full disk only leaves the file as long as it is.
+                let Ok(address) =
+                    (if is_to_end { image.write_at_end(&bytes) } else { image.write_data(&bytes) })
+                else {
+                    break;
+                };
+                enter(image, &storage, chunk, Some(old), Entry { address, ..old })?;
+                buffers::give_back(bytes);
+            }
             image.commit()?;
         }
         Ok(())
     }
 }
 
-/// Stores a chunk in free space, in place of its `old` version. Returns its address.
-fn move_chunk(
+/// Makes the index name a chunk's `new` version, and gives up the place of its `old` one.
+fn enter(
     image: &mut Image,
     storage: &Storage,
-    (chunk, old): (&[u64], Option<Entry>),
-    bytes: &[u8],
-    skipped: u32,
-) -> Result<u64> {
-    let address = image.write_data(bytes)?;
-    index_of(storage).insert(image, chunk, Entry { address, size: bytes.len() as u64, skipped })?;
+    chunk: &[u64],
+    old: Option<Entry>,
+    new: Entry,
+) -> Result<()> {
+    index_of(storage).insert(image, chunk, new)?;
     // Only damage names bytes past the end, and writing over it mends that.
     if let Some(old) =
         old.filter(|old| old.address.checked_add(old.size).is_some_and(|end| end <= image.end()))
     {
         image.free(old.address..old.address + old.size);
     }
-    Ok(address)
+    Ok(())
 }

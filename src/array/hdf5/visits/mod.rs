@@ -6,15 +6,19 @@ mod slabs;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 pub use self::external::ExternalFiles;
 use super::dataset::{Hdf5Dataset, Session};
+use super::describe;
 use super::file::{Image, Interruption};
 use super::metadata::{Layout, Storage};
 use crate::array::cut::Part;
 use crate::array::dataset::{Found, Gather, Grid, Source, Visit};
-use crate::array::description::{Shape, shown_list, slab_shape};
+use crate::array::description::{Format, Shape, shown_list, slab_shape};
 use crate::array::turn::Turn;
+use crate::array::unpacking::check_same_packing;
+use crate::engine::with_stand_in;
 use crate::error::{Error, Result};
 use crate::storage::Direction;
 use crate::storage::remote::Terms;
@@ -106,7 +110,18 @@ impl Hdf5Visit {
         if self.source.dataset.open_tiles.is_some() {
             return open();
         }
-        let mut kept = lock(&self.session);
+        // Its holder may be waiting for the file, and other files' requests must not wait with it.
+        const BRIEF: Duration = Duration::from_millis(1);
+        let mut since = None;
+        let mut kept = loop {
+            match self.session.try_lock() {
+                Ok(kept) => break kept,
+                Err(_) if since.get_or_insert_with(Instant::now).elapsed() < BRIEF => {
+                    std::thread::yield_now()
+                }
+                Err(_) => break with_stand_in(|| lock(&self.session)),
+            }
+        };
         kept.clone().map_or_else(|| open().inspect(|session| *kept = Some(session.clone())), Ok)
     }
 
@@ -171,12 +186,25 @@ impl Visit for Hdf5Visit {
         self.interruption.get_or_init(|| cause.clone());
     }
 
-    fn finish(&self) -> Result<()> {
-        let Some(session) = lock(&self.session).take().filter(|_| self.changes_file()) else {
+    fn finish(&self, unpacks: bool) -> Result<()> {
+        let (dataset, Some(session)) = (&self.source.dataset, lock(&self.session).take()) else {
             return Ok(());
         };
-        self.change_in(&session, |image, storage| {
-            image.commit().and_then(|()| self.shorten_file(image, storage.address))
-        })
+        if self.changes_file() {
+            return self.change_in(&session, |image, storage| {
+                image.commit().and_then(|()| self.shorten_file(image, storage.address))
+            });
+        }
+        // A file that is written anew may have the same dataset at the same address, with another scale.
+        let is_netcdf = dataset.description.format == Format::NetCdf4;
+        let now = |image: &mut Image| {
+            dataset
+                .storage_in(&session, image)
+                .and_then(|it| describe::attributes(image, it.address, is_netcdf))
+        };
+        match unpacks && dataset.writes {
+            true => check_same_packing(&dataset.description.attributes, &session.lease.read(now)?),
+            false => Ok(()),
+        }
     }
 }
