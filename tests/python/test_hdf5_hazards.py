@@ -216,6 +216,7 @@ def write_own_rows(rank):
     with kvikio.open_array("a.h5", "all", "r+") as array:
         for column in range(40):
             array[rank, column] = rank + 1
+            assert (array[rank, : column + 1] == rank + 1).all()
 
 
 @pytest.mark.parametrize("locking", ["TRUE", "FALSE"])
@@ -238,3 +239,17 @@ def test_a_file_of_the_newest_hdf5_is_read_and_written_without_any_libhdf5():
         assert kvikio.open_array("a.h5", "a")[...].tolist() == [9, 1, 2, 3]
         with pytest.raises(kvikio.errors.UnavailableError, match="libhdf5"):
             kvikio.create_group("a.h5", "g")
+
+
+def test_without_locks_a_reader_follows_chunks_that_have_moved(monkeypatch):
+    monkeypatch.setenv("HDF5_USE_FILE_LOCKING", "FALSE")
+    rows = np.arange(8, dtype="i4").repeat(512).reshape(8, 512)
+    kvikio.create_array("a.h5", "a", shape=rows.shape, dtype="i4", chunks=(1, 512), shuffle=True)[
+        ...
+    ] = rows
+    reader = kvikio.open_array("a.h5", "a")
+    np.testing.assert_array_equal(reader, rows)
+    rewrite = "import kvikio; a = kvikio.open_array('a.h5', 'a', 'r+'); a[:, 0] = -1"
+    subprocess.run([sys.executable, "-c", rewrite], check=True)
+    rows[:, 0] = -1
+    np.testing.assert_array_equal(reader, rows)

@@ -214,9 +214,9 @@ impl Visit for ZarrVisit {
 
     /// Only now can a read know that all of its chunks were this array's.
     fn finish(&self, unpacks: bool) -> Result<()> {
-        self.has_begun
-            .load(Relaxed)
-            .then(|| self.array.check_is_same(&self.place, self.direction, unpacks))
-            .unwrap_or(Ok(()))
+        match self.has_begun.load(Relaxed) {
+            true => self.array.check_is_same(&self.place, self.direction, unpacks),
+            false => Ok(()),
+        }
     }
 }

@@ -18,6 +18,8 @@ pub enum Level {
     #[default]
     Unlocked,
     Shared,
+    /// The same, but without locks it keeps out this library's other users.
+    Guarded,
     Exclusive,
 }
 
@@ -25,8 +27,10 @@ pub enum Level {
 #[derive(Default)]
 pub struct FileLock {
     level: Level,
-    /// Keeps out this library's other writers where the file system has no locks.
-    lock_file: Option<PathBuf>,
+    /// Whether the file system has been found to have no locks.
+    pub is_lacking: bool,
+    /// Stands in for those. With when it was last touched.
+    lock_file: Option<(PathBuf, Instant)>,
     /// The times of another's lock file and of the file itself, and since when they have been so.
     watched: Option<([Option<SystemTime>; 2], Instant)>,
 }
@@ -49,11 +53,16 @@ impl FileLock {
 
     /// Tries once. After a refusal the file is not locked at all.
     pub fn try_set(&mut self, file: &PosixFile, path: &Path, level: Level) -> Result<bool> {
-        self.level = Level::Unlocked;
-        self.lock_file.take().map(fs::remove_file);
-        let operation = [libc::LOCK_UN, libc::LOCK_SH, libc::LOCK_EX][level as usize];
-        let is_granted = match flock(file, operation) {
+        let answer = flock(
+            file,
+            [libc::LOCK_UN, libc::LOCK_SH, libc::LOCK_SH, libc::LOCK_EX][level as usize],
+        );
+        (self.level, self.is_lacking) = (Level::Unlocked, answer.is_none());
+        self.lock_file.take_if(|_| level < Level::Guarded).map(|(name, _)| fs::remove_file(name));
+        let is_granted = match answer {
             None if level == Level::Exclusive => self.try_lock_file(path)?,
+            // Where nobody can make the lock file, nobody changes the file's structure.
+            None if level == Level::Guarded => self.try_lock_file(path).unwrap_or(true),
             answer => answer.unwrap_or(true),
         };
         match is_granted {
@@ -63,11 +72,27 @@ impl FileLock {
         Ok(is_granted)
     }
 
+    /// Shows the others that the lock file's holder is alive.
+    pub fn keep_alive(&mut self) {
+        if let Some((name, touched)) =
+            self.lock_file.as_mut().filter(|(_, touched)| touched.elapsed() > ABANDONED_AFTER / 10)
+        {
+            let _ = fs::File::options()
+                .write(true)
+                .open(name)
+                .and_then(|file| file.set_modified(SystemTime::now()));
+            *touched = Instant::now();
+        }
+    }
+
     fn try_lock_file(&mut self, path: &Path) -> Result<bool> {
+        if self.lock_file.is_some() {
+            return Ok(true);
+        }
         let mut name = path.canonicalize()?.into_os_string();
         name.push(".kvikio-lock");
         match fs::File::create_new(&name) {
-            Ok(_) => self.lock_file = Some(name.into()),
+            Ok(_) => self.lock_file = Some((name.into(), Instant::now())),
             Err(taken) if taken.kind() == ErrorKind::AlreadyExists => {
                 let times = [name.as_ref(), path]
                     .map(|it: &Path| it.metadata().and_then(|it| it.modified()).ok());

@@ -17,7 +17,7 @@ pub use self::space::{ALIGNED_FROM, ALIGNMENT};
 pub use self::transaction::{Order, Transaction};
 use self::waiting::{Obstacle, Waiting};
 use super::metadata::read_extension;
-use crate::array::place::{Identity, Place};
+use crate::array::place::{Identity, Place, Stamp};
 use crate::engine::with_stand_in;
 use crate::error::{Error, Kind, Result};
 use crate::process::{Generation, PerProcess};
@@ -38,6 +38,16 @@ pub enum Access {
     Write,
 }
 
+impl Access {
+    fn level(self) -> Level {
+        match self {
+            Self::Hold | Self::Look => Level::Shared,
+            Self::Open | Self::Read => Level::Guarded,
+            Self::Write => Level::Exclusive,
+        }
+    }
+}
+
 /// The failure with which a wait for a lock is to end.
 pub type Interruption = Arc<OnceLock<Error>>;
 
@@ -53,8 +63,10 @@ struct State {
     lock: FileLock,
     /// Dropped whenever the file is not locked.
     image: Option<Image>,
-    leases: usize,
-    writers: usize,
+    /// Without locks, that of the file before the image was loaded.
+    stamp: Option<Stamp>,
+    /// How many there are for each level of the lock.
+    leases: [usize; 4],
     /// The numbers of the leases for [`Access::Hold`].
     holders: BTreeSet<u64>,
     /// How often uncommitted changes have been dropped, and why they last were.
@@ -82,8 +94,15 @@ impl SharedFile {
             .as_ref()
             .map(Identity::of);
         let (lock_state, holders, losses) = Default::default();
-        let state =
-            State { store, lock: lock_state, image: None, leases: 0, writers: 0, holders, losses };
+        let state = State {
+            store,
+            lock: lock_state,
+            image: None,
+            stamp: None,
+            leases: [0; 4],
+            holders,
+            losses,
+        };
         let fresh = Arc::new(Self { place: place.clone(), identity, state: Mutex::new(state) });
         let Some(identity) = identity else { return Ok(fresh) };
         let mut files = lock(FILES.get_or_init(Mutex::default));
@@ -99,6 +118,10 @@ impl SharedFile {
 }
 
 impl State {
+    fn has_writers(&self) -> bool {
+        self.leases[Level::Exclusive as usize] > 0
+    }
+
     /// Tries once to have the file locked at least that much.
     fn try_lock(&mut self, place: &Place, level: Level) -> Result<bool> {
         let (Some(old), Some(path)) = (self.store.local(), place.local()) else { return Ok(true) };
@@ -119,7 +142,9 @@ impl State {
 
     fn image(&mut self, identity: Option<Identity>) -> Result<&mut Image> {
         let writes = self.lock.level() == Level::Exclusive;
+        self.lock.keep_alive();
         if self.image.is_none() {
+            self.stamp = self.lock.is_lacking.then(|| Stamp::of(&self.store)).transpose()?;
             let mut image = Image::load(self.store.clone(), writes)?;
             read_extension(&mut image)?;
             image.holes = identity
@@ -149,8 +174,7 @@ impl Lease {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let (file, number) = (SharedFile::open(place)?, NUMBERS.fetch_add(1, Relaxed));
         let mut state = wait_for(&file, place, access, &interruption)?;
-        state.leases += 1;
-        state.writers += usize::from(access == Access::Write);
+        state.leases[access.level() as usize] += 1;
         state.holders.extend((access == Access::Hold).then_some(number));
         let losses_before = state.losses.0;
         drop(state);
@@ -170,7 +194,22 @@ impl Lease {
 
     /// Whether no chunk can move while the lease lasts.
     pub fn keeps_chunks_in_place(&self) -> bool {
-        self.access == Access::Hold || self.file.identity.is_none()
+        self.file.identity.is_none() || (self.access == Access::Hold && !self.lacks_locks())
+    }
+
+    /// If so, a lease for mode r keeps no other process out, and any other lease keeps all of them out.
+    pub fn lacks_locks(&self) -> bool {
+        lock(&self.file.state).lock.is_lacking
+    }
+
+    /// Drops the image if another process has changed the file since, which it can only without locks.
+    pub fn refresh(&self) -> Result<()> {
+        let state = &mut *lock(&self.file.state);
+        let is_exposed = state.lock.is_lacking && state.lock.level() == Level::Shared;
+        if is_exposed && state.stamp != Some(Stamp::of(&state.store)?) {
+            state.image = None;
+        }
+        Ok(())
     }
 
     /// A writer of this process's that had to wait may have left the file unlocked.
@@ -200,7 +239,7 @@ impl Lease {
     pub fn rewrite(&self, change: impl FnOnce(&mut Image, bool) -> Result<u64>) -> Result<()> {
         let mut state = lock(&self.file.state);
         state.image(self.file.identity)?.commit().inspect_err(|cause| state.drop_changes(cause))?;
-        let is_alone = state.leases == 1;
+        let is_alone = state.leases.iter().sum::<usize>() == 1;
         let changed = state
             .image(self.file.identity)
             .and_then(|image| change(image, is_alone).and_then(|size| image.file.commit(size)));
@@ -215,10 +254,11 @@ impl Drop for Lease {
             return;
         }
         let state = &mut *lock(&self.file.state);
-        state.leases -= 1;
-        state.writers -= usize::from(self.access == Access::Write);
+        state.leases[self.access.level() as usize] -= 1;
         state.holders.remove(&self.number);
-        if state.leases > 0 && (state.writers > 0 || self.access != Access::Write) {
+        let mut levels = [Level::Exclusive, Level::Guarded, Level::Shared].into_iter();
+        let needed = levels.find(|&level| state.leases[level as usize] > 0).unwrap_or_default();
+        if needed >= state.lock.level() {
             return;
         }
         if self.access == Access::Write {
@@ -234,11 +274,7 @@ impl Drop for Lease {
         }
         state.image = None;
         if let Some((file, path)) = state.store.local().zip(self.file.place.local()) {
-            let _ = state.lock.try_set(
-                file,
-                path,
-                if state.leases > 0 { Level::Shared } else { Level::Unlocked },
-            );
+            let _ = state.lock.try_set(file, path, needed);
         }
     }
 }
@@ -250,14 +286,14 @@ fn wait_for<'a>(
     access: Access,
     interruption: &Interruption,
 ) -> Result<MutexGuard<'a, State>> {
-    let level = if access == Access::Write { Level::Exclusive } else { Level::Shared };
     let mut waiting = None;
     loop {
         let mut state = lock(&file.state);
         let obstacle = match state.holders.first().copied() {
             Some(holder) if access == Access::Write => Obstacle::OwnHolder(holder),
-            _ if access == Access::Hold && state.writers > 0 => Obstacle::OwnWriter,
-            _ if state.try_lock(place, level)? => return Ok(state),
+            _ if access == Access::Hold && state.has_writers() => Obstacle::OwnWriter,
+            _ if state.try_lock(place, access.level())? => return Ok(state),
+            _ if state.lock.is_lacking => Obstacle::LockFile,
             _ => Obstacle::OtherDescriptor,
         };
         interruption.get().cloned().map_or(Ok(()), Err)?;

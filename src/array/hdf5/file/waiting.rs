@@ -14,6 +14,8 @@ pub enum Obstacle {
     OwnHolder(u64),
     OwnWriter,
     OtherDescriptor,
+    /// It goes by itself, or is taken over.
+    LockFile,
 }
 
 /// A wait for one obstacle to go.
@@ -68,6 +70,9 @@ impl Waiting {
                     && self.last_change.1.elapsed() > Self::WITHOUT_A_CHANGE =>
             {
                 return locked("close it wherever else it is open for writing");
+            }
+            Obstacle::LockFile if has_become_long => {
+                tell_user(format!("waiting for another process to finish with \"{}\"", file.name()))
             }
             _ => {}
         }

@@ -92,21 +92,35 @@ impl Hdf5Visit {
 
     /// A chunk's stored bytes, and the codecs that were left out.
     fn fetch(&self, chunk: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
+        const MOST_TRIES: usize = 20;
         let read = |found: Option<Located>| {
             found.map(|it| Ok((read_range(&it.store, it.range, None)?, it.skipped))).transpose()
         };
         let version = |image: &Image| (image.epoch, image.reuses);
-        let (found, before) =
-            self.read(|image, storage| Ok((self.locate(image, storage, chunk)?, version(image))))?;
-        let fetched = read(found);
-        // A write of this process's may have given its place to another. No write runs beside the second try.
-        self.read(|image, storage| {
-            if version(image) == before {
-                fetched
-            } else {
-                read(self.locate(image, storage, chunk)?)
+        for _ in 0..MOST_TRIES {
+            let (session, located) = (
+                self.session()?,
+                self.read(|image, storage| {
+                    Ok((version(image), self.locate(image, storage, chunk)))
+                }),
+            );
+            let (before, fetched) =
+                located.map(|(before, found)| (before, found.and_then(read)))?;
+            session.lease.refresh()?;
+            // A write may have given its place to another. None of this process's runs beside a second try.
+            let is_exposed = session.lease.lacks_locks() && !self.source.dataset.writes;
+            let checked = self.read(|image, storage| match version(image) == before {
+                true => fetched.map(Some),
+                false => {
+                    (!is_exposed).then(|| read(self.locate(image, storage, chunk)?)).transpose()
+                }
+            })?;
+            if let Some(fetched) = checked {
+                return Ok(fetched);
             }
-        })
+        }
+        Err(Error::new(Kind::Io, "the file keeps changing, and has no locks")
+            .with_remedy("open the array with mode r+"))
     }
 
     fn find_stored(&self, chunk: &[u64]) -> Result<Found> {

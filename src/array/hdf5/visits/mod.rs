@@ -5,7 +5,8 @@ mod external;
 mod slabs;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use self::external::ExternalFiles;
@@ -20,8 +21,8 @@ use crate::array::turn::Turn;
 use crate::array::unpacking::check_same_packing;
 use crate::engine::with_stand_in;
 use crate::error::{Error, Result};
-use crate::storage::Direction;
 use crate::storage::remote::Terms;
+use crate::storage::{Direction, Store};
 use crate::sync::lock;
 
 /// The unit in which elements are moved.
@@ -85,8 +86,8 @@ impl Source for Hdf5Source {
     }
 
     fn visit(self: Arc<Self>, direction: Direction, _: u64, _: Option<&Terms>) -> Box<dyn Visit> {
-        let (session, interruption, last_chunks) = Default::default();
-        Box::new(Hdf5Visit { source: self, direction, session, interruption, last_chunks })
+        let (session, interruption, range, last_chunks) = Default::default();
+        Box::new(Hdf5Visit { source: self, direction, session, interruption, range, last_chunks })
     }
 }
 
@@ -96,6 +97,8 @@ struct Hdf5Visit {
     /// A tile's is not kept here, so that a request with thousands has few open.
     session: Mutex<Option<Arc<Session>>>,
     interruption: Interruption,
+    /// Where a contiguous dataset that is open for writing has been found.
+    range: OnceLock<Option<(Arc<Store>, Range<u64>)>>,
     /// By their addresses, the few chunks that it has written nearest to the file's end.
     last_chunks: Mutex<BTreeMap<u64, Shape>>,
 }

@@ -1,6 +1,7 @@
 //! Datasets without chunks, whose elements are in C order in the file, the header or other files.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Hdf5Visit;
 use crate::array::buffers;
@@ -12,7 +13,8 @@ use crate::array::hdf5::file::Image;
 use crate::array::hdf5::metadata::{Layout, Storage};
 use crate::array::window::{read_into, write_all};
 use crate::error::Result;
-use crate::storage::{Direction, repeat_into};
+use crate::storage::{Direction, Store, repeat_into};
+use crate::sync::lock;
 
 fn address_of(storage: &Storage) -> Option<u64> {
     if let Layout::Contiguous(address) = storage.layout { address } else { None }
@@ -21,6 +23,23 @@ fn address_of(storage: &Storage) -> Option<u64> {
 impl Hdf5Visit {
     /// All of a contiguous dataset.
     pub(super) fn find_range(&self) -> Result<Found> {
+        let found = match self.range.get() {
+            Some(found) => found.clone(),
+            None => self.locate_range()?,
+        };
+        // Without locks, the session would make all ranks take turns.
+        if self.source.dataset.writes {
+            let _ = self.range.set(found.clone());
+            lock(&self.session).take_if(|session| session.lease.lacks_locks());
+        }
+        Ok(found.map_or(Found::Missing, |(store, range)| Found::Stored {
+            store,
+            range,
+            skipped: 0,
+        }))
+    }
+
+    fn locate_range(&self) -> Result<Option<(Arc<Store>, Range<u64>)>> {
         let dataset = &self.source.dataset;
         let locate = |image: &mut Image, storage: &Storage| {
             let range = address_of(storage)
@@ -38,11 +57,7 @@ impl Hdf5Visit {
             drop(session);
             found = self.read(locate)?;
         }
-        Ok(found.map_or(Found::Missing, |(store, range)| Found::Stored {
-            store,
-            range,
-            skipped: 0,
-        }))
+        Ok(found)
     }
 
     /// The address of a contiguous dataset, which gets its place and its fill value if it has none yet.
