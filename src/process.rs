@@ -19,7 +19,12 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// A number that no other process comes up with. A forked child would repeat those of a generator.
 pub fn unique_number() -> u64 {
-    getrandom::u64().expect("Linux has random numbers")
+    let mut number = 0_u64;
+    // Not the crate of that name, whose first call takes the loader's lock.
+    // SAFETY: the call fills the number's bytes, and so few are never cut short.
+    unsafe { libc::syscall(libc::SYS_getrandom, &raw mut number, size_of::<u64>(), 0) };
+    // A sandbox may refuse the call.
+    number ^ fastrand::u64(..) ^ u64::from(std::process::id())
 }
 
 /// Differs between a process and each of its ancestors.
