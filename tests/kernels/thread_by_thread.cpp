@@ -31,6 +31,9 @@ struct {
 #define __syncthreads()
 #define __ffs __builtin_ffs
 #define __ldcv(address) (*(address))
+// One thread runs at a time, so there is nothing to order.
+static void __threadfence_system() {}
+
 #include "../../src/cuda/kernels/copy.cu"
 #include "../../src/cuda/kernels/convert.cu"
 #include "../../src/cuda/kernels/tiles.cu"

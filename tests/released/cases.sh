@@ -14,7 +14,7 @@ released_programs() {
   for headers in "$PWD/include" "$prefix/include"; do
     local flags=("-I$headers" "-L$libdir" -lkvikio "-Wl,-rpath,$libdir" -o example)
     for example in example*.c example*.cpp; do
-      if [[ $example == *.c ]]; then "$CC" -std=c99 "$example" "${flags[@]}"; else "$CXX" -std=c++17 "$example" "${flags[@]}"; fi
+      if [[ $example == *.c ]]; then "$CC" -std=c99 "$example" "${flags[@]}"; else "${CXX:-c++}" -std=c++17 "$example" "${flags[@]}"; fi
       (mkdir -p "${headers//\//_}${example##*.}" && cd "$_" && ../example)
     done
     for example in "round_trip:they match" "read_ahead:the sum 3000003" "invert:add up to 252000252"; do

@@ -80,3 +80,22 @@ fn info_describes_arrays_and_groups() {
         assert_prints(machine.kvikio(&["doctor"]), 0, &["libhdf5"]);
     });
 }
+
+#[test]
+fn cat_gives_the_fill_value_for_a_missing_tile_only_when_asked() {
+    let make = || {
+        for path in ["0.h5", "1.h5"] {
+            Array::holding(path, "tile", &spec(KVIKIO_TYPE_UINT8, &[2], &[]), &[1, 2])
+                .close()
+                .unwrap();
+        }
+        let tiles: &[(&str, &[u64])] = &[("0.h5", &[0]), ("1.h5", &[2])];
+        join("all.h5", "all", &spec(KVIKIO_TYPE_UINT8, &[4], &[]), tiles).unwrap();
+        std::fs::remove_file("1.h5").unwrap();
+    };
+    no_driver().run_then(make, |machine, _| {
+        assert_prints(machine.kvikio(&["cat", "all.h5", "--dataset", "all"]), 1, &["1.h5"]);
+        let sparse = machine.kvikio(&["cat", "all.h5", "--dataset", "all", "--sparse"]);
+        assert_eq!(output_of(sparse, 0).0, [1, 2, 0, 0]);
+    });
+}
