@@ -67,14 +67,10 @@ impl Attempts {
         } else {
             0
         };
-        match base {
-            // Each time, the file was in place before another took that.
-            Base::Anything if self.repeats > 1 && refusal.native == Native::None => {
-                return Ok(true);
-            }
-            _ if self.repeats > MOST_REPEATS => return Err(refusal),
-            _ => std::thread::sleep(Duration::from_micros(unique_number() % (200 << self.repeats))),
+        if self.repeats > MOST_REPEATS {
+            return Err(refusal);
         }
+        std::thread::sleep(Duration::from_micros(unique_number() % (200 << self.repeats)));
         Ok(false)
     }
 }
