@@ -67,8 +67,9 @@ exit_during_the_first_compile() {
   for linked in kvikio kvikio-static; do
     compile $linked "$source_dir/tests/install/exit_during_compile.c" -pthread -o exiting
     ./exiting
-    for milliseconds in $(seq 0 5 120); do
-      timeout 60 ./exiting "$milliseconds"
+    for microseconds in $(seq 0 1000 15000) $(seq 20000 10000 120000); do
+      timeout 30 ./exiting "$microseconds"
+      timeout 30 ./exiting "$microseconds" on-another-thread
     done
   done
 }

@@ -1,4 +1,5 @@
-/* main returns after so many milliseconds, while another thread makes the process's first compile. */
+/* The process exits after so many microseconds, while a thread makes its first compile.
+   With a second argument another thread calls exit, and without one main returns. */
 #define _POSIX_C_SOURCE 200809L
 #include <kvikio/kvikio.h>
 #include <pthread.h>
@@ -13,10 +14,19 @@ static void *compile(void *status) {
   return status;
 }
 
+static int sleep_for(const char *microseconds) {
+  return nanosleep(&(struct timespec){0, atol(microseconds) * 1000}, NULL);
+}
+
+static void *exit_after(void *microseconds) { exit(sleep_for(microseconds)); }
+
 int main(int count, char **words) {
   static int status;
   pthread_t thread;
   if (pthread_create(&thread, NULL, compile, &status)) return 2;
   if (count == 1) return pthread_join(thread, NULL) || status;
-  return nanosleep(&(struct timespec){0, atol(words[1]) * 1000000}, NULL);
+  if (count == 2) return sleep_for(words[1]);
+  if (pthread_create(&thread, NULL, exit_after, words[1])) return 2;
+  pthread_join(thread, NULL);
+  return 3;
 }

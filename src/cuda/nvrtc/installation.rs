@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 
 use once_cell::race::OnceBox;
 
+use super::guard::guard_call;
 use super::signals::Watch;
 use super::table::Nvrtc;
-use super::visit::visit;
 use super::{Architecture, Code, Program, search};
 use crate::error::{Cause, Kind, Result};
 use crate::process::PerProcess;
@@ -72,7 +72,7 @@ impl Installation {
     /// Threads may load it side by side. Under a lock, one that is inside dlopen would deadlock.
     fn nvrtc(&self) -> Result<&Nvrtc> {
         let load = || {
-            let nvrtc = visit(|| Nvrtc::load(&self.library))
+            let nvrtc = guard_call(|| Nvrtc::load(&self.library))
                 .map_err(|error| error.during(format!("load {}", self.library.display())))?;
             Ok(Box::new(Loaded { was_replaced: !nvrtc.starts_with(&self.head), nvrtc }))
         };
@@ -100,7 +100,7 @@ impl Installation {
         // NVRTC recurses as deeply as the source nests, and the caller's stack may be a task's.
         const STACK_SIZE: usize = 64 << 20;
         let nvrtc = self.nvrtc()?;
-        let outcome = visit(|| {
+        let outcome = guard_call(|| {
             let _watch = Watch::begin();
             stacker::grow(STACK_SIZE, || program.compile(nvrtc))
         });

@@ -1,12 +1,13 @@
 //! NVRTC, the compiler of CUDA C++. It needs no driver.
 
 mod architecture;
+mod exit_handlers;
+mod guard;
 mod installation;
 mod program;
 mod search;
 mod signals;
 mod table;
-mod visit;
 
 pub use architecture::Architecture;
 pub use installation::Installation;

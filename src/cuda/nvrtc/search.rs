@@ -5,8 +5,9 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::exit_handlers::open_nvrtc;
+use super::guard::guard_call;
 use super::table::Nvrtc;
-use super::visit::visit;
 use crate::cuda::device;
 use crate::cuda::loader::Library;
 use crate::error::{Error, Result};
@@ -53,7 +54,7 @@ fn anywhere(name: &CStr) -> Option<PathBuf> {
     let folders = env::split_paths(&search_path).filter(|folder| !folder.as_os_str().is_empty());
     (Library::already_loaded(name).and_then(Nvrtc::file_of))
         .or_else(|| first_file(name, folders.chain(in_roots)))
-        .or_else(|| visit(|| Library::open(name)).ok().and_then(Nvrtc::file_of))
+        .or_else(|| guard_call(|| open_nvrtc(name)).ok().and_then(Nvrtc::file_of))
 }
 
 fn library_folders(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 
+use super::exit_handlers::open_nvrtc;
 use crate::cuda::loader::{Library, function_table, output};
 use crate::error::{Error, Kind, Native, Result};
 use crate::process::{LoadedLibrary, library_at, page_size};
@@ -35,10 +36,8 @@ function_table! {
 
 impl Nvrtc {
     pub fn load(path: &Path) -> Result<Self> {
-        let open = |path: &Path| {
-            Library::open(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())
-        };
-        let nvrtc = Self::bind(&open(path)?);
+        let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+        let nvrtc = Self::bind(&open_nvrtc(&c_string(path))?);
         let (major, minor) = nvrtc.version()?;
         if major < 12 {
             return Err(Error::unavailable(format!("it is NVRTC {major}.{minor}, before 12")));
@@ -47,8 +46,8 @@ impl Nvrtc {
         let is_alt =
             path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libnvrtc.alt."));
         let variant = if is_alt { ".alt" } else { "" };
-        let _ =
-            open(&path.with_file_name(format!("libnvrtc-builtins{variant}.so.{major}.{minor}")));
+        let builtins = format!("libnvrtc-builtins{variant}.so.{major}.{minor}");
+        let _ = Library::open(&c_string(&path.with_file_name(builtins)));
         Ok(nvrtc)
     }
 
