@@ -43,7 +43,7 @@ function(kvikio_add_shared target)
   # For the C++ headers.
   target_link_libraries(${target} INTERFACE pthread dl)
   target_link_options(${target} PRIVATE
-    "-Wl,--version-script=${PROJECT_SOURCE_DIR}/abi/exports.map"
+    "-Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map"
     LINKER:--gc-sections,--strip-debug,-z,nodelete,-z,defs,-z,noexecstack)
   set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
 endfunction()

@@ -18,7 +18,7 @@ endfunction()
 
 # A module of tests/api that needs what a fixture fetches.
 function(add_api_tests module fixture)
-  add_test(NAME ${module} COMMAND scripts/cargo_test.sh --test api ${module}::
+  add_test(NAME ${module} COMMAND tests/cargo_test.sh --test api ${module}::
            WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   get_filename_component(label "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
   set_tests_properties(${module} PROPERTIES LABELS ${label} FIXTURES_REQUIRED ${fixture}

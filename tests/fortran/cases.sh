@@ -60,7 +60,7 @@ fortran_raw_layer() {
   (($(wc -l < layouts.txt) > 100))
   {
     echo 'use iso_c_binding; use kvikio; implicit none; type(c_funptr), volatile :: address'
-    awk '$1 == "function" { print "address = c_funloc(" $2 ")" }' "$source_dir/abi/baseline.txt"
+    awk '$1 == "function" { print "address = c_funloc(" $2 ")" }' "$source_dir/tests/abi/baseline.txt"
     while read -r name member offset size; do
       echo "block; type($name), target :: it"
       echo "if (transfer(c_loc(it%$member), 0_8) - transfer(c_loc(it), 0_8) /= $offset) error stop '$member'"

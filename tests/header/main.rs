@@ -30,7 +30,7 @@ type Section = (&'static str, Vec<Declaration>);
 
 /// cbindgen puts all constants first, then all types, and then all functions.
 fn sections() -> Vec<Section> {
-    let config = cbindgen::Config::from_file(format!("{ROOT}/cbindgen.toml")).unwrap();
+    let config = cbindgen::Config::from_file(format!("{ROOT}/tests/header/cbindgen.toml")).unwrap();
     let builder = cbindgen::Builder::new().with_config(config);
     let mut generated = Vec::new();
     builder.with_src(format!("{ROOT}/src/ffi/mod.rs")).generate().unwrap().write(&mut generated);

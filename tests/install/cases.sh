@@ -130,7 +130,7 @@ examples_in_the_docs() {
 }
 
 exported_symbols() {
-  awk '$1 == "function" { print $2 }' "$source_dir/abi/baseline.txt" | LC_ALL=C sort > promised
+  awk '$1 == "function" { print $2 }' "$source_dir/tests/abi/baseline.txt" | LC_ALL=C sort > promised
   nm -D --defined-only "$libdir/libkvikio.so" | awk '{ print $3 }' | LC_ALL=C sort |
     diff promised -
   local dynamic
@@ -144,7 +144,7 @@ exported_symbols() {
 }
 
 the_baseline_notices_each_kind_of_change() {
-  local check=("$fetched/venv/bin/python" "$source_dir/scripts/check_abi.py") change
+  local check=("$fetched/venv/bin/python" "$source_dir/bindings/generator/check_abi.py") change
   "${check[@]}" "$prefix/include/kvikio/kvikio.h"
   for change in 's/KVIKIO_OPEN_ATOMIC 2/KVIKIO_OPEN_ATOMIC 4/' 's/kvikio_file_sync(/kvikio_file_flush(/' \
     's/uint32_t permissions;/uint64_t permissions;/' 's/^} kvikio_range;/int32_t more; &/' \

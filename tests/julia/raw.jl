@@ -1,5 +1,5 @@
 @testset "every export is bound" begin
-    symbols = [Symbol(split(line)[2]) for line in eachline(joinpath(@__DIR__, "../../abi/baseline.txt")) if startswith(line, "function")]
+    symbols = [Symbol(split(line)[2]) for line in eachline(joinpath(@__DIR__, "../abi/baseline.txt")) if startswith(line, "function")]
     @test filter(name -> !isdefined(Raw, name), symbols) == []
     @test unsafe_string(Raw.kvikio_version()) == Raw.KVIKIO_RS_VERSION == string(pkgversion(KvikIO))
 end

@@ -16,7 +16,7 @@ from valid_arguments import Valid
 
 from kvikio import raw
 
-BASELINE = Path(__file__).parents[2] / "abi/baseline.txt"
+BASELINE = Path(__file__).parents[1] / "abi/baseline.txt"
 EXTREMES = {
     c.c_int32: [-(2**31), 2**31 - 1],
     c.c_uint32: [2**32 - 1],

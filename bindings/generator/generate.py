@@ -4,9 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from bindings import fortran, header, julia, python
+import fortran
+import header
+import julia
+import python
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 OUTPUTS = {
     ROOT / "bindings/fortran/kvikio_raw.f90": fortran.generate,
     ROOT / "bindings/julia/src/declarations.jl": julia.generate,

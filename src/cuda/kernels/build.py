@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-KERNELS = Path(__file__).resolve().parent.parent / "src/cuda/kernels"
+KERNELS = Path(__file__).resolve().parent
 # Each may use what those before it define.
 SOURCES = ["copy.cu", "half.cu", "convert.cu", "tiles.cu", "serve.cu"]
 OUTPUT = KERNELS / "kernels.fatbin"

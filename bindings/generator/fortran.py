@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from .header import (
+from header import (
     VOID,
     Api,
     Array,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .header import TEXT, Api, Array, FunctionPointer, Pointer, Scalar, Struct, Type
+from header import TEXT, Api, Array, FunctionPointer, Pointer, Scalar, Struct, Type
 
 SCALARS = {
     "char": "UInt8",

@@ -1,4 +1,4 @@
-"""Holds kvikio.h to abi/baseline.txt: nothing there may change, and all that is new must be added."""
+"""Fails if kvikio.h changes a line of tests/abi/baseline.txt, or has one that the file lacks."""
 
 import argparse
 import re
@@ -9,10 +9,10 @@ from typing import Any
 
 from clang.cindex import CursorKind  # type: ignore[import-untyped]
 
-from bindings import header
+import header
 
-ROOT = Path(__file__).resolve().parent.parent
-BASELINE = ROOT / "abi/baseline.txt"
+ROOT = Path(__file__).resolve().parents[2]
+BASELINE = ROOT / "tests/abi/baseline.txt"
 
 
 def struct_facts(struct: Any) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .header import TEXT, VOID, Api, Array, FunctionPointer, Pointer, Scalar, Struct, Type
+from header import TEXT, VOID, Api, Array, FunctionPointer, Pointer, Scalar, Struct, Type
 
 PREAMBLE = '''\
 """The whole C API, which kvikio.h documents. Generated from it by `make bindings`."""

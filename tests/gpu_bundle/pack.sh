@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: pack_gpu_bundle.sh BUILT BUNDLE, where BUILT is what `make cuda-example bench wheel` has filled.
+# Usage: pack.sh BUILT BUNDLE, where BUILT is what `make cuda-example bench wheel` has filled.
 set -euo pipefail
 
 built=$1
@@ -47,7 +47,7 @@ strip "$bundle"/{bin,lib,double/*}/* "$bundle/bench/compare" "$bundle"/clients/w
 
 # Five of its programs each have the whole library inside.
 tar -C "$bundle" -czf "$packed/contents.tar.gz" .
-cp scripts/run_gpu_bundle.sh "$packed/run"
+cp tests/gpu_bundle/run.sh "$packed/run"
 size_mib=$(du -sm "$packed" | cut -f1)
 echo "$packed holds $size_mib MiB, and may hold less than $limit_mib. On a GPU machine, start its ./run."
 ((size_mib < limit_mib))

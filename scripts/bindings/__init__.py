@@ -1,1 +1,0 @@
-"""Reads kvikio.h, and writes each language's raw layer from it."""
