@@ -52,8 +52,8 @@ def elements(chosen: list[Row]) -> Iterator[str]:
         ' font-family="sans-serif" font-size="12">'
     )
     yield box(0, WIDTH, 0, height, "white")
-    for x, colour, whom in ((300, BEST, "at its best"), (500, SHIPPED, "as shipped")):
-        yield box(x, x + 12, 10, 12, colour) + text(x + 18, 20, f"Times libkvikio {whom}")
+    for x, colour, whom in ((270, BEST, "tuned"), (500, SHIPPED, "as shipped")):
+        yield box(x, x + 12, 10, 12, colour) + text(x + 18, 20, f"Speedup over libkvikio {whom}")
     for tick in TICKS:
         yield box(place(tick), place(tick), TOP - 4, height - TOP, "#e4e4e4")
         yield text(place(tick), TOP - 10, str(tick), "middle")

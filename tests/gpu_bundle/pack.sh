@@ -19,7 +19,7 @@ api_tests=$("${CARGO:-cargo}" test --release --locked --test api --no-run --mess
 rm -f "$built"/from_docs_*
 awk -v stem="$built/from_docs_" \
   '/^```c$/ { file = stem (++count) ".c"; next } /^```/ { file = "" } file { print > file }' \
-  docs/cuda.md docs/kernels.md
+  docs/{cuda,getting-started,kernels,page-cache}.md
 for example in "$built"/from_docs_*.c; do
   "${CC:-cc}" -Iinclude "$example" "$built"/prefix/lib*/libkvikio.so -o "$bundle/bin/$(basename "$example" .c)"
 done

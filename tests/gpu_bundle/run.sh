@@ -50,9 +50,10 @@ tests() {
   grep -q 'add up to 5040000252' output
   tr '\3' '\374' < threes | cmp - inverted
   for example in "$bundle"/bin/from_docs_*; do
-    timeout 60 "$example" > output
-    [[ ! -s output ]] || { cat output; exit 1; }
-  done
+    timeout 60 "$example" threes
+  done > output
+  if grep 'No GPU' output; then exit 1; fi
+  grep 'add up to 60000003' output
   # In AUTO, only the peer would take cuFile's fallback.
   mkdir clients
   (cd clients && KVIKIO_COMPAT_MODE=ON LD_LIBRARY_PATH=$bundle/bench/peer:$LD_LIBRARY_PATH \

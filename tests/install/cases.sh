@@ -121,12 +121,28 @@ examples_in_the_docs() {
     ./example
   done
 
-  # The README's CMake lines, around its own program.
+  # The manual's CMake project, around the README's program.
   cp example1.c app.c
-  awk '/^```/ { inside = /cmake$/; next } inside' "$source_dir/README.md" > CMakeLists.txt
+  examples_from cmake txt "$source_dir/docs/installing.md"
+  mv example1.txt CMakeLists.txt
   "$CMAKE" -S . -B app -DCMAKE_PREFIX_PATH="$prefix"
   "$CMAKE" --build app
   app/app
+
+  # These examples check no kernel's result, so their device code can run against the double.
+  use_double
+  rm example*.c
+  examples_from c c "$source_dir"/docs/{getting-started,page-cache}.md
+  head -c 20000001 /dev/zero > input
+  for example in example*.c; do
+    compile kvikio "$example" -o example
+    LD_LIBRARY_PATH=$double/cuda ./example input > output
+    [[ $(< output) != *"No GPU"* ]]
+  done
+}
+
+links_in_the_docs() {
+  python3 "$source_dir/tests/install/check_links.py" "$source_dir"/*.md "$source_dir"/docs/*.md
 }
 
 exported_symbols() {

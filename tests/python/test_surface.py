@@ -69,8 +69,9 @@ def test_each_public_name_of_kvikio_is_here_with_its_parameters():
 
 
 def test_the_examples_in_the_docs():
-    pages = "".join(page.read_text() for page in sorted((ROOT / "docs").glob("*.md")))
-    examples = re.findall(r"^```python\n(.*?)^```", pages, re.MULTILINE | re.DOTALL)
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    text = "".join(page.read_text() for page in pages)
+    examples = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert examples
     for example in examples:
         pathlib.Path("example.py").write_text(example)
