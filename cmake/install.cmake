@@ -8,7 +8,7 @@ set(kvikio_pkgconfig_dir "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 install(TARGETS kvikio kvikio_static EXPORT kvikio-targets)
 install(PROGRAMS "${kvikio_command}" TYPE BIN)
 install(DIRECTORY include/kvikio TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples-c examples-fortran examples-mpi TYPE DOC)
 # The manual links to the header as its reference.
 install(FILES include/kvikio/kvikio.h DESTINATION "${CMAKE_INSTALL_DOCDIR}/include/kvikio")

@@ -1,37 +1,41 @@
 //! File I/O to and from GPU and host memory.
 //!
-//! The stable interface is the C API in [`ffi`]. The other modules are public for the `kvikio`
-//! command, and may change. Imports point down the list below, never up.
+//! The stable interface is the C API in [`ffi`]. Imports point down the list of modules below,
+//! never up, and docs/architecture.md says what each module is for.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("kvikio supports 64-bit, little-endian Linux only");
 
+#[doc(hidden)]
+pub mod internal;
+
 pub mod ffi;
 
-pub mod array;
+mod array;
 
-pub mod engine;
+mod engine;
 
-pub mod compute;
+mod compute;
 
-pub mod compiler;
+mod compiler;
 
-pub mod staging;
+mod staging;
 
-pub mod storage;
+mod storage;
 
-pub mod cuda;
+mod cuda;
 
-pub mod config;
+mod config;
 mod monitor;
 mod profile;
-pub mod stats;
+mod stats;
 
-pub mod logging;
+mod dylib;
+mod logging;
 mod process;
 
-pub mod element;
-pub mod error;
+mod element;
+mod error;
 mod sync;
 
 /// This library's version, as `major.minor.patch`.

@@ -60,7 +60,7 @@ pub fn set_file(path: &str) -> io::Result<()> {
 }
 
 /// Prints a line to standard error whatever the level, for what no call can tell the application.
-pub fn tell_user(message: impl std::fmt::Display) {
+pub fn print_warning(message: impl std::fmt::Display) {
     let line = format!("kvikio[{}]: {message}\n", std::process::id());
     // SAFETY: `line` is readable for its length.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };

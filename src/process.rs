@@ -226,6 +226,11 @@ unsafe fn can_copy(from: usize, to: usize) -> bool {
     read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
+/// The bytes from the start of `offset`'s page to `offset`.
+pub fn page_offset(offset: u64) -> usize {
+    (offset % page_size() as u64) as usize
+}
+
 pub fn page_size() -> usize {
     static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
     // SAFETY: sysconf has no preconditions.

@@ -66,12 +66,12 @@ impl InFlight {
 }
 
 #[derive(Default)]
-pub struct Traffic {
+pub struct RouteStats {
     pub count: Counter,
     pub bytes: Counter,
 }
 
-impl Traffic {
+impl RouteStats {
     /// Counts one more, of this size.
     pub fn add(&self, bytes: usize) {
         self.count.add(1);
@@ -81,15 +81,15 @@ impl Traffic {
 
 /// Requests and their bytes in one direction, by route.
 #[derive(Default)]
-pub struct Flow {
-    pub host: Traffic,
-    pub bounce: Traffic,
-    pub cufile: Traffic,
+pub struct DirectionStats {
+    pub host: RouteStats,
+    pub bounce: RouteStats,
+    pub cufile: RouteStats,
     /// The part of `host` and `bounce` that bypassed the page cache.
     pub direct_bytes: Counter,
     pub failures: Counter,
     /// Copies between a bounce buffer and the device.
-    pub copies: Traffic,
+    pub copies: RouteStats,
 }
 
 /// Where compiled code came from.
@@ -106,10 +106,10 @@ pub struct Memory {
     pub allocations: Counter,
     pub in_use: Gauge,
     pub fills: Counter,
-    pub to_device: Traffic,
-    pub from_device: Traffic,
-    pub on_device: Traffic,
-    pub on_host: Traffic,
+    pub to_device: RouteStats,
+    pub from_device: RouteStats,
+    pub on_device: RouteStats,
+    pub on_host: RouteStats,
 }
 
 #[derive(Default)]
@@ -129,10 +129,10 @@ pub struct Remote {
 
 #[derive(Default)]
 pub struct Stats {
-    pub read: Flow,
-    pub write: Flow,
+    pub read: DirectionStats,
+    pub write: DirectionStats,
     /// Reads straight from a registered mapping.
-    pub mapped: Traffic,
+    pub mapped: RouteStats,
     pub pinned: Gauge,
     pub pin_failures: Counter,
     pub queue: InFlight,

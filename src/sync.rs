@@ -9,19 +9,19 @@ use std::time::{Duration, Instant};
 /// would make malloc slow.
 #[derive(Default)]
 #[repr(C)]
-pub struct Isolated<T> {
+pub struct CachePadded<T> {
     before: [u64; 7],
     value: T,
     after: [u64; 7],
 }
 
-impl<T> Isolated<T> {
+impl<T> CachePadded<T> {
     pub fn new(value: T) -> Self {
         Self { before: [0; 7], value, after: [0; 7] }
     }
 }
 
-impl<T> std::ops::Deref for Isolated<T> {
+impl<T> std::ops::Deref for CachePadded<T> {
     type Target = T;
     fn deref(&self) -> &T {
         &self.value

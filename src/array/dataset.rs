@@ -11,7 +11,7 @@ use super::json::Attributes;
 use super::region::{Placement, Region};
 use crate::element::Element;
 use crate::error::{Error, Result};
-use crate::storage::remote::Terms;
+use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store, repeat_into};
 
 pub enum Opened {
@@ -58,7 +58,7 @@ pub trait Source: Send + Sync {
         self: Arc<Self>,
         direction: Direction,
         slices: u64,
-        terms: Option<&Terms>,
+        retry: Option<&RetryControl>,
     ) -> Box<dyn Visit>;
 }
 

@@ -56,7 +56,7 @@ pub struct Description {
     pub storage: String,
 }
 
-pub fn shown_list(values: &[impl Display]) -> String {
+pub fn format_list(values: &[impl Display]) -> String {
     format!("({})", values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
 }
 
@@ -74,7 +74,7 @@ pub fn bytes_of(shape: &[u64], element_size: usize) -> Result<u64> {
     let all =
         shape.iter().try_fold(element_size as u64, |all, &count| all.checked_mul(count.max(1)));
     let too_large =
-        || Error::invalid(format!("the shape {} has more than 2^63 - 1 bytes", shown_list(shape)));
+        || Error::invalid(format!("the shape {} has more than 2^63 - 1 bytes", format_list(shape)));
     let all = all.filter(|&all| all <= i64::MAX as u64).ok_or_else(too_large)?;
     Ok(if shape.contains(&0) { 0 } else { all })
 }
@@ -116,7 +116,7 @@ pub fn without_zeros(shape: &[u64]) -> Shape {
 impl Description {
     fn block_counts(&self, block: &[u64]) -> Result<Shape> {
         if block.len() != self.shape.len() || block.contains(&0) {
-            let [block, shape] = [block, &self.shape].map(shown_list);
+            let [block, shape] = [block, &self.shape].map(format_list);
             return Err(Error::invalid(format!(
                 "an array of shape {shape} has no blocks of shape {block}"
             )));

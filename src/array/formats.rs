@@ -1,10 +1,10 @@
 //! Telling the formats apart, and leaving out those that are not built.
 
-use super::blueprint::{Blueprint, Tile};
 use super::dataset::Opened;
 use super::description::Format;
 use super::json::Attributes;
 use super::place::Place;
+use super::spec::{ArraySpec, SourceTile};
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
 
@@ -22,7 +22,7 @@ pub struct Address<'a> {
 
 pub trait Store {
     fn open(&self, at: &Address, writes: bool) -> Result<Opened>;
-    fn create(&self, at: &Address, blueprint: &Blueprint) -> Result<()>;
+    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()>;
     fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()>;
 
     /// The version and the file of the library that it needs.
@@ -30,7 +30,7 @@ pub trait Store {
         Ok("built in".into())
     }
 
-    fn join(&self, _: &Address, _: &Blueprint, _: &[Tile]) -> Result<()> {
+    fn join(&self, _: &Address, _: &ArraySpec, _: &[SourceTile]) -> Result<()> {
         Err(Error::invalid("only HDF5 has virtual datasets")
             .with_remedy("in Zarr, ranks write chunks of one array"))
     }

@@ -3,21 +3,19 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
-
-use super::blueprint::{Blueprint, Tile};
 use super::dataset::{Dataset, Group, Opened};
 use super::description::{Description, Format};
 use super::formats::{self, Address, likely_format, store_for_new, tidy_name};
 use super::json::Attributes;
 use super::place::Place;
 use super::selection::Selection;
-use super::transfer::ArrayOrder;
+use super::spec::{ArraySpec, SourceTile};
+use super::transfer::ArrayCall;
 use crate::config::CompatMode;
-use crate::engine::{Context, FileOptions, Future, IoOptions, Ledger, start_order};
+use crate::engine::{Context, FileOptions, Future, IoOptions, OpenHandle, start_call};
 use crate::error::{Error, Result};
-use crate::process::PerProcess;
-use crate::storage::remote::{as_url, shown};
+
+use crate::storage::remote::{as_url, display_path};
 use crate::storage::{Direction, OpenMode, Piece};
 
 #[allow(clippy::large_enum_variant, reason = "each is taken apart at once")]
@@ -28,19 +26,17 @@ pub enum Node {
 
 pub struct Array {
     pub description: Description,
-    pub(super) name: String,
+
     pub(super) context: Arc<Context>,
     pub(super) compat_mode: CompatMode,
     writes: bool,
-    /// Empty once closed.
-    dataset: ArcSwapOption<Arc<dyn Dataset>>,
-    ledger: PerProcess<Arc<Ledger>>,
+    pub(super) handle: OpenHandle<Arc<dyn Dataset>>,
 }
 
 fn full_name(path: &Path, name: &str) -> String {
     match name.trim_matches('/') {
-        "" => format!("\"{}\"", shown(path)),
-        name => format!("\"{name}\" in \"{}\"", shown(path)),
+        "" => format!("\"{}\"", display_path(path)),
+        name => format!("\"{name}\" in \"{}\"", display_path(path)),
     }
 }
 
@@ -58,7 +54,7 @@ fn act<T>(
         }
         let context = options.context()?;
         let context = if as_url(path).is_some() { context.for_remote_files() } else { &context };
-        let place = Place::new(path, options.permissions(), &options.remote, context.terms())?;
+        let place = Place::new(path, options.permissions(), &options.remote, context.retry())?;
         action(
             &Address {
                 place: &place,
@@ -95,12 +91,11 @@ impl Node {
                 Opened::Group(group) => Self::Group(group),
                 Opened::Array(dataset) => Self::Array(Array {
                     description: dataset.description().clone(),
-                    name: full_name(path, name),
+
                     compat_mode: options.compat_mode.unwrap_or(at.settings.compat_mode),
                     context: context.clone(),
                     writes,
-                    dataset: ArcSwapOption::from_pointee(dataset),
-                    ledger: PerProcess::new(),
+                    handle: OpenHandle::new(full_name(path, name), dataset, "the array is closed"),
                 }),
             })
         })
@@ -112,7 +107,7 @@ impl Group {
         match Node::open(path, name, "r", options)? {
             Node::Group(group) => Ok(group),
             Node::Array(array) => {
-                Err(Error::invalid(format!("{} is an array, and not a group", array.name)))
+                Err(Error::invalid(format!("{} is an array, and not a group", array.handle.name())))
             }
         }
     }
@@ -139,12 +134,12 @@ impl Array {
     pub fn create(
         path: &Path,
         name: &str,
-        blueprint: &Blueprint,
+        spec: &ArraySpec,
         options: &FileOptions,
     ) -> Result<Self> {
         act("create", (path, name), options, |at, _| {
-            blueprint.check()?;
-            store_for_new(at.place, blueprint.format)?.create(at, blueprint)
+            spec.check()?;
+            store_for_new(at.place, spec.format)?.create(at, spec)
         })?;
         Self::open(path, name, "r+", options)
     }
@@ -152,24 +147,20 @@ impl Array {
     pub fn join(
         path: &Path,
         name: &str,
-        blueprint: &Blueprint,
-        tiles: &[Tile],
+        spec: &ArraySpec,
+        tiles: &[SourceTile],
         options: &FileOptions,
     ) -> Result<()> {
         act("join tiles as", (path, name), options, |at, _| {
-            blueprint.check()?;
+            spec.check()?;
             let named = Some(likely_format(at.place)).filter(|&format| format == Format::NetCdf4);
-            store_for_new(at.place, blueprint.format.or(named).or(Some(Format::Hdf5)))?
-                .join(at, blueprint, tiles)
+            store_for_new(at.place, spec.format.or(named).or(Some(Format::Hdf5)))?
+                .join(at, spec, tiles)
         })
     }
 
     pub(super) fn dataset(&self) -> Result<Arc<dyn Dataset>> {
-        self.dataset.load().as_deref().cloned().ok_or_else(|| Error::invalid("the array is closed"))
-    }
-
-    pub(super) fn ledger(&self) -> &Arc<Ledger> {
-        self.ledger.get_or_init(|| Ledger::new(&self.name))
+        self.handle.get().map(Arc::unwrap_or_clone)
     }
 
     /// Starts a read or a write. The piece has the first element's address, and the buffer's size.
@@ -188,7 +179,7 @@ impl Array {
                 return Err(Error::invalid("the array is open for reading only")
                     .with_remedy("open it with mode r+"));
             }
-            ArrayOrder::new(
+            ArrayCall::new(
                 self,
                 direction,
                 selection.check(direction, &self.description, buffer)?,
@@ -196,32 +187,24 @@ impl Array {
             )
         };
         // SAFETY: the caller's promise.
-        unsafe { start_order(options.timing, order) }
+        unsafe { start_call(options.order, order) }
             .map_err(|error| error.during(self.describe(direction)))
     }
 
     pub(super) fn describe(&self, direction: Direction) -> String {
-        format!("{} of {}", direction.verb(), self.name)
+        format!("{} of {}", direction.verb(), self.handle.name())
     }
 
     /// Makes the writes submitted so far durable, or fails.
     pub fn sync(&self) -> Result<()> {
-        self.ledger().drain();
-        let synced =
-            self.dataset().and_then(|dataset| if self.writes { dataset.sync() } else { Ok(()) });
-        self.ledger()
-            .collect_all()
-            .and(synced)
-            .map_err(|error| error.during(format!("sync {}", self.name)))
+        self.handle.sync(|dataset| if self.writes { dataset.sync() } else { Ok(()) })
     }
 
     /// Waits for its requests and their callbacks. It is closed whatever the result.
     pub fn close(&self) -> Result<()> {
-        let ledger = self.ledger();
-        ledger.drain_with_callbacks();
-        self.dataset.store(None);
-        // A graph may have begun one more meanwhile.
-        ledger.drain();
-        ledger.collect_all().map_err(|error| error.during(format!("close {}", self.name)))
+        drop(self.handle.take());
+        self.handle
+            .take_failures()
+            .map_err(|error| error.during(format!("close {}", self.handle.name())))
     }
 }

@@ -3,7 +3,6 @@
 // Without a format, most of this has nothing to work on.
 #![cfg_attr(not(all(feature = "zarr", feature = "hdf5")), allow(dead_code, unused_imports))]
 
-mod blueprint;
 mod buffers;
 mod codec;
 mod cut;
@@ -22,6 +21,7 @@ mod place;
 mod region;
 mod replacement;
 mod selection;
+mod spec;
 mod transfer;
 mod turn;
 mod unpacking;
@@ -29,10 +29,10 @@ mod window;
 #[cfg(feature = "zarr")]
 mod zarr;
 
-pub use blueprint::{Blueprint, Compression, Tile};
-pub use dataset::{Group, Member};
-pub use description::{Description, Format, MOST_RANK, Shape, check_rank, shown_list, unravel};
+pub use dataset::Group;
+pub use description::{Description, Format, MOST_RANK, Shape, check_rank, format_list, unravel};
 pub use formats::hdf5_library;
 pub use handle::{Array, Node, create_group};
 pub use json::Attributes;
 pub use selection::Selection;
+pub use spec::{ArraySpec, Compression, SourceTile};

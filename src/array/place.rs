@@ -11,11 +11,10 @@ use std::time::SystemTime;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::buffers;
-use super::window::read_into;
 use crate::config::{CompatMode, expand_home};
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
-    Endpoint, RemoteFile, RemoteOptions, Terms, as_url, folders_beside, shown,
+    Endpoint, RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside,
 };
 use crate::storage::{Draft, OpenMode, PosixFile, Store};
 
@@ -24,7 +23,7 @@ pub struct Place {
     /// Absolute, so that the process may move on.
     path: PathBuf,
     permissions: u32,
-    server: Option<(Arc<RemoteOptions>, Terms)>,
+    server: Option<(Arc<RemoteOptions>, RetryControl)>,
 }
 
 /// What tells a file or a folder from all others, and from a later one that is given its number.
@@ -75,12 +74,12 @@ impl Place {
         path: &Path,
         permissions: u32,
         remote: &RemoteOptions,
-        terms: Terms,
+        retry: RetryControl,
     ) -> Result<Self> {
         if as_url(path).is_some() {
             // One size cannot be that of all.
             let options = Arc::new(RemoteOptions { size: None, ..remote.clone() });
-            return Ok(Self { path: path.into(), permissions, server: Some((options, terms)) });
+            return Ok(Self { path: path.into(), permissions, server: Some((options, retry)) });
         }
         remote.check_local()?;
         // Only an empty path fails without an errno.
@@ -106,7 +105,7 @@ impl Place {
     }
 
     pub fn shown(&self) -> String {
-        shown(&self.path)
+        display_path(&self.path)
     }
 
     pub fn at(&self, path: impl Into<PathBuf>) -> Self {
@@ -114,8 +113,8 @@ impl Place {
     }
 
     /// Lets a request interrupt what is opened from here.
-    pub fn with_terms(mut self, terms: Option<&Terms>) -> Self {
-        self.server.iter_mut().zip(terms).for_each(|((_, own), terms)| *own = terms.clone());
+    pub fn with_retry(mut self, retry: Option<&RetryControl>) -> Self {
+        self.server.iter_mut().zip(retry).for_each(|((_, own), retry)| *own = retry.clone());
         self
     }
 
@@ -179,11 +178,11 @@ impl Place {
     /// A missing remote file shows only at its first use. Nothing here ever calls CUDA.
     pub fn open(&self, mode: OpenMode) -> Result<Store> {
         Ok(match &self.server {
-            Some((options, terms)) => Store::Remote(RemoteFile::open(
+            Some((options, retry)) => Store::Remote(RemoteFile::open(
                 self.path.as_os_str().as_bytes(),
                 mode,
                 options,
-                terms.clone(),
+                retry.clone(),
                 false,
             )?),
             None => {
@@ -194,13 +193,13 @@ impl Place {
 
     /// For a public bucket that refuses the credentials at hand: the same place, without them.
     pub fn unsigned(&self) -> Option<Self> {
-        let (options, terms) = self.server.as_ref()?;
+        let (options, retry) = self.server.as_ref()?;
         let endpoint = self.open(OpenMode::READ).ok()?.endpoint();
         let may = endpoint == Endpoint::S3
             && options.endpoint.is_none()
             && options.allows(Endpoint::S3Public);
         let options = RemoteOptions { endpoint: Some(Endpoint::S3Public), ..(**options).clone() };
-        may.then(|| Self { server: Some((Arc::new(options), terms.clone())), ..self.clone() })
+        may.then(|| Self { server: Some((Arc::new(options), retry.clone())), ..self.clone() })
     }
 
     /// The whole file, if `check` accepts its size. One request gets it if it has up to `likely` bytes.
@@ -212,19 +211,19 @@ impl Place {
     ) -> Result<(Vec<u8>, Store)> {
         let store = self.open(OpenMode::READ)?;
         let mut bytes = buffers::take(if self.server.is_some() { likely as usize } else { 0 })?;
-        let count = read_into(&store, 0, &mut bytes, None)?;
+        let count = store.read_into(0, &mut bytes, None)?;
         let size = store.size()?;
         check(size)?;
         bytes.resize(size as usize, 0);
-        let rest = read_into(&store, count as u64, &mut bytes[count..], None)?;
+        let rest = store.read_into(count as u64, &mut bytes[count..], None)?;
         bytes.truncate(count + rest);
         Ok((bytes, store))
     }
 
     /// The names of the folders in this one. None where the server cannot list them.
     pub fn folders(&self) -> Result<Option<Vec<String>>> {
-        if let Some((options, terms)) = &self.server {
-            return folders_beside(self.join("-").path.as_os_str().as_bytes(), options, terms);
+        if let Some((options, retry)) = &self.server {
+            return folders_beside(self.join("-").path.as_os_str().as_bytes(), options, retry);
         }
         let mut folders = Vec::new();
         for entry in self.path.read_dir()? {

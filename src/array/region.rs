@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::description::{Shape, packed_strides};
-use crate::engine::{Dimension, Selection};
+use crate::engine::{Dimension, StridedRuns};
 use crate::error::Result;
-use crate::staging::{Conversion, Lane};
+use crate::staging::{Conversion, StridedPointer};
 use crate::storage::{Direction, Piece};
 
 /// It has at least one element.
@@ -113,7 +113,7 @@ impl Region {
         stored: &Placement,
         size: usize,
         conversion: Option<&Conversion>,
-    ) -> Selection {
+    ) -> StridedRuns {
         let nominal = |real: isize| conversion.map_or(real, |conversion| conversion.nominal(real));
         let dimension = |(axis, &stride): (&Axis, &u64)| Dimension {
             count: axis.count,
@@ -123,7 +123,7 @@ impl Region {
         let dimensions: SmallVec<[_; 4]> =
             self.axes.iter().zip(&stored.strides).map(dimension).collect();
         let address = nominal(self.address as isize) as usize;
-        Selection::trusted(Piece { offset: stored.offset, address, size }, &dimensions)
+        StridedRuns::trusted(Piece { offset: stored.offset, address, size }, &dimensions)
     }
 
     /// Copies between its host memory, which a read writes to, and `stored`, whose offset is an address.
@@ -141,9 +141,10 @@ impl Region {
         let real =
             |nominal: isize| conversion.map_or(nominal, |conversion| conversion.real(nominal));
         for (run, row) in runs.rows() {
-            let chunk = Lane { address: run.offset as usize, stride: row.file_stride as isize };
+            let chunk =
+                StridedPointer { address: run.offset as usize, stride: row.file_stride as isize };
             let (address, stride) = (real(run.address as isize), real(row.memory_stride as isize));
-            let memory = Lane { address: address as usize, stride };
+            let memory = StridedPointer { address: address as usize, stride };
             let (from, to) =
                 if direction == Direction::Read { (chunk, memory) } else { (memory, chunk) };
             // SAFETY: the caller's promise.
@@ -185,7 +186,7 @@ impl Region {
 
 /// Inlined, so that a constant size makes each copy one instruction.
 #[inline(always)]
-unsafe fn copy_runs(from: Lane, to: Lane, count: u64, size: usize) {
+unsafe fn copy_runs(from: StridedPointer, to: StridedPointer, count: u64, size: usize) {
     for index in 0..count as usize {
         let (from, to) = (from.at(index).address as *const u8, to.at(index).address as *mut u8);
         // SAFETY: the promise made to `copy`.

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::place::{Identity, Place, Stamp, unless_absent};
-use super::window::write_all;
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::process::unique_number;
 use crate::storage::{Draft, OpenMode, Store, stop_other_writer};
@@ -134,13 +133,13 @@ impl<'a> Replacement<'a> {
             return Ok(());
         }
         self.flush()?;
-        write_all(self.store(), self.written, bytes)?;
+        self.store().write_all(self.written, bytes)?;
         self.written += bytes.len() as u64;
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
-        write_all(self.store(), self.written, &self.waiting)?;
+        self.store().write_all(self.written, &self.waiting)?;
         self.written += std::mem::take(&mut self.waiting).len() as u64;
         Ok(())
     }
@@ -153,7 +152,7 @@ impl<'a> Replacement<'a> {
 
     pub fn set_head(&mut self, head: &[u8]) -> Result<()> {
         if self.written > 0 {
-            return write_all(self.store(), 0, head);
+            return self.store().write_all(0, head);
         }
         self.waiting[..head.len()].copy_from_slice(head);
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::description::{Description, Shape, bytes_of, packed_strides, shown_list};
+use super::description::{Description, Shape, bytes_of, format_list, packed_strides};
 use super::region::{Axis, Region};
 use super::unpacking::unpacking;
 use crate::cuda::Location;
@@ -126,7 +126,7 @@ impl Selection<'_> {
         if direction == Direction::Write && self.is_unspecified() && buffer.size > bytes {
             return Err(Error::invalid(format!(
                 "the array, of {element} and the shape {}, has {bytes} bytes, and the buffer {}",
-                shown_list(&counts),
+                format_list(&counts),
                 buffer.size
             ))
             .with_remedy("check the type and the rank, or give the selection an element_type"));
@@ -152,7 +152,7 @@ impl Selection<'_> {
         let side: Vec<_> =
             counts.iter().copied().zip(strides.clone()).filter(|&(count, _)| count > 1).collect();
         let bits = side.iter().fold(buffer.address, |bits, &(_, stride)| bits | stride as usize);
-        let memory = engine::Selection::check_memory(direction, Piece { size, ..buffer }, side)?;
+        let memory = engine::StridedRuns::check_memory(direction, Piece { size, ..buffer }, side)?;
         if !bits.is_multiple_of(element.alignment()) {
             let alignment = element.alignment();
             return Err(Error::invalid(format!(
@@ -160,7 +160,7 @@ impl Selection<'_> {
             )));
         }
         if memory.len() > buffer.size {
-            let (counts, needed) = (shown_list(&counts), memory.len());
+            let (counts, needed) = (format_list(&counts), memory.len());
             return Err(Error::invalid(format!(
                 "{counts} elements of {element} span {needed} bytes, and the buffer has {}",
                 buffer.size

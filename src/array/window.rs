@@ -6,49 +6,25 @@ use std::ops::Range;
 use super::buffers;
 use super::codec::check_size;
 use crate::error::Result;
-use crate::storage::remote::Terms;
-use crate::storage::{Direction, Piece, Store};
+use crate::storage::remote::RetryControl;
+use crate::storage::{Piece, Store};
 
-/// The count is short only at the end of the file.
-pub fn read_into(
+pub fn read_range(
     store: &Store,
-    offset: u64,
-    into: &mut [u8],
-    terms: Option<&Terms>,
-) -> Result<usize> {
-    let (piece, mut done) =
-        (Piece { offset, address: into.as_mut_ptr() as usize, size: into.len() }, 0);
-    while done < piece.size {
-        // SAFETY: the piece is `into`.
-        match unsafe { store.transfer(Direction::Read, piece.after(done), terms) }? {
-            0 => break,
-            count => done += count,
-        }
-    }
-    Ok(done)
-}
-
-pub fn write_all(store: &Store, offset: u64, bytes: &[u8]) -> Result<()> {
-    let (piece, mut done) =
-        (Piece { offset, address: bytes.as_ptr() as usize, size: bytes.len() }, 0);
-    while done < piece.size {
-        // SAFETY: the piece is `bytes`.
-        match unsafe { store.transfer(Direction::Write, piece.after(done), None) }? {
-            0 => return Err(std::io::Error::from(std::io::ErrorKind::WriteZero).into()),
-            count => done += count,
-        }
-    }
-    Ok(())
-}
-
-pub fn read_range(store: &Store, range: Range<u64>, terms: Option<&Terms>) -> Result<Vec<u8>> {
+    range: Range<u64>,
+    retry: Option<&RetryControl>,
+) -> Result<Vec<u8>> {
     let mut bytes = buffers::take((range.end - range.start) as usize)?;
-    let count = read_into(store, range.start, &mut bytes, terms)?;
+    let count = store.read_into(range.start, &mut bytes, retry)?;
     check_size(count as u64, bytes.len() as u64).map(|()| bytes)
 }
 
 /// Asks a server for all of them at once, and for neighbours in one request.
-pub fn fetch_all(store: &Store, ranges: &[Range<u64>], terms: &Terms) -> Result<Vec<Vec<u8>>> {
+pub fn fetch_all(
+    store: &Store,
+    ranges: &[Range<u64>],
+    retry: &RetryControl,
+) -> Result<Vec<Vec<u8>>> {
     const WIDEST_GAP: u64 = 32 << 10;
     let mut spans = ranges.to_vec();
     spans.sort_by_key(|range| range.start);
@@ -68,7 +44,7 @@ pub fn fetch_all(store: &Store, ranges: &[Range<u64>], terms: &Terms) -> Result<
     };
     let pieces: Vec<_> = spans.iter().zip(&mut fetched).map(piece).collect();
     // SAFETY: the pieces are those buffers.
-    for (count, piece) in unsafe { store.read_each(&pieces, terms) }.into_iter().zip(&pieces) {
+    for (count, piece) in unsafe { store.read_each(&pieces, retry) }.into_iter().zip(&pieces) {
         check_size(count? as u64, piece.size as u64)?;
     }
     let cut = |range: &Range<u64>| {
@@ -91,7 +67,7 @@ impl Window {
     /// As [`read_into`].
     pub fn read_into(&mut self, store: &Store, offset: u64, into: &mut [u8]) -> Result<usize> {
         if store.remote().is_none() || into.len() as u64 >= Self::BLOCK {
-            return read_into(store, offset, into, None);
+            return store.read_into(offset, into, None);
         }
         let mut done = 0;
         while done < into.len() {
@@ -112,7 +88,7 @@ impl Window {
             Some((_, block)) => block,
             None => {
                 let mut block = vec![0; Self::BLOCK as usize];
-                let count = read_into(store, start, &mut block, None)?;
+                let count = store.read_into(start, &mut block, None)?;
                 block.truncate(count);
                 block
             }

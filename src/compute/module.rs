@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::compiler::Compiled;
 use crate::cuda::{CudaContext, LoadedModule, current, image};
-use crate::error::{Error, Kind, Result, vector_for};
+use crate::error::{Error, Kind, Result, try_with_capacity};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
@@ -42,7 +42,7 @@ impl Module {
                 return Err(Error::invalid("this is not a file"));
             }
             image::check_size(metadata.len())?;
-            let mut bytes = vector_for(metadata.len() as usize)?;
+            let mut bytes = try_with_capacity(metadata.len() as usize)?;
             std::fs::File::open(path)?.take(metadata.len()).read_to_end(&mut bytes)?;
             Self::load(&bytes, device)
         };

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use crate::cuda::event::Event;
-use crate::cuda::{CudaContext, Entered, destroy_stream};
+use crate::cuda::{CudaContext, EnteredContext, destroy_stream};
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
 pub struct Owned {
     maker: &'static str,
-    destroy: unsafe fn(&Entered, usize) -> Result<()>,
+    destroy: unsafe fn(&EnteredContext, usize) -> Result<()>,
     contexts: PerProcess<Mutex<HashMap<usize, CudaContext>>>,
 }
 

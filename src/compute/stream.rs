@@ -1,7 +1,7 @@
 //! Finding the context of a stream that the application names, and waiting for it.
 
 use crate::cuda::event::Event;
-use crate::cuda::{CudaContext, Graph, Location, Owner, UserStream, current};
+use crate::cuda::{CudaContext, Graph, Location, StreamOwner, UserStream, current};
 use crate::error::{Error, Result};
 use crate::process::stay_loaded;
 
@@ -22,10 +22,10 @@ impl Handle {
     #[inline]
     pub fn context_in_use(self) -> Result<Option<CudaContext>> {
         // SAFETY: the promise made to `new`.
-        match unsafe { Owner::of(self.0) }? {
-            Owner::Context(context) => Ok(Some(context)),
-            Owner::Unknown => current::of_process(),
-            Owner::Nobody => Ok(None),
+        match unsafe { StreamOwner::of(self.0) }? {
+            StreamOwner::Context(context) => Ok(Some(context)),
+            StreamOwner::Unknown => current::of_process(),
+            StreamOwner::Nobody => Ok(None),
         }
     }
 

@@ -10,16 +10,16 @@ use cudarc::driver::sys::{
     CUresult,
 };
 
-use super::context::{CudaContext, Entered, Relaxed};
+use super::context::{CudaContext, EnteredContext, Relaxed};
 use super::device::{Attribute, Device};
 use super::driver::{blame, is_code};
-use super::loader::output;
 use super::memory::MemoryKind;
 use super::stream::Stream;
+use crate::dylib::output;
 use crate::error::{Error, Kind, Result};
 
 /// `size` is not 0, and `kind` is not pageable.
-pub fn allocate(entered: &Entered, kind: MemoryKind, size: usize) -> Result<usize> {
+pub fn allocate(entered: &EnteredContext, kind: MemoryKind, size: usize) -> Result<usize> {
     const PINNED: c_uint = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
     const MANAGED: c_uint = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as c_uint;
     let driver = entered.context.driver;
@@ -38,7 +38,7 @@ pub fn allocate(entered: &Entered, kind: MemoryKind, size: usize) -> Result<usiz
 ///
 /// # Safety
 /// `address` is an allocation of this kind, and is not used again.
-pub unsafe fn free(entered: &Entered, kind: MemoryKind, address: usize) -> Result<()> {
+pub unsafe fn free(entered: &EnteredContext, kind: MemoryKind, address: usize) -> Result<()> {
     let driver = entered.context.driver;
     // SAFETY: the caller's promise.
     unsafe {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
 
 use super::driver::Driver;
-use super::loader::output;
+use crate::dylib::output;
 use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
@@ -113,20 +113,20 @@ impl CudaContext {
 
     /// Makes this the thread's context until the result is dropped.
     #[inline]
-    pub fn enter(self) -> Result<Entered> {
+    pub fn enter(self) -> Result<EnteredContext> {
         let relaxed = Relaxed::begin(self.driver)?;
         // SAFETY: the call only writes its output.
         let current = output(ptr::null_mut(), |out| unsafe { self.driver.cuCtxGetCurrent(out) })?;
         let is_pushed = current != self.handle;
         if is_pushed {
-            // SAFETY: `Entered` pops it.
+            // SAFETY: `EnteredContext` pops it.
             unsafe { self.driver.cuCtxPushCurrent_v2(self.handle) }?;
         }
-        Ok(Entered { context: self, is_pushed, _relaxed: relaxed })
+        Ok(EnteredContext { context: self, is_pushed, _relaxed: relaxed })
     }
 
     /// Destroys something of this context, unless a reset, a fork or the exit has taken it along.
-    pub fn clean_up(self, destroy: impl FnOnce(&Entered) -> Result<()>) -> Result<()> {
+    pub fn clean_up(self, destroy: impl FnOnce(&EnteredContext) -> Result<()>) -> Result<()> {
         self.check_exists().map_or(Ok(()), |()| destroy(&self.enter()?))
     }
 }
@@ -156,13 +156,13 @@ impl Drop for Relaxed {
 }
 
 /// Proof that a context is current on this thread.
-pub struct Entered {
+pub struct EnteredContext {
     pub(super) context: CudaContext,
     is_pushed: bool,
     _relaxed: Relaxed,
 }
 
-impl Entered {
+impl EnteredContext {
     pub fn context(&self) -> CudaContext {
         self.context
     }
@@ -173,7 +173,7 @@ impl Entered {
     }
 }
 
-impl Drop for Entered {
+impl Drop for EnteredContext {
     fn drop(&mut self) {
         if self.is_pushed {
             // SAFETY: this undoes `enter`. It fails only once the driver has shut down.
@@ -193,7 +193,11 @@ impl<T: Clone> PerContext<T> {
     }
 
     /// A failure is not kept.
-    pub fn get_or_make(&self, entered: &Entered, make: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn get_or_make(
+        &self,
+        entered: &EnteredContext,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let cell =
             lock(self.0.get_or_init(Mutex::default)).entry(entered.context.id).or_default().clone();
         let mut value = lock(&cell);

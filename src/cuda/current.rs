@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::context::CudaContext;
 use super::device::Device;
-use super::user_stream::Owner;
+use super::user_stream::StreamOwner;
 use crate::error::Result;
 
 const NONE: i32 = -1;
@@ -43,9 +43,9 @@ pub fn of_process() -> Result<Option<CudaContext>> {
 
 fn of_thread() -> Result<Option<CudaContext>> {
     // SAFETY: 0 stands for the default stream.
-    Ok(match unsafe { Owner::of(0) }? {
-        Owner::Context(context) => Some(context),
-        Owner::Unknown | Owner::Nobody => None,
+    Ok(match unsafe { StreamOwner::of(0) }? {
+        StreamOwner::Context(context) => Some(context),
+        StreamOwner::Unknown | StreamOwner::Nobody => None,
     })
 }
 

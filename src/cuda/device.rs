@@ -7,7 +7,7 @@ use cudarc::driver::sys::{CUdevice, CUresult};
 
 use super::context::CudaContext;
 use super::driver::{Driver, blame};
-use super::loader::output;
+use crate::dylib::output;
 use crate::error::{Error, Result};
 
 /// The newest CUDA that the driver supports, as 1000 × major + 10 × minor.

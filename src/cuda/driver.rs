@@ -11,7 +11,7 @@ use cudarc::driver::sys::{
 };
 use once_cell::race::OnceBox;
 
-use super::loader::{Library, function_table, output};
+use crate::dylib::{Library, function_table, output};
 use crate::error::{Error, Kind, Native, Result};
 
 pub type StreamCallback = unsafe extern "C" fn(CUstream, c_int, *mut c_void);
@@ -157,7 +157,7 @@ impl Driver {
                 .during("no NVIDIA driver")
                 .with_remedy("host memory works without one; for device memory use a GPU node")),
         };
-        super::loader::load_once(&DRIVER, load)
+        crate::dylib::load_once(&DRIVER, load)
     }
 
     pub fn initialised() -> Result<&'static Self> {

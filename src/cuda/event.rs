@@ -5,10 +5,10 @@ use std::ptr;
 
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUresult};
 
-use super::context::{CudaContext, Entered, Relaxed};
+use super::context::{CudaContext, EnteredContext, Relaxed};
 use super::driver::{Driver, blame, is_ready};
-use super::loader::output;
 use super::stream::Stream;
+use crate::dylib::output;
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl Event {
 
     /// # Safety
     /// `handle` is an event of the entered context, and is not used again.
-    pub unsafe fn destroy(entered: &Entered, handle: usize) -> Result<()> {
+    pub unsafe fn destroy(entered: &EnteredContext, handle: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { entered.context.driver.cuEventDestroy_v2(handle as CUevent) }
     }

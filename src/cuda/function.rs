@@ -11,10 +11,10 @@ use cudarc::driver::sys::{
 
 use super::device::{Attribute, Device};
 use super::driver::{blame, is_code};
-use super::express::Express;
-use super::loader::output;
+use super::launch_graphs::LaunchGraphs;
 use super::module::LoadedModule;
 use super::user_stream::UserStream;
+use crate::dylib::output;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +26,7 @@ pub struct Geometry {
 
 pub struct LoadedFunction {
     /// First, so that its graphs go before the module does. Only CUDA 13 is known to gain by it.
-    express: Option<Express>,
+    express: Option<LaunchGraphs>,
     pub module: Arc<LoadedModule>,
     handle: CUfunction,
     /// A driver for CUDA 12.3 or earlier cannot tell them.
@@ -45,7 +45,7 @@ impl LoadedFunction {
         use FunctionAttribute::*;
         let (handle, _entered) = (module.function(symbol)?, module.context.enter()?);
         let mut found = Self {
-            express: (module.context.driver.version()? >= 13000).then(Express::default),
+            express: (module.context.driver.version()? >= 13000).then(LaunchGraphs::default),
             module,
             handle,
             parameter_sizes: None,

@@ -8,10 +8,10 @@ use cudarc::driver::sys::{
     CUgraph, CUgraphExec, CUgraphInstantiate_flags, CUresult, CUstream, CUstreamCaptureMode,
 };
 
-use super::context::{CudaContext, Entered};
+use super::context::{CudaContext, EnteredContext};
 use super::driver::{Driver, blame, is_code};
-use super::loader::output;
 use super::user_stream::UserStream;
+use crate::dylib::output;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
@@ -56,13 +56,13 @@ impl Graph {
         driver.and_then(|driver| unsafe { end(driver, stream as _) }.err()).unwrap_or(cause)
     }
 
-    pub(super) fn empty(entered: &Entered) -> Result<Self> {
+    pub(super) fn empty(entered: &EnteredContext) -> Result<Self> {
         // SAFETY: the call only writes its output.
         let create = |out| unsafe { entered.context.driver.cuGraphCreate(out, 0) };
         output(ptr::null_mut(), create).map(|handle| Self::of(entered, handle))
     }
 
-    fn of(entered: &Entered, handle: CUgraph) -> Self {
+    fn of(entered: &EnteredContext, handle: CUgraph) -> Self {
         Self { context: entered.context, handle, executable: Mutex::new(ptr::null_mut()) }
     }
 

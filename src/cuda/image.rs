@@ -4,7 +4,7 @@ use elf::ElfBytes;
 use elf::abi::{EM_CUDA, PT_LOAD, SHT_NOBITS};
 use elf::endian::LittleEndian;
 
-use crate::error::{Error, Result, vector_for};
+use crate::error::{Error, Result, try_with_capacity};
 
 /// The most bytes in an image.
 pub const LARGEST: usize = 1 << 31;
@@ -37,7 +37,7 @@ pub fn checked_copy(image: &[u8]) -> Result<Vec<u8>> {
         return Err(Error::invalid("the image is neither PTX, a cubin nor a fatbin")
             .with_remedy("for CUDA C++, use kvikio_module_compile"));
     }
-    let mut copy = vector_for(image.len() + 1)?;
+    let mut copy = try_with_capacity(image.len() + 1)?;
     copy.extend_from_slice(image);
     copy.push(0);
     Ok(copy)

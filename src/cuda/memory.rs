@@ -9,9 +9,9 @@ use cudarc::driver::sys::{
     CUcontext, CUmemorytype, CUpointer_attribute as Attribute, CUresult,
 };
 
-use super::context::{CudaContext, Entered};
+use super::context::{CudaContext, EnteredContext};
 use super::driver::Driver;
-use super::loader::output;
+use crate::dylib::output;
 use crate::error::{Error, Native, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -205,7 +205,7 @@ pub enum Reach {
 
 impl Reach {
     #[inline]
-    pub fn of(entered: &Entered, address: usize) -> Result<Self> {
+    pub fn of(entered: &EnteredContext, address: usize) -> Result<Self> {
         let (mut mapping_start, mut mapping_size) = (0_usize, 0_usize);
         let (mut memory_type, mut mapped, mut start, mut size): (c_uint, usize, usize, usize) =
             Default::default();
@@ -298,7 +298,7 @@ pub(super) fn not_device_memory(address: usize) -> Error {
 ///
 /// # Safety
 /// The range stays mapped until [`unpin`] has succeeded.
-pub unsafe fn pin(entered: &Entered, address: usize, size: usize) -> Result<()> {
+pub unsafe fn pin(entered: &EnteredContext, address: usize, size: usize) -> Result<()> {
     let driver = entered.context.driver;
     let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
     // SAFETY: the caller's promise.
@@ -309,14 +309,14 @@ pub unsafe fn pin(entered: &Entered, address: usize, size: usize) -> Result<()> 
 ///
 /// # Safety
 /// As for [`pin`].
-pub unsafe fn pin_read_only(entered: &Entered, address: usize, size: usize) -> Result<()> {
+pub unsafe fn pin_read_only(entered: &EnteredContext, address: usize, size: usize) -> Result<()> {
     let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_READ_ONLY;
     // SAFETY: the caller's promise.
     unsafe { entered.context.driver.cuMemHostRegister_v2(address as _, size, flags) }
 }
 
 /// Where kernels of the entered context find pinned memory, if they can.
-pub fn device_address(entered: &Entered, pinned: usize) -> Option<usize> {
+pub fn device_address(entered: &EnteredContext, pinned: usize) -> Option<usize> {
     let driver = entered.context.driver;
     // SAFETY: the call only writes its output.
     let mapped =

@@ -7,13 +7,12 @@ pub mod current;
 pub mod device;
 mod driver;
 pub mod event;
-mod express;
 mod function;
 pub mod gds;
 mod graph;
 pub mod image;
 mod kernels;
-pub mod loader;
+mod launch_graphs;
 pub mod memory;
 mod module;
 pub mod nvrtc;
@@ -21,11 +20,13 @@ mod stream;
 mod user_stream;
 
 pub(crate) use context::PerContext;
-pub use context::{CudaContext, Entered};
+pub use context::{CudaContext, EnteredContext};
 pub use function::{Geometry, LoadedFunction};
 pub use graph::Graph;
-pub use kernels::{Conversion, Kernels, Table, Tile};
+pub use kernels::{BuiltinKernels, Conversion, Tile, TileTable};
 pub use memory::{Location, Locator, MemoryKind, Reach};
 pub use module::LoadedModule;
 pub use stream::{HostToDevice, Stream};
-pub use user_stream::{Owner, StreamName, UserStream, create_stream, destroy_stream};
+pub use user_stream::{
+    StreamName, StreamOwner, UserStream, create_stream, destroy_stream, is_default_stream_busy,
+};

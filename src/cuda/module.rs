@@ -9,7 +9,7 @@ use cudarc::driver::sys::{CUfunction, CUjit_option, CUmodule, CUresult};
 use super::context::CudaContext;
 use super::device::Device;
 use super::driver::is_code;
-use super::loader::output;
+use crate::dylib::output;
 use crate::error::{Error, Kind, Result};
 
 pub struct LoadedModule {

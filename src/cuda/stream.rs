@@ -7,9 +7,9 @@ use std::sync::Mutex;
 
 use cudarc::driver::sys::{CUmemcpyFlags, CUmemcpySrcAccessOrder, CUstream, CUstream_flags};
 
-use super::context::Entered;
+use super::context::EnteredContext;
 use super::driver::{CopyAttributes, Driver, is_ready};
-use super::loader::output;
+use crate::dylib::output;
 use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::lock;
@@ -40,7 +40,7 @@ unsafe impl Send for Stream {}
 unsafe impl Sync for Stream {}
 
 impl Stream {
-    pub fn borrow(entered: &Entered) -> Result<Self> {
+    pub fn borrow(entered: &EnteredContext) -> Result<Self> {
         let (driver, context_id) = (entered.context.driver, entered.context.id);
         let idle = lock(idle_streams()).get_mut(&context_id).and_then(Vec::pop);
         // The driver clamps it. It lets the copy kernel pass the blocks that others have waiting.
@@ -56,7 +56,7 @@ impl Stream {
         Ok(Self { driver, handle, context_id })
     }
 
-    pub fn belongs_to(&self, entered: &Entered) -> bool {
+    pub fn belongs_to(&self, entered: &EnteredContext) -> bool {
         self.context_id == entered.context.id
     }
 

@@ -9,10 +9,10 @@ use cudarc::driver::sys::{
     CUresult, CUstream, CUstreamCaptureStatus, CUuserObject_flags, CUuserObjectRetain_flags,
 };
 
-use super::context::{CudaContext, Entered};
+use super::context::{CudaContext, EnteredContext};
 use super::driver::{Driver, is_code};
-use super::loader::output;
 use super::stream::Stream;
+use crate::dylib::output;
 use crate::error::{Error, Result, catch_panic};
 
 /// `CU_STREAM_LEGACY`, which also waits for every blocking and per-thread default stream.
@@ -33,7 +33,7 @@ pub struct UserStream<'a> {
     /// Not dropped, since it is not on loan.
     stream: ManuallyDrop<Stream>,
     is_captured: bool,
-    pub entered: &'a Entered,
+    pub entered: &'a EnteredContext,
 }
 
 impl Deref for UserStream<'_> {
@@ -44,7 +44,7 @@ impl Deref for UserStream<'_> {
 }
 
 /// What a stream's handle stands for on this thread.
-pub enum Owner {
+pub enum StreamOwner {
     Context(CudaContext),
     /// It is a default stream, and no context is current.
     Unknown,
@@ -52,7 +52,7 @@ pub enum Owner {
     Nobody,
 }
 
-impl Owner {
+impl StreamOwner {
     /// # Safety
     /// `handle` is a live stream, or one of the handles that stand for a default stream.
     pub unsafe fn of(handle: usize) -> Result<Self> {
@@ -86,13 +86,13 @@ pub fn create_stream(context: CudaContext, is_blocking: bool, priority: i32) -> 
 ///
 /// # Safety
 /// `handle` came from [`create_stream`] in the entered context, and is not used again.
-pub unsafe fn destroy_stream(entered: &Entered, handle: usize) -> Result<()> {
+pub unsafe fn destroy_stream(entered: &EnteredContext, handle: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { entered.context.driver.cuStreamDestroy_v2(handle as CUstream) }
 }
 
 impl<'a> UserStream<'a> {
-    pub fn legacy(entered: &'a Entered) -> Result<Self> {
+    pub fn legacy(entered: &'a EnteredContext) -> Result<Self> {
         // SAFETY: every context has this stream.
         unsafe { Self::named(entered, LEGACY) }
     }
@@ -101,7 +101,7 @@ impl<'a> UserStream<'a> {
     ///
     /// # Safety
     /// `handle` is a live stream of the entered context.
-    pub unsafe fn named(entered: &'a Entered, handle: usize) -> Result<Self> {
+    pub unsafe fn named(entered: &'a EnteredContext, handle: usize) -> Result<Self> {
         let (driver, context_id) = (entered.context.driver, entered.context.id);
         let handle = handle.max(LEGACY) as CUstream;
         // SAFETY: the caller's promise.
@@ -211,4 +211,9 @@ fn shielded(action: impl FnOnce()) {
         action();
         Ok(())
     });
+}
+
+/// Returns whether work is still queued on the context's legacy default stream.
+pub fn is_default_stream_busy(context: CudaContext) -> Result<bool> {
+    Ok(!UserStream::legacy(&context.enter()?)?.is_idle()?)
 }

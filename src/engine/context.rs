@@ -1,43 +1,31 @@
 //! Settings, and the workers, bounce buffers and counters that they govern.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use once_cell::race::OnceBox;
 
-use super::merge::Merger;
-use super::workers::Workers;
+use super::request::workers::WorkerPool;
+use super::resources::Resources;
+use super::route::small_reads::merge::Merger;
 use crate::compute::{Allocators, Scope};
 use crate::config::{CompatMode, Setting, Settings, Value};
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::staging::{Depot, Ring, SlotPool};
+use crate::staging::Ring;
 use crate::stats::Stats;
 use crate::storage::Store;
-use crate::storage::remote::Terms;
+use crate::storage::remote::RetryControl;
 use crate::sync::lock;
 
 pub struct Context {
     settings: ArcSwap<Settings>,
     pub allocators: Allocators,
-    resources: PerProcess<Resources>,
+    resources: PerProcess<Arc<Resources>>,
+    merger: PerProcess<Arc<Merger>>,
     stats: Arc<PerProcess<Arc<Stats>>>,
     remote: OnceBox<Arc<Context>>,
-}
-
-pub(super) struct Resources {
-    pub stats: Arc<Stats>,
-    pub slots: Arc<SlotPool>,
-    pub workers: Arc<Workers>,
-    /// The workers of stream-ordered requests, which never call CUDA.
-    pub feeders: Arc<Workers>,
-    pub merger: Arc<Merger>,
-    ring: Mutex<Option<Arc<Ring>>>,
-    /// Also held while a setting changes, so that pools are sized in the order of the changes.
-    workers_by_disk: Mutex<HashMap<PathBuf, Arc<Workers>>>,
 }
 
 impl Context {
@@ -54,6 +42,7 @@ impl Context {
             settings,
             allocators,
             resources: PerProcess::new(),
+            merger: PerProcess::new(),
             stats,
             remote: OnceBox::new(),
         })
@@ -69,8 +58,8 @@ impl Context {
         })
     }
 
-    pub(crate) fn terms(&self) -> Terms {
-        Terms::new(self.settings().remote, self.resources().stats.clone())
+    pub(crate) fn retry(&self) -> RetryControl {
+        RetryControl::new(self.settings().remote, self.resources().stats.clone())
     }
 
     /// The default context. It is never dropped, so nothing is torn down at exit. A forked child
@@ -103,12 +92,12 @@ impl Context {
         let mut settings = self.settings();
         edit(&mut settings)?;
         self.settings.store(Arc::new(settings));
-        for workers in by_disk.values().chain([&resources.workers, &resources.feeders]) {
+        for workers in by_disk.values().chain([&resources.workers, &resources.stream_workers]) {
             workers.resize(settings.workers());
         }
         let unsuited = lock(&resources.ring).take_if(|ring| !ring.suits(&settings));
         drop(unsuited);
-        resources.slots.configure(&settings);
+        resources.buffers.configure(&settings);
         let follow = |its: &mut Settings| {
             *its = settings.for_remote_files();
             Ok(())
@@ -130,7 +119,7 @@ impl Context {
     pub fn trim(&self) {
         let ring = lock(&self.resources().ring).take_if(|ring| Arc::strong_count(ring) == 1);
         drop(ring);
-        self.resources().slots.free_idle();
+        self.resources().buffers.free_idle();
         self.remote.get().inspect(|remote| remote.trim());
     }
 
@@ -147,20 +136,14 @@ impl Context {
         cufile::buffers::register(address, size, flags)
     }
 
-    pub(super) fn resources(&self) -> &Resources {
-        self.resources.get_or_init(|| {
-            let (settings, stats) = (self.settings(), self.stats.get_or_init(Arc::default).clone());
-            let workers = Workers::new(settings.workers(), stats.clone());
-            Resources {
-                slots: Arc::new(SlotPool::new(&settings, stats.clone())),
-                merger: Merger::new(workers.clone()),
-                workers,
-                feeders: Workers::new(settings.workers(), stats.clone()),
-                ring: Mutex::default(),
-                workers_by_disk: Mutex::default(),
-                stats,
-            }
-        })
+    pub(super) fn resources(&self) -> &Arc<Resources> {
+        let make = || Resources::new(&self.settings(), self.stats.get_or_init(Arc::default));
+        self.resources.get_or_init(|| Arc::new(make()))
+    }
+
+    /// Returns the queue in which this context's small reads are merged.
+    pub(super) fn merger(&self) -> &Arc<Merger> {
+        self.merger.get_or_init(|| Merger::new(self.resources().workers.clone()))
     }
 
     pub(super) fn ring(&self) -> Result<Arc<Ring>> {
@@ -169,33 +152,19 @@ impl Context {
         match &*ring {
             Some(ring) => Ok(ring.clone()),
             None => {
-                Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.slots)?)).clone())
+                Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.buffers)?)).clone())
             }
         }
     }
 
-    pub(super) fn workers_for(&self, settings: &Settings, file: Option<&Store>) -> Arc<Workers> {
+    pub(super) fn workers_for(&self, settings: &Settings, file: Option<&Store>) -> Arc<WorkerPool> {
         let resources = self.resources();
         let Some(disk) = file.filter(|_| settings.pool_per_block_device).and_then(Store::disk)
         else {
             return resources.workers.clone();
         };
         let mut by_disk = lock(&resources.workers_by_disk);
-        let start = || Workers::new(self.settings().nthreads, resources.stats.clone());
+        let start = || WorkerPool::new(self.settings().nthreads, resources.stats.clone());
         by_disk.entry(disk.to_owned()).or_insert_with(start).clone()
-    }
-}
-
-impl Resources {
-    pub fn depot(&self) -> Depot {
-        Depot::Pool(self.slots.clone())
-    }
-}
-
-impl Drop for Resources {
-    fn drop(&mut self) {
-        for workers in lock(&self.workers_by_disk).values().chain([&self.workers, &self.feeders]) {
-            workers.resize(0);
-        }
     }
 }

@@ -3,33 +3,21 @@
 //! Without this, workers would go on using buffers, and CUDA, while those are being torn down.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::ledger::Ledger;
 use super::request::Request;
+use super::request::tracker::RequestTracker;
 use crate::cuda::cufile;
 use crate::error::catch_panic;
-use crate::logging::tell_user;
-use crate::process::{PerProcess, stay_loaded};
+use crate::logging::print_warning;
+use crate::process::stay_loaded;
 use crate::storage::Direction;
-use crate::sync::lock;
 
 /// The exit goes on once nothing has moved for this long.
 const PATIENCE: Duration = Duration::from_secs(5);
-
-static LEDGERS: PerProcess<Mutex<Vec<Weak<Ledger>>>> = PerProcess::new();
-
-pub fn track(ledger: &Arc<Ledger>) {
-    let mut ledgers = lock(LEDGERS.get_or_init(Mutex::default));
-    if ledgers.len() == ledgers.capacity() {
-        ledgers.retain(|ledger| ledger.strong_count() > 0);
-        let live = ledgers.len();
-        ledgers.reserve(live);
-    }
-    ledgers.push(Arc::downgrade(ledger));
-}
 
 /// Registers the handler at the first use of each library. Handlers run latest first, so it then
 /// runs before that library's teardown.
@@ -47,13 +35,7 @@ pub fn prepare(uses_cuda: bool) {
 /// Runs after all exit handlers and static destructors, which may still close their files.
 extern "C" fn after_exit_handlers() {
     let _ = catch_panic(|| {
-        let live =
-            |ledgers| Vec::from_iter(lock::<Vec<_>>(ledgers).iter().filter_map(Weak::upgrade));
-        LEDGERS
-            .get()
-            .into_iter()
-            .flat_map(live)
-            .for_each(|ledger: Arc<Ledger>| ledger.report_losses());
+        RequestTracker::all().iter().for_each(|tracker| tracker.report_losses());
         Ok(())
     });
 }
@@ -64,16 +46,16 @@ static AFTER_EXIT_HANDLERS: extern "C" fn() = after_exit_handlers;
 
 extern "C" fn at_exit() {
     let _ = catch_panic(|| {
-        let Some(ledgers) = LEDGERS.get() else { return Ok(()) };
         // Callbacks may start more requests. Threads that never stop doing so get a limited time.
-        let mut seen: HashMap<*const Ledger, (Arc<Ledger>, BTreeSet<u64>)> = HashMap::new();
+        let mut seen: HashMap<*const RequestTracker, (Arc<RequestTracker>, BTreeSet<u64>)> =
+            HashMap::new();
         let mut stop_at = None;
         while stop_at.is_none_or(|stop| Instant::now() < stop) {
-            for ledger in lock(ledgers).iter().filter_map(Weak::upgrade) {
-                seen.entry(Arc::as_ptr(&ledger)).or_insert((ledger, BTreeSet::new()));
+            for tracker in RequestTracker::all() {
+                seen.entry(Arc::as_ptr(&tracker)).or_insert((tracker, BTreeSet::new()));
             }
             let requests: Vec<_> =
-                seen.values_mut().flat_map(|(ledger, ids)| ledger.unseen(ids)).collect();
+                seen.values_mut().flat_map(|(tracker, ids)| tracker.unseen(ids)).collect();
             // A write further down a stream may be about to store what such a read brings.
             requests
                 .iter()
@@ -100,14 +82,14 @@ fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
                 let stalled =
                     requests.iter().filter(|request| request.completion.outcome().is_none());
                 for write in stalled.filter(|request| request.direction == Direction::Write) {
-                    tell_user(format!("exiting with a stalled write to {}", write.file_name()));
+                    print_warning(format!("exiting with a stalled write to {}", write.file_name()));
                 }
                 log::error!("exiting with a stalled request on {}", request.file_name());
                 // Writes first, for the same reason.
                 let (writes, reads): (Vec<_>, _) =
                     requests.iter().partition(|r| r.direction == Direction::Write);
                 writes.into_iter().chain(reads).for_each(|request| request.cancel());
-                requests.iter().for_each(|request| request.desert_stream());
+                requests.iter().for_each(|request| request.abandon_stream());
                 return false;
             }
         }

@@ -4,61 +4,21 @@ use std::os::fd::RawFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use arc_swap::ArcSwapOption;
-
 use super::checks::{check_access, check_range, require_writable};
 use super::context::Context;
-use super::ledger::Ledger;
+use super::handle::OpenHandle;
+use super::options::FileOptions;
+use super::request::tracker::RequestTracker;
 use crate::config::{CompatMode, expand_home};
 use crate::cuda::CudaContext;
 use crate::error::{Error, Kind, Result};
-use crate::process::PerProcess;
-use crate::storage::remote::{Endpoint, RemoteFile, RemoteOptions, as_url, shown};
-use crate::storage::{DeviceRoute, Direction, Draft, OpenMode, PosixFile, Storage, Store};
+use crate::storage::remote::{Endpoint, RemoteFile, as_url, display_path};
+use crate::storage::{DeviceRoute, Direction, Draft, PosixFile, Storage, Store, close_store};
 use crate::sync::lock;
-
-/// `None` stands for the default.
-#[derive(Clone, Default)]
-pub struct FileOptions {
-    pub context: Option<Arc<Context>>,
-    pub compat_mode: Option<CompatMode>,
-    pub permissions: Option<u32>,
-    pub keep_contents: bool,
-    pub is_atomic: bool,
-    /// For arrays: whether a missing tile reads as the fill value.
-    pub is_sparse: bool,
-    pub remote: RemoteOptions,
-}
-
-impl FileOptions {
-    pub(crate) fn context(&self) -> Result<Arc<Context>> {
-        self.context.as_ref().map_or_else(|| Context::global(), Ok).cloned()
-    }
-
-    pub(super) fn mode(&self, letters: &str) -> Result<OpenMode> {
-        if self.is_sparse {
-            return Err(Error::invalid("KVIKIO_OPEN_SPARSE is for arrays"));
-        }
-        let mode = OpenMode::parse(letters)?;
-        let mode = if self.keep_contents { mode.without_truncation() } else { mode };
-        if self.is_atomic && !mode.truncates() {
-            return Err(Error::invalid("KVIKIO_OPEN_ATOMIC makes a new, empty file")
-                .with_remedy("it is for mode w, without KVIKIO_OPEN_NO_TRUNCATE"));
-        }
-        Ok(mode)
-    }
-
-    pub(crate) fn permissions(&self) -> u32 {
-        self.permissions.unwrap_or(0o666)
-    }
-}
 
 pub struct File {
     pub(super) context: Arc<Context>,
-    name: String,
-    /// Empty once closed. Each request has its own reference.
-    storage: ArcSwapOption<Store>,
-    ledger: PerProcess<Arc<Ledger>>,
+    handle: OpenHandle<Store>,
     /// For an atomic file that is not published yet.
     draft: Mutex<Option<Draft>>,
     is_atomic: bool,
@@ -75,7 +35,7 @@ impl File {
             Some(url) => Self::remote(url, mode, options),
             None => Self::local(options, open_locally),
         };
-        opened.map_err(|error| error.during(format!("open \"{}\"", shown(path))))
+        opened.map_err(|error| error.during(format!("open \"{}\"", display_path(path))))
     }
 
     pub fn from_descriptor(fd: RawFd, options: &FileOptions) -> Result<Self> {
@@ -98,7 +58,7 @@ impl File {
     fn remote(url: &[u8], mode: &str, options: &FileOptions) -> Result<Self> {
         let context = options.context()?.for_remote_files().clone();
         let file =
-            RemoteFile::open(url, options.mode(mode)?, &options.remote, context.terms(), true)?;
+            RemoteFile::open(url, options.mode(mode)?, &options.remote, context.retry(), true)?;
         Ok(Self::new(context, Store::Remote(file), None, options))
     }
 
@@ -113,33 +73,35 @@ impl File {
             draft.is_some() || storage.remote().is_some_and(RemoteFile::is_own_upload);
         let file = Self {
             context,
-            name: storage.name().to_owned(),
-            storage: ArcSwapOption::from_pointee(storage),
-            ledger: PerProcess::new(),
+            handle: OpenHandle::new(
+                storage.name().to_owned(),
+                storage,
+                "the file is closed, or published",
+            ),
             draft: Mutex::new(draft),
             is_atomic: options.is_atomic,
         };
         if awaits_close {
-            file.ledger().set_awaits_close(true);
+            file.tracker().set_awaits_close(true);
         }
         file
     }
 
     pub fn name(&self) -> &str {
-        &self.name
+        self.handle.name()
     }
 
     pub(super) fn storage(&self) -> Result<Arc<Store>> {
-        self.storage.load_full().ok_or_else(closed)
+        self.handle.get()
     }
 
-    pub(super) fn ledger(&self) -> &Arc<Ledger> {
-        self.ledger.get_or_init(|| Ledger::new(&self.name))
+    pub(super) fn tracker(&self) -> &Arc<RequestTracker> {
+        self.handle.tracker()
     }
 
     fn act<T>(&self, verb: &str, action: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         let outcome = self.storage().and_then(|storage| action(&storage));
-        outcome.map_err(|error| error.during(format!("{verb} {}", self.name)))
+        outcome.map_err(|error| error.during(format!("{verb} {}", self.name())))
     }
 
     fn act_locally<T>(
@@ -196,7 +158,7 @@ impl File {
         self.act_locally("truncate", |storage| {
             check_range(0, size)?;
             require_writable(storage.mode())?;
-            self.ledger().drain();
+            self.tracker().drain();
             storage.truncate(size)
         })
         .inspect_err(|error| self.note_refusal(Direction::Write, error))
@@ -212,13 +174,7 @@ impl File {
 
     /// Makes the writes submitted so far durable, or fails.
     pub fn sync(&self) -> Result<()> {
-        self.act("sync", |storage| {
-            let ledger = self.ledger();
-            ledger.drain();
-            // The system reports a failed writeback only once.
-            let synced = storage.sync().inspect_err(|error| ledger.note_loss(error));
-            ledger.collect_all().and(synced)
-        })
+        self.handle.sync(Store::sync)
     }
 
     pub(super) fn is_draft(&self) -> bool {
@@ -228,23 +184,12 @@ impl File {
     /// Notes a call that has failed without a request. If it was to write, the file is not whole.
     pub fn note_refusal(&self, direction: Direction, error: &Error) {
         if direction == Direction::Write {
-            self.ledger().note_loss(error);
+            self.tracker().note_loss(error);
         }
     }
 
-    /// Ends the file's use for requests, once those so far, and their callbacks, are done.
-    fn take_storage(&self) -> Option<Arc<Store>> {
-        self.ledger.get().inspect(|ledger| ledger.drain_with_callbacks());
-        let storage = self.storage.swap(None);
-        self.ledger.get().inspect(|ledger| ledger.set_awaits_close(false));
-        // A graph may have begun one more meanwhile.
-        self.ledger.get().inspect(|ledger| ledger.drain());
-        storage
-    }
-
     fn check_whole(&self) -> Result<()> {
-        let loss = self.ledger.get().and_then(|ledger| ledger.first_loss());
-        loss.map_or(Ok(()), |loss| {
+        self.handle.first_loss().map_or(Ok(()), |loss| {
             Err(loss.during("the old file stays, since the new one is not whole"))
         })
     }
@@ -254,7 +199,7 @@ impl File {
         let publish = || {
             let is_upload =
                 self.is_atomic && self.storage().is_ok_and(|storage| storage.remote().is_some());
-            let mut draft = lock(&self.draft).take_if(|draft| !draft.is_inherited());
+            let draft = lock(&self.draft).take_if(|draft| !draft.is_inherited());
             if draft.is_none() && !is_upload {
                 return Err(Error::invalid(match self.is_atomic {
                     true if self.storage().is_ok() => "this process has only inherited it",
@@ -262,29 +207,23 @@ impl File {
                     false => "it was not opened with KVIKIO_OPEN_ATOMIC",
                 }));
             }
-            let (ledger, storage) = (self.ledger(), self.take_storage().ok_or_else(closed)?);
-            // Any of these is a loss too.
-            let _ = ledger.collect_all();
-            if let Err(loss) = self.check_whole() {
-                let _ = close_storage(storage, false);
-                return Err(loss);
-            }
-            let synced =
-                draft.as_mut().map_or(Ok(()), |draft| draft.sync(storage.require_local()?));
-            synced.and(close_storage(storage, true))?;
-            draft.map_or(Ok(()), Draft::publish)
+            let storage = self.handle.take().ok_or_else(|| self.handle.closed_error())?;
+            // Each of these failures is also a loss, which the next line reports.
+            let _ = self.handle.take_failures();
+            let whole = self.check_whole();
+            whole.clone().and(close_store(storage, draft, whole.is_ok(), None))
         };
-        publish().map_err(|error| error.during(format!("publish {}", self.name)))
+        publish().map_err(|error| error.during(format!("publish {}", self.name())))
     }
 
     /// Waits for the file's requests and their callbacks. The file is closed whatever the result.
     pub fn close(&self) -> Result<()> {
-        let Some(storage) = self.take_storage() else { return Ok(()) };
-        let written = self.ledger.get().map_or(Ok(()), |ledger| ledger.collect_all());
+        let Some(storage) = self.handle.take() else { return Ok(()) };
+        let written = self.handle.take_failures();
         let is_upload = storage.remote().is_some_and(RemoteFile::is_own_upload);
         let whole = if is_upload { self.check_whole() } else { Ok(()) };
         let is_wanted = is_upload && whole.is_ok() && !self.is_atomic;
-        let mut closed = whole.and(written).and(close_storage(storage, is_wanted));
+        let mut closed = whole.and(written).and(close_store(storage, None, is_wanted, None));
         let has_draft = lock(&self.draft).take().is_some_and(|draft| !draft.is_inherited());
         if has_draft || (is_upload && self.is_atomic) {
             let discarded = Error::new(
@@ -293,26 +232,13 @@ impl File {
             );
             closed = closed.and(Err(discarded.with_remedy("call kvikio_file_publish to keep it")));
         }
-        closed.map_err(|error| error.during(format!("close {}", self.name)))
-    }
-}
-
-fn closed() -> Error {
-    Error::invalid("the file is closed, or published")
-}
-
-/// If a call on another thread still has a local file, it closes when that call ends.
-pub(super) fn close_storage(storage: Arc<Store>, keeps_upload: bool) -> Result<()> {
-    storage.remote().map_or(Ok(()), |file| file.finish(keeps_upload, None))?;
-    match Arc::into_inner(storage) {
-        Some(Store::Local(file)) => file.close(),
-        _ => Ok(()),
+        closed.map_err(|error| error.during(format!("close {}", self.name())))
     }
 }
 
 impl Drop for File {
     fn drop(&mut self) {
-        // The context must outlast the requests. A failure is in the log already.
+        // The context must wait_with_callbacks the requests. A failure is in the log already.
         let _ = self.close();
     }
 }

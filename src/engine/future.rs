@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::backlog::Backlog;
-use super::batch::Results;
-use super::completion::Callback;
-use super::ledger;
-use super::outcome::Outcome;
 use super::request::Request;
-use super::stream::Replays;
-use super::workers::with_stand_in;
+use super::request::complete::run_late_callback;
+use super::request::completion::Callback;
+use super::request::outcome::Outcome;
+use super::request::replays::Replays;
+use super::request::workers::block_in_place;
+use super::route::batch::results::ItemResults;
+use super::route::small_reads::pending::PendingReads;
 use crate::error::{Error, Result};
 
 /// Dropping it detaches the request, which goes on.
@@ -24,7 +24,7 @@ enum Source {
     /// A captured transfer. Once there has been a replay, that stands in for the request.
     Replays(Arc<Request>, Arc<Replays>),
     /// With its index. Its request is made when it is needed.
-    Listed(Arc<Backlog>, usize),
+    Pending(Arc<PendingReads>, usize),
 }
 
 /// None stands for never, as does a time too far away to represent.
@@ -41,15 +41,15 @@ impl Future {
         Self(Source::Replays(replays.latest(), replays))
     }
 
-    pub(super) fn of_listed(backlog: Arc<Backlog>, index: usize) -> Self {
-        Self(Source::Listed(backlog, index))
+    pub(super) fn of_pending(pending: Arc<PendingReads>, index: usize) -> Self {
+        Self(Source::Pending(pending, index))
     }
 
     /// Its first request, if there is one yet.
     pub(super) fn made(&self) -> Option<&Arc<Request>> {
         match &self.0 {
             Source::Request(request) | Source::Replays(request, _) => Some(request),
-            Source::Listed(backlog, index) => Some(&backlog.sealed()?[*index]),
+            Source::Pending(pending, index) => Some(&pending.sealed()?[*index]),
         }
     }
 
@@ -69,12 +69,12 @@ impl Future {
             {
                 request.file_name()
             }
-            Source::Listed(backlog, _) if !backlog.born_in.is_current() => {
-                backlog.ledger.file_name()
+            Source::Pending(pending, _) if !pending.born_in.is_current() => {
+                pending.tracker.file_name()
             }
             Source::Request(request) => return Ok(request.clone()),
             Source::Replays(_, replays) => return Ok(replays.latest()),
-            Source::Listed(backlog, index) => return Ok(backlog.seal()[*index].clone()),
+            Source::Pending(pending, index) => return Ok(pending.seal()[*index].clone()),
         };
         Err(Error::unavailable(format!(
             "the request on {file_name} was in flight when this process was forked, and is its parent's"
@@ -98,7 +98,7 @@ impl Future {
     }
 
     pub fn wait(&self) -> Outcome {
-        self.collect(|request| Some(request.finish())).expect("finish always has an outcome")
+        self.collect(|request| Some(request.help_and_wait())).expect("finish always has an outcome")
     }
 
     pub fn wait_for(&self, timeout: Duration) -> Option<Outcome> {
@@ -120,16 +120,16 @@ impl Future {
         let (watcher, signal) = crossbeam_channel::bounded(1);
         completions().for_each(|completion| completion.watch(&watcher));
         if first_ready().is_none() {
-            let _ = with_stand_in(|| signal.recv_timeout(timeout));
+            let _ = block_in_place(|| signal.recv_timeout(timeout));
         }
         completions().for_each(|completion| completion.unwatch(&watcher));
         first_ready()
     }
 
     /// Waits for the request and its callbacks, but leaves a failure for the file to report.
-    pub fn outlast(&self) {
+    pub fn wait_with_callbacks(&self) {
         if let Ok(request) = self.live() {
-            request.outlast();
+            request.wait_with_callbacks();
         }
     }
 
@@ -146,8 +146,8 @@ impl Future {
         thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
 
         let unkept = match &self.0 {
-            Source::Listed(backlog, index) if backlog.born_in.is_current() => {
-                backlog.keep(*index, callback)
+            Source::Pending(pending, index) if pending.born_in.is_current() => {
+                pending.keep(*index, callback)
             }
             _ => Some(callback),
         };
@@ -155,10 +155,7 @@ impl Future {
         let Ok(request) = self.live() else { return callback.call() };
         let Some(callback) = request.completion.keep_if_pending(callback) else { return };
         if DEPTH.get() >= DEEPEST && request.workers.start().is_ok() {
-            request.completion.keep(callback);
-            let entry = ledger::next_id();
-            request.ledgers.iter().for_each(|ledger| ledger.relist(entry, &request));
-            return request.announce_on_a_worker(entry);
+            return run_late_callback(request, callback);
         }
         DEPTH.set(DEPTH.get() + 1);
         callback.call();
@@ -171,12 +168,12 @@ impl Future {
         self.live().map_or_else(|_| at_fork(), |request| request.moved())
     }
 
-    fn results(&self) -> Result<Arc<Results>> {
+    fn results(&self) -> Result<Arc<ItemResults>> {
         let request = self.live()?;
         let request = self.replays().map_or(request, |replays| replays.shown());
         request.results.clone().ok_or_else(|| {
             // A replay that could not start has none either.
-            let replay = self.replays().filter(|_| request.ledgers.is_empty());
+            let replay = self.replays().filter(|_| request.trackers.is_empty());
             let cause = replay.and_then(|_| request.completion.outcome()?.error.clone());
             cause.unwrap_or_else(|| Error::invalid("the future is not a batch's"))
         })

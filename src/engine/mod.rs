@@ -1,49 +1,46 @@
-//! Requests: splitting them, scheduling their pieces on workers, and completing them.
+//! Turns calls into requests, runs their tasks on worker threads, and completes them.
+//!
+//! `submit` checks a call, a `route` makes work of it, `admit` registers that work as a `request`,
+//! and the caller gets a `future`.
 
-mod backlog;
-mod batch;
+mod admit;
+mod call;
 mod checks;
-mod completion;
 mod context;
 mod exit;
 mod file;
-mod file_order;
 mod future;
-mod heralds;
-mod indirect;
-mod ledger;
-mod merge;
-pub(crate) mod outcome;
+mod handle;
+mod options;
 mod plan;
 mod request;
-mod selection;
-mod single;
-mod small_reads;
+mod resources;
+mod route;
 mod start;
-mod strategy;
-mod stream;
+mod strided;
 mod submit;
-mod trace;
-mod work;
-mod workers;
 
-pub use batch::{BatchBuilder, MOST_ITEMS, submit_batch};
-pub use completion::Callback;
 pub use context::Context;
-pub use file::{File, FileOptions};
+pub use file::File;
 pub use future::Future;
-pub use indirect::Places;
-pub use outcome::Outcome;
-pub use selection::{Dimension, MOST_DIMENSIONS};
-pub use stream::prepare_stream;
-pub use submit::{IoOptions, Timing};
+pub use options::{FileOptions, IoOptions, RequestOrder};
+pub use request::completion::Callback;
+pub use request::outcome::Outcome;
+pub use route::batch::builder::{BatchBuilder, MOST_ITEMS};
+pub use route::batch::submit_batch;
+pub use route::single::indirect::IndirectArguments;
+pub use route::stream::prepare_stream;
+pub use strided::{Dimension, MOST_DIMENSIONS};
 
-// For work that a higher layer makes.
-pub(crate) use self::ledger::{Ledger, Ledgers};
-pub(crate) use self::plan::SMALLEST_SHARED;
-pub(crate) use self::selection::Selection;
-pub(crate) use self::start::start_order;
-pub(crate) use self::strategy::{TaskSizes, cufile_for, may_use_cufile};
-pub(crate) use self::work::{Booking, Order, Work};
+// The array layer makes work of its own with these.
+pub use self::call::CheckedCall;
+pub use self::handle::OpenHandle;
+pub use self::plan::{SMALLEST_SHARED, TaskSizes};
+pub use self::request::TrackedWork;
+pub use self::request::tracker::Trackers;
+pub use self::request::work::{DevicePath, Routes, Target, Work};
 #[cfg(feature = "hdf5")]
-pub(crate) use self::workers::with_stand_in;
+pub use self::request::workers::block_in_place;
+pub use self::route::cufile::{cufile_for, may_use_cufile};
+pub use self::strided::StridedRuns;
+pub use self::submit::start_call;

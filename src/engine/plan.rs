@@ -1,11 +1,15 @@
 //! How a request is cut into pieces, and the order in which they are handed out.
 
+use std::ops::RangeInclusive;
+
+use crate::config::Settings;
 use crate::process::page_size;
-use crate::storage::Piece;
+use crate::staging::{BufferPool, Ring};
+use crate::storage::{Direction, Piece};
 
 /// Pieces are computed from their index, so a plan's size does not depend on the request's.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
+pub struct PiecePlan {
     pub whole: Piece,
     /// The offset from which piece boundaries are counted.
     origin: u64,
@@ -23,7 +27,7 @@ const RUN: u64 = 64 << 20;
 /// Below this, handing a piece to another thread costs more than it saves.
 pub const SMALLEST_SHARED: usize = 256 << 10;
 
-impl Plan {
+impl PiecePlan {
     /// Pieces of at most `largest` bytes, in file order, and enough of them for `threads`.
     pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
         // A second piece for each thread lets its first copy overlap a read.
@@ -89,6 +93,47 @@ impl Plan {
     }
 }
 
+/// The sizes of reads whose threads can share bounce buffers.
+pub const MIDDLE_SIZED: RangeInclusive<usize> = SMALLEST_SHARED..=64 << 20;
+
+/// The most bytes in one task.
+#[derive(Clone, Copy)]
+pub struct TaskSizes {
+    /// Of one long range.
+    whole: usize,
+    /// Of many short ones, which share a bounce buffer with their table.
+    pub packed: usize,
+    /// Whether so many threads read the page cache that their buffers crowd the shared cache.
+    crowds_cache: bool,
+}
+
+impl TaskSizes {
+    pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
+        let buffer = BufferPool::buffer_size(settings);
+        // One direct write takes both of a thread's buffers.
+        let buffers = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
+        let (whole, packed) = if on_stream {
+            [Ring::piece_size(settings); 2].into()
+        } else {
+            (buffers * buffer, buffer / 2)
+        };
+        let reads_cache =
+            direction == Direction::Read && !(settings.direct_read || settings.is_remote);
+        Self {
+            whole: whole.min(settings.task_size),
+            packed: packed.min(settings.task_size),
+            crowds_cache: reads_cache && settings.can_fill_link(),
+        }
+    }
+
+    /// Of one long range, in a request of so many bytes.
+    pub fn whole(&self, bytes: usize) -> usize {
+        // A shorter request hardly reuses a buffer, and more tasks would have it pin more of them.
+        let uses_half = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
+        if uses_half { self.whole.min(1 << 20) } else { self.whole }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,7 +147,7 @@ mod tests {
             let whole =
                 Piece { offset: random.u64(..1 << 40), address: random.usize(..1 << 40), size };
             let (largest, threads) = (random.usize(size / 3000 + 1..8 << 20), random.usize(1..40));
-            let plan = Plan::new(whole, largest, threads).in_lanes();
+            let plan = PiecePlan::new(whole, largest, threads).in_lanes();
 
             let mut pieces: Vec<Piece> = (0..plan.count).map(|index| plan.piece(index)).collect();
             let mut floor = whole.end();
@@ -123,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_middle_sized_request_has_a_piece_for_each_thread() {
-        let plan = |size| Plan::new(Piece { offset: 0, address: 0, size }, 2 << 20, 16);
+        let plan = |size| PiecePlan::new(Piece { offset: 0, address: 0, size }, 2 << 20, 16);
         assert_eq!(plan(64 << 10).count, 1);
         assert!(plan(4 << 20).count >= 16);
     }

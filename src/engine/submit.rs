@@ -2,53 +2,24 @@
 
 use std::sync::Arc;
 
+use super::call::CheckedCall;
 use super::checks::{check_access, locate, refuse_appending};
-use super::context::Context;
 use super::file::File;
-use super::file_order::FileOrder;
 use super::future::Future;
-use super::indirect::{IndirectOrder, Places};
-use super::outcome::{Outcome, describe};
-use super::selection::{Dimension, Selection};
-use super::single::Single;
-use super::small_reads;
+use super::options::{IoOptions, RequestOrder};
+use super::request::outcome::{Outcome, describe};
+use super::request::work::Work;
+use super::request::{TrackedWork, accounting};
+use super::route::single::indirect::{IndirectArguments, IndirectRange};
+use super::route::single::on_stream::StreamCall;
+use super::route::single::router::{FileCall, Router};
+use super::route::single::work::SingleWork;
+use super::route::{small_reads, stream};
 use super::start::{Start, busy_contexts};
-use super::strategy::Job;
-use super::stream;
-use super::trace::Trace;
-use super::work::{Booking, Work};
-use crate::config::Settings;
+use super::strided::{Dimension, StridedRuns};
 use crate::cuda::{CudaContext, Location, Locator, UserStream};
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Timing {
-    #[default]
-    AfterDefaultStream,
-    Unordered,
-    /// With the stream's handle.
-    OnStream(usize),
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct IoOptions {
-    /// These two override the settings.
-    pub task_size: Option<usize>,
-    pub gds_threshold: Option<usize>,
-    pub timing: Timing,
-}
-
-impl IoOptions {
-    pub(crate) fn settings(&self, context: &Context) -> Settings {
-        let settings = context.settings();
-        Settings {
-            task_size: self.task_size.unwrap_or(settings.task_size),
-            gds_threshold: self.gds_threshold.unwrap_or(settings.gds_threshold),
-            ..settings
-        }
-    }
-}
 
 impl File {
     /// Reads or writes, and returns when that is done.
@@ -57,21 +28,21 @@ impl File {
     /// The piece's memory is valid, and is lent to this call.
     pub unsafe fn transfer(&self, direction: Direction, whole: Piece) -> Outcome {
         let run = || -> Result<Outcome> {
-            let job =
-                Job { blocking: true, ..self.job(direction, whole, None, IoOptions::default())? };
+            let mut router = self.check(direction, whole, None, IoOptions::default())?;
+            router.call.is_blocking = true;
             // SAFETY: the caller's promise; each way returns only when the memory is free again.
             unsafe {
-                if let Some(work) = job.lone() {
+                if let Some(work) = router.inline() {
                     return Ok(self.run_here(work));
                 }
-                if let Some(context) = job.location.context {
+                if let Some(context) = router.call.location.context {
                     UserStream::legacy(&context.enter()?)?.synchronize()?;
                 }
-                let work = job.work(job.resources.depot(), true, true);
-                if work.tasks() == 1 && !job.appends {
+                let work = router.work(router.resources.copy_path(), true, true);
+                if work.tasks() == 1 && !router.call.appends {
                     return Ok(self.run_here(work));
                 }
-                Ok(self.start(job, work, Vec::new())?.wait())
+                Ok(self.start(router, work, Vec::new())?.wait())
             }
         };
         let refused = |error: Error| error.during(describe(direction, false, whole, self.name()));
@@ -108,7 +79,7 @@ impl File {
         options: IoOptions,
     ) -> Result<Future> {
         let start = || {
-            let selection = Selection::new(direction, element, dimensions)?;
+            let selection = StridedRuns::new(direction, element, dimensions)?;
             refuse_appending(direction, self.storage()?.mode())?;
             if selection.bytes > 0 {
                 Location::check_reach(element.address, selection.memory.start)?;
@@ -128,38 +99,38 @@ impl File {
         self: &Arc<Self>,
         direction: Direction,
         whole: Piece,
-        selection: Option<Arc<Selection>>,
+        selection: Option<Arc<StridedRuns>>,
         options: IoOptions,
     ) -> Result<Future> {
-        if let Timing::OnStream(handle) = options.timing {
-            let order = || self.order(direction, whole, selection, options);
+        if let RequestOrder::OnStream(handle) = options.order {
+            let call = || self.check_for_stream(direction, whole, selection, options);
             // SAFETY: the caller's promise.
-            return unsafe { stream::submit(handle, order) };
+            return unsafe { stream::submit(handle, call) };
         }
-        let job = self.job(direction, whole, selection, options)?;
-        if let Some(context) = job.mergeable_in() {
+        let router = self.check(direction, whole, selection, options)?;
+        if let Some(context) = router.mergeable_in() {
             // SAFETY: the caller's promise.
-            return unsafe { small_reads::start(self, job, context, options.timing) };
+            return unsafe { small_reads::start(self, router, context, options.order) };
         }
-        let busy = busy_contexts(&[job.location], options.timing)?;
-        let work = job.work(job.resources.depot(), true, busy.is_empty());
+        let busy = busy_contexts(&[router.call.location], options.order)?;
+        let work = router.work(router.resources.copy_path(), true, busy.is_empty());
         // SAFETY: the caller's promise.
-        unsafe { self.start(job, work, busy) }
+        unsafe { self.start(router, work, busy) }
     }
 
-    /// Starts a read or a write whose range lies at `places` by the time the stream gets to it.
+    /// Starts a read or a write whose range lies at `arguments` by the time the stream gets to it.
     ///
     /// # Safety
-    /// As for [`Self::submit`], for the places too.
+    /// As for [`Self::submit`], for the arguments too.
     pub unsafe fn submit_indirect(
         self: &Arc<Self>,
         direction: Direction,
         buffer: usize,
-        places: Places,
+        arguments: IndirectArguments,
         options: IoOptions,
     ) -> Result<Future> {
-        let order = || {
-            let base = self.order(
+        let call = || {
+            let base = self.check_for_stream(
                 direction,
                 Piece { offset: 0, address: buffer, size: 1 },
                 None,
@@ -167,11 +138,14 @@ impl File {
             )?;
             let (allocation, location) = Location::with_range(buffer)?;
             let allocation = if location.kind.is_on_device() { allocation } else { 0..usize::MAX };
-            Ok(IndirectOrder { base, places, allocation })
+            Ok(StreamCall {
+                indirect: Some(IndirectRange { buffer, arguments, allocation }),
+                ..base
+            })
         };
-        let started = match options.timing {
+        let started = match options.order {
             // SAFETY: the caller's promise.
-            Timing::OnStream(handle) => unsafe { stream::submit(handle, order) },
+            RequestOrder::OnStream(handle) => unsafe { stream::submit(handle, call) },
             _ => Err(Error::invalid("the options lack KVIKIO_IO_ON_STREAM")),
         };
         started.map_err(|error| {
@@ -179,33 +153,25 @@ impl File {
         })
     }
 
-    fn order(
+    fn check_for_stream(
         self: &Arc<Self>,
         direction: Direction,
         whole: Piece,
-        selection: Option<Arc<Selection>>,
+        selection: Option<Arc<StridedRuns>>,
         options: IoOptions,
-    ) -> Result<FileOrder> {
-        let Job { storage, location, settings, selection, .. } =
-            self.job(direction, whole, selection, options)?;
+    ) -> Result<StreamCall> {
+        let Router { call, storage, .. } = self.check(direction, whole, selection, options)?;
         refuse_appending(direction, storage.mode())?;
-        Ok(FileOrder {
-            file: self.clone(),
-            direction,
-            whole,
-            selection,
-            location: [location],
-            settings,
-        })
+        Ok(StreamCall { file: self.clone(), call, indirect: None })
     }
 
-    fn job(
+    fn check(
         &self,
         direction: Direction,
         whole: Piece,
-        selection: Option<Arc<Selection>>,
+        selection: Option<Arc<StridedRuns>>,
         options: IoOptions,
-    ) -> Result<Job<'_>> {
+    ) -> Result<Router<'_>> {
         let (storage, mut settings) = (self.storage()?, options.settings(&self.context));
         let mut appends = direction == Direction::Write && storage.mode().appends();
         let whole = if appends { Piece { offset: 0, ..whole } } else { whole };
@@ -219,54 +185,76 @@ impl File {
             }
             None => locate(&mut Locator::default(), direction, storage.mode(), whole)?,
         };
-        let resources = self.context.resources();
-        Ok(Job {
-            storage,
+        let call = FileCall {
             direction,
             whole,
             selection,
             location,
-            blocking: false,
+            is_blocking: false,
             appends,
             settings,
-            resources,
-        })
+        };
+        Ok(Router { call, storage, resources: self.context.resources() })
     }
 
     /// No other thread can share a single task or wait for it, so it needs no `Request`, whose
     /// cost would show in the time of a small transfer.
-    unsafe fn run_here(&self, work: Single) -> Outcome {
-        self.ledger().cover(work.direction(), || {
-            work.begin();
-            let trace = Trace::begin(&work);
-            let ran = catch_panic(|| {
-                // SAFETY: the memory is lent to the caller.
-                unsafe { work.run(&mut (0..work.tasks())) };
-                Ok(())
-            });
-            ran.unwrap_or_else(|bug| work.doom(bug));
-            let outcome = work.conclude();
+    unsafe fn run_here(&self, work: SingleWork) -> Outcome {
+        self.tracker().cover(work.direction(), || {
+            let trace = accounting::begin(&work, true);
+            // SAFETY: the memory is lent to the caller.
+            unsafe { work.run_catching_panics(&mut (0..work.tasks())) };
+            let outcome = accounting::conclude(&work);
             trace
                 .and_then(|trace| trace.count(&outcome))
                 .into_iter()
-                .for_each(|trace| trace.announce());
+                .for_each(|trace| trace.notify());
             outcome
         })
     }
 
-    unsafe fn start(&self, job: Job, work: Single, busy: Vec<CudaContext>) -> Result<Future> {
-        let is_small = job.whole.size < job.settings.gds_threshold.max(1)
-            && (job.selection.is_none() || work.tasks() == 1);
+    unsafe fn start(
+        &self,
+        router: Router,
+        work: SingleWork,
+        busy: Vec<CudaContext>,
+    ) -> Result<Future> {
+        let is_small = router.call.whole.size < router.call.settings.gds_threshold.max(1)
+            && (router.call.selection.is_none() || work.tasks() == 1);
         let start = Start {
-            workers: self.context.workers_for(&job.settings, Some(&job.storage)),
+            workers: self.context.workers_for(&router.call.settings, Some(&router.storage)),
             busy,
-            runs_here: job.blocking || is_small,
-            appends: job.appends,
-            uses_cuda: job.location.context.is_some(),
+            runs_here: router.call.is_blocking || is_small,
+            appends: router.call.appends,
+            uses_cuda: router.call.location.context.is_some(),
         };
         // The request alone keeps the file open from here on.
-        drop(job);
+        drop(router);
         // SAFETY: the memory is lent to the caller.
-        unsafe { start.of(Booking::of(work, self.ledger())) }
+        unsafe { start.launch(TrackedWork::of(work, self.tracker())) }
     }
+}
+
+/// Starts the call that `make` gives, on a stream or not.
+///
+/// # Safety
+/// The call's memory is valid, and is lent to the request until it completes. So is any stream.
+pub unsafe fn start_call<O: CheckedCall>(
+    order: RequestOrder,
+    make: impl FnOnce() -> Result<O>,
+) -> Result<Future> {
+    if let RequestOrder::OnStream(handle) = order {
+        // SAFETY: the caller's promise.
+        return unsafe { stream::submit(handle, make) };
+    }
+    let call = make()?;
+    let start = Start {
+        workers: call.workers(),
+        busy: busy_contexts(call.locations(), order)?,
+        runs_here: call.is_quick(),
+        appends: false,
+        uses_cuda: call.locations().iter().any(|location| location.context.is_some()),
+    };
+    // SAFETY: the caller's promise.
+    unsafe { start.launch(call.make_work(call.context().resources().copy_path(), true)?) }
 }

@@ -6,7 +6,9 @@ use super::element::element_of;
 use super::extensible;
 use super::file::{file_options, kvikio_file_options};
 use super::status::kvikio_status;
-use crate::array::{Array, Attributes, Blueprint, Compression, Format, Shape, Tile, check_rank};
+use crate::array::{
+    Array, ArraySpec, Attributes, Compression, Format, Shape, SourceTile, check_rank,
+};
 use crate::compute::Bytes;
 use crate::error::{Error, Result};
 
@@ -81,7 +83,7 @@ pub(super) fn format_of(number: i32) -> Result<Option<Format>> {
     }
 }
 
-unsafe fn blueprint_of(spec: *const kvikio_array_spec) -> Result<Blueprint> {
+unsafe fn blueprint_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
     boundary::not_null(spec, "spec")?;
     let given = unsafe { extensible::read(spec) }?;
     boundary::check_flags(
@@ -97,7 +99,7 @@ unsafe fn blueprint_of(spec: *const kvikio_array_spec) -> Result<Blueprint> {
             .to_owned())
     };
     unsafe {
-        Ok(Blueprint {
+        Ok(ArraySpec {
             format: format_of(given.format)?,
             element,
             shape: boundary::array(given.shape, rank, "shape")?.into(),
@@ -169,23 +171,19 @@ pub unsafe extern "C" fn kvikio_array_join(
     options: *const kvikio_file_options,
 ) -> kvikio_status {
     guard(|| unsafe {
-        let blueprint = blueprint_of(spec)?;
+        let spec = blueprint_of(spec)?;
         let tiles = boundary::list((tiles, count), "tiles", |tile, entry| {
-            Ok(Tile {
+            Ok(SourceTile {
                 path: boundary::path(tile.path, &format!("{entry}.path"))?.into(),
                 name: boundary::text(tile.name, &format!("{entry}.name"))?.into(),
-                start: boundary::array(
-                    tile.start,
-                    blueprint.shape.len(),
-                    &format!("{entry}.start"),
-                )?
-                .into(),
+                start: boundary::array(tile.start, spec.shape.len(), &format!("{entry}.start"))?
+                    .into(),
             })
         })?;
         Array::join(
             boundary::path(path, "path")?,
             node_name(name)?,
-            &blueprint,
+            &spec,
             &tiles,
             &file_options(options)?,
         )

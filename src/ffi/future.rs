@@ -168,7 +168,7 @@ pub unsafe extern "C" fn kvikio_future_free(future: *mut kvikio_future) {
     guard(|| unsafe {
         // A callback may still use the handle, so it goes last.
         if let Ok(request) = borrow(future) {
-            request.outlast();
+            request.wait_with_callbacks();
         }
         drop(boundary::consume_handle(future));
         Ok(())

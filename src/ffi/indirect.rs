@@ -6,7 +6,7 @@ use super::future::kvikio_future;
 use super::status::kvikio_status;
 use super::transfer::{io_options, kvikio_io_options, start_on};
 use crate::cuda::{Location, MemoryKind};
-use crate::engine::Places;
+use crate::engine::IndirectArguments;
 use crate::error::Error;
 use crate::storage::Direction;
 
@@ -41,7 +41,7 @@ unsafe fn submit(
     unsafe {
         start_on(file, direction, out, |file| {
             let range = boundary::required(range, "range")?;
-            let places = Places {
+            let places = IndirectArguments {
                 size: place(range.size as usize, "size")?,
                 offset: place(range.offset as usize, "offset")?,
                 buffer_offset: place(range.buffer_offset as usize, "buffer_offset")?,

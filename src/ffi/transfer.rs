@@ -6,7 +6,7 @@ use super::extensible;
 use super::file::{borrow, kvikio_file};
 use super::future::kvikio_future;
 use super::status::{KVIKIO_OK, kvikio_status, last_message};
-use crate::engine::{File, Future, IoOptions, Timing};
+use crate::engine::{File, Future, IoOptions, RequestOrder};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
@@ -47,8 +47,8 @@ extensible::sizes!(kvikio_io_options: 40);
 pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoOptions> {
     let given = unsafe { extensible::read(options) }?;
     boundary::check_flags(given.flags, KVIKIO_IO_UNORDERED | KVIKIO_IO_ON_STREAM, "KVIKIO_IO_")?;
-    let timing = match given.flags {
-        KVIKIO_IO_ON_STREAM => Timing::OnStream(given.stream as usize),
+    let order = match given.flags {
+        KVIKIO_IO_ON_STREAM => RequestOrder::OnStream(given.stream as usize),
         flags if flags & KVIKIO_IO_ON_STREAM != 0 => {
             return Err(Error::invalid("a request on a stream cannot be unordered"));
         }
@@ -56,12 +56,12 @@ pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoO
             return Err(Error::invalid("the options name a stream")
                 .with_remedy("also set KVIKIO_IO_ON_STREAM"));
         }
-        KVIKIO_IO_UNORDERED => Timing::Unordered,
-        _ => Timing::AfterDefaultStream,
+        KVIKIO_IO_UNORDERED => RequestOrder::Unordered,
+        _ => RequestOrder::AfterDefaultStream,
     };
     let [task_size, gds_threshold] =
         [given.task_size, given.gds_threshold].map(|size| (size != 0).then_some(size));
-    Ok(IoOptions { task_size, gds_threshold, timing })
+    Ok(IoOptions { task_size, gds_threshold, order })
 }
 
 /// Runs the body of an export that starts a request on one file.

@@ -25,7 +25,7 @@ pub enum Backend {
 }
 
 /// What a request asks for.
-pub struct Subject {
+pub struct RequestInfo {
     pub source: String,
     pub offset: u64,
     pub size: usize,
@@ -35,7 +35,7 @@ pub struct Subject {
 }
 
 pub struct Observation {
-    pub subject: Subject,
+    pub subject: RequestInfo,
     pub id: u64,
     pub start_ns: i64,
     /// These three are blank until the request has ended.
@@ -144,7 +144,7 @@ pub fn remote_totals() -> RemoteTotals {
 #[cfg(feature = "remote")]
 pub fn add_to_remote(add: impl Fn(&mut RemoteTotals)) {
     add(&mut lock(REMOTE.get_or_init(Mutex::default)));
-    if let Some(monitors) = MONITORS.get().filter(|_| Watch::is_wanted()) {
+    if let Some(monitors) = MONITORS.get().filter(|_| MonitoredRequest::is_wanted()) {
         lock(monitors).iter().for_each(|monitor| add(lock(&monitor.tally).remote()));
     }
 }
@@ -162,19 +162,19 @@ pub fn note_remote(
 }
 
 /// A request in flight, and the monitors that have seen it start.
-pub struct Watch {
+pub struct MonitoredRequest {
     observation: Observation,
     monitors: Monitors,
 }
 
-impl Watch {
+impl MonitoredRequest {
     #[inline]
     pub fn is_wanted() -> bool {
         ANY.load(Relaxed)
     }
 
     /// An observer's own requests are not watched, since that would never end.
-    pub fn begin(subject: Subject) -> Option<Self> {
+    pub fn begin(subject: RequestInfo) -> Option<Self> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let monitors = lock(MONITORS.get().filter(|_| !IS_OBSERVING.get())?).clone();
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
@@ -194,11 +194,11 @@ impl Watch {
         self.monitors.iter().for_each(|monitor| lock(&monitor.tally).end(observation));
     }
 
-    pub fn has_audience(&self) -> bool {
+    pub fn has_observers(&self) -> bool {
         self.monitors.iter().any(|monitor| monitor.hears_of_ends)
     }
 
-    pub fn announce(self) {
+    pub fn notify(self) {
         for monitor in self.monitors.iter() {
             monitor.tell(&self.observation, |observers| &observers.on_finish);
         }

@@ -2,18 +2,20 @@
 
 use half::{bf16, f16};
 
-pub use crate::cuda::Conversion;
-use crate::element::Element::{self, *};
+use crate::element::Element;
+use crate::element::Element::*;
 use crate::error::{Cause, Error, Result};
+
+pub use crate::cuda::Conversion;
 
 /// Numbers at equal distances in host memory.
 #[derive(Clone, Copy)]
-pub struct Lane {
+pub struct StridedPointer {
     pub address: usize,
     pub stride: isize,
 }
 
-impl Lane {
+impl StridedPointer {
     pub fn at(self, index: usize) -> Self {
         Self { address: self.address.wrapping_add_signed(index as isize * self.stride), ..self }
     }
@@ -43,7 +45,7 @@ impl Conversion {
         }
     }
 
-    /// Strips take memory to advance as the file does. So with a conversion they name the address,
+    /// Segments take memory to advance as the file does. So with a conversion they name the address,
     /// or the stride, that this would be if the numbers kept their size.
     pub fn nominal(&self, real: isize) -> isize {
         real / self.to_size as isize * self.from_size as isize
@@ -60,12 +62,12 @@ impl Conversion {
     /// Both lanes have so many runs, and are lent to this call.
     pub unsafe fn apply_to_runs(
         &self,
-        from: Lane,
-        to: Lane,
+        from: StridedPointer,
+        to: StridedPointer,
         count: usize,
         size: usize,
     ) -> Result<()> {
-        let along = |lane: Lane, size: u8| Lane { stride: size.into(), ..lane };
+        let along = |lane: StridedPointer, size: u8| StridedPointer { stride: size.into(), ..lane };
         // SAFETY: the caller's promise.
         unsafe {
             match size / usize::from(self.from_size) {
@@ -81,7 +83,7 @@ impl Conversion {
         }
     }
 
-    unsafe fn apply(&self, from: Lane, to: Lane, count: usize) -> Result<()> {
+    unsafe fn apply(&self, from: StridedPointer, to: StridedPointer, count: usize) -> Result<()> {
         let mut block = std::mem::MaybeUninit::<[u64; BLOCK]>::uninit();
         for first in (0..count).step_by(BLOCK) {
             let (from, to, count) = (from.at(first), to.at(first), BLOCK.min(count - first));
@@ -159,7 +161,7 @@ macro_rules! by_size {
 }
 use by_size;
 
-unsafe fn load<const N: usize>(from: Lane, block: &mut [u64], swaps: bool) {
+unsafe fn load<const N: usize>(from: StridedPointer, block: &mut [u64], swaps: bool) {
     for (index, bits) in block.iter_mut().enumerate() {
         let mut bytes = [0; 8];
         // SAFETY: the promise made to `apply`.
@@ -171,7 +173,7 @@ unsafe fn load<const N: usize>(from: Lane, block: &mut [u64], swaps: bool) {
     }
 }
 
-unsafe fn store<const N: usize>(to: Lane, block: &[u64]) {
+unsafe fn store<const N: usize>(to: StridedPointer, block: &[u64]) {
     for (index, bits) in block.iter().enumerate() {
         // SAFETY: the promise made to `apply`.
         unsafe { (to.at(index).address as *mut u8).copy_from(bits.to_le_bytes().as_ptr(), N) };

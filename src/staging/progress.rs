@@ -1,12 +1,12 @@
 //! How far a transfer has come, and where it must stop.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::{Moved, Short};
 use crate::error::Error;
-use crate::stats::Traffic;
-use crate::storage::Piece;
+use crate::stats::RouteStats;
+use crate::storage::{MoveResult, Piece, ShortTransfer};
 use crate::sync::lock;
 
 /// Pieces finish in any order, but the lowest stop wins, so the outcome is that of serial I/O.
@@ -42,8 +42,8 @@ impl Progress {
         }
     }
 
-    pub fn record(&self, traffic: &Traffic, piece: Piece, moved: Moved) {
-        let count = Short::count_of(&moved, piece);
+    pub fn record(&self, traffic: &RouteStats, piece: Piece, moved: MoveResult) {
+        let count = ShortTransfer::count_of(&moved, piece);
         traffic.bytes.add(count);
         self.advance(count);
         if let Err(short) = moved {

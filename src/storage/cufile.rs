@@ -22,7 +22,7 @@ impl fmt::Display for DeviceRoute {
     }
 }
 
-pub fn required_by_off(error: Error) -> Error {
+pub fn require_cufile(error: Error) -> Error {
     error
         .during("compat mode OFF needs cuFile")
         .with_remedy("compat mode AUTO or ON works without it")
@@ -41,7 +41,7 @@ impl DeviceRoute {
         if compat != CompatMode::Off {
             return Ok(());
         }
-        refuse_appending(mode).and_then(|()| cufile::open()).map_err(required_by_off)
+        refuse_appending(mode).and_then(|()| cufile::open()).map_err(require_cufile)
     }
 
     /// The route in compat mode OFF.
@@ -49,7 +49,7 @@ impl DeviceRoute {
         // Since CUDA 12.2, cuFile also takes a descriptor without O_DIRECT.
         let fd = file.direct_descriptor().unwrap_or(file.descriptor());
         // SAFETY: the file drops its route before its descriptors.
-        let handle = unsafe { cufile::Handle::register(fd) }.map_err(required_by_off)?;
+        let handle = unsafe { cufile::Handle::register(fd) }.map_err(require_cufile)?;
         Ok(Self::new(file, Some(handle), "compat mode is OFF".into()))
     }
 

@@ -5,9 +5,11 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::posix::{c_path, path_of, retrying};
-use super::{OpenMode, Ownership, PosixFile, publishing};
+use super::remote::RetryControl;
+use super::{OpenMode, Ownership, PosixFile, Store, publishing};
 use crate::config::{CompatMode, expand_home};
 use crate::cuda::gds;
 use crate::error::{Error, Result};
@@ -74,12 +76,7 @@ impl Draft {
         !self.born_in.is_current()
     }
 
-    /// Makes `file`, which is this draft's, durable under a temporary name.
-    pub fn sync(&mut self, file: &PosixFile) -> Result<()> {
-        self.name(file).and_then(|()| file.sync())
-    }
-
-    /// The same, without waiting for the disk.
+    /// Gives `file`, which is this draft's, a temporary name if it has none yet.
     pub fn name(&mut self, file: &PosixFile) -> Result<()> {
         if self.temporary.is_none() {
             let link = |name: &Path| {
@@ -94,12 +91,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Follows [`Self::sync`].
-    pub fn publish(mut self) -> Result<()> {
-        self.rename().and_then(|()| sync_after_rename(&self.folder))
-    }
-
-    /// The same, without waiting for the disk. It follows [`Self::name`].
+    /// Gives the draft its real name, without waiting for the disk. [`Self::name`] comes first.
     pub fn rename(&mut self) -> Result<()> {
         let temporary = self.temporary.as_ref().expect("it has been named");
         match self.may_replace {
@@ -127,6 +119,29 @@ impl Drop for Draft {
             let _ = fs::remove_file(temporary);
         }
     }
+}
+
+/// Closes a file. Its draft or its upload is published if `is_kept`, and is otherwise discarded.
+/// If a call on another thread still uses a local file, the descriptor closes when that call ends.
+pub fn close_store(
+    store: Arc<Store>,
+    draft: Option<Draft>,
+    is_kept: bool,
+    retry: Option<&RetryControl>,
+) -> Result<()> {
+    if let Some(file) = store.remote() {
+        return file.finish(is_kept, retry);
+    }
+    let mut draft = draft.filter(|_| is_kept);
+    let synced = draft.as_mut().map_or(Ok(()), |draft| {
+        store.require_local().and_then(|file| draft.name(file).and_then(|()| file.sync()))
+    });
+    let closed = match Arc::into_inner(store) {
+        Some(Store::Local(file)) => file.close(),
+        _ => Ok(()),
+    };
+    synced.and(closed)?;
+    draft.map_or(Ok(()), |mut draft| draft.rename().and_then(|()| sync_after_rename(&draft.folder)))
 }
 
 /// Publishes a file that others have written. After a failure it keeps its temporary name.

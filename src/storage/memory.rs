@@ -1,6 +1,6 @@
 //! Bytes in host memory, such as a decoded chunk, as a file that requests can read or write.
 
-use super::remote::Terms;
+use super::remote::RetryControl;
 use super::{Direction, Piece, Storage};
 use crate::error::Result;
 
@@ -42,7 +42,7 @@ impl Storage for Memory {
         &self,
         direction: Direction,
         piece: Piece,
-        _: Option<&Terms>,
+        _: Option<&RetryControl>,
     ) -> Result<usize> {
         let (start, theirs) = (piece.offset as usize, piece.address as *mut u8);
         assert!(direction == Direction::Read || matches!(self, Self::Lent { .. }));

@@ -11,22 +11,24 @@ pub mod page_cache;
 mod posix;
 mod publishing;
 pub mod remote;
+mod short;
 mod spares;
 mod store;
 mod uring;
 
-pub use cufile::{DeviceRoute, required_by_off};
+pub use cufile::{DeviceRoute, require_cufile};
 pub use disk::Disk;
-pub use draft::{Draft, publish_path, resolve_for_writing};
+pub use draft::{Draft, close_store, publish_path, resolve_for_writing};
 pub use mapping::Mapping;
 pub use memory::{Memory, repeat_into};
 pub use mode::OpenMode;
 pub use ownership::Ownership;
 pub use posix::PosixFile;
 pub use publishing::stop_other_writer;
+pub use short::{MoveResult, ShortTransfer, repeat};
 pub use store::Store;
 
-use self::remote::Terms;
+use self::remote::RetryControl;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +97,7 @@ pub trait Storage: Send + Sync {
         &self,
         direction: Direction,
         piece: Piece,
-        terms: Option<&Terms>,
+        retry: Option<&RetryControl>,
     ) -> Result<usize>;
 
     /// For storage that is slow to answer: reads all the pieces at once, each whole or to the end.
@@ -103,7 +105,7 @@ pub trait Storage: Send + Sync {
     ///
     /// # Safety
     /// As for [`Self::transfer`].
-    unsafe fn read_each(&self, _pieces: &[Piece], _terms: &Terms) -> Vec<Result<usize>> {
+    unsafe fn read_each(&self, _pieces: &[Piece], _retry: &RetryControl) -> Vec<Result<usize>> {
         Vec::new()
     }
 
@@ -142,7 +144,7 @@ pub trait Storage: Send + Sync {
     }
 
     /// A hint that this range is about to be read through the cache.
-    fn expect_read(&self, _offset: u64, _size: usize) {}
+    fn prefetch(&self, _offset: u64, _size: usize) {}
 
     /// Whether [`Self::transfer_direct`] is worth trying.
     fn may_go_direct(&self) -> bool {
@@ -155,5 +157,5 @@ pub trait Storage: Send + Sync {
     }
 
     /// A hint that this range is about to be written by many threads, bypassing the cache.
-    fn expect_direct_write(&self, _offset: u64, _size: u64) {}
+    fn prepare_direct_write(&self, _offset: u64, _size: u64) {}
 }

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
-use super::remote::Terms;
+use super::remote::RetryControl;
 use super::spares::Spares;
 use super::{DeviceRoute, Direction, Mapping, OpenMode, Piece, Storage, disk, uring};
 use crate::config::CompatMode;
@@ -338,7 +338,7 @@ impl Storage for PosixFile {
         &self,
         direction: Direction,
         piece: Piece,
-        _: Option<&Terms>,
+        _: Option<&RetryControl>,
     ) -> Result<usize> {
         // SAFETY: the caller's promise.
         unsafe { transfer(self.descriptor(), direction, piece) }
@@ -368,7 +368,7 @@ impl Storage for PosixFile {
         self.direct_descriptor().map_or(Vec::new(), |fd| unsafe { uring::read_all(fd, pieces) })
     }
 
-    fn expect_read(&self, offset: u64, size: usize) {
+    fn prefetch(&self, offset: u64, size: usize) {
         let (fd, advice) = (self.descriptor(), libc::POSIX_FADV_WILLNEED);
         // A size of 0 would mean the rest of the file.
         // SAFETY: the call takes plain values.
@@ -389,7 +389,7 @@ impl Storage for PosixFile {
         read == 1 || self.file_system() == Some(libc::TMPFS_MAGIC as u64)
     }
 
-    fn expect_direct_write(&self, offset: u64, size: u64) {
+    fn prepare_direct_write(&self, offset: u64, size: u64) {
         // These two run writes that extend a file one at a time, and reserve space quickly.
         const GAINS: [u64; 2] = [libc::EXT4_SUPER_MAGIC as u64, libc::XFS_SUPER_MAGIC as u64];
         if self.at_open.is_file()

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::remote::Terms;
+use super::remote::RetryControl;
 use super::{Direction, Piece, Storage, posix};
 use crate::error::Result;
 use crate::process::MadeOnce;
@@ -69,7 +69,7 @@ impl Storage for Spare {
         &self,
         direction: Direction,
         piece: Piece,
-        _: Option<&Terms>,
+        _: Option<&RetryControl>,
     ) -> Result<usize> {
         // SAFETY: the caller's promise.
         unsafe { posix::transfer(self.0.as_raw_fd(), direction, piece) }

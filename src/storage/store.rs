@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use super::remote::{Endpoint, RemoteFile};
-use super::{DeviceRoute, Memory, OpenMode, PosixFile, Storage};
+use super::remote::{Endpoint, RemoteFile, RetryControl};
+use super::{DeviceRoute, Direction, Memory, OpenMode, Piece, PosixFile, Storage, repeat};
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
 
@@ -80,6 +80,31 @@ impl Store {
         static REMOTE: LazyLock<DeviceRoute> =
             LazyLock::new(|| DeviceRoute { cufile: None, reason: c"the file is remote".into() });
         self.local().map_or_else(|| &*REMOTE, PosixFile::device_route)
+    }
+
+    /// Fills `into` from `offset` on, and returns the count, which is short only at the end of the file.
+    pub fn read_into(
+        &self,
+        offset: u64,
+        into: &mut [u8],
+        retry: Option<&RetryControl>,
+    ) -> Result<usize> {
+        let whole = Piece { offset, address: into.as_mut_ptr() as usize, size: into.len() };
+        // SAFETY: each part lies in `into`.
+        repeat(Direction::Read, whole, |rest| unsafe {
+            self.transfer(Direction::Read, rest, retry)
+        })
+        .map_or_else(|short| short.error.map_or(Ok(short.count), Err), |()| Ok(whole.size))
+    }
+
+    /// Writes all of `bytes` at `offset`.
+    pub fn write_all(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let whole = Piece { offset, address: bytes.as_ptr() as usize, size: bytes.len() };
+        // SAFETY: each part lies in `bytes`.
+        repeat(Direction::Write, whole, |rest| unsafe {
+            self.transfer(Direction::Write, rest, None)
+        })
+        .map_err(|short| short.error.expect("a write stops only for an error"))
     }
 
     pub fn sync(&self) -> Result<()> {

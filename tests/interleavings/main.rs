@@ -14,13 +14,31 @@ mod primitives;
 mod engine;
 mod staging;
 
-use kvikio::{error, logging, stats, storage};
+use kvikio::internal::{self as stats, self as storage};
+use kvikio::internal::{self as error, self as logging, self as monitor, self as profile};
 pub use primitives::*;
 pub use primitives::{sync, thread, time};
 pub use real_std::*;
 
 mod process {
     pub fn prepare_thread() {}
+
+    /// Keeps nothing, since two runs must not share a lock.
+    pub struct PerProcess<T>(std::marker::PhantomData<T>);
+
+    impl<T> PerProcess<T> {
+        pub const fn new() -> Self {
+            Self(std::marker::PhantomData)
+        }
+
+        pub fn get(&self) -> Option<&T> {
+            None
+        }
+
+        pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+            Box::leak(Box::new(make()))
+        }
+    }
 
     pub struct Generation;
 

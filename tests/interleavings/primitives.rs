@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use sync::{Arc, Condvar, Mutex, lock, sleep_until};
 
 pub mod sync {
-    pub use real_std::sync::Arc;
+    pub use real_std::sync::{Arc, Weak};
     pub use shuttle::sync::{Condvar, Mutex, MutexGuard, RwLock, atomic};
 
     use crate::time::{Duration, Instant};
 
-    pub type Isolated<T> = Box<T>;
+    pub type CachePadded<T> = Box<T>;
 
     pub struct OnceLock<T>(real_std::sync::OnceLock<T>);
 

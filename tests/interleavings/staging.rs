@@ -1,39 +1,58 @@
 //! The hand-over of bounce buffers.
 
-#[path = "../../src/staging/pool.rs"]
+#[path = "../../src/staging/buffers/pool.rs"]
 mod pool;
 
 use std::sync::Arc;
 use std::thread::{spawn, step};
 
-use pool::SlotPool;
+use pool::BufferPool;
 
 use crate::config::Settings;
 use crate::explore;
-use crate::stats::Stats;
+use crate::stats::{DirectionStats, Stats};
+use crate::storage::{Direction, RetryControl};
 
-pub use kvikio::staging::Strip;
+pub use kvikio::internal::{Segment, SegmentOwner};
 
-pub struct Berth;
+pub struct KernelBlocks;
 
-impl Berth {
+impl KernelBlocks {
     pub fn release(&self) {}
-    pub fn desert(&self, _: crate::error::Error) {}
+    pub fn abandon(&self, _: crate::error::Error) {}
 }
 
-mod backoff {
-    pub type Backoff = ();
+pub struct Transfer {
+    pub direction: Direction,
+    pub retry: Option<RetryControl>,
+    pub stats: Arc<Stats>,
 }
 
-mod slot {
+impl Transfer {
+    pub fn flow(&self) -> &DirectionStats {
+        &self.stats.write
+    }
+
+    pub fn reads_cache(&self) -> bool {
+        false
+    }
+}
+
+mod copy {
+    pub mod backoff {
+        pub type Backoff = ();
+    }
+}
+
+mod bounce {
     use super::*;
     use crate::error::{Error, Result};
 
     pub const HUGE_PAGE: usize = 2 << 20;
 
-    pub struct Slot(usize, Arc<Stats>);
+    pub struct BounceBuffer(usize, Arc<Stats>);
 
-    impl Slot {
+    impl BounceBuffer {
         /// Fails one time in four.
         pub fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
             step();
@@ -49,7 +68,7 @@ mod slot {
         }
     }
 
-    impl Drop for Slot {
+    impl Drop for BounceBuffer {
         fn drop(&mut self) {
             self.1.pinned.fall(self.0);
         }
@@ -58,16 +77,16 @@ mod slot {
 
 const PAGE: usize = 4096;
 
-fn settings(slot_pages: usize, budget_pages: usize) -> Settings {
-    Settings { bounce_buffer_size: slot_pages * PAGE, pinned_budget: budget_pages * PAGE }
+fn settings(buffer_pages: usize, budget_pages: usize) -> Settings {
+    Settings { bounce_buffer_size: buffer_pages * PAGE, pinned_budget: budget_pages * PAGE }
 }
 
 /// Three threads use the pool as a transfer does, while this one does `meanwhile`. Returns the most
 /// bytes that there have been.
-fn contend(meanwhile: impl FnOnce(&Arc<SlotPool>)) -> u64 {
+fn contend(meanwhile: impl FnOnce(&Arc<BufferPool>)) -> u64 {
     let stats = Arc::<Stats>::default();
-    let pool = Arc::new(SlotPool::new(&settings(1, 2), stats.clone()));
-    let transfer = |pool: Arc<SlotPool>| {
+    let pool = Arc::new(BufferPool::new(&settings(1, 2), stats.clone()));
+    let transfer = |pool: Arc<BufferPool>| {
         for _ in 0..2 {
             let _both = (pool.take(), pool.try_take());
             step();
@@ -87,7 +106,7 @@ fn contend(meanwhile: impl FnOnce(&Arc<SlotPool>)) -> u64 {
 }
 
 #[test]
-fn every_waiter_gets_a_slot_within_the_budget() {
+fn every_waiter_gets_a_buffer_within_the_budget() {
     explore(|| assert!(contend(|pool| drop(pool.reserve(1, PAGE))) <= 2 * PAGE as u64));
 }
 

@@ -25,10 +25,10 @@ use self::file::Access;
 use self::libhdf5::Api;
 use self::lookup::Object;
 use self::metadata::ObjectKind;
-use super::blueprint::{Blueprint, Tile};
 use super::dataset::Opened;
 use super::formats::{Address, Store};
 use super::json::Attributes;
+use super::spec::{ArraySpec, SourceTile};
 use crate::config::Settings;
 use crate::error::{Error, Result};
 
@@ -59,8 +59,8 @@ impl Store for Hdf5 {
         }
     }
 
-    fn create(&self, at: &Address, blueprint: &Blueprint) -> Result<()> {
-        create::dataset(at, self.makes_netcdf, blueprint, None)
+    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()> {
+        create::dataset(at, self.makes_netcdf, spec, None)
     }
 
     fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()> {
@@ -72,7 +72,7 @@ impl Store for Hdf5 {
         Ok(format!("{}, {}", hdf5.version_text(), hdf5.file.display()))
     }
 
-    fn join(&self, at: &Address, blueprint: &Blueprint, tiles: &[Tile]) -> Result<()> {
-        create::dataset(at, self.makes_netcdf, blueprint, Some(tiles))
+    fn join(&self, at: &Address, spec: &ArraySpec, tiles: &[SourceTile]) -> Result<()> {
+        create::dataset(at, self.makes_netcdf, spec, Some(tiles))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use rust_hdf5::format::messages::filter::Filter;
 
 use crate::array::codec::{Codec, copy_output};
-use crate::cuda::loader::Library;
+use crate::dylib::Library;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;

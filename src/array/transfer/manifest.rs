@@ -1,4 +1,4 @@
-//! What one thread has in its bounce buffers: which chunk each strip is of, and from which file.
+//! What one thread has in its bounce buffers: which chunk each segment is of, and from which file.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,20 +9,20 @@ use crate::array::buffers;
 use crate::array::description::Shape;
 use crate::array::region::{Placement, Region};
 use crate::cuda::cufile;
-use crate::engine::{Selection, Work, cufile_for};
+use crate::engine::{StridedRuns, Work, cufile_for};
 use crate::error::{Error, Result};
-use crate::staging::{Items, Strip};
+use crate::staging::{Segment, SegmentOwner};
 use crate::storage::{Memory, Store};
 use crate::sync::lock;
 
 pub struct Manifest<'a> {
     work: &'a ArrayWork,
-    books: Mutex<Books>,
+    state: Mutex<TrackerState>,
 }
 
 /// Each entry has the bytes that still need it.
 #[derive(Default)]
-struct Books {
+struct TrackerState {
     stores: HashMap<u32, (Arc<Store>, usize)>,
     /// With the index of the pass.
     chunks: HashMap<u32, ((usize, Shape), usize)>,
@@ -39,46 +39,51 @@ fn count_off<T>(entries: &mut HashMap<u32, (T, usize)>, key: u32, bytes: usize) 
 
 impl<'a> Manifest<'a> {
     pub fn new(work: &'a ArrayWork) -> Self {
-        Self { work, books: Mutex::default() }
+        Self { work, state: Mutex::default() }
     }
 
-    /// The strips that move a region of a chunk, whose elements lie so in `store`.
+    /// The segments that move a region of a chunk, whose elements lie so in `store`.
     pub fn enter(
         &self,
         chunk: (usize, Shape),
         region: &Region,
         store: Arc<Store>,
         stored: &Placement,
-    ) -> impl Iterator<Item = Strip> + use<> {
+    ) -> impl Iterator<Item = Segment> + use<> {
         let ArrayWork { plan, selection, transfer, .. } = self.work;
         let size = plan.passes[chunk.0].source.grid().element.size();
         let runs = region.runs(stored, size, selection.conversion.as_ref());
-        let books = &mut *lock(&self.books);
+        let state = &mut *lock(&self.state);
         // Neighbours in one file can share a system call only under one number.
-        match books.stores.get_mut(&books.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
+        match state.stores.get_mut(&state.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
         {
             Some((_, left)) => *left += runs.bytes,
             None => {
-                books.last_store = books.last_store.wrapping_add(1);
-                books.stores.insert(books.last_store, (store, runs.bytes));
+                state.last_store = state.last_store.wrapping_add(1);
+                state.stores.insert(state.last_store, (store, runs.bytes));
             }
         }
-        books.last_chunk = books.last_chunk.wrapping_add(1);
-        books.chunks.insert(books.last_chunk, (chunk, runs.bytes));
-        let (source, item, all) = (books.last_store, books.last_chunk, 0..runs.bytes as u64);
-        Selection::strips(runs, transfer.direction, selection.location.device_context(), all)
-            .map(move |strip| Strip { source, item, ..strip })
+        state.last_chunk = state.last_chunk.wrapping_add(1);
+        state.chunks.insert(state.last_chunk, (chunk, runs.bytes));
+        let (source, item, all) = (state.last_store, state.last_chunk, 0..runs.bytes as u64);
+        StridedRuns::segments(runs, transfer.direction, selection.location.device_context(), all)
+            .map(move |segment| Segment { source, item, ..segment })
     }
 }
 
-impl Items for Manifest<'_> {
+impl SegmentOwner for Manifest<'_> {
     fn storage(&self, source: u32) -> Result<Arc<Store>> {
-        Ok(lock(&self.books).stores[&source].0.clone())
+        Ok(lock(&self.state).stores[&source].0.clone())
     }
 
-    fn cufile(&self, strip: &Strip) -> Option<Arc<cufile::Handle>> {
-        let store = self.work.cufile_mode.and_then(|_| self.storage(strip.source).ok())?;
-        cufile_for(&store, self.work.selection.location.kind, strip.piece.size, &self.work.settings)
+    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>> {
+        let store = self.work.cufile_mode.and_then(|_| self.storage(segment.source).ok())?;
+        cufile_for(
+            &store,
+            self.work.selection.location.kind,
+            segment.piece.size,
+            &self.work.settings,
+        )
     }
 
     fn limit(&self, _: u32) -> u64 {
@@ -87,7 +92,7 @@ impl Items for Manifest<'_> {
 
     fn stop_at(&self, item: u32, _: u64, cause: Option<Error>) {
         if !self.work.has_failed() {
-            let (pass, chunk) = lock(&self.books).chunks[&item].0.clone();
+            let (pass, chunk) = lock(&self.state).chunks[&item].0.clone();
             self.work.fail_at(
                 pass,
                 &chunk,
@@ -96,18 +101,18 @@ impl Items for Manifest<'_> {
         }
     }
 
-    fn leave_storage(&self, strips: &[Strip]) {
-        let bytes = strips.iter().map(Strip::bytes).sum();
-        let left = count_off(&mut lock(&self.books).stores, strips[0].source, bytes);
+    fn leave_storage(&self, segments: &[Segment]) {
+        let bytes = segments.iter().map(Segment::bytes).sum();
+        let left = count_off(&mut lock(&self.state).stores, segments[0].source, bytes);
         if let Some(Store::Memory(Memory::Owned(chunk))) = left.and_then(Arc::into_inner) {
             buffers::give_back(chunk);
         }
     }
 
-    fn settle(&self, strips: &[Strip], moved: usize) {
-        let chunks = &mut lock(&self.books).chunks;
-        for strips in strips.chunk_by(|one, next| one.item == next.item) {
-            count_off(chunks, strips[0].item, strips.iter().map(Strip::bytes).sum());
+    fn settle(&self, segments: &[Segment], moved: usize) {
+        let chunks = &mut lock(&self.state).chunks;
+        for segments in segments.chunk_by(|one, next| one.item == next.item) {
+            count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());
         }
         let in_buffer =
             self.work.transfer().conversion.map_or(moved, |it| it.real(moved as isize) as usize);

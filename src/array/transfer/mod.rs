@@ -13,12 +13,12 @@ use super::handle::Array;
 use super::selection::Checked;
 use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
-use crate::engine::{Booking, Context, File, IoOptions, Ledgers, Order, may_use_cufile};
+use crate::engine::{CheckedCall, Context, IoOptions, TrackedWork, Trackers, may_use_cufile};
 use crate::error::Result;
-use crate::staging::{Depot, Direct, Transfer};
+use crate::staging::{CopyPath, DirectIo, Transfer};
 use crate::storage::Direction;
 
-pub struct ArrayOrder {
+pub struct ArrayCall {
     array: Arc<Array>,
     direction: Direction,
     selection: Arc<Checked>,
@@ -26,7 +26,7 @@ pub struct ArrayOrder {
     plan: Arc<Plan>,
 }
 
-impl ArrayOrder {
+impl ArrayCall {
     pub fn new(
         array: &Arc<Array>,
         direction: Direction,
@@ -44,7 +44,7 @@ impl ArrayOrder {
     }
 }
 
-impl Order for ArrayOrder {
+impl CheckedCall for ArrayCall {
     fn context(&self) -> &Arc<Context> {
         &self.array.context
     }
@@ -53,12 +53,8 @@ impl Order for ArrayOrder {
         self.direction
     }
 
-    fn files(&self) -> &[Arc<File>] {
-        &[]
-    }
-
-    fn ledgers(&self) -> Ledgers {
-        [self.array.ledger().clone()].into()
+    fn trackers(&self) -> Trackers {
+        [self.array.handle.tracker().clone()].into()
     }
 
     fn locations(&self) -> &[Location] {
@@ -74,37 +70,33 @@ impl Order for ArrayOrder {
         self.selection.bytes
     }
 
-    fn items(&self) -> usize {
-        1
-    }
-
-    fn book(&self, depot: Depot, is_free_to_use_cufile: bool) -> Result<Booking> {
+    fn make_work(&self, copy_path: CopyPath, is_free_to_use_cufile: bool) -> Result<TrackedWork> {
         let Self { array, selection, settings, plan, .. } = self;
         array.dataset()?;
         let cufile_mode = Some(array.compat_mode).filter(|&mode| {
             is_free_to_use_cufile
-                && matches!(depot, Depot::Pool(_))
+                && matches!(copy_path, CopyPath::Driver(_))
                 && selection.location.kind.is_on_device()
                 && selection.conversion.is_none()
                 && !settings.is_remote
                 && may_use_cufile(mode)
         });
         let mut transfer =
-            Transfer::new(self.direction, settings, depot, array.context.stats().clone())
+            Transfer::new(self.direction, settings, copy_path, array.context.stats().clone())
                 .scattered();
         transfer.conversion = selection.conversion;
         if transfer.conversion.is_some() {
-            transfer.direct = Direct::Never;
+            transfer.direct = DirectIo::Never;
         }
         transfer.expect_tasks(plan.tasks, plan.threads, settings);
         let work = ArrayWork::new(
-            array.name.clone(),
+            array.handle.name().to_owned(),
             plan.clone(),
             selection.clone(),
             transfer,
             *settings,
             cufile_mode,
         );
-        Ok(Booking::of(work, array.ledger()))
+        Ok(TrackedWork::of(work, array.handle.tracker()))
     }
 }

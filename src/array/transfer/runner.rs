@@ -17,7 +17,7 @@ use crate::array::dataset::{Found, Grid, Visit};
 use crate::array::region::{Placement, Region};
 use crate::array::window::{fetch_all, read_range};
 use crate::error::Result;
-use crate::staging::Strip;
+use crate::staging::Segment;
 use crate::storage::{Memory, PosixFile, Store};
 
 pub struct Runner<'a> {
@@ -41,7 +41,7 @@ impl<'a> Runner<'a> {
         unsafe {
             if !plan.passes.iter().any(|pass| pass.replaces) {
                 return transfer
-                    .move_strips(&self.manifest, tasks.map(|task| self.strips_of(task)));
+                    .move_segments(&self.manifest, tasks.map(|task| self.segments_of(task)));
             }
             for (pass, task) in tasks.map(|task| (plan.pass_of(task), task)) {
                 plan.passes[pass].parts_of(task, |_| {}).for_each(|part| self.store(pass, &part));
@@ -65,8 +65,8 @@ impl<'a> Runner<'a> {
             .ok()
     }
 
-    /// Decoded chunks reach host memory as this is iterated, and make no strips.
-    unsafe fn strips_of(&self, task: u64) -> impl Iterator<Item = Strip> {
+    /// Decoded chunks reach host memory as this is iterated, and make no segments.
+    unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
         let pass = self.work.plan.pass_of(task);
         let find = |part: Part| Some((self.or_fail(pass, &part, || self.find(pass, &part))?, part));
         let parts =
@@ -120,10 +120,10 @@ impl<'a> Runner<'a> {
         Ok(found)
     }
 
-    /// Gets a task's compressed chunks from their server in one round trip for each file.
+    /// Gets a task's compressed chunks from their server in one round copy for each file.
     fn fetch_together(&self, pass: usize, found: &mut [(Found, Part)]) {
-        let Some(terms) =
-            self.work.transfer.terms.as_ref().filter(|_| !self.grid(pass).codecs.is_empty())
+        let Some(retry) =
+            self.work.transfer.retry.as_ref().filter(|_| !self.grid(pass).codecs.is_empty())
         else {
             return;
         };
@@ -140,7 +140,7 @@ impl<'a> Runner<'a> {
             .filter(|run| run.len() > 1)
         {
             let ranges: Vec<Range<u64>> = run.iter().map(|((_, range), _)| range.clone()).collect();
-            match fetch_all(&run[0].0.0, &ranges, terms) {
+            match fetch_all(&run[0].0.0, &ranges, retry) {
                 Ok(fetched) => run
                     .iter_mut()
                     .zip(fetched)
@@ -166,7 +166,7 @@ impl<'a> Runner<'a> {
                 ));
             }
             Found::Stored { store, range, skipped } => {
-                (read_range(&store, range, self.work.transfer.terms.as_ref())?, skipped)
+                (read_range(&store, range, self.work.transfer.retry.as_ref())?, skipped)
             }
             Found::Fetched { bytes, skipped } => (bytes, skipped),
         };
@@ -221,13 +221,13 @@ impl<'a> Runner<'a> {
                 if self.is_on_host() {
                     self.place(pass, region, lent, stored)?;
                 } else {
-                    let strips = self.manifest.enter(
+                    let segments = self.manifest.enter(
                         (pass, part.chunk.clone()),
                         region,
                         Arc::new(Store::Memory(lent)),
                         &stored,
                     );
-                    self.work.transfer.move_strips(&self.manifest, std::iter::once(strips));
+                    self.work.transfer.move_segments(&self.manifest, std::iter::once(segments));
                 }
             }
             self.work.status()

@@ -8,12 +8,12 @@ use super::plan::Plan;
 use super::runner::Runner;
 use crate::array::buffers;
 use crate::array::dataset::Visit;
-use crate::array::description::shown_list;
+use crate::array::description::format_list;
 use crate::array::selection::Checked;
 use crate::config::{CompatMode, Settings};
-use crate::engine::{Outcome, Work, outcome};
+use crate::engine::{DevicePath, Outcome, Routes, Target, Work};
 use crate::error::{Cause, Error, Result};
-use crate::monitor::{Backend, Subject};
+use crate::monitor::Backend;
 use crate::process::{is_readable, is_writable};
 use crate::staging::Transfer;
 use crate::storage::Direction;
@@ -46,7 +46,7 @@ impl ArrayWork {
             pass.source.clone().visit(
                 transfer.direction,
                 pass.slicing.slices,
-                transfer.terms.as_ref(),
+                transfer.retry.as_ref(),
             )
         });
         let (visits, moved, failure) = (RwLock::new(visits.collect()), 0.into(), OnceLock::new());
@@ -67,7 +67,7 @@ impl ArrayWork {
     pub fn fail_at(&self, pass: usize, chunk: &[u64], cause: Error) {
         self.failure.get_or_init(|| match (cause.cause, &self.selection.region) {
             (Cause::Overflow(address), Some(region)) => {
-                cause.during(format!("element {}", shown_list(&region.place_at(address))))
+                cause.during(format!("element {}", format_list(&region.place_at(address))))
             }
             _ => cause.during(self.plan.passes[pass].source.name_of(self.direction(), chunk)),
         });
@@ -94,7 +94,7 @@ impl ArrayWork {
             Direction::Write => is_readable(address),
         };
         if !(self.is_on_device() || (is_usable(start) && is_usable(end - 1))) {
-            self.doom(Error::from_errno(libc::EFAULT));
+            self.fail_remaining(Error::from_errno(libc::EFAULT));
         }
     }
 }
@@ -116,27 +116,15 @@ impl Work for ArrayWork {
         format!("{} of {}", self.direction().verb(), self.name)
     }
 
-    fn subject(&self) -> Subject {
-        let backend = match self.cufile_mode {
-            Some(_) => Backend::Gds,
-            None if self.settings.is_remote => Backend::RemoteHttp,
-            None => Backend::Posix,
-        };
-        let (writes, is_on_device) = (self.direction() == Direction::Write, self.is_on_device());
-        Subject {
-            source: self.name.clone(),
-            offset: 0,
-            size: self.selection.bytes,
-            backend,
-            writes,
-            is_on_device,
-        }
+    fn routes(&self) -> Routes {
+        Routes::only(
+            self.is_on_device().then_some(DevicePath::cufile_if(self.cufile_mode.is_some())),
+        )
     }
 
-    fn begin(&self) {
-        let flow = self.transfer.flow();
-        let device = if self.cufile_mode.is_some() { &flow.cufile } else { &flow.bounce };
-        outcome::begin(&self.transfer, [if self.is_on_device() { device } else { &flow.host }]);
+    fn target(&self) -> Target {
+        let backend = if self.settings.is_remote { Backend::RemoteHttp } else { Backend::Posix };
+        Target { name: self.name.clone(), offset: 0, size: self.selection.bytes, backend }
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
@@ -153,11 +141,11 @@ impl Work for ArrayWork {
     }
 
     fn skip(&self, _: Range<u64>, cause: Option<Error>) {
-        cause.into_iter().for_each(|cause| self.doom(cause));
+        cause.into_iter().for_each(|cause| self.fail_remaining(cause));
     }
 
     fn interrupt(&self, cause: &Error) {
-        self.transfer.terms.as_ref().inspect(|terms| terms.interrupt(cause));
+        self.transfer.retry.as_ref().inspect(|retry| retry.interrupt(cause));
         self.visits
             .read()
             .unwrap_or_else(PoisonError::into_inner)
@@ -165,7 +153,7 @@ impl Work for ArrayWork {
             .for_each(|visit| visit.interrupt(cause));
     }
 
-    fn doom(&self, cause: Error) {
+    fn fail_remaining(&self, cause: Error) {
         self.failure.get_or_init(|| cause);
     }
 
@@ -185,10 +173,9 @@ impl Work for ArrayWork {
                 status = Err(cause);
             }
         }
-        let outcome = match status {
+        match status {
             Ok(()) => Outcome { done: self.selection.bytes, error: None },
             Err(cause) => cause.during(self.describe()).into(),
-        };
-        outcome::conclude(&self.transfer, outcome, || self.describe())
+        }
     }
 }

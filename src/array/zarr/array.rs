@@ -11,12 +11,12 @@ use super::shard::{Index, Sharding};
 use super::watch::Watch;
 use crate::array::cut::Part;
 use crate::array::dataset::{Dataset, Found, Gather, Grid, Source, Visit};
-use crate::array::description::{Description, Format, Shape, shown_list};
+use crate::array::description::{Description, Format, Shape, format_list};
 use crate::array::place::{Place, Stamp, unless_absent};
 use crate::array::region::Region;
 use crate::array::replacement::Attempts;
 use crate::error::{Error, Result};
-use crate::storage::remote::Terms;
+use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, OpenMode, Store};
 use crate::sync::lock;
 
@@ -86,7 +86,7 @@ impl Source for ZarrArray {
             (Some(sharding), Direction::Read) => {
                 format!(
                     "chunk {} in shard {}",
-                    shown_list(place),
+                    format_list(place),
                     self.keys.of(&sharding.locate(place).0)
                 )
             }
@@ -97,10 +97,10 @@ impl Source for ZarrArray {
         self: Arc<Self>,
         direction: Direction,
         slices: u64,
-        terms: Option<&Terms>,
+        retry: Option<&RetryControl>,
     ) -> Box<dyn Visit> {
         let (place, (files, has_begun, first_check)) =
-            (self.place.clone().with_terms(terms), Default::default());
+            (self.place.clone().with_retry(retry), Default::default());
         Box::new(ZarrVisit { array: self, place, direction, slices, files, has_begun, first_check })
     }
 }

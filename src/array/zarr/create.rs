@@ -10,18 +10,18 @@ use super::consolidated::Copies;
 use super::fill_attribute;
 use super::node::{METADATA, Node, REPLACED};
 use super::types::fill_as_json;
-use crate::array::blueprint::{Blueprint, Compression};
 use crate::array::description::Format;
 use crate::array::formats::{Address, group_is_kept, name_is_taken};
 use crate::array::json::{self, Attributes};
 use crate::array::place::{Place, unless_absent};
 use crate::array::replacement::{Base, Replacement};
+use crate::array::spec::{ArraySpec, Compression};
 use crate::error::{Error, Kind, Result};
 use crate::process::unique_number;
 use crate::storage::Ownership;
 
-fn codecs_of(blueprint: &Blueprint) -> Result<Value> {
-    let &Blueprint { compression, level, shuffles, has_checksum, .. } = blueprint;
+fn codecs_of(spec: &ArraySpec) -> Result<Value> {
+    let &ArraySpec { compression, level, shuffles, has_checksum, .. } = spec;
     if shuffles && compression != Some(Compression::Blosc) {
         return Err(Error::invalid("in Zarr, only blosc shuffles"));
     }
@@ -31,7 +31,7 @@ fn codecs_of(blueprint: &Blueprint) -> Result<Value> {
         Compression::Gzip => codec("gzip", json!({"level": level.unwrap_or(4)})),
         Compression::Zstd => codec("zstd", json!({"level": level.unwrap_or(3), "checksum": false})),
         Compression::Blosc => {
-            let (shuffle, size) = (if shuffles { "shuffle" } else { "noshuffle" }, blueprint.element.size());
+            let (shuffle, size) = (if shuffles { "shuffle" } else { "noshuffle" }, spec.element.size());
             codec("blosc", json!({"cname": "zstd", "clevel": level.unwrap_or(5), "shuffle": shuffle, "typesize": size, "blocksize": 0}))
         }
     });
@@ -39,7 +39,7 @@ fn codecs_of(blueprint: &Blueprint) -> Result<Value> {
         .into_iter()
         .flatten()
         .collect();
-    Ok(match (&blueprint.shard_shape, &blueprint.chunk_shape) {
+    Ok(match (&spec.shard_shape, &spec.chunk_shape) {
         (None, _) => codecs,
         (Some(_), None) => return Err(Error::invalid("a shard shape needs a chunk shape")),
         (Some(_), Some(chunk)) => json!([codec(
@@ -49,20 +49,20 @@ fn codecs_of(blueprint: &Blueprint) -> Result<Value> {
     })
 }
 
-fn metadata_of(blueprint: &Blueprint) -> Result<Value> {
-    let files = blueprint.shard_shape.clone().unwrap_or_else(|| blueprint.chunk_shape());
+fn metadata_of(spec: &ArraySpec) -> Result<Value> {
+    let files = spec.shard_shape.clone().unwrap_or_else(|| spec.chunk_shape());
     let mut metadata = json!({
         "zarr_format": 3,
         "node_type": "array",
-        "shape": blueprint.shape[..],
-        "data_type": blueprint.element.to_string(),
+        "shape": spec.shape[..],
+        "data_type": spec.element.to_string(),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": files[..]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        "fill_value": fill_as_json(blueprint.fill, blueprint.element),
-        "codecs": codecs_of(blueprint)?,
+        "fill_value": fill_as_json(spec.fill, spec.element),
+        "codecs": codecs_of(spec)?,
 
     });
-    if let Some(names) = &blueprint.dimension_names {
+    if let Some(names) = &spec.dimension_names {
         metadata["dimension_names"] =
             names.iter().map(|name| Some(&**name).filter(|name| !name.is_empty())).collect();
     }
@@ -127,9 +127,9 @@ pub fn group(at: &Address, attributes: &Attributes) -> Result<()> {
         .and_then(|()| Copies::find(at)?.refresh())
 }
 
-pub fn array(at: &Address, blueprint: &Blueprint) -> Result<()> {
-    let attributes = fill_attribute::encoded(&blueprint.attributes, blueprint.element)?;
-    let (place, text) = (at.place.join(at.name), text_of(&metadata_of(blueprint)?, &attributes)?);
+pub fn array(at: &Address, spec: &ArraySpec) -> Result<()> {
+    let attributes = fill_attribute::encoded(&spec.attributes, spec.element)?;
+    let (place, text) = (at.place.join(at.name), text_of(&metadata_of(spec)?, &attributes)?);
     // Nothing is stored that could not be opened.
     ZarrArray::new(place.clone(), Node::parse(METADATA, text.clone())?, None, true)
         .map_err(|error| error.with_kind(Kind::InvalidArgument))?;
@@ -139,7 +139,7 @@ pub fn array(at: &Address, blueprint: &Blueprint) -> Result<()> {
             .and_then(|()| make_parents(at))
             .and_then(|()| publish(&place, &text))
             .and_then(|()| Copies::find(at)?.refresh()),
-        (Some(_), _) if !blueprint.replaces => Err(name_is_taken()),
+        (Some(_), _) if !spec.replaces => Err(name_is_taken()),
         (Some(old), _) if old.is_group()? => Err(group_is_kept()),
         // Its group, and the tools that have made it, would not see the new one.
         (Some(old), _) if old.format() != Format::Zarr3 => {

@@ -18,10 +18,10 @@ use std::sync::Arc;
 
 use self::array::ZarrArray;
 use self::node::Node;
-use super::blueprint::Blueprint;
 use super::dataset::Opened;
 use super::formats::{Address, Store};
 use super::json::Attributes;
+use super::spec::ArraySpec;
 use crate::error::{Error, Kind, Result};
 
 pub struct Zarr;
@@ -39,8 +39,8 @@ impl Store for Zarr {
         })
     }
 
-    fn create(&self, at: &Address, blueprint: &Blueprint) -> Result<()> {
-        create::array(at, blueprint)
+    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()> {
+        create::array(at, spec)
     }
 
     fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()> {

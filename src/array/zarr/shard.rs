@@ -9,7 +9,7 @@ use super::metadata::chunk_shape_of;
 use crate::array::buffers;
 use crate::array::codec::{Codec, Codecs, check_size, inflates};
 use crate::array::dataset::Grid;
-use crate::array::description::{Description, Shape, packed_strides, shown_list, unravel};
+use crate::array::description::{Description, Shape, format_list, packed_strides, unravel};
 use crate::array::region::{Axis, Region};
 use crate::array::window::read_range;
 use crate::element::Element;
@@ -57,7 +57,7 @@ impl Sharding {
     pub fn new(configuration: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
         let chunk = chunk_shape_of(&configuration["chunk_shape"], shape, array.element.size())?;
         if shape.iter().zip(&chunk).any(|(length, size)| length % size != 0) {
-            let [shape, chunk] = [shape, &chunk].map(shown_list);
+            let [shape, chunk] = [shape, &chunk].map(format_list);
             return Err(Error::damaged(format!(
                 "a shard of shape {shape} is no whole number of chunks of shape {chunk}"
             )));

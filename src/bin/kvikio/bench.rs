@@ -9,14 +9,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
-use kvikio::compute::memory;
-use kvikio::cuda::device::Device;
-use kvikio::cuda::{MemoryKind, allocation};
-use kvikio::engine::{Context, File, IoOptions};
-use kvikio::error::{Error, Kind, Result};
-use kvikio::stats::Stats;
-use kvikio::storage::remote::shown;
-use kvikio::storage::{Direction, Piece};
+use kvikio::internal::{
+    Context, Device, Direction, Error, File, IoOptions, Kind, MemoryKind, Piece, Result, Stats,
+    allocate, copy_memory, display_path,
+};
 
 use crate::target::Target;
 
@@ -27,10 +23,18 @@ pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
     let Target { file, plain, is_scratch } = Target::open(path)?;
     let size = if is_scratch { size } else { size.min(file.size()?) } as usize;
     if size == 0 {
-        return Err(Error::invalid(format!("there is nothing to measure in {}", shown(path))));
+        return Err(Error::invalid(format!(
+            "there is nothing to measure in {}",
+            display_path(path)
+        )));
     }
     let bench = Bench { buffer: Buffer::new(size, host_only)?, plain, file: Arc::new(file) };
-    say!("{} at {}, with {}", BinaryBytes(size as u64), shown(path), bench.buffer.description);
+    say!(
+        "{} at {}, with {}",
+        BinaryBytes(size as u64),
+        display_path(path),
+        bench.buffer.description
+    );
     if bench.buffer.host.is_none() {
         bench.file.route(|route| say!("Route: {route}"))?;
     }
@@ -56,7 +60,7 @@ fn existing_or_folder(path: &Path) -> &Path {
     if !folder.is_dir() {
         return path;
     }
-    say!("{} does not exist, so its folder is measured.", shown(path));
+    say!("{} does not exist, so its folder is measured.", display_path(path));
     folder
 }
 
@@ -130,7 +134,7 @@ impl Bench {
 /// Both ranges are valid.
 unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { memory::copy(to, from, size, None, &Stats::default()) }
+    unsafe { copy_memory(to, from, size, None, &Stats::default()) }
 }
 
 /// Device memory is left for the end of the process to free.
@@ -150,8 +154,7 @@ impl Buffer {
         };
         if !host_only && let Ok(gpu) = Device::at(0) {
             let entered = gpu.primary_context()?.enter()?;
-            let address = allocation::allocate(&entered, MemoryKind::Device, size.max(1))
-                .map_err(too_large)?;
+            let address = allocate(&entered, MemoryKind::Device, size.max(1)).map_err(too_large)?;
             let description = format!("device memory on {}", gpu.name()?);
             return Ok(Self { address, size, description, host: None });
         }

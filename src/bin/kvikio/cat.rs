@@ -5,11 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use kvikio::array::{Array, Description, Node, Selection, unravel};
-use kvikio::engine::{File, FileOptions, IoOptions};
-use kvikio::error::{Error, Kind, Result};
-use kvikio::storage::remote::as_url;
-use kvikio::storage::{Direction, Piece};
+use kvikio::internal::{
+    Array, Description, Direction, Error, File, FileOptions, IoOptions, Kind, Node, Piece, Result,
+    Selection, as_url, unravel,
+};
 
 use crate::select::{Select, Span};
 

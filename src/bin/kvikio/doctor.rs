@@ -4,12 +4,11 @@ use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
-use kvikio::compiler::{self, Recipe};
-use kvikio::config::{CompatMode, SETTINGS, Settings, Value};
-use kvikio::cuda::{cufile, device, gds, nvrtc};
-use kvikio::error::{Error, Result};
-use kvikio::stats::Stats;
-use kvikio::storage::remote::shown;
+use kvikio::internal::{
+    Architecture, CompatMode, Device, Error, Installation, Recipe, Result, SETTINGS, Settings,
+    Stats, Value, compile, cufile_version, device_count, display_path, driver_version,
+    gds_confirmed, gds_mechanism, open_cufile,
+};
 
 use crate::target::Target;
 
@@ -47,11 +46,11 @@ pub fn run(path: Option<&Path>) -> Result<()> {
     say!("\nCompiling kernels");
     healthy &= show_compiler(&settings);
     say!("\nArrays");
-    let hdf5 = kvikio::array::hdf5_library(&settings);
+    let hdf5 = kvikio::internal::hdf5_library(&settings);
     finding("HDF5", &hdf5);
     healthy &= hdf5.is_ok() || settings.hdf5_library.is_empty();
     if let Some(path) = path {
-        say!("\n{}", shown(path));
+        say!("\n{}", display_path(path));
         let shown = show_file(path);
         healthy &= shown.is_ok();
         shown.unwrap_or_else(|error| finding("Open", &Err(error)));
@@ -60,21 +59,21 @@ pub fn run(path: Option<&Path>) -> Result<()> {
 }
 
 fn show_machine() {
-    let driver = device::driver_version();
+    let driver = driver_version();
     finding("Driver", &driver.clone().map(|version| format!("for CUDA {}", dotted(version))));
-    match device::count() {
+    match device_count() {
         Ok(count) => (0..count).for_each(|ordinal| {
             finding(&format!("Device {ordinal}"), &describe_device(ordinal));
         }),
         Err(_) if driver.is_err() => line("Devices", "none"),
         Err(error) => finding("Devices", &Err(error)),
     }
-    finding("cuFile", &cufile::version().map(dotted));
-    finding("GDS", &gds::mechanism().map(|mechanism| format!("through {mechanism}")));
+    finding("cuFile", &cufile_version().map(dotted));
+    finding("GDS", &gds_mechanism().map(|mechanism| format!("through {mechanism}")));
 }
 
 fn describe_device(ordinal: i32) -> Result<String> {
-    let gpu = device::Device::at(ordinal)?;
+    let gpu = Device::at(ordinal)?;
     let memory = BinaryBytes(gpu.total_memory()? as u64);
     Ok(format!("{}, {memory}, sm_{}", gpu.name()?, gpu.capability()?))
 }
@@ -116,16 +115,16 @@ fn show_settings() -> (Settings, bool) {
 
 fn default_route(settings: &Settings) -> Result<String> {
     match settings.compat_mode {
-        CompatMode::On | CompatMode::Auto if device::count().is_err() => {
+        CompatMode::On | CompatMode::Auto if device_count().is_err() => {
             Ok("none, because there is no GPU; host memory works".into())
         }
         CompatMode::On => Ok("bounce buffers, because compat mode is ON".into()),
-        CompatMode::Off => cufile::open()
+        CompatMode::Off => open_cufile()
             .map(|()| "cuFile, because compat mode is OFF".into())
-            .map_err(kvikio::storage::required_by_off),
-        CompatMode::Auto => Ok(match gds::confirmed() {
+            .map_err(kvikio::internal::require_cufile),
+        CompatMode::Auto => Ok(match gds_confirmed() {
             Ok(_) => "cuFile for each file that GDS can reach, else bounce buffers".into(),
-            Err(_) if gds::mechanism().is_err() => "bounce buffers, because there is no GDS".into(),
+            Err(_) if gds_mechanism().is_err() => "bounce buffers, because there is no GDS".into(),
             Err(error) => format!("bounce buffers, because {error}"),
         }),
     }
@@ -133,19 +132,19 @@ fn default_route(settings: &Settings) -> Result<String> {
 
 /// Most programs compile nothing, so only a wrong NVRTC_LIBRARY is unhealthy.
 fn show_compiler(settings: &Settings) -> bool {
-    let found = nvrtc::Installation::find(settings.nvrtc_library);
+    let found = Installation::find(settings.nvrtc_library);
     let described = found.clone().and_then(|nvrtc| {
         let trial = Recipe {
             source: c"",
             file_name: c"an empty source",
-            architecture: nvrtc::Architecture::parse("sm_80")?,
+            architecture: Architecture::parse("sm_80")?,
             takes_stand_in: false,
             arguments: &[],
             headers: &[],
             instances: &[],
             may_cache: false,
         };
-        compiler::compile(&trial, settings, &Stats::default())?;
+        compile(&trial, settings, &Stats::default())?;
         Ok(format!("{}, from {}", dotted(nvrtc.version()?), nvrtc.library.display()))
     });
     finding("NVRTC", &described);
@@ -180,7 +179,7 @@ fn show_file(path: &Path) -> Result<()> {
         line("Size", BinaryBytes(file.size()?));
     }
     finding("Direct I/O", &file.descriptor(true).map(|_| "available".into()));
-    match device::count() {
+    match device_count() {
         Ok(_) => file.route(|route| line("Route", route)),
         Err(_) => Ok(()),
     }

@@ -4,10 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
-use kvikio::array::{Description, Group, Node, shown_list};
-use kvikio::compute::Scalar;
-use kvikio::engine::FileOptions;
-use kvikio::error::Result;
+use kvikio::internal::{Description, FileOptions, Group, Node, Result, Scalar, format_list};
 
 fn line(label: &str, text: impl Display) {
     say!("{label:<12}{text}");
@@ -37,14 +34,14 @@ fn show_array(array: &Description) {
             if array.is_big_endian { ", stored big-endian" } else { "" }
         ),
     );
-    line("shape", shown_list(&array.shape));
+    line("shape", format_list(&array.shape));
     if array.dimension_names.iter().any(|name| !name.is_empty()) {
-        line("dimensions", tame(shown_list(&array.dimension_names)));
+        line("dimensions", tame(format_list(&array.dimension_names)));
     }
     line("size", BinaryBytes(bytes));
-    line("chunks", shown_list(&array.chunk_shape));
+    line("chunks", format_list(&array.chunk_shape));
     if array.shard_shape != array.chunk_shape {
-        line("shards", shown_list(&array.shard_shape));
+        line("shards", format_list(&array.shard_shape));
     }
     line("storage", tame(&array.storage));
     line("fill value", Scalar::read(array.element, array.fill));
@@ -60,7 +57,11 @@ fn show_group(path: &Path, name: &str, group: Group) -> Result<()> {
         let (label, text) = match (!member.is_group).then(open) {
             Some(Ok(Node::Array(array))) => (
                 "array",
-                format!(": {} {}", array.description.element, shown_list(&array.description.shape)),
+                format!(
+                    ": {} {}",
+                    array.description.element,
+                    format_list(&array.description.shape)
+                ),
             ),
             Some(Err(error)) => ("array", format!(": {error}")),
             _ => ("group", String::new()),

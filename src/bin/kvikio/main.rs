@@ -72,7 +72,7 @@ enum Command {
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    kvikio::config::parse::size(text).ok_or("expected a size such as 65536, 64K or 4MiB")
+    kvikio::internal::parse_size(text).ok_or("expected a size such as 65536, 64K or 4MiB")
 }
 
 fn positive_size(text: &str) -> Result<u64, &'static str> {

@@ -1,6 +1,6 @@
 //! A selection as people type it, with Python's meaning: `0:10,5,::-1`.
 
-use kvikio::error::{Error, Result};
+use kvikio::internal::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Select(Vec<Entry>);

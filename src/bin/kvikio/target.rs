@@ -4,9 +4,7 @@ use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use kvikio::engine::{Context, File, FileOptions};
-use kvikio::error::{Error, Result};
-use kvikio::storage::remote::shown;
+use kvikio::internal::{Context, Error, File, FileOptions, Result, display_path};
 
 pub struct Target {
     pub file: File,
@@ -20,7 +18,8 @@ impl Target {
     pub fn open(path: &Path) -> Result<Self> {
         // So that a bad setting is not blamed on the path.
         Context::global()?;
-        let about_path = |error| Error::from(error).during(format!("use \"{}\"", shown(path)));
+        let about_path =
+            |error| Error::from(error).during(format!("use \"{}\"", display_path(path)));
         let (options, is_scratch) = (FileOptions::default(), path.is_dir());
         let (file, plain) = if is_scratch {
             // It has no name, so even a kill leaves nothing behind.

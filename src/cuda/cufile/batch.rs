@@ -7,7 +7,7 @@ use cudarc::cufile::sys::{CUfileBatchHandle_t, CUfileBatchMode_t, CUfileOpcode_t
 
 use super::library::{BatchEvent, BatchRequest};
 use super::{Handle, buffers, opened};
-use crate::cuda::loader::output;
+use crate::dylib::output;
 use crate::error::Result;
 
 pub struct Entry<'a> {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use super::opened;
 use crate::cuda::memory::not_device_memory;
-use crate::cuda::{Entered, Location};
+use crate::cuda::{EnteredContext, Location};
 use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::lock;
@@ -16,7 +16,7 @@ fn registered() -> &'static Mutex<BTreeMap<usize, usize>> {
     REGISTERED.get_or_init(Mutex::default)
 }
 
-fn enter_context_of(base: usize, size: usize) -> Result<Entered> {
+fn enter_context_of(base: usize, size: usize) -> Result<EnteredContext> {
     Location::of(base, size)?.device_context().ok_or_else(|| not_device_memory(base))?.enter()
 }
 

@@ -8,7 +8,7 @@ use cudarc::cufile::sys::{
 use cudarc::driver::sys::CUstream;
 use once_cell::race::OnceBox;
 
-use crate::cuda::loader::{Library, function_table};
+use crate::dylib::{Library, function_table};
 use crate::error::{Error, Kind, Native, Result};
 
 /// `CUfileError_t`, in plain integers.
@@ -83,7 +83,7 @@ pub struct CuFile {
 impl CuFile {
     pub fn loaded() -> Result<&'static Self> {
         static LIBRARY: OnceBox<Result<CuFile>> = OnceBox::new();
-        crate::cuda::loader::load_once(&LIBRARY, Self::load).map_err(std::borrow::Cow::into_owned)
+        crate::dylib::load_once(&LIBRARY, Self::load).map_err(std::borrow::Cow::into_owned)
     }
 
     fn load() -> Result<Self> {

@@ -23,7 +23,7 @@ use once_cell::race::OnceBox;
 use self::library::CuFile;
 pub use self::queued::Queued;
 use super::driver::Driver;
-use super::loader::output;
+use crate::dylib::output;
 use crate::error::{Error, Result};
 use crate::process::{Generation, PerProcess, stay_loaded};
 use crate::sync::lock;

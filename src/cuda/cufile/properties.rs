@@ -9,7 +9,7 @@ use cudarc::cufile::sys::{CUfileDriverControlFlags as ControlFlag, CUfileDrvProp
 
 use super::library::{Control, CuFile};
 use super::{is_open, opened, opening};
-use crate::cuda::loader::output;
+use crate::dylib::output;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 

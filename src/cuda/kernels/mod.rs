@@ -6,11 +6,11 @@ use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
 
 use cudarc::driver::sys::{CUfunction, CUresult};
-pub use tile::{Conversion, Table, Tile};
+pub use tile::{Conversion, Tile, TileTable};
 
 use super::driver::is_code;
-use super::loader::output;
-use super::{Entered, PerContext, Stream};
+use super::{EnteredContext, PerContext, Stream};
+use crate::dylib::output;
 use crate::error::Result;
 
 #[repr(align(16))]
@@ -20,20 +20,20 @@ static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
 /// The kernels, loaded into one context. Each launch needs that context to be current.
 #[derive(Clone, Copy)]
-pub struct Kernels {
+pub struct BuiltinKernels {
     copy: CUfunction,
     move_tiles: CUfunction,
     serve: CUfunction,
 }
 
 // SAFETY: any thread may launch a function.
-unsafe impl Send for Kernels {}
+unsafe impl Send for BuiltinKernels {}
 // SAFETY: as above.
-unsafe impl Sync for Kernels {}
+unsafe impl Sync for BuiltinKernels {}
 
-impl Kernels {
+impl BuiltinKernels {
     /// Loads them on their first use in a context, for good. That waits for every running kernel.
-    pub fn of(entered: &Entered) -> Result<Self> {
+    pub fn of(entered: &EnteredContext) -> Result<Self> {
         const LASTING: [CUresult; 5] = [
             CUresult::CUDA_ERROR_INVALID_IMAGE,
             CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
@@ -41,7 +41,7 @@ impl Kernels {
             CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
             CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
         ];
-        static LOADED: PerContext<Result<Kernels>> = PerContext::new();
+        static LOADED: PerContext<Result<BuiltinKernels>> = PerContext::new();
         LOADED.get_or_make(entered, || {
             let loaded = Self::load(entered)
                 .map_err(|error| error.during("the built-in kernels cannot be used"));
@@ -53,7 +53,7 @@ impl Kernels {
         })?
     }
 
-    fn load(entered: &Entered) -> Result<Self> {
+    fn load(entered: &EnteredContext) -> Result<Self> {
         let (driver, image) = (entered.context.driver, FATBIN.0.as_ptr());
         // SAFETY: a context is current, and the image is a whole fatbin.
         unsafe {
@@ -84,7 +84,7 @@ impl Kernels {
 
     /// # Safety
     /// As for [`Self::copy`], for the table and all that its tiles name.
-    pub unsafe fn move_tiles(self, stream: &Stream, table: Table) -> Result<()> {
+    pub unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
         const WARPS: usize = 8;
         let values = [table.address, table.count, table.mode()];
         // SAFETY: the caller's promise.

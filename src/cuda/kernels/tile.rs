@@ -46,7 +46,7 @@ const _: () = assert!(size_of::<Conversion>() == 96);
 
 /// At least one tile, in pinned memory.
 #[derive(Clone, Copy)]
-pub struct Table {
+pub struct TileTable {
     /// As the device sees it.
     pub address: usize,
     pub count: usize,
@@ -55,7 +55,7 @@ pub struct Table {
     pub converts: bool,
 }
 
-impl Table {
+impl TileTable {
     /// A command to serve.cu has 14 bits for the count.
     pub const MOST_TILES: usize = (1 << 14) - 1;
 

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use elf::abi;
 
 use super::guard::before_nvrtc_shuts_down;
-use crate::cuda::loader::Library;
+use crate::dylib::Library;
 use crate::error::Result;
 use crate::process::page_size;
 

@@ -7,7 +7,7 @@ use cudarc::nvrtc::sys::nvrtcProgram;
 
 use super::Architecture;
 use super::table::Nvrtc;
-use crate::cuda::loader::output;
+use crate::dylib::output;
 use crate::error::Cause;
 use crate::error::{Error, Result};
 

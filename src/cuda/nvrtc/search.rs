@@ -9,7 +9,7 @@ use super::exit_handlers::open_nvrtc;
 use super::guard::guard_call;
 use super::table::Nvrtc;
 use crate::cuda::device;
-use crate::cuda::loader::Library;
+use crate::dylib::Library;
 use crate::error::{Error, Result};
 
 const ROOT_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cudarc::nvrtc::sys::{nvrtcProgram, nvrtcResult};
 
 use super::exit_handlers::open_nvrtc;
-use crate::cuda::loader::{Library, function_table, output};
+use crate::dylib::{Library, function_table, output};
 use crate::error::{Error, Kind, Native, Result};
 use crate::process::{LoadedLibrary, library_at, page_size};
 

@@ -59,7 +59,7 @@ pub fn as_url(path: &Path) -> Option<&[u8]> {
 }
 
 /// A path, or a URL without its password and its query, which may be secrets. It need not be valid.
-pub fn shown(path: &Path) -> String {
+pub fn display_path(path: &Path) -> String {
     let text = path.display().to_string();
     let Some((scheme, rest)) = as_url(path).and(text.split_once("://")) else { return text };
     // A password may hold any character, so all before an @ goes, unless that is plainly in a path.
@@ -92,7 +92,7 @@ mod tests {
             ("http://user:se/cr?et@host/a", "http://host/a"),
             ("http://user:se@cret@host?key=a@b", "http://host"),
         ] {
-            assert_eq!(shown(Path::new(given)), wanted);
+            assert_eq!(display_path(Path::new(given)), wanted);
         }
     }
 }

@@ -8,6 +8,6 @@ mod online;
 mod online;
 mod options;
 
-pub use endpoint::{Endpoint, as_url, shown};
-pub use online::{RemoteFile, Terms, endpoint_of, folders_beside};
+pub use endpoint::{Endpoint, as_url, display_path};
+pub use online::{RemoteFile, RetryControl, endpoint_of, folders_beside};
 pub use options::{Credentials, Identity, Refresher, RemoteOptions};

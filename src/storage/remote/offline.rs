@@ -16,15 +16,15 @@ pub fn endpoint_of(_: &[u8], _: &RemoteOptions) -> Result<Endpoint> {
 pub fn folders_beside(
     url: &[u8],
     options: &RemoteOptions,
-    _: &Terms,
+    _: &RetryControl,
 ) -> Result<Option<Vec<String>>> {
     endpoint_of(url, options).map(|_| None)
 }
 
 #[derive(Clone)]
-pub struct Terms;
+pub struct RetryControl;
 
-impl Terms {
+impl RetryControl {
     pub fn new(_: RemoteSettings, _: Arc<Stats>) -> Self {
         Self
     }
@@ -39,7 +39,7 @@ impl RemoteFile {
         url: &[u8],
         _: OpenMode,
         options: &RemoteOptions,
-        _: Terms,
+        _: RetryControl,
         _: bool,
     ) -> Result<Self> {
         endpoint_of(url, options).map(|_| unreachable!("it refuses every URL"))
@@ -77,7 +77,7 @@ impl RemoteFile {
         match *self {}
     }
 
-    pub fn finish(&self, _: bool, _: Option<&Terms>) -> Result<()> {
+    pub fn finish(&self, _: bool, _: Option<&RetryControl>) -> Result<()> {
         match *self {}
     }
 }
@@ -87,7 +87,7 @@ impl Storage for RemoteFile {
         match *self {}
     }
 
-    unsafe fn transfer(&self, _: Direction, _: Piece, _: Option<&Terms>) -> Result<usize> {
+    unsafe fn transfer(&self, _: Direction, _: Piece, _: Option<&RetryControl>) -> Result<usize> {
         match *self {}
     }
 }

@@ -1,51 +1,62 @@
 //! The completion of requests.
 
-#[path = "../../../src/engine/completion.rs"]
-mod completion;
-#[path = "../../../src/engine/ledger.rs"]
-mod ledger;
-#[path = "../../../src/engine/request.rs"]
+#[path = "../../../src/engine/admit.rs"]
+mod admit;
+#[path = "../../../src/engine/request/mod.rs"]
 mod request;
-#[path = "../../../src/engine/workers.rs"]
-mod workers;
 
-mod stand_ins;
+mod tasks;
+
+mod exit {
+    pub fn prepare(_uses_cuda: bool) {}
+}
+
+mod route {
+    pub mod batch {
+        pub mod results {
+            pub struct ItemResults;
+        }
+    }
+}
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::spawn;
 
-use completion::Callback;
-use ledger::Ledger;
-use request::Request;
-use stand_ins::{self as backlog, self as batch, self as exit, self as trace, self as work};
-use stand_ins::{self as outcome, Booking, Work};
-use workers::Workers;
+use admit::{Admission, admit};
+use request::completion::Callback;
+use request::tracker::RequestTracker;
+use request::workers::WorkerPool;
+use request::{Request, TrackedWork};
+use tasks::Tasks;
 
 use crate::{explore, toss};
 
 struct File {
-    ledger: Arc<Ledger>,
-    workers: Arc<Workers>,
+    tracker: Arc<RequestTracker>,
+    workers: Arc<WorkerPool>,
 }
 
 impl File {
     fn with_workers(count: usize) -> Self {
-        Self { ledger: Ledger::new("file"), workers: Workers::new(count, Arc::default()) }
+        Self {
+            tracker: RequestTracker::new("file"),
+            workers: WorkerPool::new(count, Arc::default()),
+        }
     }
 
     /// The request is still on hold.
-    fn admit(&self, work: &Arc<stand_ins::Tasks>, appends: bool) -> Arc<Request> {
-        let ledgers = [self.ledger.clone()].into();
-        let booking = Booking { work: work.clone() as Arc<dyn Work>, ledgers, results: None };
+    fn admit(&self, work: &Arc<Tasks>, appends: bool) -> Arc<Request> {
+        let trackers = [self.tracker.clone()].into();
+        let booking = TrackedWork { work: work.clone(), trackers, results: None };
         // SAFETY: the work has no memory.
         let request = unsafe { Request::new(booking, self.workers.clone(), None) };
-        request.admit(appends);
+        admit(std::slice::from_ref(&request), Admission { appends, ..Admission::USUAL });
         request
     }
 
     fn close(&self) {
-        self.ledger.drain_with_callbacks();
+        self.tracker.drain_with_callbacks();
         self.workers.resize(0);
     }
 }
@@ -58,12 +69,16 @@ fn notify(request: &Request, action: impl FnOnce() + Send + 'static) {
 #[test]
 fn a_request_completes_once_and_after_its_last_task() {
     explore(|| {
-        let (file, work) = (File::with_workers(2), stand_ins::Tasks::new(3, None));
+        let (file, work) = (File::with_workers(2), Tasks::new(3, None));
         let (request, calls) = (file.admit(&work, false), Arc::new(AtomicUsize::new(0)));
         let (cancelled, waited, counter) = (request.clone(), request.clone(), calls.clone());
         let canceller = toss().then(|| spawn(move || cancelled.cancel()));
         let waiter = spawn(move || {
-            if toss() { waited.finish().done } else { waited.completion.wait(None).unwrap().done }
+            if toss() {
+                waited.help_and_wait().done
+            } else {
+                waited.completion.wait(None).unwrap().done
+            }
         });
         if toss() {
             request.release_and_run()
@@ -83,19 +98,15 @@ fn a_request_completes_once_and_after_its_last_task() {
 fn appends_keep_their_order_around_one_that_is_cancelled() {
     explore(|| {
         let file = File::with_workers(2);
-        let first = stand_ins::Tasks::new(2, None);
-        let works = [
-            first.clone(),
-            stand_ins::Tasks::new(1, Some(&first)),
-            stand_ins::Tasks::new(1, Some(&first)),
-        ];
+        let first = Tasks::new(2, None);
+        let works = [first.clone(), Tasks::new(1, Some(&first)), Tasks::new(1, Some(&first))];
         let requests = works.each_ref().map(|work| {
             let request = file.admit(work, true);
             request.clone().release();
             request
         });
         requests[1].cancel();
-        assert_eq!(requests[2].finish().done, 1);
+        assert_eq!(requests[2].help_and_wait().done, 1);
         assert!(works[1].has_concluded());
         file.close();
     });
@@ -105,7 +116,7 @@ fn appends_keep_their_order_around_one_that_is_cancelled() {
 fn a_callback_on_the_only_worker_can_wait_for_another_request() {
     explore(|| {
         let file = File::with_workers(1);
-        let [first, second] = [(); 2].map(|()| file.admit(&stand_ins::Tasks::new(1, None), false));
+        let [first, second] = [(); 2].map(|()| file.admit(&Tasks::new(1, None), false));
         let (awaited, (told, news)) = (second.clone(), crate::unbounded());
         notify(&first, move || told.send(awaited.completion.wait(None).unwrap().done).unwrap());
         first.release();
@@ -116,9 +127,9 @@ fn a_callback_on_the_only_worker_can_wait_for_another_request() {
 }
 
 #[test]
-fn no_errand_is_lost_while_the_workers_are_resized_and_dismissed() {
+fn no_job_is_lost_while_the_workers_are_resized_and_stopped() {
     explore(|| {
-        let (workers, (told, news)) = (Workers::new(2, Arc::default()), crate::unbounded());
+        let (workers, (told, news)) = (WorkerPool::new(2, Arc::default()), crate::unbounded());
         let resized = workers.clone();
         spawn(move || [1, 0].map(|count| resized.resize(count)));
         for _ in 0..3 {

@@ -5,49 +5,45 @@ use std::ops::Range;
 use super::joining::{Fitted, set_tiles};
 use super::site::Site;
 use super::variable;
-use crate::array::blueprint::{Blueprint, Compression, Tile};
 use crate::array::description::{Shape, bytes_of};
 use crate::array::formats::Address;
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::libhdf5::{DEFAULT, Hid, Id, Table, check_attributes};
 use crate::array::hdf5::scales::LABELS;
-use crate::array::window::write_all;
+use crate::array::spec::{ArraySpec, Compression, SourceTile};
 use crate::compute::Bytes;
 use crate::error::{Error, Result};
 use crate::storage::Store;
 
-/// A blueprint that suits HDF5.
+/// A spec that suits HDF5.
 pub struct NewDataset<'a> {
-    blueprint: &'a Blueprint,
+    spec: &'a ArraySpec,
     /// With these, it is virtual.
     tiles: Option<Vec<Fitted>>,
 }
 
-fn wants_chunks(blueprint: &Blueprint) -> bool {
-    blueprint.chunk_shape.is_some()
-        || blueprint.compression.is_some()
-        || blueprint.shuffles
-        || blueprint.has_checksum
+fn wants_chunks(spec: &ArraySpec) -> bool {
+    spec.chunk_shape.is_some() || spec.compression.is_some() || spec.shuffles || spec.has_checksum
 }
 
 impl<'a> NewDataset<'a> {
-    pub fn check(at: &Address, blueprint: &'a Blueprint, tiles: Option<&[Tile]>) -> Result<Self> {
-        let problem = match blueprint.compression {
-            _ if blueprint.shard_shape.is_some() => "HDF5 has no shards",
-            _ if tiles.is_some() && wants_chunks(blueprint) => {
+    pub fn check(at: &Address, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
+        let problem = match spec.compression {
+            _ if spec.shard_shape.is_some() => "HDF5 has no shards",
+            _ if tiles.is_some() && wants_chunks(spec) => {
                 "a virtual dataset has no chunks, compression or checksum of its own"
             }
             Some(Compression::Zstd | Compression::Blosc) => {
                 "HDF5 is written only with gzip, which all its readers have"
             }
-            _ if bytes_of(&blueprint.chunk_shape(), blueprint.element.size())? > 2 << 30 => {
+            _ if bytes_of(&spec.chunk_shape(), spec.element.size())? > 2 << 30 => {
                 "a chunk is over the limit of 2 GiB"
             }
             _ => {
-                let fit = |tiles: &[Tile]| {
-                    tiles.iter().map(|tile| Fitted::new(at, blueprint, tile)).collect()
+                let fit = |tiles: &[SourceTile]| {
+                    tiles.iter().map(|tile| Fitted::new(at, spec, tile)).collect()
                 };
-                return Ok(Self { blueprint, tiles: tiles.map(fit).transpose()? });
+                return Ok(Self { spec, tiles: tiles.map(fit).transpose()? });
             }
         };
         Err(Error::invalid(problem))
@@ -55,33 +51,31 @@ impl<'a> NewDataset<'a> {
 
     /// Returns the file's new size.
     pub fn add(&self, at: &Address, hdf5: &Table, image: &mut Image, site: &Site) -> Result<u64> {
-        let blueprint = self.blueprint;
-        site.check_vacancy(image, blueprint.replaces)?;
+        let spec = self.spec;
+        site.check_vacancy(image, spec.replaces)?;
         let dimensions = site
             .is_netcdf
-            .then(|| variable::plan(image, site, blueprint, self.tiles.is_some()))
+            .then(|| variable::plan(image, site, spec, self.tiles.is_some()))
             .transpose()?;
-        let attributes = match blueprint.dimension_names.as_deref() {
+        let attributes = match spec.dimension_names.as_deref() {
             Some(names @ [_, ..]) if !site.is_netcdf => {
-                blueprint.attributes.with(LABELS, Some(names.into()))?
+                spec.attributes.with(LABELS, Some(names.into()))?
             }
-            _ => blueprint.attributes.clone(),
+            _ => spec.attributes.clone(),
         };
-        let dialect = site.dialect(Some(blueprint.element));
+        let dialect = site.dialect(Some(spec.element));
         check_attributes(&attributes, dialect)?;
-        let fill = if site.is_netcdf { variable::fill_of(blueprint)? } else { blueprint.fill };
-        let largest = dimensions.as_ref().map_or(blueprint.shape.clone(), variable::largest_shape);
+        let fill = if site.is_netcdf { variable::fill_of(spec)? } else { spec.fill };
+        let largest = dimensions.as_ref().map_or(spec.shape.clone(), variable::largest_shape);
         let (store, old_size) = (image.file.store.clone(), image.file.committed_size());
         site.change(hdf5, image, |parent| {
             let creation = hdf5.object_properties("DATASET_CREATE", site.is_netcdf)?;
             let is_contiguous = match &self.tiles {
-                Some(tiles) => {
-                    set_tiles(at, hdf5, *creation, &blueprint.shape, tiles).map(|()| false)
-                }
+                Some(tiles) => set_tiles(at, hdf5, *creation, &spec.shape, tiles).map(|()| false),
                 None => self.set_storage(hdf5, *creation, &largest),
             }?;
             let dataset = self.create(hdf5, parent, *creation, &largest, fill)?;
-            let bytes = bytes_of(&blueprint.shape, blueprint.element.size())?;
+            let bytes = bytes_of(&spec.shape, spec.element.size())?;
             if is_contiguous && bytes > 0 && fill == Bytes::default() {
                 // SAFETY: it takes a plain value.
                 let start = unsafe { hdf5.H5Dget_offset(*dataset) }? as u64;
@@ -100,9 +94,9 @@ impl<'a> NewDataset<'a> {
     /// Returns whether the dataset is contiguous.
     fn set_storage(&self, hdf5: &Table, creation: Hid, largest: &[u64]) -> Result<bool> {
         const AT_ONCE: i32 = 1;
-        let blueprint = self.blueprint;
+        let spec = self.spec;
         // No chunk may be larger than its dataset.
-        let chunk: Shape = blueprint
+        let chunk: Shape = spec
             .chunk_shape()
             .iter()
             .zip(largest)
@@ -110,7 +104,7 @@ impl<'a> NewDataset<'a> {
             .collect();
         // SAFETY: the shape has that many entries.
         unsafe {
-            if !(wants_chunks(blueprint) || largest.contains(&u64::MAX))
+            if !(wants_chunks(spec) || largest.contains(&u64::MAX))
                 || chunk.is_empty()
                 || chunk.contains(&0)
             {
@@ -118,16 +112,11 @@ impl<'a> NewDataset<'a> {
                 return hdf5.H5Pset_alloc_time(creation, AT_ONCE).map(|_| true);
             }
             hdf5.H5Pset_chunk(creation, chunk.len() as i32, chunk.as_ptr())?;
-            blueprint.shuffles.then(|| hdf5.H5Pset_shuffle(creation)).transpose()?;
-            blueprint
-                .compression
-                .map(|_| hdf5.H5Pset_deflate(creation, blueprint.level.unwrap_or(4) as u32))
+            spec.shuffles.then(|| hdf5.H5Pset_shuffle(creation)).transpose()?;
+            spec.compression
+                .map(|_| hdf5.H5Pset_deflate(creation, spec.level.unwrap_or(4) as u32))
                 .transpose()?;
-            blueprint
-                .has_checksum
-                .then(|| hdf5.H5Pset_fletcher32(creation))
-                .transpose()
-                .map(|_| false)
+            spec.has_checksum.then(|| hdf5.H5Pset_fletcher32(creation)).transpose().map(|_| false)
         }
     }
 
@@ -139,7 +128,7 @@ impl<'a> NewDataset<'a> {
         largest: &[u64],
         fill: Bytes,
     ) -> Result<Id<'t>> {
-        let Blueprint { element, shape, .. } = self.blueprint;
+        let ArraySpec { element, shape, .. } = self.spec;
         let kind = hdf5.datatype(*element)?;
         // SAFETY: the fill value has the type's size.
         unsafe {
@@ -162,6 +151,6 @@ impl<'a> NewDataset<'a> {
 fn erase(store: &Store, range: Range<u64>) -> Result<()> {
     const BLOCK: usize = 1 << 20;
     let zeros = vec![0; BLOCK];
-    let block = |at: u64| write_all(store, at, &zeros[..BLOCK.min((range.end - at) as usize)]);
+    let block = |at: u64| store.write_all(at, &zeros[..BLOCK.min((range.end - at) as usize)]);
     range.clone().step_by(BLOCK).try_for_each(block)
 }

@@ -4,13 +4,13 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::array::blueprint::{Blueprint, Tile};
-use crate::array::description::{Shape, shown_list};
+use crate::array::description::{Shape, format_list};
 use crate::array::formats::{Address, tidy_name};
 use crate::array::hdf5::file::Access;
 use crate::array::hdf5::libhdf5::{Hid, Table, c_text};
 use crate::array::hdf5::lookup::Object;
 use crate::array::hdf5::metadata::{ObjectKind, Storage};
+use crate::array::spec::{ArraySpec, SourceTile};
 use crate::config::expand_home;
 use crate::error::{Error, Result};
 use crate::storage::resolve_for_writing;
@@ -26,24 +26,24 @@ pub struct Fitted {
 }
 
 impl Fitted {
-    pub fn new(at: &Address, blueprint: &Blueprint, tile: &Tile) -> Result<Self> {
+    pub fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let about = |error: Error| {
             error.during(format!("the tile \"{}\" in \"{}\"", tile.name, tile.path.display()))
         };
-        Self::check(at, blueprint, tile).map_err(about)
+        Self::check(at, spec, tile).map_err(about)
     }
 
-    fn check(at: &Address, blueprint: &Blueprint, tile: &Tile) -> Result<Self> {
+    fn check(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let place = at.place.at(std::path::absolute(expand_home(&tile.path))?);
         let object = Object::open(&place, &tidy_name(&tile.name)?, Access::Open)?;
         if object.kind != ObjectKind::Dataset {
             return Err(Error::invalid("it is not a dataset"));
         }
         let found = object.lease.read(|image| Storage::read(image, object.trail.address()))?;
-        if found.stored.element != blueprint.element {
+        if found.stored.element != spec.element {
             return Err(Error::invalid(format!(
                 "it has {}, and not {}",
-                found.stored.element, blueprint.element
+                found.stored.element, spec.element
             )));
         }
         let ends = tile
@@ -51,11 +51,11 @@ impl Fitted {
             .iter()
             .zip(&found.shape)
             .map(|(start, length)| start.saturating_add(*length));
-        if found.shape.len() != blueprint.shape.len()
-            || ends.zip(&blueprint.shape).any(|(end, &length)| end > length)
+        if found.shape.len() != spec.shape.len()
+            || ends.zip(&spec.shape).any(|(end, &length)| end > length)
         {
             let [shape, start, all] =
-                [&found.shape, &tile.start, &blueprint.shape].map(|list| shown_list(list));
+                [&found.shape, &tile.start, &spec.shape].map(|list| format_list(list));
             return Err(Error::invalid(format!(
                 "its shape {shape} at {start} does not lie within {all}"
             )));

@@ -13,9 +13,9 @@ use super::file::{Access, Image, Lease, Transaction};
 use super::libhdf5::{Api, Table, check_attributes};
 use super::lookup::{MOST_LINKS, SearchPath, no_such_object};
 use super::only_read_remotely;
-use crate::array::blueprint::{Blueprint, Tile};
 use crate::array::formats::{Address, name_is_taken, tidy_name};
 use crate::array::json::Attributes;
+use crate::array::spec::{ArraySpec, SourceTile};
 use crate::error::{Error, Result};
 use crate::storage::{OpenMode, Store};
 
@@ -95,12 +95,12 @@ pub fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Resul
 pub fn dataset(
     at: &Address,
     makes_netcdf: bool,
-    blueprint: &Blueprint,
-    tiles: Option<&[Tile]>,
+    spec: &ArraySpec,
+    tiles: Option<&[SourceTile]>,
 ) -> Result<()> {
     if at.name.is_empty() {
         return Err(Error::invalid("a dataset in an HDF5 file needs a name"));
     }
-    let new = NewDataset::check(at, blueprint, tiles)?;
+    let new = NewDataset::check(at, spec, tiles)?;
     add(at, makes_netcdf, MOST_LINKS, &|at, hdf5, image, site| new.add(at, hdf5, image, &site))
 }

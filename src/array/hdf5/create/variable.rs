@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::site::Site;
-use crate::array::blueprint::Blueprint;
 use crate::array::description::Shape;
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::libhdf5::{DEFAULT, Hid, Id, Table};
@@ -14,6 +13,7 @@ use crate::array::hdf5::netcdf::{
 };
 use crate::array::hdf5::scales::CLASS;
 use crate::array::json::{integer_of, real_of};
+use crate::array::spec::ArraySpec;
 use crate::compute::{Bytes, Scalar};
 use crate::element::Element;
 use crate::error::{Error, Result};
@@ -22,19 +22,18 @@ use crate::error::{Error, Result};
 pub fn plan(
     image: &mut Image,
     site: &Site,
-    blueprint: &Blueprint,
+    spec: &ArraySpec,
     is_virtual: bool,
 ) -> Result<Dimensions> {
-    if [Element::Float16, Element::BFloat16].contains(&blueprint.element) {
-        return Err(Error::invalid(format!("NetCDF has no {}", blueprint.element))
+    if [Element::Float16, Element::BFloat16].contains(&spec.element) {
+        return Err(Error::invalid(format!("NetCDF has no {}", spec.element))
             .with_remedy("store it in HDF5 or Zarr"));
     }
-    let names =
-        blueprint.dimension_names.clone().unwrap_or(vec![String::new(); blueprint.shape.len()]);
+    let names = spec.dimension_names.clone().unwrap_or(vec![String::new(); spec.shape.len()]);
     names.iter().try_for_each(|name| check_name(name))?;
     let groups = (&site.trail.addresses[..], site.missing_groups.is_empty());
     let dimensions =
-        Dimensions::plan(image, groups, &site.name, (&names, &blueprint.shape), site.replaced())?;
+        Dimensions::plan(image, groups, &site.name, (&names, &spec.shape), site.replaced())?;
     match dimensions.scales.iter().find(|scale| scale.is_unlimited && is_virtual) {
         Some(scale) => Err(Error::invalid(format!(
             "a virtual dataset cannot have the unlimited dimension \"{}\"",
@@ -45,16 +44,16 @@ pub fn plan(
 }
 
 /// In NetCDF, `_FillValue` is what has not been written, unless the application names another value than zero.
-pub fn fill_of(blueprint: &Blueprint) -> Result<Bytes> {
+pub fn fill_of(spec: &ArraySpec) -> Result<Bytes> {
     let number = |value: Value| {
         integer_of(&value).map(Scalar::Integer).or(real_of(&value).map(Scalar::Real))
     };
-    let marked = blueprint
+    let marked = spec
         .attributes
         .get("_FillValue")?
         .and_then(number)
-        .and_then(|number| number.fit(blueprint.element));
-    Ok(marked.filter(|_| blueprint.fill == Bytes::default()).unwrap_or(blueprint.fill))
+        .and_then(|number| number.fit(spec.element));
+    Ok(marked.filter(|_| spec.fill == Bytes::default()).unwrap_or(spec.fill))
 }
 
 fn largest_length(scale: &Scale) -> u64 {

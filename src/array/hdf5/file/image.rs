@@ -13,7 +13,6 @@ use super::superblock::Superblock;
 use super::transaction::{Order, Transaction};
 use crate::array::hdf5::bytes::{check_seal, seal};
 use crate::array::json;
-use crate::array::window::write_all;
 use crate::error::{Error, Result};
 use crate::storage::Store;
 
@@ -247,7 +246,7 @@ impl Image {
         let size = bytes.len() as u64;
         let Some(start) = self.hole_for(size) else { return self.write_at_end(bytes) };
         let address = self.aligned(start, size);
-        write_all(&self.file.store, self.superblock.base + address, bytes)?;
+        self.file.store.write_all(self.superblock.base + address, bytes)?;
         self.holes.take(start, address..address + size);
         Ok(address)
     }
@@ -255,7 +254,7 @@ impl Image {
     /// The same, but never to a hole.
     pub fn write_at_end(&mut self, bytes: &[u8]) -> Result<u64> {
         let address = self.aligned(self.end, bytes.len() as u64);
-        write_all(&self.file.store, self.superblock.base + address, bytes)?;
+        self.file.store.write_all(self.superblock.base + address, bytes)?;
         self.extend(address, bytes.len() as u64)
     }
 

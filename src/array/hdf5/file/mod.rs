@@ -18,7 +18,7 @@ pub use self::transaction::{Order, Transaction};
 use self::waiting::{Obstacle, Waiting};
 use super::metadata::read_extension;
 use crate::array::place::{Identity, Place, Stamp};
-use crate::engine::with_stand_in;
+use crate::engine::block_in_place;
 use crate::error::{Error, Kind, Result};
 use crate::process::{Generation, PerProcess};
 use crate::storage::{OpenMode, Store};
@@ -303,6 +303,6 @@ fn wait_for<'a>(
             .get_or_insert_with(|| Waiting::new(obstacle))
             .next_pause(&state.store, access)?;
         drop(state);
-        with_stand_in(|| std::thread::sleep(pause));
+        block_in_place(|| std::thread::sleep(pause));
     }
 }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use crate::array::place::Identity;
-use crate::array::window::{read_into, write_all};
 use crate::process::{PerProcess, unique_number};
 use crate::storage::Store;
 use crate::sync::lock;
@@ -89,7 +88,7 @@ pub fn remember(file: Identity, store: &Store, base: u64, holes: Holes) {
     else {
         return;
     };
-    if write_all(store, base + start, &token).is_ok() {
+    if store.write_all(base + start, &token).is_ok() {
         let mut files = lock(remembered());
         files.truncate(MOST_FILES - 1);
         files.push_front(Remembered { file, holes, offset: base + start, token });
@@ -104,7 +103,7 @@ pub fn recall(file: Identity, store: &Store) -> Holes {
     };
     let is_intact = |kept: &Remembered| {
         let mut found = [0; 8];
-        read_into(store, kept.offset, &mut found, None).is_ok() && found == kept.token
+        store.read_into(kept.offset, &mut found, None).is_ok() && found == kept.token
     };
     kept.filter(is_intact).map(|kept| kept.holes).unwrap_or_default()
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::array::window::{Window, read_into, write_all};
+use crate::array::window::Window;
 use crate::error::{Error, Result};
 use crate::storage::Store;
 
@@ -102,7 +102,7 @@ impl Transaction {
         for (offset, (bytes, order)) in std::mem::take(&mut self.changes) {
             match offset < self.size {
                 true => in_place.push((order, offset, bytes)),
-                false => write_all(store, offset, &bytes)?,
+                false => store.write_all(offset, &bytes)?,
             }
         }
         if !in_place.is_empty() {
@@ -110,7 +110,7 @@ impl Transaction {
             let mut journal = Vec::new();
             for (_, offset, new) in &in_place {
                 let mut old = vec![0; new.len()];
-                read_into(store, *offset, &mut old, None)?;
+                store.read_into(*offset, &mut old, None)?;
                 journal.extend(
                     [&offset.to_le_bytes()[..], &(new.len() as u64).to_le_bytes(), &old, new]
                         .concat(),
@@ -123,8 +123,8 @@ impl Transaction {
             ]
             .concat();
             journal.extend(trailer);
-            write_all(store, store.size()?.max(end), &journal)?;
-            in_place.iter().try_for_each(|(_, offset, bytes)| write_all(store, *offset, bytes))?;
+            store.write_all(store.size()?.max(end), &journal)?;
+            in_place.iter().try_for_each(|(_, offset, bytes)| store.write_all(*offset, bytes))?;
         }
         self.cut_to(end)
     }
@@ -154,7 +154,7 @@ impl Transaction {
         }
         for (offset, bytes) in entries {
             if repairs {
-                write_all(&self.store, offset, bytes)?
+                self.store.write_all(offset, bytes)?
             } else {
                 self.write(offset, bytes, 0)
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Access;
 use super::lock::is_held_by_this_process;
 use crate::error::{Error, Kind, Result};
-use crate::logging::tell_user;
+use crate::logging::print_warning;
 use crate::storage::Store;
 
 /// Who is in the way of a lease.
@@ -63,7 +63,10 @@ impl Waiting {
                         "close it wherever else this process, or its parent, has it open",
                     );
                 }
-                _ => tell_user(format!("waiting for another process to close \"{}\"", file.name())),
+                _ => print_warning(format!(
+                    "waiting for another process to close \"{}\"",
+                    file.name()
+                )),
             },
             Obstacle::OtherDescriptor
                 if access == Access::Open
@@ -71,9 +74,10 @@ impl Waiting {
             {
                 return locked("close it wherever else it is open for writing");
             }
-            Obstacle::LockFile if has_become_long => {
-                tell_user(format!("waiting for another process to finish with \"{}\"", file.name()))
-            }
+            Obstacle::LockFile if has_become_long => print_warning(format!(
+                "waiting for another process to finish with \"{}\"",
+                file.name()
+            )),
             _ => {}
         }
         Ok((waited / 8).clamp(Duration::from_micros(100), Duration::from_millis(20)))

@@ -9,7 +9,6 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::library::{Hid, Table};
 use crate::array::hdf5::file::{ALIGNED_FROM, ALIGNMENT, Transaction};
-use crate::array::window::write_all;
 use crate::error::{Error, Result, catch_panic};
 use crate::process::PerProcess;
 use crate::sync::lock;
@@ -195,7 +194,7 @@ unsafe extern "C" fn write(
         if call.failure.is_some() {
             Ok(())
         } else {
-            write_all(&transaction.store, offset + old.len() as u64, new)
+            transaction.store.write_all(offset + old.len() as u64, new)
         }
     });
     0

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use elf::abi::{DT_SONAME, DT_SYMBOLIC, PT_DYNAMIC};
 use elf::{ElfBytes, endian::NativeEndian};
 
-use crate::cuda::loader::Library;
+use crate::dylib::Library;
 use crate::error::{Error, Result};
 use crate::process::library_at;
 

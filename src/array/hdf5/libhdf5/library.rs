@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::{Mutex, MutexGuard};
 
 use super::{driver, instance};
-use crate::cuda::loader::Library;
+use crate::dylib::Library;
 use crate::error::{Error, Kind, Result};
 use crate::process::{PerProcess, stay_loaded};
 use crate::sync::lock;

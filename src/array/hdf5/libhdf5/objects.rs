@@ -6,7 +6,7 @@ use std::ptr;
 use super::driver;
 use super::library::{DEFAULT, Hid, Id, Table, c_text};
 use crate::array::hdf5::file::Transaction;
-use crate::cuda::loader::output;
+use crate::dylib::output;
 use crate::error::Result;
 
 /// NetCDF's library refuses to change a group that does not keep the order of its links.

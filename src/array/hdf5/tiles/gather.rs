@@ -13,7 +13,7 @@ use crate::array::host::read_region;
 use crate::array::region::{Axis, Placement, Region};
 use crate::error::{Cause, Error, Result};
 use crate::staging::Conversion;
-use crate::storage::remote::Terms;
+use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, repeat_into};
 
 /// The most elements that are put together at once, and that are read from a tile for that.
@@ -56,7 +56,7 @@ impl Source for Gathered {
         "the data".into()
     }
 
-    fn visit(self: Arc<Self>, _: Direction, _: u64, _: Option<&Terms>) -> Box<dyn Visit> {
+    fn visit(self: Arc<Self>, _: Direction, _: u64, _: Option<&RetryControl>) -> Box<dyn Visit> {
         Box::new(self)
     }
 }

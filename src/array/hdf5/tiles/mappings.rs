@@ -9,7 +9,7 @@ use rust_hdf5::format::messages::virtual_mapping::{
 
 use super::Virtual;
 use super::picks::{Picks, Span, damaged};
-use crate::array::description::{Shape, bytes_of, shown_list};
+use crate::array::description::{Shape, bytes_of, format_list};
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::metadata::global_heap_object;
 use crate::array::region::Axis;
@@ -41,7 +41,7 @@ impl Mapping {
             true => Ok(source),
             false => Err(Error::damaged(format!(
                 "its shape {} does not suit its mapping",
-                shown_list(shape)
+                format_list(shape)
             ))),
         }
     }

@@ -15,7 +15,7 @@ use crate::array::hdf5::metadata::{Layout, Storage};
 use crate::array::hdf5::netcdf::default_fill;
 use crate::array::host::copy_found;
 use crate::array::region::Region;
-use crate::array::window::{read_range, write_all};
+use crate::array::window::read_range;
 use crate::error::{Error, Kind, Result};
 use crate::storage::{Store, repeat_into};
 use crate::sync::lock;
@@ -243,7 +243,7 @@ impl Hdf5Visit {
         if offset + bytes.len() as u64 > range.end - range.start {
             return Err(Error::damaged("the index of its chunks is damaged"));
         }
-        write_all(&store, range.start + offset, bytes).map(|()| true)
+        store.write_all(range.start + offset, bytes).map(|()| true)
     }
 
     fn replace(&self, chunk: &[u64], bytes: &[u8], skipped: u32) -> Result<bool> {

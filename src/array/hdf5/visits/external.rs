@@ -6,7 +6,6 @@ use crate::array::codec::check_size;
 use crate::array::hdf5::lookup::SearchPath;
 use crate::array::hdf5::metadata::{Layout, Segment, Storage};
 use crate::array::place::Place;
-use crate::array::window::{read_into, write_all};
 use crate::error::{Error, Result};
 use crate::storage::OpenMode;
 
@@ -70,13 +69,13 @@ impl ExternalFiles {
     pub fn read(&self, start: u64, into: &mut [u8]) -> Result<()> {
         into.fill(0);
         self.each(start, into.len(), |place, offset, range| {
-            read_into(&place.open(OpenMode::READ)?, offset, &mut into[range], None).map(drop)
+            place.open(OpenMode::READ)?.read_into(offset, &mut into[range], None).map(drop)
         })
     }
 
     pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
         self.each(start, bytes.len(), |place, offset, range| {
-            write_all(&place.open(OpenMode::REPLACE.without_truncation())?, offset, &bytes[range])
+            place.open(OpenMode::REPLACE.without_truncation())?.write_all(offset, &bytes[range])
         })
     }
 }

@@ -16,12 +16,12 @@ use super::file::{Image, Interruption};
 use super::metadata::{Layout, Storage};
 use crate::array::cut::Part;
 use crate::array::dataset::{Found, Gather, Grid, Source, Visit};
-use crate::array::description::{Format, Shape, shown_list, slab_shape};
+use crate::array::description::{Format, Shape, format_list, slab_shape};
 use crate::array::turn::Turn;
 use crate::array::unpacking::check_same_packing;
-use crate::engine::with_stand_in;
+use crate::engine::block_in_place;
 use crate::error::{Error, Result};
-use crate::storage::remote::Terms;
+use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store};
 use crate::sync::lock;
 
@@ -74,7 +74,7 @@ impl Source for Hdf5Source {
 
     fn name_of(&self, _: Direction, chunk: &[u64]) -> String {
         let part = match self.unit {
-            Unit::Chunk => format!("the chunk at {}", shown_list(&self.start_of(chunk))),
+            Unit::Chunk => format!("the chunk at {}", format_list(&self.start_of(chunk))),
             _ => "the data".into(),
         };
         let Hdf5Dataset { name, file, open_tiles, .. } = &*self.dataset;
@@ -85,7 +85,12 @@ impl Source for Hdf5Source {
         }
     }
 
-    fn visit(self: Arc<Self>, direction: Direction, _: u64, _: Option<&Terms>) -> Box<dyn Visit> {
+    fn visit(
+        self: Arc<Self>,
+        direction: Direction,
+        _: u64,
+        _: Option<&RetryControl>,
+    ) -> Box<dyn Visit> {
         let (session, interruption, range, last_chunks) = Default::default();
         Box::new(Hdf5Visit { source: self, direction, session, interruption, range, last_chunks })
     }
@@ -122,7 +127,7 @@ impl Hdf5Visit {
                 Err(_) if since.get_or_insert_with(Instant::now).elapsed() < BRIEF => {
                     std::thread::yield_now()
                 }
-                Err(_) => break with_stand_in(|| lock(&self.session)),
+                Err(_) => break block_in_place(|| lock(&self.session)),
             }
         };
         kept.clone().map_or_else(|| open().inspect(|session| *kept = Some(session.clone())), Ok)

@@ -11,7 +11,6 @@ use crate::array::dataset::{Found, Gather};
 use crate::array::description::packed_strides;
 use crate::array::hdf5::file::Image;
 use crate::array::hdf5::metadata::{Layout, Storage};
-use crate::array::window::{read_into, write_all};
 use crate::error::Result;
 use crate::storage::{Direction, Store, repeat_into};
 use crate::sync::lock;
@@ -72,11 +71,10 @@ impl Hdf5Visit {
             repeat_into(&mut block, grid.fill);
             let block = grid.codecs.encode(block)?;
             for offset in range.clone().step_by(block.len()) {
-                write_all(
-                    &image.file.store,
-                    offset,
-                    &block[..block.len().min((range.end - offset) as usize)],
-                )?;
+                image
+                    .file
+                    .store
+                    .write_all(offset, &block[..block.len().min((range.end - offset) as usize)])?;
             }
         }
         storage.set_address(image, &[], address)?;
@@ -117,7 +115,7 @@ impl Hdf5Visit {
         })?;
         match (place, &self.source.dataset.external_files, &self.source.dataset.storage.layout) {
             (Some((store, offset)), ..) => {
-                check_size(read_into(&store, offset, into, None)? as u64, end - start)?
+                check_size(store.read_into(offset, into, None)? as u64, end - start)?
             }
             (_, Some(files), _) => files.read(start, into)?,
             (.., Layout::Compact(_)) => {}
@@ -146,7 +144,7 @@ impl Hdf5Visit {
                 }
                 _ => Ok(None),
             })?;
-            place.map_or(Ok(()), |(store, offset)| write_all(&store, offset, bytes))?;
+            place.map_or(Ok(()), |(store, offset)| store.write_all(offset, bytes))?;
             self.source
                 .dataset
                 .external_files

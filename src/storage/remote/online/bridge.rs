@@ -12,7 +12,7 @@ use object_store::{ClientOptions, CredentialProvider, RetryConfig};
 
 use super::network::{chain, send};
 use super::reply::{body_of, code_in, refusal};
-use super::terms::{CURRENT, Failure, Terms};
+use super::retry::{CURRENT, Failure, RetryControl};
 use crate::error::{Error, Kind, Result};
 use crate::storage::remote::{Credentials, Identity};
 
@@ -53,7 +53,7 @@ fn check_completion(body: &str) -> Result<(), Failure> {
     }
 }
 
-async fn exchange(terms: &Terms, mut request: HttpRequest) -> Result<HttpResponse, Failure> {
+async fn exchange(retry: &RetryControl, mut request: HttpRequest) -> Result<HttpResponse, Failure> {
     // A page of a listing may have 1,000 keys of 1,024 bytes, each of them escaped.
     const LONGEST_REPLY: usize = 16 << 20;
     // An unsigned GCS upload comes with this.
@@ -61,9 +61,9 @@ async fn exchange(terms: &Terms, mut request: HttpRequest) -> Result<HttpRespons
         request.headers_mut().remove(AUTHORIZATION);
     }
     let completes = completes_an_upload(&request);
-    let mut reply = send(terms, request).await?;
+    let mut reply = send(retry, request).await?;
     if !reply.status().is_success() {
-        return Err(refusal(terms, reply).await);
+        return Err(refusal(retry, reply).await);
     }
     let mut body = body_of(&mut reply, LONGEST_REPLY).await?;
     if completes {
@@ -80,14 +80,14 @@ async fn exchange(terms: &Terms, mut request: HttpRequest) -> Result<HttpRespons
 #[async_trait]
 impl HttpService for Connector {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let terms = CURRENT.get();
-        let mut attempts = terms.attempts();
+        let retry = CURRENT.get();
+        let mut attempts = retry.attempts();
         // Many parts share the link, and joining them may take minutes.
         let for_the_body = request.body().content_length().div_ceil(2 << 20).max(1);
         let timeouts = if completes_an_upload(&request) { 10 } else { for_the_body };
         loop {
-            let attempt = exchange(&terms, request.clone());
-            match terms.in_time(timeouts, attempt).await {
+            let attempt = exchange(&retry, request.clone());
+            match retry.in_time(timeouts, attempt).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => {
                     let paused = attempts.back_off(failure).await;
@@ -111,7 +111,7 @@ impl Identity {
     pub(super) fn credentials(&self) -> Result<Arc<Credentials>> {
         match self {
             Self::Fixed(credentials) => Ok(credentials.clone()),
-            // Not on another thread, where the application's function could outlast the file.
+            // Not on another thread, where the application's function could wait_with_callbacks the file.
             Self::Refreshed(refresher) => refresher
                 .at_hand()
                 .map_or_else(|| tokio::task::block_in_place(|| refresher.get()), Ok),

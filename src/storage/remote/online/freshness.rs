@@ -9,7 +9,7 @@ use http::header::{DATE, ETAG, HeaderName, LAST_MODIFIED};
 use reqwest::Response;
 
 use super::reply::header;
-use super::terms::Failure;
+use super::retry::Failure;
 use crate::error::{Error, Kind};
 
 const SECOND: Duration = Duration::from_secs(1);

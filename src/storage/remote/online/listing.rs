@@ -6,7 +6,7 @@ use object_store::path::Path;
 
 use super::bridge::from_store;
 use super::object::Object;
-use super::{Terms, endpoint_of};
+use super::{RetryControl, endpoint_of};
 use crate::error::{Error, Result};
 use crate::storage::remote::RemoteOptions;
 
@@ -14,15 +14,15 @@ use crate::storage::remote::RemoteOptions;
 pub fn folders_beside(
     url: &[u8],
     options: &RemoteOptions,
-    terms: &Terms,
+    retry: &RetryControl,
 ) -> Result<Option<Vec<String>>> {
-    let object = Arc::new(Object::new(url, endpoint_of(url, options)?, options, terms.settings())?);
+    let object = Arc::new(Object::new(url, endpoint_of(url, options)?, options, retry.settings())?);
     let (Some((_, key)), false) = (&object.bucket, url.starts_with(b"http")) else {
         return Ok(None);
     };
     let folder = Path::parse(key.rsplit_once('/').map_or("", |(folder, _)| folder))
         .map_err(|_| Error::invalid("a key that is listed must have text around each slash"))?;
-    terms.block_on(async move {
+    retry.block_on(async move {
         let store = object.cloud()?.uploads();
         let list = || async { store.list_with_delimiter(Some(&folder)).await.map_err(from_store) };
         let folders = object.with_fresh_credentials(list).await?.common_prefixes;

@@ -9,8 +9,8 @@ mod network;
 mod object;
 mod ranges;
 mod reply;
+mod retry;
 mod several;
-mod terms;
 mod tls;
 mod upload;
 mod webhdfs;
@@ -23,7 +23,7 @@ pub use address::endpoint_of;
 use futures_util::future::join_all;
 pub use listing::folders_beside;
 use object_store::{PutMode, UpdateVersion};
-pub use terms::Terms;
+pub use retry::RetryControl;
 
 use self::network::Network;
 use self::object::Object;
@@ -39,7 +39,7 @@ pub struct RemoteFile {
     mode: OpenMode,
     upload: Option<Upload>,
     /// For what no request asks for.
-    terms: Terms,
+    retry: RetryControl,
 }
 
 impl RemoteFile {
@@ -48,13 +48,13 @@ impl RemoteFile {
         url: &[u8],
         mode: OpenMode,
         options: &RemoteOptions,
-        terms: Terms,
+        retry: RetryControl,
         probes: bool,
     ) -> Result<Self> {
         let of_kind = |endpoint| -> Result<Self> {
-            let object = Arc::new(Object::new(url, endpoint, options, terms.settings())?);
-            let upload = mode.writes().then(|| Upload::new(&object, mode, &terms)).transpose()?;
-            let file = Self { object, mode, upload, terms: terms.clone() };
+            let object = Arc::new(Object::new(url, endpoint, options, retry.settings())?);
+            let upload = mode.writes().then(|| Upload::new(&object, mode, &retry)).transpose()?;
+            let file = Self { object, mode, upload, retry: retry.clone() };
             if probes {
                 file.size()?;
             }
@@ -126,10 +126,10 @@ impl RemoteFile {
     }
 
     /// Makes an upload's object appear, or else leaves the old one.
-    pub fn finish(&self, is_wanted: bool, terms: Option<&Terms>) -> Result<()> {
+    pub fn finish(&self, is_wanted: bool, retry: Option<&RetryControl>) -> Result<()> {
         self.upload
             .as_ref()
-            .map_or(Ok(()), |upload| upload.finish(is_wanted, terms.unwrap_or(&self.terms)))
+            .map_or(Ok(()), |upload| upload.finish(is_wanted, retry.unwrap_or(&self.retry)))
     }
 }
 
@@ -151,18 +151,18 @@ unsafe fn check_memory(direction: Direction, piece: Piece) -> Result<()> {
 /// The pieces' memory is lent to the future.
 async unsafe fn read_together(
     object: &Object,
-    terms: &Terms,
+    retry: &RetryControl,
     pieces: &[Result<Piece>],
 ) -> Vec<Result<usize>> {
     if let Ok(all) = pieces.iter().cloned().collect::<Result<Vec<_>>>()
         // SAFETY: the caller's promise.
-        && unsafe { several::try_read(object, terms, &all) }.await
+        && unsafe { several::try_read(object, retry, &all) }.await
     {
         return all.iter().map(|piece| Ok(piece.size)).collect();
     }
     let read = |piece: Result<Piece>| async move {
         // SAFETY: the caller's promise.
-        unsafe { ranges::read(object, terms, piece?) }.await
+        unsafe { ranges::read(object, retry, piece?) }.await
     };
     join_all(pieces.iter().cloned().map(read)).await
 }
@@ -172,11 +172,11 @@ impl Storage for RemoteFile {
         if let Some(size) = self.upload.as_ref().map(Upload::size).or(self.object.known_size()) {
             return Ok(size);
         }
-        let (object, terms, start) = (self.object.clone(), self.terms.clone(), Instant::now());
-        let size = self.terms.block_on(async move {
+        let (object, retry, start) = (self.object.clone(), self.retry.clone(), Instant::now());
+        let size = self.retry.block_on(async move {
             match object.endpoint {
-                Endpoint::WebHdfs => webhdfs::check_status(&object, &terms).await,
-                _ => ranges::probe(&object, &terms).await,
+                Endpoint::WebHdfs => webhdfs::check_status(&object, &retry).await,
+                _ => ranges::probe(&object, &retry).await,
             }
         });
         monitor::note_remote(|totals| (&mut totals.size_probes, &mut totals.size_probe_ns), start);
@@ -187,35 +187,35 @@ impl Storage for RemoteFile {
         &self,
         direction: Direction,
         piece: Piece,
-        terms: Option<&Terms>,
+        retry: Option<&RetryControl>,
     ) -> Result<usize> {
-        let terms = terms.unwrap_or(&self.terms);
+        let retry = retry.unwrap_or(&self.retry);
         let Some(upload) = &self.upload else {
             // SAFETY: the caller's promise.
-            return unsafe { self.read_each(&[piece], terms) }.remove(0);
+            return unsafe { self.read_each(&[piece], retry) }.remove(0);
         };
         // SAFETY: the caller's promise.
         let bytes = unsafe {
             check_memory(direction, piece)?;
             std::slice::from_raw_parts(piece.address as *const u8, piece.size)
         };
-        upload.write(piece.offset, bytes, terms).map(|()| piece.size)
+        upload.write(piece.offset, bytes, retry).map(|()| piece.size)
     }
 
-    unsafe fn read_each(&self, pieces: &[Piece], terms: &Terms) -> Vec<Result<usize>> {
+    unsafe fn read_each(&self, pieces: &[Piece], retry: &RetryControl) -> Vec<Result<usize>> {
         // SAFETY: the caller's promise.
         let check =
             |&piece: &Piece| unsafe { check_memory(Direction::Read, piece) }.map(|()| piece);
         let checked = pieces.iter().map(check);
         let (checked, object, kept): (Vec<_>, _, _) =
-            (checked.collect(), self.object.clone(), terms.clone());
-        let counts = terms.block_on(async move {
-            let (object, terms) = (&*object, &kept);
+            (checked.collect(), self.object.clone(), retry.clone());
+        let counts = retry.block_on(async move {
+            let (object, retry) = (&*object, &kept);
             // SAFETY: the caller's promise, and this is dropped before `block_on` returns.
-            let read = |pieces| unsafe { read_together(object, terms, pieces) };
+            let read = |pieces| unsafe { read_together(object, retry, pieces) };
             let reads = async { join_all(checked.chunks(several::MOST).map(read)).await.concat() };
             match object.endpoint {
-                Endpoint::WebHdfs => webhdfs::guard(object, terms, reads).await,
+                Endpoint::WebHdfs => webhdfs::guard(object, retry, reads).await,
                 _ => Ok(reads.await),
             }
         });

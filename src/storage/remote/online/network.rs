@@ -13,13 +13,13 @@ use tokio::runtime::Runtime;
 use tower::util::MapFutureLayer;
 use url::Url;
 
-use super::terms::{Failure, Terms};
+use super::retry::{Failure, RetryControl};
 use super::tls;
 use crate::config::Settings;
 use crate::error::{Error, Kind, Native, Result};
 use crate::monitor;
 use crate::process::{MadeOnce, PerProcess, stay_loaded, without_signals};
-use crate::storage::remote::shown;
+use crate::storage::remote::display_path;
 
 pub struct Network {
     pub runtime: Runtime,
@@ -113,28 +113,33 @@ pub fn failure_of(error: reqwest::Error) -> Failure {
 }
 
 /// One request, whose reply may have any status.
-pub async fn send(terms: &Terms, request: HttpRequest) -> Result<Response, Failure> {
+pub async fn send(retry: &RetryControl, request: HttpRequest) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let url =
         Url::parse(&parts.uri.to_string()).map_err(|_| Error::invalid("a URL is not valid"))?;
     let network = Network::get()?;
     let client = if url.scheme() == "https" { &network.secure } else { &network.plain };
-    let is_noted = terms.settings().is_verbose || log::log_enabled!(log::Level::Trace);
+    let is_noted = retry.settings().is_verbose || log::log_enabled!(log::Level::Trace);
     let line = is_noted.then(|| {
         let range = parts.headers.get(http::header::RANGE).and_then(|range| range.to_str().ok());
-        format!("{} {} {}", parts.method, shown(url.as_str().as_ref()), range.unwrap_or_default())
+        format!(
+            "{} {} {}",
+            parts.method,
+            display_path(url.as_str().as_ref()),
+            range.unwrap_or_default()
+        )
     });
     let mut request = reqwest::Request::new(parts.method, url);
     *request.headers_mut() = parts.headers;
     *request.body_mut() =
         Some(body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
 
-    terms.stats().remote.requests.add(1);
+    retry.stats().remote.requests.add(1);
     let reply = client.execute(request).await;
     if let Some(line) = line {
         let status = reply.as_ref().map_or("no reply".into(), |reply| reply.status().to_string());
         log::trace!("{}: {status}", line.trim_end());
-        if terms.settings().is_verbose {
+        if retry.settings().is_verbose {
             let _ = writeln!(std::io::stderr(), "kvikio: {}: {status}", line.trim_end());
         }
     }

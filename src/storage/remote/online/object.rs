@@ -20,12 +20,12 @@ use super::address::{Written, url_of, web_url};
 use super::cloud::{Bucket, Cloud};
 use super::network::send;
 use super::reply::{header, wrong};
-use super::terms::{Failure, Terms};
+use super::retry::{Failure, RetryControl};
 use super::webhdfs;
 use crate::config::RemoteSettings;
 use crate::error::{Cause, Error, Kind, Result};
 use crate::process::{MadeOnce, PerProcess};
-use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, shown};
+use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, display_path};
 
 pub struct Object {
     pub name: String,
@@ -75,7 +75,7 @@ impl Object {
         settings: &RemoteSettings,
     ) -> Result<Self> {
         let (name, mut identity) =
-            (shown(OsStr::from_bytes(url).as_ref()), options.identity.clone());
+            (display_path(OsStr::from_bytes(url).as_ref()), options.identity.clone());
         let (url, bucket) = match (Written::parse(url)?, endpoint) {
             (Written::Web(url), Endpoint::S3Presigned) => {
                 identity = None;
@@ -206,7 +206,7 @@ impl Object {
     /// One attempt, through any redirects. Only the object's own server sees the credentials.
     pub async fn get(
         &self,
-        terms: &Terms,
+        retry: &RetryControl,
         mut url: Url,
         ranges: &[Range<u64>],
     ) -> Result<Response, Failure> {
@@ -226,7 +226,7 @@ impl Object {
                 self.sign(&mut request).await?;
             }
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-            let reply = send(terms, request).await?;
+            let reply = send(retry, request).await?;
             let is_redirect = matches!(reply.status().as_u16(), 301..=303 | 307 | 308);
             let Some(location) = header(&reply, LOCATION).filter(|_| is_redirect) else {
                 let is_quick =

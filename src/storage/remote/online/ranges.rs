@@ -9,7 +9,7 @@ use super::freshness::with_strong_version;
 use super::network::failure_of;
 use super::object::{Object, Version, changed};
 use super::reply::{body_of, header, refusal, wrong};
-use super::terms::{Failure, Terms};
+use super::retry::{Failure, RetryControl};
 use super::webhdfs;
 use crate::error::{Error, Kind, Result};
 use crate::storage::Piece;
@@ -81,8 +81,12 @@ fn lacks_ranges() -> Failure {
 }
 
 /// None past the end.
-async fn ask(object: &Object, terms: &Terms, wanted: Range<u64>) -> Result<Option<Body>, Failure> {
-    let get = || object.get(terms, object.url.clone(), std::slice::from_ref(&wanted));
+async fn ask(
+    object: &Object,
+    retry: &RetryControl,
+    wanted: Range<u64>,
+) -> Result<Option<Body>, Failure> {
+    let get = || object.get(retry, object.url.clone(), std::slice::from_ref(&wanted));
     // An object store's version changes with each upload.
     let reply = match object.endpoint == Endpoint::Http && !object.is_pinned() {
         true => with_strong_version(get).await?,
@@ -121,7 +125,7 @@ async fn ask(object: &Object, terms: &Terms, wanted: Range<u64>) -> Result<Optio
             Some(size) if wanted.start == 0 || size == 0 => (0..size, Some(size)),
             _ => return Err(lacks_ranges()),
         },
-        _ => return Err(refusal(terms, reply).await),
+        _ => return Err(refusal(retry, reply).await),
     };
     check_encoding(object, &reply)?;
     let size =
@@ -147,9 +151,9 @@ async fn ask(object: &Object, terms: &Terms, wanted: Range<u64>) -> Result<Optio
 }
 
 /// Gets the size with a request for one byte, which also works where HEAD is refused.
-pub async fn probe(object: &Object, terms: &Terms) -> Result<u64> {
+pub async fn probe(object: &Object, retry: &RetryControl) -> Result<u64> {
     let attempt = || async {
-        if let Some(mut body) = ask(object, terms, 0..1).await?.filter(|body| body.length == 1) {
+        if let Some(mut body) = ask(object, retry, 0..1).await?.filter(|body| body.length == 1) {
             // So that the connection can be used again.
             let _ = body_of(&mut body.reply, 2).await;
         }
@@ -159,12 +163,12 @@ pub async fn probe(object: &Object, terms: &Terms) -> Result<u64> {
         }
         Ok(object.known_size().unwrap_or(0))
     };
-    object.with_fresh_credentials(|| terms.persist(attempt)).await
+    object.with_fresh_credentials(|| retry.persist(attempt)).await
 }
 
 /// Adds to `done` what has arrived, also if the connection is then lost.
 async unsafe fn receive(
-    terms: &Terms,
+    retry: &RetryControl,
     mut body: Body,
     into: Piece,
     done: &mut usize,
@@ -183,7 +187,7 @@ async unsafe fn receive(
         unsafe {
             std::ptr::copy_nonoverlapping(chunk.as_ptr(), (into.address + count) as *mut u8, size)
         };
-        terms.stats().remote.bytes.add(size);
+        retry.stats().remote.bytes.add(size);
         count += size;
         if has_length {
             *done = before + count;
@@ -200,9 +204,9 @@ async unsafe fn receive(
 ///
 /// # Safety
 /// The piece's memory is lent to the future.
-pub async unsafe fn read(object: &Object, terms: &Terms, piece: Piece) -> Result<usize> {
+pub async unsafe fn read(object: &Object, retry: &RetryControl, piece: Piece) -> Result<usize> {
     let whole = || async {
-        let (mut done, mut attempts) = (0, terms.attempts());
+        let (mut done, mut attempts) = (0, retry.attempts());
         loop {
             let left = object
                 .known_size()
@@ -213,21 +217,21 @@ pub async unsafe fn read(object: &Object, terms: &Terms, piece: Piece) -> Result
             }
             let attempt = async {
                 let body = match object.endpoint {
-                    Endpoint::WebHdfs => Some(webhdfs::ask(object, terms, rest).await?),
-                    _ => ask(object, terms, rest.offset..rest.end()).await?,
+                    Endpoint::WebHdfs => Some(webhdfs::ask(object, retry, rest).await?),
+                    _ => ask(object, retry, rest.offset..rest.end()).await?,
                 };
                 let Some(body) = body else { return Ok(false) };
                 // SAFETY: the caller's promise.
-                unsafe { receive(terms, body, rest, &mut done) }.await.map(|()| true)
+                unsafe { receive(retry, body, rest, &mut done) }.await.map(|()| true)
             };
-            let permit = terms.permit().await;
-            let outcome = terms.in_time(1, attempt).await;
+            let permit = retry.permit().await;
+            let outcome = retry.in_time(1, attempt).await;
             drop(permit);
             match outcome {
                 // Only the pinned version may say where the end is.
-                Ok(false) if !object.is_pinned() => drop(probe(object, terms).await?),
+                Ok(false) if !object.is_pinned() => drop(probe(object, retry).await?),
                 Ok(false) => {}
-                Ok(true) => attempts = terms.attempts(),
+                Ok(true) => attempts = retry.attempts(),
                 Err(Failure::Passing(..)) if done > before => attempts.note_progress(),
                 Err(failure) => attempts.back_off(failure).await?,
             }

@@ -6,7 +6,7 @@ use http::header::RETRY_AFTER;
 use reqwest::Response;
 
 use super::network::failure_of;
-use super::terms::{Failure, Terms};
+use super::retry::{Failure, RetryControl};
 use crate::error::{Cause, Error, Kind, Native};
 
 /// The server has broken the protocol.
@@ -49,7 +49,7 @@ fn pause_asked_by(reply: &Response) -> Option<Duration> {
 }
 
 /// For a reply that is no success.
-pub async fn refusal(terms: &Terms, mut reply: Response) -> Failure {
+pub async fn refusal(retry: &RetryControl, mut reply: Response) -> Failure {
     let (status, body) = (reply.status(), body_of(&mut reply, 16 << 10).await.unwrap_or_default());
     let body = String::from_utf8_lossy(&body);
     let code = code_in(&body);
@@ -70,7 +70,7 @@ pub async fn refusal(terms: &Terms, mut reply: Response) -> Failure {
         error =
             error.with_remedy(format!("the bucket is in {region}: set AWS_DEFAULT_REGION to that"));
     }
-    match terms.settings().retried_statuses.split(',').any(|listed| listed == status.as_str()) {
+    match retry.settings().retried_statuses.split(',').any(|listed| listed == status.as_str()) {
         true => Failure::Passing(error, pause_asked_by(&reply)),
         false => Failure::Final(error),
     }

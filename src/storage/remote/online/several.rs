@@ -10,7 +10,7 @@ use http::header::CONTENT_TYPE;
 use super::object::Object;
 use super::ranges::{check_encoding, parse_content_range, version_of};
 use super::reply::{body_of, header};
-use super::terms::{Failure, Terms};
+use super::retry::{Failure, RetryControl};
 use crate::storage::Piece;
 use crate::storage::remote::Endpoint;
 
@@ -55,7 +55,7 @@ fn parts_of<'a>(
 ///
 /// # Safety
 /// Their memory is lent to the future.
-pub async unsafe fn try_read(object: &Object, terms: &Terms, pieces: &[Piece]) -> bool {
+pub async unsafe fn try_read(object: &Object, retry: &RetryControl, pieces: &[Piece]) -> bool {
     let Some(size) = object.known_size().filter(|_| object.is_pinned()) else { return false };
     let suits = object.endpoint == Endpoint::Http
         && pieces.len() >= FEWEST
@@ -66,7 +66,7 @@ pub async unsafe fn try_read(object: &Object, terms: &Terms, pieces: &[Piece]) -
     }
     let ranges: Vec<_> = pieces.iter().map(|piece| piece.offset..piece.end()).collect();
     let attempt = async {
-        let mut reply = object.get(terms, object.url.clone(), &ranges).await?;
+        let mut reply = object.get(retry, object.url.clone(), &ranges).await?;
         let boundary = header(&reply, CONTENT_TYPE).and_then(boundary_in).map(String::from);
         let Some(boundary) = boundary.filter(|_| reply.status() == 206) else { return Ok(false) };
         check_encoding(object, &reply)?;
@@ -80,11 +80,11 @@ pub async unsafe fn try_read(object: &Object, terms: &Terms, pieces: &[Piece]) -
                 std::ptr::copy_nonoverlapping(part.as_ptr(), piece.address as *mut u8, piece.size)
             };
         }
-        terms.stats().remote.bytes.add(bytes);
+        retry.stats().remote.bytes.add(bytes);
         Ok::<_, Failure>(true)
     };
-    let _permit = terms.permit().await;
-    let has_worked = matches!(terms.in_time(1, attempt).await, Ok(true));
+    let _permit = retry.permit().await;
+    let has_worked = matches!(retry.in_time(1, attempt).await, Ok(true));
     object.refuses_several.fetch_or(!has_worked, Relaxed);
     has_worked
 }

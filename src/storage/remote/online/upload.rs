@@ -14,7 +14,7 @@ use tokio::task::AbortHandle;
 use super::bridge::from_store;
 use super::cloud::Uploads;
 use super::object::Object;
-use super::terms::{Terms, joined};
+use super::retry::{RetryControl, joined};
 use crate::error::{Error, Kind, Result};
 use crate::process::Generation;
 use crate::storage::OpenMode;
@@ -39,8 +39,8 @@ pub struct Upload {
 struct Target {
     object: Arc<Object>,
     path: Path,
-    /// The parts' own, since they outlast the writes that fill them.
-    terms: Terms,
+    /// The parts' own, since they wait_with_callbacks the writes that fill them.
+    retry: RetryControl,
 }
 
 #[derive(Default)]
@@ -69,14 +69,14 @@ impl Target {
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let (store, _permit) = (self.object.cloud()?.uploads(), self.terms.permit().await);
+        let (store, _permit) = (self.object.cloud()?.uploads(), self.retry.permit().await);
         let attempt = || async { operation(store, &self.path).await.map_err(from_store) };
         self.object.with_fresh_credentials(attempt).await
     }
 }
 
 impl Upload {
-    pub fn new(object: &Arc<Object>, mode: OpenMode, terms: &Terms) -> Result<Self> {
+    pub fn new(object: &Arc<Object>, mode: OpenMode, retry: &RetryControl) -> Result<Self> {
         let Some((_, key)) = object.bucket.as_ref().filter(|_| object.url.query().is_none()) else {
             return Err(Error::invalid(format!(
                 "a file of {} can only be read",
@@ -92,7 +92,7 @@ impl Upload {
         let path = path.ok_or_else(|| {
             Error::invalid("a key that is written must have text around each slash")
         })?;
-        let target = Target { object: object.clone(), path, terms: terms.detached() };
+        let target = Target { object: object.clone(), path, retry: retry.detached() };
         Ok(Self { target, born_in: Generation::current(), size: 0.into(), state: Mutex::default() })
     }
 
@@ -122,7 +122,7 @@ impl Upload {
         self.own_state().map(|mut state| state.mode = mode)
     }
 
-    pub fn write(&self, offset: u64, mut bytes: &[u8], terms: &Terms) -> Result<()> {
+    pub fn write(&self, offset: u64, mut bytes: &[u8], retry: &RetryControl) -> Result<()> {
         self.step(|state| {
             if offset != self.size() {
                 let next = self.size();
@@ -138,7 +138,7 @@ impl Upload {
                     usize::MAX
                 };
                 if state.filling.len() == full {
-                    self.send_part(state, terms)?;
+                    self.send_part(state, retry)?;
                     state.filling.reserve_exact(full);
                     continue;
                 }
@@ -155,15 +155,15 @@ impl Upload {
         })
     }
 
-    /// Waits, under `terms`, until at most `bytes` are on their way.
-    fn wait_for_parts(&self, state: &mut State, bytes: usize, terms: &Terms) -> Result<()> {
+    /// Waits, under `retry`, until at most `bytes` are on their way.
+    fn wait_for_parts(&self, state: &mut State, bytes: usize, retry: &RetryControl) -> Result<()> {
         while let Some(part) = state.on_their_way.front() {
             let total: usize = state.on_their_way.iter().map(|part| part.size).sum();
             if total <= bytes && !part.task.is_finished() {
                 break;
             }
             // After an interruption it stays listed, for the abort to wait for.
-            let (stored, number) = (terms.block_on(part.result.clone()), state.stored.len() + 1);
+            let (stored, number) = (retry.block_on(part.result.clone()), state.stored.len() + 1);
             state
                 .stored
                 .push(stored.map_err(|error| error.during(format!("upload part {number}")))?);
@@ -172,48 +172,48 @@ impl Upload {
         Ok(())
     }
 
-    fn send_part(&self, state: &mut State, terms: &Terms) -> Result<()> {
+    fn send_part(&self, state: &mut State, retry: &RetryControl) -> Result<()> {
         let (target, size) = (self.target.clone(), state.filling.len());
         if state.id.is_none() {
             let target = target.clone();
-            let begun = terms.block_on(async move {
+            let begun = retry.block_on(async move {
                 target.call(|store, path| store.create_multipart(path)).await
             });
             state.id = Some(begun.map_err(|error| error.during("begin the upload"))?);
         }
-        self.wait_for_parts(state, IN_FLIGHT.saturating_sub(size), terms)?;
+        self.wait_for_parts(state, IN_FLIGHT.saturating_sub(size), retry)?;
         let (id, index) =
             (state.id.clone().unwrap_or_default(), state.stored.len() + state.on_their_way.len());
         let bytes = PutPayload::from(std::mem::take(&mut state.filling));
         let part = async move {
             target.call(|store, path| store.put_part(path, &id, index, bytes.clone())).await
         };
-        let running = self.target.terms.spawn(part)?;
+        let running = self.target.retry.spawn(part)?;
         let (task, result) = (running.abort_handle(), running.map(joined).boxed().shared());
         state.on_their_way.push_back(Part { size, task, result });
         Ok(())
     }
 
     pub fn settle(&self) -> Result<()> {
-        self.step(|state| self.wait_for_parts(state, 0, &self.target.terms))
+        self.step(|state| self.wait_for_parts(state, 0, &self.target.retry))
     }
 
-    fn complete(&self, state: &mut State, terms: &Terms) -> Result<()> {
+    fn complete(&self, state: &mut State, retry: &RetryControl) -> Result<()> {
         let target = self.target.clone();
         let Some(id) = state.id.clone() else {
             let (bytes, mode) =
                 (PutPayload::from(std::mem::take(&mut state.filling)), state.mode.clone());
-            return terms.block_on(async move {
+            return retry.block_on(async move {
                 target
                     .call(|store, path| store.put_opts(path, bytes.clone(), mode.clone().into()))
                     .await
                     .map(drop)
             });
         };
-        self.send_part(state, terms)?;
-        self.wait_for_parts(state, 0, terms)?;
+        self.send_part(state, retry)?;
+        self.wait_for_parts(state, 0, retry)?;
         let parts = std::mem::take(&mut state.stored);
-        let completed = terms.block_on(async move {
+        let completed = retry.block_on(async move {
             target.call(|store, path| store.complete_multipart(path, &id, parts.clone())).await
         });
         completed.map_err(|error| match error.during("complete the upload") {
@@ -226,21 +226,21 @@ impl Upload {
         Ok(())
     }
 
-    pub fn finish(&self, is_wanted: bool, terms: &Terms) -> Result<()> {
+    pub fn finish(&self, is_wanted: bool, retry: &RetryControl) -> Result<()> {
         if !is_wanted && !self.is_own() {
             return Ok(());
         }
         let completed =
-            if is_wanted { self.step(|state| self.complete(state, terms)) } else { Ok(()) };
+            if is_wanted { self.step(|state| self.complete(state, retry)) } else { Ok(()) };
         let ended = Error::new(Kind::Cancelled, "the upload has ended");
-        self.target.terms.interrupt(&ended);
+        self.target.retry.interrupt(&ended);
         let State { id, on_their_way, .. } = std::mem::replace(
             &mut *self.own_state()?,
             State { end: Some(ended), ..State::default() },
         );
         let Some(id) = id else { return completed };
-        let target = Target { terms: self.target.terms.detached(), ..self.target.clone() };
-        let aborted = target.terms.clone().block_on(async move {
+        let target = Target { retry: self.target.retry.detached(), ..self.target.clone() };
+        let aborted = target.retry.clone().block_on(async move {
             // A part that arrived after the abort would stay, and be paid for.
             join_all(on_their_way.into_iter().map(|part| part.result)).await;
             target.call(|store, path| store.abort_multipart(path, &id)).await

@@ -7,7 +7,7 @@ use super::address::web_url;
 use super::object::{Object, Version};
 use super::ranges::{Body, check_encoding};
 use super::reply::{body_of, refusal, wrong};
-use super::terms::{Failure, Terms};
+use super::retry::{Failure, RetryControl};
 use crate::config::RemoteSettings;
 use crate::error::{Error, Result};
 use crate::storage::Piece;
@@ -41,14 +41,14 @@ pub fn delegate(request: &mut HttpRequest, token: &str) -> Result<()> {
 
 async fn get(
     object: &Object,
-    terms: &Terms,
+    retry: &RetryControl,
     parameters: &[(&str, &str)],
 ) -> Result<reqwest::Response, Failure> {
     let mut url = object.url.clone();
     url.query_pairs_mut().extend_pairs(parameters);
-    let reply = object.get(terms, url, &[]).await?;
+    let reply = object.get(retry, url, &[]).await?;
     if reply.status() != 200 {
-        return Err(refusal(terms, reply).await);
+        return Err(refusal(retry, reply).await);
     }
     check_encoding(object, &reply)?;
     Ok(reply)
@@ -69,29 +69,33 @@ fn version_in(body: &[u8]) -> Result<Version> {
 }
 
 /// Gives the size, and fails if the file is not the one that it was.
-pub async fn check_status(object: &Object, terms: &Terms) -> Result<u64> {
+pub async fn check_status(object: &Object, retry: &RetryControl) -> Result<u64> {
     let attempt = || async {
-        let mut reply = get(object, terms, &[("op", "GETFILESTATUS")]).await?;
+        let mut reply = get(object, retry, &[("op", "GETFILESTATUS")]).await?;
         Ok(version_in(&body_of(&mut reply, 1 << 20).await?)?)
     };
-    let version = object.with_fresh_credentials(|| terms.persist(attempt)).await?;
+    let version = object.with_fresh_credentials(|| retry.persist(attempt)).await?;
     object.pin(version.clone()).map(|()| version.size)
 }
 
 /// What is read between two equal statuses is of that version.
-pub async fn guard<T>(object: &Object, terms: &Terms, reads: impl Future<Output = T>) -> Result<T> {
+pub async fn guard<T>(
+    object: &Object,
+    retry: &RetryControl,
+    reads: impl Future<Output = T>,
+) -> Result<T> {
     if !object.is_pinned() {
-        check_status(object, terms).await?;
+        check_status(object, retry).await?;
     }
     let counts = reads.await;
-    check_status(object, terms).await.map(|_| counts)
+    check_status(object, retry).await.map(|_| counts)
 }
 
 /// The piece lies within the file.
-pub async fn ask(object: &Object, terms: &Terms, piece: Piece) -> Result<Body, Failure> {
+pub async fn ask(object: &Object, retry: &RetryControl, piece: Piece) -> Result<Body, Failure> {
     let (offset, length) = (piece.offset.to_string(), piece.size as u64);
     let reply =
-        get(object, terms, &[("op", "OPEN"), ("offset", &offset), ("length", &length.to_string())])
+        get(object, retry, &[("op", "OPEN"), ("offset", &offset), ("length", &length.to_string())])
             .await?;
     match reply.content_length().filter(|&promised| promised != length) {
         Some(promised) => Err(wrong(format!("it has {promised} bytes, and not {length}")).into()),

@@ -1,0 +1,123 @@
+//! What a new array is to be.
+
+use std::path::PathBuf;
+
+use super::description::{Format, Shape, bytes_of, check_rank, format_list, slab_shape};
+use super::json::Attributes;
+use crate::compute::Bytes;
+use crate::element::Element;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+    Blosc,
+}
+
+/// None stands for the default.
+pub struct ArraySpec {
+    pub format: Option<Format>,
+    pub element: Element,
+    pub shape: Shape,
+    pub chunk_shape: Option<Shape>,
+    pub shard_shape: Option<Shape>,
+    pub compression: Option<Compression>,
+    pub level: Option<i32>,
+    pub shuffles: bool,
+    pub has_checksum: bool,
+    pub replaces: bool,
+    pub fill: Bytes,
+    pub dimension_names: Option<Vec<String>>,
+    pub attributes: Attributes,
+}
+
+/// An HDF5 dataset that is one box of a virtual one.
+pub struct SourceTile {
+    pub path: PathBuf,
+    pub name: String,
+    pub start: Shape,
+}
+
+impl ArraySpec {
+    pub(super) fn check(&self) -> Result<()> {
+        check_rank(self.shape.len())?;
+        for (what, shape) in [("chunk", &self.chunk_shape), ("shard", &self.shard_shape)] {
+            if let Some(shape) = shape.as_ref().filter(|shape| shape.contains(&0)) {
+                return Err(Error::invalid(format!(
+                    "the {what} shape {} has a 0",
+                    format_list(shape)
+                )));
+            }
+        }
+        for shape in [Some(&self.shape), self.chunk_shape.as_ref(), self.shard_shape.as_ref()]
+            .into_iter()
+            .flatten()
+        {
+            bytes_of(shape, self.element.size())?;
+        }
+        let levels = match self.compression {
+            Some(Compression::Zstd) => -99..=22,
+            Some(_) => 1..=9,
+            None => 0..=0,
+        };
+        match self.level.filter(|level| !levels.contains(level)) {
+            Some(_) if self.compression.is_none() => {
+                Err(Error::invalid("it has a level, and no compression"))
+            }
+            Some(level) => Err(Error::invalid(format!(
+                "the level {level} is not from {} to {}",
+                levels.start(),
+                levels.end()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The given one, or else one of at most 4 MiB that is contiguous in C order.
+    pub(super) fn chunk_shape(&self) -> Shape {
+        const LARGEST: u64 = 4 << 20;
+        // A smaller step takes a whole block of the disk to write anyway.
+        const SMALLEST_STEP: u64 = 4 << 10;
+        // Single numbers, such as the times themselves, are mostly written and read all at once.
+        const SERIES: u64 = 64 << 10;
+        self.chunk_shape.clone().unwrap_or_else(|| {
+            let size = self.element.size() as u64;
+            let mut shape = slab_shape(&self.shape, LARGEST / size);
+            if self.starts_with_time() {
+                let step = size * shape[1..].iter().product::<u64>();
+                let steps =
+                    if self.shape.len() == 1 { SERIES } else { SMALLEST_STEP }.div_ceil(step);
+                shape[0] = shape[0].min(steps);
+            }
+            shape
+        })
+    }
+
+    /// Whether the first dimension has a name such as time, valid_time, XTIME, t or step.
+    fn starts_with_time(&self) -> bool {
+        const WORDS: [&str; 14] = [
+            "t",
+            "nt",
+            "it",
+            "step",
+            "steps",
+            "nstep",
+            "frame",
+            "frames",
+            "iter",
+            "iteration",
+            "record",
+            "snapshot",
+            "date",
+            "epoch",
+        ];
+        let first = self.dimension_names.iter().flatten().next().map(|name| name.to_lowercase());
+        first.is_some_and(|name| {
+            name.contains("time")
+                || name
+                    .split(|letter: char| !letter.is_alphabetic())
+                    .any(|word| WORDS.contains(&word))
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! A call whose arguments have been checked, from which work is made.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::request::TrackedWork;
+use super::request::tracker::Trackers;
+use super::request::workers::WorkerPool;
+use crate::cuda::Location;
+use crate::error::Result;
+use crate::staging::CopyPath;
+use crate::storage::Direction;
+
+/// A checked call. A graph makes new work from the same call at each replay.
+pub trait CheckedCall: Send + Sync + 'static {
+    fn context(&self) -> &Arc<Context>;
+
+    fn direction(&self) -> Direction;
+
+    /// Returns the trackers of the open files, or the array, that the call names.
+    fn trackers(&self) -> Trackers;
+
+    /// Returns whether one of the call's files is atomic and not yet published.
+    fn has_draft(&self) -> bool {
+        false
+    }
+
+    /// Returns the kinds of memory that the call uses.
+    fn locations(&self) -> &[Location];
+
+    /// Returns an address in each of the call's ranges of pageable memory.
+    fn pageable_addresses(&self) -> Vec<usize>;
+
+    /// Returns the most bytes that the call can move.
+    fn bytes(&self) -> usize;
+
+    /// Returns how many items have a result of their own.
+    fn items(&self) -> usize {
+        1
+    }
+
+    /// Returns the workers that run the call if it is not on a stream.
+    fn workers(&self) -> Arc<WorkerPool> {
+        self.context().resources().workers.clone()
+    }
+
+    /// Returns whether handing the call to a worker would cost more than doing it.
+    fn is_quick(&self) -> bool {
+        false
+    }
+
+    /// Makes the work for one run. For the stream kernel, it calls CUDA only if `may_use_cufile`.
+    fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork>;
+}

@@ -1,0 +1,80 @@
+//! What an open file and an open array have in common: tracking requests, syncing and closing.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+
+use super::request::tracker::RequestTracker;
+use crate::error::{Error, Result};
+use crate::process::PerProcess;
+
+/// Something open, which any thread may use or close at any time, and the requests on it.
+pub struct OpenHandle<T> {
+    name: String,
+    /// Empty once closed. Each request has its own reference.
+    open: ArcSwapOption<T>,
+    closed_message: &'static str,
+    tracker: PerProcess<Arc<RequestTracker>>,
+}
+
+impl<T> OpenHandle<T> {
+    /// Wraps `open`. After the close, calls fail with `closed_message`.
+    pub fn new(name: String, open: T, closed_message: &'static str) -> Self {
+        let open = ArcSwapOption::from_pointee(open);
+        Self { name, open, closed_message, tracker: PerProcess::new() }
+    }
+
+    /// Returns the name that messages use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Returns a reference to what is open, or fails if the handle is closed.
+    pub fn get(&self) -> Result<Arc<T>> {
+        self.open.load_full().ok_or_else(|| self.closed_error())
+    }
+
+    /// Returns the error of a call on a closed handle.
+    pub fn closed_error(&self) -> Error {
+        Error::invalid(self.closed_message)
+    }
+
+    /// Returns the tracker of the requests that this process has made on the handle.
+    pub fn tracker(&self) -> &Arc<RequestTracker> {
+        self.tracker.get_or_init(|| RequestTracker::new(&self.name))
+    }
+
+    /// Waits for the requests so far, and calls `sync`. Fails if that or an unreported write has.
+    pub fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
+        let synced = self.get().and_then(|open| {
+            self.tracker().drain();
+            // The system reports a failed writeback only once.
+            let synced = sync(&open).inspect_err(|error| self.tracker().note_loss(error));
+            self.take_failures().and(synced)
+        });
+        synced.map_err(|error| error.during(format!("sync {}", self.name)))
+    }
+
+    /// Waits for the requests so far and their callbacks, closes the handle to new ones, and
+    /// returns what was open. Returns None if the handle was closed already.
+    pub fn take(&self) -> Option<Arc<T>> {
+        self.tracker.get().inspect(|tracker| tracker.drain_with_callbacks());
+        let open = self.open.swap(None);
+        if let Some(tracker) = self.tracker.get() {
+            tracker.set_awaits_close(false);
+            // A graph's replay may have begun one more request meanwhile.
+            tracker.drain();
+        }
+        open
+    }
+
+    /// Fails with the earliest write failure that no wait has reported, and forgets them all.
+    pub fn take_failures(&self) -> Result<()> {
+        self.tracker.get().map_or(Ok(()), |tracker| tracker.collect_all())
+    }
+
+    /// Returns the first write or sync that failed or was cancelled, reported or not.
+    pub fn first_loss(&self) -> Option<Error> {
+        self.tracker.get()?.first_loss()
+    }
+}

@@ -1,0 +1,421 @@
+//! One request in flight, and how threads share its tasks.
+//!
+//! A thread joins a request as a runner, claims tasks until none is left, and settles them once
+//! their memory is no longer touched. Whoever settles the last task completes the request. WorkerPool
+//! join through queued in their queue; a caller that waits joins by itself.
+
+pub mod accounting;
+pub mod complete;
+pub mod completion;
+pub mod outcome;
+pub mod replays;
+pub mod tracker;
+pub mod work;
+pub mod workers;
+
+use std::any::Any;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use self::accounting::Trace;
+use self::complete::{Callbacks, complete};
+use self::completion::{Callback, Completion};
+use self::outcome::Outcome;
+use self::tracker::{RequestTracker, Trackers};
+use self::work::Work;
+use self::workers::{WorkerJob, WorkerPool};
+use super::route::batch::results::ItemResults;
+use crate::error::{Error, Kind};
+use crate::process::Generation;
+use crate::staging::{KernelBlocks, Segment};
+use crate::storage::Direction;
+use crate::sync::{CachePadded, lock, spin_for};
+
+/// How long a worker stays with one request while another is waiting.
+const TIME_SLICE: Duration = Duration::from_millis(1);
+/// How long a caller that has run out of tasks waits for its turn to complete the request.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+
+/// What a request has if a stream waits for it. No thread may then call CUDA on its behalf.
+pub struct OnStream {
+    /// They run it in place of the workers, and never run a callback.
+    pub stream_workers: Arc<WorkerPool>,
+    pub kernel_blocks: Arc<KernelBlocks>,
+    /// References that wait_with_callbacks the work's own, and are safe to drop on any thread.
+    pub kept: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+/// Hears of a request's end, and of the report of its failure.
+pub trait OutcomeListener: Send + Sync {
+    /// Comes before the outcome is visible, and before the request's stream goes on.
+    fn concluded(&self, request: &Arc<Request>, outcome: &Outcome);
+    fn reported(&self, request: &Request);
+}
+
+/// Work, and the trackers of the files that it uses.
+pub struct TrackedWork {
+    pub work: Arc<dyn Work>,
+    pub trackers: Trackers,
+    /// Only a batch has results for each item.
+    pub results: Option<Arc<ItemResults>>,
+}
+
+impl TrackedWork {
+    /// Pairs work on one file with that file's tracker.
+    pub fn of(work: impl Work + 'static, tracker: &Arc<RequestTracker>) -> Self {
+        Self { work: Arc::new(work), trackers: [tracker.clone()].into(), results: None }
+    }
+}
+
+/// A read or a write in flight, or its outcome. Threads and futures share it.
+pub struct Request {
+    pub id: u64,
+    pub direction: Direction,
+    pub born_in: Generation,
+    pub completion: Completion,
+    pub trackers: Trackers,
+    pub results: Option<Arc<ItemResults>>,
+    pub workers: Arc<WorkerPool>,
+    /// Whether a wait has returned its failure.
+    pub was_reported: AtomicBool,
+    /// Given up at completion, so that a future does not keep its files open.
+    work: Mutex<Option<Arc<dyn Work>>>,
+    trace: Mutex<Option<Box<Trace>>>,
+    on_stream: Option<OnStream>,
+    listener: OnceLock<Arc<dyn OutcomeListener>>,
+    tasks: u64,
+    threads: usize,
+    /// How many things must happen before it may start.
+    holds: AtomicUsize,
+    next_task: CachePadded<AtomicU64>,
+    unsettled: AtomicU64,
+    runners: AtomicUsize,
+    queued: AtomicUsize,
+}
+
+impl Request {
+    /// The request starts with one hold, which its maker gives up.
+    ///
+    /// # Safety
+    /// The work's memory is lent to the request until it completes.
+    pub unsafe fn new(
+        tracked: TrackedWork,
+        workers: Arc<WorkerPool>,
+        on_stream: Option<OnStream>,
+    ) -> Arc<Self> {
+        let TrackedWork { work, trackers, results } = tracked;
+        let (direction, tasks, threads) = (work.direction(), work.tasks(), work.threads());
+        let (unsettled, work) = (tasks.into(), Mutex::new(Some(work)));
+        let blank = Self::blank(workers);
+        Arc::new(Self {
+            direction,
+            trackers,
+            results,
+            on_stream,
+            tasks,
+            threads,
+            unsettled,
+            work,
+            ..blank
+        })
+    }
+
+    /// A request that has ended before it began.
+    pub fn ended(outcome: Outcome, workers: Arc<WorkerPool>) -> Arc<Self> {
+        let request = Self::blank(workers);
+        request.completion.set(outcome);
+        Arc::new(request)
+    }
+
+    fn blank(workers: Arc<WorkerPool>) -> Self {
+        Self {
+            id: tracker::next_id(),
+            direction: Direction::Read,
+            born_in: Generation::current(),
+            completion: Completion::default(),
+            trackers: Trackers::new(),
+            results: None,
+            workers,
+            was_reported: false.into(),
+            work: Mutex::new(None),
+            trace: Mutex::new(None),
+            on_stream: None,
+            listener: OnceLock::default(),
+            tasks: 0,
+            threads: 0,
+            holds: 1.into(),
+            next_task: CachePadded::default(),
+            unsettled: 0.into(),
+            runners: 0.into(),
+            queued: 0.into(),
+        }
+    }
+
+    /// For messages.
+    pub fn file_name(&self) -> &str {
+        self.trackers.first().map_or("a graph", |tracker| tracker.file_name())
+    }
+
+    /// Counts and traces the request as started, and keeps it from completing until one more
+    /// task is settled. Only `admit` calls this.
+    pub fn begin(&self, may_trace: bool) {
+        if let trace @ Some(_) = accounting::begin(&*self.claimed_work(), may_trace) {
+            *lock(&self.trace) = trace;
+        }
+        // Once it is in one tracker, an exit may cancel it.
+        self.unsettled.fetch_add(1, Relaxed);
+    }
+
+    pub fn hold(&self) {
+        self.holds.fetch_add(1, Relaxed);
+    }
+
+    /// Gives up a hold. After the last, the workers take over. This makes no CUDA call.
+    pub fn release(self: Arc<Self>) {
+        if self.holds.fetch_sub(1, AcqRel) == 1 {
+            self.enqueue();
+        }
+    }
+
+    /// Gives up a hold. If it is the last, the caller sees to it that the request runs.
+    pub fn release_to_caller(&self) {
+        self.holds.fetch_sub(1, AcqRel);
+    }
+
+    /// Gives up a hold. After the last, this thread runs the request.
+    pub fn release_and_run(self: &Arc<Self>) {
+        if self.holds.fetch_sub(1, AcqRel) != 1 {
+            return;
+        }
+        if self.threads <= 1 {
+            return self.run(false, || false);
+        }
+        // This thread tries to be the one that completes it, since it has the request's state cached.
+        let is_open = |unsettled| (unsettled > 0).then_some(unsettled + 1);
+        if self.unsettled.fetch_update(AcqRel, Acquire, is_open).is_ok() {
+            self.run(false, || false);
+            spin_for(SPIN_TIME, || (self.unsettled.load(Acquire) == 1).then_some(()));
+            self.settle(1);
+        }
+    }
+
+    /// Makes a request that is on hold fail when its time comes.
+    pub fn fail_remaining(&self, error: Error) {
+        lock(&self.work).as_ref().inspect(|work| work.fail_remaining(error));
+    }
+
+    pub fn moved(&self) -> usize {
+        let so_far = lock(&self.work).as_ref().map(|work| work.moved());
+        // Without work, the outcome is about to be set.
+        so_far.or_else(|| self.completion.wait(None).map(|outcome| outcome.done)).unwrap_or(0)
+    }
+
+    /// Helps with the remaining tasks, then waits for the rest.
+    pub fn help_and_wait(self: &Arc<Self>) -> &Outcome {
+        if self.holds.load(Acquire) == 0 {
+            self.run(false, || false);
+        }
+        self.completion.wait(None).expect("a wait without a deadline ends with the outcome")
+    }
+
+    /// Waits for the request and its callbacks.
+    pub fn wait_with_callbacks(self: &Arc<Self>) {
+        self.help_and_wait();
+        self.completion.wait_for_callbacks(None);
+    }
+
+    /// Notes that the caller has been told of its failure.
+    pub fn note_reported(&self) {
+        self.was_reported.store(true, Relaxed);
+        self.trackers.iter().for_each(|tracker| tracker.collect(self));
+        self.listener.get().inspect(|listener| listener.reported(self));
+    }
+
+    /// A request has at most one listener.
+    pub fn set_listener(&self, listener: Arc<dyn OutcomeListener>) {
+        let _ = self.listener.set(listener);
+    }
+
+    pub fn cancel(self: &Arc<Self>) {
+        self.abort(Error::new(Kind::Cancelled, "it was cancelled"));
+    }
+
+    /// Drops the tasks that have not started, and those that wait for a server.
+    pub fn abort(self: &Arc<Self>, cause: Error) {
+        let skipped = self.skip_to(self.tasks, Some(cause.clone()));
+        lock(&self.work).as_ref().inspect(|work| work.interrupt(&cause));
+        self.settle(skipped);
+    }
+
+    /// For a read of one row: whether it would not come from the page cache.
+    pub fn awaits_disk(&self) -> bool {
+        let Some(work) = lock(&self.work).clone() else { return false };
+        let is_cached = |row: &Segment| {
+            let file = work.items().and_then(|items| items.storage(0).ok());
+            file.is_some_and(|file| file.is_cached(row.piece.offset))
+        };
+        !work.transfer().reads_cache() || !work.rows().iter().flatten().all(is_cached)
+    }
+
+    pub fn is_on_stream(&self) -> bool {
+        self.on_stream.is_some()
+    }
+
+    /// For an exit: lets its stream go on, although a task of it has stalled.
+    pub fn abandon_stream(&self) {
+        let cause = Error::new(Kind::Cancelled, "the process is exiting");
+        self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.abandon(cause));
+    }
+
+    /// Ends a request whose start has failed. The caller reports that.
+    pub fn refuse(self: &Arc<Self>, cause: &Error) {
+        self.abort(cause.clone());
+        self.note_reported();
+    }
+
+    /// For a request on hold that something other than threads will do. False if it was cancelled.
+    /// Otherwise [`Self::settle_all`] must follow.
+    pub fn claim_all(&self) -> bool {
+        self.next_task.fetch_max(self.tasks, SeqCst) == 0
+    }
+
+    pub fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
+        record(&*self.claimed_work());
+        self.settle(self.tasks);
+    }
+
+    /// Claims the remaining tasks before `end`, to leave them undone, and returns how many they are.
+    fn skip_to(&self, end: u64, cause: Option<Error>) -> u64 {
+        let first = self.next_task.fetch_max(end, SeqCst).min(end);
+        if first < end {
+            self.claimed_work().skip(first..end, cause);
+        }
+        end - first
+    }
+
+    fn unclaimed(&self) -> u64 {
+        self.tasks.saturating_sub(self.next_task.load(SeqCst))
+    }
+
+    fn claim(&self) -> Option<u64> {
+        Some(self.next_task.fetch_add(1, SeqCst)).filter(|&task| task < self.tasks)
+    }
+
+    /// Joins as a runner, if there is room for one, until no task is left or `must_yield`.
+    fn run(self: &Arc<Self>, helps_to_wake: bool, must_yield: impl Fn() -> bool) {
+        let join = |runners| (runners < self.threads).then_some(runners + 1);
+        if self.unclaimed() == 0 {
+            return;
+        }
+        let Ok(others) = self.runners.fetch_update(SeqCst, SeqCst, join) else { return };
+        // WorkerPool that are awake come soonest if one thread calls them all, and holds no task meanwhile.
+        if others == 0 || helps_to_wake {
+            self.wake_workers();
+        }
+        let mut claimed = 0;
+        if let Some(first) = self.claim() {
+            let work = self.claimed_work();
+            let rest = std::iter::from_fn(|| (!must_yield()).then(|| self.claim())?);
+            let mut tasks = std::iter::once(first).chain(rest).filter(|&task| {
+                claimed += 1;
+                let useful = work.next_useful(task);
+                if useful != task {
+                    work.skip(task..task + 1, None);
+                    claimed += self.skip_to(useful, None);
+                } else if task != first {
+                    self.wake_workers();
+                }
+                useful == task
+            });
+            // SAFETY: the promise made to `new`; each task is claimed by one runner.
+            unsafe { work.run_catching_panics(&mut tasks) };
+            claimed = claimed.max(1);
+        }
+        self.runners.fetch_sub(1, SeqCst);
+        if self.unclaimed() > 0 {
+            self.clone().enqueue();
+        }
+        self.settle(claimed);
+    }
+
+    /// For a thread that holds a claim, which kept the request from completing.
+    pub fn claimed_work(&self) -> Arc<dyn Work> {
+        lock(&self.work).clone().expect("the request has not completed")
+    }
+
+    fn pool(&self) -> &Arc<WorkerPool> {
+        self.on_stream.as_ref().map_or(&self.workers, |on_stream| &on_stream.stream_workers)
+    }
+
+    /// Calls in idle workers.
+    fn wake_workers(self: &Arc<Self>) {
+        let pool = self.pool();
+        loop {
+            let vacancies = self.threads.saturating_sub(self.runners.load(SeqCst));
+            let wanted = if vacancies == 0 { 0 } else { vacancies.min(self.unclaimed() as usize) };
+            let issue = |queued| (queued < wanted).then_some(queued + 1);
+            if wanted == 0
+                || pool.capacity() == 0
+                || pool.start().is_err()
+                || self.queued.fetch_update(SeqCst, SeqCst, issue).is_err()
+            {
+                return;
+            }
+            pool.offer(self.clone());
+        }
+    }
+
+    pub fn enqueue(self: Arc<Self>) {
+        self.queued.fetch_add(1, SeqCst);
+        self.pool().clone().offer(self);
+    }
+
+    /// Notes that so many tasks are done. After true, they were the last, and [`complete`] must follow.
+    pub fn count_settled(&self, tasks: u64) -> bool {
+        tasks > 0 && self.unsettled.fetch_sub(tasks, AcqRel) == tasks
+    }
+
+    fn settle(self: &Arc<Self>, tasks: u64) {
+        if self.count_settled(tasks) {
+            complete(std::slice::from_ref(self)).run_callbacks(Callbacks::Here);
+        }
+    }
+
+    /// Sets the outcome, and lets the request's stream, or the next append, go on.
+    fn conclude(self: &Arc<Self>) {
+        let outcome = accounting::conclude(&*self.claimed_work());
+        let work = lock(&self.work).take().expect("a request completes once");
+        if self.direction == Direction::Write && outcome.error.is_some() {
+            for (index, tracker) in self.trackers.iter().enumerate() {
+                work.failure_of(index, &outcome).inspect(|error| tracker.note_failure(self, error));
+            }
+        }
+        drop(work);
+        self.listener.get().inspect(|listener| listener.concluded(self, &outcome));
+        let trace = lock(&self.trace).take();
+        match trace.and_then(|trace| trace.count(&outcome)) {
+            Some(trace) if self.is_on_stream() => {
+                self.completion.keep(Callback::Own(Box::new(|| trace.notify())))
+            }
+            Some(trace) => trace.notify(),
+            None => {}
+        }
+        self.on_stream.as_ref().inspect(|on_stream| drop(lock(&on_stream.kept).take()));
+        self.completion.set(outcome);
+        if self.direction == Direction::Write {
+            self.trackers.iter().for_each(|tracker| tracker.release_next_append(self));
+        }
+        // Only now, so that whoever has waited for the stream finds the request complete.
+        self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.release());
+    }
+}
+
+impl WorkerJob for Request {
+    fn work(self: Arc<Self>, was_awake: bool) {
+        self.queued.fetch_sub(1, SeqCst);
+        let start = Instant::now();
+        self.run(!was_awake, || self.pool().has_queued_jobs() && start.elapsed() >= TIME_SLICE);
+    }
+}

@@ -1,0 +1,30 @@
+//! How a request ended.
+
+use crate::error::{Error, Result};
+use crate::storage::{Direction, Piece};
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// How many bytes from the start of the request, or of each of its items, were moved.
+    pub done: usize,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    pub const NOTHING: Self = Self { done: 0, error: None };
+
+    pub fn into_result(self) -> Result<usize> {
+        self.error.map_or(Ok(self.done), Err)
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Self { done: 0, error: Some(error) }
+    }
+}
+
+pub fn describe(direction: Direction, is_strided: bool, whole: Piece, file_name: &str) -> String {
+    let (kind, verb) = (if is_strided { "strided " } else { "" }, direction.verb());
+    format!("{kind}{verb} of {} bytes at offset {} of {file_name}", whole.size, whole.offset)
+}

@@ -1,0 +1,249 @@
+//! A file's requests in flight, and its write failures that nobody has collected.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, RwLock, Weak};
+
+use super::Request;
+use super::outcome::Outcome;
+use crate::error::{Error, Kind, Result};
+use crate::logging::print_warning;
+use crate::process::PerProcess;
+use crate::storage::Direction;
+use crate::sync::lock;
+
+pub type Trackers = smallvec::SmallVec<[Arc<RequestTracker>; 1]>;
+
+static ALL: PerProcess<Mutex<Vec<Weak<RequestTracker>>>> = PerProcess::new();
+
+/// Calls that have been accepted, and whose requests are made only when someone needs them.
+pub trait Deferred: Send + Sync {
+    /// Makes and admits the requests, unless that has happened.
+    fn make_requests(&self);
+}
+
+/// One file's requests in flight, which a sync or a close waits for, and its unreported failures.
+pub struct RequestTracker {
+    file_name: String,
+    state: Mutex<TrackerState>,
+    /// These have a lock of their own, since the workers keep the other one busy.
+    deferred: Mutex<HashMap<u64, Arc<dyn Deferred>>>,
+    /// Shared by the transfers that run on their callers without a request.
+    unlisted: RwLock<()>,
+    arriving: AtomicUsize,
+}
+
+#[derive(Default)]
+struct TrackerState {
+    /// A request stays here until its callbacks have run.
+    in_flight: HashMap<u64, Arc<Request>>,
+    /// The append that may run, and the ones on hold behind it.
+    appending: Option<u64>,
+    waiting_to_append: BTreeSet<u64>,
+    uncollected: BTreeMap<u64, Error>,
+    /// The first write or sync that failed or was cancelled, whether or not it was reported.
+    first_loss: Option<Error>,
+    /// Whether what was written is discarded unless the file is published or closed.
+    awaits_close: bool,
+}
+
+/// Stands for a request that has its file, and is about to be admitted.
+pub struct Arriving<'a>(&'a AtomicUsize);
+
+impl Drop for Arriving<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+pub fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+impl RequestTracker {
+    pub fn new(file_name: &str) -> Arc<Self> {
+        let (file_name, state) = (file_name.to_owned(), Mutex::default());
+        let tracker = Arc::new(Self {
+            file_name,
+            state,
+            deferred: Mutex::default(),
+            unlisted: RwLock::new(()),
+            arriving: 0.into(),
+        });
+        let mut all = lock(ALL.get_or_init(Mutex::default));
+        if all.len() == all.capacity() {
+            all.retain(|tracker| tracker.strong_count() > 0);
+            let live = all.len();
+            all.reserve(live);
+        }
+        all.push(Arc::downgrade(&tracker));
+        tracker
+    }
+
+    /// Returns every live tracker of this process.
+    pub fn all() -> Vec<Arc<Self>> {
+        ALL.get().map_or(Vec::new(), |all| lock(all).iter().filter_map(Weak::upgrade).collect())
+    }
+
+    pub fn file_name(&self) -> &str {
+        &self.file_name
+    }
+
+    pub fn arriving(&self) -> Arriving<'_> {
+        self.arriving.fetch_add(1, SeqCst);
+        Arriving(&self.arriving)
+    }
+
+    /// Notes calls that have no requests yet, so that a drain can have those made.
+    pub fn add_deferred(&self, id: u64, calls: Arc<dyn Deferred>) {
+        lock(&self.deferred).insert(id, calls);
+    }
+
+    /// Forgets deferred calls, once their requests are admitted.
+    pub fn remove_deferred(&self, id: u64) {
+        lock(&self.deferred).remove(&id);
+    }
+
+    /// Lists requests as in flight. One that appends is put on hold behind earlier appends.
+    pub fn add(&self, requests: &[Arc<Request>], appends: bool) {
+        let mut state = lock(&self.state);
+        state.in_flight.extend(requests.iter().map(|it| (it.id, it.clone())));
+        for request in requests.iter().filter(|_| appends) {
+            if state.appending.is_none() {
+                state.appending = Some(request.id);
+            } else {
+                request.hold();
+                state.waiting_to_append.insert(request.id);
+            }
+        }
+    }
+
+    /// Removes entries whose callbacks have run. The caller holds references to their requests.
+    pub fn remove(&self, entries: impl IntoIterator<Item = u64>) {
+        let mut state = lock(&self.state);
+        entries.into_iter().for_each(|entry| drop(state.in_flight.remove(&entry)));
+    }
+
+    pub fn note_loss(&self, error: &Error) {
+        lock(&self.state).first_loss.get_or_insert_with(|| error.clone());
+    }
+
+    pub fn first_loss(&self) -> Option<Error> {
+        lock(&self.state).first_loss.clone()
+    }
+
+    /// Comes before the write's outcome is visible, so that whoever sees that finds it here.
+    pub fn note_failure(&self, request: &Request, error: &Error) {
+        self.note_loss(error);
+        if error.kind != Kind::Cancelled {
+            lock(&self.state).uncollected.insert(request.id, error.clone());
+        }
+    }
+
+    /// Lets the next append go, if this request was one.
+    pub fn release_next_append(&self, request: &Request) {
+        let mut state = lock(&self.state);
+        state.waiting_to_append.remove(&request.id);
+        if state.appending == Some(request.id) {
+            state.appending = state.waiting_to_append.pop_first();
+            let next = state.appending.map(|id| state.in_flight[&id].clone());
+            drop(state);
+            next.into_iter().for_each(Request::release);
+        }
+    }
+
+    /// Notes that the caller has been told of this request's failure.
+    pub fn collect(&self, request: &Request) {
+        lock(&self.state).uncollected.remove(&request.id);
+    }
+
+    /// Whether a write's failure is still to be reported.
+    pub fn has_uncollected(&self, request: &Request) -> bool {
+        lock(&self.state).uncollected.contains_key(&request.id)
+    }
+
+    /// Notes whether the file is an atomic one, or an upload, that is still open.
+    pub fn set_awaits_close(&self, awaits_close: bool) {
+        lock(&self.state).awaits_close = awaits_close;
+    }
+
+    /// Tells the user of losses that no call can report any more.
+    pub fn report_losses(&self) {
+        if let Err(failure) = self.collect_all() {
+            print_warning(format!("a write has failed, and nothing has waited for it: {failure}"));
+        }
+        if std::mem::take(&mut lock(&self.state).awaits_close) {
+            let name = &self.file_name;
+            print_warning(format!(
+                "{name} was never published or closed, so what was written to it is discarded"
+            ));
+        }
+    }
+
+    /// Lists a completed request again, for a late callback.
+    pub fn relist(&self, entry: u64, request: &Arc<Request>) {
+        lock(&self.state).in_flight.insert(entry, request.clone());
+    }
+
+    /// Runs a transfer that has no request, so that [`Self::drain`] still waits for it.
+    pub fn cover(&self, direction: Direction, transfer: impl FnOnce() -> Outcome) -> Outcome {
+        let _running = self.unlisted.read();
+        let outcome = transfer();
+        if direction == Direction::Write {
+            outcome.error.as_ref().inspect(|error| self.note_loss(error));
+        }
+        outcome
+    }
+
+    /// The requests that are not in `seen`, which then stands for all that are listed now.
+    pub fn unseen(&self, seen: &mut BTreeSet<u64>) -> Vec<Arc<Request>> {
+        let deferred: Vec<_> = lock(&self.deferred).values().cloned().collect();
+        deferred.iter().for_each(|calls| calls.make_requests());
+        let state = lock(&self.state);
+        let before = std::mem::replace(seen, state.in_flight.keys().copied().collect());
+        seen.difference(&before).map(|id| state.in_flight[id].clone()).collect()
+    }
+
+    /// Waits for the requests submitted so far.
+    pub fn drain(&self) {
+        while self.arriving.load(SeqCst) > 0 {
+            std::thread::yield_now();
+        }
+        drop(self.unlisted.write());
+        for request in self.unseen(&mut BTreeSet::new()) {
+            request.help_and_wait();
+        }
+    }
+
+    /// Also waits for their callbacks, and for the requests that those start.
+    pub fn drain_with_callbacks(&self) {
+        let mut seen = BTreeSet::new();
+        loop {
+            drop(self.unlisted.write());
+            let requests = self.unseen(&mut seen);
+            if requests.is_empty() {
+                return;
+            }
+            requests.iter().for_each(Request::wait_with_callbacks);
+        }
+    }
+
+    /// Fails with the earliest write failure that nobody has collected, and collects them all.
+    pub fn collect_all(&self) -> Result<()> {
+        let mut failures = std::mem::take(&mut lock(&self.state).uncollected).into_values();
+        match (failures.next(), failures.len()) {
+            (None, _) => Ok(()),
+            (Some(first), 0) => Err(first),
+            (Some(first), others) => Err(first.with_remedy(format!("{others} more writes failed"))),
+        }
+    }
+}
+
+impl Drop for RequestTracker {
+    /// A batch of paths has no close that could report its failure.
+    fn drop(&mut self) {
+        self.report_losses();
+    }
+}

@@ -1,0 +1,53 @@
+//! The threads, bounce buffers and counters that one context has in one process.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use super::request::workers::WorkerPool;
+use crate::config::Settings;
+use crate::staging::{BufferPool, CopyPath, Ring};
+use crate::stats::Stats;
+use crate::sync::lock;
+
+/// What a context's requests run on. A forked child makes its own.
+pub struct Resources {
+    pub stats: Arc<Stats>,
+    pub buffers: Arc<BufferPool>,
+    pub workers: Arc<WorkerPool>,
+    /// The workers of stream-ordered requests, which never call CUDA.
+    pub stream_workers: Arc<WorkerPool>,
+    /// The bounce buffers of stream-ordered requests, made for the first such request.
+    pub ring: Mutex<Option<Arc<Ring>>>,
+    /// Also held while a setting changes, so that pools are sized in the order of the changes.
+    pub workers_by_disk: Mutex<HashMap<PathBuf, Arc<WorkerPool>>>,
+}
+
+impl Resources {
+    /// Makes empty pools. Threads and buffers are added when a request needs them.
+    pub fn new(settings: &Settings, stats: &Arc<Stats>) -> Self {
+        Self {
+            stats: stats.clone(),
+            buffers: Arc::new(BufferPool::new(settings, stats.clone())),
+            workers: WorkerPool::new(settings.workers(), stats.clone()),
+            stream_workers: WorkerPool::new(settings.workers(), stats.clone()),
+            ring: Mutex::default(),
+            workers_by_disk: Mutex::default(),
+        }
+    }
+
+    /// Returns the copy path of requests that are not on a stream.
+    pub fn copy_path(&self) -> CopyPath {
+        CopyPath::Driver(self.buffers.clone())
+    }
+}
+
+impl Drop for Resources {
+    fn drop(&mut self) {
+        for workers in
+            lock(&self.workers_by_disk).values().chain([&self.workers, &self.stream_workers])
+        {
+            workers.resize(0);
+        }
+    }
+}

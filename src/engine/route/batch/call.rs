@@ -1,0 +1,91 @@
+//! A checked batch, from which the work of each run is made.
+
+use std::sync::Arc;
+
+use super::files::BatchFiles;
+use super::layout::BatchLayout;
+use super::results::ItemResults;
+use super::work::BatchWork;
+use crate::config::Settings;
+use crate::cuda::{Location, MemoryKind};
+use crate::engine::call::CheckedCall;
+use crate::engine::context::Context;
+use crate::engine::request::TrackedWork;
+use crate::engine::request::tracker::{RequestTracker, Trackers};
+use crate::engine::request::workers::WorkerPool;
+use crate::error::Result;
+use crate::staging::{CopyPath, Transfer};
+use crate::storage::Direction;
+
+/// A batch whose items have been checked, sorted and grouped.
+pub struct BatchCall {
+    pub context: Arc<Context>,
+    pub settings: Settings,
+    pub layout: Arc<BatchLayout>,
+    pub files: BatchFiles,
+}
+
+impl CheckedCall for BatchCall {
+    fn workers(&self) -> Arc<WorkerPool> {
+        let first = self.files.handles().first().and_then(|file| file.storage().ok());
+        self.context.workers_for(&self.settings, first.as_deref())
+    }
+
+    fn is_quick(&self) -> bool {
+        self.layout.cost < self.settings.gds_threshold.max(1)
+    }
+
+    fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    fn direction(&self) -> Direction {
+        self.layout.direction
+    }
+
+    fn trackers(&self) -> Trackers {
+        self.files.handles().iter().map(|file| file.tracker().clone()).collect()
+    }
+
+    fn has_draft(&self) -> bool {
+        self.files.handles().iter().any(|file| file.is_draft())
+    }
+
+    fn locations(&self) -> &[Location] {
+        &self.layout.locations
+    }
+
+    fn pageable_addresses(&self) -> Vec<usize> {
+        let items = self.layout.items.iter().filter(|item| item.piece.size > 0);
+        let pageable =
+            items.filter(|item| self.layout.location_of(item).kind == MemoryKind::Pageable);
+        pageable.map(|item| item.piece.address).collect()
+    }
+
+    fn bytes(&self) -> usize {
+        self.layout.bytes
+    }
+
+    fn items(&self) -> usize {
+        self.layout.items.len()
+    }
+
+    fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork> {
+        let has_device_memory =
+            self.locations().iter().any(|location| location.kind.is_on_device());
+        let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
+        let sources =
+            self.files.sources(&self.layout, may_use_cufile && has_device_memory, on_stream)?;
+        let stats = self.context.resources().stats.clone();
+        let transfer =
+            Transfer::new(self.layout.direction, &self.settings, copy_path, stats).scattered();
+        let results = Arc::new(ItemResults::new(self.layout.clone())?);
+        let work = BatchWork::new(sources, results.clone(), transfer, self.settings);
+        let mut trackers = self.trackers();
+        if trackers.is_empty() {
+            // An exit finds the request through this tracker.
+            trackers.push(RequestTracker::new("a batch of paths"));
+        }
+        Ok(TrackedWork { work: Arc::new(work), trackers, results: Some(results) })
+    }
+}

@@ -1,0 +1,267 @@
+//! A batch's items in the order of their files, and how they are grouped into tasks.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::config::Settings;
+use crate::cuda::Location;
+use crate::engine::plan::{PiecePlan, SMALLEST_SHARED, TaskSizes};
+use crate::error::{Error, Result, try_with_capacity};
+use crate::process::page_size;
+use crate::staging::Segment;
+use crate::storage::{Direction, Piece};
+
+/// What an item, and the opening of a path, cost in time, as bytes that take as long.
+const ITEM_COST: usize = 2 << 10;
+const OPEN_COST: usize = 128 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub piece: Piece,
+    pub source: u32,
+    pub location: u32,
+}
+
+/// What a layout must know of a batch's files.
+pub struct FileFacts {
+    pub names: Arc<[Box<Path>]>,
+    /// For each source of a write, the first source that is known to be the same file.
+    pub identities: Vec<u32>,
+    /// Whether the workers open the files.
+    pub are_paths: bool,
+}
+
+/// Several items that make one task, or one item that makes several.
+struct Group {
+    /// In `order`.
+    first_item: usize,
+    first_task: u64,
+}
+
+/// It holds no file, so a future may keep it.
+pub struct BatchLayout {
+    pub direction: Direction,
+    /// As the caller gave them.
+    pub items: Vec<Item>,
+    pub locations: Vec<Location>,
+    pub names: Arc<[Box<Path>]>,
+    /// Their indices, by file and offset.
+    order: Vec<u32>,
+    /// The last one only marks the end.
+    groups: Vec<Group>,
+    largest: usize,
+    pub bytes: usize,
+    pub cost: usize,
+}
+
+impl BatchLayout {
+    pub fn new(
+        direction: Direction,
+        items: Vec<Item>,
+        locations: Vec<Location>,
+        files: FileFacts,
+        sizes: TaskSizes,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let bytes =
+            items.iter().try_fold(0_isize, |sum, item| sum.checked_add_unsigned(item.piece.size));
+        let bytes = bytes
+            .ok_or_else(|| Error::invalid("the items have more than 2^63 - 1 bytes in all"))?
+            as usize;
+        let order = file_order(&items)?;
+        if direction == Direction::Read {
+            refuse_overlap(&items, 0..items.len() as u32, "memory", |item| {
+                (0, item.piece.address as u64)
+            })?;
+        } else {
+            let start = |item: &Item| (files.identities[item.source as usize], item.piece.offset);
+            refuse_overlap(&items, order.iter().copied(), "their file", start)?;
+        }
+
+        let names = files.names;
+        let open_cost = if files.are_paths { OPEN_COST } else { 0 };
+        let cost = bytes + items.len() * ITEM_COST + names.len() * open_cost;
+        // A second task for each thread lets its first copy overlap a read.
+        let share = (cost / (2 * settings.nthreads)).max(SMALLEST_SHARED);
+        // An upload takes its bytes in order, and so from one thread.
+        let is_upload = settings.is_remote && direction == Direction::Write;
+        let largest = if is_upload {
+            isize::MAX as usize
+        } else {
+            share.min(sizes.whole(bytes)).max(page_size())
+        };
+        let mut layout = Self {
+            direction,
+            items,
+            locations,
+            names,
+            order,
+            groups: Vec::new(),
+            largest,
+            bytes,
+            cost,
+        };
+        layout.groups = if is_upload {
+            layout.group_by_file()
+        } else {
+            layout.group(share.min(sizes.packed), open_cost)
+        };
+        Ok(layout)
+    }
+
+    fn group_by_file(&self) -> Vec<Group> {
+        let source_at = |place: usize| self.in_order(place).1.source;
+        let starts = (0..self.order.len())
+            .filter(|&place| place == 0 || source_at(place) != source_at(place - 1));
+        let bounds = starts.chain([self.items.len()]).zip(0..);
+        bounds.map(|(first_item, first_task)| Group { first_item, first_task }).collect()
+    }
+
+    fn group(&self, budget: usize, open_cost: usize) -> Vec<Group> {
+        let (mut groups, mut tasks, mut room) = (Vec::new(), 0, 0);
+        let mut source = None;
+        for index in 0..self.order.len() {
+            let (_, item) = self.in_order(index);
+            let opens = source.replace(item.source) != Some(item.source);
+            let cost = item.piece.size.max(ITEM_COST) + if opens { open_cost } else { 0 };
+            let is_large = item.piece.size >= SMALLEST_SHARED.min(budget);
+            if is_large || cost > room {
+                groups.push(Group { first_item: index, first_task: tasks });
+                tasks += self.plan(item).count.max(1);
+                room = if is_large || self.plan(item).count > 1 { 0 } else { budget };
+            }
+            room = room.saturating_sub(cost);
+        }
+        groups.push(Group { first_item: self.items.len(), first_task: tasks });
+        groups
+    }
+
+    /// The item at this place in the order, with its index.
+    fn in_order(&self, place: usize) -> (usize, &Item) {
+        let index = self.order[place] as usize;
+        (index, &self.items[index])
+    }
+
+    fn plan(&self, item: &Item) -> PiecePlan {
+        PiecePlan::in_pieces_of(item.piece, self.largest, 1)
+    }
+
+    pub fn tasks(&self) -> u64 {
+        self.groups[self.groups.len() - 1].first_task
+    }
+
+    pub fn location_of(&self, item: &Item) -> Location {
+        self.locations[item.location as usize]
+    }
+
+    /// Their indices, by offset.
+    pub fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
+        let before = |source| {
+            self.order.partition_point(|&index| self.items[index as usize].source < source)
+        };
+        self.order[before(source)..before(source + 1)].iter().map(|&index| index as usize)
+    }
+
+    fn group_of(&self, task: u64) -> usize {
+        self.groups.partition_point(|group| group.first_task <= task) - 1
+    }
+
+    /// The place in the order, and the position, at which a task starts; past the last, the end.
+    fn start_of(&self, task: u64) -> (usize, usize) {
+        let Group { first_item, first_task } = self.groups[self.group_of(task)];
+        if task == first_task {
+            return (first_item, 0);
+        }
+        let (_, item) = self.in_order(first_item);
+        (first_item, (self.plan(item).piece(task - first_task).offset - item.piece.offset) as usize)
+    }
+
+    /// The item that a task starts in the middle of, and the position.
+    pub fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
+        let (place, position) = self.start_of(task);
+        (position > 0).then(|| (self.in_order(place).0, position as u64))
+    }
+
+    /// The first task that has nothing of this one's items.
+    pub fn task_after_items_of(&self, task: u64) -> u64 {
+        self.groups[self.group_of(task) + 1].first_task
+    }
+
+    /// One segment for each item that has a part in these tasks.
+    pub fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
+        let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
+        (first..last + usize::from(end > 0)).map(move |place| {
+            let (index, item) = self.in_order(place);
+            let position = if place == first { start } else { 0 };
+            let piece =
+                item.piece.first(if place == last { end } else { usize::MAX }).after(position);
+            let segment = Segment::of(piece, self.location_of(item).device_context());
+            Segment {
+                source: item.source,
+                item: index as u32,
+                position: position as u64,
+                ..segment
+            }
+        })
+    }
+}
+
+fn file_order(items: &[Item]) -> Result<Vec<u32>> {
+    let mut order = try_with_capacity(items.len())?;
+    if items.is_sorted_by_key(|item| (item.source, item.piece.offset)) {
+        order.extend(0..items.len() as u32);
+        return Ok(order);
+    }
+    let mut keys = try_with_capacity(items.len())?;
+    keys.extend(
+        items.iter().zip(0_u32..).map(|(item, index)| (item.source, item.piece.offset, index)),
+    );
+    sort_by(&mut keys, |key| (key.0, key.1));
+    order.extend(keys.iter().map(|key| key.2));
+    Ok(order)
+}
+
+/// In linear time.
+fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
+    // A radix sort needs a second copy, and aborts if it cannot get one.
+    match try_with_capacity::<T>(values.len()).map(drop) {
+        Ok(()) => radsort::sort_by_key(values, key),
+        Err(_) => values.sort_unstable_by_key(key),
+    }
+}
+
+/// `start` gives the space in which an item is written, and where in that.
+fn refuse_overlap(
+    items: &[Item],
+    likely_order: impl Iterator<Item = u32> + Clone,
+    space: &str,
+    start: impl Fn(&Item) -> (u32, u64),
+) -> Result<()> {
+    let ranges = likely_order.map(|index| (&items[index as usize], index));
+    let ranges = ranges
+        .filter(|(item, _)| item.piece.size > 0)
+        .map(|(item, index)| (start(item), item.piece.size, index));
+    let first_clash = |mut ranges: &mut dyn Iterator<Item = ((u32, u64), usize, u32)>| {
+        let (mut end, mut previous) = ((0, 0), 0);
+        (&mut ranges).find_map(|(start, size, index)| {
+            let clash = (start < end).then_some([previous, index]);
+            (end, previous) = ((start.0, start.1 + size as u64), index);
+            clash
+        })
+    };
+    // Most batches come in order, and need no sorted copy.
+    if first_clash(&mut ranges.clone()).is_none() {
+        return Ok(());
+    }
+    let mut sorted = try_with_capacity(items.len())?;
+    sorted.extend(ranges);
+    sort_by(&mut sorted, |range| range.0);
+    first_clash(&mut sorted.into_iter()).map_or(Ok(()), |[one, other]| {
+        Err(Error::invalid(format!(
+            "items {} and {} overlap in {space}",
+            one.min(other),
+            one.max(other)
+        )))
+    })
+}

@@ -1,0 +1,30 @@
+//! Requests of many items, each of which has a result of its own.
+
+pub mod builder;
+mod call;
+mod files;
+mod layout;
+mod paths;
+pub mod results;
+mod work;
+
+use self::builder::BatchBuilder;
+use crate::engine::future::Future;
+use crate::engine::options::IoOptions;
+use crate::engine::submit::start_call;
+use crate::error::Result;
+use crate::storage::Direction;
+
+/// Starts the batch whose items `fill` adds.
+///
+/// # Safety
+/// The items' memory is valid, and is lent to the request until it completes. So is any stream.
+pub unsafe fn submit_batch(
+    direction: Direction,
+    options: IoOptions,
+    fill: impl FnOnce() -> Result<BatchBuilder>,
+) -> Result<Future> {
+    // SAFETY: the caller's promise.
+    let started = unsafe { start_call(options.order, || fill()?.finish(options)) };
+    started.map_err(|error| error.during(format!("batched {}", direction.verb())))
+}

@@ -1,0 +1,231 @@
+//! One run of a batch.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
+
+use super::files::{Files, Sources};
+use super::layout::BatchLayout;
+use super::results::{ItemResults, weight};
+use crate::config::Settings;
+use crate::cuda::cufile;
+use crate::engine::request::outcome::Outcome;
+use crate::engine::request::work::{DevicePath, Routes, Target, Work};
+use crate::engine::route::cufile::cufile_for;
+use crate::error::{Error, Result};
+use crate::monitor::Backend;
+use crate::staging::{Segment, SegmentOwner, Transfer};
+use crate::storage::remote::display_path;
+use crate::storage::{Direction, Store};
+
+pub struct BatchWork {
+    sources: Sources,
+    results: Arc<ItemResults>,
+    transfer: Transfer,
+    settings: Settings,
+    moved: AtomicUsize,
+    prepared: Once,
+}
+
+impl BatchWork {
+    pub fn new(
+        sources: Sources,
+        results: Arc<ItemResults>,
+        mut transfer: Transfer,
+        settings: Settings,
+    ) -> Self {
+        transfer.expect_tasks(results.layout.tasks(), settings.nthreads, &settings);
+        Self { sources, results, transfer, settings, moved: 0.into(), prepared: Once::new() }
+    }
+
+    fn layout(&self) -> &BatchLayout {
+        &self.results.layout
+    }
+
+    fn all_items(&self) -> Range<usize> {
+        0..self.layout().items.len()
+    }
+
+    fn prepare(&self) {
+        let Files::Open(files) = &self.sources.files else { return };
+        for (file, source) in files.iter().zip(0..) {
+            let pieces = self.layout().items_of(source).map(|item| self.layout().items[item].piece);
+            let pieces = pieces.filter(|piece| piece.size > 0);
+            let bytes = pieces.clone().map(|piece| piece.size).sum::<usize>();
+            if let Some((first, last)) =
+                pieces.clone().next().zip(pieces.last()).filter(|_| bytes > self.settings.task_size)
+            {
+                self.transfer.prepare_writes(&***file, first.offset..last.end(), bytes);
+            }
+        }
+    }
+
+    /// SegmentOwner written by path finish with their file, whose close may yet fail.
+    fn finishes_by_file(&self) -> bool {
+        self.direction() == Direction::Write && matches!(self.sources.files, Files::ByPath(_))
+    }
+}
+
+impl Work for BatchWork {
+    fn items(&self) -> Option<&dyn SegmentOwner> {
+        Some(self)
+    }
+
+    fn transfer(&self) -> &Transfer {
+        &self.transfer
+    }
+
+    fn tasks(&self) -> u64 {
+        self.layout().tasks()
+    }
+
+    fn threads(&self) -> usize {
+        self.settings.nthreads.min(self.tasks() as usize)
+    }
+
+    fn describe(&self) -> String {
+        format!("batched {} of {} items", self.direction().verb(), self.all_items().len())
+    }
+
+    fn routes(&self) -> Routes {
+        let has = |on_device| {
+            self.layout().locations.iter().any(|at| at.kind.is_on_device() == on_device)
+        };
+        let device = has(true).then_some(DevicePath::cufile_if(self.sources.may_use_cufile));
+        Routes { has_host_memory: has(false), device }
+    }
+
+    fn target(&self) -> Target {
+        let backend = match &self.sources.files {
+            Files::Open(files) => files.first().map_or(Backend::Posix, |file| file.backend()),
+            Files::ByPath(_) if self.settings.is_remote => Backend::RemoteHttp,
+            Files::ByPath(_) => Backend::Posix,
+        };
+        let name = self.layout().names.first().map(|name| display_path(name)).unwrap_or_default();
+        Target { name, offset: 0, size: self.layout().bytes, backend }
+    }
+
+    unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
+        let segments_of = |task: u64| {
+            if self.direction() == Direction::Write {
+                self.prepared.call_once(|| self.prepare());
+            }
+            let mut segments: Vec<Segment> = self.layout().segments(task..task + 1).collect();
+            // A bounce buffer goes to one device.
+            if self
+                .layout()
+                .locations
+                .iter()
+                .filter(|location| location.kind.is_on_device())
+                .count()
+                > 1
+            {
+                segments.sort_by_key(|segment| segment.context.map(|context| context.id()));
+            }
+            segments.into_iter()
+        };
+        // SAFETY: the caller's promise, and each item's memory was recognised.
+        unsafe { self.transfer.move_segments(self, tasks.map(segments_of)) };
+    }
+
+    fn next_useful(&self, task: u64) -> u64 {
+        let continued = self.layout().continued_by(task);
+        let has_stopped =
+            continued.is_some_and(|(item, position)| position >= self.results.limit(item));
+        if has_stopped { self.layout().task_after_items_of(task) } else { task }
+    }
+
+    fn skip(&self, tasks: Range<u64>, cause: Option<Error>) {
+        for segment in self.layout().segments(tasks) {
+            self.results.stop_at(segment.item as usize, segment.position, cause.as_ref());
+            self.give_up(segment, None);
+        }
+    }
+
+    fn fail_remaining(&self, cause: Error) {
+        self.all_items().for_each(|item| self.results.stop_at(item, 0, Some(&cause)));
+    }
+
+    fn moved(&self) -> usize {
+        self.moved.load(Relaxed)
+    }
+
+    fn conclude(&self) -> Outcome {
+        // Only a panic leaves any.
+        if !self.results.are_all_finished() {
+            self.results.finish(self.all_items());
+        }
+        let done = self.all_items().map(|item| self.results.done(item)).sum();
+        let failure = self.results.first_failure(self.all_items());
+        let error =
+            failure.map(|error| error.during(format!("batched {}", self.direction().verb())));
+        Outcome { done, error }
+    }
+
+    fn failure_of(&self, tracker: usize, _: &Outcome) -> Option<Error> {
+        self.results.first_failure(self.layout().items_of(tracker as u32))
+    }
+
+    fn rows(&self) -> Option<Vec<Segment>> {
+        matches!(self.sources.files, Files::Open(_))
+            .then(|| self.layout().segments(0..self.tasks()).collect())
+    }
+}
+
+impl SegmentOwner for BatchWork {
+    fn storage(&self, source: u32) -> Result<Arc<Store>> {
+        self.sources.storage(source)
+    }
+
+    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>> {
+        let item = &self.layout().items[segment.item as usize];
+        let kind = self.layout().location_of(item).kind;
+        // A path that cannot be opened fails on the other route.
+        let choose = |storage: &_| cufile_for(storage, kind, item.piece.size, &self.settings);
+        match &self.sources.files {
+            _ if !self.sources.may_use_cufile => None,
+            Files::Open(files) => choose(&files[segment.source as usize]),
+            Files::ByPath(paths) => {
+                paths.open(segment.source).ok().and_then(|storage| choose(&storage))
+            }
+        }
+    }
+
+    fn limit(&self, item: u32) -> u64 {
+        self.results.limit(item as usize)
+    }
+
+    fn stop_at(&self, item: u32, position: u64, cause: Option<Error>) {
+        self.results.stop_at(item as usize, position, cause.as_ref());
+    }
+
+    fn leave_storage(&self, segments: &[Segment]) {
+        let (Files::ByPath(paths), source) = (&self.sources.files, segments[0].source) else {
+            return;
+        };
+        if !paths.leave(source, segments.iter().map(|segment| weight(segment.bytes())).sum()) {
+            return;
+        }
+        if !self.finishes_by_file() {
+            return drop(paths.close(source, true, None));
+        }
+        let items = self.layout().items_of(source);
+        let failure = self.results.first_failure(items.clone());
+        let closed = paths.close(source, failure.is_none(), self.transfer.retry.as_ref());
+        let discarded = failure.filter(|_| paths.is_all_or_nothing(source));
+        if let Some(cause) =
+            closed.err().or(discarded.map(|cause| cause.during("the file was not published")))
+        {
+            items.clone().for_each(|item| self.results.stop_at(item, 0, Some(&cause)));
+        }
+        self.results.finish(items);
+    }
+
+    fn settle(&self, segments: &[Segment], moved: usize) {
+        self.moved.fetch_add(moved, Relaxed);
+        if !self.finishes_by_file() {
+            self.results.settle(segments);
+        }
+    }
+}

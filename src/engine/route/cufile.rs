@@ -1,0 +1,35 @@
+//! Decides when a transfer goes through cuFile.
+
+use std::sync::Arc;
+
+use crate::config::{CompatMode, Settings};
+use crate::cuda::{MemoryKind, cufile, gds};
+use crate::storage::Store;
+
+/// For files that are yet to be opened. If they may, cuFile is opened here, so that the exit handler
+/// can be put in front of its own.
+pub fn may_use_cufile(compat_mode: CompatMode) -> bool {
+    match compat_mode {
+        CompatMode::On => false,
+        CompatMode::Auto => gds::confirmed().is_ok(),
+        CompatMode::Off => {
+            // Each open reports a failure.
+            let _ = cufile::open();
+            true
+        }
+    }
+}
+
+/// The handle for runs of `size` bytes of such memory, if they go through cuFile.
+pub fn cufile_for(
+    storage: &Store,
+    kind: MemoryKind,
+    size: usize,
+    settings: &Settings,
+) -> Option<Arc<cufile::Handle>> {
+    // cuFile would stage managed memory itself.
+    let gains_from_gds = size >= settings.gds_threshold && kind == MemoryKind::Device;
+    let is_wanted = gains_from_gds
+        || (kind.is_on_device() && storage.local()?.compat_mode() == CompatMode::Off);
+    is_wanted.then(|| storage.device_route().cufile.clone())?
+}

@@ -1,0 +1,208 @@
+//! The work of one range, or of one strided selection, of one file.
+
+use std::ops::Range;
+use std::sync::{Arc, Once};
+
+use crate::cuda::{CudaContext, cufile};
+use crate::engine::plan::PiecePlan;
+use crate::engine::request::outcome::{Outcome, describe};
+use crate::engine::request::work::{DevicePath, Routes, Target, Work};
+use crate::engine::strided::StridedRuns;
+use crate::error::{Error, Result};
+use crate::monitor::Backend;
+use crate::staging::{
+    CopyPath, Progress, Segment, SegmentOwner, SharedBuffers, Transfer, append_from_device, inline,
+    mapped, move_user_memory,
+};
+use crate::storage::{Direction, Piece, Store};
+
+pub enum Route {
+    /// Straight to host memory.
+    Host,
+    /// As segments, through bounce buffers that each thread has to itself, or through cuFile.
+    Segments(Option<Arc<cufile::Handle>>),
+    /// Through bounce buffers that the threads share.
+    SharedBuffers(SharedBuffers),
+    /// One thread, one bounce buffer, and the default stream.
+    Inline(CudaContext),
+    /// The device copies from the file's registered mapping.
+    Mapped(CudaContext),
+    /// From the device to host memory as a whole, and then to the end of the file.
+    Append(CudaContext),
+}
+
+pub struct SingleWork {
+    /// First, so that cuFile lets go of the file before that is closed.
+    pub route: Route,
+    pub storage: Arc<Store>,
+    pub transfer: Transfer,
+    pub device: Option<CudaContext>,
+    /// With a selection, this cuts up its bytes as if they had no gaps.
+    pub plan: PiecePlan,
+    pub selection: Option<Arc<StridedRuns>>,
+    pub progress: Progress,
+    pub prepared: Once,
+}
+
+impl SingleWork {
+    fn origin(&self) -> u64 {
+        self.plan.whole.offset
+    }
+
+    fn segment(&self, piece: Piece) -> Segment {
+        Segment { position: piece.offset - self.origin(), ..Segment::of(piece, self.device) }
+    }
+
+    fn prepare(&self) {
+        let PiecePlan { whole, threads, .. } = self.plan;
+        if threads > 1 && self.direction() == Direction::Write {
+            let extent =
+                self.selection.as_ref().map_or(whole.offset..whole.end(), |s| s.file.clone());
+            self.prepared
+                .call_once(|| self.transfer.prepare_writes(&**self.storage, extent, whole.size));
+        }
+    }
+}
+
+impl Work for SingleWork {
+    fn items(&self) -> Option<&dyn SegmentOwner> {
+        Some(self)
+    }
+
+    fn transfer(&self) -> &Transfer {
+        &self.transfer
+    }
+
+    fn tasks(&self) -> u64 {
+        self.plan.count
+    }
+
+    fn threads(&self) -> usize {
+        self.plan.threads
+    }
+
+    fn describe(&self) -> String {
+        describe(self.direction(), self.selection.is_some(), self.plan.whole, self.storage.name())
+    }
+
+    fn routes(&self) -> Routes {
+        Routes::only(self.device.map(|_| match &self.route {
+            Route::Mapped(_) => DevicePath::Mapping,
+            route => DevicePath::cufile_if(matches!(route, Route::Segments(Some(_)))),
+        }))
+    }
+
+    fn target(&self) -> Target {
+        let is_mapped = self.direction() == Direction::Read && self.storage.mapping().is_some();
+        let backend = if is_mapped { Backend::Mmap } else { self.storage.backend() };
+        let Piece { offset, size, .. } = self.plan.whole;
+        Target { name: self.storage.name().into(), offset, size, backend }
+    }
+
+    unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
+        let (transfer, progress) = (&self.transfer, &self.progress);
+        let (access, flow) = (transfer.on(&**self.storage), transfer.flow());
+        let pieces =
+            tasks.map(|task| self.plan.piece(task)).filter(|piece| piece.offset < progress.limit());
+        let pieces = pieces.inspect(|_| self.prepare());
+        // SAFETY: the caller's promise, and the route was chosen from the memory.
+        unsafe {
+            match (&self.route, &transfer.copy_path, &self.selection) {
+                (Route::SharedBuffers(shared), ..) => shared.fill(access, pieces, progress),
+                (Route::Mapped(context), ..) => {
+                    let file = self.storage.local().expect("it has a mapping");
+                    let left = mapped::copy(transfer, file, *context, pieces, progress);
+                    if let Some(left) = left {
+                        let tasks = left.map(|piece| std::iter::once(self.segment(piece)));
+                        transfer.move_segments(self, tasks);
+                    }
+                }
+                (Route::Append(context), ..) => {
+                    pieces.for_each(|piece| append_from_device(access, *context, piece, progress))
+                }
+                (Route::Host, CopyPath::Driver(pool), _) => pieces.for_each(|piece| {
+                    progress.record(&flow.host, piece, move_user_memory(access, pool, piece));
+                }),
+                (Route::Inline(context), CopyPath::Driver(pool), _) => pieces.for_each(|piece| {
+                    progress.record(
+                        &flow.bounce,
+                        piece,
+                        inline::run(access, pool, *context, piece),
+                    );
+                }),
+                (_, _, None) => transfer
+                    .move_segments(self, pieces.map(|piece| std::iter::once(self.segment(piece)))),
+                (_, _, Some(selection)) => {
+                    let positions = pieces
+                        .map(|piece| piece.offset - self.origin()..piece.end() - self.origin());
+                    let segments = |positions| {
+                        StridedRuns::segments(
+                            &**selection,
+                            transfer.direction,
+                            self.device,
+                            positions,
+                        )
+                    };
+                    transfer.move_segments(self, positions.map(segments));
+                }
+            }
+        }
+    }
+
+    fn next_useful(&self, task: u64) -> u64 {
+        let limit = self.progress.limit();
+        let has_stopped =
+            limit < self.plan.whole.end() && self.plan.lowest_offset_from(task) >= limit;
+        if has_stopped { self.plan.count } else { task }
+    }
+
+    fn skip(&self, tasks: Range<u64>, cause: Option<Error>) {
+        self.progress.stop_at(self.plan.lowest_offset_from(tasks.start), cause);
+    }
+
+    fn fail_remaining(&self, cause: Error) {
+        self.progress.stop_at(self.origin(), Some(cause));
+    }
+
+    fn moved(&self) -> usize {
+        self.progress.moved()
+    }
+
+    fn conclude(&self) -> Outcome {
+        if let Route::SharedBuffers(shared) = &self.route {
+            shared.close(&self.transfer, &self.progress);
+        }
+        let done = (self.progress.limit() - self.origin()) as usize;
+        let stopped =
+            |cause: Error| cause.during(format!("{} stopped after {done} bytes", self.describe()));
+        Outcome { done, error: self.progress.take_cause().map(stopped) }
+    }
+
+    fn rows(&self) -> Option<Vec<Segment>> {
+        self.selection.is_none().then(|| vec![self.segment(self.plan.whole)])
+    }
+}
+
+impl SegmentOwner for SingleWork {
+    fn storage(&self, _: u32) -> Result<Arc<Store>> {
+        Ok(self.storage.clone())
+    }
+
+    fn cufile(&self, _: &Segment) -> Option<Arc<cufile::Handle>> {
+        if let Route::Segments(handle) = &self.route { handle.clone() } else { None }
+    }
+
+    fn limit(&self, _: u32) -> u64 {
+        self.progress.limit() - self.origin()
+    }
+
+    fn stop_at(&self, _: u32, position: u64, cause: Option<Error>) {
+        self.progress.stop_at(self.origin() + position, cause);
+    }
+
+    fn leave_storage(&self, _: &[Segment]) {}
+
+    fn settle(&self, _: &[Segment], moved: usize) {
+        self.progress.advance(moved);
+    }
+}

@@ -1,0 +1,127 @@
+//! Starting a small read to a device. A few end sooner with a worker each, and many are merged.
+
+pub mod merge;
+pub mod pending;
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+
+use self::pending::{KeptAllocation, PendingReads, cost_of};
+use super::single::router::Router;
+use crate::cuda::{CudaContext, is_default_stream_busy};
+use crate::engine::exit;
+use crate::engine::file::File;
+use crate::engine::future::Future;
+use crate::engine::options::RequestOrder;
+use crate::engine::request::{Request, TrackedWork};
+use crate::engine::start::Start;
+use crate::error::Result;
+
+/// This many reads, each started while the last was in flight, make a loop.
+const LOOPING: u32 = 16;
+/// The workers are usually done with a pending by the time this many more have been made.
+const KEPT: usize = 64;
+
+/// A thread's latest small reads.
+#[derive(Default)]
+struct LoopDetector {
+    /// It rises with each read that overlaps the one before, and otherwise falls.
+    score: u32,
+    request: Weak<Request>,
+    /// Empty if the last read was not listed.
+    pending_reads: VecDeque<KeptAllocation>,
+}
+
+thread_local!(static DETECTOR: Cell<LoopDetector> = Cell::default());
+
+/// # Safety
+/// The call's memory is lent until the read completes.
+pub unsafe fn start(
+    file: &File,
+    router: Router,
+    context: CudaContext,
+    order: RequestOrder,
+) -> Result<Future> {
+    let mut detector = DETECTOR.try_with(Cell::take).unwrap_or_default();
+    // SAFETY: the caller's promise.
+    let started =
+        unsafe { detector.start(file, router, context, order != RequestOrder::Unordered) };
+    let _ = DETECTOR.try_with(|place| place.set(detector));
+    started
+}
+
+impl LoopDetector {
+    /// Whether the read that is about to start is part of a loop.
+    fn is_looping(&mut self, pending: Option<&PendingReads>) -> bool {
+        let is_pending = |request: &Arc<Request>| request.completion.outcome().is_none();
+        let overlaps = match pending {
+            Some(pending) => pending.sealed().and_then(<[_]>::last).is_none_or(is_pending),
+            None => self.request.upgrade().as_ref().is_some_and(is_pending),
+        };
+        self.score = match overlaps {
+            true => (self.score + 1).min(2 * LOOPING),
+            false => self.score.saturating_sub(2),
+        };
+        overlaps && self.score >= LOOPING
+    }
+
+    unsafe fn start(
+        &mut self,
+        file: &File,
+        router: Router,
+        context: CudaContext,
+        is_ordered: bool,
+    ) -> Result<Future> {
+        let last =
+            self.pending_reads.back().and_then(|keep_allocation| keep_allocation.pending.upgrade());
+        let last = last.filter(|pending| pending.born_in.is_current());
+        let is_looping = self.is_looping(last.as_deref());
+        let resources = router.resources;
+
+        // Asking the driver would take most of a loop's time, so it asks once for each pending.
+        if let Some(open) = last.as_ref().filter(|_| is_looping)
+            // SAFETY: the caller's promise.
+            && let Some(index) = unsafe { open.add(&router, is_ordered) }
+        {
+            file.context.merger().add(None, cost_of(router.call.whole.size));
+            return Ok(Future::of_pending(open.clone(), index));
+        }
+        let is_busy = is_ordered && is_default_stream_busy(context)?;
+        if let Some(last) = last.filter(|_| is_ordered && !is_busy)
+            && last.location.context == Some(context)
+        {
+            last.awaits_stream.store(false, SeqCst);
+        }
+
+        if is_looping
+            || (!is_busy && resources.stats.queue.local() >= router.call.settings.nthreads as u64)
+        {
+            resources.workers.start()?;
+            exit::prepare(true);
+            // SAFETY: the caller's promise.
+            let pending = unsafe {
+                PendingReads::new(file.tracker(), &router, is_looping, is_ordered, is_busy)
+            };
+            self.pending_reads.drain(..self.pending_reads.len().saturating_sub(KEPT));
+            self.pending_reads.push_back(pending.keep_allocation());
+            file.context.merger().add(Some(pending.clone()), cost_of(router.call.whole.size));
+            return Ok(Future::of_pending(pending, 0));
+        }
+        let start = Start {
+            workers: resources.workers.clone(),
+            busy: is_busy.then_some(context).into_iter().collect(),
+            runs_here: false,
+            appends: false,
+            uses_cuda: true,
+        };
+        let tracked = TrackedWork::of(router.in_one_piece(), file.tracker());
+        drop(router);
+        // SAFETY: the caller's promise.
+        let future = unsafe { start.launch(tracked) }?;
+        self.request = future.made().map(Arc::downgrade).unwrap_or_default();
+        self.pending_reads.clear();
+        Ok(future)
+    }
+}

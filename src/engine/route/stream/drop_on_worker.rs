@@ -1,0 +1,44 @@
+//! Sharing a value whose drop calls CUDA with threads that must not.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::engine::request::workers::WorkerPool;
+
+/// If it is the last reference, a worker drops the value.
+pub struct DropOnWorker<T: Send + Sync + 'static> {
+    value: Option<Arc<T>>,
+    workers: Arc<WorkerPool>,
+}
+
+impl<T: Send + Sync> DropOnWorker<T> {
+    pub fn new(value: Arc<T>, workers: &Arc<WorkerPool>) -> Self {
+        Self { value: Some(value), workers: workers.clone() }
+    }
+
+    /// A plain reference, which must go before some `DropOnWorker` of the value does.
+    pub fn share(&self) -> Arc<T> {
+        self.value.clone().expect("held until dropped")
+    }
+}
+
+impl<T: Send + Sync> Clone for DropOnWorker<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.share(), &self.workers)
+    }
+}
+
+impl<T: Send + Sync> Deref for DropOnWorker<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        self.value.as_ref().expect("held until dropped")
+    }
+}
+
+impl<T: Send + Sync> Drop for DropOnWorker<T> {
+    fn drop(&mut self) {
+        if let Some(last) = self.value.take().and_then(Arc::into_inner) {
+            self.workers.run(move || drop(last));
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! One bounce buffer.
+
+use std::io;
+use std::ptr;
+use std::sync::Arc;
+
+use crate::cuda::{EnteredContext, Stream, memory};
+use crate::error::{Error, Kind, Result};
+use crate::process::page_offset;
+use crate::stats::Stats;
+use crate::storage::{MoveResult, Piece};
+
+/// Huge pages pin twice as fast, and let the disk take a buffer in one request.
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Page-aligned memory, pinned when it first meets a device, with a stream for its copies.
+pub struct BounceBuffer {
+    address: usize,
+    size: usize,
+    /// The id of the context that pinned it, and whose end unpins it.
+    pinned_by: Option<u64>,
+    /// These two belong to the context that the buffer was last attached to.
+    stream: Option<Stream>,
+    device_address: Option<usize>,
+    stats: Arc<Stats>,
+}
+
+impl BounceBuffer {
+    pub fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
+        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { 1 };
+        let padded = if size >= HUGE_PAGE { size + HUGE_PAGE } else { size };
+        let (access, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE);
+        // SAFETY: the mapping is new, and only its own padding is unmapped.
+        let address = unsafe {
+            let start =
+                libc::mmap(ptr::null_mut(), padded, access, private | libc::MAP_ANONYMOUS, -1, 0);
+            if start == libc::MAP_FAILED {
+                return Err(
+                    Error::from(io::Error::last_os_error()).during("allocate a bounce buffer")
+                );
+            }
+            let address = (start as usize).next_multiple_of(alignment);
+            let front = address - start as usize;
+            for (at, length) in [(start as usize, front), (address + size, padded - front - size)] {
+                if length > 0 {
+                    libc::munmap(at as _, length);
+                }
+            }
+            libc::madvise(address as _, size, libc::MADV_HUGEPAGE);
+            // After a fork, copy-on-write could part the CPU's pages from the device's.
+            libc::madvise(address as _, size, libc::MADV_DONTFORK);
+            // Faulting here runs on all workers at once; inside the driver it would not.
+            (address as *mut u8).write_volatile(0);
+            address
+        };
+        Ok(Self { address, size, pinned_by: None, stream: None, device_address: None, stats })
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The first part of `piece` that fits.
+    pub fn fitting(&self, piece: Piece) -> Piece {
+        piece.first(self.size - page_offset(piece.offset))
+    }
+
+    /// Moves `piece` in parts that fit, until one of them stops short.
+    pub fn in_chunks(&self, piece: Piece, mut step: impl FnMut(Piece) -> MoveResult) -> MoveResult {
+        let mut done = 0;
+        while done < piece.size {
+            let chunk = self.fitting(piece.after(done));
+            step(chunk).map_err(|short| short.after(done))?;
+            done += chunk.size;
+        }
+        Ok(())
+    }
+
+    /// Where `chunk` goes in this buffer, so that pages of the file fall on pages of memory.
+    pub fn place(&self, chunk: Piece) -> Piece {
+        assert!(page_offset(chunk.offset) + chunk.size <= self.size, "the chunk fits its buffer");
+        chunk.at(self.address + page_offset(chunk.offset))
+    }
+
+    /// Gets the buffer ready for copies in the entered context.
+    pub fn attach(&mut self, entered: &EnteredContext) -> Result<()> {
+        let context = entered.context_id();
+        let was_unpinned = self.pinned_by.is_some_and(|owner| owner != context)
+            && !memory::is_pinned(self.address);
+        if was_unpinned {
+            self.pinned_by = None;
+            self.stats.pinned.fall(self.size);
+        }
+        if !self.stream.as_ref().is_some_and(|stream| stream.belongs_to(entered)) {
+            self.stream = None;
+            self.stream = Some(Stream::borrow(entered)?);
+        } else if !was_unpinned {
+            return Ok(());
+        }
+        if self.pinned_by.is_none() {
+            // SAFETY: `drop` unmaps only what it could unpin.
+            match unsafe { memory::pin(entered, self.address, self.size) } {
+                Ok(()) => {
+                    self.pinned_by = Some(context);
+                    self.stats.pinned.rise(self.size);
+                }
+                Err(error) => {
+                    log::warn!("a bounce buffer is not pinned, so copies are slower: {error}");
+                    self.stats.pin_failures.add(1);
+                }
+            }
+        }
+        self.device_address =
+            self.pinned_by.and_then(|_| memory::device_address(entered, self.address));
+        Ok(())
+    }
+
+    /// As [`Self::attach`], for a use that cannot do without [`Self::device_address`].
+    pub fn attach_for_kernels(&mut self, entered: &EnteredContext) -> Result<usize> {
+        if self.pinned_by.is_none() {
+            // Makes it try again.
+            self.stream = None;
+        }
+        self.attach(entered)?;
+        self.device_address.ok_or_else(|| {
+            Error::new(Kind::OutOfMemory, format!("{} bytes could not be pinned", self.size))
+                .with_remedy(
+                    "streams and conversions need pinned memory; lower PINNED_BUDGET, or see the log",
+                )
+        })
+    }
+
+    /// Where a kernel finds the buffer, if one can.
+    pub fn device_address(&self) -> Option<usize> {
+        self.device_address
+    }
+
+    pub fn stream(&self) -> &Stream {
+        self.stream.as_ref().expect("the buffer is attached")
+    }
+}
+
+impl Drop for BounceBuffer {
+    fn drop(&mut self) {
+        if self.pinned_by.is_some() {
+            // SAFETY: every copy was waited for before the buffer was given back.
+            if let Err(error) = unsafe { memory::unpin(self.address) } {
+                // The driver would take a later mapping at this address for the pinned one.
+                log::warn!("a bounce buffer is kept, since it cannot be unpinned: {error}");
+                return;
+            }
+            self.stats.pinned.fall(self.size);
+        }
+        // SAFETY: the mapping is this buffer's alone.
+        unsafe { libc::munmap(self.address as _, self.size) };
+    }
+}

@@ -1,0 +1,25 @@
+//! The two ways in which a request's bounce buffers reach the device.
+
+use std::sync::Arc;
+
+use super::blocks::KernelBlocks;
+use crate::staging::buffers::pool::BufferPool;
+use crate::staging::buffers::ring::Ring;
+
+/// Where bounce buffers come from, and how they reach the device.
+#[derive(Clone)]
+pub enum CopyPath {
+    /// Through driver calls on the library's streams.
+    Driver(Arc<BufferPool>),
+    /// Through a kernel on the application's stream, and without any driver call.
+    StreamKernel(StreamCopier),
+}
+
+/// Carries one request's packs in the ring's cells, by commands to its blocks.
+#[derive(Clone)]
+pub struct StreamCopier {
+    pub ring: Arc<Ring>,
+    /// From [`Ring::attach`].
+    pub mapped: usize,
+    pub kernel_blocks: Arc<KernelBlocks>,
+}

@@ -1,0 +1,167 @@
+//! Bounce buffers for a whole middle-sized read, which all its threads fill together.
+//!
+//! With a buffer each, no copy could start until a thread had read a large piece, and small pieces
+//! would cost a driver call each. Here threads read small pieces side by side, and whoever
+//! completes a group of them queues its copy, so the link is busy almost from the start.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::time::Instant;
+
+use super::cache;
+use crate::cuda::{BuiltinKernels, CudaContext, Stream};
+use crate::error::Result;
+use crate::process::{page_offset, page_size};
+use crate::staging::buffers::bounce::HUGE_PAGE;
+use crate::staging::buffers::pool::{BufferPool, PooledBuffer};
+use crate::staging::file_io;
+use crate::staging::progress::Progress;
+use crate::staging::transfer::{FileAccess, Transfer};
+use crate::storage::{Piece, ShortTransfer};
+use crate::sync::CachePadded;
+
+pub struct SharedBuffers {
+    pool: Arc<BufferPool>,
+    context: CudaContext,
+    whole: Piece,
+    /// A huge page each.
+    buffers: Vec<PooledBuffer>,
+    group_size: usize,
+    /// The bytes that each group still lacks.
+    missing: Vec<CachePadded<AtomicUsize>>,
+    /// Without it, the copy engine is used, and threads must evict what they read.
+    kernel: Option<BuiltinKernels>,
+    /// They take the copies in turn.
+    streams: Vec<Stream>,
+}
+
+impl SharedBuffers {
+    /// The size of the pieces to feed it, counted from the page in which the read starts.
+    pub fn piece_size(whole: Piece) -> usize {
+        // Smaller pieces start the link sooner, and larger ones cost fewer system calls.
+        page_size().max(if whole.size <= 8 << 20 { 32 << 10 } else { 64 << 10 })
+    }
+
+    /// None unless the pool has the buffers idle. Ordinary reads pin them, and do so in parallel.
+    ///
+    /// # Safety
+    /// `whole` is device memory of the context, and is lent until [`Self::close`] returns.
+    pub unsafe fn open(
+        pool: &Arc<BufferPool>,
+        context: CudaContext,
+        whole: Piece,
+        may_launch: bool,
+    ) -> Option<Self> {
+        let span = page_offset(whole.offset) + whole.size;
+        let mut buffers = pool.reserve(span.div_ceil(HUGE_PAGE), HUGE_PAGE)?;
+        let entered = context.enter().ok()?;
+        buffers.iter_mut().try_for_each(|buffer| buffer.attach(&entered)).ok()?;
+        let launches = may_launch
+            && buffers.iter().all(|buffer| buffer.device_address().is_some())
+            && pool.kernel_backoff.is_over(Instant::now());
+        let kernel = launches.then(|| BuiltinKernels::of(&entered).ok()).flatten();
+        // Kernels side by side hide each other's latency; the copy engine does one copy at a time.
+        let streams = (0..if kernel.is_some() { 4 } else { 1 }).map(|_| Stream::borrow(&entered));
+        let streams = streams.collect::<Result<_>>().ok()?;
+        let group_size = 16 * Self::piece_size(whole);
+        let mut shared = Self {
+            pool: pool.clone(),
+            context,
+            whole,
+            buffers,
+            group_size,
+            missing: Vec::new(),
+            kernel,
+            streams,
+        };
+        let groups = 0..span.div_ceil(group_size);
+        shared.missing =
+            groups.map(|index| CachePadded::new(shared.group(index).size.into())).collect();
+        Some(shared)
+    }
+
+    /// Where `piece` starts, counted from the start of the first buffer.
+    fn position(&self, piece: Piece) -> usize {
+        (piece.offset - self.whole.offset) as usize + page_offset(self.whole.offset)
+    }
+
+    fn group(&self, index: usize) -> Piece {
+        let (start, page_offset) = (index * self.group_size, page_offset(self.whole.offset));
+        let before = start.saturating_sub(page_offset);
+        self.whole.after(before).first(start + self.group_size - page_offset - before)
+    }
+
+    /// The buffer that holds `piece`, and where in it.
+    fn place(&self, piece: Piece) -> (&PooledBuffer, usize) {
+        let position = self.position(piece);
+        assert!(position % self.group_size + piece.size <= self.group_size, "it is in one group");
+        (&self.buffers[position / HUGE_PAGE], position % HUGE_PAGE)
+    }
+
+    /// # Safety
+    /// The pieces are distinct parts of the shared's read, whose memory is lent until `close`.
+    pub unsafe fn fill(
+        &self,
+        access: FileAccess,
+        pieces: impl Iterator<Item = Piece>,
+        progress: &Progress,
+    ) {
+        for piece in pieces {
+            let (buffer, start) = self.place(piece);
+            let staged = piece.at(buffer.address() + start);
+            // SAFETY: this part of the buffer is this piece's alone.
+            let read = unsafe { file_io::move_in_place(access, staged) };
+            if let Err(ShortTransfer { count, error }) = read {
+                progress.stop_at(piece.offset + count as u64, error);
+                continue;
+            }
+            if self.kernel.is_none() {
+                cache::evict(staged.address, staged.size);
+            }
+            let index = self.position(piece) / self.group_size;
+            if self.missing[index].fetch_sub(piece.size, AcqRel) == piece.size {
+                self.send(access.transfer, self.group(index), progress);
+            }
+        }
+    }
+
+    fn send(&self, transfer: &Transfer, group: Piece, progress: &Progress) {
+        let (buffer, start) = self.place(group);
+        let stream = &self.streams[self.position(group) / self.group_size % self.streams.len()];
+        let queue = || -> Result<()> {
+            let _entered = self.context.enter()?;
+            // SAFETY: the group is filled, and `close` waits for the copy.
+            unsafe {
+                let Some((kernel, mapped)) = self.kernel.zip(buffer.device_address()) else {
+                    return transfer.queue_copy(stream, group, group.at(buffer.address() + start));
+                };
+                kernel.copy(stream, group.address, mapped + start, group.size)?;
+            }
+            transfer.flow().copies.add(group.size);
+            Ok(())
+        };
+        queue().unwrap_or_else(|error| progress.stop_at(group.offset, Some(error)));
+    }
+
+    /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.
+    pub fn close(&self, transfer: &Transfer, progress: &Progress) {
+        for (index, missing) in self.missing.iter().enumerate() {
+            let group = self.group(index);
+            let filled = progress.limit().saturating_sub(group.offset) as usize;
+            if filled > 0 && missing.load(Acquire) > 0 {
+                self.send(transfer, group.first(filled), progress);
+            }
+        }
+        // A stream can be waited for even if its context cannot be entered.
+        let _entered = self.context.enter();
+        let start = Instant::now();
+        let waits = self.streams.iter().map(Stream::synchronize);
+        let copied = waits.reduce(Result::and).unwrap_or(Ok(()));
+        if self.kernel.is_some() {
+            self.pool.kernel_backoff.note(self.whole.size, start.elapsed(), Instant::now());
+        }
+        let filled = self.whole.first((progress.limit() - self.whole.offset) as usize);
+        progress.record(&transfer.flow().bounce, filled, copied.map_err(ShortTransfer::from));
+    }
+}
