@@ -25,6 +25,7 @@ def struct_facts(struct: Any) -> Iterator[str]:
 
 
 def facts(path: Path) -> Iterator[str]:
+    """Yields a line for each constant, function, type and field on which programs can depend."""
     for name, value in re.findall(r"^#define (KVIKIO_\w+) (.+)$", path.read_text(), re.MULTILINE):
         if not name.startswith("KVIKIO_RS_VERSION"):
             yield f"constant {name} {value}"

@@ -1,4 +1,4 @@
-"""The module kvikio_raw."""
+"""Generates the Fortran module kvikio_raw."""
 
 import textwrap
 from collections import Counter
@@ -17,7 +17,7 @@ from header import (
     Variable,
 )
 
-# The declaration, and the value that C's zero has.
+# Each C scalar has its Fortran type, and its zero value in Fortran.
 SCALARS = {
     "char": ("character(kind=c_char)", "c_null_char"),
     "double": ("real(c_double)", "0"),
@@ -41,6 +41,7 @@ module kvikio_raw
 
 
 def declare(of: Type) -> tuple[str, str]:
+    """Returns a type's Fortran declaration and its zero value."""
     match of:
         case Scalar(name):
             return SCALARS[name]
@@ -55,7 +56,7 @@ def declare(of: Type) -> tuple[str, str]:
 
 
 def layout(api: Api, of: Type) -> tuple[int, int]:
-    """The size and the alignment in C, since c_sizeof cannot be used within the type itself."""
+    """Returns a type's size and alignment in C. c_sizeof cannot be used within the type itself."""
     match of:
         case Scalar(name) if name in C_SIZES:
             return C_SIZES[name], C_SIZES[name]
@@ -85,7 +86,10 @@ def struct(api: Api, name: str) -> Iterator[str]:
 
 
 def is_list(parameter: Variable, of: Function) -> bool:
-    """C does not tell a list from one value. Here, a list has a plural name and a length."""
+    """Guesses whether a pointer parameter is a list, which its C type does not show.
+
+    In kvikio.h, a list has a plural name, and its function has a parameter for the length.
+    """
     if parameter.name in ("block_shape", "start", "count"):
         # These have an entry for each of an array's dimensions.
         return True
@@ -93,7 +97,7 @@ def is_list(parameter: Variable, of: Function) -> bool:
     return has_length and parameter.name.endswith("s") and not parameter.name.endswith("options")
 
 
-def dummy(parameter: Variable, of: Function, may_be_null: bool) -> str:
+def dummy_argument(parameter: Variable, of: Function, may_be_null: bool) -> str:
     match parameter.type:
         case Pointer(Scalar("void") | Struct(is_opaque=True)):
             return f"type(c_ptr), value :: {parameter.name}"
@@ -114,7 +118,7 @@ def procedure(of: Function, is_callback: bool) -> Iterator[str]:
     )
     yield "      import"
     for parameter in of.parameters:
-        yield f"      {dummy(parameter, of, may_be_null=not is_callback)}"
+        yield f"      {dummy_argument(parameter, of, may_be_null=not is_callback)}"
     if of.result != VOID:
         yield f"      {declare(of.result)[0]} :: {of.name}"
     yield f"    end {kind}"
@@ -138,6 +142,7 @@ def lines(api: Api) -> Iterator[str]:
 
 
 def generate(api: Api) -> str:
+    """Returns the text of kvikio_raw.f90. Raises ValueError if two names differ only in case."""
     names = [it.name for it in api.constants] + [it.name for it in api.callbacks + api.functions]
     uses = Counter(name.lower() for name in [*names, *api.structs, *api.handles])
     if clashes := [name for name, count in uses.items() if count > 1]:

@@ -1,4 +1,4 @@
-"""The C API as data."""
+"""Parses kvikio.h with libclang, into the data from which the bindings are generated."""
 
 import re
 import subprocess
@@ -30,30 +30,38 @@ RUST_TO_C = {
 
 @dataclass(frozen=True)
 class Scalar:
+    """A C type from SCALARS."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Struct:
+    """A struct by its name. An opaque struct has no definition in the header, and is a handle."""
+
     name: str
     is_opaque: bool
 
 
 @dataclass(frozen=True)
 class Pointer:
+    """A pointer to data. `is_const` is about the data, and not the pointer."""
+
     to: "Type"
     is_const: bool
 
 
 @dataclass(frozen=True)
 class Array:
+    """An array of fixed length, as a struct's field."""
+
     of: "Type"
     length: int
 
 
 @dataclass(frozen=True)
 class FunctionPointer:
-    pass
+    """A pointer to a function of any signature."""
 
 
 Type = Scalar | Struct | Pointer | Array | FunctionPointer
@@ -63,12 +71,16 @@ TEXT = Pointer(Scalar("char"), is_const=True)
 
 @dataclass(frozen=True)
 class Variable:
+    """A function's parameter or a struct's field."""
+
     name: str
     type: Type
 
 
 @dataclass(frozen=True)
 class Function:
+    """The signature of an exported function or of a callback type."""
+
     name: str
     parameters: list[Variable]
     result: Type
@@ -76,14 +88,18 @@ class Function:
 
 @dataclass(frozen=True)
 class Constant:
+    """A KVIKIO_ macro, with its value as the header spells it."""
+
     name: str
-    # None for text.
+    # A string constant has the type None.
     type: Scalar | None
     literal: str
 
 
 @dataclass
 class Api:
+    """Everything that kvikio.h declares."""
+
     constants: list[Constant] = field(default_factory=list)
     handles: list[str] = field(default_factory=list)
     structs: dict[str, list[Variable]] = field(default_factory=dict)
@@ -92,6 +108,7 @@ class Api:
 
 
 def convert(found: Any) -> Type:
+    """Turns a libclang type into a Type, looking through typedefs."""
     name = found.spelling.removeprefix("const ")
     if name in SCALARS:
         return Scalar(name)
@@ -123,7 +140,7 @@ def function(cursor: Any, prototype: Any) -> Function:
 
 
 def constants(header: str, ffi: Path) -> list[Constant]:
-    # A macro has no type, and Fortran needs one. Its source in Rust has it.
+    # A macro has no type, and Fortran needs one, so the type comes from the Rust source.
     rust = "".join(path.read_text() for path in ffi.rglob("*.rs"))
     widths = dict(re.findall(r"pub const (KVIKIO_\w+): (\w+)", rust))
     return [
@@ -137,6 +154,7 @@ def constants(header: str, ffi: Path) -> list[Constant]:
 
 
 def declarations(header: Path) -> list[Any]:
+    """Returns libclang's cursors for the header's kvikio_ declarations."""
     # libclang's wheel has no stddef.h of its own.
     builtin = subprocess.check_output(["cc", "-print-file-name=include"], text=True).strip()
     unit = Index.create().parse(header, ["-std=c99", "-isystem", builtin])
@@ -146,7 +164,7 @@ def declarations(header: Path) -> list[Any]:
 
 
 def in_order_of_use(structs: dict[str, list[Variable]]) -> dict[str, list[Variable]]:
-    """C may point to a struct that is defined later. Python and Julia may not."""
+    """Sorts each struct after the structs that it uses, as Python and Julia require."""
     ordered: dict[str, list[Variable]] = {}
 
     def add(kind: Type) -> None:
@@ -164,6 +182,7 @@ def in_order_of_use(structs: dict[str, list[Variable]]) -> dict[str, list[Variab
 
 
 def read(root: Path) -> Api:
+    """Parses the header of the checkout at `root`."""
     header = root / "include/kvikio/kvikio.h"
     api = Api(constants(header.read_text(), root / "src/ffi"))
     for cursor in declarations(header):

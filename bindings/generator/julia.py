@@ -1,4 +1,4 @@
-"""The contents of the module KvikIO.Raw."""
+"""Generates the declarations of the Julia module KvikIO.Raw."""
 
 from collections.abc import Iterator
 
@@ -24,6 +24,7 @@ PREAMBLE = """\
 
 
 def spell(of: Type) -> str:
+    """Returns the Julia type of a C type."""
     match of:
         case Scalar(name):
             return SCALARS[name]
@@ -74,4 +75,5 @@ def lines(api: Api) -> Iterator[str]:
 
 
 def generate(api: Api) -> str:
+    """Returns the text of declarations.jl."""
     return "\n".join(lines(api))

@@ -1,4 +1,4 @@
-"""The module kvikio.raw."""
+"""Generates the Python module kvikio.raw."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ from kvikio._library import Sized, bind
 
 
 def spell(of: Type) -> str:
+    """Returns the ctypes expression for a C type."""
     match of:
         case Scalar(name):
             return (
@@ -48,4 +49,5 @@ def lines(api: Api) -> Iterator[str]:
 
 
 def generate(api: Api) -> str:
+    """Returns the text of raw.py."""
     return "\n".join(lines(api))

@@ -11,6 +11,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
 class BuildLibrary(BuildHookInterface[Any]):
+    """The hatchling hook that runs cargo before the wheel is packed."""
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         cargo = shutil.which(os.environ.get("CARGO", "cargo")) or shutil.which(
             Path.home() / ".cargo/bin/cargo"
@@ -25,6 +27,6 @@ class BuildLibrary(BuildHookInterface[Any]):
             shutil.copy(library, Path(self.root, "bindings/python/kvikio"))
         else:
             build_data["force_include"][str(library)] = "kvikio/libkvikio.so"
-        # It calls the library through ctypes, so one wheel serves every Python.
+        # The package calls the library through ctypes, so one wheel serves every Python.
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
         build_data["pure_python"] = False

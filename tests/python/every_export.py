@@ -12,7 +12,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from valid_arguments import Valid
+from valid_arguments import ValidArguments
 
 from kvikio import raw
 
@@ -24,10 +24,10 @@ EXTREMES = {
     c.c_uint64: [2**63, 2**64 - 1],
 }
 
-# One would empty the machine's page cache, and the other needs GDS.
+# The first would empty the machine's page cache, and the second needs GDS.
 WITHOUT_A_VALID_CALL = {"page_cache_drop_all", "cufile_check_gds"}
 
-# What may be NULL or of any size. All else must be refused.
+# These arguments may be NULL or of any size. All others must be refused.
 ALLOWED = re.compile(
     r"""
     \w+\ (context|(file_)?options|stream|user|done|timeout_ns)
@@ -72,7 +72,7 @@ def bad_values(kind):
 
 
 def mistakes(name, parameters):
-    """Each is a parameter, a field of it or None, and a value."""
+    """Yields each bad argument as a parameter, a field of it or None, and a value."""
     for parameter, kind in zip(parameters, getattr(raw, f"kvikio_{name}").argtypes, strict=True):
         yield from ((parameter, None, value) for value in bad_values(kind))
         if is_struct(kind) and kind._type_ is not raw.kvikio_summary:
@@ -83,7 +83,7 @@ def mistakes(name, parameters):
 
 def attempt(name, parameters, mistake):
     """Returns whether the call was accepted."""
-    function, valid = getattr(raw, f"kvikio_{name}"), Valid(name)
+    function, valid = getattr(raw, f"kvikio_{name}"), ValidArguments(name)
     arguments = dict(zip(parameters, map(valid.get, parameters, function.argtypes), strict=True))
     if mistake:
         parameter, field, value = mistake
@@ -107,12 +107,12 @@ def attempt(name, parameters, mistake):
         and not re.search("_pr|_pw|_batch", name)
     ):
         assert out.value is None
-    assert Path("data").read_bytes() == Valid.DATA or "write" in name or "open" in name
+    assert Path("data").read_bytes() == ValidArguments.DATA or "write" in name or "open" in name
     return False
 
 
 def in_a_child(*arguments):
-    """None if it has crashed, hung or failed a check."""
+    """Returns the result of `attempt` in a child, or None after a crash, a hang or a failed check."""
     with tempfile.TemporaryDirectory(dir=".") as folder:
         if (child := os.fork()) == 0:
             try:

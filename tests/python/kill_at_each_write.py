@@ -14,7 +14,7 @@ import numpy as np
 import kvikio
 
 KILL = -2
-# So new chunks go both between others and behind them.
+# Every second step exists already, so new chunks go both between others and behind them.
 SYNCED = np.s_[::2]
 STEPS = np.random.default_rng(0).integers(1, 1 << 20, (4, 9, 8), dtype="i4")
 

@@ -1,3 +1,5 @@
+"""Random data, device memory and a web server for the tests."""
+
 import contextlib
 import ctypes as c
 import functools
@@ -21,6 +23,7 @@ NUMBERS = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)] + [
 
 
 def values(random, shape, dtype):
+    """Returns a random array of small numbers, which any dtype can hold."""
     dtype = np.dtype(dtype)
     numbers = random.integers(0, 2 if dtype.kind == "b" else 120, shape)
     if dtype.kind in "ifc":
@@ -29,6 +32,8 @@ def values(random, shape, dtype):
 
 
 def any_key(random, shape):
+    """Returns a random index or slice for each dimension."""
+
     def index(length):
         if length and random.random() < 0.2:
             return int(random.integers(-length, length))
@@ -44,11 +49,12 @@ def any_key(random, shape):
 
 
 def any_shape(random, longest=14):
+    """Returns a random shape of 1 to 3 dimensions."""
     return tuple(random.integers(1, longest, random.integers(1, 4)).tolist())
 
 
 class OnDevice:
-    """Device memory without CuPy, as the double has it too."""
+    """A device copy of an array. It needs no CuPy, and so works with the driver double too."""
 
     def __init__(self, array, stream=None):
         self.host = np.array(array, order="C")
@@ -66,6 +72,7 @@ class OnDevice:
         check(raw.kvikio_memory_copy(self.address, self.host.ctypes.data, self.host.nbytes, None))
 
     def get(self):
+        """Copies the array back to the host, and returns it."""
         check(raw.kvikio_memory_copy(self.host.ctypes.data, self.address, self.host.nbytes, None))
         return self.host
 
@@ -74,7 +81,7 @@ class OnDevice:
 
 
 def assert_reads_as(array, expected, random):
-    """Whole, and for random selections to both kinds of memory."""
+    """Checks the whole array, and random selections read to host and to device memory."""
     expected = np.asarray(expected)
     assert (array.shape, array.dtype.name) == (expected.shape, expected.dtype.name)
     np.testing.assert_array_equal(array[...], expected)
@@ -86,6 +93,7 @@ def assert_reads_as(array, expected, random):
 
 
 def write_at_random(array, model, random):
+    """Writes random selections to the stored array, and the same to the NumPy `model`."""
     for is_on_device in (False, True, False):
         key = any_key(random, model.shape)
         model[key] = new = values(random, np.shape(model[key]), array.dtype)
@@ -115,7 +123,7 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
 
 @contextlib.contextmanager
 def web_server():
-    """Serves the current folder on loopback. Gives its URL, and the requests' headers."""
+    """Serves the current folder on loopback. Yields its URL, and the requests' headers."""
     handler = functools.partial(_Handler, directory=pathlib.Path.cwd())
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.requests = []
@@ -125,7 +133,7 @@ def web_server():
 
 
 def air_temperature(steps=2920):
-    """Shaped and packed as xarray's example of that name is."""
+    """Returns a dataset that is shaped and packed like xarray's example of this name."""
     import xarray
 
     random = np.random.default_rng(0)

@@ -31,7 +31,7 @@ def test_any_dataset_goes_both_ways(seed):
     )
     if layout:
         layout["chunks"] = tuple(int(random.integers(1, length + 1)) for length in shape)
-        # Each kind of index comes of another choice of unlimited dimensions.
+        # The choice of unlimited dimensions decides the kind of chunk index.
         layout["maxshape"] = tuple(random.choice([None, length, length + 9]) for length in shape)
     with h5py.File(
         "a.h5",
@@ -208,7 +208,8 @@ def test_h5py_can_use_the_very_same_library_meanwhile():
         other.result()
 
 
-# Shape, largest shape and version. These have enough chunks for pages, and for trees of three levels.
+# Each case is a shape, a largest shape and a version. The shapes have enough chunks for paged
+# indexes, and for trees of three levels.
 INDEXES = {
     "old tree": ((90, 100), (90, 100), "earliest"),
     "fixed array": ((90, 100), (95, 110), "latest"),

@@ -113,7 +113,7 @@ def plain(attrs):
 
 
 def assert_same_view(path, name=""):
-    """This library and NetCDF's see the same in a group and below it."""
+    """Checks that this library and netCDF4 see the same in a group and below it."""
     random, ours = np.random.default_rng(0), kvikio.open_group(path, name)
     with netCDF4.Dataset(path) as file:
         file.set_auto_maskandscale(False)

@@ -23,7 +23,7 @@ def pick(random, choices):
 
 
 def any_codecs(random, chunks, depth=0):
-    """Transposes, then bytes or a shard, then any others."""
+    """Returns a random codec chain: transposes, then bytes or a shard, then any others."""
     chain = []
     for _ in range(pick(random, [0, 0, 1, 2])):
         order = random.permutation(len(chunks)).tolist()

@@ -25,7 +25,7 @@ from kvikio.errors import check, produce
 
 @pytest.fixture
 def slow():
-    """A remote file of 4 bytes, and a function that answers one request for them."""
+    """Yields a remote file of 4 bytes, and a function that answers one request for them."""
     with socket.create_server(("127.0.0.1", 0)) as server:
 
         def answer():

@@ -19,7 +19,8 @@ def call(name, *arguments):
     assert getattr(raw, f"kvikio_{name}")(*arguments) == 0, raw.kvikio_last_error()
 
 
-def made(name, *arguments):
+def create(name, *arguments):
+    """Calls an export that makes a handle, and returns the handle."""
     out = c.c_void_p()
     call(name, *arguments, out)
     return out
@@ -29,7 +30,9 @@ def one(value, kind=c.c_uint64):
     return (kind * 1)(value)
 
 
-class Valid:
+class ValidArguments:
+    """Makes valid arguments for one export, with the files and handles that they need."""
+
     DATA = bytes(range(SIZE))
     PLAIN: ClassVar = {
         "architecture": b"sm_80",
@@ -74,9 +77,10 @@ class Valid:
     def get(self, parameter, kind):
         if parameter in self.named and not self.is_output(parameter, kind):
             return self.named[parameter]
-        if hasattr(Valid, parameter) and not self.is_output(parameter, kind):
+        if hasattr(ValidArguments, parameter) and not self.is_output(parameter, kind):
             return getattr(self, parameter)
-        # An output, or options. The former starts with what a failure must clear.
+        # The rest are outputs or options. An output starts non-null, so that a failure must clear
+        # it.
         return {c.c_void_p: lambda: c.c_void_p(1)}.get(kind._type_, kind._type_)()
 
     @staticmethod
@@ -85,6 +89,7 @@ class Valid:
         return parameter in outputs and issubclass(kind, c._Pointer)
 
     def special(self):
+        """Returns the arguments in which this export differs from the others."""
         function = self.function_name
         if function in ("context_get_text", "summary_format"):
             return {"name": b"NTHREADS", "buffer": self.host}
@@ -97,7 +102,7 @@ class Valid:
             return {"options": raw.kvikio_io_options(flags=raw.KVIKIO_IO_ON_STREAM)}
         match function:
             case "array_join":
-                call("array_close", made("array_create", b"tile.h5", b"a", self.spec, None))
+                call("array_close", create("array_create", b"tile.h5", b"a", self.spec, None))
                 self.spec.chunk_shape = None
                 tile = raw.kvikio_tile(b"tile.h5", b"a", one(0))
                 return {"path": b"all.h5", "name": b"a", "tiles": tile}
@@ -112,9 +117,9 @@ class Valid:
             case "file_cufile_handle" | "file_publish":
                 atomic = raw.KVIKIO_OPEN_ATOMIC * ("publish" in function)
                 options = raw.kvikio_file_options(flags=atomic, compat_mode=raw.KVIKIO_COMPAT_OFF)
-                return {"file": made("file_open", b"draft", b"w", options)}
+                return {"file": create("file_open", b"draft", b"w", options)}
             case "file_map":
-                return {"file": made("file_open", b"data", b"r", None)}
+                return {"file": create("file_open", b"data", b"r", None)}
             case "kernel_compile" | "kernel_launch":
                 array = (raw.KVIKIO_ARGUMENT_ARRAY, raw.KVIKIO_TYPE_INT32, self.buffer, 4)
                 self.both = (raw.kvikio_argument * 2)(array, array)
@@ -133,20 +138,20 @@ class Valid:
         return {"name": b"NTHREADS"}
 
     def device_memory(self):
-        return made("memory_alloc", raw.KVIKIO_MEMORY_DEVICE, 0, 4096, None)
+        return create("memory_alloc", raw.KVIKIO_MEMORY_DEVICE, 0, 4096, None)
 
     buffer = cached_property(device_memory)
     to = pointer = property(device_memory)
     pattern = user = property(lambda self: self.host)
     callback = IGNORE
     block_shape = one(8)
-    context = property(lambda _: made("context_create"))
+    context = property(lambda _: create("context_create"))
     fd = property(lambda _: os.open("data", os.O_RDWR))
-    file = property(lambda _: made("file_open", b"data", b"r+", None))
-    stream = cached_property(lambda _: made("stream_create", 0, None))
-    pool = property(lambda _: made("pool_create", raw.KVIKIO_MEMORY_DEVICE, 0, None))
-    monitor = property(lambda _: made("monitor_create", None))
-    function = property(lambda self: made("function_create", self.module, b"add", 0))
+    file = property(lambda _: create("file_open", b"data", b"r+", None))
+    stream = cached_property(lambda _: create("stream_create", 0, None))
+    pool = property(lambda _: create("pool_create", raw.KVIKIO_MEMORY_DEVICE, 0, None))
+    monitor = property(lambda _: create("monitor_create", None))
+    function = property(lambda self: create("function_create", self.module, b"add", 0))
     futures = property(lambda self: one(self.future.value, c.c_void_p))
     dimensions = property(lambda _: raw.kvikio_dimension(4, 2, 2))
     geometry = property(lambda _: raw.kvikio_geometry((1, 1, 1), (1, 1, 1), 0))
@@ -160,12 +165,12 @@ class Valid:
 
     @cached_property
     def array(self):
-        return made("array_create", b"store", b"a", self.spec, None)
+        return create("array_create", b"store", b"a", self.spec, None)
 
     @property
     def group(self):
         call("array_close", self.array)
-        return made("group_list", b"store", b"", None)
+        return create("group_list", b"store", b"", None)
 
     @property
     def selection(self):
@@ -184,13 +189,13 @@ class Valid:
 
     @property
     def future(self):
-        future = made("read_batch", self.ranges, 1, None)
+        future = create("read_batch", self.ranges, 1, None)
         call("future_wait", future, None)
         return future
 
     @property
     def event(self):
-        event = made("event_create", 0, None)
+        event = create("event_create", 0, None)
         call("event_record", event, self.stream)
         call("event_synchronize", event)
         return event
@@ -200,18 +205,18 @@ class Valid:
     @property
     def graph(self):
         call("stream_begin_capture", self.stream)
-        return made("stream_end_capture", self.stream)
+        return create("stream_end_capture", self.stream)
 
     @property
     def module(self):
         options = raw.kvikio_compile_options(
             instances=one(b"instance<1>", c.c_char_p), instance_count=1
         )
-        return made("module_compile", SOURCE, options)
+        return create("module_compile", SOURCE, options)
 
     @property
     def kernel(self):
-        return made("kernel_create_elementwise", b"int32 x", b"int32 y", b"y = x", None)
+        return create("kernel_create_elementwise", b"int32 x", b"int32 y", b"y = x", None)
 
     @property
     def arguments(self):
@@ -225,4 +230,4 @@ class Valid:
         return raw.kvikio_allocator(alloc=address, release=address)
 
 
-setattr(Valid, "from", Valid.pattern)
+setattr(ValidArguments, "from", ValidArguments.pattern)

@@ -26,7 +26,7 @@ from kvikio.remote_file import (
 from kvikio.statistics import Summary, SummaryMonitor
 from kvikio.stream import stream_deregister, stream_register
 
-# The release of KvikIO whose API this has, since programs test for that.
+# This is the release of KvikIO whose API the package has, since programs test for that version.
 __version__ = "26.10.0"
 __git_commit__ = ""
 library_version: str = raw.kvikio_version().decode()

@@ -1,4 +1,4 @@
-"""Where an object's elements are: from the buffer protocol, an array interface or DLPack."""
+"""Finds an object's memory through the buffer protocol, an array interface or DLPack."""
 
 import contextlib
 import ctypes as c
@@ -20,17 +20,19 @@ LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 
 
 class View(NamedTuple):
+    """The address and layout of a caller's buffer, in host or device memory."""
+
     address: int
     shape: tuple[int, ...]
-    # In bytes.
+    # The strides count bytes.
     strides: tuple[int, ...]
     itemsize: int
     # A NumPy dtype, or DLPack's name for one.
     dtype: Any
     is_read_only: bool
-    # The one on which its producer may still be using it.
+    # The stream on which the buffer's producer may still be using the buffer.
     stream: int | None
-    # What keeps the memory alive.
+    # The object that keeps the memory alive.
     owner: object
 
     @property
@@ -39,20 +41,22 @@ class View(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        """In C's order or in Fortran's."""
-        long = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
+        """Whether the elements have no gaps, in C's order or in Fortran's."""
+        long_axes = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
         return 0 in self.shape or any(
             tuple(stride for _, stride in axes)
             == packed_strides([count for count, _ in axes], self.itemsize)
-            for axes in (long, long[::-1])
+            for axes in (long_axes, long_axes[::-1])
         )
 
 
 def packed_strides(shape: Any, itemsize: int) -> tuple[int, ...]:
+    """Returns the byte strides of a contiguous array in C order."""
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def element_type_of(dtype: Any) -> int:
+    """Returns the KVIKIO_TYPE_ constant of a dtype, or raises TypeError."""
     number = ELEMENT_TYPES.get(getattr(dtype, "name", dtype))
     if number is None or not getattr(dtype, "isnative", True):
         raise TypeError(
@@ -74,6 +78,8 @@ def _from_interface(interface: dict[str, Any], owner: object) -> View:
 
 
 class _Tensor(c.Structure):
+    """DLPack's DLTensor."""
+
     _fields_ = (
         ("data", c.c_void_p),
         ("device", c.c_int32 * 2),
@@ -88,6 +94,8 @@ class _Tensor(c.Structure):
 
 
 class _VersionedTensor(c.Structure):
+    """DLPack's DLManagedTensorVersioned."""
+
     _fields_ = (
         ("version", c.c_uint32 * 2),
         ("manager", c.c_void_p * 2),
@@ -103,14 +111,14 @@ _capsule_pointer = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
 
 
 def stream_handle(stream: Any) -> int:
-    """From a raw handle, or a stream of CuPy, PyTorch or cuda.core."""
+    """Returns the CUstream of a raw handle, or of a stream of CuPy, PyTorch or cuda.core."""
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     return unsigned(getattr(stream, "ptr", getattr(stream, "cuda_stream", stream)), "stream")
 
 
 def _on_its_device(producer: Any) -> contextlib.AbstractContextManager[Any]:
-    """PyTorch exports a tensor only while its GPU is the current one."""
+    """Makes a PyTorch tensor's GPU the current one, without which PyTorch will not export it."""
     is_cuda_tensor = hasattr(producer, "__torch_function__") and getattr(producer, "is_cuda", False)
     return (
         sys.modules["torch"].cuda.device(producer.device)
@@ -124,10 +132,10 @@ def _from_dlpack(producer: Any, stream: Any) -> View:
     device = producer.__dlpack_device__()[0]
     if device not in on_host + on_device:
         raise TypeError("the buffer is neither in host memory nor on a CUDA device")
-    # The producer makes this stream wait for its own. PyTorch refuses the per-thread one.
+    # The producer makes this stream wait for its own. PyTorch refuses the per-thread stream.
     handle = 0 if stream is None else stream_handle(stream)
-    waiting = handle if handle > _PER_THREAD_STREAM else LEGACY_STREAM
-    options = {"stream": waiting} if device in on_device else {}
+    consumer_stream = handle if handle > _PER_THREAD_STREAM else LEGACY_STREAM
+    options = {"stream": consumer_stream} if device in on_device else {}
     with _on_its_device(producer):
         try:
             capsule = producer.__dlpack__(max_version=(1, 0), **options)
@@ -148,7 +156,7 @@ def _from_dlpack(producer: Any, stream: Any) -> View:
     kind = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}.get(tensor.code, "opaque")
     dtype = "bool" if tensor.code == 6 else f"{kind}{tensor.bits}" + "x" * (tensor.lanes > 1)
     is_read_only = bool(versioned and versioned.flags & (read_only | copied))
-    # A capsule that nobody has consumed frees its tensor when it goes.
+    # The view keeps the capsule, since an unconsumed capsule frees its tensor when collected.
     return View(
         (tensor.data or 0) + tensor.byte_offset,
         shape,
@@ -161,10 +169,11 @@ def _from_dlpack(producer: Any, stream: Any) -> View:
     )
 
 
-def _find(buffer: Any, stream: Any) -> View:
+def _describe(buffer: Any, stream: Any) -> View:
     if isinstance(buffer, np.ndarray):
         return _from_interface(buffer.__array_interface__, buffer)
-    # Before version 3, it has no stream. PyTorch's is such, and raises for some tensors.
+    # The interface has no stream before version 3. PyTorch's is that old, and raises for some
+    # tensors.
     is_tensor = hasattr(buffer, "__torch_function__")
     interface = None if is_tensor else getattr(buffer, "__cuda_array_interface__", None)
     if interface and (interface.get("version", 0) >= 3 or not hasattr(buffer, "__dlpack__")):
@@ -174,29 +183,32 @@ def _find(buffer: Any, stream: Any) -> View:
     except TypeError:
         if hasattr(buffer, "__dlpack__"):
             view = _from_dlpack(buffer, stream)
-            # An older capsule has no flag for that.
+            # A capsule from before DLPack 1.0 has no read-only flag.
             is_read_only = view.is_read_only or bool(interface and interface["data"][1])
             return view._replace(is_read_only=is_read_only)
         raise TypeError(
             f"a {type(buffer).__name__} has no buffer, __cuda_array_interface__ or __dlpack__"
         ) from None
-    return _find(np.asarray(exported), stream)
+    return _describe(np.asarray(exported), stream)
 
 
-def view_of(buffer: Any, *, is_filled: bool, stream: Any = None) -> View:
-    """`stream` is the one that the request is to go on."""
-    view = _find(buffer, stream)
-    if is_filled and view.is_read_only:
+def view_of(buffer: Any, *, is_destination: bool, stream: Any = None) -> View:
+    """Describes a buffer for a request that will go on `stream`.
+
+    Raises ValueError if the buffer is a destination and is read-only.
+    """
+    view = _describe(buffer, stream)
+    if is_destination and view.is_read_only:
         raise ValueError("the buffer is read-only")
     return view
 
 
-def range_of(view: View, size: int | None, skipped: int = 0) -> tuple[int, int]:
-    """The address and the size of a part of a contiguous buffer."""
+def range_of(view: View, size: int | None, buffer_offset: int = 0) -> tuple[int, int]:
+    """Returns the address and size of a part of a contiguous buffer. No size means the rest."""
     if not view.is_contiguous:
         raise ValueError("the buffer must be contiguous; the _strided methods take others")
-    room = view.nbytes - skipped
-    size = room if size is None else size
-    if skipped < 0 or not 0 <= size <= room:
-        raise ValueError(f"a buffer of {view.nbytes} bytes has no {size} at offset {skipped}")
-    return view.address + int(skipped), int(size)
+    available = view.nbytes - buffer_offset
+    size = available if size is None else size
+    if buffer_offset < 0 or not 0 <= size <= available:
+        raise ValueError(f"a buffer of {view.nbytes} bytes has no {size} at offset {buffer_offset}")
+    return view.address + int(buffer_offset), int(size)

@@ -6,19 +6,24 @@ import numpy as np
 
 
 def _fits(values: Any, result: Any) -> Any:
-    """For each element, whether the cast has done no more than round it or cut off its fraction."""
+    """Returns, for each element, whether the cast only rounded it or cut off its fraction."""
     if result.dtype.kind not in "iu":
         return np.isfinite(result) | ~np.isfinite(values)
     limits = np.iinfo(result.dtype)
     if values.dtype.kind in "iu":
-        own = np.iinfo(values.dtype)
-        return (values >= max(limits.min, own.min)) & (values <= min(limits.max, own.max))
-    whole = np.trunc(values.real.astype(np.promote_types(values.real.dtype, "f8")))
-    return (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+        source_limits = np.iinfo(values.dtype)
+        return (values >= max(limits.min, source_limits.min)) & (
+            values <= min(limits.max, source_limits.max)
+        )
+    truncated = np.trunc(values.real.astype(np.promote_types(values.real.dtype, "f8")))
+    return (truncated >= float(limits.min)) & (truncated < float(limits.max + 1))
 
 
 def cast(values: Any, dtype: np.dtype[Any]) -> Any:
-    """Gives a NumPy or CuPy array of this type, or raises ValueError at a number that it cannot hold."""
+    """Returns the values as a NumPy or CuPy array of `dtype`.
+
+    Raises ValueError if a number does not fit in that type.
+    """
     if not hasattr(values, "__dlpack__"):
         given, values = values, np.asarray(values)
         # A list of large and small integers turns into floats, which would lose digits.

@@ -1,4 +1,4 @@
-"""What local, mapped and remote files have in common."""
+"""The base class of local, mapped and remote files."""
 
 import ctypes as c
 from collections.abc import Callable, Sequence
@@ -13,20 +13,27 @@ from kvikio.errors import check, produce
 
 
 def is_local(path: PathLike) -> bool:
+    """Returns whether the path names a local file, and not a remote one."""
     endpoint = produce(c.c_uint32, raw.kvikio_path_endpoint, c_text(path), None)
     return bool(endpoint == raw.KVIKIO_ENDPOINT_LOCAL)
 
 
 def open_file(path: PathLike, mode: str, options: raw.kvikio_file_options) -> Handle:
+    """Opens a path or a URL through the C API, with a mode as for fopen."""
     pointer = produce(c.c_void_p, raw.kvikio_file_open, c_text(path), c_text(mode), options)
     return Handle(pointer, raw.kvikio_file_close, "file")
 
 
 class File:
+    """An open file, with the transfers that CuFile, Mmap and RemoteFile share."""
+
     _handle: Handle
 
     def close(self) -> None:
-        """Waits for its transfers, and raises the failure of a write that nothing has waited for."""
+        """Waits for the file's transfers, and closes it.
+
+        Raises the failure of any write that nothing has waited for.
+        """
         check(self._handle.close())
 
     def __enter__(self) -> Self:
@@ -43,6 +50,7 @@ class File:
         raise TypeError("an open file cannot be pickled or copied")
 
     def _get(self, kind: Any, call: Callable[..., int]) -> int:
+        """Returns the number that a getter of the C API stores in an output of the type `kind`."""
         with self._handle.borrowed() as file:
             return int(produce(kind, call, file))
 
@@ -53,12 +61,13 @@ class File:
         size: int | None,
         offset: int,
         *,
-        skipped: int = 0,
+        buffer_offset: int = 0,
         stream: Any = None,
         task_size: int | None = None,
     ) -> IOFuture:
-        view = view_of(buffer, is_filled=is_read, stream=stream)
-        address, size = range_of(view, size, skipped)
+        """Starts a transfer between the file at `offset` and a contiguous buffer."""
+        view = view_of(buffer, is_destination=is_read, stream=stream)
+        address, size = range_of(view, size, buffer_offset)
         call = raw.kvikio_file_pread if is_read else raw.kvikio_file_pwrite
         arguments = (
             address,
@@ -72,7 +81,7 @@ class File:
     def _start_strided(
         self, is_read: bool, buffer: Any, offset: int, strides: Sequence[int] | None, stream: Any
     ) -> IOFuture:
-        view = view_of(buffer, is_filled=is_read, stream=stream)
+        view = view_of(buffer, is_destination=is_read, stream=stream)
         strides = packed_strides(view.shape, view.itemsize) if strides is None else strides
         if len(strides) != len(view.shape) or any(abs(stride) >> 63 for stride in strides):
             raise ValueError(
@@ -102,10 +111,14 @@ class File:
         file_strides: Sequence[int] | None = None,
         stream: Any = None,
     ) -> IOFuture:
-        """Starts filling an array of any layout. `file_strides` count bytes; the default is C order."""
+        """Starts filling an array of any layout.
+
+        `file_strides` count bytes, and the default is C order without gaps.
+        """
         return self._start_strided(True, buf, file_offset, file_strides, stream)
 
     def read_strided(
         self, buf: Any, file_offset: int = 0, file_strides: Sequence[int] | None = None
     ) -> int:
-        return self.pread_strided(buf, file_offset, file_strides)._finish()
+        """Reads as `pread_strided` does, waits, and returns the number of bytes."""
+        return self.pread_strided(buf, file_offset, file_strides)._wait_or_cancel()

@@ -1,4 +1,4 @@
-"""Futures: waited for, polled or awaited."""
+"""The future of a transfer, and the ordering of a transfer after its buffers' streams."""
 
 import asyncio
 import ctypes as c
@@ -16,31 +16,36 @@ from kvikio.errors import EndOfFileError, check, produce
 def io_options(
     views: Sequence[View], stream: Any = None, task_size: int | None = None
 ) -> raw.kvikio_io_options:
-    """The request goes on the given stream, or else on its buffers' own."""
+    """Returns the options of a request, and orders it after the work on its buffers' streams.
+
+    The request goes on `stream` if that is given, and otherwise on the buffers' own stream.
+    """
     options = raw.kvikio_io_options()
     if task_size is not None:
         options.task_size = unsigned(task_size - 1, "task_size - 1") + 1
-    theirs = {view.stream: view for view in views}
-    if stream is None and len(theirs) == 1 and LEGACY_STREAM not in theirs:
-        stream = next(iter(theirs))
+    by_stream = {view.stream: view for view in views}
+    if stream is None and len(by_stream) == 1 and LEGACY_STREAM not in by_stream:
+        stream = next(iter(by_stream))
     if stream is not None:
         options.flags, options.stream = raw.KVIKIO_IO_ON_STREAM, stream_handle(stream)
-    waiting = options.stream or LEGACY_STREAM
-    for other, view in theirs.items():
-        if other not in (None, waiting) and not (other == LEGACY_STREAM and _is_captured(waiting)):
-            _make_wait(waiting, view)
+    consumer = options.stream or LEGACY_STREAM
+    for other, view in by_stream.items():
+        if other not in (None, consumer) and not (
+            other == LEGACY_STREAM and _is_captured(consumer)
+        ):
+            _make_wait(consumer, view)
     return options
 
 
 def _is_captured(stream: int) -> bool:
-    """A captured stream cannot wait for work outside its graph."""
+    """Returns whether the stream is being captured, and so cannot wait for outside work."""
     status = c.c_int()
     c.CDLL("libcuda.so.1").cuStreamIsCapturing(c.c_void_p(stream), c.byref(status))
     return bool(status.value)
 
 
 def _make_wait(stream: int, view: View) -> None:
-    """For the work that the buffer's producer has queued so far."""
+    """Makes the stream wait for the work that the buffer's producer has queued so far."""
     device = produce(c.c_int32, raw.kvikio_stream_device, view.stream)
     event = produce(c.c_void_p, raw.kvikio_event_create, device, None)
     try:
@@ -50,14 +55,18 @@ def _make_wait(stream: int, view: View) -> None:
         raw.kvikio_event_free(event)
 
 
-def whole(done: int, size: int | None) -> int:
+def check_full_count(done: int, size: int | None) -> int:
+    """Returns `done`, or raises EndOfFileError if it is less than `size`."""
     if size is not None and done < size:
         raise EndOfFileError(f"the file ends after {done} of the {size} bytes that were to be read")
     return done
 
 
 class IOFuture:
-    """A transfer that has been started. Its buffers live until it ends, even if this is dropped."""
+    """A transfer that has been started.
+
+    Its buffers stay alive until it ends, even if the future is dropped.
+    """
 
     def __init__(
         self,
@@ -70,23 +79,30 @@ class IOFuture:
         self._request = Request(start, buffers, handles)
 
     def get(self) -> int:
-        """Waits, and gives the number of bytes or raises the failure. So does `await`."""
+        """Waits, and returns the number of bytes or raises the failure. `await` does the same."""
         self._request.wait()
-        return whole(produce(c.c_size_t, raw.kvikio_future_wait, self._request.pointer), self._size)
+        return check_full_count(
+            produce(c.c_size_t, raw.kvikio_future_wait, self._request.pointer), self._size
+        )
 
     def check_bytes_done(self) -> int:
-        """KvikIO's name for `get`, where the transfer is on a stream."""
+        """Does what `get` does. KvikIO uses this name for a transfer on a stream."""
         return self.get()
 
     def done(self) -> bool:
+        """Returns whether the transfer has ended, without waiting."""
         return self._request.has_ended()
 
     def cancel(self) -> None:
         """Drops the work that has not started. Wait for the future before you use its buffers."""
         check(raw.kvikio_future_cancel(self._request.pointer))
 
-    def _finish(self) -> int:
-        """For a blocking call, whose caller takes its buffer back after an interrupt too."""
+    def _wait_or_cancel(self) -> int:
+        """Waits on behalf of a blocking call.
+
+        After an interrupt it cancels the transfer and waits up to a second, since the caller will
+        take its buffer back.
+        """
         try:
             self._request.wait()
         except BaseException:

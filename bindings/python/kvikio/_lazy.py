@@ -1,4 +1,4 @@
-"""An array's selections as xarray's lazy arrays, in host or device memory."""
+"""Lazy arrays for xarray, which read a selection into host or device memory on demand."""
 
 import importlib
 import itertools
@@ -12,12 +12,15 @@ from xarray.core import indexing
 
 from kvikio.array import Array
 
-# Beyond so many requests, it is faster to read the gaps between the indices too.
-_MOST_REQUESTS = 4096
+# Above this many requests, it is faster to read the gaps between the indices too.
+_MAX_REQUESTS = 4096
 
 
 def _runs_of(indices: Any) -> list[tuple[slice, slice]]:
-    """Rising indices as slices: each in the array, and in the result."""
+    """Splits sorted indices into evenly spaced runs.
+
+    Each run is a slice of the stored array and a slice of the result.
+    """
     runs, first = [], 0
     while first < len(indices):
         end = min(first + 2, len(indices))
@@ -32,7 +35,9 @@ def _runs_of(indices: Any) -> list[tuple[slice, slice]]:
     return runs
 
 
-class Stored(BackendArray):
+class LazyStoredArray(BackendArray):
+    """A lazy array that this library reads and decodes, into NumPy or with `gpu` into CuPy."""
+
     def __init__(
         self, array: Array, dtype: Any, *, unpack: bool = False, gpu: bool = False
     ) -> None:
@@ -49,7 +54,7 @@ class Stored(BackendArray):
         runs = {
             axis: _runs_of(index) for axis, index in enumerate(key) if isinstance(index, np.ndarray)
         }
-        if math.prod(map(len, runs.values())) > _MOST_REQUESTS:
+        if math.prod(map(len, runs.values())) > _MAX_REQUESTS:
             axis = max(runs, key=lambda axis: len(runs[axis]))
             indices, dropped = (
                 key[axis],
@@ -73,12 +78,12 @@ class Stored(BackendArray):
                 self.stored.pread(part, tuple(index for index, _ in choice), unpack=self.unpack)
             )
         for future in futures:
-            future._finish()
+            future._wait_or_cancel()
         return out
 
 
-class Uploaded(BackendArray):
-    """What xarray decodes on the host, and CuPy then copies."""
+class LazyUploadedArray(BackendArray):
+    """A lazy array that xarray decodes on the host, and that CuPy then copies to the device."""
 
     def __init__(self, variable: xarray.Variable) -> None:
         self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
@@ -92,8 +97,8 @@ class Uploaded(BackendArray):
         return importlib.import_module("cupy").asarray(self.variable[key].values)
 
 
-class _Chunks:
-    """What dask slices."""
+class _DaskSource:
+    """Wraps a lazy variable as the array from which dask takes its chunks."""
 
     def __init__(self, variable: xarray.Variable) -> None:
         self.variable, self.shape, self.dtype, self.ndim = (
@@ -108,7 +113,10 @@ class _Chunks:
 
 
 class DeviceVariable(xarray.Variable):
-    """xarray tells dask that any lazy array gives NumPy chunks. This says CuPy instead."""
+    """A variable whose dask chunks are declared as CuPy arrays.
+
+    xarray would tell dask that any lazy array gives NumPy chunks.
+    """
 
     __slots__ = ()
 
@@ -119,7 +127,10 @@ class DeviceVariable(xarray.Variable):
         ):
             return chunked
         meta = importlib.import_module("cupy").empty((0,) * self.ndim, self.dtype)
-        source, name = _Chunks(xarray.Variable(self.dims, self._data)), f"{chunked.data.name}-cupy"
+        source, name = (
+            _DaskSource(xarray.Variable(self.dims, self._data)),
+            f"{chunked.data.name}-cupy",
+        )
         data = importlib.import_module("dask.array").from_array(
             source, chunked.chunks, name=name, asarray=False, fancy=False, meta=meta
         )

@@ -13,19 +13,21 @@ _library = ctypes.CDLL(str(Path(__file__).with_name("libkvikio.so")))
 
 
 def bind(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
+    """Returns the library's function of this name, with its ctypes signature set."""
     function = _library[name]
     function.restype, function.argtypes = result, parameters
     return function
 
 
 class Sized(ctypes.Structure):
-    """A struct that starts with its own size."""
+    """A struct of the C API whose first field, `struct_size`, is filled in automatically."""
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(ctypes.sizeof(self), **fields)
 
 
 def c_text(text: PathLike) -> bytes:
+    """Encodes text or a path for C. Raises ValueError if it holds a NUL byte."""
     encoded = os.fsencode(text)
     if b"\0" in encoded:
         raise ValueError("embedded null byte")
@@ -33,11 +35,12 @@ def c_text(text: PathLike) -> bytes:
 
 
 def optional_text(text: str | None) -> bytes | None:
+    """Encodes text as `c_text` does, and passes None on as NULL."""
     return None if text is None else c_text(text)
 
 
 def unsigned(number: int, name: str) -> int:
-    """ctypes would wrap it around."""
+    """Returns the number, or raises ValueError where ctypes would silently wrap it around."""
     number = operator.index(number)
     if not 0 <= number < 1 << 63:
         raise ValueError(f"`{name}` must be from 0 to 2**63 - 1, and not {number}")
@@ -45,4 +48,5 @@ def unsigned(number: int, name: str) -> int:
 
 
 def c_list(kind: Any, values: Sequence[Any]) -> Any:
+    """Returns the values as a ctypes array of `kind`."""
     return (kind * len(values))(*values)

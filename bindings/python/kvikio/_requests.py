@@ -12,48 +12,54 @@ from typing import Any
 from kvikio import raw
 from kvikio.errors import check
 
-# Between two of these, Python handles signals.
-_SLICE_NS = 50_000_000
+# A wait returns to Python this often, so that Python can handle signals.
+_SIGNAL_CHECK_NS = 50_000_000
 
-# It is never freed, so an interpreter's end frees no buffer under a request.
+# This set is never freed, so that the interpreter's exit frees no buffer that a request is using.
 _in_flight: set["Request"] = set()
 c.pythonapi.Py_IncRef(c.py_object(_in_flight))
 
 
 class Handle:
-    """A file or an array, which any thread may close while others use it."""
+    """The C handle of a file or an array, which any thread may close while others use it."""
 
     def __init__(self, pointer: int, closer: Callable[[int], int], what: str) -> None:
         self.pointer: int | None = pointer
         self.requests: set[Request] = set()
         self._closer, self._what = closer, what
-        # The process of each call that has the pointer.
-        self._users: list[int] = []
-        self._token = [pointer]
+        # The process id of each call that is using the pointer, so a forked child can skip them.
+        self._borrower_pids: list[int] = []
+        # A pop from a list is atomic, so only one thread gets the pointer to close.
+        self._unclosed_pointer = [pointer]
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[int]:
-        user = os.getpid()
-        self._users.append(user)
+        """Yields the pointer, and holds off `close` meanwhile. Raises ValueError if closed."""
+        pid = os.getpid()
+        self._borrower_pids.append(pid)
         try:
             if (pointer := self.pointer) is None:
                 raise ValueError(f"the {self._what} is closed")
             yield pointer
         finally:
-            self._users.remove(user)
+            self._borrower_pids.remove(pid)
 
-    def settle(self) -> None:
-        """The library would wait for them too, but Ctrl-C could not end that."""
+    def wait_for_requests(self) -> None:
+        """Waits for the requests in flight.
+
+        The library would wait for them too, but Ctrl-C could not interrupt that wait.
+        """
         for request in list(self.requests):
             request.wait()
 
     def close(self) -> int:
-        self.settle()
+        """Waits for requests and calls, closes the handle once, and returns the C status."""
+        self.wait_for_requests()
         self.pointer = None
-        while os.getpid() in self._users:
+        while os.getpid() in self._borrower_pids:
             time.sleep(0.001)
         try:
-            pointer = self._token.pop()
+            pointer = self._unclosed_pointer.pop()
         except IndexError:
             return raw.KVIKIO_OK
         return self._closer(pointer)
@@ -64,12 +70,17 @@ class Handle:
 
 
 class Request:
+    """A C future, which keeps its buffers and handles alive until it is seen to have ended.
+
+    `start` makes the C call, and gets the place where that call stores the future.
+    """
+
     def __init__(
         self, start: Callable[[Any], int], buffers: object, handles: Sequence[Handle]
     ) -> None:
         self.pointer = c.c_void_p()
         self._buffers, self._handles = buffers, handles
-        # First, since an interrupt may come just after the start.
+        # The request is registered before it starts, since an interrupt may come just after.
         _in_flight.add(self)
         try:
             for handle in handles:
@@ -86,7 +97,10 @@ class Request:
         self._buffers, self._handles = None, ()
 
     def has_ended(self, timeout_ns: int = 0) -> bool:
-        """This does not count a failed write as reported."""
+        """Returns whether the request ends within the timeout, and if so releases its buffers.
+
+        A failed write does not count as reported by this call.
+        """
         if not self.pointer:
             return True
         if (
@@ -98,7 +112,8 @@ class Request:
         return True
 
     def wait(self) -> None:
-        while not self.has_ended(_SLICE_NS):
+        """Waits for the end of the request, in steps that let Ctrl-C through."""
+        while not self.has_ended(_SIGNAL_CHECK_NS):
             pass
 
     def __del__(self, detach: Callable[..., Any] = raw.kvikio_future_detach) -> None:
@@ -106,7 +121,10 @@ class Request:
 
 
 class _Watcher:
-    """A thread that learns of ended requests, since no Python may run on the library's own."""
+    """A thread that runs callbacks for ended requests.
+
+    No Python may run on the library's own threads, so those only post a semaphore.
+    """
 
     def __init__(self) -> None:
         self._libc = c.CDLL(None)
@@ -116,10 +134,11 @@ class _Watcher:
         self._watched: dict[object, tuple[Request, Callable[[], object]]] = {}
         self._unstarted = [self._run]
 
-    def watch(self, request: Request, then: Callable[[], object]) -> None:
-        self._watched[object()] = (request, then)
+    def watch(self, request: Request, callback: Callable[[], object]) -> None:
+        self._watched[object()] = (request, callback)
         check(raw.kvikio_future_notify(request.pointer, self._libc.sem_post, self._semaphore))
-        # It takes no lock, since a finalizer may call it. A thread cannot start once exit has begun.
+        # This starts the thread once, without a lock, since a finalizer may be the caller. A thread
+        # cannot start once exit has begun.
         with contextlib.suppress(IndexError, RuntimeError):
             _thread.start_new_thread(self._unstarted.pop(), ())
 
@@ -128,15 +147,15 @@ class _Watcher:
             self._libc.sem_wait(self._semaphore)
             while self._libc.sem_trywait(self._semaphore) == 0:
                 pass
-            self._sweep()
+            self._run_due_callbacks()
 
-    def _sweep(self) -> None:
-        for key, (request, then) in self._watched.copy().items():
+    def _run_due_callbacks(self) -> None:
+        for key, (request, callback) in self._watched.copy().items():
             if request.has_ended():
                 del self._watched[key]
                 # An event loop may have been closed since.
                 with contextlib.suppress(RuntimeError):
-                    then()
+                    callback()
 
 
 def _new_watcher() -> None:
@@ -148,5 +167,6 @@ _watcher = _Watcher()
 os.register_at_fork(after_in_child=_new_watcher)
 
 
-def when_ended(request: Request, then: Callable[[], object]) -> None:
-    _watcher.watch(request, then)
+def when_ended(request: Request, callback: Callable[[], object]) -> None:
+    """Calls `callback` on the watcher's thread once the request has ended."""
+    _watcher.watch(request, callback)

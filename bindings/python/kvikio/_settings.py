@@ -1,11 +1,11 @@
-"""`set` as KvikIO has it, for any table of settings."""
+"""The context manager behind `defaults.set` and `cufile_driver.set`."""
 
 from collections.abc import Callable
 from typing import Any
 
 
 class ConfigContextManager:
-    """The settings have changed already. Leaving a `with` block changes them back."""
+    """Changes settings as soon as it is made, and restores them at the end of a `with` block."""
 
     def __init__(
         self, config: tuple[Any, ...], get: Callable[[str], Any], put: Callable[[str, Any], None]

@@ -29,6 +29,7 @@ FORMATS = {
 
 
 def c_shape(shape: Sequence[int] | None, rank: int, name: str) -> Any:
+    """Returns the shape as a C list, or None. Raises ValueError unless it has `rank` numbers."""
     if shape is not None and len(shape) != rank:
         raise ValueError(f"`{name}` needs {rank} numbers")
     return (
@@ -37,17 +38,18 @@ def c_shape(shape: Sequence[int] | None, rank: int, name: str) -> Any:
 
 
 def _expand_home(path: str) -> str:
-    """As the library does."""
+    """Expands a leading `~`, but not `~user`, as the library does."""
     return os.path.expanduser(path) if path.partition("/")[0] == "~" else path
 
 
-def lasting(path: PathLike) -> str:
-    """What means the same in another folder."""
+def absolute_path(path: PathLike) -> str:
+    """Returns a path or URL that still names the same file after a change of directory."""
     text = os.fsdecode(path)
     return text if "://" in text else os.path.join(os.getcwd(), _expand_home(text))
 
 
 def _ranges_of(key: Any, shape: tuple[int, ...]) -> list[range | int]:
+    """Turns a NumPy-style key into a range or an index for each dimension."""
     key = list(key) if isinstance(key, tuple) else [key]
     gap = next((axis for axis, index in enumerate(key) if index is ...), len(key))
     del key[gap : gap + 1]
@@ -62,13 +64,16 @@ def _ranges_of(key: Any, shape: tuple[int, ...]) -> list[range | int]:
 
 
 class Array:
-    """From `open_array` or `create_array`. Indexing it with integers and slices is one request."""
+    """An open stored array, from `open_array` or `create_array`.
+
+    Indexing it with integers and slices makes one request.
+    """
 
     def __init__(
         self, pointer: int, path: PathLike, name: str, mode: str, sparse: bool = False
     ) -> None:
         self._handle = Handle(pointer, raw.kvikio_array_close, "array")
-        self._address = (lasting(path), name, mode, sparse)
+        self._open_arguments = (absolute_path(path), name, mode, sparse)
         info = produce(raw.kvikio_array_info, raw.kvikio_array_get_info, pointer)
         self.format = FORMATS[info.format]
         self.ndim: int = info.rank
@@ -98,10 +103,12 @@ class Array:
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of all elements in bytes, before any compression."""
         return self.size * self.dtype.itemsize
 
     def __len__(self) -> int:
@@ -113,14 +120,18 @@ class Array:
         return f"<kvikio.Array {self.format} {self.dtype} {self.shape}>"
 
     def __reduce__(self) -> Any:
-        return open_array, self._address
+        return open_array, self._open_arguments
 
     def close(self) -> None:
+        """Waits for the array's transfers, and closes it.
+
+        Raises the failure of any write that nothing has waited for.
+        """
         check(self._handle.close())
 
     def sync(self) -> None:
         """Waits for the writes so far, and makes them durable."""
-        self._handle.settle()
+        self._handle.wait_for_requests()
         with self._handle.borrowed() as array:
             check(raw.kvikio_array_sync(array))
 
@@ -133,7 +144,10 @@ class Array:
             check(status)
 
     def blocks(self, shape: Sequence[int] | None = None) -> Iterator[tuple[slice, ...]]:
-        """The keys of the blocks that cover it. The default shape is that of its shards or chunks."""
+        """Yields the keys of blocks that together cover the array.
+
+        The default block shape is that of the array's shards, or else of its chunks.
+        """
         block, (start, count) = (
             c_shape(shape, self.ndim, "shape"),
             [(c.c_uint64 * self.ndim)() for _ in range(2)],
@@ -153,7 +167,10 @@ class Array:
         )
 
     def _start(self, is_read: bool, buffer: Any, key: Any, flags: int, stream: Any) -> IOFuture:
-        view, shape = view_of(buffer, is_filled=is_read, stream=stream), self._selected_shape(key)
+        view, shape = (
+            view_of(buffer, is_destination=is_read, stream=stream),
+            self._selected_shape(key),
+        )
         if view.shape != shape:
             raise ValueError(f"the selection has the shape {shape}, and the buffer {view.shape}")
         strides = iter(view.strides)
@@ -186,7 +203,7 @@ class Array:
             io_options([view], stream),
         )
         with self._handle.borrowed() as array:
-            # The counts are the buffer's own, so they fit it.
+            # No size limit is needed, since the counts are the buffer's own shape.
             return IOFuture(
                 lambda out: call(array, view.address, sys.maxsize, selection, options, out),
                 view,
@@ -203,16 +220,17 @@ class Array:
         saturate: bool = False,
         stream: Any = None,
     ) -> IOFuture:
-        """Starts filling a host or device array of any layout, converted to its type.
+        """Starts filling a host or device array of any layout, converting to its type.
 
-        `unpack` applies `scale_factor` and `add_offset`, and gives NaN for `_FillValue`. A number that
-        does not fit in the array's type is an error, or with `saturate` becomes the nearest that does.
+        `unpack` applies `scale_factor` and `add_offset`, and gives NaN for `_FillValue`. A number
+        that does not fit in the type of `out` is an error, or with `saturate` becomes the nearest
+        number that fits.
         """
         flags = raw.KVIKIO_SELECT_UNPACK * unpack | raw.KVIKIO_SELECT_SATURATE * saturate
         return self._start(True, out, key, flags, stream)
 
     def pwrite(self, buf: Any, key: Any = ..., *, stream: Any = None) -> IOFuture:
-        """Starts writing an array that has this one's type, and the selection's shape."""
+        """Starts writing `buf`, which must have this array's type and the selection's shape."""
         return self._start(False, buf, key, 0, stream)
 
     def read(
@@ -225,18 +243,22 @@ class Array:
         saturate: bool = False,
         gpu: bool = False,
     ) -> Any:
-        """As `pread`, and waits. Without `out`, it makes a NumPy array, or with `gpu` a CuPy one."""
+        """Reads as `pread` does, waits, and returns the filled array.
+
+        Without `out`, it makes a NumPy array, or with `gpu` a CuPy array.
+        """
         if out is None:
             if dtype is None:
                 dtype = np.float64 if unpack and self.dtype.kind != "f" else self.dtype
             out = importlib.import_module("cupy" if gpu else "numpy").empty(
                 self._selected_shape(key), dtype
             )
-        self.pread(out, key, unpack=unpack, saturate=saturate)._finish()
+        self.pread(out, key, unpack=unpack, saturate=saturate)._wait_or_cancel()
         return out
 
     def write(self, buf: Any, key: Any = ...) -> None:
-        self.pwrite(buf, key)._finish()
+        """Writes as `pwrite` does, and waits."""
+        self.pwrite(buf, key)._wait_or_cancel()
 
     def __getitem__(self, key: Any) -> Any:
         return self.read(key)[()]

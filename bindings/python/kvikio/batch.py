@@ -1,4 +1,4 @@
-"""One request for many ranges."""
+"""Batches, which move many ranges of files in one request."""
 
 import contextlib
 import ctypes as c
@@ -8,17 +8,20 @@ from typing import Any
 from kvikio import raw
 from kvikio._buffers import range_of, view_of
 from kvikio._files import File, is_local
-from kvikio._futures import IOFuture, io_options, whole
+from kvikio._futures import IOFuture, check_full_count, io_options
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
 from kvikio.errors import produce
 
-# An open file or a path, a contiguous buffer, and an offset in the file.
+# An item is an open file or a path, a contiguous buffer, and an offset in the file.
 Item = tuple[File | PathLike, Any, int]
 
 
 class BatchFuture(IOFuture):
-    """`get` gives the sum of the bytes, or raises the first item's failure."""
+    """The future of a batch.
+
+    `get` returns the sum of the items' bytes, or raises the failure of the first failed item.
+    """
 
     def __init__(
         self,
@@ -31,10 +34,10 @@ class BatchFuture(IOFuture):
         super().__init__(start, buffers, handles, sum(sizes))
 
     def item(self, index: int) -> int:
-        """Waits for the batch, and gives one item's bytes or raises its failure."""
+        """Waits for the batch, and returns one item's bytes or raises its failure."""
         index = range(len(self._sizes))[index]
         self._request.wait()
-        return whole(
+        return check_full_count(
             produce(c.c_size_t, raw.kvikio_future_item, self._request.pointer, index),
             self._sizes[index],
         )
@@ -42,7 +45,7 @@ class BatchFuture(IOFuture):
 
 def _start(is_read: bool, items: Iterable[Item], mode: str, flags: int, stream: Any) -> BatchFuture:
     items = list(items)
-    views = [view_of(buffer, is_filled=is_read, stream=stream) for _, buffer, _ in items]
+    views = [view_of(buffer, is_destination=is_read, stream=stream) for _, buffer, _ in items]
     places = [
         (*range_of(view, None), unsigned(item[2], "offset"))
         for view, item in zip(views, items, strict=True)
@@ -62,19 +65,19 @@ def _start(is_read: bool, items: Iterable[Item], mode: str, flags: int, stream: 
             raw.kvikio_range if files else raw.kvikio_path_range,
             [(source, *place) for source, place in zip(sources, places, strict=True)],
         )
-        between: list[Any]
+        open_arguments: list[Any]
         if files:
-            call, between = raw.kvikio_read_batch if is_read else raw.kvikio_write_batch, []
+            call, open_arguments = raw.kvikio_read_batch if is_read else raw.kvikio_write_batch, []
         elif is_read:
-            call, between = raw.kvikio_read_path_batch, [None]
+            call, open_arguments = raw.kvikio_read_path_batch, [None]
         else:
-            call, between = (
+            call, open_arguments = (
                 raw.kvikio_write_path_batch,
                 [c_text(mode), raw.kvikio_file_options(flags=flags)],
             )
         sizes = [size for _, size, _ in places]
         return BatchFuture(
-            lambda out: call(ranges, len(items), *between, options, out),
+            lambda out: call(ranges, len(items), *open_arguments, options, out),
             views,
             list(files.values()),
             sizes,
@@ -82,17 +85,21 @@ def _start(is_read: bool, items: Iterable[Item], mode: str, flags: int, stream: 
 
 
 def read_batch(items: Iterable[Item], *, stream: Any = None) -> BatchFuture:
-    """Starts filling each `(file, buffer, offset)`. The files are all open ones, or all paths."""
+    """Starts filling the buffer of each `(file, buffer, offset)`.
+
+    The files must be all open files or all paths.
+    """
     return _start(True, items, "r", 0, stream)
 
 
 def write_batch(
     items: Iterable[Item], *, flags: str | None = None, atomic: bool = False, stream: Any = None
 ) -> BatchFuture:
-    """The reverse of `read_batch`.
+    """Starts writing the buffer of each `(file, buffer, offset)`.
 
-    A path is made if it is missing, and keeps the bytes that are not written. It is emptied first with
-    `flags="w"`, which is a mode as for fopen, and replaced with `atomic`, as a remote object always is.
+    A file named by its path is created if it is missing, and keeps the bytes that are not written.
+    `flags` is a mode as for fopen, so "w" empties the file first. `atomic` replaces the file in one
+    step. A remote object is always replaced.
     """
     items, bits = list(items), raw.KVIKIO_OPEN_ATOMIC * atomic
     paths = {file for file, _, _ in items if not isinstance(file, File)}

@@ -10,7 +10,9 @@ from kvikio.errors import check, produce
 
 def _allocation_of(buffer: Any) -> raw.kvikio_memory_info:
     info: raw.kvikio_memory_info = produce(
-        raw.kvikio_memory_info, raw.kvikio_memory_get_info, view_of(buffer, is_filled=False).address
+        raw.kvikio_memory_info,
+        raw.kvikio_memory_get_info,
+        view_of(buffer, is_destination=False).address,
     )
     if info.kind not in (raw.KVIKIO_MEMORY_DEVICE, raw.KVIKIO_MEMORY_MANAGED):
         raise ValueError("the buffer is not in device memory")
@@ -18,17 +20,21 @@ def _allocation_of(buffer: Any) -> raw.kvikio_memory_info:
 
 
 def memory_register(buf: Any) -> None:
-    """Registers the whole allocation that has the buffer. It does nothing where cuFile is not used."""
+    """Registers with cuFile the whole allocation that holds the buffer.
+
+    Does nothing where cuFile is not used.
+    """
     allocation = _allocation_of(buf)
     check(raw.kvikio_cufile_register_buffer(None, allocation.base, allocation.size, 0))
 
 
 def memory_deregister(buf: Any) -> None:
+    """Undoes `memory_register` for the allocation that holds the buffer."""
     check(raw.kvikio_cufile_deregister_buffer(_allocation_of(buf).base))
 
 
 def bounce_buffer_free() -> int:
-    """Frees the idle ones, and gives the pinned bytes that they had."""
+    """Frees the idle bounce buffers, and returns how many pinned bytes they held."""
     before = counter("pinned.bytes")
     check(raw.kvikio_context_trim(None))
     return max(before - counter("pinned.bytes"), 0)

@@ -1,4 +1,4 @@
-"""Files, and the page cache."""
+"""The file class, and functions that inspect and empty the page cache."""
 
 import contextlib
 import ctypes as c
@@ -49,7 +49,11 @@ class CuFile(File):
         )
 
     def close(self) -> None:
-        self._handle.settle()
+        """Waits for the transfers, publishes an atomic file or an upload, and closes the file.
+
+        Raises the failure of any write that nothing has waited for.
+        """
+        self._handle.wait_for_requests()
         try:
             if self._publishes and not self.closed:
                 with self._handle.borrowed() as file:
@@ -60,60 +64,74 @@ class CuFile(File):
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return self._handle.pointer is None
 
     def fileno(self) -> int:
+        """Returns the file descriptor, which this object still owns."""
         return self._get(c.c_int32, raw.kvikio_file_fd)
 
     def open_flags(self) -> int:
+        """Returns the descriptor's status flags, such as os.O_RDWR."""
         return fcntl.fcntl(self.fileno(), fcntl.F_GETFL)
 
     def is_direct_io_supported(self) -> bool:
+        """Returns whether the file can be opened with O_DIRECT."""
         try:
             return self._get(c.c_int32, raw.kvikio_file_direct_fd) >= 0
         except KvikioError:
             return False
 
     def nbytes(self) -> int:
+        """Returns the file's current size."""
         return self._get(c.c_uint64, raw.kvikio_file_size)
 
     def sync(self) -> None:
         """Waits for the writes so far, and makes them durable."""
-        self._handle.settle()
+        self._handle.wait_for_requests()
         with self._handle.borrowed() as file:
             check(raw.kvikio_file_sync(file))
 
     def pread(
         self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
     ) -> IOFuture:
-        """Starts reading `size` bytes, or else the buffer's. It fails if the file ends first."""
+        """Starts reading `size` bytes, or the whole buffer.
+
+        The future raises EndOfFileError if the file ends first.
+        """
         return self._start(True, buf, size, file_offset, task_size=task_size)
 
     def pwrite(
         self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
     ) -> IOFuture:
+        """Starts writing `size` bytes, or the whole buffer."""
         return self._start(False, buf, size, file_offset, task_size=task_size)
 
     def read(
         self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
     ) -> int:
-        return self.pread(buf, size, file_offset, task_size)._finish()
+        """Reads as `pread` does, waits, and returns the number of bytes."""
+        return self.pread(buf, size, file_offset, task_size)._wait_or_cancel()
 
     def write(
         self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
     ) -> int:
-        return self.pwrite(buf, size, file_offset, task_size)._finish()
+        """Writes as `pwrite` does, waits, and returns the number of bytes."""
+        return self.pwrite(buf, size, file_offset, task_size)._wait_or_cancel()
 
     def raw_read(
         self, buf: Any, size: int | None = None, file_offset: int = 0, dev_offset: int = 0
     ) -> int:
-        """As `read`, to `dev_offset` bytes into the buffer."""
-        return self._start(True, buf, size, file_offset, skipped=dev_offset)._finish()
+        """Reads as `read` does, starting `dev_offset` bytes into the buffer."""
+        return self._start(True, buf, size, file_offset, buffer_offset=dev_offset)._wait_or_cancel()
 
     def raw_write(
         self, buf: Any, size: int | None = None, file_offset: int = 0, dev_offset: int = 0
     ) -> int:
-        return self._start(False, buf, size, file_offset, skipped=dev_offset)._finish()
+        """Writes as `write` does, starting `dev_offset` bytes into the buffer."""
+        return self._start(
+            False, buf, size, file_offset, buffer_offset=dev_offset
+        )._wait_or_cancel()
 
     def raw_read_async(
         self,
@@ -123,8 +141,10 @@ class CuFile(File):
         file_offset: int = 0,
         dev_offset: int = 0,
     ) -> IOFuture:
-        """As `raw_read`, after the earlier work on a stream and before the later."""
-        return self._start(True, buf, size, file_offset, skipped=dev_offset, stream=raw_stream)
+        """Queues a `raw_read` on a stream, after its earlier work and before its later work."""
+        return self._start(
+            True, buf, size, file_offset, buffer_offset=dev_offset, stream=raw_stream
+        )
 
     def raw_write_async(
         self,
@@ -134,7 +154,10 @@ class CuFile(File):
         file_offset: int = 0,
         dev_offset: int = 0,
     ) -> IOFuture:
-        return self._start(False, buf, size, file_offset, skipped=dev_offset, stream=raw_stream)
+        """Queues a `raw_write` on a stream, after its earlier work and before its later work."""
+        return self._start(
+            False, buf, size, file_offset, buffer_offset=dev_offset, stream=raw_stream
+        )
 
     def pwrite_strided(
         self,
@@ -143,13 +166,17 @@ class CuFile(File):
         file_strides: Sequence[int] | None = None,
         stream: Any = None,
     ) -> IOFuture:
-        """The reverse of `pread_strided`. No other byte of the file is written."""
+        """Starts writing an array of any layout, with arguments as for `pread_strided`.
+
+        The file's bytes between the elements are left alone.
+        """
         return self._start_strided(False, buf, file_offset, file_strides, stream)
 
     def write_strided(
         self, buf: Any, file_offset: int = 0, file_strides: Sequence[int] | None = None
     ) -> int:
-        return self.pwrite_strided(buf, file_offset, file_strides)._finish()
+        """Writes as `pwrite_strided` does, waits, and returns the number of bytes."""
+        return self.pwrite_strided(buf, file_offset, file_strides)._wait_or_cancel()
 
 
 @contextlib.contextmanager
@@ -166,7 +193,10 @@ def _descriptor_of(file: PathLike | int | io.IOBase) -> Iterator[int]:
 def get_page_cache_info(
     file: PathLike | int | io.IOBase, offset: int = 0, length: int = 0
 ) -> tuple[int, int]:
-    """How many of a range's pages are in the page cache, and how many it has. 0 means the rest."""
+    """Returns how many pages of a range are in the page cache, and how many it has in all.
+
+    A length of 0 means the rest of the file.
+    """
     cached, total = c.c_uint64(), c.c_uint64()
     with _descriptor_of(file) as descriptor:
         check(
@@ -180,6 +210,10 @@ def get_page_cache_info(
 def drop_file_page_cache(
     file: PathLike | int | io.IOBase, offset: int = 0, length: int = 0, sync_first: bool = True
 ) -> None:
+    """Evicts a range of a file from the page cache.
+
+    A length of 0 means the rest of the file. Dirty pages can be evicted only with `sync_first`.
+    """
     flags = raw.KVIKIO_DROP_SYNC_FIRST * sync_first
     with _descriptor_of(file) as descriptor:
         check(
@@ -192,7 +226,7 @@ def drop_file_page_cache(
 def drop_system_page_cache(
     reclaim_dentries_and_inodes: bool = True, sync_first: bool = True
 ) -> bool:
-    """False if it could not, as for any user but root."""
+    """Empties the machine's page cache. Returns False if it cannot, as for any user but root."""
     flags = (
         raw.KVIKIO_DROP_INODES * reclaim_dentries_and_inodes
         | raw.KVIKIO_DROP_SYNC_FIRST * sync_first
@@ -203,5 +237,6 @@ def drop_system_page_cache(
 def clear_page_cache(
     reclaim_dentries_and_inodes: bool = True, clear_dirty_pages: bool = True
 ) -> bool:
+    """A deprecated name for `drop_system_page_cache`."""
     warnings.warn("call drop_system_page_cache instead", FutureWarning, stacklevel=2)
     return drop_system_page_cache(reclaim_dentries_and_inodes, clear_dirty_pages)

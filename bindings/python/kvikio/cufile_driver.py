@@ -8,7 +8,7 @@ from kvikio._library import unsigned
 from kvikio._settings import ConfigContextManager
 from kvikio.errors import check, produce
 
-# The library's name for each, and its unit there. None marks a switch.
+# Each property has the library's name for it, and its unit there. A unit of None marks a boolean.
 _PROPERTIES = {
     "major_version": (b"nvfs_major_version", 1),
     "minor_version": (b"nvfs_minor_version", 1),
@@ -22,6 +22,7 @@ _PROPERTIES = {
 
 
 def get(config_name: str) -> Any:
+    """Returns a property of the driver, such as "poll_mode". Raises KeyError if it is unknown."""
     if config_name == "is_gds_available":
         return raw.kvikio_cufile_check_gds() == raw.KVIKIO_OK
     name, unit = _PROPERTIES[config_name]
@@ -35,12 +36,15 @@ def _put(config_name: str, value: Any) -> None:
 
 
 def set(*config: Any) -> ConfigContextManager:
-    """As `kvikio.defaults.set`. cuFile 1.14 and later refuse it, since reading the old value opens them."""
+    """Changes properties, with arguments as for `kvikio.defaults.set`.
+
+    cuFile 1.14 and later refuse the change, since reading the old value opens the driver.
+    """
     return ConfigContextManager(config, get, _put)
 
 
 class DriverProperties:
-    """Each property as an attribute."""
+    """Gets and sets the driver's properties as attributes."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in (*_PROPERTIES, "is_gds_available"):
@@ -55,18 +59,21 @@ properties = DriverProperties()
 
 
 def libcufile_version() -> tuple[int, int]:
+    """Returns libcufile's major and minor version."""
     version = produce(c.c_int32, raw.kvikio_cufile_version)
     return version // 1000, version % 1000 // 10
 
 
 def driver_open() -> None:
+    """Opens cuFile's driver now, and not on first use. Raises if there is no cuFile."""
     check(raw.kvikio_cufile_open())
 
 
 def driver_close() -> None:
-    """Fails where there is no cuFile. The driver stays open, since files may be using it."""
+    """Leaves the driver open, since files may be using it. Raises if there is no cuFile."""
     driver_open()
 
 
 def initialize() -> None:
+    """Does what `driver_open` does."""
     driver_open()

@@ -1,4 +1,4 @@
-"""The settings: any variable's name, in lower case and without KVIKIO_."""
+"""The settings, each named as its environment variable is, in lower case and without KVIKIO_."""
 
 import ctypes as c
 import enum
@@ -12,17 +12,23 @@ from kvikio.errors import check, produce
 
 
 class CompatMode(enum.IntEnum):
+    """Whether device memory avoids cuFile. AUTO uses cuFile only where there is GDS."""
+
     OFF = 0
     ON = 1
     AUTO = 2
 
 
 class RemoteIOBackend(enum.IntEnum):
+    """KvikIO's values for the setting `remote_io_backend`."""
+
     EASY_THREADPOOL = 0
     MULTI_POLL = 1
 
 
 class RemoteReactorDispatch(enum.IntEnum):
+    """KvikIO's values for the setting `remote_io_reactor_dispatch`."""
+
     PER_CHUNK = 0
     PER_PREAD = 1
 
@@ -39,6 +45,7 @@ def _variable(name: str) -> bytes:
 
 
 def get(config_name: str) -> Any:
+    """Returns a setting as a number, bool, enum, list or text. Raises KeyError if unknown."""
     buffer = c.create_string_buffer(4097)
     status = raw.kvikio_context_get_text(None, _variable(config_name), buffer, len(buffer), None)
     if status != raw.KVIKIO_OK and config_name.upper().encode() in raw.kvikio_last_error():
@@ -69,12 +76,15 @@ def _put(name: str, value: Any) -> None:
 
 
 def set(*config: Any) -> ConfigContextManager:
-    """Takes a name and a value, or a dict of those. In a `with` statement, it lasts for the block."""
+    """Changes settings, given as a name and a value or as a dict.
+
+    In a `with` statement, the change lasts only for the block.
+    """
     return ConfigContextManager(config, get, _put)
 
 
 def is_compat_mode_preferred() -> bool:
-    """Whether device memory goes through bounce buffers, and not through cuFile."""
+    """Returns whether device memory goes through bounce buffers, and not through cuFile."""
     mode = get("compat_mode")
     return bool(
         mode == CompatMode.ON
@@ -83,5 +93,5 @@ def is_compat_mode_preferred() -> bool:
 
 
 def counter(name: str) -> int:
-    """One of the library's counters, such as "read.bounce.bytes"."""
+    """Returns one of the library's counters, such as "read.bounce.bytes"."""
     return int(produce(c.c_uint64, raw.kvikio_context_get_counter, None, c_text(name)))

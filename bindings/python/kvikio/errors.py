@@ -8,25 +8,28 @@ from kvikio import raw
 
 
 class KvikioError(RuntimeError):
-    """`status` is a `raw.KVIKIO_ERROR_` constant, and `code` the errno, CUDA or HTTP code, or 0."""
+    """The base of the library's exceptions.
+
+    `status` is a `raw.KVIKIO_ERROR_` constant, and `code` is the errno, CUDA or HTTP code, or 0.
+    """
 
     status = code = 0
 
 
 class InvalidArgumentError(KvikioError, ValueError):
-    pass
+    """The library refused an argument."""
 
 
 class EndOfFileError(KvikioError, EOFError):
-    pass
+    """The file ended before a read had all its bytes."""
 
 
 class OutOfMemoryError(KvikioError, MemoryError):
-    pass
+    """Host, pinned or device memory could not be allocated."""
 
 
 class CancelledError(KvikioError):
-    pass
+    """The request was cancelled before it had finished."""
 
 
 class UnavailableError(KvikioError):
@@ -34,38 +37,38 @@ class UnavailableError(KvikioError):
 
 
 class SystemCallError(OSError, KvikioError):
-    pass
+    """The operating system or a server reported a failure, which `errno` names."""
 
 
 class DamagedError(SystemCallError):
-    """What is stored breaks the rules of its format, or fails its checksum."""
+    """The stored data breaks the rules of its format, or fails its checksum."""
 
 
 class NotFoundError(SystemCallError, FileNotFoundError):
-    pass
+    """A file, a remote object or an array does not exist."""
 
 
 class AccessError(SystemCallError, PermissionError):
-    pass
+    """The operating system or a server denied permission."""
 
 
 class ExistsError(SystemCallError, FileExistsError):
-    pass
+    """A file or an array that was to be created exists already."""
 
 
 class IsAFolderError(SystemCallError, IsADirectoryError):
-    pass
+    """The path names a folder where a file is needed."""
 
 
 class NotAFolderError(SystemCallError, NotADirectoryError):
-    pass
+    """A part of the path is a file where a folder is needed."""
 
 
 _BY_ERRNO: dict[int, type[KvikioError]] = {
     errno.EISDIR: IsAFolderError,
     errno.ENOTDIR: NotAFolderError,
 }
-# With the errno that stands in where a server has given the cause.
+# Each status has its exception, and the errno to use if the cause has none, as from a server.
 _BY_STATUS: dict[int, tuple[type[KvikioError], int]] = {
     raw.KVIKIO_ERROR_INVALID_ARGUMENT: (InvalidArgumentError, 0),
     raw.KVIKIO_ERROR_NOT_FOUND: (NotFoundError, errno.ENOENT),
@@ -94,7 +97,10 @@ def check(status: int) -> None:
 
 
 def produce(kind: Any, call: Callable[..., int], *arguments: Any) -> Any:
-    """Calls a function of `raw` whose last parameter is an output of that ctypes type."""
+    """Calls a function of `raw`, and returns the value of its last parameter, an output.
+
+    `kind` is the ctypes type of that output. A failure is raised.
+    """
     out = kind()
     check(call(*arguments, out))
     return getattr(out, "value", out)

@@ -15,7 +15,7 @@ from kvikio import defaults, raw
 from kvikio._buffers import element_type_of
 from kvikio._casts import cast
 from kvikio._library import PathLike, c_list, c_text, optional_text
-from kvikio.array import Array, c_shape, lasting, open_array
+from kvikio.array import Array, absolute_path, c_shape, open_array
 from kvikio.errors import UnavailableError, check, produce
 
 T = TypeVar("T")
@@ -35,7 +35,10 @@ _COMPRESSIONS = {
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """What a group held when it was opened. Indexing it with a name opens that member for reading."""
+    """The members and attributes that a group had when it was opened.
+
+    Indexing it with a member's name opens that member for reading.
+    """
 
     path: str = dataclasses.field(repr=False)
     name: str
@@ -51,6 +54,7 @@ class Group:
 
 
 def open_group(path: PathLike, name: str = "") -> Group:
+    """Lists a group of a Zarr store, or of an HDF5 or NetCDF-4 file. The default is the root."""
     group = produce(c.c_void_p, raw.kvikio_group_list, c_text(path), c_text(name), None)
     arrays: list[str] = []
     groups: list[str] = []
@@ -65,11 +69,11 @@ def open_group(path: PathLike, name: str = "") -> Group:
         attrs = json.loads(produce(c.c_char_p, raw.kvikio_group_attributes, group))
     finally:
         raw.kvikio_group_free(group)
-    return Group(lasting(path), name, tuple(arrays), tuple(groups), attrs)
+    return Group(absolute_path(path), name, tuple(arrays), tuple(groups), attrs)
 
 
-def _with_hdf5(create: Callable[[], T]) -> T:
-    """Where the system has no libhdf5, or one that is too old for the file, that of h5py's wheel will do."""
+def _with_h5py_fallback(create: Callable[[], T]) -> T:
+    """Calls `create`, and retries with h5py's libhdf5 if the system's is missing or too old."""
     try:
         return create()
     except UnavailableError:
@@ -103,8 +107,9 @@ def create_group(
     attrs: Mapping[str, Any] | None = None,
     format: str | None = None,
 ) -> None:
+    """Creates a group with these attributes. `format` is "zarr", "hdf5" or "netcdf4"."""
     arguments = (c_text(path), c_text(name), _choice(_FORMATS, format), _json_of(attrs), None)
-    _with_hdf5(lambda: check(raw.kvikio_group_create(*arguments)))
+    _with_h5py_fallback(lambda: check(raw.kvikio_group_create(*arguments)))
 
 
 def _spec_of(
@@ -154,7 +159,7 @@ def create_array(
     format: str | None = None,
     replace: bool = False,
 ) -> Array:
-    """Makes an array, and opens it with mode r+. The arguments follow C's `kvikio_array_spec`."""
+    """Creates an array, and opens it with mode r+. The arguments follow C's `kvikio_array_spec`."""
     spec = _spec_of(
         shape,
         dtype,
@@ -171,7 +176,7 @@ def create_array(
         | raw.KVIKIO_CREATE_REPLACE * replace,
     )
     return Array(
-        _with_hdf5(
+        _with_h5py_fallback(
             lambda: produce(
                 c.c_void_p, raw.kvikio_array_create, c_text(path), c_text(name), spec, None
             )
@@ -194,7 +199,11 @@ def join_tiles(
     attrs: Mapping[str, Any] | None = None,
     replace: bool = False,
 ) -> None:
-    """Makes a virtual HDF5 dataset. Each tile is a file, a dataset in it, and its first element's index."""
+    """Creates a virtual HDF5 dataset from tiles.
+
+    Each tile is a file, the name of a dataset in it, and the index of its first element in the
+    whole.
+    """
     spec = _spec_of(
         shape, dtype, fill_value, dimension_names, attrs, flags=raw.KVIKIO_CREATE_REPLACE * replace
     )
@@ -203,7 +212,7 @@ def join_tiles(
         for file, dataset, start in tiles
     ]
     listed = c_list(raw.kvikio_tile, kept)
-    _with_hdf5(
+    _with_h5py_fallback(
         lambda: check(
             raw.kvikio_array_join(c_text(path), c_text(name), spec, listed, len(kept), None)
         )

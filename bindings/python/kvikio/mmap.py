@@ -1,4 +1,4 @@
-"""A mapped part of a file."""
+"""Reading from a memory-mapped file."""
 
 import ctypes as c
 import mmap
@@ -12,7 +12,7 @@ from kvikio.errors import check
 
 
 class Mmap(File):
-    """It can only be read. Of `map_flags`, only MAP_POPULATE has an effect."""
+    """A read-only mapping of a part of a file. Of `map_flags`, only MAP_POPULATE has an effect."""
 
     def __init__(
         self,
@@ -45,25 +45,34 @@ class Mmap(File):
         check(raw.kvikio_file_map(self._handle.pointer, start, len(self._range), options, None))
 
     def initial_map_size(self) -> int:
+        """Returns the mapped range's size in bytes, or 0 once closed."""
         return 0 if self.closed() else len(self._range)
 
     def initial_map_offset(self) -> int:
+        """Returns the mapped range's offset in the file, or 0 once closed."""
         return 0 if self.closed() else self._range.start
 
     def file_size(self) -> int:
+        """Returns the whole file's current size, or 0 once closed."""
         return 0 if self.closed() else self._get(c.c_uint64, raw.kvikio_file_size)
 
     def closed(self) -> bool:
+        """Returns whether `close` has been called."""
         return self._handle.pointer is None
 
     def pread(
         self, buf: Any, size: int | None = None, offset: int = 0, task_size: int | None = None
     ) -> IOFuture:
-        """`offset` is in the file. Without a size, it reads to the file's end."""
+        """Starts reading at `offset` in the file.
+
+        Without a size, it reads to the file's end. Raises IndexError if the range is not all
+        mapped.
+        """
         size = self._length - offset if size is None else size
         if not self._range.start <= offset <= offset + size <= self._range.stop:
             raise IndexError("the range is not within the mapped one")
         return self._start(True, buf, size, offset, task_size=task_size)
 
     def read(self, buf: Any, size: int | None = None, offset: int = 0) -> int:
-        return self.pread(buf, size, offset)._finish()
+        """Reads as `pread` does, waits, and returns the number of bytes."""
+        return self.pread(buf, size, offset)._wait_or_cancel()

@@ -18,7 +18,10 @@ from kvikio.errors import produce
 
 @contextlib.contextmanager
 def _opened(file: Any, mode: str) -> Iterator[tuple[CuFile, list[int]]]:
-    """With the position, which an open file is moved to afterwards."""
+    """Yields a CuFile for a path or a Python file, and a list that holds the position.
+
+    A Python file is afterwards moved to the position that the caller has left in the list.
+    """
     if isinstance(file, str | bytes | os.PathLike):
         with CuFile(file, mode) as opened:
             yield opened, [0]
@@ -32,7 +35,7 @@ def _opened(file: Any, mode: str) -> Iterator[tuple[CuFile, list[int]]]:
     )
     with opened:
         yield opened, position
-    # The first seek drops what it has buffered.
+    # The first seek drops what the Python file has buffered.
     file.seek(0, os.SEEK_END)
     file.seek(position[0])
 
@@ -66,9 +69,9 @@ def fromfile(
 
 
 def tofile(ary: Any, file: Any) -> None:
-    """Writes the elements in C order."""
-    # First, so that a wrong argument does not empty the file.
-    view = view_of(ary, is_filled=False)
+    """Writes a host or device array's elements in C order, to a path or an open file."""
+    # The array is checked before the open, so that a wrong argument does not empty the file.
+    view = view_of(ary, is_destination=False)
     is_plain = view.strides == packed_strides(view.shape, view.itemsize)
     with _opened(file, "w") as (opened, position):
         position[0] += (
@@ -79,7 +82,10 @@ def tofile(ary: Any, file: Any) -> None:
 
 
 class LikeWrapper:
-    """As `like=`, it makes `numpy.fromfile` call this module's, with an array like the wrapped one."""
+    """An argument for `numpy.fromfile(like=...)` that makes NumPy call this module's `fromfile`.
+
+    The result is an array of the same library as the wrapped one.
+    """
 
     def __init__(self, like: Any) -> None:
         self._like = like

@@ -15,6 +15,8 @@ from kvikio.errors import InvalidArgumentError, produce
 
 
 class RemoteEndpointType(enum.Enum):
+    """The kind of server behind a URL. AUTO infers the kind from the URL."""
+
     AUTO = 0
     S3 = 1
     S3_PUBLIC = 2
@@ -40,17 +42,21 @@ _TYPES = {endpoint: kind for kind, endpoint in _ENDPOINTS.items()}
 
 
 def is_remote_file_available() -> bool:
+    """Returns whether the library was built with support for remote files."""
     return bool(raw.kvikio_path_endpoint(b"http://localhost/", None, c.c_uint32()) == raw.KVIKIO_OK)
 
 
 def infer_remote_endpoint_type(url: str) -> RemoteEndpointType:
-    """It makes no request."""
+    """Returns the kind of server that the form of the URL suggests, without any request."""
     options = raw.kvikio_remote_options(allowed_endpoints=sum(_TYPES))
     return _TYPES[produce(c.c_uint32, raw.kvikio_path_endpoint, c_text(url), options)]
 
 
 class RemoteFile(File):
-    """One of the `open` methods makes it. `nbytes` saves the request for the size."""
+    """A read-only file on a server, made by one of the `open` methods.
+
+    Passing the size as `nbytes` saves the request that would ask for it.
+    """
 
     def __init__(self, url: str, nbytes: int | None, **options: Any) -> None:
         remote = raw.kvikio_remote_options(size=unsigned(nbytes or 0, "nbytes"), **options)
@@ -71,6 +77,7 @@ class RemoteFile(File):
         allow_list: Sequence[RemoteEndpointType] | None = None,
         nbytes: int | None = None,
     ) -> "RemoteFile":
+        """Opens a URL of any kind. `allow_list` limits the kinds of server that are accepted."""
         allowed = sum(
             {_ENDPOINTS[kind] for kind in (_ENDPOINTS if allow_list is None else allow_list)}
         )
@@ -82,18 +89,22 @@ class RemoteFile(File):
 
     @classmethod
     def open_http(cls, url: str, nbytes: int | None = None) -> "RemoteFile":
+        """Opens a URL on a plain HTTP or HTTPS server."""
         return cls.open(url, RemoteEndpointType.HTTP, nbytes=nbytes)
 
     @classmethod
     def open_s3_public(cls, url: str, nbytes: int | None = None) -> "RemoteFile":
+        """Opens a public S3 object, with unsigned requests."""
         return cls.open(url, RemoteEndpointType.S3_PUBLIC, nbytes=nbytes)
 
     @classmethod
     def open_s3_presigned_url(cls, presigned_url: str, nbytes: int | None = None) -> "RemoteFile":
+        """Opens an S3 object through a URL that carries its own signature."""
         return cls.open(presigned_url, RemoteEndpointType.S3_PRESIGNED_URL, nbytes=nbytes)
 
     @classmethod
     def open_webhdfs(cls, url: str, nbytes: int | None = None) -> "RemoteFile":
+        """Opens a file through Hadoop's WebHDFS API."""
         return cls.open(url, RemoteEndpointType.WEBHDFS, nbytes=nbytes)
 
     @classmethod
@@ -108,6 +119,7 @@ class RemoteFile(File):
         aws_endpoint_url: str | None = None,
         aws_session_token: str | None = None,
     ) -> "RemoteFile":
+        """Opens an S3 object by bucket and key. Missing arguments come from the AWS_ variables."""
         if "/" in bucket_name:
             raise ValueError("a bucket's name has no slash")
         return cls.open_s3_url(
@@ -131,7 +143,7 @@ class RemoteFile(File):
         aws_endpoint_url: str | None = None,
         aws_session_token: str | None = None,
     ) -> "RemoteFile":
-        """What is not given comes from the AWS_ variables."""
+        """Opens an S3 object by its URL. Missing arguments come from the AWS_ variables."""
         given = {
             "AWS_ACCESS_KEY_ID": aws_access_key_id,
             "AWS_SECRET_ACCESS_KEY": aws_secret_access_key,
@@ -139,7 +151,7 @@ class RemoteFile(File):
         key_id, secret = (
             optional_text(value or os.environ.get(name)) for name, value in given.items()
         )
-        # The variable's token belongs to the variables' key.
+        # The environment's session token belongs only with the environment's key.
         token = optional_text(
             aws_session_token
             or (None if aws_access_key_id else os.environ.get("AWS_SESSION_TOKEN"))
@@ -163,14 +175,16 @@ class RemoteFile(File):
         return f"<RemoteFile {self._name}>"
 
     def remote_endpoint_type(self) -> RemoteEndpointType:
+        """Returns the kind of server that the open settled on."""
         return _TYPES[self._get(c.c_uint32, raw.kvikio_file_endpoint)]
 
     def nbytes(self) -> int:
+        """Returns the size of the remote file."""
         return self._get(c.c_uint64, raw.kvikio_file_size)
 
     def pread(self, buf: Any, size: int | None = None, file_offset: int = 0) -> IOFuture:
-        """Starts reading `size` bytes, or else the buffer's."""
-        wanted = view_of(buf, is_filled=True).nbytes if size is None else size
+        """Starts reading `size` bytes, or the whole buffer. A range past the end is refused."""
+        wanted = view_of(buf, is_destination=True).nbytes if size is None else size
         if file_offset + wanted > self.nbytes():
             raise InvalidArgumentError(
                 f"a file of {self.nbytes()} bytes has no {wanted} at offset {file_offset}"
@@ -178,4 +192,5 @@ class RemoteFile(File):
         return self._start(True, buf, size, file_offset)
 
     def read(self, buf: Any, size: int | None = None, file_offset: int = 0) -> int:
-        return self.pread(buf, size, file_offset)._finish()
+        """Reads as `pread` does, waits, and returns the number of bytes."""
+        return self.pread(buf, size, file_offset)._wait_or_cancel()

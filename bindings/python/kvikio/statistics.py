@@ -17,7 +17,11 @@ def _formatted(summary: raw.kvikio_summary, flags: int) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
+    """The totals that a SummaryMonitor had counted at one moment."""
+
     class BackendTotals(TypedDict):
+        """The share of one backend, such as POSIX or GDS, in the totals."""
+
         num_ops: int
         bytes_transferred: int
         total_duration_ns: int
@@ -44,6 +48,7 @@ class Summary:
 
     @staticmethod
     def deserialize(data: bytes) -> "Summary":
+        """Rebuilds a summary from the bytes of `serialize`."""
         if len(data) != c.sizeof(raw.kvikio_summary):
             raise ValueError("those are not the bytes of a summary")
         summary = Summary(
@@ -51,18 +56,22 @@ class Summary:
                 _formatted(raw.kvikio_summary.from_buffer_copy(data), raw.KVIKIO_REPORT_JSON)
             )
         )
-        # Not a field, so that `dataclasses.asdict` has only the totals.
+        # The bytes are not a field, so that `dataclasses.asdict` has only the totals.
         vars(summary)["_bytes"] = bytes(data)
         return summary
 
     def serialize(self) -> bytes:
+        """Returns bytes for `deserialize`, in another process on the same kind of machine."""
         return bytes(vars(self)["_bytes"])
 
     def _raw(self) -> raw.kvikio_summary:
         return raw.kvikio_summary.from_buffer_copy(self.serialize())
 
     def since(self, previous: "Summary") -> "Summary":
-        """`previous` is an earlier reading of the same monitor, with no reset since."""
+        """Returns the totals of the time after `previous`.
+
+        `previous` must be an earlier summary of the same monitor, with no reset in between.
+        """
         return self.deserialize(
             bytes(
                 produce(raw.kvikio_summary, raw.kvikio_summary_since, self._raw(), previous._raw())
@@ -70,9 +79,11 @@ class Summary:
         )
 
     def to_json(self) -> str:
+        """Returns the totals as a JSON object."""
         return _formatted(self._raw(), raw.KVIKIO_REPORT_JSON)
 
     def report(self, all_rows: bool = False) -> str:
+        """Returns the totals as a table for people. `all_rows` includes the unused rows."""
         return _formatted(self._raw(), raw.KVIKIO_REPORT_ALL_ROWS * all_rows)
 
     def __str__(self) -> str:
@@ -80,7 +91,7 @@ class Summary:
 
 
 class SummaryMonitor:
-    """Counts the transfers that start after it is made."""
+    """Counts the transfers of all threads that start after the monitor is made."""
 
     _pointer = None
 
@@ -88,17 +99,21 @@ class SummaryMonitor:
         self._pointer = produce(c.c_void_p, raw.kvikio_monitor_create, None)
 
     def get(self) -> Summary:
+        """Returns the totals so far."""
         return Summary.deserialize(
             bytes(produce(raw.kvikio_summary, raw.kvikio_monitor_get_summary, self._pointer))
         )
 
     def since(self, previous: Summary) -> Summary:
+        """Returns the totals of the time after `previous`, an earlier result of `get`."""
         return self.get().since(previous)
 
     def reset(self) -> None:
+        """Sets the totals to zero, and starts a new span of time."""
         check(raw.kvikio_monitor_reset(self._pointer))
 
     def stop(self) -> None:
+        """Stops counting. The totals can still be read."""
         check(raw.kvikio_monitor_stop(self._pointer))
 
     def __enter__(self) -> Self:

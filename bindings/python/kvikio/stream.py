@@ -8,9 +8,12 @@ from kvikio.errors import check
 
 
 def stream_register(raw_stream: Any, flags: int) -> None:
-    """Does ahead of time what the first transfer on it would block for. `flags` are cuFile's hints."""
+    """Does now the set-up that the stream's first transfer would block for.
+
+    `flags` are cuFile's hints, and are not used.
+    """
     check(raw.kvikio_context_prepare_stream(None, stream_handle(raw_stream)))
 
 
 def stream_deregister(raw_stream: Any) -> None:
-    """Nothing is kept for one stream, so there is nothing to undo."""
+    """Does nothing, since the library keeps no state for a single stream."""

@@ -1,7 +1,7 @@
 """`xarray.open_dataset(store, engine="kvikio")`.
 
 xarray's own Zarr backend reads the metadata, so both engines agree on it. The elements come from
-this library, which also unpacks them where they are going.
+this library, which also unpacks them in their destination's memory.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint, ZarrStore
 from xarray.core import indexing
 
 from kvikio import raw
-from kvikio._lazy import DeviceVariable, Stored, Uploaded
+from kvikio._lazy import DeviceVariable, LazyStoredArray, LazyUploadedArray
 from kvikio.array import Array, open_array
 from kvikio.errors import DamagedError, UnavailableError
 
@@ -33,7 +33,7 @@ def _has_gpu() -> bool:
 
 
 def _path_of(store: Any) -> str:
-    """Of a path, a URL, or a local store of zarr-python's."""
+    """Returns the path or URL of a store, which may also be zarr-python's LocalStore."""
     path = store if isinstance(store, str | os.PathLike) else getattr(store, "root", None)
     if path is None:
         raise TypeError(
@@ -42,7 +42,7 @@ def _path_of(store: Any) -> str:
     return os.path.expanduser(os.fspath(path).removeprefix("file://"))
 
 
-class _Source(xarray.backends.AbstractDataStore):
+class _ZarrGroupStore(xarray.backends.AbstractDataStore):
     """A Zarr group whose arrays are read by this library, where it supports them."""
 
     def __init__(self, metadata: Any, path: str | None, group: str) -> None:
@@ -63,52 +63,56 @@ class _Source(xarray.backends.AbstractDataStore):
             try:
                 array = self.arrays[name] = open_array(self.path, f"{self.group}/{name}")
             except (UnavailableError, DamagedError, FileNotFoundError):
-                # zarr-python reads text and odder JSON, and reports what it cannot read.
+                # zarr-python takes over: it reads text and unusual JSON, and reports the rest.
                 continue
             if (array.shape, array.dtype.name) != (variable.shape, variable.dtype.name):
                 raise ValueError(
                     f"the consolidated metadata of {name} is out of date: pass consolidated=False"
                 )
-            variable.data = indexing.LazilyIndexedArray(Stored(array, array.dtype))
+            variable.data = indexing.LazilyIndexedArray(LazyStoredArray(array, array.dtype))
         return variables
 
     def close(self) -> None:
         self.metadata.close()
 
 
-def _placed(decoded: xarray.Variable, array: Array | None, gpu: bool) -> xarray.Variable:
-    """A data variable that has the same values, from the library alone if it can decode them."""
+def _with_lazy_data(decoded: xarray.Variable, array: Array | None, gpu: bool) -> xarray.Variable:
+    """Returns the variable with lazy data in the chosen memory.
+
+    The library reads and decodes the values if it can, and otherwise xarray does.
+    """
     if decoded.dtype.kind not in "biufc":
         return decoded
     unpack = not _PACKING.isdisjoint(decoded.encoding)
     data: Any
-    if array is not None and _is_plain(decoded, array, unpack):
-        data = Stored(array, decoded.dtype.newbyteorder("="), unpack=unpack, gpu=gpu)
+    if array is not None and _library_can_decode(decoded, array, unpack):
+        data = LazyStoredArray(array, decoded.dtype.newbyteorder("="), unpack=unpack, gpu=gpu)
     elif gpu:
-        data = Uploaded(decoded)
+        data = LazyUploadedArray(decoded)
     else:
         return decoded
     kind = DeviceVariable if gpu else xarray.Variable
     return kind(decoded.dims, indexing.LazilyIndexedArray(data), decoded.attrs, decoded.encoding)
 
 
-def _has_same_mask(array: Array, theirs: Any) -> bool:
-    ours = array.fill_value if array.format == "zarr2" else array.attrs.get("_FillValue")
-    if ours is None or theirs is None:
-        return theirs is None and "_FillValue" not in array.attrs
+def _has_same_mask(array: Array, xarray_fill: Any) -> bool:
+    stored_fill = array.fill_value if array.format == "zarr2" else array.attrs.get("_FillValue")
+    if stored_fill is None or xarray_fill is None:
+        return xarray_fill is None and "_FillValue" not in array.attrs
     with contextlib.suppress(TypeError):
-        return bool(np.array_equal(ours, theirs, equal_nan=True))
+        return bool(np.array_equal(stored_fill, xarray_fill, equal_nan=True))
     return False
 
 
-def _is_plain(decoded: xarray.Variable, array: Array, unpack: bool) -> bool:
+def _library_can_decode(decoded: xarray.Variable, array: Array, unpack: bool) -> bool:
+    """Returns whether the library would give the same values as xarray's own decoding."""
     if not unpack:
         return bool(decoded.dtype.name == array.dtype.name)
-    # The library takes these from the array's own metadata, and has limits.
+    # The library takes the packing from the array's own metadata, and supports only some kinds.
     has_other_mask = array.format == "zarr2" and (
         "_FillValue" in array.attrs or "_ARRAY_DIMENSIONS" not in array.attrs
     )
-    is_rare = (
+    is_unsupported = (
         has_other_mask
         or "_Unsigned" in array.attrs
         or not isinstance(array.attrs.get("missing_value", 0), int | float)
@@ -122,11 +126,13 @@ def _is_plain(decoded: xarray.Variable, array: Array, unpack: bool) -> bool:
         and decoded.dtype.itemsize >= 4
         and array.dtype.itemsize < 8 + (array.dtype.kind == "f")
         and is_current
-        and not is_rare
+        and not is_unsupported
     )
 
 
 class KvikioBackendEntrypoint(BackendEntrypoint):
+    """The xarray engine named "kvikio"."""
+
     description = "Open Zarr stores straight into GPU or host memory"
 
     def open_dataset(
@@ -146,7 +152,11 @@ class KvikioBackendEntrypoint(BackendEntrypoint):
         storage_options: Any = None,
         gpu: bool | None = None,
     ) -> xarray.Dataset:
-        """Data variables are CuPy arrays if `gpu`, whose default is whether CuPy and a GPU are there."""
+        """Opens a Zarr store lazily.
+
+        Data variables are CuPy arrays if `gpu` is true. The default is true where there are CuPy
+        and a GPU.
+        """
         path, gpu = _path_of(filename_or_obj), _has_gpu() if gpu is None else gpu
         metadata = ZarrStore.open_group(
             path,
@@ -156,8 +166,8 @@ class KvikioBackendEntrypoint(BackendEntrypoint):
             zarr_format=zarr_format,
             storage_options=storage_options,
         )
-        # Those are fsspec's, and may name another server than the library would ask.
-        source = _Source(metadata, None if storage_options else path, group or "")
+        # Storage options are for fsspec, and may name a server that the library would not ask.
+        source = _ZarrGroupStore(metadata, None if storage_options else path, group or "")
         dataset = StoreBackendEntrypoint().open_dataset(
             source,
             mask_and_scale=mask_and_scale,
@@ -169,7 +179,7 @@ class KvikioBackendEntrypoint(BackendEntrypoint):
             decode_timedelta=decode_timedelta,
         )
         placed = {
-            name: _placed(dataset.variables[name], source.arrays.get(name), gpu)
+            name: _with_lazy_data(dataset.variables[name], source.arrays.get(name), gpu)
             for name in dataset.data_vars
         }
         result = xarray.Dataset(placed, dataset.coords, dataset.attrs)

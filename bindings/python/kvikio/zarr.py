@@ -28,7 +28,7 @@ def _range_of(request: ByteRequest | None, size: int) -> range:
 
 
 def _put(path: Path, value: Buffer, exclusive: bool) -> None:
-    """In one step, and like zarr-python without waiting for the disk."""
+    """Makes the file appear in one step. Like zarr-python, it does not wait for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -40,7 +40,10 @@ def _put(path: Path, value: Buffer, exclusive: bool) -> None:
 
 
 class GDSStore(LocalStore):
-    """zarr-python asks it for one chunk at a time, so `kvikio.open_array` is many times faster."""
+    """A LocalStore whose reads and writes go through this library.
+
+    zarr-python asks a store for one chunk at a time, so `kvikio.open_array` is many times faster.
+    """
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}('{self}')"
@@ -66,6 +69,7 @@ class GDSStore(LocalStore):
         prototype: BufferPrototype | None = None,
         byte_range: ByteRequest | None = None,
     ) -> Buffer | None:
+        """Returns a key's bytes in a buffer of the prototype's kind, or None if it is missing."""
         await self._ensure_open()
         if (started := self._start_get(key, prototype, byte_range)) is None:
             return None
@@ -75,11 +79,12 @@ class GDSStore(LocalStore):
     async def get_partial_values(
         self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
     ) -> list[Buffer | None]:
-        # Each has a file open.
-        turns = asyncio.Semaphore(64)
+        """Reads many keys or ranges concurrently, each as `get` does."""
+        # Each read holds a file open, so their number is limited.
+        open_files = asyncio.Semaphore(64)
 
         async def get(key: str, request: ByteRequest | None) -> Buffer | None:
-            async with turns:
+            async with open_files:
                 return await self.get(key, prototype, request)
 
         return await asyncio.gather(*(get(*wanted) for wanted in key_ranges))
