@@ -3,7 +3,7 @@ struct Padded
     narrow::UInt8
 end
 
-# As a static array is: its pointer is to a temporary copy.
+# This type's pointer is to a temporary copy, as a static array's is.
 struct Immutable <: DenseVector{Int} end
 Base.size(::Immutable) = (1,)
 Base.elsize(::Type{Immutable}) = 8

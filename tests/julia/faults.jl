@@ -1,4 +1,4 @@
-# From tests/double, which is preloaded.
+# These functions come from the library of faults in tests/double, which is preloaded.
 hold(call, skip=0) = @ccall fault_hold(call::Cstring, skip::Clong)::Cvoid
 calls(call) = @ccall fault_calls(call::Cstring)::Clong
 

@@ -1,4 +1,4 @@
-# Orders the work on CUDA.jl's arrays with CUDA.jl's own.
+# Puts the transfers and kernels of a CuArray on CUDA.jl's current stream.
 module KvikIOCUDAExt
 
 using CUDA: CUDA, CuArray, CuStream

@@ -25,13 +25,13 @@ include("kernels.jl")
 include("arrays.jl")
 include("groups.jl")
 
-# A copy would outlive the handle.
-Base.deepcopy_internal(shared::Union{Shared,Future,Stream,Kernel,DeviceFunction}, ::IdDict) = shared
+# `deepcopy` returns these objects themselves, since a copy would outlive the C handle.
+Base.deepcopy_internal(shared::Union{SharedHandle,Future,Stream,Kernel,DeviceFunction}, ::IdDict) = shared
 
 function __init__()
     atexit() do
-        settle_all(IN_FLIGHT)
-        foreach(file -> logging_failure(abandon, file), collect(keys(OPEN_FILES)))
+        wait_for_all(IN_FLIGHT)
+        foreach(file -> release_or_log(close_handle, file), collect(keys(OPEN_FILES)))
         IS_EXITING[] = true
     end
 end

@@ -9,13 +9,14 @@ using Libdl: RTLD_LAZY, dlopen, dlsym
 const SONAME = "libkvikio.so.1"
 const LIBRARY = Ref(C_NULL)
 
-function candidates()
+# Returns the places where libkvikio may be, in the order to try them.
+function library_paths()
     chosen = strip(get(ENV, "KVIKIO_LIBRARY", ""))
     isempty(chosen) || return [String(chosen)]
     paths = [SONAME]
     # CMake installs this file with the package.
-    note = joinpath(dirname(@__DIR__), "library_folder.txt")
-    isfile(note) && pushfirst!(paths, joinpath(dirname(note), readchomp(note), SONAME))
+    folder_file = joinpath(dirname(@__DIR__), "library_folder.txt")
+    isfile(folder_file) && pushfirst!(paths, joinpath(dirname(folder_file), readchomp(folder_file), SONAME))
     command = Sys.which("kvikio")
     if command !== nothing
         prefix = dirname(dirname(realpath(command)))
@@ -24,12 +25,13 @@ function candidates()
     return paths
 end
 
+# Returns the handle of libkvikio, which the first call loads.
 function library()
     LIBRARY[] == C_NULL || return LIBRARY[]
     reasons = String[]
-    for path in candidates()
+    for path in library_paths()
         try
-            # The default's RTLD_DEEPBIND would hide its I/O from preloaded profilers.
+            # Julia's default flags have RTLD_DEEPBIND, which would hide the library's I/O from preloaded profilers.
             return LIBRARY[] = dlopen(path, RTLD_LAZY)
         catch failure
             failure isa ErrorException || rethrow()
@@ -39,6 +41,7 @@ function library()
     error("KvikIO cannot load its library: set KVIKIO_LIBRARY to the path of $SONAME\n", join(reasons, "\n"))
 end
 
+# Returns the expression for a C call during which the garbage collector may run.
 function gc_safe_call(address, names, types, result)
     if VERSION >= v"1.12"
         arguments = map((name, type) -> :($name::$type), names, types)
@@ -57,6 +60,7 @@ function gc_safe_call(address, names, types, result)
     end
 end
 
+# Defines a Julia function for a C function, whose symbol is looked up on the first call.
 macro bind(declaration)
     call, result = declaration.args
     name, parameters... = call.args

@@ -11,7 +11,8 @@ end
 
 Base.showerror(io::IO, failure::KvikIOError) = print(io, "KvikIOError: ", failure.message)
 
-# The details belong to the thread, so the task must not yield between the failure and this.
+# Builds the error of the C call that has just failed. The details belong to the thread, so the task must not yield
+# in between.
 function last_error(status::Int32)
     message = unsafe_string(Raw.kvikio_last_error())
     return KvikIOError(status, Raw.kvikio_last_error_source(), Raw.kvikio_last_error_code(), message)
@@ -24,7 +25,7 @@ Throws the [`KvikIOError`](@ref) of a call of `Raw` that has just failed.
 """
 check(status::Int32) = status == Raw.KVIKIO_OK ? nothing : throw(last_error(status))
 
-# Calls a function whose last parameter is its output.
+# Calls a C function whose last parameter is an output of type `T`, and returns that output or throws.
 function produce(::Type{T}, call::F, arguments::Vararg{Any,N}) where {T,F,N}
     out = Ref{T}()
     check(call(arguments..., out))

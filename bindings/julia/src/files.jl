@@ -2,40 +2,40 @@
 A file from [`KvikIO.open`](@ref). It has `read!`, `write`, `filesize`, `truncate`, `position`, `seek`,
 `eof`, `isopen` and `close`. Tasks may share it. It is not an `IO`.
 """
-mutable struct File <: Shared
+mutable struct File <: SharedHandle
     handle::Ptr{Raw.kvikio_file}
     const path::String
-    # The offset of the next transfer that names none.
+    # The offset at which the next transfer without an `offset` starts.
     position::Int64
-    # The calls that are using the handle.
-    calls::Int
-    const guard::Threads.Condition
+    # The number of calls that are using the handle.
+    active_calls::Int
+    const condition::Threads.Condition
     const requests::Base.IdSet{Request}
-    # An upload is atomic beneath, so that only `close`, and no finalizer, makes its object appear.
+    # An upload is opened as an atomic file, so that only `close`, and no finalizer, makes its object appear.
     publishes_at_close::Bool
 end
 
-label(file::File) = file.path
+display_name(file::File) = file.path
 
 """
     open(path, mode="r"; atomic=false, truncate=true)::File
     open(f, path, mode="r"; ...)
 
-Opens a file or a URL, with a mode as for C's `fopen`. With `truncate=false`, mode `"w"` keeps what it holds.
+Opens a file or a URL, with a mode as for C's `fopen`. With `truncate=false`, mode `"w"` keeps the contents.
 With `atomic=true`, the path changes only in [`publish`](@ref), which the second form calls if `f` returns.
 """
 function open(path::AbstractString, mode::AbstractString="r"; atomic::Bool=false, truncate::Bool=true)
     endpoint = produce(UInt32, Raw.kvikio_path_endpoint, path, C_NULL)
     is_upload = endpoint != Raw.KVIKIO_ENDPOINT_LOCAL && startswith(mode, "w") && truncate
     flags = (atomic || is_upload ? Raw.KVIKIO_OPEN_ATOMIC : 0) | (truncate ? 0 : Raw.KVIKIO_OPEN_NO_TRUNCATE)
-    handle = reclaiming(failure -> (failure.source, failure.code) == (Raw.KVIKIO_SOURCE_ERRNO, Libc.EMFILE)) do
+    handle = retry_after_gc(failure -> (failure.source, failure.code) == (Raw.KVIKIO_SOURCE_ERRNO, Libc.EMFILE)) do
         produce(Ptr{Raw.kvikio_file}, Raw.kvikio_file_open, path, mode, Ref(Raw.kvikio_file_options(; flags)))
     end
     # A URL may hold secrets.
     name = endpoint == Raw.KVIKIO_ENDPOINT_LOCAL ? path : "a remote file"
     file = File(handle, name, 0, 0, Threads.Condition(), Base.IdSet{Request}(), is_upload && !atomic)
     startswith(mode, "a") && seekend(file)
-    OPEN_FILES[release_when_collected(abandon, file)] = nothing
+    OPEN_FILES[release_when_collected(close_handle, file)] = nothing
     return file
 end
 
@@ -54,33 +54,34 @@ function open(f::Function, path::AbstractString, mode::AbstractString="r"; atomi
     return result
 end
 
-# It throws the failure of a write that nothing has waited for.
-abandon(file::File) = close_with(handle -> check(Raw.kvikio_file_close(handle)), file)
+# Closes without publishing. Throws the failure of any write that nothing has waited for.
+close_handle(file::File) = close_with(handle -> check(Raw.kvikio_file_close(handle)), file)
 
 function Base.close(file::File)
     try
         isopen(file) && file.publishes_at_close && publish(file)
     finally
-        abandon(file)
+        close_handle(file)
     end
     return nothing
 end
 
 Base.show(io::IO, file::File) = print(io, "KvikIO.File(", repr(file.path), isopen(file) ? ")" : ", closed)")
-Base.filesize(file::File) = Int64(borrow(handle -> produce(UInt64, Raw.kvikio_file_size, handle), file))
-Base.position(file::File) = @lock file.guard file.position
+Base.filesize(file::File) = Int64(with_handle(handle -> produce(UInt64, Raw.kvikio_file_size, handle), file))
+Base.position(file::File) = @lock file.condition file.position
 Base.eof(file::File) = position(file) >= filesize(file)
 Base.seekstart(file::File) = seek(file, 0)
 Base.seekend(file::File) = seek(file, filesize(file))
-Base.skip(file::File, bytes::Integer) = @lock file.guard seek(file, file.position + bytes)
+Base.skip(file::File, bytes::Integer) = @lock file.condition seek(file, file.position + bytes)
 
+# Returns the offset as an Int64, or throws if it is negative or too large.
 function check_offset(offset::Integer)
     0 <= offset <= typemax(Int64) || throw(ArgumentError("no file has the offset $offset"))
     return Int64(offset)
 end
 
 function Base.seek(file::File, offset::Integer)
-    @lock file.guard file.position = check_offset(offset)
+    @lock file.condition file.position = check_offset(offset)
     return file
 end
 

@@ -1,16 +1,18 @@
+# A C future, with the Julia objects that must stay alive until it ends.
 mutable struct Request
     const handle::Ptr{Raw.kvikio_future}
-    # What the library uses until the request ends.
+    # The arrays and the stream that the library uses until the request ends.
     roots::Any
-    # The sets that it is in until then.
-    const registers::Vector{Base.IdSet{Request}}
-    @atomic is_settled::Bool
+    # The sets that hold the request until it ends: IN_FLIGHT, and one for each of its files.
+    const request_sets::Vector{Base.IdSet{Request}}
+    @atomic has_released::Bool
 end
 
-# A finalizer alone would not do: the arrays' own finalizers would run in the same collection.
+# Keeps each running request reachable. A finalizer alone would not do: the arrays' own finalizers would run in the
+# same collection.
 const IN_FLIGHT = Base.IdSet{Request}()
-const REGISTERS_LOCK = ReentrantLock()
-# A short request ends sooner than the event loop could say so.
+const REQUEST_SETS_LOCK = ReentrantLock()
+# A wait blocks this long before it yields, since a short request ends sooner than the event loop could report it.
 const SPIN_NS = 100_000
 
 function has_ended(request::Request, timeout_ns::Integer)
@@ -25,27 +27,28 @@ function wait_for_signal(request::Request)
         check(Raw.kvikio_future_notify(request.handle, cglobal(:uv_async_send), signal.handle))
         wait(signal)
     catch
-        # The library will still send it.
+        # The library will still send the signal, so it must stay open until then.
         @async (wait(signal); close(signal))
         rethrow()
     end
     close(signal)
 end
 
-# Waits for the end of a request without taking its failure, and lets go of its arrays.
-function settle(request::Request)
-    (@atomic request.is_settled) && return
+# Waits for the end of a request, and releases its arrays. A failure is left for `fetch` or `close` to report.
+function wait_until_ended(request::Request)
+    (@atomic request.has_released) && return
     while !has_ended(request, SPIN_NS)
         # Only thread 1 runs the event loop, and a task that could run elsewhere must not depend on it.
         current_task().sticky && Threads.threadid() == 1 ? wait_for_signal(request) : yield()
     end
-    @lock REGISTERS_LOCK foreach(register -> delete!(register, request), request.registers)
+    @lock REQUEST_SETS_LOCK foreach(request_set -> delete!(request_set, request), request.request_sets)
     request.roots = nothing
-    @atomic request.is_settled = true
+    @atomic request.has_released = true
     return nothing
 end
 
-settle_all(register::Base.IdSet{Request}) = foreach(settle, @lock REGISTERS_LOCK collect(register))
+# Waits for the requests that are in the set now.
+wait_for_all(request_set::Base.IdSet{Request}) = foreach(wait_until_ended, @lock REQUEST_SETS_LOCK collect(request_set))
 
 """
 A transfer that has been started. `wait` and `fetch` let other tasks run, and throw its failure. `fetch`
@@ -55,27 +58,27 @@ Its arrays are kept until it ends, even if the future is dropped. Leave them alo
 """
 mutable struct Future
     const request::Request
-    # The bytes that were asked for.
+    # The number of bytes that were asked for.
     const bytes::Int
-    # For a batch.
+    # The number of items, if the request is a batch.
     const items::Union{Nothing,Int}
 end
 
-# `submit(out)` starts the request.
-function start_request(submit::F, roots, registers::Vector{Base.IdSet{Request}}, bytes::Int, items=nothing) where {F}
+# Calls `submit(out)`, which stores a C future in `out`, and returns the Future. `roots` stay alive until it ends.
+function start_request(submit::F, roots, request_sets::Vector{Base.IdSet{Request}}, bytes::Int, items=nothing) where {F}
     return disable_sigint() do
         handle = GC.@preserve roots produce(Ptr{Raw.kvikio_future}, submit)
-        request = Request(handle, roots, push!(registers, IN_FLIGHT), false)
-        finalizer(dead -> IS_EXITING[] || Raw.kvikio_future_detach(dead.handle), request)
-        @lock REGISTERS_LOCK foreach(register -> push!(register, request), registers)
-        finalizer(Future(request, bytes, items)) do dead
-            (@atomic dead.request.is_settled) || IS_EXITING[] || Threads.@spawn settle(dead.request)
+        request = Request(handle, roots, push!(request_sets, IN_FLIGHT), false)
+        finalizer(garbage -> IS_EXITING[] || Raw.kvikio_future_detach(garbage.handle), request)
+        @lock REQUEST_SETS_LOCK foreach(request_set -> push!(request_set, request), request_sets)
+        finalizer(Future(request, bytes, items)) do garbage
+            (@atomic garbage.request.has_released) || IS_EXITING[] || Threads.@spawn wait_until_ended(garbage.request)
         end
     end
 end
 
 function Base.fetch(future::Future)
-    settle(future.request)
+    wait_until_ended(future.request)
     return Int(GC.@preserve future produce(Csize_t, Raw.kvikio_future_wait, future.request.handle))
 end
 
@@ -93,14 +96,15 @@ Drops the work that has not started. Wait for the future before you use its arra
 """
 cancel(future::Future) = GC.@preserve future check(Raw.kvikio_future_cancel(future.request.handle))
 
-# For a blocking call: even after an interrupt, the array is the caller's again.
-function finish(start::F) where {F}
+# Starts a transfer, waits, and returns the bytes moved and the bytes asked for. After an interrupt it cancels and
+# waits, so that the array is the caller's again.
+function run_blocking(start::F) where {F}
     started = Ref{Future}()
     try
         disable_sigint(() -> started[] = start())
         return fetch(started[]), started[].bytes
     catch
-        isassigned(started) && (cancel(started[]); settle(started[].request))
+        isassigned(started) && (cancel(started[]); wait_until_ended(started[].request))
         rethrow()
     end
 end

@@ -4,8 +4,10 @@ const COMPRESSIONS = Dict(nothing => 0, :gzip => Raw.KVIKIO_COMPRESSION_GZIP, :z
                           :blosc => Raw.KVIKIO_COMPRESSION_BLOSC)
 
 choice(table::AbstractDict, key) = get(() -> throw(ArgumentError("$(repr(key)) is none of $(keys(table))")), table, key)
+# Returns the text as a String, and throws if it holds a NUL.
 c_text(text::AbstractString) = (Base.unsafe_convert(Cstring, String(text)); String(text))
 
+# Calls `use` with a kvikio_array_spec, and keeps what the spec points to alive meanwhile.
 function with_spec(use::F, ::Type{T}, dims; chunk_size=nothing, shard_size=nothing, compression=nothing, level::Integer=0,
                    shuffle::Bool=false, checksum::Bool=false, replace::Bool=false, format=nothing, fill_value=zero(T),
                    dimension_names=nothing, attributes::AbstractString="") where {F,T}
@@ -28,17 +30,18 @@ end
 """
     create_array([f,] path, name, T, size; keywords...)::StoredArray
 
+Creates an array, and opens it for reading and writing.
 The keywords follow C's `kvikio_array_spec`: `chunk_size`, `shard_size`, `compression` (`:gzip`, `:zstd` or
 `:blosc`), `level`, `shuffle`, `checksum`, `replace`, `format` (`:zarr`, `:hdf5` or `:netcdf4`), `fill_value`,
 `dimension_names`, and `attributes` as JSON.
 """
 function create_array(path::AbstractString, name::AbstractString, ::Type{T}, dims; keywords...) where {T}
     return with_spec(T, dims; keywords...) do spec
-        adopt_array(produce(Ptr{Raw.kvikio_array}, Raw.kvikio_array_create, path, name, spec, C_NULL))
+        wrap_array(produce(Ptr{Raw.kvikio_array}, Raw.kvikio_array_create, path, name, spec, C_NULL))
     end
 end
 
-create_array(f::Function, arguments...; keywords...) = closing_after(f, create_array(arguments...; keywords...))
+create_array(f::Function, arguments...; keywords...) = close_after(f, create_array(arguments...; keywords...))
 
 """
     join_tiles(path, name, T, size, tiles; keywords...)
@@ -55,6 +58,8 @@ end
 
 """
     create_group(path, name=""; attributes="", format=nothing)
+
+Creates a group. `attributes` is a JSON object, and `format` is `:zarr`, `:hdf5` or `:netcdf4`.
 """
 function create_group(path::AbstractString, name::AbstractString=""; attributes::AbstractString="", format=nothing)
     return check(Raw.kvikio_group_create(path, name, choice(FORMATS, format), attributes, C_NULL))
@@ -63,7 +68,7 @@ end
 """
     list_group(path, name="")
 
-Gives the names of its `arrays` and of its `groups`, and its `attributes` as JSON.
+Returns a named tuple with the names of the group's `arrays` and `groups`, and its `attributes` as JSON.
 """
 function list_group(path::AbstractString, name::AbstractString="")
     group = produce(Ptr{Raw.kvikio_group}, Raw.kvikio_group_list, path, name, C_NULL)

@@ -5,7 +5,7 @@ const ELEMENT_TYPES = IdDict{Type,Int32}(
     Float16 => Raw.KVIKIO_TYPE_FLOAT16, Float32 => Raw.KVIKIO_TYPE_FLOAT32, Float64 => Raw.KVIKIO_TYPE_FLOAT64,
     ComplexF32 => Raw.KVIKIO_TYPE_COMPLEX64, ComplexF64 => Raw.KVIKIO_TYPE_COMPLEX128)
 
-# A type that the library does not know is described by its bytes.
+# Returns the C description of a kernel argument. A type that the library does not know is described as bytes.
 function describe(kind::Int32, ::Type{T}, address::Ptr, count::Int) where {T}
     haskey(ELEMENT_TYPES, T) && return Raw.kvikio_argument(kind, ELEMENT_TYPES[T], address, count)
     return Raw.kvikio_argument(kind, Raw.KVIKIO_TYPE_UINT8, address, count * element_size(T))
@@ -20,6 +20,7 @@ function describe(value::Base.RefValue{T}) where {T}
     return describe(Raw.KVIKIO_ARGUMENT_VALUE, T, Base.unsafe_convert(Ptr{T}, value), 1)
 end
 
+# Describes the arguments, and passes them to the C launch function `call`.
 function launch(call::F, arguments::Tuple, stream) where {F}
     held = map(argument -> argument isa AbstractArray ? argument : Ref(argument), arguments)
     GC.@preserve held stream begin
@@ -36,11 +37,11 @@ mutable struct Kernel
     const host::Any
 end
 
-# The library's host function only notes the converted values. Ours runs after the call, where it may
-# throw and yield.
-function note_host_call(::Ptr{Cvoid}, described::Ptr{Raw.kvikio_argument}, ::Csize_t)
-    noted = task_local_storage(note_host_call)
-    noted[] = map(enumerate(noted[])) do (at, given)
+# This is the host function that the library calls. It only records the converted arguments. The user's function
+# runs after the C call, where it may throw and yield.
+function record_host_arguments(::Ptr{Cvoid}, described::Ptr{Raw.kvikio_argument}, ::Csize_t)
+    recorded = task_local_storage(record_host_arguments)
+    recorded[] = map(enumerate(recorded[])) do (at, given)
         (; kind, element_type, data) = unsafe_load(described, at)
         type = findfirst(==(element_type), ELEMENT_TYPES)
         kind == Raw.KVIKIO_ARGUMENT_VALUE && type !== nothing ? unsafe_load(Ptr{type}(data)) : given
@@ -50,19 +51,19 @@ end
 
 function create_kernel(create::F, texts...; preamble::AbstractString="", host=nothing) where {F}
     text = Base.cconvert(Cstring, preamble)
-    noter = @cfunction(note_host_call, Int32, (Ptr{Cvoid}, Ptr{Raw.kvikio_argument}, Csize_t))
+    recorder = @cfunction(record_host_arguments, Int32, (Ptr{Cvoid}, Ptr{Raw.kvikio_argument}, Csize_t))
     GC.@preserve text begin
         options = Raw.kvikio_kernel_options(preamble=Base.unsafe_convert(Cstring, text),
-                                            host_function=host === nothing ? C_NULL : noter)
+                                            host_function=host === nothing ? C_NULL : recorder)
         handle = produce(Ptr{Raw.kvikio_kernel}, create, texts..., Ref(options))
     end
-    return release_when_collected(dead -> Raw.kvikio_kernel_free(dead.handle), Kernel(handle, host))
+    return release_when_collected(garbage -> Raw.kvikio_kernel_free(garbage.handle), Kernel(handle, host))
 end
 
 """
     elementwise(inputs, outputs, operation; preamble="", host=nothing)::Kernel
 
-A kernel that runs CUDA C++ for each element, as in `elementwise("T a, T x", "T y", "y += a * x")`. Where all
+Makes a kernel that runs CUDA C++ for each element, as in `elementwise("T a, T x", "T y", "y += a * x")`. Where all
 arrays are in pageable or pinned memory, the function `host` gets the arguments instead.
 """
 function elementwise(inputs::AbstractString, outputs::AbstractString, operation::AbstractString; keywords...)
@@ -72,7 +73,7 @@ end
 """
     reduction(inputs, outputs; map, reduce, post, identity, preamble="", host=nothing)::Kernel
 
-A kernel whose outputs each have one element, as in `reduction("T x", "T y"; reduce="a + b", identity="0")`.
+Makes a kernel whose outputs each have one element, as in `reduction("T x", "T y"; reduce="a + b", identity="0")`.
 `map` is the first input by default, and `post` assigns `a` to the first output.
 """
 function reduction(inputs::AbstractString, outputs::AbstractString; map=C_NULL, reduce::AbstractString,
@@ -81,11 +82,11 @@ function reduction(inputs::AbstractString, outputs::AbstractString; map=C_NULL, 
 end
 
 function (kernel::Kernel)(arguments...; stream=first_stream(arguments))
-    noted = Ref{Any}(arguments)
-    GC.@preserve kernel task_local_storage(note_host_call, noted) do
+    recorded = Ref{Any}(arguments)
+    GC.@preserve kernel task_local_storage(record_host_arguments, recorded) do
         launch((rest...) -> Raw.kvikio_kernel_launch(kernel.handle, rest...), arguments, stream)
     end
-    noted[] isa Vector && kernel.host(noted[]...)
+    recorded[] isa Vector && kernel.host(recorded[]...)
     return nothing
 end
 
@@ -109,7 +110,7 @@ function compile(source::AbstractString, name::AbstractString)
     code = GC.@preserve text instances produce(Ptr{Raw.kvikio_module}, Raw.kvikio_module_compile, source, options)
     try
         handle = produce(Ptr{Raw.kvikio_function}, Raw.kvikio_function_create, code, name, Raw.KVIKIO_DEVICE_CURRENT)
-        return release_when_collected(dead -> Raw.kvikio_function_free(dead.handle), DeviceFunction(handle))
+        return release_when_collected(garbage -> Raw.kvikio_function_free(garbage.handle), DeviceFunction(handle))
     finally
         Raw.kvikio_module_free(code)
     end

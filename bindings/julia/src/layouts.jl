@@ -1,22 +1,24 @@
-# Where an array's bytes lie, in memory and in the file.
+# Describes where an array's bytes lie, in memory and in the file.
 struct Layout
     address::Ptr{Cvoid}
     bytes::Int
-    # The bytes that are consecutive on both sides. The dimensions repeat them.
+    # The number of bytes that are consecutive in both memory and the file. `dimensions` repeat such runs.
     run::Int
     dimensions::Vector{Raw.kvikio_dimension}
-    # From the start of the global array in the file to its block, and to its end.
+    # The bytes in the file from the start of the global array to this block, and to the global array's end.
     skipped::Int
     span::Int
 end
 
 element_size(::Type{T}) where {T} = Base.elsize(Array{T})
 
+# Returns the array that holds the memory of a view or another wrapper.
 owner(array::AbstractArray) = parent(array) === array ? array : owner(parent(array))
 
-# A vector that is resized leaves its memory behind, which this keeps.
+# Returns the objects that a request must keep alive. These include a vector's memory, which a resize would free.
 roots(array::AbstractArray) = (array, owner(array) isa Array ? Base.cconvert(Ptr{Cvoid}, owner(array)) : nothing)
 
+# Throws if the array is the bytes of a string, which a read must not fill.
 function check_writable(array::AbstractArray)
     owner(array) isa Base.CodeUnits && throw(ArgumentError("a string cannot be changed"))
     return nothing
@@ -40,6 +42,7 @@ function address_of(part::SubArray)
     return address_of(whole) + sum(skipped .* byte_strides(whole); init=0)
 end
 
+# Returns the first element's address and the strides in bytes. Throws ArgumentError if the array has none.
 function address_and_strides(array::AbstractArray{T}) where {T}
     isbitstype(T) || throw(ArgumentError("elements of the type $T are not plain bytes"))
     try
@@ -85,7 +88,8 @@ function Layout(array::AbstractArray{T,N}, global_size=nothing, start=nothing) w
     return Layout(address, bytes, run, dimensions, skipped, file_stride)
 end
 
-# Julia has more dimensions than a transfer.
+# Appends a dimension, merged with the previous one if possible, since a transfer allows fewer dimensions than
+# Julia.
 function join_dimension!(dimensions::Vector{Raw.kvikio_dimension}, next::Raw.kvikio_dimension)
     if !isempty(dimensions)
         (; count, memory_stride, file_stride) = last(dimensions)
@@ -97,6 +101,7 @@ function join_dimension!(dimensions::Vector{Raw.kvikio_dimension}, next::Raw.kvi
     return push!(dimensions, next)
 end
 
+# Returns the layout of a contiguous array. `what` names the array in the error for any other.
 function dense_layout(array::AbstractArray, what::AbstractString)
     layout = Layout(array)
     isempty(layout.dimensions) || throw(ArgumentError("$what must be a contiguous array"))

@@ -1,7 +1,7 @@
 """
     device_count()::Int
 
-The number of visible GPUs; 0 where there is no driver.
+Returns the number of visible GPUs, which is 0 where there is no driver.
 """
 function device_count()
     count = Ref{Int32}(0)
@@ -54,13 +54,13 @@ end
 const BYTES_SINCE_COLLECTION = Threads.Atomic{Int}(0)
 
 function allocate(kind::Int32, bytes::Int)
-    # Host memory does not run out before the process is killed.
+    # Host memory gives no error to retry after, since the process is killed first. So collect garbage in good time.
     if kind != Raw.KVIKIO_MEMORY_DEVICE && Threads.atomic_add!(BYTES_SINCE_COLLECTION, bytes) > 256 << 20
         BYTES_SINCE_COLLECTION[] = bytes
         GC.gc(false)
         yield()
     end
-    return reclaiming(failure -> failure.status == Raw.KVIKIO_ERROR_OUT_OF_MEMORY) do
+    return retry_after_gc(failure -> failure.status == Raw.KVIKIO_ERROR_OUT_OF_MEMORY) do
         produce(Ptr{Cvoid}, Raw.kvikio_memory_alloc, kind, Raw.KVIKIO_DEVICE_CURRENT, bytes, C_NULL)
     end
 end
@@ -68,7 +68,7 @@ end
 """
     unsafe_free!(buffer)
 
-Frees it now, and not when it is collected. No request, and no other task, may be using it.
+Frees the buffer now, and not when it is collected. No request, and no other task, may be using it.
 """
 unsafe_free!(buffer::Buffer) = check(Raw.kvikio_memory_free((@atomicswap buffer.address = C_NULL), C_NULL))
 

@@ -4,7 +4,7 @@ const Name = Union{AbstractString,Symbol}
     setting(name)::String
     setting(Int, name)::Int
 
-A setting, by the name of its environment variable, in any case, with or without `KVIKIO_`.
+Returns a setting, by the name of its environment variable, in any case, with or without `KVIKIO_`.
 """
 function setting(name::Name)
     buffer, needed = Vector{UInt8}(undef, 4096), Ref{Csize_t}(0)
@@ -32,6 +32,6 @@ end
 """
     counter(name)::Int
 
-A counter, such as `"read.bounce.bytes"`.
+Returns one of the library's counters, such as `"read.bounce.bytes"`.
 """
 counter(name::Name) = Int(produce(UInt64, Raw.kvikio_context_get_counter, C_NULL, name))

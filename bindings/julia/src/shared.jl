@@ -1,37 +1,40 @@
-# A file or a stored array, which tasks may share. Each has a `handle`, the number of `calls` that are
-# using that, their `guard`, and its `requests`.
-abstract type Shared end
+# A file or a stored array, which tasks may share. Each subtype has a C `handle`, the number of `active_calls` that
+# are using the handle, a `condition` that guards both, and its `requests` in flight.
+abstract type SharedHandle end
 
-const OPEN_FILES = WeakKeyDict{Shared,Nothing}()
+# The files and arrays that the exit hook closes.
+const OPEN_FILES = WeakKeyDict{SharedHandle,Nothing}()
 
-Base.isopen(file::Shared) = file.handle != C_NULL
+Base.isopen(file::SharedHandle) = file.handle != C_NULL
 
-function enter(file::Shared)
-    @lock file.guard begin
-        isopen(file) || throw(ArgumentError("$(label(file)) is closed"))
-        file.calls += 1
+# Returns the C handle, and holds off a close until `release_handle`. Throws if the file is closed.
+function acquire_handle(file::SharedHandle)
+    @lock file.condition begin
+        isopen(file) || throw(ArgumentError("$(display_name(file)) is closed"))
+        file.active_calls += 1
         return file.handle
     end
 end
 
-leave(file::Shared) = @lock file.guard (file.calls -= 1) == 0 && notify(file.guard)
+release_handle(file::SharedHandle) = @lock file.condition (file.active_calls -= 1) == 0 && notify(file.condition)
 
-# Keeps another task from closing the file while `use` has its handle.
-function borrow(use::F, file::Shared) where {F}
-    handle = enter(file)
+# Calls `use` with the C handle, and keeps other tasks from closing the file meanwhile.
+function with_handle(use::F, file::SharedHandle) where {F}
+    handle = acquire_handle(file)
     try
         return use(handle)
     finally
-        leave(file)
+        release_handle(file)
     end
 end
 
-function close_with(closing::F, file::Shared) where {F}
-    settle_all(file.requests)
-    handle = @lock file.guard begin
+# Waits for the file's requests and calls, marks it closed, and passes its C handle to `closing`.
+function close_with(closing::F, file::SharedHandle) where {F}
+    wait_for_all(file.requests)
+    handle = @lock file.condition begin
         taken, file.handle = file.handle, C_NULL
-        while file.calls > 0
-            wait(file.guard)
+        while file.active_calls > 0
+            wait(file.condition)
         end
         taken
     end
@@ -39,9 +42,10 @@ function close_with(closing::F, file::Shared) where {F}
     return nothing
 end
 
-# The library would wait for them too, but would hold up this thread's other tasks.
-function after_requests(call::F, file::Shared, arguments...) where {F}
-    settle_all(file.requests)
-    borrow(handle -> check(call(handle, arguments...)), file)
+# Waits for the file's requests, and then makes a C call on its handle. The library would wait for them too, but
+# would hold up this thread's other tasks.
+function after_requests(call::F, file::SharedHandle, arguments...) where {F}
+    wait_for_all(file.requests)
+    with_handle(handle -> check(call(handle, arguments...)), file)
     return file
 end

@@ -10,14 +10,14 @@ mutable struct Stream
     function Stream(; non_blocking::Bool=false)
         options = Raw.kvikio_stream_options(flags=non_blocking ? Raw.KVIKIO_STREAM_NON_BLOCKING : 0)
         handle = produce(Ptr{Cvoid}, Raw.kvikio_stream_create, Raw.KVIKIO_DEVICE_CURRENT, Ref(options))
-        return release_when_collected(dead -> check(Raw.kvikio_stream_free(dead.handle)), new(handle))
+        return release_when_collected(garbage -> check(Raw.kvikio_stream_free(garbage.handle)), new(handle))
     end
 end
 
 """
     stream_handle(stream)::Ptr{Cvoid}
 
-The `CUstream`. Add a method to use another package's streams.
+Returns the stream's `CUstream`. Add a method to use another package's streams.
 """
 stream_handle(stream::Stream) = stream.handle == C_NULL ? error("a Stream cannot be precompiled") : stream.handle
 stream_handle(stream::Ptr) = Ptr{Cvoid}(stream)
@@ -26,12 +26,13 @@ stream_handle(::Nothing) = C_NULL
 """
     stream_of(array)
 
-The stream that the work on an array is queued on, or `nothing`. It is the default of the keyword
+Returns the stream on which an array's work is queued, or `nothing`. This is the default of the keyword
 `stream`. Add a method for another package's arrays.
 """
 stream_of(array::AbstractArray) = parent(array) === array ? nothing : stream_of(parent(array))
 stream_of(_) = nothing
 
+# Returns the stream of the first object that has one, or `nothing`.
 function first_stream(objects)
     for object in objects
         stream = stream_of(object)
@@ -62,6 +63,7 @@ function synchronize(stream=C_NULL)
     end
 end
 
+# Returns the C options for a transfer on `stream`, or for one on no stream if that is `nothing`.
 function io_options(stream)
     flags = stream === nothing ? 0 : Raw.KVIKIO_IO_ON_STREAM
     return Ref(Raw.kvikio_io_options(; flags, stream=stream_handle(stream)))

@@ -1,19 +1,20 @@
-function transfer(plain::P, strided::S, file::File, array::AbstractArray;
+# Starts a read or a write, through the C function `contiguous` or `strided` as the array's layout needs.
+function transfer(contiguous::P, strided::S, file::File, array::AbstractArray;
                   offset::Union{Nothing,Integer}=nothing, global_size=nothing, start=nothing,
                   stream=stream_of(array)) where {P,S}
     kept = (roots(array), stream)
     (; address, bytes, run, dimensions, skipped, span) = Layout(array, global_size, start)
     function start_at(origin::Int64)
         at = check_offset(Int128(origin) + span) - span + (bytes == 0 ? 0 : skipped)
-        return borrow(file) do handle
+        return with_handle(file) do handle
             start_request(kept, [file.requests], bytes) do out
-                isempty(dimensions) && return plain(handle, address, bytes, at, io_options(stream), out)
+                isempty(dimensions) && return contiguous(handle, address, bytes, at, io_options(stream), out)
                 strided(handle, address, run, at, dimensions, length(dimensions), io_options(stream), out)
             end
         end
     end
     offset === nothing || return start_at(check_offset(offset))
-    @lock file.guard begin
+    @lock file.condition begin
         future = start_at(file.position)
         file.position += span
         return future
@@ -51,7 +52,7 @@ write_async(file::File, text::AbstractString; keywords...) = write_async(file, c
 write_async(file::File, number::Number; keywords...) = write_async(file, fill(number); keywords...)
 
 function Base.read!(file::File, array::AbstractArray; keywords...)
-    done, wanted = finish(() -> read_async!(file, array; keywords...))
+    done, wanted = run_blocking(() -> read_async!(file, array; keywords...))
     done == wanted || throw(EOFError())
     return array
 end
@@ -59,5 +60,5 @@ end
 Base.read(file::File, ::Type{T}; keywords...) where {T<:Number} = read!(file, Array{T}(undef); keywords...)[]
 
 function Base.write(file::File, data::Union{AbstractArray,AbstractString,Number}; keywords...)
-    return first(finish(() -> write_async(file, data; keywords...)))
+    return first(run_blocking(() -> write_async(file, data; keywords...)))
 end
