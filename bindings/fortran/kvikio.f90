@@ -1,4 +1,4 @@
-! The Fortran API: the names below, and all of kvikio_raw. docs/fortran.md describes it.
+! The module that programs use: the generic names below, and all of kvikio_raw. docs/fortran.md describes it.
 ! SPDX-License-Identifier: Apache-2.0
 module kvikio
   use kvikio_array_specs
@@ -22,34 +22,42 @@ module kvikio
   private :: free_memory, free_stream, free_kernel, free_function
   private :: open_file, open_array, sync_file, sync_array, close_file, close_array
 
+  !> Opens a file or a stored array.
   interface kvikio_open
     procedure open_file, open_array
   end interface
 
+  !> Waits for the writes to a file or a stored array, and makes them durable.
   interface kvikio_sync
     procedure sync_file, sync_array
   end interface
 
+  !> Waits for the transfers of a file or a stored array, and closes it.
   interface kvikio_close
     procedure close_file, close_array
   end interface
 
+  !> Reads from a file, from a stored array or as a batch, and waits.
   interface kvikio_read
     procedure kvikio_fortran_read, kvikio_fortran_array_read, read_pointer, read_items
   end interface
 
+  !> Writes to a file, to a stored array or as a batch, and waits.
   interface kvikio_write
     procedure kvikio_fortran_write, kvikio_fortran_array_write, write_pointer, write_items
   end interface
 
+  !> Starts a read. Pass its future to kvikio_wait.
   interface kvikio_read_async
     procedure kvikio_fortran_read_async, kvikio_fortran_array_read_async, read_pointer_async, read_items_async
   end interface
 
+  !> Starts a write. Pass its future to kvikio_wait.
   interface kvikio_write_async
     procedure kvikio_fortran_write_async, kvikio_fortran_array_write_async, write_pointer_async, write_items_async
   end interface
 
+  !> Frees memory, a stream, a kernel or a function, and resets the variable.
   interface kvikio_free
     procedure free_memory, free_stream, free_kernel, free_function
   end interface

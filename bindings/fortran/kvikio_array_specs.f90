@@ -1,7 +1,7 @@
-! Making arrays and groups.
+! Creates stored arrays and groups.
 module kvikio_array_specs
   use, intrinsic :: iso_c_binding
-  use kvikio_arrays, only: reversed_list, text_or
+  use kvikio_arrays, only: reversed_list
   use kvikio_errors
   use kvikio_raw
   use kvikio_types, only: kvikio_array
@@ -13,8 +13,8 @@ module kvikio_array_specs
     character(len=:, kind=c_char), allocatable :: letters
   end type
 
-  !> A spec, and what it points to.
-  type :: kept_spec
+  !> A kvikio_array_spec, with the lists and strings that it points to.
+  type :: owned_spec
     type(kvikio_array_spec) :: raw
     integer(c_int64_t), allocatable :: shape(:), chunk_shape(:), shard_shape(:)
     integer(c_int8_t), allocatable :: fill(:)
@@ -32,10 +32,10 @@ contains
     if (size(list) > 0) address_of = c_loc(list)
   end function
 
-  !> The element that `sample` is, and its bytes.
-  subroutine take_element(sample, spec)
+  !> Stores the type and the bytes of `sample` in the spec. Any unsupported type leaves `fill` unallocated.
+  subroutine set_fill_value(sample, spec)
     class(*), intent(in) :: sample
-    type(kept_spec), intent(inout) :: spec
+    type(owned_spec), intent(inout) :: spec
     integer(c_int8_t), parameter :: bytes(1) = 0
     select type (sample)
     type is (logical(c_bool))
@@ -66,24 +66,25 @@ contains
     end subroutine
   end subroutine
 
+  !> Checks the arguments that kvikio_create and kvikio_join share, and stores them in the spec.
   type(outcome) function fill_spec(spec, shape, fill_value, dimension_names, attributes, flags) result(result)
-    type(kept_spec), intent(inout), target :: spec
+    type(owned_spec), intent(inout), target :: spec
     class(*), intent(in) :: shape(:), fill_value
     character(len=*), intent(in), optional :: dimension_names(:), attributes
     integer(c_int64_t), intent(in), optional :: flags
     integer :: axis
-    call take_element(fill_value, spec)
-    if (.not. allocated(spec%fill)) result = refusal("`fill_value` must be a number, or a logical(c_bool)")
+    call set_fill_value(fill_value, spec)
+    if (.not. allocated(spec%fill)) result = bad_argument("`fill_value` must be a number, or a logical(c_bool)")
     call reversed_list(shape, "shape", size(shape), spec%shape, result)
     if (result%status /= KVIKIO_OK) return
-    call text_or(attributes, "", spec%attributes)
+    call c_string_or(attributes, "", spec%attributes)
     spec%raw%rank = size(shape)
     spec%raw%shape = address_of(spec%shape)
     spec%raw%fill_value = c_loc(spec%fill)
     spec%raw%attributes = c_loc(spec%attributes)
     if (present(flags)) spec%raw%flags = flags
     if (.not. present(dimension_names)) return
-    if (size(dimension_names) /= size(shape)) result = refusal("`dimension_names` needs one for each dimension")
+    if (size(dimension_names) /= size(shape)) result = bad_argument("`dimension_names` needs one for each dimension")
     allocate (spec%names(size(dimension_names)), spec%name_list(size(dimension_names) + 1))
     do axis = 1, size(dimension_names)
       spec%names(axis)%letters = c_string(dimension_names(size(dimension_names) + 1 - axis))
@@ -92,7 +93,7 @@ contains
     spec%raw%dimension_names = c_loc(spec%name_list)
   end function
 
-  !> The array has the type of `fill_value`. The others are as in kvikio_array_spec.
+  !> Creates and opens an array whose type is that of `fill_value`. The other arguments follow kvikio_array_spec.
   subroutine kvikio_create(array, path, name, shape, fill_value, chunk_shape, shard_shape, compression, level, &
                            format, flags, dimension_names, attributes, stat, errmsg)
     type(kvikio_array), intent(inout) :: array
@@ -100,12 +101,12 @@ contains
     class(*), intent(in) :: shape(:), fill_value
     class(*), intent(in), optional :: chunk_shape(:), shard_shape(:)
     integer(c_int32_t), intent(in), optional :: compression, format
-    integer(plain), intent(in), optional :: level
+    integer(default_int), intent(in), optional :: level
     integer(c_int64_t), intent(in), optional :: flags
     character(len=*), intent(in), optional :: dimension_names(:), attributes
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    type(kept_spec), target :: spec
+    type(owned_spec), target :: spec
     type(outcome) :: result
     result = fill_spec(spec, shape, fill_value, dimension_names, attributes, flags)
     if (present(chunk_shape)) call reversed_list(chunk_shape, "chunk_shape", size(shape), spec%chunk_shape, result)
@@ -115,23 +116,24 @@ contains
     if (present(compression)) spec%raw%compression = compression
     if (present(level)) spec%raw%level = int(level, c_int32_t)
     if (present(format)) spec%raw%format = format
-    if (c_associated(array%handle)) result = refusal("`array` is open already")
+    if (c_associated(array%handle)) result = bad_argument("`array` is open already")
     if (result%status == KVIKIO_OK) then
       result = checked(kvikio_array_create(c_string(path), c_string(name), spec%raw, kvikio_file_options(), array%handle))
     end if
     call report(result, stat, errmsg)
   end subroutine
 
-  !> Each file in `tile_paths` has a dataset `tile_name`, whose first indices are a column of `starts`.
+  !> Creates a virtual HDF5 dataset from the dataset `tile_name` in each of the files `tile_paths`. Each column of
+  !> `starts` holds the indices of one tile's first element.
   subroutine kvikio_join(path, name, shape, fill_value, tile_paths, tile_name, starts, flags, dimension_names, &
                          attributes, stat, errmsg)
     character(len=*), intent(in) :: path, name, tile_paths(:), tile_name
     class(*), intent(in) :: shape(:), fill_value, starts(:, :)
     integer(c_int64_t), intent(in), optional :: flags
     character(len=*), intent(in), optional :: dimension_names(:), attributes
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    type(kept_spec), target :: spec
+    type(owned_spec), target :: spec
     type(text), target :: paths(0:size(tile_paths))
     type(kvikio_tile) :: tiles(size(tile_paths))
     integer(c_int64_t), target :: offsets(size(shape) + 1, size(tile_paths))
@@ -147,7 +149,7 @@ contains
         offsets(size(shape):1:-1, :) = starts - 1
       end select
     end if
-    if (any(offsets(:size(shape), :) < 0)) result = refusal("`starts` needs a column of indices for each tile")
+    if (any(offsets(:size(shape), :) < 0)) result = bad_argument("`starts` needs a column of indices for each tile")
     paths(0)%letters = c_string(tile_name)
     do tile = 1, size(tiles)
       paths(tile)%letters = c_string(tile_paths(tile))
@@ -160,17 +162,18 @@ contains
     call report(result, stat, errmsg)
   end subroutine
 
+  !> Creates a group. `attributes` is a JSON object, and `format` is a KVIKIO_FORMAT_ constant.
   subroutine kvikio_create_group(path, name, attributes, format, stat, errmsg)
     character(len=*), intent(in) :: path, name
     character(len=*), intent(in), optional :: attributes
     integer(c_int32_t), intent(in), optional :: format
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     character(len=:, kind=c_char), allocatable :: json
     integer(c_int32_t) :: chosen
     chosen = 0
     if (present(format)) chosen = format
-    call text_or(attributes, "", json)
+    call c_string_or(attributes, "", json)
     call kvikio_check(kvikio_group_create(c_string(path), c_string(name), chosen, json, kvikio_file_options()), stat, errmsg)
   end subroutine
 

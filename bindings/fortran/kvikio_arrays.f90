@@ -1,4 +1,4 @@
-! Zarr and HDF5 arrays and groups. Each list here is the reverse of C's, and indices start at 1.
+! Opens and describes Zarr and HDF5 arrays and groups. Each list here is the reverse of C's, and indices start at 1.
 module kvikio_arrays
   use, intrinsic :: iso_c_binding
   use kvikio_errors
@@ -6,19 +6,20 @@ module kvikio_arrays
   use kvikio_types, only: kvikio_array
   implicit none
   private
-  public :: open_array, sync_array, close_array, info_of, kvikio_inquire, kvikio_block_count, kvikio_block, kvikio_list
-  public :: reversed_list, text_or
+  public :: open_array, sync_array, close_array, get_info, kvikio_inquire, kvikio_block_count, kvikio_block, kvikio_list
+  public :: reversed_list
 
 contains
 
-  !> `list` has integers of either size. It stays unallocated without that, or after a refusal.
-  subroutine reversed_list(list, what, rank, reversed, verdict)
+  !> Checks a list of 32-bit or 64-bit integers, and puts it in C's order. `reversed` stays unallocated if the list
+  !> is absent or wrong, or if `error` holds a failure already.
+  subroutine reversed_list(list, what, rank, reversed, error)
     class(*), intent(in), optional :: list(:)
     character(len=*), intent(in) :: what
     integer, intent(in) :: rank
     integer(c_int64_t), allocatable, intent(out) :: reversed(:)
-    type(outcome), intent(inout) :: verdict
-    if (.not. present(list) .or. verdict%status /= KVIKIO_OK) return
+    type(outcome), intent(inout) :: error
+    if (.not. present(list) .or. error%status /= KVIKIO_OK) return
     select type (list)
     type is (integer(c_int32_t))
       reversed = list(size(list):1:-1)
@@ -29,62 +30,58 @@ contains
       if (size(reversed) == rank .and. all(reversed >= 0)) return
       deallocate (reversed)
     end if
-    verdict = refusal("`"//what//"` needs an integer for each dimension, and none below 0")
+    error = bad_argument("`"//what//"` needs an integer for each dimension, and none below 0")
   end subroutine
 
-  subroutine text_or(given, default, text)
-    character(len=*), intent(in), optional :: given
-    character(len=*), intent(in) :: default
-    character(len=:, kind=c_char), allocatable, intent(out) :: text
-    text = c_string(default)
-    if (present(given)) text = c_string(given)
-  end subroutine
-
-  type(outcome) function info_of(array, info)
+  !> Gets the array's description from the library, and fails if the array is not open.
+  type(outcome) function get_info(array, info)
     type(kvikio_array), intent(in) :: array
     type(kvikio_array_info), intent(out) :: info
-    info_of = checked(kvikio_array_get_info(array%handle, info))
-    if (.not. c_associated(array%handle)) info_of = refusal("the array is not open")
+    get_info = checked(kvikio_array_get_info(array%handle, info))
+    if (.not. c_associated(array%handle)) get_info = bad_argument("the array is not open")
   end function
 
-  !> `mode` is "r", which is the default, or "r+". With `sparse`, a missing tile reads as the fill value.
+  !> Opens a stored array. `mode` is "r", the default, or "r+". With `sparse`, a missing tile reads as the fill
+  !> value.
   subroutine open_array(array, path, name, mode, stat, errmsg, sparse)
     type(kvikio_array), intent(inout) :: array
     character(len=*), intent(in) :: path
     character(len=*), intent(in), optional :: name, mode
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     logical, intent(in), optional :: sparse
     character(len=:, kind=c_char), allocatable :: c_name, c_mode
     type(kvikio_file_options) :: options
     if (c_associated(array%handle)) then
-      call report(refusal("`array` is open already"), stat, errmsg)
+      call report(bad_argument("`array` is open already"), stat, errmsg)
       return
     end if
-    call text_or(name, "", c_name)
-    call text_or(mode, "r", c_mode)
+    call c_string_or(name, "", c_name)
+    call c_string_or(mode, "r", c_mode)
     if (present(sparse)) then
       if (sparse) options%flags = KVIKIO_OPEN_SPARSE
     end if
     call kvikio_check(kvikio_array_open(c_string(path), c_name, c_mode, options, array%handle), stat, errmsg)
   end subroutine
 
+  !> Waits for the array's writes, and makes them durable.
   subroutine sync_array(array, stat, errmsg)
     type(kvikio_array), intent(in) :: array
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call kvikio_check(kvikio_array_sync(array%handle), stat, errmsg)
   end subroutine
 
+  !> Closes the array, and resets the variable even after a failure.
   subroutine close_array(array, stat, errmsg)
     type(kvikio_array), intent(inout) :: array
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call kvikio_check(kvikio_array_close(array%handle), stat, errmsg)
     array = kvikio_array()
   end subroutine
 
-  !> `fill_value` has the bytes of one element, for `transfer`.
+  !> Describes an open array. `fill_value` gets the bytes of one element, which `transfer` turns into a number.
   subroutine kvikio_inquire(array, shape, chunk_shape, shard_shape, element_type, fill_value, dimension_names, &
                             attributes, stat, errmsg)
     type(kvikio_array), intent(in) :: array
@@ -93,13 +90,13 @@ contains
     integer(c_int8_t), allocatable, intent(out), optional :: fill_value(:)
     character(len=*), allocatable, intent(out), optional :: dimension_names(:)
     character(len=:), allocatable, intent(out), optional :: attributes
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     type(kvikio_array_info) :: info
     type(outcome) :: result
     type(c_ptr) :: text
     integer(c_size_t) :: axis
-    result = info_of(array, info)
+    result = get_info(array, info)
     call report(result, stat, errmsg)
     if (result%status /= KVIKIO_OK) return
     if (present(shape)) shape = info%shape(info%rank:1:-1)
@@ -124,17 +121,17 @@ contains
     class(*), intent(in), optional :: block_shape(:)
     integer(c_int64_t), allocatable, intent(out) :: shape(:)
     type(kvikio_array_info) :: info
-    result = info_of(array, info)
+    result = get_info(array, info)
     call reversed_list(block_shape, "block_shape", int(info%rank), shape, result)
     if (.not. allocated(shape)) shape = info%shard_shape(:info%rank)
   end function
 
-  !> The default `block_shape` is the shards'.
+  !> Counts the blocks of `block_shape` that cover the array. The default shape is that of its shards.
   subroutine kvikio_block_count(array, blocks, block_shape, stat, errmsg)
     type(kvikio_array), intent(in) :: array
     integer(c_int64_t), intent(out) :: blocks
     class(*), intent(in), optional :: block_shape(:)
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     integer(c_int64_t), allocatable :: shape(:)
     type(outcome) :: result
@@ -144,19 +141,20 @@ contains
     call report(result, stat, errmsg)
   end subroutine
 
-  !> The first index varies fastest from one block to the next.
+  !> Gives the first indices and the shape of one block. Blocks count from 1, with the first dimension varying
+  !> fastest.
   subroutine kvikio_block(array, number, start, count, block_shape, stat, errmsg)
     type(kvikio_array), intent(in) :: array
     integer(c_int64_t), intent(in) :: number
     integer(c_int64_t), allocatable, intent(out) :: start(:), count(:)
     class(*), intent(in), optional :: block_shape(:)
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     integer(c_int64_t), allocatable :: shape(:)
     integer(c_int64_t) :: starts(KVIKIO_MAX_ARRAY_RANK), counts(KVIKIO_MAX_ARRAY_RANK)
     type(outcome) :: result
     result = block_shape_of(array, block_shape, shape)
-    if (number < 1) result = refusal("blocks are numbered from 1")
+    if (number < 1) result = bad_argument("blocks are numbered from 1")
     if (result%status == KVIKIO_OK) result = checked(kvikio_array_block(array%handle, shape, number - 1, starts, counts))
     call report(result, stat, errmsg)
     if (result%status /= KVIKIO_OK) return
@@ -164,14 +162,14 @@ contains
     count = counts(size(shape):1:-1)
   end subroutine
 
-  !> A group's members, in the order of their names, and its attributes.
+  !> Gives the names of a group's members in sorted order, which of them are groups, and the group's attributes.
   subroutine kvikio_list(path, name, members, is_group, attributes, stat, errmsg)
     character(len=*), intent(in) :: path
     character(len=*), intent(in), optional :: name
     character(len=*), allocatable, intent(out), optional :: members(:)
     logical, allocatable, intent(out), optional :: is_group(:)
     character(len=:), allocatable, intent(out), optional :: attributes
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     character(len=:, kind=c_char), allocatable :: c_name
     type(outcome) :: result
@@ -179,7 +177,7 @@ contains
     integer(c_size_t) :: count, member
     integer(c_int32_t) :: kind
     count = 0
-    call text_or(name, "", c_name)
+    call c_string_or(name, "", c_name)
     result = checked(kvikio_group_list(c_string(path), c_name, kvikio_file_options(), group))
     if (result%status == KVIKIO_OK .and. present(attributes)) then
       call kvikio_check(kvikio_group_attributes(group, text))
@@ -195,7 +193,7 @@ contains
       if (present(is_group)) is_group(member) = kind == KVIKIO_MEMBER_GROUP
       if (.not. present(members)) cycle
       members(member) = kvikio_string(text)
-      if (len(kvikio_string(text)) > len(members)) result = refusal("`members` is too short for "//kvikio_string(text))
+      if (len(kvikio_string(text)) > len(members)) result = bad_argument("`members` is too short for "//kvikio_string(text))
     end do
     call kvikio_group_free(group)
     call report(result, stat, errmsg)

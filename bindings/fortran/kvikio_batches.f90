@@ -1,4 +1,4 @@
-! Many arrays in one request.
+! Batches, which move many arrays in one request.
 module kvikio_batches
   use, intrinsic :: iso_c_binding
   use kvikio_errors
@@ -12,7 +12,8 @@ module kvikio_batches
 
 contains
 
-  type(outcome) function launch_batch(submit, items, future, stream) result(result)
+  !> Checks the items, and starts the batch through the C function `submit`.
+  type(outcome) function start_batch(submit, items, future, stream) result(result)
     procedure(kvikio_read_batch) :: submit
     type(kvikio_batch_item), intent(in) :: items(:)
     type(kvikio_future), intent(inout) :: future
@@ -27,7 +28,7 @@ contains
       ranges(at) = items(at)%raw
       if (items(at)%is_contiguous) cycle
       write (message, "(a, i0, a)") "items(", at, ") is not a contiguous array of known size"
-      result = refusal(message)
+      result = bad_argument(message)
       return
     end do
     result = checked(submit(ranges, size(items, kind=c_size_t), io_options(stream), future%handle))
@@ -40,42 +41,46 @@ contains
     integer(c_size_t), intent(out), optional :: done
     type(kvikio_future) :: future
     if (present(done)) done = 0
-    result = launch_batch(submit, items, future)
-    if (result%status == KVIKIO_OK) result = collect(future, done)
+    result = start_batch(submit, items, future)
+    if (result%status == KVIKIO_OK) result = wait_and_free(future, done)
   end function
 
+  !> Reads all items, and waits. `done` gets the sum of their bytes.
   subroutine read_items(items, done, stat, errmsg)
     type(kvikio_batch_item), intent(in) :: items(:)
     integer(c_size_t), intent(out), optional :: done
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call report(run_batch(kvikio_read_batch, items, done), stat, errmsg)
   end subroutine
 
+  !> Writes all items, and waits. `done` gets the sum of their bytes.
   subroutine write_items(items, done, stat, errmsg)
     type(kvikio_batch_item), intent(in) :: items(:)
     integer(c_size_t), intent(out), optional :: done
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call report(run_batch(kvikio_write_batch, items, done), stat, errmsg)
   end subroutine
 
+  !> Starts reading all items as one request.
   subroutine read_items_async(items, future, stream, stat, errmsg)
     type(kvikio_batch_item), intent(in) :: items(:)
     type(kvikio_future), intent(inout) :: future
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    call report(launch_batch(kvikio_read_batch, items, future, stream), stat, errmsg)
+    call report(start_batch(kvikio_read_batch, items, future, stream), stat, errmsg)
   end subroutine
 
+  !> Starts writing all items as one request.
   subroutine write_items_async(items, future, stream, stat, errmsg)
     type(kvikio_batch_item), intent(in) :: items(:)
     type(kvikio_future), intent(inout) :: future
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    call report(launch_batch(kvikio_write_batch, items, future, stream), stat, errmsg)
+    call report(start_batch(kvikio_write_batch, items, future, stream), stat, errmsg)
   end subroutine
 
 end module

@@ -4,7 +4,7 @@ module kvikio_descriptor_bodies
   use, intrinsic :: iso_c_binding
   use kvikio_devices, only: copy_views
   use kvikio_errors
-  use kvikio_futures, only: collect
+  use kvikio_futures, only: wait_and_free
   use kvikio_plans
   use kvikio_raw
   use kvikio_selections
@@ -16,9 +16,10 @@ module kvikio_descriptor_bodies
 
 contains
 
+  !> Does what `report` does, for an `errmsg` that arrives as a C descriptor.
   subroutine report_to_descriptor(result, stat, errmsg)
     type(outcome), intent(in) :: result
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(kind=c_char), optional :: errmsg(*)
     type(view) :: string
     if (result%status == KVIKIO_OK .or. .not. present(errmsg)) then
@@ -37,66 +38,66 @@ contains
   subroutine kvikio_fortran_read(file, array, global_shape, start, offset, done, stat, errmsg) bind(c)
     type(kvikio_file), intent(inout) :: file
     character(kind=c_char), target :: array(*)
-    integer(plain), intent(in), optional :: global_shape(:), start(:)
+    integer(default_int), intent(in), optional :: global_shape(:), start(:)
     integer(c_int64_t), intent(in), optional :: offset
     integer(c_size_t), intent(out), optional :: done
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(kind=c_char), optional :: errmsg(*)
-    type(plan) :: it
-    it = plan_array(file, array, global_shape, start, offset)
-    call report_to_descriptor(run(reading, file, it, done), stat, errmsg)
+    type(plan) :: planned
+    planned = plan_array(file, array, global_shape, start, offset)
+    call report_to_descriptor(run_transfer(reading, file, planned, done), stat, errmsg)
   end subroutine
 
   subroutine kvikio_fortran_write(file, array, global_shape, start, offset, done, stat, errmsg) bind(c)
     type(kvikio_file), intent(inout) :: file
     character(kind=c_char), target :: array(*)
-    integer(plain), intent(in), optional :: global_shape(:), start(:)
+    integer(default_int), intent(in), optional :: global_shape(:), start(:)
     integer(c_int64_t), intent(in), optional :: offset
     integer(c_size_t), intent(out), optional :: done
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(kind=c_char), optional :: errmsg(*)
-    type(plan) :: it
-    it = plan_array(file, array, global_shape, start, offset)
-    call report_to_descriptor(run(writing, file, it, done), stat, errmsg)
+    type(plan) :: planned
+    planned = plan_array(file, array, global_shape, start, offset)
+    call report_to_descriptor(run_transfer(writing, file, planned, done), stat, errmsg)
   end subroutine
 
   subroutine kvikio_fortran_read_async(file, array, future, global_shape, start, offset, stream, stat, errmsg) bind(c)
     type(kvikio_file), intent(inout) :: file
     character(kind=c_char), target :: array(*)
     type(kvikio_future), intent(inout) :: future
-    integer(plain), intent(in), optional :: global_shape(:), start(:)
+    integer(default_int), intent(in), optional :: global_shape(:), start(:)
     integer(c_int64_t), intent(in), optional :: offset
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(kind=c_char), optional :: errmsg(*)
-    type(plan) :: it
-    it = plan_array(file, array, global_shape, start, offset)
-    call report_to_descriptor(launch(reading, file, it, future, stream), stat, errmsg)
+    type(plan) :: planned
+    planned = plan_array(file, array, global_shape, start, offset)
+    call report_to_descriptor(start_transfer(reading, file, planned, future, stream), stat, errmsg)
   end subroutine
 
   subroutine kvikio_fortran_write_async(file, array, future, global_shape, start, offset, stream, stat, errmsg) bind(c)
     type(kvikio_file), intent(inout) :: file
     character(kind=c_char), target :: array(*)
     type(kvikio_future), intent(inout) :: future
-    integer(plain), intent(in), optional :: global_shape(:), start(:)
+    integer(default_int), intent(in), optional :: global_shape(:), start(:)
     integer(c_int64_t), intent(in), optional :: offset
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(kind=c_char), optional :: errmsg(*)
-    type(plan) :: it
-    it = plan_array(file, array, global_shape, start, offset)
-    call report_to_descriptor(launch(writing, file, it, future, stream), stat, errmsg)
+    type(plan) :: planned
+    planned = plan_array(file, array, global_shape, start, offset)
+    call report_to_descriptor(start_transfer(writing, file, planned, future, stream), stat, errmsg)
   end subroutine
 
   subroutine kvikio_fortran_array_read(array, values, start, step, unpack, stat, errmsg, saturate) bind(c)
     type(kvikio_array), intent(in) :: array
     character(kind=c_char), target :: values(*)
     character(kind=c_char), optional :: start(*), step(*), unpack(*), errmsg(*), saturate(*)
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     type(kvikio_future) :: future
     type(outcome) :: result
-    result = launch_selection(reading, array, values, future, start, step, unpack, saturate=saturate)
-    if (result%status == KVIKIO_OK) result = collect(future)
+    result = start_selection(reading, array, values, future, start, step, unpack, saturate=saturate)
+    if (result%status == KVIKIO_OK) result = wait_and_free(future)
     call report_to_descriptor(result, stat, errmsg)
   end subroutine
 
@@ -104,11 +105,11 @@ contains
     type(kvikio_array), intent(in) :: array
     character(kind=c_char), target :: values(*)
     character(kind=c_char), optional :: start(*), step(*), errmsg(*)
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     type(kvikio_future) :: future
     type(outcome) :: result
-    result = launch_selection(writing, array, values, future, start, step)
-    if (result%status == KVIKIO_OK) result = collect(future)
+    result = start_selection(writing, array, values, future, start, step)
+    if (result%status == KVIKIO_OK) result = wait_and_free(future)
     call report_to_descriptor(result, stat, errmsg)
   end subroutine
 
@@ -118,8 +119,9 @@ contains
     type(kvikio_future), intent(inout) :: future
     character(kind=c_char), optional :: start(*), step(*), unpack(*), errmsg(*), saturate(*)
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
-    call report_to_descriptor(launch_selection(reading, array, values, future, start, step, unpack, stream, saturate), stat, errmsg)
+    integer(default_int), intent(out), optional :: stat
+    call report_to_descriptor(start_selection(reading, array, values, future, start, step, unpack, stream, saturate), &
+                              stat, errmsg)
   end subroutine
 
   subroutine kvikio_fortran_array_write_async(array, values, future, start, step, stream, stat, errmsg) bind(c)
@@ -128,8 +130,8 @@ contains
     type(kvikio_future), intent(inout) :: future
     character(kind=c_char), optional :: start(*), step(*), errmsg(*)
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
-    call report_to_descriptor(launch_selection(writing, array, values, future, start, step, stream=stream), stat, errmsg)
+    integer(default_int), intent(out), optional :: stat
+    call report_to_descriptor(start_selection(writing, array, values, future, start, step, stream=stream), stat, errmsg)
   end subroutine
 
   type(kvikio_batch_item) function kvikio_fortran_item(file, array, offset) result(item) bind(c)
@@ -146,15 +148,16 @@ contains
   subroutine kvikio_fortran_copy(to, from, stream, stat, errmsg) bind(c)
     character(kind=c_char), target :: to(*), from(*)
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(kind=c_char), optional :: errmsg(*)
     if (any([is_c_ptr(to), is_c_ptr(from)])) then
-      call report_to_descriptor(refusal("a copy takes arrays: make one with c_f_pointer"), stat, errmsg)
+      call report_to_descriptor(bad_argument("a copy takes arrays: make one with c_f_pointer"), stat, errmsg)
     else
       call report_to_descriptor(copy_views(view_of(to), view_of(from), stream), stat, errmsg)
     end if
   end subroutine
 
+  !> Makes a launch argument from a descriptor. A scalar is copied, and an array is passed by its address.
   type(kvikio_launch_argument) function describe(x, element_type) result(argument)
     character(kind=c_char), target :: x(*)
     integer(c_int32_t), intent(in) :: element_type

@@ -1,14 +1,15 @@
-! The procedures that take arrays, as their callers see them.
+! Declares the procedures that take arrays, as their callers see them.
 !
 ! Only a direct call of a bind(c) procedure is sure to get any section's true address and strides.
 ! Their bodies, in kvikio_descriptor_bodies.f90, take each descriptor as bytes, as one in C would:
 ! gfortran's own conversion rounds strides to whole elements.
 !
 ! An array that outlives the call is intent(inout), so that the compiler refuses an expression.
-! `errmsg` is a string, but gfortran 12 crashes when an optional one is passed on to it as such.
+! `errmsg` is a string, but is declared as any type: gfortran 12 crashes when an optional string is passed on as
+! one.
 module kvikio_descriptor_interfaces
   use, intrinsic :: iso_c_binding
-  use kvikio_errors, only: plain
+  use kvikio_errors, only: default_int
   use kvikio_types
   implicit none
   private
@@ -18,14 +19,15 @@ module kvikio_descriptor_interfaces
   public :: kvikio_item, kvikio_copy, kvikio_arg
 
   interface
+    !> These four are the forms of kvikio_read and kvikio_write that move any array or section to and from a file.
     subroutine kvikio_fortran_read(file, array, global_shape, start, offset, done, stat, errmsg) bind(c)
       import
       type(kvikio_file), intent(inout) :: file
       type(*), dimension(..), intent(inout) :: array
-      integer(plain), intent(in), optional :: global_shape(:), start(:)
+      integer(default_int), intent(in), optional :: global_shape(:), start(:)
       integer(c_int64_t), intent(in), optional :: offset
       integer(c_size_t), intent(out), optional :: done
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
@@ -33,10 +35,10 @@ module kvikio_descriptor_interfaces
       import
       type(kvikio_file), intent(inout) :: file
       type(*), dimension(..), intent(in) :: array
-      integer(plain), intent(in), optional :: global_shape(:), start(:)
+      integer(default_int), intent(in), optional :: global_shape(:), start(:)
       integer(c_int64_t), intent(in), optional :: offset
       integer(c_size_t), intent(out), optional :: done
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
@@ -45,10 +47,10 @@ module kvikio_descriptor_interfaces
       type(kvikio_file), intent(inout) :: file
       type(*), dimension(..), intent(inout), asynchronous, target :: array
       type(kvikio_future), intent(inout) :: future
-      integer(plain), intent(in), optional :: global_shape(:), start(:)
+      integer(default_int), intent(in), optional :: global_shape(:), start(:)
       integer(c_int64_t), intent(in), optional :: offset
       type(kvikio_stream), intent(in), optional :: stream
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
@@ -57,20 +59,21 @@ module kvikio_descriptor_interfaces
       type(kvikio_file), intent(inout) :: file
       type(*), dimension(..), intent(inout), asynchronous, target :: array
       type(kvikio_future), intent(inout) :: future
-      integer(plain), intent(in), optional :: global_shape(:), start(:)
+      integer(default_int), intent(in), optional :: global_shape(:), start(:)
       integer(c_int64_t), intent(in), optional :: offset
       type(kvikio_stream), intent(in), optional :: stream
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
-    ! `start` and `step` are lists of integers of either size, and `unpack` and `saturate` are logicals.
+    !> These four are the forms for a selection of a stored array. `start` and `step` are lists of 32-bit or 64-bit
+    !> integers, and `unpack` and `saturate` are logicals.
     subroutine kvikio_fortran_array_read(array, values, start, step, unpack, stat, errmsg, saturate) bind(c)
       import
       type(kvikio_array), intent(in) :: array
       type(*), dimension(..), intent(inout) :: values
       type(*), dimension(..), intent(in), optional :: start, step, unpack, saturate
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
@@ -79,7 +82,7 @@ module kvikio_descriptor_interfaces
       type(kvikio_array), intent(in) :: array
       type(*), dimension(..), intent(in) :: values
       type(*), dimension(..), intent(in), optional :: start, step
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
@@ -90,7 +93,7 @@ module kvikio_descriptor_interfaces
       type(kvikio_future), intent(inout) :: future
       type(*), dimension(..), intent(in), optional :: start, step, unpack, saturate
       type(kvikio_stream), intent(in), optional :: stream
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
@@ -101,10 +104,11 @@ module kvikio_descriptor_interfaces
       type(kvikio_future), intent(inout) :: future
       type(*), dimension(..), intent(in), optional :: start, step
       type(kvikio_stream), intent(in), optional :: stream
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
 
+    !> Returns an item for a batch: a contiguous array, and its byte offset in the file.
     function kvikio_item(file, array, offset) result(item) bind(c, name="kvikio_fortran_item")
       import
       type(kvikio_file), intent(in) :: file
@@ -113,17 +117,18 @@ module kvikio_descriptor_interfaces
       type(kvikio_batch_item) :: item
     end function
 
+    !> Copies between contiguous arrays of the same size, each in host or device memory.
     subroutine kvikio_copy(to, from, stream, stat, errmsg) bind(c, name="kvikio_fortran_copy")
       import
       type(*), dimension(..), intent(inout), asynchronous, target :: to
       type(*), dimension(..), intent(in), asynchronous, target :: from
       type(kvikio_stream), intent(in), optional :: stream
-      integer(plain), intent(out), optional :: stat
+      integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine
   end interface
 
-  !> A scalar becomes a value, which is copied. An array stays where it is.
+  !> Returns an argument for kvikio_launch. A scalar is copied, and an array is used in place.
   interface kvikio_arg
     type(kvikio_launch_argument) function kvikio_fortran_bool(x) bind(c)
       import

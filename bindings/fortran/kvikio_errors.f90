@@ -1,16 +1,17 @@
-! How a failure reaches stat and errmsg, and text crosses to and from C.
+! Reports failures through `stat` and `errmsg`, and converts strings to and from C.
 module kvikio_errors
   use, intrinsic :: iso_c_binding
   use kvikio_raw, only: KVIKIO_OK, KVIKIO_ERROR_INVALID_ARGUMENT, kvikio_last_error
   implicit none
   private
-  public :: outcome, checked, refusal, not_open, report, c_string, kvikio_check, kvikio_string
+  public :: outcome, checked, bad_argument, not_open, report, c_string, c_string_or, kvikio_check, kvikio_string
 
-  !> The default integer, whichever the flags make it, spelled so that bind(c) procedures can take it.
-  integer, parameter, public :: plain = merge(c_int64_t, c_int32_t, storage_size(0) == 64)
+  !> The kind of the default integer under any compiler flags, spelled so that bind(c) procedures can take it.
+  integer, parameter, public :: default_int = merge(c_int64_t, c_int32_t, storage_size(0) == 64)
 
+  !> The status of a call, with its message if it failed.
   type :: outcome
-    integer(plain) :: status = KVIKIO_OK
+    integer(default_int) :: status = KVIKIO_OK
     character(len=:), allocatable :: message
   end type
 
@@ -32,7 +33,7 @@ contains
     if (c_associated(text)) length = string_length(text)
   end function
 
-  !> The text that a function of kvikio_raw has returned; empty for NULL.
+  !> Returns a copy of a C string from a function of kvikio_raw. NULL gives an empty string.
   function kvikio_string(text) result(string)
     type(c_ptr), intent(in) :: text
     character(len=length_or_zero(text)) :: string
@@ -42,12 +43,23 @@ contains
     string = transfer(letters, string)
   end function
 
+  !> Returns the text without its trailing blanks, and with a NUL at its end.
   pure function c_string(text)
     character(len=*), intent(in) :: text
     character(len=len_trim(text) + 1, kind=c_char) :: c_string
     c_string = trim(text)//c_null_char
   end function
 
+  !> Converts an optional string for C, and takes `default` if it is absent.
+  subroutine c_string_or(given, default, text)
+    character(len=*), intent(in), optional :: given
+    character(len=*), intent(in) :: default
+    character(len=:, kind=c_char), allocatable, intent(out) :: text
+    text = c_string(default)
+    if (present(given)) text = c_string(given)
+  end subroutine
+
+  !> Returns the outcome of the C call that has just returned `status`.
   type(outcome) function checked(status)
     integer(c_int32_t), intent(in) :: status
     type(c_ptr) :: message
@@ -57,19 +69,22 @@ contains
     checked%message = kvikio_string(message)
   end function
 
-  type(outcome) function refusal(message)
+  !> Returns the failure KVIKIO_ERROR_INVALID_ARGUMENT with this message.
+  type(outcome) function bad_argument(message)
     character(len=*), intent(in) :: message
-    refusal%status = KVIKIO_ERROR_INVALID_ARGUMENT
-    refusal%message = trim(message)
+    bad_argument%status = KVIKIO_ERROR_INVALID_ARGUMENT
+    bad_argument%message = trim(message)
   end function
 
+  !> Returns the failure for a file variable that is not open.
   type(outcome) function not_open()
-    not_open = refusal("the file is not open")
+    not_open = bad_argument("the file is not open")
   end function
 
+  !> Stores an outcome in `stat` and `errmsg`. Without `stat`, a failure stops the program.
   subroutine report(result, stat, errmsg)
     type(outcome), intent(in) :: result
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     if (present(stat)) stat = result%status
     if (result%status == KVIKIO_OK) return
@@ -77,10 +92,11 @@ contains
     if (present(errmsg)) errmsg = result%message
   end subroutine
 
-  !> Treats the status of a function of kvikio_raw as the other procedures treat theirs.
+  !> Stores the status of a function of kvikio_raw in `stat` and `errmsg`. Without `stat`, a failure stops the
+  !> program.
   subroutine kvikio_check(status, stat, errmsg)
     integer(c_int32_t), intent(in) :: status
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call report(checked(status), stat, errmsg)
   end subroutine

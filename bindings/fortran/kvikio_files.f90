@@ -1,4 +1,4 @@
-! Opening, syncing, publishing and closing.
+! Opens, syncs, publishes and closes files.
 module kvikio_files
   use, intrinsic :: iso_c_binding
   use kvikio_errors
@@ -8,30 +8,33 @@ module kvikio_files
   private
   public :: open_file, kvikio_size, sync_file, kvikio_publish, close_file
 
+  !> Gives an atomic file its path, or renames a temporary file to `path`, in one step.
   interface kvikio_publish
     module procedure publish_file, publish_path
   end interface
 
 contains
 
-  type(outcome) function on_file(file, status)
+  !> Does what `checked` does, with a clearer message if the file is not open.
+  type(outcome) function checked_on_file(file, status)
     type(kvikio_file), intent(in) :: file
     integer(c_int32_t), intent(in) :: status
-    on_file = checked(status)
-    if (.not. c_associated(file%handle)) on_file = not_open()
+    checked_on_file = checked(status)
+    if (.not. c_associated(file%handle)) checked_on_file = not_open()
   end function
 
-  !> `mode` is as for C's fopen, and "r" by default.
+  !> Opens a path or a URL. `mode` is as for C's fopen, and "r" by default.
   subroutine open_file(file, path, mode, atomic, truncate, stat, errmsg)
     type(kvikio_file), intent(inout) :: file
     character(len=*), intent(in) :: path
     character(len=*), intent(in), optional :: mode
     logical, intent(in), optional :: atomic, truncate
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
+    character(len=:, kind=c_char), allocatable :: c_mode
     type(kvikio_file_options) :: options
     if (c_associated(file%handle)) then
-      call report(refusal("open "//trim(path)//": `file` is open already"), stat, errmsg)
+      call report(bad_argument("open "//trim(path)//": `file` is open already"), stat, errmsg)
       return
     end if
     if (present(atomic)) then
@@ -41,46 +44,46 @@ contains
       if (.not. truncate) options%flags = ior(options%flags, KVIKIO_OPEN_NO_TRUNCATE)
     end if
     file%position = 0
-    if (present(mode)) then
-      call kvikio_check(kvikio_file_open(c_string(path), c_string(mode), options, file%handle), stat, errmsg)
-    else
-      call kvikio_check(kvikio_file_open(c_string(path), c_string("r"), options, file%handle), stat, errmsg)
-    end if
+    call c_string_or(mode, "r", c_mode)
+    call kvikio_check(kvikio_file_open(c_string(path), c_mode, options, file%handle), stat, errmsg)
   end subroutine
 
+  !> Gives the file's current size in bytes.
   subroutine kvikio_size(file, bytes, stat, errmsg)
     type(kvikio_file), intent(in) :: file
     integer(c_int64_t), intent(out) :: bytes
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     bytes = 0
-    call report(on_file(file, kvikio_file_size(file%handle, bytes)), stat, errmsg)
+    call report(checked_on_file(file, kvikio_file_size(file%handle, bytes)), stat, errmsg)
   end subroutine
 
+  !> Waits for the file's writes, and makes them durable.
   subroutine sync_file(file, stat, errmsg)
     type(kvikio_file), intent(in) :: file
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    call report(on_file(file, kvikio_file_sync(file%handle)), stat, errmsg)
+    call report(checked_on_file(file, kvikio_file_sync(file%handle)), stat, errmsg)
   end subroutine
 
   subroutine publish_file(file, stat, errmsg)
     type(kvikio_file), intent(in) :: file
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    call report(on_file(file, kvikio_file_publish(file%handle)), stat, errmsg)
+    call report(checked_on_file(file, kvikio_file_publish(file%handle)), stat, errmsg)
   end subroutine
 
   subroutine publish_path(temporary, path, stat, errmsg)
     character(len=*), intent(in) :: temporary, path
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call kvikio_check(kvikio_path_publish(c_string(temporary), c_string(path)), stat, errmsg)
   end subroutine
 
+  !> Closes the file, and resets the variable even after a failure.
   subroutine close_file(file, stat, errmsg)
     type(kvikio_file), intent(inout) :: file
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call kvikio_check(kvikio_file_close(file%handle), stat, errmsg)
     file = kvikio_file()

@@ -1,4 +1,4 @@
-! Waiting for requests.
+! Waits for, polls and cancels requests.
 module kvikio_futures
   use, intrinsic :: iso_c_binding
   use, intrinsic :: iso_fortran_env, only: iostat_end
@@ -7,12 +7,12 @@ module kvikio_futures
   use kvikio_types, only: kvikio_future
   implicit none
   private
-  public :: kvikio_wait, kvikio_is_ready, kvikio_cancel, counted, collect
+  public :: kvikio_wait, kvikio_is_ready, kvikio_cancel, check_count, wait_and_free
 
 contains
 
-  !> A caller who does not take the count must not miss that it is short.
-  type(outcome) function counted(status, moved, wanted, done) result(result)
+  !> Returns the outcome of a transfer. A short count is a failure, unless the caller takes the count in `done`.
+  type(outcome) function check_count(status, moved, wanted, done) result(result)
     integer(c_int32_t), intent(in) :: status
     integer(c_size_t), intent(in) :: moved, wanted
     integer(c_size_t), intent(out), optional :: done
@@ -27,7 +27,8 @@ contains
     end if
   end function
 
-  type(outcome) function collect(future, done) result(result)
+  !> Waits for the request, frees it, and resets the future.
+  type(outcome) function wait_and_free(future, done) result(result)
     type(kvikio_future), intent(inout) :: future
     integer(c_size_t), intent(out), optional :: done
     integer(c_size_t) :: moved
@@ -35,21 +36,21 @@ contains
     moved = 0
     status = KVIKIO_OK
     if (c_associated(future%handle)) status = kvikio_future_wait(future%handle, moved)
-    result = counted(status, moved, future%bytes, done)
+    result = check_count(status, moved, future%bytes, done)
     call kvikio_future_free(future%handle)
     future = kvikio_future()
   end function
 
-  !> Waits, and frees the future for another request. One that has no request does nothing.
+  !> Waits, and frees the future for another request. A future without a request returns at once.
   subroutine kvikio_wait(future, done, stat, errmsg)
     type(kvikio_future), intent(inout) :: future
     integer(c_size_t), intent(out), optional :: done
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
-    call report(collect(future, done), stat, errmsg)
+    call report(wait_and_free(future, done), stat, errmsg)
   end subroutine
 
-  !> Whether kvikio_wait would return at once.
+  !> Returns whether kvikio_wait would return at once.
   logical function kvikio_is_ready(future)
     type(kvikio_future), intent(in) :: future
     integer(c_size_t) :: which

@@ -1,4 +1,4 @@
-! Making and launching kernels.
+! Creates and launches kernels.
 module kvikio_kernels
   use, intrinsic :: iso_c_binding
   use kvikio_errors
@@ -9,13 +9,14 @@ module kvikio_kernels
   public :: kvikio_create_elementwise, kvikio_create_reduction, kvikio_compile, kvikio_launch
   public :: free_kernel, free_function
 
+  !> Queues a kernel, or a function with its grid and block. Each argument comes from kvikio_arg.
   interface kvikio_launch
     module procedure launch_kernel, launch_function
   end interface
 
 contains
 
-  !> The options point into `storage`.
+  !> Sets the kernel options, which then point into `storage`.
   subroutine fill_options(options, storage, preamble, host_function)
     type(kvikio_kernel_options), intent(out) :: options
     character(len=:, kind=c_char), allocatable, target, intent(out) :: storage
@@ -27,12 +28,13 @@ contains
     options%preamble = c_loc(storage)
   end subroutine
 
+  !> Creates a kernel that runs the CUDA C++ `operation` for each element. `host_function` serves host arrays.
   subroutine kvikio_create_elementwise(kernel, inputs, outputs, operation, preamble, host_function, stat, errmsg)
     type(kvikio_kernel), intent(out) :: kernel
     character(len=*), intent(in) :: inputs, outputs, operation
     character(len=*), intent(in), optional :: preamble
     procedure(kvikio_host_function), optional :: host_function
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     type(kvikio_kernel_options) :: options
     character(len=:, kind=c_char), allocatable, target :: storage
@@ -41,13 +43,14 @@ contains
                                                        options, kernel%handle), stat, errmsg)
   end subroutine
 
+  !> Creates a kernel that maps each element, combines the results with `reduce`, and stores them with `post`.
   subroutine kvikio_create_reduction(kernel, inputs, outputs, map, reduce, post, identity, preamble, &
                                      host_function, stat, errmsg)
     type(kvikio_kernel), intent(out) :: kernel
     character(len=*), intent(in) :: inputs, outputs, map, reduce, post, identity
     character(len=*), intent(in), optional :: preamble
     procedure(kvikio_host_function), optional :: host_function
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     type(kvikio_kernel_options) :: options
     character(len=:, kind=c_char), allocatable, target :: storage
@@ -57,11 +60,11 @@ contains
                                                      options, kernel%handle), stat, errmsg)
   end subroutine
 
-  !> `name` is a __global__ function of the source, as C++ spells it, such as "scale<float>".
+  !> Compiles CUDA C++, and finds the __global__ function `name`, spelled as in C++, such as "scale<float>".
   subroutine kvikio_compile(function, source, name, stat, errmsg)
     type(kvikio_function), intent(out) :: function
     character(len=*), intent(in) :: source, name
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     character(len=len_trim(name) + 1, kind=c_char), target :: instance
     type(c_ptr), target :: instances(1)
@@ -80,6 +83,7 @@ contains
     call report(result, stat, errmsg)
   end subroutine
 
+  !> Converts launch arguments to C's, which point into them. Fails if an array is not contiguous.
   type(outcome) function to_raw(arguments, raw) result(result)
     type(kvikio_launch_argument), intent(in), target :: arguments(:)
     type(kvikio_argument), intent(out) :: raw(:)
@@ -90,7 +94,7 @@ contains
       if (raw(at)%kind == KVIKIO_ARGUMENT_VALUE) raw(at)%data = c_loc(arguments(at)%value)
       if (arguments(at)%is_contiguous) cycle
       write (message, "(a, i0, a)") "arguments(", at, ") is not a contiguous array of known size"
-      result = refusal(message)
+      result = bad_argument(message)
       return
     end do
   end function
@@ -105,7 +109,7 @@ contains
     type(kvikio_kernel), intent(in) :: kernel
     type(kvikio_launch_argument), intent(in), target :: arguments(:)
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     type(kvikio_argument) :: raw(size(arguments))
     type(outcome) :: result
@@ -118,18 +122,18 @@ contains
 
   subroutine launch_function(function, grid, block, arguments, shared_bytes, stream, stat, errmsg)
     type(kvikio_function), intent(in) :: function
-    integer(plain), intent(in) :: grid(:), block(:)
+    integer(default_int), intent(in) :: grid(:), block(:)
     type(kvikio_launch_argument), intent(in), target :: arguments(:)
-    integer(plain), intent(in), optional :: shared_bytes
+    integer(default_int), intent(in), optional :: shared_bytes
     type(kvikio_stream), intent(in), optional :: stream
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     type(kvikio_argument) :: raw(size(arguments))
     type(kvikio_geometry) :: geometry
     type(outcome) :: result
     result = to_raw(arguments, raw)
     if (max(size(grid), size(block)) > 3 .or. any(grid < 1) .or. any(block < 1)) then
-      result = refusal("`grid` and `block` each have up to 3 numbers, which are positive")
+      result = bad_argument("`grid` and `block` each have up to 3 numbers, which are positive")
     else if (result%status == KVIKIO_OK) then
       geometry%grid(:size(grid)) = grid
       geometry%block(:size(block)) = block
@@ -140,12 +144,14 @@ contains
     call report(result, stat, errmsg)
   end subroutine
 
+  !> Frees a kernel from kvikio_create_elementwise or kvikio_create_reduction.
   subroutine free_kernel(kernel)
     type(kvikio_kernel), intent(inout) :: kernel
     call kvikio_kernel_free(kernel%handle)
     kernel = kvikio_kernel()
   end subroutine
 
+  !> Frees a function from kvikio_compile.
   subroutine free_function(function)
     type(kvikio_function), intent(inout) :: function
     call kvikio_function_free(function%handle)

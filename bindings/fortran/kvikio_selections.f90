@@ -1,7 +1,7 @@
-! Moving a Fortran array to and from a selection of a stored one. Each array of characters is a C descriptor.
+! Moves a Fortran array to and from a selection of a stored array. Each array of characters is a C descriptor.
 module kvikio_selections
   use, intrinsic :: iso_c_binding
-  use kvikio_arrays, only: info_of
+  use kvikio_arrays, only: get_info
   use kvikio_errors
   use kvikio_raw
   use kvikio_transfers, only: check_idle, io_options
@@ -9,12 +9,13 @@ module kvikio_selections
   use kvikio_views
   implicit none
   private
-  public :: launch_selection
+  public :: start_selection
 
 contains
 
-  !> Leaves `list` as it is without the descriptor. False unless that is of so many integers.
-  logical function take_list(descriptor, list) result(is_good)
+  !> Copies a descriptor's integers to `list`, unless the descriptor is absent. Returns false if it is not a list of
+  !> integers of the same length.
+  logical function read_integer_list(descriptor, list) result(is_good)
     character(kind=c_char), intent(in), optional :: descriptor(*)
     integer(c_int64_t), intent(inout) :: list(:)
     type(view) :: found
@@ -36,20 +37,21 @@ contains
     end do
   end function
 
-  type(outcome) function check_values(descriptor, values, rank) result(verdict)
+  type(outcome) function check_values(descriptor, values, rank) result(error)
     character(kind=c_char), intent(in) :: descriptor(*)
     type(view), intent(in) :: values
     integer, intent(in) :: rank
     if (element_type_of(descriptor) == 0) then
-      verdict = refusal("`values` must be numbers, or logical(c_bool)")
+      error = bad_argument("`values` must be numbers, or logical(c_bool)")
     else if (is_assumed_size(values)) then
-      verdict = refusal("the size of `values` is unknown: pass a section, such as a(:, 1:n)")
+      error = bad_argument("the size of `values` is unknown: pass a section, such as a(:, 1:n)")
     else if (values%rank > rank) then
-      verdict = refusal("`values` has more dimensions than the stored array")
+      error = bad_argument("`values` has more dimensions than the stored array")
     end if
   end function
 
-  type(outcome) function launch_selection(is_write, array, descriptor, future, start, step, unpack, stream, saturate) &
+  !> Checks the arguments, and starts the read or write of a selection.
+  type(outcome) function start_selection(is_write, array, descriptor, future, start, step, unpack, stream, saturate) &
     result(result)
     logical, intent(in) :: is_write
     type(kvikio_array), intent(in) :: array
@@ -65,7 +67,7 @@ contains
     integer :: rank
 
     values = view_of(descriptor)
-    result = info_of(array, info)
+    result = get_info(array, info)
     rank = int(info%rank)
     if (result%status == KVIKIO_OK) result = check_idle(future)
     if (result%status == KVIKIO_OK) result = check_values(descriptor, values, rank)
@@ -76,10 +78,11 @@ contains
     strides = 0
     counts(rank:rank + 1 - values%rank:-1) = max(values%extent(:values%rank), 0_c_int64_t)
     strides(rank:rank + 1 - values%rank:-1) = values%stride(:values%rank)
-    if (.not. all([take_list(start, starts(rank:1:-1)), take_list(step, steps(rank:1:-1))]) .or. any(starts < 1)) then
-      result = refusal("`start` and `step` each need an integer for each stored dimension, and indices start at 1")
+    if (.not. all([read_integer_list(start, starts(rank:1:-1)), read_integer_list(step, steps(rank:1:-1))]) &
+        .or. any(starts < 1)) then
+      result = bad_argument("`start` and `step` each need an integer for each stored dimension, and indices start at 1")
     else if (.not. (present(start) .or. present(step)) .and. any(counts(:rank) /= info%shape(:rank))) then
-      result = refusal("`values` does not have the stored array's shape: give `start` for a part of that")
+      result = bad_argument("`values` does not have the stored array's shape: give `start` for a part of that")
     end if
     if (result%status /= KVIKIO_OK) return
 
@@ -90,12 +93,12 @@ contains
     if (is_true(saturate)) selection%flags = ior(selection%flags, KVIKIO_SELECT_SATURATE)
     submit => kvikio_array_pread
     if (is_write) submit => kvikio_array_pwrite
-    ! The counts are the buffer's own, so they fit it.
+    ! No size limit is needed, since the counts are the buffer's own shape.
     result = checked(submit(array%handle, values%address, huge(0_c_size_t), selection, io_options(stream), future%handle))
     if (result%status == KVIKIO_OK) future%bytes = bytes_in(values)
   end function
 
-  !> For a logical of any kind.
+  !> Returns the value of a logical of any kind, or false if it is absent.
   logical function is_true(descriptor)
     character(kind=c_char), intent(in), optional :: descriptor(*)
     integer(c_int8_t), pointer :: lowest

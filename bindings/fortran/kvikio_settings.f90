@@ -7,10 +7,12 @@ module kvikio_settings
   private
   public :: kvikio_set, kvikio_get, kvikio_counter
 
+  !> Changes a setting for later requests. The value is a string, an integer or a logical.
   interface kvikio_set
     module procedure set_text, set_int32, set_int64, set_logical
   end interface
 
+  !> Gives a setting, as a string or as a 64-bit integer.
   interface kvikio_get
     module procedure get_text, get_number
   end interface
@@ -19,7 +21,7 @@ contains
 
   subroutine set_text(name, value, stat, errmsg)
     character(len=*), intent(in) :: name, value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call kvikio_check(kvikio_context_set_text(c_null_ptr, c_string(name), c_string(value)), stat, errmsg)
   end subroutine
@@ -27,10 +29,10 @@ contains
   subroutine set_int64(name, value, stat, errmsg)
     character(len=*), intent(in) :: name
     integer(c_int64_t), intent(in) :: value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     if (value < 0) then
-      call report(refusal("the setting "//trim(name)//" cannot be negative"), stat, errmsg)
+      call report(bad_argument("the setting "//trim(name)//" cannot be negative"), stat, errmsg)
     else
       call kvikio_check(kvikio_context_set_number(c_null_ptr, c_string(name), value), stat, errmsg)
     end if
@@ -39,7 +41,7 @@ contains
   subroutine set_int32(name, value, stat, errmsg)
     character(len=*), intent(in) :: name
     integer(c_int32_t), intent(in) :: value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call set_int64(name, int(value, c_int64_t), stat, errmsg)
   end subroutine
@@ -47,7 +49,7 @@ contains
   subroutine set_logical(name, value, stat, errmsg)
     character(len=*), intent(in) :: name
     logical, intent(in) :: value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call set_text(name, merge("ON ", "OFF", value), stat, errmsg)
   end subroutine
@@ -55,7 +57,7 @@ contains
   subroutine get_text(name, value, stat, errmsg)
     character(len=*), intent(in) :: name
     character(len=*), intent(out) :: value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     character(len=len(value) + 1, kind=c_char) :: buffer
     integer(c_size_t) :: length
@@ -70,16 +72,17 @@ contains
   subroutine get_number(name, value, stat, errmsg)
     character(len=*), intent(in) :: name
     integer(c_int64_t), intent(out) :: value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     value = 0
     call kvikio_check(kvikio_context_get_number(c_null_ptr, c_string(name), value), stat, errmsg)
   end subroutine
 
+  !> Gives one of the library's counters, such as "read.bounce.bytes".
   subroutine kvikio_counter(name, value, stat, errmsg)
     character(len=*), intent(in) :: name
     integer(c_int64_t), intent(out) :: value
-    integer(plain), intent(out), optional :: stat
+    integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     value = 0
     call kvikio_check(kvikio_context_get_counter(c_null_ptr, c_string(name), value), stat, errmsg)

@@ -1,36 +1,40 @@
-! The types that users declare. They are interoperable, since bind(c) procedures take them.
+! The types that users declare. Most are interoperable, since bind(c) procedures take them.
 module kvikio_types
   use, intrinsic :: iso_c_binding
   use kvikio_raw, only: kvikio_argument, kvikio_range
   implicit none
   private
 
+  !> A file, from kvikio_open.
   type, bind(c), public :: kvikio_file
     type(c_ptr) :: handle = c_null_ptr
-    !> The offset of the next transfer that names none.
+    !> The byte offset at which the next transfer without an `offset` starts.
     integer(c_int64_t) :: position = 0
   end type
 
-  !> An array in Zarr or HDF5.
+  !> A stored Zarr or HDF5 array, from kvikio_open or kvikio_create.
   type, bind(c), public :: kvikio_array
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  !> A transfer that has been started, until kvikio_wait ends it.
   type, bind(c), public :: kvikio_future
     type(c_ptr) :: handle = c_null_ptr
-    !> What the request has asked for.
+    !> The number of bytes that the request has asked for.
     integer(c_size_t) :: bytes = 0
   end type
 
-  !> Any CUstream or cudaStream_t. Without one, it is the default stream.
+  !> Holds any CUstream or cudaStream_t. A null handle is the default stream.
   type, bind(c), public :: kvikio_stream
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  !> An elementwise or reduction kernel.
   type, public :: kvikio_kernel
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  !> A __global__ function, from kvikio_compile.
   type, public :: kvikio_function
     type(c_ptr) :: handle = c_null_ptr
   end type
@@ -44,7 +48,7 @@ module kvikio_types
   !> One argument of a launch, from kvikio_arg.
   type, bind(c), public :: kvikio_launch_argument
     type(kvikio_argument) :: raw
-    !> A scalar's bytes, since the scalar may be a temporary.
+    !> A copy of a scalar's bytes, since the scalar may be a temporary.
     integer(c_int64_t) :: value(2) = 0
     logical(c_bool) :: is_contiguous = .true.
   end type

@@ -10,24 +10,26 @@ module kvikio_views
   private
   public :: view, view_of, bytes_in, is_dense, is_assumed_size, is_c_ptr, element_type_of
 
-  integer, parameter, public :: most_dimensions = 15
+  !> The most dimensions that a Fortran array can have.
+  integer, parameter, public :: max_rank = 15
 
+  !> The address, shape and strides of an array, as its descriptor gives them.
   type :: view
     type(c_ptr) :: address = c_null_ptr
     integer(c_size_t) :: element_size = 0
     integer :: rank = 0
-    integer(c_int64_t) :: extent(most_dimensions) = 1
-    !> In bytes.
-    integer(c_int64_t) :: stride(most_dimensions) = 0
+    integer(c_int64_t) :: extent(max_rank) = 1
+    !> The strides count bytes.
+    integer(c_int64_t) :: stride(max_rank) = 0
   end type
 
-  !> Byte offsets in a descriptor.
+  !> The byte offsets of the members in this compiler's descriptors.
   type :: layout
     integer :: rank, extent, stride, next_dimension
   end type
 
   integer, parameter :: word = 8, fixed_bytes = 2*word
-  !> Both of these are within any descriptor: the first of a scalar, the second of rank 7.
+  !> A scalar's descriptor has at least `scalar_bytes`, and one of rank 7 at least `sampled_bytes`.
   integer, parameter :: scalar_bytes = 3*word, sampled_bytes = 24*word
   character(len=*), parameter :: not_understood = "kvikio: this compiler's array descriptors are unknown"
 
@@ -42,7 +44,7 @@ module kvikio_views
 
 contains
 
-  !> This is what a descriptor_sampler is to C.
+  !> Copies the start of a descriptor. Called as a descriptor_sampler, it receives the descriptor of any array.
   subroutine copy_bytes(descriptor, bytes, sample) bind(c, name="kvikio_fortran_copy_bytes")
     character(kind=c_char), intent(in) :: descriptor(*)
     integer(c_size_t), value :: bytes
@@ -52,7 +54,7 @@ contains
 
   subroutine get_sampler(sampler)
     procedure(descriptor_sampler), pointer, intent(out) :: sampler
-    ! This keeps an optimiser from judging the call by the other interface.
+    ! `volatile` keeps an optimiser from assuming that the call has the interface of copy_bytes.
     type(c_funptr), volatile :: address
     address = c_funloc(copy_bytes)
     call c_f_procpointer(address, sampler)
@@ -73,6 +75,7 @@ contains
     error stop not_understood
   end function
 
+  !> Finds the members' offsets by searching the descriptors of two known arrays for their extents and ranks.
   type(layout) function find_layout() result(at)
     procedure(descriptor_sampler), pointer :: sample
     integer(c_int16_t), target :: seven(5, 7, 1, 1, 1, 1, 1), eight(1, 1, 1, 1, 1, 1, 1, 1)
@@ -93,6 +96,7 @@ contains
     if (at%rank == at%extent .or. word_at(first, at%stride) /= 2) error stop not_understood
   end function
 
+  !> Reads an array's address, shape and strides from its descriptor.
   type(view) function view_of(descriptor) result(array)
     character(kind=c_char), intent(in) :: descriptor(0:*)
     type(layout) :: at
@@ -107,7 +111,7 @@ contains
     end do
   end function
 
-  !> Is false where the compiler describes a c_ptr as it does any derived type.
+  !> Returns whether the descriptor is of a c_ptr. Always false if the compiler describes one like any derived type.
   logical function is_c_ptr(descriptor)
     character(kind=c_char), intent(in) :: descriptor(0:*)
     type :: pair
@@ -128,7 +132,7 @@ contains
                .and. word_at(of_struct, fixed_bytes) /= word_at(of_pointer, fixed_bytes)
   end function
 
-  !> Its KVIKIO_TYPE_ constant, or 0.
+  !> Returns the KVIKIO_TYPE_ constant of the descriptor's elements, or 0 if there is none.
   integer(c_int32_t) function element_type_of(descriptor) result(found)
     character(kind=c_char), intent(in) :: descriptor(0:*)
     integer(c_int32_t), parameter :: types(9) = [KVIKIO_TYPE_BOOL, KVIKIO_TYPE_INT8, KVIKIO_TYPE_INT16, &
@@ -157,18 +161,19 @@ contains
     end do
   end function
 
-  !> gfortran describes an empty section such as a(2:0) in the same way.
+  !> Returns whether the last extent is unknown. gfortran describes an empty section such as a(2:0) in the same way.
   pure logical function is_assumed_size(array)
     type(view), intent(in) :: array
     is_assumed_size = array%extent(max(array%rank, 1)) == -1
   end function
 
+  !> Returns the bytes of the array's elements, without any gaps between them.
   pure integer(c_size_t) function bytes_in(array)
     type(view), intent(in) :: array
     bytes_in = array%element_size*product(max(array%extent, 0_c_int64_t))
   end function
 
-  !> Whether its elements are one known run of memory, in order.
+  !> Returns whether the array has a known size, and its elements lie in order without gaps.
   pure logical function is_dense(array)
     type(view), intent(in) :: array
     integer :: axis

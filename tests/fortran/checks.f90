@@ -1,3 +1,4 @@
+! The assertions and test data that the Fortran tests share.
 module checks
   use, intrinsic :: iso_c_binding
   use kvikio
@@ -14,6 +15,7 @@ contains
     if (.not. holds) error stop "failed: "//what
   end subroutine
 
+  !> Checks the status in `stat` and the words in `errmsg`, and clears both.
   subroutine expect_failure(status, words)
     integer(c_int), intent(in) :: status
     character(len=*), intent(in) :: words
@@ -22,12 +24,13 @@ contains
     errmsg = ""
   end subroutine
 
+  !> Expects KVIKIO_ERROR_INVALID_ARGUMENT, with these words in the message.
   subroutine expect_refusal(words)
     character(len=*), intent(in) :: words
     call expect_failure(KVIKIO_ERROR_INVALID_ARGUMENT, words)
   end subroutine
 
-  !> As the compiler's own I/O reads it.
+  !> Checks a file's bytes, by reading it with the compiler's own I/O.
   subroutine expect_file(path, bytes)
     character(len=*), intent(in) :: path
     integer(c_int8_t), intent(in) :: bytes(:)
@@ -42,7 +45,7 @@ contains
     call expect(all(found == bytes), "the bytes of "//path)
   end subroutine
 
-  !> Seeded, and the same with every compiler.
+  !> Returns a number from `low` to `high`, in a sequence that is the same with every compiler.
   integer function random(low, high)
     integer, intent(in) :: low, high
     integer(c_int64_t), save :: state = 1
@@ -50,6 +53,7 @@ contains
     random = low + int(modulo(state, int(high - low + 1, c_int64_t)))
   end function
 
+  !> Returns the numbers from 1 to `count`.
   function numbers(count)
     integer, intent(in) :: count
     integer :: numbers(count), at

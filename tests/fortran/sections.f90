@@ -138,7 +138,7 @@ contains
     allocate (unallocated(3))
     deallocate (unallocated)
     call kvikio_write(file, unallocated, stat=stat, errmsg=errmsg)
-    ! Others describe it as empty.
+    ! Other compilers describe an unallocated array as empty.
     if (index(compiler_version(), "GCC") > 0) call expect_refusal("not allocated")
     call pass_on(errmsg)
     call expect_refusal("go together")
