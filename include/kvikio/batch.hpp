@@ -1,4 +1,4 @@
-// Many transfers in one call. Unlike KvikIO's, it works without GDS, and on host memory.
+// Batches of transfers. Unlike KvikIO's, they work without GDS, and on host memory.
 #pragma once
 
 #include <algorithm>
@@ -16,6 +16,7 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// One read or write of `size` bytes, between the file and `devPtr_base + devPtr_offset`.
 struct BatchOp {
   FileHandle& file_handle;
   void* devPtr_base;
@@ -25,26 +26,29 @@ struct BatchOp {
   CUfileOpcode_t opcode;
 };
 
+// Submits many operations in one call, and reports them as they finish.
 class BatchHandle {
  public:
   BatchHandle() noexcept = default;
 
+  // `max_num_events` is the most operations that one `submit` may have.
   BatchHandle(int max_num_events) : capacity_(max_num_events) {
     KVIKIO_EXPECT(max_num_events > 0, "`max_num_events` is not positive");
   }
 
-  BatchHandle(BatchHandle&& o) noexcept : capacity_(std::exchange(o.capacity_, 0)) { parts_.swap(o.parts_); }
+  BatchHandle(BatchHandle&& o) noexcept : capacity_(std::exchange(o.capacity_, 0)) { submissions_.swap(o.submissions_); }
   ~BatchHandle() noexcept { close(); }
 
   [[nodiscard]] bool closed() const noexcept { return capacity_ == 0; }
 
   // Waits for the operations in flight.
   void close() noexcept {
-    for (auto& part : parts_) kvikio_future_free(part.request.release());
-    parts_.clear();
+    for (auto& submission : submissions_) kvikio_future_free(submission.request.release());
+    submissions_.clear();
     capacity_ = 0;
   }
 
+  // Starts the operations without blocking: the reads as one request, and the writes as another.
   void submit(std::vector<BatchOp> const& operations) {
     KVIKIO_EXPECT(!closed(), "the batch is closed");
     KVIKIO_EXPECT(operations.size() <= static_cast<std::size_t>(capacity_),
@@ -53,37 +57,39 @@ class BatchHandle {
     for (auto const& op : operations) {
       KVIKIO_EXPECT(!op.file_handle.closed(), "an operation's file is closed");
       (op.opcode == CUFILE_READ ? reads : writes)
-          .push_back({op.file_handle.native_handle(), detail::at(op.devPtr_base, op.devPtr_offset), op.size,
+          .push_back({op.file_handle.native_handle(), detail::add_offset(op.devPtr_base, op.devPtr_offset), op.size,
                       static_cast<uint64_t>(op.file_offset)});
     }
     start(kvikio_read_batch, reads);
     start(kvikio_write_batch, writes);
   }
 
-  // Gives each finished operation once: at most `max_nr`, after waiting for `min_nr` or all that are left.
+  // Waits until `min_nr` operations or all that are left have finished, or until the timeout. Returns at most
+  // `max_nr` events, and each operation only once.
   std::vector<CUfileIOEvents_t> status(unsigned min_nr, unsigned max_nr, struct timespec* timeout = nullptr) {
     using namespace std::chrono;
-    constexpr nanoseconds turn = microseconds(200), longest = hours(24 * 365);
+    constexpr nanoseconds poll_interval = microseconds(200), longest = hours(24 * 365);
     auto const deadline = steady_clock::now() + (timeout && timeout->tv_sec < longest / seconds(1)
                                                      ? seconds(timeout->tv_sec) + nanoseconds(timeout->tv_nsec)
                                                      : longest);
     std::vector<CUfileIOEvents_t> events;
-    for (nanoseconds patience{0};;) {
-      for (auto& part : parts_) collect(part, std::exchange(patience, {}), max_nr, events);
-      parts_.remove_if([](Part const& part) { return part.left == 0; });
-      patience = deadline - steady_clock::now();
-      if (events.size() >= std::min(min_nr, max_nr) || parts_.empty() || patience.count() <= 0) return events;
-      if (parts_.size() > 1) patience = std::min(patience, turn);
+    for (nanoseconds wait_time{0};;) {
+      for (auto& submission : submissions_) collect(submission, std::exchange(wait_time, {}), max_nr, events);
+      submissions_.remove_if([](Submission const& submission) { return submission.left == 0; });
+      wait_time = deadline - steady_clock::now();
+      if (events.size() >= std::min(min_nr, max_nr) || submissions_.empty() || wait_time.count() <= 0) return events;
+      if (submissions_.size() > 1) wait_time = std::min(wait_time, poll_interval);
     }
   }
 
-  // Operations that have started may still finish, so collect them all before reusing a buffer.
+  // Drops the work that has not started. Other operations may still finish, so collect all before reusing a buffer.
   void cancel() {
-    for (auto const& part : parts_) kvikio_future_cancel(part.request.get());
+    for (auto const& submission : submissions_) kvikio_future_cancel(submission.request.get());
   }
 
  private:
-  struct Part {
+  // One request of the C API, and how many of its items `status` has yet to return.
+  struct Submission {
     detail::Request request;
     std::size_t left;
   };
@@ -92,26 +98,26 @@ class BatchHandle {
   void start(Start begin, std::vector<kvikio_range> const& ranges) {
     if (ranges.empty()) return;
     auto const call = [&](kvikio_future** out) { return begin(ranges.data(), ranges.size(), nullptr, out); };
-    parts_.push_back({detail::request_from(call), ranges.size()});
+    submissions_.push_back({detail::start_request(call), ranges.size()});
   }
 
-  static void collect(Part& part, std::chrono::nanoseconds patience, std::size_t most, std::vector<CUfileIOEvents_t>& events) {
-    std::vector<std::size_t> items(std::min(part.left, most - events.size()));
+  static void collect(Submission& submission, std::chrono::nanoseconds wait_time, std::size_t max_events, std::vector<CUfileIOEvents_t>& events) {
+    std::vector<std::size_t> items(std::min(submission.left, max_events - events.size()));
     if (items.empty()) return;
     std::size_t count;
-    kvikio_status const found = kvikio_future_collect_items(part.request.get(), patience.count(), items.data(), items.size(), &count);
+    kvikio_status const found = kvikio_future_collect_items(submission.request.get(), wait_time.count(), items.data(), items.size(), &count);
     if (found == KVIKIO_NOT_READY) return;
     detail::check_transfer(found);
-    part.left -= count;
+    submission.left -= count;
     items.resize(count);
-    for (std::size_t const item : items) events.push_back(event_of(part, item));
-    // Each failure has been handed out, so the file need not report it again.
-    if (part.left == 0) kvikio_future_wait(part.request.get(), nullptr);
+    for (std::size_t const item : items) events.push_back(event_of(submission, item));
+    // The caller has seen each failure, and this wait keeps the file from reporting one again.
+    if (submission.left == 0) kvikio_future_wait(submission.request.get(), nullptr);
   }
 
-  static CUfileIOEvents_t event_of(Part const& part, std::size_t item) {
+  static CUfileIOEvents_t event_of(Submission const& submission, std::size_t item) {
     std::size_t done;
-    switch (kvikio_future_item(part.request.get(), item, &done)) {
+    switch (kvikio_future_item(submission.request.get(), item, &done)) {
       case KVIKIO_OK: return {nullptr, CUFILE_COMPLETE, done};
       case KVIKIO_ERROR_CANCELLED: return {nullptr, CUFILE_CANCELED, done};
       default:
@@ -121,7 +127,7 @@ class BatchHandle {
   }
 
   int capacity_ = 0;
-  std::list<Part> parts_;
+  std::list<Submission> submissions_;
 };
 
 }  // namespace rs_1

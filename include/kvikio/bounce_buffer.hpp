@@ -1,4 +1,4 @@
-// Pools of host buffers, for the application's own use. Transfers have their own.
+// Pools of host buffers for the application's own use. Transfers do not use these pools.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,8 @@ inline namespace rs_1 {
 
 namespace detail {
 
-// Both kinds of memory start at a page, given at least a page.
+// Allocates host memory of a KVIKIO_MEMORY_ kind. Sizes are rounded up to pages, which makes the memory
+// page-aligned.
 template <int32_t kind>
 struct HostAllocator {
   void* allocate(std::size_t size) {
@@ -30,15 +31,17 @@ struct HostAllocator {
 
 }  // namespace detail
 
+// The first allocator gives pageable memory, and the other two give pinned memory. All align it to a page.
 class PageAlignedAllocator : public detail::HostAllocator<KVIKIO_MEMORY_PAGEABLE> {};
 class CudaPinnedAllocator : public detail::HostAllocator<KVIKIO_MEMORY_PINNED> {};
 class CudaPageAlignedPinnedAllocator : public detail::HostAllocator<KVIKIO_MEMORY_PINNED> {};
 
-// Its buffers have the size that defaults::bounce_buffer_size() has when they are taken.
+// A thread-safe pool of reusable buffers. Each has the size that defaults::bounce_buffer_size() had when it was
+// taken.
 template <typename Allocator = CudaPinnedAllocator>
 class BounceBufferPool {
  public:
-  // It goes back to its pool when it is destroyed.
+  // A buffer on loan, which its destructor returns to the pool.
   class Buffer {
    public:
     Buffer(BounceBufferPool* pool, void* buffer, std::size_t size) : pool_(pool), start_(buffer), size_(size) {}
@@ -69,14 +72,15 @@ class BounceBufferPool {
     std::size_t size_ = 0;
   };
 
-  // It is never destroyed, since CUDA may have shut down by then.
+  // Returns the process's pool. The pool is never destroyed, since CUDA may have shut down by then.
   static BounceBufferPool& instance() {
-    static auto& only = *new BounceBufferPool;
-    return only;
+    static auto& singleton = *new BounceBufferPool;
+    return singleton;
   }
 
+  // Takes an idle buffer, or allocates a new one.
   [[nodiscard]] Buffer get() {
-    std::size_t const size = follow_setting();
+    std::size_t const size = update_buffer_size();
     std::unique_lock lock(mutex_);
     if (idle_.empty() || size != size_) return lock.unlock(), Buffer(this, allocator_.allocate(size), size);
     void* const buffer = idle_.back();
@@ -84,40 +88,43 @@ class BounceBufferPool {
     return Buffer(this, buffer, size);
   }
 
+  // Returns a buffer to the pool, or frees it if the size setting has changed.
   void put(void* buffer, std::size_t size) noexcept {
     try {
-      follow_setting();
+      update_buffer_size();
       std::unique_lock lock(mutex_);
       if (size == size_) return idle_.push_back(buffer);
       lock.unlock();
       allocator_.deallocate(buffer, size);
     } catch (std::exception const&) {
-      // The buffer is lost, which is all that a destructor can do.
+      // The buffer leaks, since a destructor calls this and cannot throw.
     }
   }
 
   // Frees the buffers that are not in use, and returns their bytes.
-  std::size_t clear() { return empty_for(buffer_size()); }
+  std::size_t clear() { return free_idle_buffers(buffer_size()); }
 
+  // Returns how many buffers are idle in the pool.
   std::size_t num_free_buffers() const {
     std::lock_guard const lock(mutex_);
     return idle_.size();
   }
 
+  // Returns the size of the idle buffers, in bytes.
   std::size_t buffer_size() const {
     std::lock_guard const lock(mutex_);
     return size_;
   }
 
  private:
-  std::size_t follow_setting() {
+  std::size_t update_buffer_size() {
     std::size_t const size = defaults::bounce_buffer_size();
-    if (size != buffer_size()) empty_for(size);
+    if (size != buffer_size()) free_idle_buffers(size);
     return size;
   }
 
-  // Freeing waits for the GPU, and so is done without the lock.
-  std::size_t empty_for(std::size_t new_size) {
+  // Frees the idle buffers, and returns their bytes. Freeing waits for the GPU, and so is done without the lock.
+  std::size_t free_idle_buffers(std::size_t new_size) {
     std::unique_lock lock(mutex_);
     auto const buffers = std::exchange(idle_, {});
     std::size_t const size = std::exchange(size_, new_size);

@@ -1,4 +1,4 @@
-// Whether device memory avoids cuFile.
+// The choice between cuFile and bounce buffers.
 #pragma once
 
 #include <cstdint>
@@ -11,14 +11,17 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// ON moves device memory through bounce buffers, OFF through cuFile, and AUTO uses cuFile only where there is GDS.
 enum class CompatMode : uint8_t { OFF, ON, AUTO };
 
 namespace detail {
 
 static_assert(KVIKIO_COMPAT_ON == KVIKIO_COMPAT_OFF + 1 && KVIKIO_COMPAT_AUTO == KVIKIO_COMPAT_OFF + 2);
 
+// Returns the mode's KVIKIO_COMPAT_ constant.
 inline int32_t to_c(CompatMode mode) { return KVIKIO_COMPAT_OFF + static_cast<int32_t>(mode); }
 
+// Parses ON, OFF, AUTO or a synonym, in any case. Throws std::invalid_argument for other text.
 inline CompatMode parse_compat_mode_str(std::string_view compat_mode_str) {
   std::string const word = normalised(compat_mode_str);
   if (word == "1" || means_on(word)) return CompatMode::ON;

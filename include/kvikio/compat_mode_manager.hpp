@@ -1,4 +1,4 @@
-// Which way a file reaches device memory.
+// The route that one file takes to device memory.
 #pragma once
 
 #include <sys/types.h>
@@ -12,19 +12,21 @@ inline namespace rs_1 {
 
 class FileHandle;
 
+// Records the mode that a FileHandle asked for, and whether the file then uses cuFile.
 class CompatModeManager {
  public:
   CompatModeManager() noexcept = default;
 
-  // Opens `file_handle`. file_handle.hpp defines it.
+  // Opens `file_handle`. The definition is in file_handle.hpp.
   CompatModeManager(std::string const& file_path, std::string const& flags, mode_t mode,
                     CompatMode compat_mode_requested, FileHandle* file_handle);
 
+  // Both return whether the file uses bounce buffers, and not cuFile.
   bool is_compat_mode_preferred() const noexcept { return !uses_cufile_; }
   bool is_compat_mode_preferred_for_async() const noexcept { return !uses_cufile_; }
   CompatMode compat_mode_requested() const noexcept { return requested_; }
 
-  // It has nothing to refuse: stream order works in every mode.
+  // Does nothing, since transfers on a stream work in every mode.
   void validate_compat_mode_for_async() const {}
 
  private:

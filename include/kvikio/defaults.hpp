@@ -21,10 +21,12 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// Gets and sets the process's settings. A setter throws if the value is not valid.
 class defaults {
  public:
   defaults() = delete;
 
+// Each use of this macro defines a getter `name()` and a setter `set_name(value)`.
 #define KVIKIO_RS_SETTING(Type, name, variable)                                \
   [[nodiscard]] static Type name() { return static_cast<Type>(number(variable)); } \
   static void set_##name(Type value) { set(variable, std::to_string(value)); }
@@ -41,6 +43,7 @@ class defaults {
   KVIKIO_RS_SETTING(std::size_t, remote_io_max_concurrent_requests, "REMOTE_IO_MAX_CONCURRENT_REQUESTS")
 #undef KVIKIO_RS_SETTING
 
+  // Returns the mode that new files have by default.
   [[nodiscard]] static CompatMode compat_mode() {
     return static_cast<CompatMode>(number("COMPAT_MODE") - KVIKIO_COMPAT_OFF);
   }
@@ -49,21 +52,25 @@ class defaults {
     detail::check(kvikio_context_set_number(nullptr, "COMPAT_MODE", static_cast<uint64_t>(detail::to_c(compat_mode))));
   }
 
+  // Turns AUTO into OFF where there is GDS, and into ON elsewhere.
   static CompatMode infer_compat_mode_if_auto(CompatMode compat_mode) noexcept {
     if (compat_mode != CompatMode::AUTO) return compat_mode;
     return kvikio_cufile_check_gds() == KVIKIO_OK ? CompatMode::OFF : CompatMode::ON;
   }
 
+  // Returns whether this mode, or without one the default mode, uses bounce buffers and not cuFile.
   static bool is_compat_mode_preferred(CompatMode compat_mode) noexcept {
     return infer_compat_mode_if_auto(compat_mode) == CompatMode::ON;
   }
 
   static bool is_compat_mode_preferred() { return is_compat_mode_preferred(compat_mode()); }
 
+  // Returns the setting NTHREADS. The `thread_pool_nthreads` names are synonyms.
   [[nodiscard]] static unsigned num_threads() { return static_cast<unsigned>(number("NTHREADS")); }
   [[nodiscard]] static unsigned thread_pool_nthreads() { return num_threads(); }
   static void set_thread_pool_nthreads(unsigned nthreads) { set_num_threads(nthreads); }
 
+  // Sets NTHREADS, and resizes thread_pool() if that exists. Throws if a task of that pool is the caller.
   static void set_num_threads(unsigned nthreads) {
     KVIKIO_EXPECT(!is_in_the_pool_, "a task of the pool cannot resize it", std::logic_error);
     static auto& mutex = *new std::mutex;
@@ -72,20 +79,20 @@ class defaults {
     if (auto const resize = resize_pool_.load()) resize(nthreads);
   }
 
-  // A template, so that sources that differ in their ThreadPool can be linked together. It starts its
-  // threads on first use. It is never destroyed, but an exit waits for its tasks.
+  // Returns a pool for the application's own tasks, which starts on first use. The pool is never destroyed, but an
+  // exit waits for its tasks. This is a template so that sources that differ in their ThreadPool can be linked.
   template <typename Pool = ThreadPool>
   [[nodiscard]] static Pool& thread_pool() {
-    static Pool* const pool = new Pool(num_threads(), pool_preparation());
+    static Pool* const pool = new Pool(num_threads(), pool_init_task());
     static pid_t const owner = ::getpid();
     [[maybe_unused]] static int const registered = std::atexit([] {
       if (::getpid() == owner && !is_in_the_pool_) pool->wait();
     });
-    resize_pool_ = [](unsigned nthreads) { pool->reset(nthreads, pool_preparation()); };
+    resize_pool_ = [](unsigned nthreads) { pool->reset(nthreads, pool_init_task()); };
     return *pool;
   }
 
-  // The list stays valid, and as it is, for good.
+  // Returns the HTTP status codes that cause a retry. The reference stays valid, and later changes do not alter it.
   [[nodiscard]] static std::vector<int> const& http_status_codes() {
     static auto& mutex = *new std::mutex;
     static auto& lists = *new std::map<std::string, std::vector<int>>;
@@ -101,6 +108,7 @@ class defaults {
     set("HTTP_STATUS_CODES", codes);
   }
 
+  // These four get and set KvikIO's choices of a remote backend.
   [[nodiscard]] static RemoteIOBackend remote_io_backend() {
     return detail::parse("", text("REMOTE_IO_BACKEND"), RemoteIOBackend{});
   }
@@ -132,7 +140,7 @@ class defaults {
     detail::check(kvikio_context_set_text(nullptr, name, value.c_str()));
   }
 
-  static std::function<void()> pool_preparation() {
+  static std::function<void()> pool_init_task() {
     return [name = make_thread_pool_init_task("kvikio")] { name(), is_in_the_pool_ = true; };
   }
 

@@ -1,4 +1,4 @@
-// Descriptors, the page cache and disks.
+// Helpers for file descriptors, the page cache and block devices.
 #pragma once
 
 #include <fcntl.h>
@@ -15,6 +15,7 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// Turns a mode of fopen into flags for open(2). Throws std::invalid_argument for an unknown mode.
 inline int open_fd_parse_flags(std::string const& flags, bool o_direct) {
   bool const is_valid = flags.find_first_of("rwa") == 0 && flags.find_first_not_of("+xbe", 1) == flags.npos;
   KVIKIO_EXPECT(is_valid, '"' + flags + "\" is not a mode of fopen", std::invalid_argument);
@@ -24,6 +25,7 @@ inline int open_fd_parse_flags(std::string const& flags, bool o_direct) {
   return access | creation | O_CLOEXEC | (o_direct ? O_DIRECT : 0);
 }
 
+// Opens a file, and returns a descriptor that the caller must close. Throws GenericSystemError.
 inline int open_fd(std::string const& file_path, std::string const& flags, bool o_direct, mode_t mode) {
   std::string const action = "open \"" + file_path + '"';
   int const fd = ::open(file_path.c_str(), open_fd_parse_flags(flags, o_direct), mode);
@@ -31,12 +33,14 @@ inline int open_fd(std::string const& file_path, std::string const& flags, bool 
   return fd;
 }
 
+// Returns a descriptor's status flags, such as O_RDWR.
 [[nodiscard]] inline int open_flags(int fd) {
   int const flags = ::fcntl(fd, F_GETFL);
   KVIKIO_SYSCALL_CHECK(flags, "get a descriptor's flags");
   return flags;
 }
 
+// Owns a file descriptor, and closes it when destroyed.
 class FileWrapper {
  public:
   FileWrapper() noexcept = default;
@@ -51,7 +55,7 @@ class FileWrapper {
     return *this;
   }
 
-  // Does nothing if it is open.
+  // Opens a file, unless one is open already.
   void open(std::string const& file_path, std::string const& flags, bool o_direct, mode_t mode) {
     if (!opened()) fd_ = open_fd(file_path, flags, o_direct, mode);
   }
@@ -67,6 +71,7 @@ class FileWrapper {
   int fd_ = -1;
 };
 
+// Owns the registration of a descriptor with cuFile, and undoes it when destroyed.
 class CUFileHandleWrapper {
  public:
   CUFileHandleWrapper() noexcept = default;
@@ -79,11 +84,11 @@ class CUFileHandleWrapper {
     return *this;
   }
 
-  // Returns nothing if it is registered already.
+  // Registers the descriptor, and returns cuFile's result. Returns nothing if one is registered already.
   std::optional<CUfileError_t> register_handle(int fd) noexcept {
     if (registered()) return std::nullopt;
     if (kvikio_cufile_open()) return CUfileError_t{CU_FILE_DRIVER_NOT_INITIALIZED, CUDA_SUCCESS};
-    CUfileError_t (*const enter)(CUfileHandle_t*, CUfileDescr_t*) = detail::in_cufile("cuFileHandleRegister");
+    CUfileError_t (*const enter)(CUfileHandle_t*, CUfileDescr_t*) = detail::cufile_symbol("cuFileHandleRegister");
     CUfileDescr_t description{};
     description.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD;
     description.handle.fd = fd;
@@ -96,7 +101,7 @@ class CUFileHandleWrapper {
   void unregister_handle() noexcept {
     // The second test fails once the process has begun to exit, when cuFile would crash.
     if (registered() && kvikio_cufile_open() == KVIKIO_OK) {
-      static_cast<void (*)(CUfileHandle_t)>(detail::in_cufile("cuFileHandleDeregister"))(*handle_);
+      static_cast<void (*)(CUfileHandle_t)>(detail::cufile_symbol("cuFileHandleDeregister"))(*handle_);
     }
     handle_.reset();
   }
@@ -108,6 +113,7 @@ class CUFileHandleWrapper {
   std::optional<CUfileHandle_t> handle_;
 };
 
+// These two return a file's size in bytes, or throw GenericSystemError.
 [[nodiscard]] inline std::size_t get_file_size(int file_descriptor) {
   struct stat status {};
   KVIKIO_SYSCALL_CHECK(::fstat(file_descriptor, &status), "get a file's size");
@@ -118,7 +124,7 @@ class CUFileHandleWrapper {
   return get_file_size(FileWrapper(file_path, "r", false, 0).fd());
 }
 
-// The pages that are cached, and all pages. A length of 0 means the rest of the file.
+// These two return how many pages of a range are cached, and how many it has. A length of 0 means the rest.
 inline std::pair<std::size_t, std::size_t> get_page_cache_info(int fd, std::size_t offset = 0, std::size_t length = 0) {
   uint64_t cached, total;
   detail::check(kvikio_page_cache_query(fd, offset, length, &cached, &total));
@@ -130,6 +136,7 @@ inline std::pair<std::size_t, std::size_t> get_page_cache_info(std::string const
   return get_page_cache_info(FileWrapper(file_path, "r", false, 0).fd(), offset, length);
 }
 
+// These two evict a range from the page cache. Dirty pages can be evicted only with `sync_first`.
 inline void drop_file_page_cache(int fd, std::size_t offset = 0, std::size_t length = 0, bool sync_first = true) {
   detail::check(kvikio_page_cache_drop(fd, offset, length, sync_first ? KVIKIO_DROP_SYNC_FIRST : 0));
 }
@@ -139,7 +146,7 @@ inline void drop_file_page_cache(std::string const& file_path, std::size_t offse
   drop_file_page_cache(FileWrapper(file_path, "r", false, 0).fd(), offset, length, sync_first);
 }
 
-// False unless the process is root's.
+// Empties the machine's page cache. Returns false if it cannot, as for any user but root.
 inline bool drop_system_page_cache(bool reclaim_dentries_and_inodes = true, bool sync_first = true) {
   uint64_t const inodes = reclaim_dentries_and_inodes ? KVIKIO_DROP_INODES : 0;
   return kvikio_page_cache_drop_all(inodes | (sync_first ? KVIKIO_DROP_SYNC_FIRST : 0)) == KVIKIO_OK;
@@ -150,6 +157,7 @@ inline bool drop_system_page_cache(bool reclaim_dentries_and_inodes = true, bool
   return drop_system_page_cache(reclaim_dentries_and_inodes, clear_dirty_pages);
 }
 
+// The numbers and the kernel's name of a block device.
 struct BlockDeviceInfo {
   dev_t id;
   unsigned major;
@@ -157,6 +165,7 @@ struct BlockDeviceInfo {
   std::string name;
 };
 
+// Returns the block device that holds a file, or throws if there is none.
 inline BlockDeviceInfo get_block_device_info(std::string const& file_path) {
   auto disk = detail::sized<kvikio_block_device>();
   detail::check(kvikio_path_get_block_device(file_path.c_str(), &disk));

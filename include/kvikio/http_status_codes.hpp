@@ -1,4 +1,4 @@
-// Lists of HTTP status codes.
+// Parsing lists of HTTP status codes.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,7 @@ inline namespace rs_1 {
 
 namespace detail {
 
+// Parses a list such as "429,503". Throws std::invalid_argument, with the variable's name, for other text.
 inline std::vector<int> parse_http_status_codes(std::string_view env_var_name, std::string const& status_codes) {
   std::vector<int> codes;
   std::istringstream list(status_codes);

@@ -1,4 +1,4 @@
-// A mapped part of a file. With the setting MMAP_REGISTER, a device copies straight from it.
+// Reading from a memory-mapped file.
 #pragma once
 
 #include <sys/mman.h>
@@ -15,11 +15,13 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// A read-only mapping of a part of a file. With the setting MMAP_REGISTER, a device copies straight from the
+// mapping.
 class MmapHandle {
  public:
   MmapHandle() noexcept = default;
 
-  // Of `map_flags`, only MAP_POPULATE has an effect.
+  // Maps a range, by default up to the end of the file. Of `map_flags`, only MAP_POPULATE has an effect.
   MmapHandle(std::string const& file_path, std::string const& flags = "r",
              std::optional<std::size_t> initial_map_size = std::nullopt, std::size_t initial_map_offset = 0,
              mode_t mode = FileHandle::m644, std::optional<int> map_flags = std::nullopt)
@@ -37,6 +39,7 @@ class MmapHandle {
     detail::check(kvikio_file_map(file_.native_handle(), offset_, size_, &options, nullptr));
   }
 
+  // These four return the mapped range and the whole file's size, in bytes. All are 0 once closed.
   [[nodiscard]] std::size_t initial_map_size() const noexcept { return closed() ? 0 : size_; }
   [[nodiscard]] std::size_t initial_map_offset() const noexcept { return closed() ? 0 : offset_; }
   [[nodiscard]] std::size_t file_size() const { return file_.nbytes(); }
@@ -44,13 +47,14 @@ class MmapHandle {
   [[nodiscard]] bool closed() const noexcept { return file_.closed(); }
   void close() noexcept { file_.close(); }
 
-  // `offset` is in the file. Without a size, these two read to its end.
+  // Reads at `offset` in the file, by default up to its end. Throws std::out_of_range unless all of that is mapped.
   std::size_t read(void* buf, std::optional<std::size_t> size = std::nullopt, std::size_t offset = 0) {
     return file_.read(buf, checked_size(size, offset), offset, 0);
   }
 
+  // Starts the same read without blocking. The pool argument is not used.
   std::future<std::size_t> pread(void* buf, std::optional<std::size_t> size = std::nullopt, std::size_t offset = 0,
-                                 std::size_t task_size = detail::as_set, void* /* thread_pool */ = nullptr) {
+                                 std::size_t task_size = detail::use_setting, void* /* thread_pool */ = nullptr) {
     return file_.pread(buf, checked_size(size, offset), offset, task_size);
   }
 

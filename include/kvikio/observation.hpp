@@ -1,4 +1,4 @@
-// Watching each transfer of the process.
+// Monitors, whose callbacks see each transfer of the process.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,7 @@ using Clock = std::chrono::steady_clock;
 using TimePoint = Clock::time_point;
 using Duration = std::chrono::nanoseconds;
 
-// One moment on both clocks, to place the others in the calendar.
+// One moment on both the steady clock and the wall clock, for converting between the two.
 struct ClockAnchor {
   TimePoint steady{};
   std::chrono::system_clock::time_point wall{};
@@ -32,6 +32,7 @@ struct ClockAnchor {
   }
 };
 
+// These enums classify an Observation. `to_string` returns an enumerator's name.
 enum class IoBackend : std::uint8_t { POSIX, GDS, MMAP, REMOTE_HTTP, REMOTE_HDFS };
 constexpr std::size_t num_io_backends = 5;
 enum class TransferDirection : std::uint8_t { READ, WRITE };
@@ -55,13 +56,14 @@ enum class ObservationKind : std::uint8_t { LOGICAL };
 
 namespace detail {
 
+// Returns a rate, or 0 if no time has passed.
 inline double per_second(std::uint64_t amount, Duration time) noexcept {
   return time.count() > 0 ? static_cast<double>(amount) * 1e9 / static_cast<double>(time.count()) : 0;
 }
 
 }  // namespace detail
 
-// One call, however many reads or writes it took. `source` lasts only as long as the callback.
+// Describes one transfer call, however many system calls it took. `source` is valid only during the callback.
 struct Observation {
   TimePoint start{};
   TimePoint end{};
@@ -81,7 +83,8 @@ struct Observation {
   [[nodiscard]] double bytes_per_sec() const noexcept { return detail::per_second(bytes_transferred, duration()); }
 };
 
-// Its functions run on any thread, and must neither wait for a transfer nor call CUDA.
+// The base class for observers of transfers. The callbacks run on any thread, and must neither wait for a transfer
+// nor call CUDA.
 class Monitor {
  public:
   Monitor() = default;
@@ -95,8 +98,9 @@ class Monitor {
 
 namespace detail {
 
+// The C callback, which converts the observation and passes it to one method of a Monitor.
 template <void (Monitor::*method)(Observation const&) noexcept>
-void show(void* monitor, kvikio_observation const* seen) noexcept {
+void call_monitor(void* monitor, kvikio_observation const* seen) noexcept {
   (static_cast<Monitor*>(monitor)->*method)(
       {TimePoint(Duration(seen->start_ns)), TimePoint(Duration(seen->end_ns)), seen->offset, seen->size, seen->done,
        seen->id, seen->backend < KVIKIO_BACKEND_HTTP ? nullptr : seen->is_write ? "PUT" : "GET",
@@ -104,26 +108,27 @@ void show(void* monitor, kvikio_observation const* seen) noexcept {
        static_cast<TransferDirection>(seen->is_write), static_cast<MemoryKind>(seen->is_on_device), seen->status == KVIKIO_OK});
 }
 
+// The C handle of each registered monitor, by its id.
 struct Registrations {
   std::mutex mutex;
   std::uint64_t last_id = 0;
   std::map<std::uint64_t, kvikio_monitor*> handles;
 
-  // Visible, so that a process's libraries agree on the ids.
+  // This function is exported, so that all libraries in a process agree on the ids.
   KVIKIO_EXPORT static Registrations& all() {
-    static auto& only = *new Registrations;
-    return only;
+    static auto& singleton = *new Registrations;
+    return singleton;
   }
 };
 
 }  // namespace detail
 
-// The monitor must outlive its registration.
+// Starts calling the monitor, and returns the id for unregister_monitor. The monitor must outlive its registration.
 [[nodiscard]] inline std::uint64_t register_monitor(Monitor* monitor, ObservationKind = ObservationKind::LOGICAL) {
   KVIKIO_EXPECT(monitor, "`monitor` is null", std::invalid_argument);
   auto options = detail::sized<kvikio_monitor_options>();
-  options.on_start = detail::show<&Monitor::on_start>;
-  options.on_finish = detail::show<&Monitor::on_finish>;
+  options.on_start = detail::call_monitor<&Monitor::on_start>;
+  options.on_finish = detail::call_monitor<&Monitor::on_finish>;
   options.user = monitor;
   kvikio_monitor* handle;
   KVIKIO_EXPECT(kvikio_monitor_create(&options, &handle) == KVIKIO_OK, kvikio_last_error(), std::runtime_error);
@@ -133,7 +138,7 @@ struct Registrations {
   return all.last_id;
 }
 
-// Waits for the monitor's functions that are running.
+// Stops calling a monitor, and waits for its callbacks that are running. An unknown id is ignored.
 inline void unregister_monitor(std::uint64_t id) {
   auto& all = detail::Registrations::all();
   std::unique_lock lock(all.mutex);

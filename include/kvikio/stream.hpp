@@ -14,21 +14,23 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// The future of FileHandle::read_async or write_async. If nothing has waited, the destructor waits for the stream.
 class StreamFuture {
  public:
   StreamFuture() noexcept = default;
 
-  // It only holds the arguments, for a call that takes them by pointer.
+  // Holds the arguments for a call that takes them by pointer, and starts nothing.
   StreamFuture(void* devPtr_base, std::size_t size, off_t file_offset, off_t devPtr_offset, CUstream stream)
       : state_(new State{devPtr_base, size, file_offset, devPtr_offset, 0, stream, nullptr, false}) {}
 
+  // Returns the arguments for the pointer forms of read_async and write_async. The pointers point into this future.
   std::tuple<void*, std::size_t*, off_t*, off_t*, ssize_t*, CUstream> get_args() const {
-    State& state = live();
+    State& state = checked_state();
     return {state.base, &state.size, &state.file_offset, &state.buffer_offset, &state.done, state.stream};
   }
 
-  // Waits for the stream.
-  std::size_t check_bytes_done() { return live().finish(); }
+  // Waits for the stream, and returns the number of bytes or throws the failure.
+  std::size_t check_bytes_done() { return checked_state().finish(); }
 
  private:
   friend class FileHandle;
@@ -44,23 +46,23 @@ class StreamFuture {
 
     std::size_t finish() {
       if (!std::exchange(has_waited, true)) detail::check_transfer(kvikio_stream_synchronize(stream));
-      if (request) done = static_cast<ssize_t>(detail::wait_for_whole(request, size));
+      if (request) done = static_cast<ssize_t>(detail::wait_for_full_count(request, size));
       KVIKIO_CUFILE_CHECK_BYTES_DONE(done);
       return static_cast<std::size_t>(done);
     }
 
-    // Programs drop a future unread, and then use what the stream has done.
+    // This waits, since programs drop a future unread and then use the stream's results.
     ~State() {
       try {
         if (!has_waited) finish();
       } catch (std::exception const& failure) {
-        detail::complain(failure.what());
+        detail::print_error(failure.what());
       }
       kvikio_future_free(request.release());
     }
   };
 
-  State& live() const {
+  State& checked_state() const {
     KVIKIO_EXPECT(state_, "the StreamFuture is empty");
     return *state_;
   }
@@ -68,11 +70,12 @@ class StreamFuture {
   std::unique_ptr<State> state_;
 };
 
-// KvikIO needs this for cuFile. Here it loads the kernels, which the first transfer would wait for.
+// Loads the kernels that the stream's first transfer would wait for. KvikIO needs this call for cuFile.
 inline void stream_register(CUstream stream, unsigned /* flags */) {
   detail::check_transfer(kvikio_context_prepare_stream(nullptr, stream));
 }
 
+// Does nothing, since the library keeps no state for a single stream.
 inline void stream_deregister(CUstream) {}
 
 }  // namespace rs_1

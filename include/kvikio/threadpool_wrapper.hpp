@@ -15,7 +15,7 @@
 #if __has_include(<BS_thread_pool.hpp>)
 #include <BS_thread_pool.hpp>
 #elif !defined(BS_THREAD_POOL_HPP)
-// KvikIO brings this name along, and so programs use it without a dependency of their own.
+// KvikIO's headers provide this name, so programs use it without a dependency of their own.
 namespace BS {
 using thread_pool = ::kvikio::detail::TaskPool;
 }
@@ -24,13 +24,14 @@ using thread_pool = ::kvikio::detail::TaskPool;
 namespace kvikio {
 inline namespace rs_1 {
 
+// ThreadPool is BS::thread_pool if version 4 of its header is there, and otherwise a stand-in.
 #if defined(BS_THREAD_POOL_VERSION_MAJOR) && BS_THREAD_POOL_VERSION_MAJOR == 4
 using ThreadPool = BS::thread_pool;
 #else
 using ThreadPool = detail::TaskPool;
 #endif
 
-// Names each thread that runs it: the prefix, a dash and a number.
+// Returns a task that names each thread that runs it with the prefix, a dash and a number.
 [[nodiscard]] inline std::function<void()> make_thread_pool_init_task(std::string prefix) {
   return [prefix, next = std::make_shared<std::atomic<unsigned>>(0u)] {
     constexpr std::size_t longest_name = 15;

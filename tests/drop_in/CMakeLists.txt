@@ -7,6 +7,6 @@ foreach(name clients_beside_the_peer cpp_headers cpp_in_the_docs missing_declara
   set_property(TEST ${name} APPEND PROPERTY FIXTURES_REQUIRED peer)
 endforeach()
 add_case(package_names_and_versions FIXTURES_REQUIRED installed)
-# It replaces the library in cargo's folder, so it follows the tests that take it from there.
+# This test replaces the library in cargo's folder, so it follows the tests that take it from there.
 add_case(fetched_from_git RESOURCE_LOCK cargo COST 100)
 set_property(TEST fetched_from_git PROPERTY DEPENDS tarball fortran_by_cmake)

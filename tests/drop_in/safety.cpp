@@ -1,4 +1,4 @@
-// What NVIDIA's library cannot run: it crashes, hangs or refuses.
+// Cases that only this library runs, since NVIDIA's crashes, hangs or refuses.
 #include <sys/wait.h>
 
 #include <kvikio/batch.hpp>

@@ -1,4 +1,4 @@
-// Where cuFile's configuration is.
+// Finding cuFile's configuration file.
 #pragma once
 
 #include <unistd.h>
@@ -11,7 +11,7 @@
 namespace kvikio {
 inline namespace rs_1 {
 
-// Empty if there is none.
+// Returns the path of cufile.json, or an empty string if there is none. Only the first call searches.
 [[nodiscard]] inline std::string const& config_path() {
   static std::string const& path = *new std::string([] {
     for (char const* candidate : {static_cast<char const*>(std::getenv("CUFILE_ENV_PATH_JSON")), "/etc/cufile.json"}) {

@@ -10,7 +10,7 @@
 namespace kvikio {
 inline namespace rs_1 {
 
-// The driver stays open afterwards.
+// Opens cuFile's driver, or throws. The driver stays open after this object is destroyed.
 class DriverInitializer {
  public:
   DriverInitializer() { detail::check(kvikio_cufile_open()); }
@@ -19,10 +19,12 @@ class DriverInitializer {
   ~DriverInitializer() noexcept {}
 };
 
+// Gets and sets the properties of cuFile's driver. The getters and setters throw if there is no cuFile.
 class DriverProperties {
  public:
   DriverProperties() {}
 
+  // Returns whether GPUDirect Storage can be used on this machine.
   static bool is_gds_available() { return kvikio_cufile_check_gds() == KVIKIO_OK; }
 
   [[nodiscard]] static unsigned get_nvfs_major_version() { return static_cast<unsigned>(get("nvfs_major_version")); }
@@ -35,11 +37,13 @@ class DriverProperties {
   [[nodiscard]] static std::size_t get_max_pinned_memory_size() { return get("max_pinned_memory_size") / KiB; }
   [[nodiscard]] static std::size_t get_max_batch_io_size() { return get("max_batch_io_size"); }
 
+  // Call these setters before the driver is first used.
   static void set_nvfs_poll_mode(bool enable) { set("poll_mode", enable); }
   static void set_nvfs_poll_thresh_size(std::size_t size_in_kb) { set("poll_threshold", size_in_kb * KiB); }
   static void set_max_device_cache_size(std::size_t size_in_kb) { set("max_device_cache_size", size_in_kb * KiB); }
   static void set_max_pinned_memory_size(std::size_t size_in_kb) { set("max_pinned_memory_size", size_in_kb * KiB); }
 
+  // Returns the control flags that are on, out of poll mode and compat mode.
   [[nodiscard]] static std::vector<CUfileDriverControlFlags> get_nvfs_statusflags() {
     std::vector<CUfileDriverControlFlags> flags;
     if (get_nvfs_poll_mode()) flags.push_back(CU_FILE_USE_POLL_MODE);

@@ -1,4 +1,4 @@
-// getenv_or, for the application's own variables.
+// Parsing the application's own environment variables.
 #pragma once
 
 #include <cstdlib>
@@ -16,11 +16,13 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// KvikIO's values for the settings REMOTE_IO_BACKEND and REMOTE_IO_REACTOR_DISPATCH.
 enum class RemoteIOBackend : uint8_t { EASY_THREADPOOL, MULTI_POLL };
 enum class RemoteReactorDispatch : uint8_t { PER_CHUNK, PER_PREAD };
 
 namespace detail {
 
+// These two return a value as its environment variable spells it.
 inline char const* name_of(RemoteIOBackend backend) {
   return backend == RemoteIOBackend::MULTI_POLL ? "MULTI_POLL" : "EASY_THREADPOOL";
 }
@@ -29,6 +31,7 @@ inline char const* name_of(RemoteReactorDispatch dispatch) {
   return dispatch == RemoteReactorDispatch::PER_PREAD ? "PER_PREAD" : "PER_CHUNK";
 }
 
+// Parses the text of the variable `name` as a T, or throws std::invalid_argument. Only lists use `if_empty`.
 template <typename T>
 T parse(std::string_view name, std::string const& text, T const& if_empty) {
   if constexpr (std::is_same_v<T, CompatMode>) {
@@ -54,13 +57,16 @@ T parse(std::string_view name, std::string const& text, T const& if_empty) {
 
 }  // namespace detail
 
+// Returns the variable's value, or the default if it is not set. Throws std::invalid_argument if it cannot be
+// parsed.
 template <typename T>
 T getenv_or(std::string_view env_var_name, T default_val) {
   char const* const text = std::getenv(std::string(env_var_name).c_str());
   return text ? detail::parse(env_var_name, text, default_val) : default_val;
 }
 
-// For a variable with several names. Gives the last that is set, the value, and whether any is set.
+// Reads a variable that has several names. Returns the last name that is set, the value, and whether any is set.
+// Throws if two of the names have different values.
 template <typename T>
 std::tuple<std::string_view, T, bool> getenv_or(std::initializer_list<std::string_view> env_var_names, T default_val) {
   if (env_var_names.size() == 0) throw std::invalid_argument("getenv_or was given no name");

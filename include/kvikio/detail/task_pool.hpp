@@ -20,6 +20,7 @@ inline namespace rs_1 {
 
 namespace detail {
 
+// The futures of a loop's tasks. `wait` and `get` apply to all of them.
 template <typename T>
 struct Futures : std::vector<std::future<T>> {
   void wait() const {
@@ -37,26 +38,30 @@ struct Futures : std::vector<std::future<T>> {
   }
 };
 
+// A fixed number of threads that run tasks from one queue. The methods have the names of BS::thread_pool's.
 class TaskPool {
  public:
   using Task = std::function<void()>;
 
-  // 0 threads stands for one on each core. Each first runs `prepare`.
+  // Starts the threads, each of which first runs `prepare`. A count of 0 means one thread for each core.
   explicit TaskPool(unsigned threads = 0, Task prepare = [] {}) { start(threads, prepare); }
   explicit TaskPool(Task prepare) { start(0, prepare); }
   ~TaskPool() { stop(); }
 
+  // Waits for the tasks, and replaces the threads.
   void reset(unsigned threads = 0, Task prepare = [] {}) {
     std::lock_guard const lock(resetting_);
     stop();
     start(threads, prepare);
   }
 
+  // Queues a task that has no future. The task must not throw.
   template <typename F>
   void detach_task(F&& task) {
     change([&] { queue_.emplace_back(std::forward<F>(task)); });
   }
 
+  // Queues a task, and returns the future of its result.
   template <typename F, typename R = std::invoke_result_t<std::decay_t<F>>>
   [[nodiscard]] std::future<R> submit_task(F&& task) {
     auto const packaged = std::make_shared<std::packaged_task<R()>>(std::forward<F>(task));
@@ -65,7 +70,7 @@ class TaskPool {
     return future;
   }
 
-  // Calls `block(start, end)` for each of `count` parts of the range; by default, one for each thread.
+  // Splits the range into `count` parts, by default one for each thread, and queues `block(start, end)` for each.
   template <typename T, typename F, typename R = std::invoke_result_t<std::decay_t<F>, T, T>>
   Futures<R> submit_blocks(T first, T end, F&& block, std::size_t count = 0) {
     std::size_t const size = end > first ? static_cast<std::size_t>(end - first) : 0;
@@ -80,17 +85,19 @@ class TaskPool {
     return futures;
   }
 
+  // Calls `body(index)` for each index of the range, in `count` tasks.
   template <typename T, typename F>
   Futures<void> submit_loop(T first, T end, F&& body, std::size_t count = 0) {
     return submit_blocks(first, end, [body](T index, T to) { while (index < to) body(index++); }, count);
   }
 
+  // Queues `body(index)` as a task of its own for each index of the range.
   template <typename T, typename F>
   auto submit_sequence(T first, T end, F&& body) {
     return submit_blocks(first, end, [body](T index, T) { return body(index); }, std::size_t(-1));
   }
 
-  // The same, for callers that want no futures.
+  // These three do the same as the submit_ methods, and return no futures.
   template <typename... Arguments>
   void detach_blocks(Arguments&&... arguments) { submit_blocks(std::forward<Arguments>(arguments)...); }
   template <typename... Arguments>
@@ -98,17 +105,20 @@ class TaskPool {
   template <typename... Arguments>
   void detach_sequence(Arguments&&... arguments) { submit_sequence(std::forward<Arguments>(arguments)...); }
 
+  // Waits until no task is running, and the queue is empty or paused.
   void wait() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return is_idle(); });
   }
 
+  // Waits as `wait` does, and returns false if the time runs out first.
   template <typename Rep, typename Period>
   bool wait_for(std::chrono::duration<Rep, Period> const& time) {
     std::unique_lock lock(mutex_);
     return changed_.wait_for(lock, time, [this] { return is_idle(); });
   }
 
+  // A paused pool starts no task. `purge` drops the tasks that have not started.
   void pause() { change([this] { is_paused_ = true; }); }
   void unpause() { change([this] { is_paused_ = false; }); }
   void purge() { change([this] { queue_.clear(); }); }
@@ -148,7 +158,7 @@ class TaskPool {
   void start(unsigned count, Task const& prepare) {
     is_stopping_ = false;
     thread_count_ = count ? count : std::max(1u, std::thread::hardware_concurrency());
-    while (threads_.size() < thread_count_) threads_.emplace_back([this, prepare] { prepare(), serve(); });
+    while (threads_.size() < thread_count_) threads_.emplace_back([this, prepare] { prepare(), run_tasks(); });
   }
 
   void stop() {
@@ -157,7 +167,7 @@ class TaskPool {
     for (auto& thread : std::exchange(threads_, {})) thread.join();
   }
 
-  void serve() {
+  void run_tasks() {
     std::unique_lock lock(mutex_);
     for (;;) {
       changed_.wait(lock, [this] { return is_stopping_ || has_work(); });

@@ -11,7 +11,7 @@ inline namespace rs_1 {
 
 namespace detail {
 
-// In capitals, and without spaces around it.
+// Returns the text in capitals, and without white space around it.
 inline std::string normalised(std::string_view text) {
   constexpr char const* spaces = " \t\r\n";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(spaces)));
@@ -20,6 +20,7 @@ inline std::string normalised(std::string_view text) {
   return word;
 }
 
+// These two recognise the normalised words for true and false.
 inline bool means_on(std::string const& word) { return word == "ON" || word == "TRUE" || word == "YES"; }
 inline bool means_off(std::string const& word) { return word == "OFF" || word == "FALSE" || word == "NO"; }
 

@@ -13,24 +13,26 @@ inline namespace rs_1 {
 
 namespace detail {
 
-// Throws if there is no driver. The result is null if the driver lacks the function.
-inline Symbol in_driver(char const* name) {
+// Looks up a function of the CUDA driver, which is null if the driver lacks it. Throws if there is no driver.
+inline Symbol driver_symbol(char const* name) {
   static void* const driver = load_library("libcuda.so.1");
   return {::dlsym(driver, name)};
 }
 
 }  // namespace detail
 
+// Returns whether a CUDA driver can be loaded.
 inline bool is_cuda_available() {
   int32_t version;
   return kvikio_driver_version(&version) == KVIKIO_OK;
 }
 
 #ifdef __cuda_cuda_h__
+// Pointers to the driver's functions, named without their "cu". The class exists only where cuda.h does.
 class cudaAPI {
  public:
 // cuda.h turns some of the names into those of newer versions.
-#define KVIKIO_RS_BIND(name) decltype(cu##name)* name = detail::in_driver(KVIKIO_STRINGIFY(cu##name))
+#define KVIKIO_RS_BIND(name) decltype(cu##name)* name = detail::driver_symbol(KVIKIO_STRINGIFY(cu##name))
   KVIKIO_RS_BIND(Init);
   KVIKIO_RS_BIND(DriverGetVersion);
   KVIKIO_RS_BIND(GetErrorName);
@@ -71,11 +73,13 @@ class cudaAPI {
   cudaAPI(cudaAPI const&) = delete;
   void operator=(cudaAPI const&) = delete;
 
+  // Returns the one table. Throws if there is no driver.
   static cudaAPI& instance() {
-    static cudaAPI only;
-    return only;
+    static cudaAPI singleton;
+    return singleton;
   }
 
+  // Queues a copy between any two kinds of memory on a stream.
   static CUresult cuda_memcpy_async(CUdeviceptr dst, CUdeviceptr src, std::size_t size, CUstream stream) {
     return instance().MemcpyAsync(dst, src, size, stream);
   }

@@ -10,38 +10,40 @@ inline namespace rs_1 {
 
 namespace detail {
 
-// Throws if there is no libcufile. The result is null if it lacks the function.
-inline Symbol in_cufile(char const* name) {
+// Looks up a function of libcufile, which is null if the library lacks it. Throws if there is no libcufile.
+inline Symbol cufile_symbol(char const* name) {
   static void* const library = load_library("libcufile.so.0");
   return {::dlsym(library, name)};
 }
 
 }  // namespace detail
 
-// 0 if there is no libcufile, or if it is too old to say.
+// Returns 1000 * major + 10 * minor, or 0 if libcufile is missing or too old to report its version.
 inline int cufile_version() noexcept {
   int32_t version;
   kvikio_cufile_version(&version);
   return version;
 }
 
+// Returns whether libcufile can be loaded.
 inline bool is_cufile_library_available() noexcept {
   try {
-    return detail::in_cufile("cuFileRead").address != nullptr;
+    return detail::cufile_symbol("cuFileRead").address != nullptr;
   } catch (std::exception const&) {
     return false;
   }
 }
 
-// Whether cuFile can work here, with GDS or without.
+// Returns whether cuFile can work here, with GDS or without.
 inline bool is_cufile_available() noexcept {
   return run_udev_readable() && !is_running_in_wsl() && is_cufile_library_available();
 }
 
 #ifdef __CUFILE_H_
+// Pointers to cuFile's functions, named without their "cuFile". The class exists only where cufile.h does.
 class cuFileAPI {
  public:
-#define KVIKIO_RS_BIND(name) decltype(cuFile##name)* name = detail::in_cufile("cuFile" #name)
+#define KVIKIO_RS_BIND(name) decltype(cuFile##name)* name = detail::cufile_symbol("cuFile" #name)
   KVIKIO_RS_BIND(HandleRegister);
   KVIKIO_RS_BIND(HandleDeregister);
   KVIKIO_RS_BIND(BufRegister);
@@ -67,14 +69,15 @@ class cuFileAPI {
   cuFileAPI(cuFileAPI const&) = delete;
   void operator=(cuFileAPI const&) = delete;
 
+  // Returns the one table. Throws if there is no libcufile.
   static cuFileAPI& instance() {
-    static cuFileAPI only;
-    return only;
+    static cuFileAPI singleton;
+    return singleton;
   }
 
   void driver_open() { detail::check(kvikio_cufile_open()); }
 
-  // The driver stays open, since libcufile can crash in its teardown.
+  // Leaves the driver open, since libcufile can crash in its teardown.
   void driver_close() {}
 
  private:

@@ -1,4 +1,4 @@
-// Loading libraries, and two facts about the system.
+// Loading libraries, and checking what cuFile needs of the system.
 #pragma once
 
 #if __cplusplus < 201703L
@@ -23,12 +23,14 @@
 namespace kvikio {
 inline namespace rs_1 {
 
+// Returns dlopen's handle, or throws std::runtime_error.
 inline void* load_library(std::string const& name, int mode = RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE) {
   void* const library = ::dlopen(name.c_str(), mode);
   if (!library) throw std::runtime_error(::dlerror());
   return library;
 }
 
+// Stores the address of a library's function in `handle`, or throws std::runtime_error.
 template <typename T>
 void get_symbol(T& handle, void* lib, std::string const& name) {
   void* const address = ::dlsym(lib, name.c_str());
@@ -36,16 +38,18 @@ void get_symbol(T& handle, void* lib, std::string const& name) {
   handle = reinterpret_cast<T>(address);
 }
 
+// Returns whether this is the Windows Subsystem for Linux, where cuFile does not work.
 [[nodiscard]] inline bool is_running_in_wsl() noexcept {
   utsname system{};
   return ::uname(&system) == 0 && std::string_view(system.release).find("icrosoft") != std::string_view::npos;
 }
 
+// Returns whether /run/udev can be read, which cuFile needs.
 [[nodiscard]] inline bool run_udev_readable() noexcept { return ::access("/run/udev/.", R_OK) == 0; }
 
 namespace detail {
 
-// It becomes a pointer to any type of function.
+// An address from dlsym, which converts to a pointer to any type of function.
 struct Symbol {
   void* address;
 

@@ -1,4 +1,4 @@
-// What remote files cost besides their transfers.
+// Counters of the overhead of remote files.
 #pragma once
 
 #include <algorithm>
@@ -14,8 +14,10 @@ inline namespace rs_1 {
 
 namespace statistics {
 
+// Chooses whether a report leaves out the rows that are unused.
 enum class ReportRows : std::uint8_t { USED, ALL };
 
+// The counts and times of size probes, connections and retries.
 struct Counters {
   std::uint64_t remote_size_probes{};
   Duration remote_size_probing{};
@@ -26,8 +28,11 @@ struct Counters {
   std::uint64_t http_retries{};
   Duration http_retry_backoff{};
 
+  // Returns these counters minus an earlier reading.
   [[nodiscard]] Counters since(Counters const& previous) const noexcept;
+  // Returns whether every counter is zero.
   [[nodiscard]] bool empty() const noexcept;
+  // These two format the counters, as a JSON object and as a table for people.
   [[nodiscard]] std::string to_json() const;
   [[nodiscard]] std::string report(ReportRows rows = ReportRows::USED) const;
 };
@@ -36,6 +41,7 @@ struct Counters {
 
 namespace detail {
 
+// The overloads of to_c and from_c convert to and from the C API's structs.
 inline std::uint64_t to_c(Duration time) { return static_cast<std::uint64_t>(time.count()); }
 
 inline kvikio_summary to_c(statistics::Counters const& c) {
@@ -50,6 +56,7 @@ inline statistics::Counters from_c(kvikio_remote_totals const& c) {
           Duration(c.tcp_ns), Duration(c.tls_ns), c.retries, Duration(c.backoff_ns)};
 }
 
+// Returns a summary as text. `flags` are KVIKIO_REPORT_ constants.
 inline std::string formatted(kvikio_summary const& summary, uint64_t flags, statistics::ReportRows rows = {}) {
   char text[4096];
   if (rows == statistics::ReportRows::ALL) flags |= KVIKIO_REPORT_ALL_ROWS;
@@ -61,6 +68,7 @@ inline std::string formatted(kvikio_summary const& summary, uint64_t flags, stat
 
 namespace statistics {
 
+// Returns the counters of the whole process so far.
 [[nodiscard]] inline Counters counters() noexcept {
   auto summary = detail::sized<kvikio_summary>();
   kvikio_process_get_summary(&summary);

@@ -19,7 +19,9 @@ inline namespace rs_1 {
 
 namespace statistics {
 
+// The totals that a SummaryMonitor has counted between `start` and `end`.
 struct Summary {
+  // The share of one IoBackend in the totals.
   struct BackendTotals {
     std::uint64_t num_ops{};
     std::uint64_t bytes_transferred{};
@@ -40,21 +42,24 @@ struct Summary {
   std::uint64_t num_errors{};
   std::array<BackendTotals, num_io_backends> by_backend{};
   Counters counters{};
+  // The sum of the transfers' durations, in which overlapping transfers each count.
   Duration total_duration{};
   // The time in which any transfer was in flight.
   Duration busy{};
 
+  // These derive the elapsed time, the rate while busy, the busy share of the time, and a transfer's mean duration.
   [[nodiscard]] Duration wall() const noexcept { return std::max<Duration>(end - start, {}); }
   [[nodiscard]] double busy_bytes_per_sec() const noexcept { return detail::per_second(bytes_transferred, busy); }
   [[nodiscard]] double busy_fraction() const noexcept { return detail::per_second(detail::to_c(busy), wall()) / 1e9; }
   [[nodiscard]] Duration mean_duration() const noexcept { return Duration(num_ops ? detail::to_c(total_duration) / num_ops : 0); }
 
-  // `previous` is an earlier reading of the same monitor, with no reset since.
+  // Returns the totals after `previous`, an earlier reading of the same monitor with no reset in between.
   [[nodiscard]] Summary since(Summary const& previous) const;
+  // These two format the totals, as a JSON object and as a table for people.
   [[nodiscard]] std::string to_json() const;
   [[nodiscard]] std::string report(ReportRows rows = ReportRows::USED) const;
 
-  // For another process of the same kind of machine.
+  // These two carry a summary to another process on the same kind of machine.
   [[nodiscard]] std::vector<std::byte> serialize() const;
   [[nodiscard]] static Summary deserialize(std::vector<std::byte> const& bytes);
 };
@@ -125,13 +130,14 @@ inline Summary Summary::deserialize(std::vector<std::byte> const& bytes) {
   return detail::from_c(summary);
 }
 
-// It counts every thread's transfers that start while it lives.
+// Counts the transfers of all threads that start while the monitor exists.
 class SummaryMonitor final {
  public:
   using Callback = std::function<void(Summary const&)>;
 
   SummaryMonitor() : SummaryMonitor(nullptr) {}
 
+  // The destructor passes the final totals to `on_destruction`.
   explicit SummaryMonitor(Callback on_destruction) : on_destruction_(std::move(on_destruction)) {
     KVIKIO_EXPECT(kvikio_monitor_create(nullptr, &monitor_) == KVIKIO_OK, kvikio_last_error(), std::runtime_error);
   }
@@ -144,19 +150,23 @@ class SummaryMonitor final {
       stop();
       if (on_destruction_) on_destruction_(get());
     } catch (...) {
-      // A destructor cannot pass it on.
+      // A destructor cannot throw.
     }
     kvikio_monitor_free(monitor_);
   }
 
+  // Returns the totals so far.
   [[nodiscard]] Summary get() const {
     auto summary = detail::sized<kvikio_summary>();
     detail::check(kvikio_monitor_get_summary(monitor_, &summary));
     return detail::from_c(summary);
   }
 
+  // Returns the totals after `previous`, an earlier result of `get`.
   [[nodiscard]] Summary since(Summary const& previous) const { return get().since(previous); }
+  // Sets the totals to zero.
   void reset() { detail::check(kvikio_monitor_reset(monitor_)); }
+  // Stops counting. The totals can still be read.
   void stop() { detail::check(kvikio_monitor_stop(monitor_)); }
 
  private:

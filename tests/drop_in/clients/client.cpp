@@ -87,7 +87,7 @@ int main(int argc, char** argv) {
   CUDA(cuCtxSetCurrent(context));
   clients().at(argv[1])();
 #ifdef IS_NVIDIA
-  // Its teardown can crash.
+  // NVIDIA's library can crash in its teardown.
   _exit(0);
 #endif
 }

@@ -17,19 +17,23 @@ constexpr std::size_t KiB = 1024, MiB = 1024 * KiB;
 #define REQUIRE(...) require(static_cast<bool>(__VA_ARGS__), __FILE__, __LINE__, #__VA_ARGS__)
 #define CUDA(call) REQUIRE((call) == CUDA_SUCCESS)
 
-// Ends the process, so that no `outcome` can take a wrong result for the library's exception.
+// Ends the process on a failure, so that `note_outcome` cannot take a wrong result for the library's exception.
 void require(bool holds, char const* file, int line, char const* text);
 
-// A global of this type lets the command line name the function.
+// Registers a test function, as a global of this type, under a name for the command line.
 struct Client {
   Client(char const* name, void (*run)());
 };
 
+// Returns bytes that depend only on the seed.
 Bytes random_bytes(std::size_t size, unsigned seed);
+// Writes a file of random bytes, and returns them.
 Bytes make_file(std::string const& path, std::size_t size);
+// Reads a whole file without the library.
 Bytes contents(std::string const& path);
 Bytes slice(Bytes const& bytes, std::size_t offset, std::size_t size);
 
+// Device memory that starts as zeros or as a copy of `bytes`, and is freed when destroyed.
 class DeviceBuffer {
  public:
   explicit DeviceBuffer(std::size_t size) : DeviceBuffer(Bytes(size)) {}
@@ -46,6 +50,7 @@ class DeviceBuffer {
   std::size_t size_;
 };
 
+// A non-blocking stream, which is destroyed with this object.
 struct Stream {
   CUstream handle = nullptr;
   Stream() { CUDA(cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING)); }
@@ -54,14 +59,16 @@ struct Stream {
   operator CUstream() const { return handle; }
 };
 
+// Prints one line of the output that is compared between the two libraries.
 template <typename T>
 void note(std::string const& key, T const& value) {
   std::cout << key << ": " << std::boolalpha << value << std::endl;
 }
 
-// The type of the exception that is being handled, with its errno if it has one.
+// Returns the type of the exception that is being handled, with its errno if it has one.
 std::string current_failure();
 
+// Prints the action's result, or the type of its exception.
 template <typename Action>
 void note_outcome(std::string const& key, Action const& action) {
   try {
@@ -78,6 +85,7 @@ void note_outcome(std::string const& key, Action const& action) {
 
 #define NOTE(...) note_outcome(#__VA_ARGS__, [&] { return __VA_ARGS__; })
 
+// Returns whether the action throws this type of exception, with these words in its message.
 template <typename Exception, typename Action>
 bool throws(std::string const& words, Action const& action) {
   try {

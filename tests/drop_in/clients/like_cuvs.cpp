@@ -11,7 +11,7 @@ namespace {
 
 kvikio::FileHandle open_index(char const* flags) {
   try {
-    // The peer aborts where this is not so.
+    // NVIDIA's library would abort without cuFile.
     if (!kvikio::is_cufile_available()) throw std::runtime_error("no cuFile");
     return kvikio::FileHandle("index", flags, kvikio::FileHandle::m644, kvikio::CompatMode::OFF);
   } catch (std::exception const&) {

@@ -1,6 +1,6 @@
 // Tasks that each move one tile on their stream, as a distributed runtime has them.
 #ifndef IS_NVIDIA
-// It builds the library under another name. The peer's wheel has only its own.
+// The runtime builds the library in another namespace. NVIDIA's prebuilt wheel has only `kvikio`.
 #define kvikio kvikio_of_the_runtime
 #endif
 

@@ -42,7 +42,7 @@ std::string reply_to(std::string const& request) {
                all.substr(first, last + 1 - first));
 }
 
-// Returns its port.
+// Starts the server, and returns its port.
 std::string serve() {
   int const listener = ::socket(AF_INET, SOCK_STREAM, 0);
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};

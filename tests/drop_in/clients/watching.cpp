@@ -13,7 +13,7 @@ namespace {
 
 using kvikio::statistics::Summary;
 
-class Diary : public kvikio::Monitor {
+class RecordingMonitor : public kvikio::Monitor {
  public:
   std::multiset<std::string> lines;
 
@@ -52,12 +52,12 @@ void note_totals(Summary const& summary) {
 }
 
 Client const monitors("monitors", [] {
-  Diary diary;
-  std::uint64_t const id = kvikio::register_monitor(&diary);
+  RecordingMonitor recorder;
+  std::uint64_t const id = kvikio::register_monitor(&recorder);
   work();
   kvikio::unregister_monitor(id);
   work();
-  for (auto const& line : diary.lines) note("seen", line);
+  for (auto const& line : recorder.lines) note("seen", line);
   NOTE(kvikio::register_monitor(nullptr));
   NOTE(kvikio::unregister_monitor(id));
 });
