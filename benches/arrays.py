@@ -22,7 +22,7 @@ GIB = 1 << 30
 
 
 def seconds(runs: int, *works: Callable[[], object]) -> list[float]:
-    """The median of each. They take turns, after a first round that is not timed."""
+    """Runs the works in turn, and returns each one's median time. The first round is not timed."""
     times: list[list[float]] = [[] for _ in works]
     for _ in range(runs + 1):
         for work, taken in zip(works, times, strict=True):

@@ -27,7 +27,8 @@ ours = ctypes.CDLL(str(Path(__file__).with_name("libkernel_work.so")))
 ours.load.restype = ours.counter.restype = ctypes.c_size_t
 
 
-def words(*values: Any) -> list[ctypes.c_size_t]:
+def c_arguments(*values: Any) -> list[ctypes.c_size_t]:
+    """Turns integers and CuPy arrays into pointer-sized arguments for ctypes."""
     return [ctypes.c_size_t(v if isinstance(v, int) else v.data.ptr) for v in values]
 
 
@@ -36,25 +37,25 @@ def require(holds: object, problem: str) -> None:
         sys.exit(f"error: {problem}")
 
 
-def in_turn(field: Sequence[Work], stream: Any, rounds: int, waits: bool) -> list[float]:
-    """Each one's median time, after a first round that compiles."""
-    samples: list[list[float]] = [[] for _ in field]
+def median_times(works: Sequence[Work], stream: Any, rounds: int, waits: bool) -> list[float]:
+    """Runs the works in turn, and returns each one's median time. The first round only compiles."""
+    samples: list[list[float]] = [[] for _ in works]
     for number in range(rounds + 1):
-        for turn in range(len(field)):
-            who = (number + turn) % len(field)
+        for turn in range(len(works)):
+            side = (number + turn) % len(works)
             stream.synchronize()
             start = time.perf_counter()
-            field[who]()
+            works[side]()
             if waits:
                 stream.synchronize()
-            samples[who].append(time.perf_counter() - start)
+            samples[side].append(time.perf_counter() - start)
     return [median(times[1:]) for times in samples]
 
 
 def rate_row(work: str, moved: int, our_call: Work, their_call: Work, stream: Any) -> None:
     calls = 20
-    field = [lambda c=call: [c() for _ in range(calls)] for call in (our_call, their_call)]
-    rates = [calls * moved / seconds / 1e9 for seconds in in_turn(field, stream, 15, True)]
+    works = [lambda c=call: [c() for _ in range(calls)] for call in (our_call, their_call)]
+    rates = [calls * moved / seconds / 1e9 for seconds in median_times(works, stream, 15, True)]
     print(f"| {work} | {rates[0]:.0f} GB/s | {rates[1]:.0f} GB/s | {rates[0] / rates[1]:.2f} |")
 
 
@@ -65,8 +66,8 @@ def rate_rows(name: str, stream: Any) -> None:
 
     kernel = cupy.ElementwiseKernel("T x, T y", "T z", "z = 2 * x + y")
     three, two = (
-        words(x, y, our_z, x.size, size, stream.ptr),
-        words(x, total, x.size, size, stream.ptr),
+        c_arguments(x, y, our_z, x.size, size, stream.ptr),
+        c_arguments(x, total, x.size, size, stream.ptr),
     )
     rate_row(
         f"`z = 2 * x + y`, 1 GiB of {name} each",
@@ -83,7 +84,9 @@ def rate_rows(name: str, stream: Any) -> None:
 def launch_row(label: str, stream: Any, most_blocks: int = 1) -> None:
     launches, rounds = 200, 151
     x, y, z = cupy.ones(32, "f"), cupy.zeros(32, "f"), cupy.zeros(32, "f")
-    arguments = words(ours.load(ADD.encode(), b"add"), x, y, z, launches, most_blocks, stream.ptr)
+    arguments = c_arguments(
+        ours.load(ADD.encode(), b"add"), x, y, z, launches, most_blocks, stream.ptr
+    )
     kernel = cupy.RawKernel(ADD, "add")
     prepared = [((1 + n % most_blocks,), (x, y, z, cupy.int32(n))) for n in range(launches)]
 
@@ -96,17 +99,19 @@ def launch_row(label: str, stream: Any, most_blocks: int = 1) -> None:
         ours.launch(*arguments)
         ours.launch_as_graphs(1)
 
-    field: list[Work] = [
+    works: list[Work] = [
         lambda: ours.launch(*arguments),
         their_loop,
         plain_loop,
         lambda: ours.launch_bare(*arguments),
     ]
-    mine, cupys, plain, bare = (t / launches * 1e6 for t in in_turn(field, stream, rounds, False))
+    mine, cupys, plain, bare = (
+        t / launches * 1e6 for t in median_times(works, stream, rounds, False)
+    )
     print(
         f"| {label} | {mine:.2f} us | {cupys:.2f} us | {cupys / mine:.2f} | {plain:.2f} us | {bare:.2f} us |"
     )
-    for loop in field:
+    for loop in works:
         z.fill(0)
         loop()
         require((z == sum(range(launches))).all(), "a launch was lost, or had another's scalar")

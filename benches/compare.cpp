@@ -38,11 +38,12 @@ int compare(std::vector<std::string> const& arguments) {
   return 0;
 }
 
-int act(std::vector<std::string> const& words) {
+// Runs the benchmark, or the role that start_self has given this child process.
+int dispatch(std::vector<std::string> const& words) {
   auto const is = [&](char const* role, size_t count) { return words.size() == count && words[0] == role; };
   if (is("--first-use", 4)) return first_use(words[1], words[2], std::stoul(words[3]));
   if (is("--few-cores", 3)) return on_few_cores(words[1], std::stoul(words[2]));
-  if (is("--beside-others", 4)) return beside_others(words[1], std::stoul(words[2]), std::stoi(words[3]));
+  if (is("--beside-others", 4)) return on_shared_gpu(words[1], std::stoul(words[2]), std::stoi(words[3]));
   return compare(words);
 }
 
@@ -53,7 +54,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> const arguments(argv + 1, argv + argc);
   int status = 1;
   try {
-    status = act(arguments);
+    status = dispatch(arguments);
   } catch (std::exception const& error) {
     std::cerr << "compare: " << error.what() << '\n';
   }

@@ -1,4 +1,4 @@
-// The rows for one program of KvikIO's, built against each library.
+// The rows for one program that uses KvikIO's C++ API, built against each library.
 #include <sched.h>
 
 #include <filesystem>
@@ -8,11 +8,11 @@
 namespace {
 
 void beside_the_c_api(Workbench& bench) {
-  Library const field[] = {rebuilt::peer_as_shipped(), ours()};
+  Library const libraries[] = {rebuilt::peer_as_shipped(), ours()};
   std::vector<double> times[2];
   for (size_t turn = 0; turn < 2 * 11; ++turn) {
-    size_t const who = (turn + turn / 2) % 2;
-    times[who].push_back(bench.cached_reads(field[who], 4 * GiB, 1));
+    size_t const side = (turn + turn / 2) % 2;
+    times[side].push_back(bench.cached_reads(libraries[side], 4 * GiB, 1));
   }
   show_beside_limit("4 GiB, cached, rebuilt", "the C API", 4 * GiB, median(times[0]), median(times[1]));
 }
@@ -25,7 +25,7 @@ void loop_of_preads(Workbench& bench) {
   run(bench, {"A loop of 16,384 preads of 64 KiB, rebuilt", GiB, loop, tunings, 7, rebuilt::peer_as_shipped()});
 }
 
-void confine_all_threads(cpu_set_t const& cores) {
+void pin_all_threads(cpu_set_t const& cores) {
   for (auto const& thread : std::filesystem::directory_iterator("/proc/self/task")) {
     sched_setaffinity(std::stoi(thread.path().filename()), sizeof cores, &cores);
   }
@@ -35,7 +35,7 @@ void mapping_on_one_core(Workbench& bench) {
   cpu_set_t all, one{};
   sched_getaffinity(0, sizeof all, &all);
   CPU_SET(sched_getcpu(), &one);
-  confine_all_threads(one);
+  pin_all_threads(one);
   register_our_mappings(true);
   std::vector<double> own, peer, link;
   for (size_t round = 0; round < 5; ++round) {
@@ -45,7 +45,7 @@ void mapping_on_one_core(Workbench& bench) {
     peer.push_back(bench.cached_reads(peer_mapped(), 512 * MiB, 8));
   }
   register_our_mappings(false);
-  confine_all_threads(all);
+  pin_all_threads(all);
   show_beside_limit("512 MiB from a registered mapping, on one core", "the link", 512 * MiB, median(own), median(link));
   show_beside_limit("The same", "the peer's mapping", 512 * MiB, median(own), median(peer));
 }

@@ -8,7 +8,7 @@
 
 #include "report.hpp"
 
-int first_use(std::string const& who, std::string const& path, size_t size) {
+int first_use(std::string const& library_name, std::string const& path, size_t size) {
   start_cuda();
   char* device = device_buffer(size);
   std::map<std::string, Library> const known{
@@ -18,11 +18,11 @@ int first_use(std::string const& who, std::string const& path, size_t size) {
       {peer_tuned(4, 4 * MiB).name, peer_tuned(4, 4 * MiB)}};
   size_t const resident = peak_resident();
   std::unique_ptr<File> file;
-  double const open = seconds([&] { file = known.at(who).open(path, "r", false); });
+  double const open = seconds([&] { file = known.at(library_name).open(path, "r", false); });
   double const read = seconds([&] { file->read(device, size, 0); });
   size_t const growth = peak_resident() - resident;
   expect_data_on_device(device, size);
-  std::printf("%g %g %zu %zu\n", open, read, growth, who == ours().name ? our_peak_pinned_bytes() : 0);
+  std::printf("%g %g %zu %zu\n", open, read, growth, library_name == ours().name ? our_peak_pinned_bytes() : 0);
   return 0;
 }
 

@@ -59,7 +59,8 @@ uint64_t counter(char const* name) {
   return value;
 }
 
-// The scalar differs each time, and the grid goes through `most_blocks` sizes.
+// Launches the function `times` times. The scalar differs each time, and the grid cycles through `most_blocks`
+// sizes.
 void launch(kvikio_function* function, void* x, void* y, void* z, int32_t times, int32_t most_blocks, void* stream) {
   for (int32_t number = 0; number < times; ++number) {
     kvikio_geometry const geometry{{1u + number % most_blocks, 1, 1}, {32, 1, 1}, 0};
@@ -72,7 +73,7 @@ void launch(kvikio_function* function, void* x, void* y, void* z, int32_t times,
 
 void launch_as_graphs(int is_on) { check(kvikio_context_set_number(nullptr, "GRAPH_LAUNCH", is_on)); }
 
-// The driver's plain launch, without any library.
+// Makes the same launches with cuLaunchKernel itself, without any library.
 void launch_bare(kvikio_function* function, void* x, void* y, void* z, int32_t times, int32_t most_blocks, void* stream) {
   using Launch = int(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
   static auto* call = reinterpret_cast<Launch*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchKernel"));

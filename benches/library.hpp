@@ -1,4 +1,5 @@
-// What the benchmark asks of a library. Each has a source file of its own, as their headers clash.
+// The interface through which the benchmark drives a library. Each library has a source file of its own, since
+// their headers clash. "The peer" is NVIDIA's libkvikio.
 #pragma once
 
 #include <cstddef>
@@ -7,26 +8,26 @@
 #include <string>
 #include <vector>
 
+// One read of a batch: `size` bytes from `offset` in the file to `start` in the buffer.
 struct Range {
-  // In the buffer.
   size_t start;
   size_t size, offset;
 };
 
-// A cube of doubles, and the cells around it in memory.
+// A cube of doubles, with `halo` more cells on each side in memory.
 struct Block {
   size_t side, halo;
   size_t padded() const { return side + 2 * halo; }
   size_t start_of(size_t y, size_t z) const { return (((z + halo) * padded() + y + halo) * padded() + halo) * 8; }
 };
 
-// Every call but `read_on` blocks, and throws unless it moved all its bytes.
+// An open file of either library. Every call but `read_on` blocks, and throws unless it moved all its bytes.
 struct File {
   virtual ~File() = default;
   virtual void read(void* buffer, size_t size, size_t offset) = 0;
   virtual void write_and_sync(void const* buffer, size_t size) = 0;
   virtual void read_all(char* buffer, std::vector<Range> const& ranges) = 0;
-  // Returns a function that waits for the read.
+  // Queues a read on the stream, and returns a function that waits for it.
   virtual std::function<void()> read_on(void* stream, void* buffer, size_t size) = 0;
 };
 
@@ -37,26 +38,31 @@ struct Library {
       open;
 };
 
+// Returns this library, through its C API and with default settings.
 Library ours();
+// Returns the most pinned memory that this library has held.
 size_t our_peak_pinned_bytes();
+// Sets this library's MMAP_REGISTER.
 void register_our_mappings(bool is_on);
-// A write is also synced. The peer has nothing like this.
+// Reads, or writes and syncs, a block without its halo. The peer has no strided transfers.
 void our_block_transfer(std::string const& path, bool writes, char* buffer, Block block);
 
 inline namespace nvidia {
 
+// Returns the peer with its default settings.
 Library peer_as_shipped();
+// Returns the peer in compat mode, with this pool size and task size.
 Library peer_tuned(unsigned threads, size_t task_size);
-// It then also sends small reads to its threads.
+// Returns the peer set to send small reads to its threads too.
 Library peer_without_threshold(unsigned threads);
-// Its `read`, which has no thread pool to go through.
+// Returns the peer using `read`, which bypasses its thread pool.
 Library peer_on_calling_thread();
-// Its `MmapHandle::pread`.
+// Returns the peer using `MmapHandle::pread`.
 Library peer_mapped();
 
 }  // namespace nvidia
 
-// The same program, rebuilt against this library.
+// These come from peer.cpp too, compiled against this library's C++ headers.
 namespace rebuilt {
 
 Library peer_as_shipped();

@@ -1,4 +1,5 @@
-// The rows for a share of a node. They run in new processes, since the libraries size themselves at the start.
+// The rows for a process with only a share of a node. Each runs in a new process, since the libraries choose their
+// thread counts at start-up.
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -18,22 +19,23 @@ namespace {
 constexpr size_t kProcesses = 4;
 constexpr char kRankCount[] = "OMPI_COMM_WORLD_LOCAL_SIZE";
 
-struct Meeting {
+// The memory that the processes on one GPU share: a barrier, and the time that rank 0 has measured.
+struct SharedState {
   pthread_barrier_t barrier;
   double time;
 };
 
-Meeting* map_meeting(int fd) {
-  void* const address = mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+SharedState* map_shared_state(int fd) {
+  void* const address = mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (address == MAP_FAILED) throw std::runtime_error("cannot share memory");
-  return static_cast<Meeting*>(address);
+  return static_cast<SharedState*>(address);
 }
 
 void wait_for(std::set<pid_t> children) {
   for (int status; !children.empty();) {
     children.erase(wait(&status));
     if (status == 0) continue;
-    // They would wait for the one that has failed.
+    // The other children would wait forever for the one that has failed.
     for (pid_t child : children) kill(child, SIGKILL);
     throw std::runtime_error("a process of the benchmark has failed");
   }
@@ -69,39 +71,39 @@ void few_cores_rows(Workbench& bench) {
       if (CPU_ISSET(core, &all)) CPU_SET(core, &few);
     }
     if (CPU_COUNT(&few) < count) throw std::runtime_error("these rows need 4 cores");
-    auto const confine = [&] {
+    auto const pin_to_cores = [&] {
       if (sched_setaffinity(0, sizeof few, &few) != 0) _exit(1);
     };
-    wait_for({start_self({"--few-cores", bench.path(), std::to_string(count)}, confine)});
+    wait_for({start_self({"--few-cores", bench.path(), std::to_string(count)}, pin_to_cores)});
   }
 }
 
-int beside_others(std::string const& path, size_t rank, int meeting_fd) {
+int on_shared_gpu(std::string const& path, size_t rank, int shared_fd) {
   start_cuda();
   Workbench bench(path);
-  Meeting* const meeting = map_meeting(meeting_fd);
-  auto const meet = [=] { pthread_barrier_wait(&meeting->barrier); };
+  SharedState* const shared_state = map_shared_state(shared_fd);
+  auto const barrier = [=] { pthread_barrier_wait(&shared_state->barrier); };
   // With the same times, all processes choose the same settings for the peer.
   auto const together = [&](Library const& library) {
-    double const time = bench.cached_read_with_others(library, rank, meet);
-    if (rank == 0) meeting->time = time;
-    meet();
-    return meeting->time;
+    double const time = bench.cached_read_with_others(library, rank, barrier);
+    if (rank == 0) shared_state->time = time;
+    barrier();
+    return shared_state->time;
   };
   if (rank > 0) dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
-  std::string const who = getenv(kRankCount) ? "4 MPI ranks" : "4 processes";
-  run(bench, {who + " on one GPU, 1 GiB each", 4 * GiB, together, grid({2, 4, 8, 16}, {MiB, 4 * MiB}), 5});
+  std::string const label = getenv(kRankCount) ? "4 MPI ranks" : "4 processes";
+  run(bench, {label + " on one GPU, 1 GiB each", 4 * GiB, together, grid({2, 4, 8, 16}, {MiB, 4 * MiB}), 5});
   return 0;
 }
 
 void shared_gpu_rows(Workbench& bench) {
   bench.fill_page_cache();
   int const fd = memfd_create("meeting", 0);
-  if (ftruncate(fd, sizeof(Meeting)) != 0) throw std::runtime_error("cannot share memory");
+  if (ftruncate(fd, sizeof(SharedState)) != 0) throw std::runtime_error("cannot share memory");
   pthread_barrierattr_t shared;
   pthread_barrierattr_init(&shared);
   pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-  pthread_barrier_init(&map_meeting(fd)->barrier, &shared, kProcesses);
+  pthread_barrier_init(&map_shared_state(fd)->barrier, &shared, kProcesses);
 
   // A launcher's variable tells this library of the other ranks. Plain processes each take all cores.
   for (bool are_ranks : {true, false}) {

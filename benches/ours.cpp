@@ -1,4 +1,4 @@
-// This library, with default settings.
+// The benchmark's use of this library's C API, with default settings.
 #include <kvikio/kvikio.h>
 
 #include <stdexcept>

@@ -1,4 +1,4 @@
-// A program for NVIDIA's libkvikio. It is compiled twice: against that, and as it is against this
+// The benchmark's use of KvikIO's C++ API. This file is compiled twice: against NVIDIA's library, and against this
 // library's C++ headers. SIDE is the namespace of each copy.
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 struct Tuning {
   kvikio::CompatMode compat_mode;
-  // Null for the calling thread.
+  // A null pool means that reads run on the calling thread.
   kvikio::ThreadPool* pool;
   size_t task_size;
   size_t threshold = kvikio::defaults::gds_threshold();
@@ -38,7 +38,7 @@ class PeerFile : public File {
     if (done.get() != size || fsync(file_.fd()) != 0) throw std::runtime_error("failed write");
   }
 
-  // Its batch API refuses to work without GDS.
+  // This is a loop of reads, since the peer's batch API refuses to work without GDS.
   void read_all(char* buffer, std::vector<Range> const& ranges) override {
     std::vector<std::pair<std::future<size_t>, size_t>> reads;
     for (auto const& [start, size, offset] : ranges) {
@@ -73,7 +73,7 @@ class MappedFile : public PeerFile {
   explicit MappedFile(std::string const& path) : PeerFile(path, "r", {kvikio::CompatMode::ON, nullptr, 0}), map_(path) {}
 
   void read(void* buffer, size_t size, size_t offset) override {
-    // Not `read`, in which NVIDIA's library crashes on this much device memory.
+    // This avoids `read`, in which NVIDIA's library crashes on this much device memory.
     if (map_.pread(buffer, size, offset).get() != size) throw std::runtime_error("short read");
   }
 

@@ -14,10 +14,10 @@ namespace {
 // Tries each tuning once, and keeps the fastest few: one sample is too noisy to pick the winner.
 std::vector<Library> shortlist(Workbench& bench, Row const& row) {
   constexpr size_t kFinalists = 3;
-  bench.checking = false;
+  bench.verifies = false;
   std::multimap<double, Library> ranking;
   for (auto const& tuning : row.tunings) ranking.emplace(row.measure(tuning), tuning);
-  bench.checking = true;
+  bench.verifies = true;
   std::vector<Library> best;
   for (auto const& [time, tuning] : ranking) {
     if (best.size() < kFinalists) best.push_back(tuning);
@@ -35,7 +35,7 @@ std::vector<Library> grid(std::vector<unsigned> const& threads, std::vector<size
   return tunings;
 }
 
-std::string shown(double time, size_t bytes) {
+std::string format_result(double time, size_t bytes) {
   char text[32];
   if (bytes) {
     std::snprintf(text, sizeof text, "%.2f GB/s", bytes / time / 1e9);
@@ -47,28 +47,28 @@ std::string shown(double time, size_t bytes) {
 }
 
 double run(Workbench& bench, Row const& row) {
-  std::vector<Library> field{row.own, peer_as_shipped()};
-  for (auto const& tuning : shortlist(bench, row)) field.push_back(tuning);
-  std::vector<std::vector<double>> samples(field.size());
+  std::vector<Library> libraries{row.own, peer_as_shipped()};
+  for (auto const& tuning : shortlist(bench, row)) libraries.push_back(tuning);
+  std::vector<std::vector<double>> samples(libraries.size());
   for (size_t round = 0; round < row.rounds; ++round) {
-    for (size_t turn = 0; turn < field.size(); ++turn) {
-      size_t const who = (round + turn) % field.size();
-      samples[who].push_back(row.measure(field[who]));
+    for (size_t turn = 0; turn < libraries.size(); ++turn) {
+      size_t const side = (round + turn) % libraries.size();
+      samples[side].push_back(row.measure(libraries[side]));
     }
   }
   std::vector<double> times;
   for (auto const& one : samples) times.push_back(median(one));
   size_t const best = std::min_element(times.begin() + 1, times.end()) - times.begin();
   std::printf("| %s | %s | %s | %s (%s) | %.2f | %.2f |\n", row.work.c_str(),
-              shown(times[0], row.bytes).c_str(), shown(times[1], row.bytes).c_str(),
-              shown(times[best], row.bytes).c_str(), field[best].name.c_str(), times[1] / times[0],
+              format_result(times[0], row.bytes).c_str(), format_result(times[1], row.bytes).c_str(),
+              format_result(times[best], row.bytes).c_str(), libraries[best].name.c_str(), times[1] / times[0],
               times[best] / times[0]);
   return times[0];
 }
 
 void show_beside_limit(std::string const& work, char const* limit, size_t bytes, double time, double least) {
-  std::printf("| %s | %s | | %s (%s) | | %.2f |\n", work.c_str(), shown(time, bytes).c_str(),
-              shown(least, bytes).c_str(), limit, least / time);
+  std::printf("| %s | %s | | %s (%s) | | %.2f |\n", work.c_str(), format_result(time, bytes).c_str(),
+              format_result(least, bytes).c_str(), limit, least / time);
 }
 
 void run_beside_link(Workbench& bench, Row row) {
@@ -95,7 +95,7 @@ pid_t start_self(std::vector<std::string> arguments, std::function<void()> const
   _exit(127);
 }
 
-// Not getrusage, whose figure is inherited from the parent.
+// This avoids getrusage, whose figure is inherited from the parent.
 size_t peak_resident() {
   std::ifstream status("/proc/self/status");
   std::string word;
@@ -104,7 +104,7 @@ size_t peak_resident() {
   return std::stoul(word) * KiB;
 }
 
-void forget_peak_resident() {
+void reset_peak_resident() {
   malloc_trim(0);
   std::ofstream("/proc/self/clear_refs") << 5;
 }

@@ -9,7 +9,7 @@
 
 namespace {
 
-// As in a model's file: any size, one after the other, and each in an allocation of its own.
+// Returns ranges like a model file's tensors: of any size, back to back, and each in an allocation of its own.
 std::vector<Range> tensors() {
   std::mt19937_64 random(1);
   std::vector<size_t> sizes;
@@ -54,20 +54,20 @@ void batch_rows(Workbench& bench) {
 
 void stream_rows(Workbench& bench) {
   std::vector<double> blocked[2], reading[2], link;
-  Library const field[] = {ours(), peer_as_shipped()};
+  Library const libraries[] = {ours(), peer_as_shipped()};
   for (size_t round = 0; round < 5; ++round) {
     link.push_back(bench.pinned_copy(4 * GiB));
-    for (size_t who : {0, 1}) {
-      auto const times = bench.read_behind_kernel(field[who], 4 * GiB, std::chrono::milliseconds(100));
-      blocked[who].push_back(times.blocked);
-      reading[who].push_back(times.after_kernel);
+    for (size_t side : {0, 1}) {
+      auto const times = bench.read_behind_kernel(libraries[side], 4 * GiB, std::chrono::milliseconds(100));
+      blocked[side].push_back(times.blocked);
+      reading[side].push_back(times.after_kernel);
     }
   }
   // The peer's stream calls use neither its threads nor its task size.
   auto show = [](char const* work, std::vector<double> const* samples, size_t bytes) {
     double const our = median(samples[0]), their = median(samples[1]);
-    std::printf("| %s | %s | %s | as shipped | %.2f | %.2f |\n", work, shown(our, bytes).c_str(),
-                shown(their, bytes).c_str(), their / our, their / our);
+    std::printf("| %s | %s | %s | as shipped | %.2f | %.2f |\n", work, format_result(our, bytes).c_str(),
+                format_result(their, bytes).c_str(), their / our, their / our);
   };
   show("4 GiB behind a 100 ms kernel: caller blocked", blocked, 0);
   show("The same: after the kernel", reading, 4 * GiB);
@@ -89,14 +89,14 @@ void strided_rows(Workbench& bench) {
 
 void scale_rows(Workbench& bench) {
   for (size_t count : {100'000, 1'000'000, 10'000'000}) {
-    // As dense at each count, or the larger batches would merge more.
+    // The items are equally dense at each count, since otherwise the larger batches would merge more.
     std::vector<Range> ranges;
     for (size_t index = 0; index < count; ++index) ranges.push_back({index * 64, 64, index * 256});
     std::mt19937_64 random(count);
     std::shuffle(ranges.begin(), ranges.end(), random);
     std::vector<double> times, growths;
     for (size_t round = 0; round < 3; ++round) {
-      forget_peak_resident();
+      reset_peak_resident();
       size_t const before = peak_resident();
       times.push_back(bench.cached_batch(ours(), ranges));
       growths.push_back(peak_resident() - before);

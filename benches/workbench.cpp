@@ -42,23 +42,23 @@ uint64_t word_at(size_t offset) {
   return word ^ word >> 32;
 }
 
-// Throws if `is_right` fails for any index. On one core, checking would take most of a run.
+// Throws if `is_right` fails for any index. It uses all cores, since on one the checks would take most of a run.
 void expect_each(size_t count, std::function<bool(size_t)> const& is_right) {
   size_t const threads = std::thread::hardware_concurrency();
   std::atomic<bool> has_failed{false};
-  std::vector<std::jthread> team;
+  std::vector<std::jthread> workers;
   for (size_t thread = 0; thread < threads; ++thread) {
-    team.emplace_back([&, thread] {
+    workers.emplace_back([&, thread] {
       for (size_t index = count * thread / threads; index < count * (thread + 1) / threads; ++index) {
         if (!is_right(index)) has_failed = true;
       }
     });
   }
-  team.clear();
+  workers.clear();
   if (has_failed) throw std::runtime_error("wrong bytes");
 }
 
-// Whether `bytes` are those of the file from `offset` on.
+// Returns whether `bytes` match the file from `offset` on.
 bool is_data(char const* bytes, size_t size, size_t offset) {
   uint64_t words[513];
   for (size_t at = 0; at < size; at += 4096) {
@@ -71,7 +71,8 @@ bool is_data(char const* bytes, size_t size, size_t offset) {
   return true;
 }
 
-// `fetch` puts the given range into the block that it gets.
+// Throws unless the data matches the start of the file. `fetch` copies a range of the data into the block that it
+// gets.
 void expect_data(size_t size, std::function<void(void*, size_t at, size_t count)> const& fetch) {
   auto* const block = static_cast<char*>(pinned_block());
   for (size_t at = 0; at < size; at += kBlock) {
@@ -91,7 +92,7 @@ void expect_data_in_file(std::string const& path, size_t size) {
 }
 
 // Queues a kernel that takes this long.
-void keep_busy(CUstream stream, uint64_t nanoseconds) {
+void queue_spin_kernel(CUstream stream, uint64_t nanoseconds) {
   static CUfunction kernel;
   if (!kernel) {
     CUmodule module;
@@ -116,7 +117,7 @@ void keep_busy(CUstream stream, uint64_t nanoseconds) {
   check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
 }
 
-// A name that no file of the user's has.
+// Creates an empty file under a name that no file of the user's has, and returns its path.
 std::string new_file_in(std::string const& folder) {
   std::string path = folder + "/kvikio-compare-XXXXXX";
   int const fd = mkstemp(path.data());
@@ -217,24 +218,24 @@ double Workbench::cached_reads(Library const& library, size_t size, size_t count
     std::this_thread::sleep_for(pause);
     times.push_back(seconds([&] { file->read(device_ + at, size, at); }));
   }
-  if (checking) expect_data_on_device(device_, size * count);
+  if (verifies) expect_data_on_device(device_, size * count);
   return median(times);
 }
 
 double Workbench::cached_read_with_others(Library const& library, size_t number,
-                                          std::function<void()> const& meet) {
+                                          std::function<void()> const& barrier) {
   auto const file = library.open(path_, "r", false);
   // Lets the library start its threads and pin its buffers.
   file->read(device_, GiB / 8, 0);
   clear_device(GiB);
-  meet();
+  barrier();
   double const time = seconds([&] {
     file->read(device_, GiB, number * GiB);
-    meet();
+    barrier();
   });
   std::vector<Range> blocks;
   for (size_t at = 0; at < GiB; at += MiB) blocks.push_back({at, MiB, number * GiB + at});
-  if (checking) expect_ranges(blocks);
+  if (verifies) expect_ranges(blocks);
   return time;
 }
 
@@ -244,7 +245,7 @@ double Workbench::uncached_read(Library const& library, size_t size, bool direct
   flush(path_, POSIX_FADV_DONTNEED);
   cached_ = false;
   double const time = seconds([&] { file->read(device_, size, 0); });
-  if (checking) expect_data_on_device(device_, size);
+  if (verifies) expect_data_on_device(device_, size);
   return time;
 }
 
@@ -262,7 +263,7 @@ double Workbench::synced_write(Library const& library, size_t size) {
     auto const file = library.open(target, "w", false);
     flush(target, POSIX_FADV_NORMAL);
     double const time = seconds([&] { file->write_and_sync(device_, size); });
-    if (checking) expect_data_in_file(target, size);
+    if (verifies) expect_data_in_file(target, size);
     return time;
   });
 }
@@ -282,13 +283,13 @@ double Workbench::plain_synced_write(size_t size, unsigned threads, size_t piece
     double const time = seconds([&] {
       // Where this fails, the writes allocate.
       fallocate(fd, 0, 0, size);
-      std::vector<std::jthread> team;
-      while (team.size() < threads) team.emplace_back(write);
-      team.clear();
+      std::vector<std::jthread> workers;
+      while (workers.size() < threads) workers.emplace_back(write);
+      workers.clear();
       if (fsync(fd) != 0 || written != size) throw std::runtime_error("a plain write failed");
     });
     close(fd);
-    if (checking) expect_data_in_file(target, kBlock);
+    if (verifies) expect_data_in_file(target, kBlock);
     return time;
   });
 }
@@ -314,7 +315,7 @@ double Workbench::cached_batch(Library const& library, std::vector<Range> const&
   file->read_all(device_, {ranges.begin(), ranges.begin() + ranges.size() / 10});
   clear_device(size_);
   double const time = seconds([&] { file->read_all(device_, ranges); });
-  if (checking) expect_ranges(ranges);
+  if (verifies) expect_ranges(ranges);
   return time;
 }
 
@@ -345,14 +346,14 @@ Workbench::StreamTimes Workbench::read_behind_kernel(Library const& library, siz
   if (!stream) check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   fill_page_cache();
   auto const file = library.open(path_, "r", false);
-  keep_busy(stream, 0);
+  queue_spin_kernel(stream, 0);
   file->read_on(stream, device_, 64 * MiB)();
   clear_device(size);
 
   std::function<void()> wait;
   double blocked;
   double const total = seconds([&] {
-    keep_busy(stream, kernel.count());
+    queue_spin_kernel(stream, kernel.count());
     blocked = seconds([&] { wait = file->read_on(stream, device_, size); });
     check(cuStreamSynchronize(stream));
   });

@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
   check(kvikio_file_pwrite(output, pixels, size, 0, &io, &writing));
   check(kvikio_stream_synchronize(stream));
 
-  /* A stream goes on after a failed transfer, so the futures have the last word. */
+  /* A stream goes on after a failed transfer, so only the futures tell whether all went well. */
   size_t done;
   check(kvikio_future_wait(reading, &done));
   require(done == size, "the input has shrunk");

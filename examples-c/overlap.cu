@@ -42,7 +42,7 @@ int main(int argc, char** argv) {
     options.struct_size = sizeof options;
     options.flags = KVIKIO_IO_ON_STREAM;
     options.stream = streams[turn];
-    // It waits for the kernel that last used this buffer, and the next kernel waits for it.
+    // The read waits for the kernel that last used this buffer, and the next kernel waits for the read.
     check(kvikio_file_pread(file, buffers[turn], count, offset, &options, &reads.emplace_back()));
     add_up<<<64, 256, 0, streams[turn]>>>(buffers[turn], count, sum);
     check_cuda(cudaGetLastError());

@@ -14,7 +14,7 @@ int main(int argc, char **argv) {
   for (size_t i = 0; i < count; i++) original[i] = (uint32_t)i * 2654435761u;
   check(kvikio_memory_copy(source, original, size, NULL));
 
-  /* The x refuses a file that exists. The same calls take host and device memory. */
+  /* The x in the mode refuses a file that exists. The same calls take host and device memory. */
   kvikio_file *file;
   size_t written, read;
   check(kvikio_file_open(path, "w+x", NULL, &file));

@@ -43,7 +43,7 @@ program field
     print "(3a)", "Using host memory (", kvikio_string(kvikio_last_error()), ")."
     where = KVIKIO_MEMORY_PAGEABLE
   end if
-  ! The program never indexes u. It only names sections of it.
+  ! u may be device memory, so the program never uses its elements, and only passes sections of it.
   call kvikio_allocate(memory, c_sizeof(0.0_c_double)*(n + 2)**3, where)
   call c_f_pointer(memory, u, [n + 2, n + 2, n + 2])
   u(0:, 0:, 0:) => u
@@ -54,7 +54,7 @@ program field
   call kvikio_read_async(input, u(1:n, 1:n, 1:n), reading, offset=0_c_int64_t, stream=stream)
   call kvikio_launch(square, [kvikio_arg(u)], stream)
   call kvikio_write_async(output, u(1:n, 1:n, 1:n), writing, stream=stream)
-  ! A stream goes on after a failed transfer, so both futures come before the publishing.
+  ! A stream goes on after a failed transfer, so wait for both futures before publishing.
   call kvikio_wait(reading)
   call kvikio_wait(writing)
   call kvikio_publish(output)

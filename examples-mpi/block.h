@@ -7,13 +7,14 @@
 
 enum { HALO = 2 };
 
+/* The global array's shape, and the shape and first indices of this rank's block. */
 typedef struct {
   int global[3], count[3], start[3];
-  /* With the halo on both sides. */
+  /* The block's shape in memory, with the halo on both sides. */
   int padded[3];
 } Block;
 
-/* `ranks` says among how many each axis is split. MPI fills in those that are 0. */
+/* Returns this rank's block. `ranks` says among how many ranks each axis is split, and MPI fills in any 0. */
 static inline Block block_of(const int global[3], int ranks[3]) {
   int rank, size;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -32,6 +33,7 @@ static inline Block block_of(const int global[3], int ranks[3]) {
 
 static inline size_t elements_in(const int shape[3]) { return (size_t)shape[0] * shape[1] * shape[2]; }
 
+/* Returns the position of an element in a contiguous array of this shape. */
 static inline size_t index_in(const int shape[3], int x, int y, int z) {
   return x + (size_t)shape[0] * (y + (size_t)shape[1] * z);
 }

@@ -1,7 +1,7 @@
 ! checkpoint.c in Fortran. Each can restart from the other's file.
 ! Usage: mpiexec -n RANKS checkpoint_fortran FILE N [PX PY PZ]
 !
-! A failure without `stat` stops its rank, whereupon mpiexec ends the others before any has published.
+! A failure without `stat` stops its rank, and mpiexec then ends the others before any has published.
 module checkpoints
   use, intrinsic :: iso_c_binding
   use kvikio
@@ -10,6 +10,7 @@ module checkpoints
 
 contains
 
+  !> Writes all ranks' blocks to a temporary file, and then renames it to `path`. All ranks must call this.
   subroutine save_checkpoint(path, inner, global_shape, start)
     character(len=*), intent(in) :: path
     real(c_double), intent(in), target :: inner(:, :, :)
@@ -30,7 +31,8 @@ contains
     call MPI_Barrier(MPI_COMM_WORLD, error)
   end subroutine
 
-  !> Is false, on all ranks, if there is no checkpoint. Any number of ranks may have saved it.
+  !> Reads this rank's block, or returns false on all ranks if there is no checkpoint. Any number of ranks may have
+  !> saved it.
   logical function load_checkpoint(path, inner, global_shape, start) result(exists)
     character(len=*), intent(in) :: path
     real(c_double), intent(inout), target :: inner(:, :, :)

@@ -9,7 +9,7 @@
 
 #include "block.h"
 
-/* It ends all ranks, so that none goes on to publish a file with a hole. */
+/* Aborts all ranks unless the condition holds, so that no rank goes on to publish a file with a hole. */
 static inline void require(int holds, const char *problem) {
   if (holds) return;
   fprintf(stderr, "error: %s\n", problem);
@@ -41,6 +41,7 @@ static inline void move_block(kvikio_file *file, const Block *block, double *fie
   require(done == sizeof(double) * elements_in(block->count), "the checkpoint ends early");
 }
 
+/* Writes all ranks' blocks to a temporary file, and then renames it to `path`. All ranks must call this. */
 static inline void save_checkpoint(const char *path, const Block *block, double *field) {
   int rank;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -61,7 +62,8 @@ static inline void save_checkpoint(const char *path, const Block *block, double 
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
-/* Returns 0, on all ranks, if there is no checkpoint. Any number of ranks may have saved it. */
+/* Reads this rank's block, or returns 0 on all ranks if there is no checkpoint. Any number of ranks may have
+ * saved it. */
 static inline int load_checkpoint(const char *path, const Block *block, double *field) {
   kvikio_file *file;
   const kvikio_status opened = kvikio_file_open(path, "r", NULL, &file);

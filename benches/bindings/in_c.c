@@ -1,8 +1,8 @@
-/* What both bindings are compared with, in their own process and on their own buffer. */
+/* The C read that each binding is compared with, in the binding's own process and on its own buffer. */
 #include <kvikio/kvikio.h>
 #include <sys/resource.h>
 
-/* Returns the count. */
+/* Returns the bytes read, or 0 after a failure. */
 size_t read_in_c(kvikio_file *file, void *buffer, size_t size) {
   size_t done;
   return kvikio_file_read(file, buffer, size, 0, &done) == KVIKIO_OK ? done : 0;

@@ -25,7 +25,7 @@ const HOST = zeros(Int64, 2^13, 2^14)
 KvikIO.open("bindings.bin") do file
     on_gpu = KvikIO.device_count() > 0
     array = on_gpu ? KvikIO.Buffer(HOST) : HOST
-    # So that the compiler's memory is not counted.
+    # These calls compile the code first, so that the compiler's memory is not counted.
     in_c(file, array)
     foreach(part -> in_julia(file, part), (view(array, 2:3, :), similar(HOST, 1, 1)))
     peak = peak_mib()

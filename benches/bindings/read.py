@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import kvikio
 
-# It binds to the wheel's library, which is loaded already and has the same SONAME.
+# This binds to the wheel's library, which is loaded already and has the same SONAME.
 read_in_c = c.CDLL(sys.argv[1]).read_in_c
 read_in_c.restype, read_in_c.argtypes = c.c_size_t, (c.c_void_p, c.c_void_p, c.c_size_t)
 

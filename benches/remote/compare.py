@@ -22,12 +22,14 @@ ECHO_MODULE = os.environ.get("ECHO_MODULE", "/usr/lib/nginx/modules/ngx_http_ech
 
 @dataclass
 class Reader:
+    """One build of reader.cpp, with the KVIKIO_ variables that it runs under."""
+
     name: str
     program: str
     settings: dict[str, int | str] = field(default_factory=dict)
 
     def run(self, url: str, size: int, way: str, rounds: int) -> tuple[float, int]:
-        """The median seconds, and the MiB that were added."""
+        """Returns the median seconds, and the MiB of memory that the library added."""
         own = {name: value for name, value in os.environ.items() if not name.startswith("KVIKIO_")}
         own |= {f"KVIKIO_{name}": str(value) for name, value in self.settings.items()}
         command = [str(PROGRAMS / self.program), url, str(size), way, str(rounds)]
@@ -59,7 +61,11 @@ def tunings(threads: list[int], requests: list[int], task_sizes: list[int]) -> I
 
 @contextmanager
 def reserved_port() -> Iterator[int]:
-    """Bound, so the kernel hands it to nobody else; not listening, so a server can take it."""
+    """Yields a free port on loopback.
+
+    The port is bound, so the kernel hands it to nobody else, but is not listening, so a server can
+    take it.
+    """
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))

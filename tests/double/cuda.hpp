@@ -13,6 +13,7 @@
 
 #include "faults.hpp"
 
+// The CUresult codes that the double returns.
 enum : int {
   kSuccess = 0,
   kInvalidValue = 1,
@@ -33,7 +34,7 @@ enum : int {
   kCaptureImplicit = 906,
 };
 
-// Work that runs in order, on a thread of its own.
+// Runs a stream's work in order, on a thread of its own.
 class Queue {
  public:
   void push(std::function<void()> work);
@@ -50,44 +51,52 @@ class Queue {
   uint64_t finished_ = 0;
 };
 
+// What a CUcontext points to.
 struct Context {
   int device = 0;
-  // 0 after a reset.
+  // The id is 0 after a reset.
   uint64_t id = 0;
   Queue default_stream;
 };
 
+// What a CUgraph or a CUgraphExec points to: work to run in order, and the user objects that it keeps alive.
 struct Graph {
   std::vector<std::function<void()>> nodes;
   std::vector<std::shared_ptr<void>> objects;
 };
 
+// Stores a call's output, and returns success.
 template <typename T, typename U>
-int give(T* out, U value) {
+int set_output(T* out, U value) {
   *out = value;
   return kSuccess;
 }
 
+// Returns whether this process has called cuInit. In a forked child, the parent's call does not count.
 bool initialised();
-// The thread's context, if it is usable.
+// Returns the thread's context, or null if it has none or that has been reset.
 Context* current_context();
+// Frees the context's allocations, except those from pools.
 void free_memory_of(Context* context);
-// Where the CPU can reach a range of one CUDA allocation, or null.
+// Returns where the CPU can access a range of CUDA memory, or null unless the range is in one allocation.
 char* backing(uintptr_t address, size_t size);
 
-// Device memory of the current context, as a module's variable has.
+// Allocates device memory in the current context, for a module's variable.
 uintptr_t allocate_variable(size_t size);
-// The built-in kernels' side of the module calls.
+// Returns the index of one of the library's own kernels, or -1.
 int find_built_in(char const* name);
+// Queues the CPU version of the kernel with that index.
 int launch_built_in(int kernel, unsigned blocks, struct Stream* stream, uintptr_t** arguments);
 
 struct Stream;
+// Returns whether the stream is being captured into a graph.
 bool is_captured(Stream* stream);
 // Queues `work`, after checking that the stream belongs to the current context.
 int enqueue(Stream* stream, std::function<void()> work);
 extern "C" int cuStreamSynchronize(Stream* stream);
 
-// Holding "driver" stalls every call, as a cuMemFreeHost that waits for a kernel can.
+// Each driver call starts with one of these macros. Holding the fault "driver" stalls every call, as a
+// cuMemFreeHost that waits for a kernel can.
 #define NEEDS_INIT()    \
   fault_take("driver"); \
   FAULT_POINT();        \

@@ -19,7 +19,7 @@ std::atomic<uint64_t> last_id{0};
 std::mutex primary_mutex;
 Context* const primary = new Context[kDevices];
 
-// Plain data, so that it outlives the thread's destructors, as the real driver's does.
+// The context stack is plain data, so that it outlives the thread's destructors, as the real driver's does.
 thread_local Context* stack[16];
 thread_local int depth = 0;
 
@@ -43,14 +43,14 @@ int cuInit(unsigned) {
   return initialised() ? kSuccess : kNotInitialized;
 }
 
-int cuDriverGetVersion(int* version) { return give(version, setting("DOUBLE_DRIVER_VERSION", 13000)); }
+int cuDriverGetVersion(int* version) { return set_output(version, setting("DOUBLE_DRIVER_VERSION", 13000)); }
 
 int cuGetErrorName(int code, char const** name) {
   switch (code) {
-    case kOutOfMemory: return give(name, "CUDA_ERROR_OUT_OF_MEMORY");
-    case kNotInitialized: return give(name, "CUDA_ERROR_NOT_INITIALIZED");
-    case kNoDevice: return give(name, "CUDA_ERROR_NO_DEVICE");
-    case 700: return give(name, "CUDA_ERROR_ILLEGAL_ADDRESS");
+    case kOutOfMemory: return set_output(name, "CUDA_ERROR_OUT_OF_MEMORY");
+    case kNotInitialized: return set_output(name, "CUDA_ERROR_NOT_INITIALIZED");
+    case kNoDevice: return set_output(name, "CUDA_ERROR_NO_DEVICE");
+    case 700: return set_output(name, "CUDA_ERROR_ILLEGAL_ADDRESS");
     default: *name = nullptr; return kInvalidValue;
   }
 }
@@ -59,12 +59,12 @@ int cuGetErrorString(int code, char const** text) { return cuGetErrorName(code, 
 
 int cuDeviceGetCount(int* count) {
   NEEDS_INIT();
-  return give(count, kDevices);
+  return set_output(count, kDevices);
 }
 
 int cuDeviceGet(int* device, int ordinal) {
   NEEDS_INIT();
-  return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal) : kInvalidDevice;
+  return ordinal >= 0 && ordinal < kDevices ? set_output(device, ordinal) : kInvalidDevice;
 }
 
 int cuDeviceGetName(char* name, int capacity, int device) {
@@ -75,7 +75,7 @@ int cuDeviceGetName(char* name, int capacity, int device) {
 
 int cuDeviceTotalMem_v2(size_t* bytes, int) {
   NEEDS_INIT();
-  return give(bytes, size_t{16} << 30);
+  return set_output(bytes, size_t{16} << 30);
 }
 
 int cuDeviceGetUuid_v2(char* uuid, int device) {
@@ -90,12 +90,12 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
   std::map<int, int> const known{{1, 1024},  {10, 32},     {16, 132},             {39, 2048},
                                  {134, -1},  {97, 232448}, {75, capability / 10}, {76, capability % 10},
                                  {100, 0}};
-  return known.count(attribute) ? give(value, known.at(attribute)) : kInvalidValue;
+  return known.count(attribute) ? set_output(value, known.at(attribute)) : kInvalidValue;
 }
 
 int cuDevicePrimaryCtxGetState(int device, unsigned*, int* active) {
   NEEDS_INIT();
-  return give(active, primary[device].id != 0);
+  return set_output(active, primary[device].id != 0);
 }
 
 int cuDevicePrimaryCtxRetain(Context** context, int device) {
@@ -105,7 +105,7 @@ int cuDevicePrimaryCtxRetain(Context** context, int device) {
     primary[device].device = device;
     primary[device].id = ++last_id;
   }
-  return give(context, &primary[device]);
+  return set_output(context, &primary[device]);
 }
 
 int cuDevicePrimaryCtxReset_v2(int device) {
@@ -117,18 +117,18 @@ int cuDevicePrimaryCtxReset_v2(int device) {
 
 int cuCtxPushCurrent_v2(Context* context) {
   NEEDS_INIT();
-  return context ? give(&stack[depth++], context) : kInvalidContext;
+  return context ? set_output(&stack[depth++], context) : kInvalidContext;
 }
 
 int cuCtxPopCurrent_v2(Context** context) {
   NEEDS_INIT();
-  return depth ? give(context, stack[--depth]) : kInvalidContext;
+  return depth ? set_output(context, stack[--depth]) : kInvalidContext;
 }
 
 int cuCtxSetCurrent(Context* context) {
   NEEDS_INIT();
   depth = std::max(depth, 1);
-  return give(&stack[depth - 1], context);
+  return set_output(&stack[depth - 1], context);
 }
 
 int cuCtxCreate_v2(Context** context, unsigned, int device) {
@@ -144,16 +144,16 @@ int cuDevicePrimaryCtxRelease_v2() { return kSuccess; }
 
 int cuCtxGetCurrent(Context** context) {
   NEEDS_INIT();
-  return give(context, depth ? stack[depth - 1] : nullptr);
+  return set_output(context, depth ? stack[depth - 1] : nullptr);
 }
 
 int cuCtxGetDevice(int* device) {
   NEEDS_CONTEXT();
-  return give(device, current_context()->device);
+  return set_output(device, current_context()->device);
 }
 
 int cuCtxGetId(Context* context, uint64_t* id) {
   NEEDS_INIT();
-  return context->id ? give(id, context->id) : kContextIsDestroyed;
+  return context->id ? set_output(id, context->id) : kContextIsDestroyed;
 }
 }

@@ -11,7 +11,7 @@ using Clock = std::chrono::steady_clock;
 struct Event {
   Context* context;
   bool is_timed;
-  // Not valid until it has been recorded.
+  // This future is not valid until the event has been recorded.
   std::shared_future<Clock::time_point> time = {};
 
   bool is_pending() const {
@@ -26,7 +26,7 @@ extern "C" {
 int cuEventCreate(Event** event, unsigned flags) {
   constexpr unsigned kDisableTiming = 2;
   NEEDS_CONTEXT();
-  return give(event, new Event{current_context(), !(flags & kDisableTiming)});
+  return set_output(event, new Event{current_context(), !(flags & kDisableTiming)});
 }
 
 int cuEventDestroy_v2(Event* event) {
@@ -65,6 +65,6 @@ int cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
     if (!event->is_timed || !event->time.valid()) return kInvalidHandle;
   }
   if (start->is_pending() || end->is_pending()) return kNotReady;
-  return give(milliseconds, std::chrono::duration<float, std::milli>(end->time.get() - start->time.get()).count());
+  return set_output(milliseconds, std::chrono::duration<float, std::milli>(end->time.get() - start->time.get()).count());
 }
 }

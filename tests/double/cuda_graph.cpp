@@ -32,7 +32,7 @@ int cuGraphRetainUserObject(Graph* graph, UserObject* object, unsigned, unsigned
 
 int cuGraphCreate(Graph** graph, unsigned) {
   NEEDS_INIT();
-  return give(graph, new Graph);
+  return set_output(graph, new Graph);
 }
 
 int cuGraphAddKernelNode_v2(void**, Graph* graph, void*, size_t, void*) {

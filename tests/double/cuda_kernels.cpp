@@ -25,27 +25,28 @@ struct alignas(16) Tile {
   uint16_t size, pitch, rows;
 };
 
-struct Ports {
-  std::atomic<uint64_t> arrivals[128];
+// The pinned memory through which the stream kernel's blocks report their launch id, and get commands.
+struct Mailboxes {
+  std::atomic<uint64_t> started[128];
   std::atomic<uint64_t> commands[128][16];
 };
 
 template <typename T = char>
-T* reach(uintptr_t address, size_t count) {
+T* host_pointer(uintptr_t address, size_t count) {
   char* bytes = backing(address, count * sizeof(T));
   if (!bytes) std::abort();
   return reinterpret_cast<T*>(bytes);
 }
 
 void copy(uintptr_t to, uintptr_t from, size_t size) {
-  std::memcpy(reach(to, size), reach(from, size), size);
+  std::memcpy(host_pointer(to, size), host_pointer(from, size), size);
 }
 
 void convert_row(Conversion& how, uintptr_t to, uintptr_t from, size_t size) {
   if (to % how.to_size || from % how.from_size) std::abort();
   size_t const count = size / how.from_size;
   if (count == 0) return;
-  char *source = reach(from, size), *target = reach(to, count * how.to_size);
+  char *source = host_pointer(from, size), *target = host_pointer(to, count * how.to_size);
   for (size_t index = 0; index < count; ++index) {
     Size bits = 0;
     std::memcpy(&bits, source + index * how.from_size, how.from_size);
@@ -58,13 +59,13 @@ void convert_row(Conversion& how, uintptr_t to, uintptr_t from, size_t size) {
 
 void move_tiles(uintptr_t table, size_t count, uintptr_t mode) {
   bool const to_device = mode & 1, converts = mode & 4;
-  for (Tile const* tile = reach<Tile>(table, count); count--; ++tile) {
+  for (Tile const* tile = host_pointer<Tile>(table, count); count--; ++tile) {
     if (tile->size == 0 || tile->pitch < tile->size) std::abort();
     for (intptr_t row = 0; row < tile->rows; ++row) {
       uintptr_t const place = tile->address + row * tile->stride;
       uintptr_t const staged = tile->staged + row * tile->pitch;
       if (converts) {
-        convert_row(*reach<Conversion>(table - sizeof(Conversion), 1), place, staged, tile->size);
+        convert_row(*host_pointer<Conversion>(table - sizeof(Conversion), 1), place, staged, tile->size);
       } else {
         to_device ? copy(place, staged, tile->size) : copy(staged, place, tile->size);
       }
@@ -72,37 +73,37 @@ void move_tiles(uintptr_t table, size_t count, uintptr_t mode) {
   }
 }
 
-// Whether the port has changed hands.
-bool set_taken(void* port, bool taken) {
+// Takes or frees a mailbox, and returns whether that changed its state.
+bool set_taken(void* mailbox, bool taken) {
   static auto& mutex = *new std::mutex;
-  static auto& ports = *new std::set<void*>;
+  static auto& mailboxes = *new std::set<void*>;
   std::lock_guard lock(mutex);
-  return taken ? ports.insert(port).second : ports.erase(port);
+  return taken ? mailboxes.insert(mailbox).second : mailboxes.erase(mailbox);
 }
 
-void serve_as_one_block(Ports* ports, uint64_t ticket) {
-  constexpr uint64_t kLeave = 2, kCountShift = 50;
-  size_t port = 0;
-  while (!set_taken(&ports->arrivals[port], true)) port = (port + 1) % std::size(ports->arrivals);
-  ports->arrivals[port] = ticket;
-  for (uint64_t turn = 0, command = 0; command != kLeave; ++turn) {
-    auto& word = ports->commands[port][turn % std::size(ports->commands[port])];
+void serve_as_one_block(Mailboxes* mailboxes, uint64_t launch_id) {
+  constexpr uint64_t kRelease = 2, kCountShift = 50;
+  size_t mailbox = 0;
+  while (!set_taken(&mailboxes->started[mailbox], true)) mailbox = (mailbox + 1) % std::size(mailboxes->started);
+  mailboxes->started[mailbox] = launch_id;
+  for (uint64_t turn = 0, command = 0; command != kRelease; ++turn) {
+    auto& word = mailboxes->commands[mailbox][turn % std::size(mailboxes->commands[mailbox])];
     while ((command = word) == 0) usleep(50);
-    // As when another kernel faults.
+    // This fault ends the block, as a crash of another kernel would.
     if (fault_take("kernel command")) return;
-    if (command != kLeave) {
+    if (command != kRelease) {
       move_tiles(command % (uint64_t{1} << kCountShift) & ~15ull, command >> kCountShift, command & 15);
     }
     word = 0;
   }
-  set_taken(&ports->arrivals[port], false);
+  set_taken(&mailboxes->started[mailbox], false);
 }
 
 // Half of the blocks start only when the others have ended, as on a GPU that is full.
-void serve(uintptr_t ports, uint64_t ticket, unsigned blocks) {
+void serve(uintptr_t mailboxes, uint64_t launch_id, unsigned blocks) {
   for (unsigned count : {blocks - blocks / 2, blocks / 2}) {
     std::vector<std::thread> wave;
-    while (count--) wave.emplace_back(serve_as_one_block, reach<Ports>(ports, 1), ticket);
+    while (count--) wave.emplace_back(serve_as_one_block, host_pointer<Mailboxes>(mailboxes, 1), launch_id);
     for (auto& block : wave) block.join();
   }
 }

@@ -14,13 +14,13 @@ constexpr size_t kMapping = 32 << 20;
 
 enum class Kind { device, pool, managed, pinned, pinned_pool, registered };
 
-// It grows as the real ones do, in steps of 32 MiB.
+// A memory pool, which grows in steps of 32 MiB as the real ones do.
 struct Pool {
   Kind kind;
   size_t used = 0;
   size_t reserved = 0;
 
-  void hold_at_least(size_t bytes) { reserved = (std::max(bytes, used) + (32 << 20) - 1) & -(32 << 20); }
+  void reserve_at_least(size_t bytes) { reserved = (std::max(bytes, used) + (32 << 20) - 1) & -(32 << 20); }
 };
 
 struct Allocation {
@@ -33,7 +33,7 @@ struct Allocation {
 
   bool on_host() const { return kind >= Kind::pinned; }
   bool in_pool() const { return kind == Kind::pool || kind == Kind::pinned_pool; }
-  bool in_reach() const {
+  bool is_accessible() const {
     return on_host() || kind == Kind::managed || (current_context() && current_context()->device == context->device);
   }
 };
@@ -81,11 +81,11 @@ int release(uintptr_t address) {
 }
 
 int copy(uintptr_t to, uintptr_t from, size_t size, Stream* stream) {
-  auto reach = [size](uintptr_t at) {
+  auto host_pointer = [size](uintptr_t at) {
     return find(at) ? backing(at, size) : reinterpret_cast<char*>(at);
   };
-  char* target = reach(to);
-  char const* source = reach(from);
+  char* target = host_pointer(to);
+  char const* source = host_pointer(from);
   if (!target || !source) return kInvalidValue;
   if (!find(from) && find(to) && size <= 64 << 10 && !is_captured(stream)) {
     // The real driver takes a little pageable memory at once, without a wait for the stream.
@@ -163,7 +163,7 @@ int cuMemGetInfo_v2(size_t* free, size_t* total) {
 int cuMemPoolCreate(Pool** pool, int const* properties) {
   NEEDS_INIT();
   bool const is_on_device = properties[2] == 1;
-  return give(pool, new Pool{is_on_device ? Kind::pool : Kind::pinned_pool});
+  return set_output(pool, new Pool{is_on_device ? Kind::pool : Kind::pinned_pool});
 }
 
 int cuMemPoolSetAccess(Pool*, void*, size_t) { return fault_take(__func__); }
@@ -173,13 +173,13 @@ int cuMemPoolDestroy(Pool*) { return fault_take(__func__); }
 int cuMemPoolGetAttribute(Pool* pool, int, size_t* reserved) {
   NEEDS_INIT();
   std::lock_guard lock(mutex);
-  return give(reserved, pool->reserved);
+  return set_output(reserved, pool->reserved);
 }
 
 int cuMemPoolTrimTo(Pool* pool, size_t keep) {
   NEEDS_INIT();
   std::lock_guard lock(mutex);
-  pool->hold_at_least(std::min(keep, pool->reserved));
+  pool->reserve_at_least(std::min(keep, pool->reserved));
   return kSuccess;
 }
 
@@ -189,7 +189,7 @@ int cuMemAllocFromPoolAsync(void** out, size_t size, Pool* pool, Stream*) {
   std::lock_guard lock(mutex);
   allocations[reinterpret_cast<uintptr_t>(*out)].pool = pool;
   pool->used += size;
-  pool->hold_at_least(pool->reserved);
+  pool->reserve_at_least(pool->reserved);
   return kSuccess;
 }
 
@@ -217,7 +217,7 @@ int cuMemHostRegister_v2(void* start, size_t size, unsigned) {
   return kSuccess;
 }
 
-// For tests. It is no call of the driver's.
+// Tells tests how many host bytes are registered. The real driver has no such call.
 size_t double_registered_bytes() {
   std::lock_guard lock(mutex);
   size_t bytes = 0;
@@ -244,12 +244,12 @@ int cuPointerGetAttributes(unsigned count, int const* names, void** values, uint
     switch (names[i]) {
       case 1: put(found && !found->in_pool() ? found->context : nullptr); break;
       case 2: put(found ? (found->on_host() ? 1 : 2) : 0); break;
-      case 3: put(found && found->in_reach() ? address : 0); break;
+      case 3: put(found && found->is_accessible() ? address : 0); break;
       case 8: put(int{found && found->kind == Kind::managed}); break;
       case 9: put(found ? found->context->device : -2); break;
       case 11: put(found && found->kind != Kind::pinned_pool ? found->start : 0); break;
       case 12: put(found ? found->size : 0); break;
-      // As a real pool's, a long allocation has many mappings.
+      // A long allocation consists of many mappings, as in a real pool.
       case 18: put(found ? kMapping : 0); break;
       case 19: put(found ? address & -kMapping : 0); break;
       default: return kInvalidValue;
@@ -261,14 +261,14 @@ int cuPointerGetAttributes(unsigned count, int const* names, void** values, uint
 int cuPointerGetAttribute(void* value, int name, uintptr_t address) {
   NEEDS_INIT();
   auto const found = find(address);
-  if (!found || (name == 3 && !found->in_reach())) return kInvalidValue;
+  if (!found || (name == 3 && !found->is_accessible())) return kInvalidValue;
   return cuPointerGetAttributes(1, &name, &value, address);
 }
 
 int cuMemGetAddressRange_v2(uintptr_t* start, size_t* size, uintptr_t address) {
   NEEDS_CONTEXT();
   auto const found = find(address);
-  return found ? give(start, found->start) + give(size, found->size) : kNotFound;
+  return found ? set_output(start, found->start) + set_output(size, found->size) : kNotFound;
 }
 
 int cuMemcpyAsync(uintptr_t to, uintptr_t from, size_t size, Stream* stream) {

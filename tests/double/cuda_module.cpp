@@ -16,7 +16,7 @@ struct Function {
 };
 
 struct Module {
-  // 0 once it has been unloaded.
+  // The id is 0 once the module has been unloaded.
   uint64_t context_id;
   std::map<std::string, Function> functions = {};
   std::map<std::string, std::pair<uintptr_t, size_t>> variables = {};
@@ -53,7 +53,7 @@ extern "C" {
 int cuModuleLoadData(Module** module, uint32_t const* image) {
   constexpr uint32_t kFatbinMagic = 0xBA55ED50;
   NEEDS_CONTEXT();
-  return *image == kFatbinMagic ? give(module, new Module{current_context()->id}) : kInvalidValue;
+  return *image == kFatbinMagic ? set_output(module, new Module{current_context()->id}) : kInvalidValue;
 }
 
 int cuModuleLoadDataEx(Module** module, char const* image, unsigned, void*, char** log) {
@@ -69,13 +69,13 @@ int cuModuleLoadDataEx(Module** module, char const* image, unsigned, void*, char
 
 int cuModuleUnload(Module* module) {
   NEEDS_CONTEXT();
-  return module->context_id == current_context()->id ? give(&module->context_id, 0) : kInvalidHandle;
+  return module->context_id == current_context()->id ? set_output(&module->context_id, 0) : kInvalidHandle;
 }
 
 int cuModuleGetFunction(Function** function, Module* module, char const* name) {
   NEEDS_CONTEXT();
-  if (int kernel = find_built_in(name); kernel >= 0) return give(function, new Function{module, kernel});
-  return module->functions.count(name) ? give(function, &module->functions.at(name)) : kNotFound;
+  if (int kernel = find_built_in(name); kernel >= 0) return set_output(function, new Function{module, kernel});
+  return module->functions.count(name) ? set_output(function, &module->functions.at(name)) : kNotFound;
 }
 
 int cuModuleGetGlobal_v2(uintptr_t* address, size_t* size, Module* module, char const* name) {
@@ -88,17 +88,17 @@ int cuModuleGetGlobal_v2(uintptr_t* address, size_t* size, Module* module, char 
 int cuFuncGetAttribute(int* value, int attribute, Function* function) {
   NEEDS_CONTEXT();
   std::map<int, int> const known{{0, 1024}, {1, 0}, {4, 8}, {8, function->most_shared_bytes}};
-  return known.count(attribute) ? give(value, known.at(attribute)) : kInvalidValue;
+  return known.count(attribute) ? set_output(value, known.at(attribute)) : kInvalidValue;
 }
 
 int cuFuncSetAttribute(Function* function, int, int bytes) {
   NEEDS_CONTEXT();
-  return give(&function->most_shared_bytes, bytes);
+  return set_output(&function->most_shared_bytes, bytes);
 }
 
 int cuFuncGetParamInfo(Function* function, size_t index, size_t*, size_t* size) {
   NEEDS_CONTEXT();
-  return index < function->parameters.size() ? give(size, function->parameters[index]) : kInvalidValue;
+  return index < function->parameters.size() ? set_output(size, function->parameters[index]) : kInvalidValue;
 }
 
 int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned, unsigned,

@@ -33,7 +33,7 @@ void Queue::drain() {
 }
 
 void Queue::serve() {
-  // Or it would inherit the name of the worker that started it.
+  // Without a name of its own, the thread would inherit that of the worker that started it.
   pthread_setname_np(pthread_self(), "stream");
   std::unique_lock lock(mutex_);
   for (;;) {
@@ -56,7 +56,7 @@ constexpr unsigned kRelaxedCapture = 2;
 
 std::atomic<Stream*> capturing{nullptr};
 Graph* captured;
-std::atomic<bool> capture_spoiled{false};
+std::atomic<bool> capture_invalidated{false};
 thread_local unsigned capture_mode = 0;
 
 std::mutex queues_mutex;
@@ -69,22 +69,22 @@ bool blocking_stream_is_captured() {
   return stream && stream->queue == &current_context()->default_stream;
 }
 
-int spoil_capture(int code) {
-  capture_spoiled = true;
+int invalidate_capture(int code) {
+  capture_invalidated = true;
   return code;
 }
 
 int find_queue(Stream* stream, Queue*& queue) {
   if (is_default(stream)) {
     queue = &current_context()->default_stream;
-    return blocking_stream_is_captured() ? spoil_capture(kCaptureImplicit) : kSuccess;
+    return blocking_stream_is_captured() ? invalidate_capture(kCaptureImplicit) : kSuccess;
   }
   queue = stream->queue;
   return stream->context_id == stream->context->id ? kSuccess : kInvalidHandle;
 }
 
 int find_queue_to_wait_for(Stream* stream, Queue*& queue) {
-  if (capturing && capture_mode != kRelaxedCapture) return spoil_capture(kCaptureUnsupported);
+  if (capturing && capture_mode != kRelaxedCapture) return invalidate_capture(kCaptureUnsupported);
   return find_queue(stream, queue);
 }
 
@@ -119,12 +119,12 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
 int cuStreamDestroy_v2(Stream* stream) {
   NEEDS_INIT();
   if (stream->context_id != stream->context->id) std::abort();
-  return give(&stream->context_id, ~uint64_t{0});
+  return set_output(&stream->context_id, ~uint64_t{0});
 }
 
 int cuCtxSynchronize() {
   NEEDS_CONTEXT();
-  if (capturing) return spoil_capture(kCaptureUnsupported);
+  if (capturing) return invalidate_capture(kCaptureUnsupported);
   auto const queues = (std::lock_guard(queues_mutex), non_blocking);
   for (Queue* queue : queues) queue->drain();
   current_context()->default_stream.drain();
@@ -155,7 +155,7 @@ int cuStreamSynchronize(Stream* stream) {
 int cuStreamAddCallback(Stream* stream, void (*callback)(Stream*, int, void*), void* user,
                         unsigned) {
   NEEDS_CONTEXT();
-  if (stream == capturing) return spoil_capture(kCaptureUnsupported);
+  if (stream == capturing) return invalidate_capture(kCaptureUnsupported);
   return enqueue(stream, [=] { callback(stream, fault_take("earlier work"), user); });
 }
 
@@ -172,19 +172,19 @@ int cuThreadExchangeStreamCaptureMode(unsigned* mode) {
 
 int cuStreamBeginCapture_v2(Stream* stream, unsigned) {
   NEEDS_CONTEXT();
-  capture_spoiled = false;
+  capture_invalidated = false;
   captured = new Graph;
   capturing = stream;
   return kSuccess;
 }
 
-int cuStreamGetId(Stream* stream, uintptr_t* id) { return give(id, reinterpret_cast<uintptr_t>(stream)); }
+int cuStreamGetId(Stream* stream, uintptr_t* id) { return set_output(id, reinterpret_cast<uintptr_t>(stream)); }
 
 int cuStreamEndCapture(Stream*, Graph** graph) {
   NEEDS_INIT();
   capturing = nullptr;
   *graph = captured;
-  return capture_spoiled ? kCaptureInvalidated : kSuccess;
+  return capture_invalidated ? kCaptureInvalidated : kSuccess;
 }
 
 int cuStreamGetCaptureInfo_v2(Stream*, unsigned*, uint64_t*, Graph** graph, void*, void*) {
@@ -195,7 +195,7 @@ int cuStreamGetCaptureInfo_v2(Stream*, unsigned*, uint64_t*, Graph** graph, void
 
 int cuStreamGetCtx(Stream* stream, Context** context) {
   NEEDS_INIT();
-  if (is_captured(stream) && capture_spoiled) return kCaptureInvalidated;
+  if (is_captured(stream) && capture_invalidated) return kCaptureInvalidated;
   *context = stream->context;
   return kSuccess;
 }

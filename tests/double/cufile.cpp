@@ -87,12 +87,13 @@ ssize_t transfer(char const* name, Call call, int* handle, uintptr_t base, size_
   return bytes ? call(*handle, bytes, size, offset) : -kBadPointer;
 }
 
-ssize_t spilling_read(int fd, char* bytes, size_t count, off_t at) {
+// Reads, but also overwrites the part of the buffer that lies past the end of the file.
+ssize_t clobbering_read(int fd, char* bytes, size_t count, off_t at) {
   std::memset(bytes, 0xEE, count);
   return pread64(fd, bytes, count, at);
 }
 
-// The arguments are read when the stream gets there.
+// Queues a transfer whose arguments are read only when the stream reaches it.
 template <typename Call>
 Status queue_transfer(Call call, int* handle, uintptr_t base, size_t* size, off_t* offset,
                       off_t* shift, ssize_t* result, Stream* stream) {
@@ -179,7 +180,7 @@ Status cuFileGetParameterBool(int parameter, bool* value) {
 
 Status cuFileHandleRegister(int** handle, Description* description) {
   FAULT_POINT();
-  // Like the real one, it has a descriptor of its own for unaligned transfers.
+  // Like the real library, the double opens a descriptor of its own for unaligned transfers.
   auto const path = "/proc/self/fd/" + std::to_string(description->fd);
   *handle = new int(open(path.c_str(), fcntl(description->fd, F_GETFL) & O_ACCMODE));
   return kSuccess;
@@ -207,7 +208,7 @@ Status cuFileBufDeregister(uintptr_t base) {
 }
 
 ssize_t cuFileRead(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
-  return transfer(__func__, spilling_read, handle, base, size, offset, shift);
+  return transfer(__func__, clobbering_read, handle, base, size, offset, shift);
 }
 
 ssize_t cuFileWrite(int* handle, uintptr_t base, size_t size, off_t offset, off_t shift) {
@@ -227,7 +228,7 @@ Status cuFileBatchIOSubmit(Batch* batch, unsigned count, BatchRequest* requests,
   return kSuccess;
 }
 
-// It runs them late, backwards, and a few at a time, as if the time had run out.
+// The requests run only here, backwards, and a few at a time, as if the timeout had run out.
 Status cuFileBatchIOGetStatus(Batch* batch, unsigned, unsigned* count, BatchEvent* events, timespec*) {
   constexpr int kComplete = 0x10, kFailed = 0x40;
   FAULT_POINT();
@@ -235,7 +236,7 @@ Status cuFileBatchIOGetStatus(Batch* batch, unsigned, unsigned* count, BatchEven
   for (unsigned i = 0; i < *count; ++i, batch->pop_back()) {
     auto const& [mode, base, offset, shift, size, handle, writes, cookie] = batch->back();
     ssize_t const result = writes ? transfer("batched", pwrite64, handle, base, size, offset, shift)
-                                  : transfer("batched", spilling_read, handle, base, size, offset, shift);
+                                  : transfer("batched", clobbering_read, handle, base, size, offset, shift);
     events[i] = {cookie, result < 0 ? kFailed : kComplete, result};
   }
   return kSuccess;

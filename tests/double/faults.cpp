@@ -25,11 +25,12 @@
 
 namespace {
 
-// As a fault's code: move fewer bytes than asked.
+// A fault with this code makes a call move fewer bytes than asked.
 constexpr int kShort = -1;
-// As a fault's code: kill the process, instead of making the call.
+// A fault with this code kills the process instead of making the call.
 constexpr int kKill = -2;
 
+// The count of one call, and which of its numbers fail or stall.
 struct Fault {
   long calls = 0;
   long from = 0;
@@ -45,7 +46,7 @@ std::atomic<off_t> disk_end{std::numeric_limits<off_t>::max()};
 std::atomic<bool> is_sweeping;
 
 std::map<std::string, Fault>& faults() {
-  // Never destroyed, because workers go on during exit.
+  // The table is never destroyed, because workers go on during exit.
   static auto* faults = new std::map<std::string, Fault>;
   return *faults;
 }
@@ -117,6 +118,7 @@ void fault_hold(char const* call, long skip) {
   entry(call).held_from = skip < 0 ? std::numeric_limits<long>::max() : entry(call).calls + skip;
 }
 
+// Returns how often the call has been made.
 long fault_calls(char const* call) {
   std::lock_guard lock(mutex);
   return entry(call).calls;
@@ -129,15 +131,16 @@ bool fault_is_in_program(void* code) {
          caller.dli_fbase == program.dli_fbase;
 }
 
+// Turns the fault points of system_calls.cpp on or off.
 void fault_sweep(bool is_on) { is_sweeping = is_on; }
 
-// Null past the last of those that have been called.
+// Returns the name of one entry of the table, or null past the last.
 char const* fault_name(size_t index) {
   std::lock_guard lock(mutex);
   return index < faults().size() ? std::next(faults().begin(), index)->first.c_str() : nullptr;
 }
 
-// No file can grow past `end`.
+// Simulates a full disk, on which no file can grow past `end`.
 void fault_fill_disk(long end) { disk_end = end; }
 
 ssize_t pread64(int fd, void* buffer, size_t size, off_t offset) {
@@ -206,7 +209,7 @@ int open64(char const* path, int flags, ...) {
   return REAL(open64)(redirected(path).c_str(), flags, mode);
 }
 
-// As NVRTC opens the files that a source includes.
+// NVRTC opens the files that a source includes with fopen.
 FILE* fopen(char const* path, char const* mode) {
   if (std::filesystem::path(path).extension() == ".h") fault_take("fopen.header");
   return REAL(fopen)(path, mode);

@@ -82,7 +82,7 @@ GIVES_POINTER(realpath)
 
 constexpr long kGetDescriptorFlags = 1, kStack = 0x20000;
 
-// Linux closes the descriptor even so.
+// Linux closes the descriptor even when close fails.
 INTERPOSE(close, "close", -1, int code = errno; real(a, b, c, d, e, f, g); errno = code)
 // A test program's runtime makes the calls that are left out, and aborts if they fail.
 INTERPOSE(fcntl, int(b) == kGetDescriptorFlags ? nullptr : "fcntl", -1, )

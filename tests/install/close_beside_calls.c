@@ -37,7 +37,7 @@ static void *close_when_paused(void *unused) {
 
 enum { CALLS = 9 };
 
-/* An offset of UINT64_MAX has a call refused. */
+/* Makes one of the calls. An offset of UINT64_MAX makes the library refuse the call. */
 static kvikio_status call(int which, kvikio_future **future) {
   kvikio_range ranges[2] = {{file, &byte, 1, 0}, {file, &byte, 1, UINT64_MAX}};
   kvikio_dimension row = {2, 0, 1};

@@ -17,7 +17,7 @@ int main(int argc, char **argv) {
   *(void **)&start_writing = dlsym(plugin, "start_writing");
   const int failed = start_writing(argv[2], bytes, size) || dlclose(plugin);
 
-  /* Time for a worker to run into unmapped code, if any were. */
+  /* This gives a worker time to run into unmapped code, if the library had been unloaded. */
   usleep(10000);
   return failed;
 }

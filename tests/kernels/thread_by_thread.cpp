@@ -132,7 +132,7 @@ bool moves_tiles(Size mode) {
     move_plainly(tile, mode, how, expected_staged, expected_device, overflows);
     tile.staged += Size(staged.data()), tile.address += Size(device.data());
   });
-  // The first stands for the barrier: it fills shared memory, and moves nothing.
+  // The first launch stands in for the barrier: it fills shared memory, and moves nothing.
   for (size_t moved : {size_t{0}, count}) launch([&] { kvikio_move_tiles(table.tiles, moved, mode); });
   return staged == expected_staged && device == expected_device && how.has_overflowed == (overflows && how.checks);
 }

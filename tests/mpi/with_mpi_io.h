@@ -13,6 +13,7 @@ static inline MPI_Datatype part_of(const int whole[3], const int count[3], const
   return type;
 }
 
+/* Writes and syncs all ranks' blocks with one collective call. */
 static inline void write_with_mpi_io(const char *path, const Block *block, const double *host) {
   const int inner[3] = {HALO, HALO, HALO};
   MPI_Datatype in_file = part_of(block->global, block->count, block->start);
