@@ -8,18 +8,15 @@ use crate::support::*;
 fn a_range_past_the_largest_offset_is_refused_before_any_io() {
     no_driver().run(|| {
         let bytes = random_file("data", 16 * MIB);
-        let (file, buffer) = (open("data", "r+"), Buffer::new(Memory::Pageable, 16 * MIB));
+        let (file, buffer) = (open("data", "r+"), Buffer::pageable(16 * MIB));
         for offset in [usize::MAX - 4 * MIB + 1, usize::MAX, 1 << 63, (1 << 63) - 4 * MIB] {
             let failure =
                 fails(file.write(buffer, offset), INVALID, &["data", &offset.to_string()]);
             assert_eq!(failure.done, 0);
             fails(file.pread_with(buffer, offset, null()), INVALID, &["largest file offset"]);
         }
-        fails(
-            file.read(Buffer { address: usize::MAX - 5, ..buffer }, 0),
-            INVALID,
-            &["address space"],
-        );
+        let result = file.read(Buffer { address: usize::MAX - 5, ..buffer }, 0);
+        fails(result, INVALID, &["address space"]);
         fails(file.truncate(u64::MAX), INVALID, &["largest file offset"]);
         assert_eq!(fault::calls("pwrite") + fault::calls("pread"), 0);
         assert_file("data", &bytes);
@@ -30,24 +27,21 @@ fn a_range_past_the_largest_offset_is_refused_before_any_io() {
 fn a_range_past_its_device_allocation_is_refused() {
     any_driver().run(|| {
         random_file("data", 4 * MIB);
-        let buffer = Buffer::new(Memory::Device, 2 * MIB).part(MIB, MIB);
-        fails(
-            open("data", "r").read(Buffer { size: MIB + 1, ..buffer }, 0),
-            INVALID,
-            &["allocation ends"],
-        );
+        let buffer = Buffer::device(2 * MIB).part(MIB, MIB);
+        let result = open("data", "r").read(Buffer { size: MIB + 1, ..buffer }, 0);
+        fails(result, INVALID, &["allocation ends"]);
     });
 }
 
 #[test]
-fn host_memory_that_is_not_there_is_an_error_on_every_path() {
+fn inaccessible_host_memory_is_an_error_with_and_without_direct_io() {
     no_driver().run(|| {
         random_file("data", MIB);
-        let (file, buffer) = (open("data", "r+"), Buffer::new(Memory::Pageable, 2 * MIB));
+        let (file, buffer) = (open("data", "r+"), Buffer::pageable(2 * MIB));
         unsafe { libc::mprotect(buffer.address as _, buffer.size, libc::PROT_NONE) };
         for (direct, start) in [("off", 0), ("on", 0), ("on", 1)] {
-            DEFAULT.set("AUTO_DIRECT_IO_READ", direct).unwrap();
-            DEFAULT.set("AUTO_DIRECT_IO_WRITE", direct).unwrap();
+            DEFAULT_CONTEXT.set("AUTO_DIRECT_IO_READ", direct).unwrap();
+            DEFAULT_CONTEXT.set("AUTO_DIRECT_IO_WRITE", direct).unwrap();
             fails(file.read(buffer.part(start, MIB), 0), INVALID, &["buffer's address"]);
             fails(file.write(buffer.part(start, MIB), 0), INVALID, &["buffer's address"]);
         }
@@ -87,7 +81,7 @@ fn null_is_an_error_that_names_the_argument_or_does_nothing() {
         refused(kvikio_kernel_launch(null(), null(), 0, null()), "kernel");
         assert!(file.size() == 0 && !std::path::Path::new("new").exists());
 
-        assert_eq!(counted(|done| kvikio_file_write(file.0, null(), 0, 9, done)), Ok(0));
+        assert_eq!(out_count(|done| kvikio_file_write(file.0, null(), 0, 9, done)), Ok(0));
         assert_eq!(kvikio_file_close(null_mut()), KVIKIO_OK);
         assert_eq!(kvikio_memory_free(null_mut(), null()), KVIKIO_OK);
         assert_eq!(kvikio_event_free(null_mut()), KVIKIO_OK);
@@ -102,23 +96,16 @@ fn null_is_an_error_that_names_the_argument_or_does_nothing() {
 }
 
 #[test]
-fn options_are_understood_if_some_header_could_have_their_size() {
+fn options_need_known_values_and_a_struct_size_that_a_header_could_have() {
     no_driver().run(|| {
         let try_open = |options| File::open_with("data", "w", &options);
-        fails(
-            try_open(kvikio_file_options { compat_mode: 99, ..file_options() }),
-            INVALID,
-            &["99"],
-        );
-        fails(
-            try_open(kvikio_file_options { flags: 24, ..file_options() }),
-            INVALID,
-            &["0x18 is no KVIKIO_OPEN_ flag"],
-        );
+        let result = try_open(kvikio_file_options { compat_mode: 99, ..file_options() });
+        fails(result, INVALID, &["99"]);
+        let result = try_open(kvikio_file_options { flags: 24, ..file_options() });
+        fails(result, INVALID, &["0x18 is no KVIKIO_OPEN_ flag"]);
         std::fs::write("data", "kept").unwrap();
         for struct_size in [0, 8, 39, 4097] {
-            let atomic = kvikio_file_options { flags: KVIKIO_OPEN_ATOMIC, ..file_options() };
-            let wrong = kvikio_file_options { struct_size, ..atomic };
+            let wrong = kvikio_file_options { struct_size, ..atomic_options() };
             fails(try_open(wrong), INVALID, &["struct_size", "sizeof(kvikio_file_options)"]);
         }
         assert_eq!(std::fs::read("data").unwrap(), b"kept");
@@ -131,23 +118,23 @@ fn options_are_understood_if_some_header_could_have_their_size() {
 }
 
 #[test]
-fn the_last_error_belongs_to_its_thread_and_outlasts_a_success() {
+fn the_last_error_is_per_thread_and_a_success_does_not_clear_it() {
     no_driver().run(|| {
         File::open("missing", "r").unwrap_err();
-        std::thread::spawn(|| assert_eq!(text_at(kvikio_last_error()), "")).join().unwrap();
+        std::thread::spawn(|| assert_eq!(from_c_str(kvikio_last_error()), "")).join().unwrap();
         open("data", "w").close().unwrap();
-        assert_mentions(&text_at(kvikio_last_error()), &["missing"]);
+        assert_mentions(&from_c_str(kvikio_last_error()), &["missing"]);
     });
 }
 
 #[test]
 fn statuses_and_the_version_have_names() {
     for status in KVIKIO_ERROR_INVALID_ARGUMENT..=KVIKIO_ERROR_INTERNAL {
-        assert!(text_at(kvikio_status_name(status)).starts_with("KVIKIO_ERROR_"));
+        assert!(from_c_str(kvikio_status_name(status)).starts_with("KVIKIO_ERROR_"));
     }
-    assert_eq!(text_at(kvikio_status_name(KVIKIO_NOT_READY)), "KVIKIO_NOT_READY");
-    assert_eq!(text_at(kvikio_status_name(-1)), "unknown");
+    assert_eq!(from_c_str(kvikio_status_name(KVIKIO_NOT_READY)), "KVIKIO_NOT_READY");
+    assert_eq!(from_c_str(kvikio_status_name(-1)), "unknown");
     let number = kvikio_version_number();
     let dotted = format!("{}.{}.{}", number / 1_000_000, number / 1000 % 1000, number % 1000);
-    assert_eq!(text_at(kvikio_version()), dotted);
+    assert_eq!(from_c_str(kvikio_version()), dotted);
 }

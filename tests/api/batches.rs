@@ -1,41 +1,38 @@
-//! Batches of open files: their items' results, their refusals, and how they save calls.
+//! Batches on open files: results for each item, refusals, and shared system calls.
 
 use std::ptr::{null, null_mut};
 
 use crate::support::*;
 
-/// `count` items of `size` bytes, `pitch` apart in the file and in reverse order in `buffer`.
-fn spread(file: File, buffer: Buffer, count: usize, size: usize, pitch: usize) -> Vec<Item> {
+/// Returns `count` items of `size` bytes, `pitch` apart in the file and reversed in `buffer`.
+fn spaced(file: File, buffer: Buffer, count: usize, size: usize, pitch: usize) -> Vec<BatchItem> {
     (0..count).map(|i| (file, buffer.part((count - 1 - i) * size, size), i * pitch)).collect()
 }
 
 #[test]
-fn neighbours_share_a_system_call_and_small_items_share_a_copy() {
+fn nearby_items_share_a_system_call_and_small_items_share_a_copy() {
     any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         random_file("data", 4 * MIB);
         let file = open("data", "r+");
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let buffer = Buffer::new(memory, MIB);
-            let calls_for = |way, name, pitch| {
-                let before = fault::calls(name);
-                let future = batch(way, &spread(file, buffer, 400, 100, pitch)).unwrap();
-                assert_eq!(future.finish(), Ok(40_000));
-                fault::calls(name) - before
+            let calls_for = |direction, name, pitch| {
+                let items = spaced(file, buffer, 400, 100, pitch);
+                fault::calls_during(name, || {
+                    assert_eq!(batch(direction, &items).unwrap().finish(), Ok(40_000))
+                })
             };
-            assert!(
-                calls_for(Way::Read, "pread", 100) <= 3 && calls_for(Way::Read, "pread", 300) <= 3
-            );
-            assert!(calls_for(Way::Write, "pwrite", 100) <= 3);
-            assert_eq!(
-                (calls_for(Way::Read, "pread", 10_000), calls_for(Way::Write, "pwrite", 101)),
-                (400, 400)
-            );
+            assert!(calls_for(Read, "pread", 100) <= 3 && calls_for(Read, "pread", 300) <= 3);
+            assert!(calls_for(Write, "pwrite", 100) <= 3);
+            let actual = (calls_for(Read, "pread", 10_000), calls_for(Write, "pwrite", 101));
+            assert_eq!(actual, (400, 400));
         }
         assert!(
-            DEFAULT.counter("to_device.copies") <= 9 && DEFAULT.counter("from_device.copies") <= 6
+            DEFAULT_CONTEXT.counter("to_device.copies") <= 9
+                && DEFAULT_CONTEXT.counter("from_device.copies") <= 6
         );
-        assert_eq!(DEFAULT.counter("read.bounce.bytes"), 120_000);
-        assert_eq!(DEFAULT.counter("write.host.requests"), 2);
+        assert_eq!(DEFAULT_CONTEXT.counter("read.bounce.bytes"), 120_000);
+        assert_eq!(DEFAULT_CONTEXT.counter("write.host.requests"), 2);
     });
 }
 
@@ -43,12 +40,12 @@ fn neighbours_share_a_system_call_and_small_items_share_a_copy() {
 fn an_item_fails_alone_even_if_it_was_merged() {
     any_driver().run(|| {
         let bytes = random_file("data", 1000);
-        let (file, good) = (open("data", "r+"), Buffer::new(Memory::Device, 1000));
+        let (file, good) = (open("data", "r+"), Buffer::device(1000));
         let unmapped = Buffer { address: 4096, size: 100, memory: Memory::Pageable };
-        let mut items = spread(file, good, 10, 100, 100);
+        let mut items = spaced(file, good, 10, 100, 100);
         items[4].1 = unmapped;
-        for way in [Way::Read, Way::Write] {
-            let future = batch(way, &items).unwrap();
+        for direction in [Read, Write] {
+            let future = batch(direction, &items).unwrap();
             let failure =
                 fails(future.wait(), INVALID, &["item 4", "offset 400 of data", "Bad address"]);
             assert_eq!(failure.done, 900);
@@ -65,19 +62,16 @@ fn an_item_fails_alone_even_if_it_was_merged() {
 #[test]
 fn a_full_disk_fails_the_items_past_it_and_each_file_reports_its_own() {
     any_driver().run(|| {
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let (small, large, buffer) =
                 (open("small", "w"), open("large", "w"), Buffer::new(memory, MIB));
             fault::fill_disk_at(250);
             let items =
-                [spread(small, buffer, 2, 100, 100), spread(large, buffer, 5, 100, 100)].concat();
-            let future = batch(Way::Write, &items).unwrap();
+                [spaced(small, buffer, 2, 100, 100), spaced(large, buffer, 5, 100, 100)].concat();
+            let future = batch(Write, &items).unwrap();
             assert_eq!(small.close(), Ok(()));
-            fails(
-                large.close(),
-                KVIKIO_ERROR_NO_SPACE,
-                &["item 4", "after 50 bytes", "3 items failed"],
-            );
+            let result = large.close();
+            fails(result, KVIKIO_ERROR_NO_SPACE, &["item 4", "after 50 bytes", "3 items failed"]);
             let counts: Vec<_> =
                 (0..7).map(|index| future.item(index).map_err(|failure| failure.done)).collect();
             assert_eq!(counts, [Ok(100), Ok(100), Ok(100), Ok(100), Err(50), Err(0), Err(0)]);
@@ -90,11 +84,11 @@ fn a_full_disk_fails_the_items_past_it_and_each_file_reports_its_own() {
 fn finished_items_are_collected_before_the_rest_and_each_once() {
     any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         let bytes = random_file("data", 8 * MIB);
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let items =
-                spread(open("data", "r"), Buffer::new(memory, 8 * MIB), 16, 300 * KIB, 400 * KIB);
+                spaced(open("data", "r"), Buffer::new(memory, 8 * MIB), 16, 300 * KIB, 400 * KIB);
             let stall = fault::hold("pread", 10);
-            let future = batch(Way::Read, &items).unwrap();
+            let future = batch(Read, &items).unwrap();
             let mut collected = future.collect(KVIKIO_FOREVER, 2).unwrap();
             assert_eq!(future.item(collected[0]), Ok(300 * KIB));
             assert_same(
@@ -124,9 +118,9 @@ fn finished_items_are_collected_before_the_rest_and_each_once() {
 fn cancelling_keeps_the_items_that_are_done() {
     no_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         random_file("data", 8 * MIB);
-        let items = spread(open("data", "r"), Buffer::new(Memory::Pageable, 8 * MIB), 8, MIB, MIB);
+        let items = spaced(open("data", "r"), Buffer::pageable(8 * MIB), 8, MIB, MIB);
         let stall = fault::hold("pread", 2);
-        let future = batch(Way::Read, &items).unwrap();
+        let future = batch(Read, &items).unwrap();
         stall.until_stalled(1);
         future.cancel();
         fails(future.item(7), KVIKIO_ERROR_CANCELLED, &["item 7"]);
@@ -140,31 +134,28 @@ fn cancelling_keeps_the_items_that_are_done() {
 fn items_that_would_overwrite_each_other_are_refused_before_any_io() {
     no_driver().run(|| {
         let (file, twin, other) = (open("data", "w+"), open("data", "r+"), open("other", "w"));
-        let buffer = Buffer::new(Memory::Pageable, MIB);
+        let buffer = Buffer::pageable(MIB);
         let (ten, later) = (buffer.part(0, 10), buffer.part(100, 10));
         for second in [file, twin] {
             let items = [(second, ten, 59), (file, ten, 0), (other, ten, 55), (file, ten, 50)];
-            fails(batch(Way::Write, &items), INVALID, &["items 0 and 3 overlap in their file"]);
+            fails(batch(Write, &items), INVALID, &["items 0 and 3 overlap in their file"]);
         }
         let items = [(file, later, 0), (file, ten, 0), (file, buffer.part(9, 5), 50)];
-        fails(batch(Way::Read, &items), INVALID, &["items 1 and 2 overlap in memory"]);
+        fails(batch(Read, &items), INVALID, &["items 1 and 2 overlap in memory"]);
         assert_eq!(fault::calls("pwrite") + fault::calls("pread"), 0);
 
         let touching = [(file, ten, 10), (twin, ten, 0), (file, buffer.part(0, 0), 5)];
-        assert_eq!(batch(Way::Write, &touching).unwrap().finish(), Ok(20));
+        assert_eq!(batch(Write, &touching).unwrap().finish(), Ok(20));
     });
 }
 
 #[test]
-fn a_wrong_item_fails_the_call_with_its_index() {
+fn an_invalid_item_fails_the_call_with_its_index() {
     any_driver().run(|| {
-        let (file, buffer) = (open("data", "w"), Buffer::new(Memory::Device, 2 * MIB));
+        let (file, buffer) = (open("data", "w"), Buffer::device(2 * MIB));
         let wrong = |item, words: &[&str]| {
-            fails(
-                batch(Way::Write, &[(file, buffer, 0), item]),
-                INVALID,
-                &[&["item 1"], words].concat(),
-            );
+            let result = batch(Write, &[(file, buffer, 0), item]);
+            fails(result, INVALID, &[&["item 1"], words].concat());
         };
         wrong((File(null_mut()), buffer, 0), &["`file` is NULL"]);
         wrong((file, Buffer { address: 0, ..buffer }, 9 * MIB), &["buffer is NULL"]);
@@ -175,14 +166,11 @@ fn a_wrong_item_fails_the_call_with_its_index() {
         assert_eq!(file.size(), 0);
 
         let read = |ranges, count| {
-            produced(null_mut(), |out| unsafe { kvikio_read_batch(ranges, count, null(), out) })
+            out_value(null_mut(), |out| unsafe { kvikio_read_batch(ranges, count, null(), out) })
         };
         fails(read(null(), 1), INVALID, &["`ranges` is NULL"]);
-        fails(
-            read(std::ptr::dangling(), KVIKIO_MAX_BATCH_ITEMS + 1),
-            INVALID,
-            &["limit of 33554432"],
-        );
+        let result = read(std::ptr::dangling(), KVIKIO_MAX_BATCH_ITEMS + 1);
+        fails(result, INVALID, &["limit of 33554432"]);
         let empty = Future(read(null(), 0).unwrap());
         assert_eq!((empty.wait(), empty.collect(0, 1)), (Ok(0), Ok(vec![])));
         fails(empty.item(0), INVALID, &["no item 0"]);
@@ -194,13 +182,9 @@ fn a_wrong_item_fails_the_call_with_its_index() {
 #[test]
 fn an_item_far_longer_than_its_file_ends_with_the_file() {
     no_driver().run(|| {
-        let (bytes, buffer) =
-            (random_file("data", MIB + 1), Buffer::new(Memory::Pageable, 2 * MIB));
+        let (bytes, buffer) = (random_file("data", MIB + 1), Buffer::pageable(2 * MIB));
         let endless = Buffer { size: 1 << 60, ..buffer };
-        assert_eq!(
-            batch(Way::Read, &[(open("data", "r"), endless, 0)]).unwrap().finish(),
-            Ok(MIB + 1)
-        );
+        assert_eq!(batch(Read, &[(open("data", "r"), endless, 0)]).unwrap().finish(), Ok(MIB + 1));
         assert_same(&buffer.part(0, MIB + 1).bytes(), &bytes);
     });
 }
@@ -209,36 +193,33 @@ fn an_item_far_longer_than_its_file_ends_with_the_file() {
 fn a_batch_may_mix_devices_and_waits_for_the_default_stream_of_each() {
     double().run(|| {
         let (bytes, file) = (random_file("data", MIB), open("data", "r"));
-        let buffers =
-            [0, 1].map(|device| (cuda::use_device(device), Buffer::new(Memory::Device, MIB)));
+        let buffers = [0, 1].map(|device| (cuda::use_device(device), Buffer::device(MIB)));
         let busy = cuda::keep_busy(cuda::DEFAULT_STREAM);
         let items: Vec<_> =
             (0..200).map(|i| (file, buffers[i % 2].1.part(i * 50, 50), i * 50)).collect();
-        let future = batch(Way::Read, &items).unwrap();
+        let future = batch(Read, &items).unwrap();
         pause();
         assert_eq!(fault::calls("pread"), 0);
         drop(busy);
         assert_eq!(future.finish(), Ok(10_000));
-        assert!(DEFAULT.counter("to_device.copies") < 10);
-        items
-            .iter()
-            .for_each(|(_, part, offset)| assert_same(&part.bytes(), &bytes[*offset..][..50]));
+        assert!(DEFAULT_CONTEXT.counter("to_device.copies") < 10);
+        assert_items_read(&items, &bytes);
     });
 }
 
 #[test]
-fn uncached_items_are_announced_to_the_disk_together() {
+fn only_uncached_items_are_prefetched_with_fadvise() {
     no_driver().run(|| {
         random_file("data", 16 * MIB);
-        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Pageable, MIB));
-        let read = || batch(Way::Read, &spread(file, buffer, 16, 4 * KIB, MIB)).unwrap().finish();
+        let (file, buffer) = (open("data", "r"), Buffer::pageable(MIB));
+        let read = || batch(Read, &spaced(file, buffer, 16, 4 * KIB, MIB)).unwrap().finish();
         assert_eq!((read(), fault::calls("fadvise")), (Ok(64 * KIB), 0));
         fault::always("preadv2", libc::EAGAIN);
         assert_eq!((read(), fault::calls("fadvise")), (Ok(64 * KIB), 16));
     });
 }
 
-/// As container runtimes do.
+/// Makes `io_uring_setup` fail in this process, as container runtimes do.
 fn forbid_io_uring() {
     let step = |code: u32, k: u32, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut steps = [
@@ -262,14 +243,12 @@ fn direct_reads_go_through_io_uring_where_that_is_allowed() {
                 forbid_io_uring();
             }
             let (bytes, file) = (random_file("data", 8 * MIB), open("data", "r"));
-            for memory in Memory::BOTH {
-                let items = spread(file, Buffer::new(memory, MIB), 16, 8 * KIB, 32 * KIB);
-                assert_eq!(batch(Way::Read, &items).unwrap().finish(), Ok(128 * KIB));
-                items
-                    .iter()
-                    .for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..8 * KIB]));
+            for memory in Memory::HOST_AND_DEVICE {
+                let items = spaced(file, Buffer::new(memory, MIB), 16, 8 * KIB, 32 * KIB);
+                assert_eq!(batch(Read, &items).unwrap().finish(), Ok(128 * KIB));
+                assert_items_read(&items, &bytes);
             }
-            assert_eq!(DEFAULT.counter("read.direct.bytes"), 256 * KIB);
+            assert_eq!(DEFAULT_CONTEXT.counter("read.direct.bytes"), 256 * KIB);
             assert_eq!(
                 fault::calls("pread"),
                 if io_uring::IoUring::new(1).is_ok() { 0 } else { 32 }
@@ -281,13 +260,13 @@ fn direct_reads_go_through_io_uring_where_that_is_allowed() {
 #[test]
 fn direct_io_that_is_refused_in_mid_batch_loses_no_item() {
     no_driver().with("KVIKIO_AUTO_DIRECT_IO_READ", "on").run(|| {
-        let (bytes, buffer) = (random_file("data", MIB), Buffer::new(Memory::Pageable, MIB));
-        let mut items = spread(open("data", "r"), buffer.part(1, MIB - 1), 6, 8 * KIB, 32 * KIB);
-        // Only this one is not queued with the others, and so meets the refusal.
+        let (bytes, buffer) = (random_file("data", MIB), Buffer::pageable(MIB));
+        let mut items = spaced(open("data", "r"), buffer.part(1, MIB - 1), 6, 8 * KIB, 32 * KIB);
+        // Only this unaligned item is read outside io_uring, and so gets the injected refusal.
         items[0].2 = 1;
         fault::always("pread.direct", libc::EINVAL);
-        assert_eq!(batch(Way::Read, &items).unwrap().finish(), Ok(48 * KIB));
-        items.iter().for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..8 * KIB]));
+        assert_eq!(batch(Read, &items).unwrap().finish(), Ok(48 * KIB));
+        assert_items_read(&items, &bytes);
     });
 }
 
@@ -295,11 +274,11 @@ fn direct_io_that_is_refused_in_mid_batch_loses_no_item() {
 fn a_long_batch_of_small_reads_gives_its_threads_descriptors_until_the_file_closes() {
     no_driver().with("KVIKIO_TASK_SIZE", "256K").run(|| {
         let (bytes, file) = (random_file("data", 16 * MIB), open("data", "r"));
-        let items = spread(file, Buffer::new(Memory::Pageable, MIB), 4096, 100, 4 * KIB);
-        batch(Way::Read, &items[..200]).unwrap().finish().unwrap();
+        let items = spaced(file, Buffer::pageable(MIB), 4096, 100, 4 * KIB);
+        batch(Read, &items[..200]).unwrap().finish().unwrap();
         assert_eq!(descriptors_of("data"), 1);
-        batch(Way::Read, &items).unwrap().finish().unwrap();
-        items.iter().for_each(|(_, part, at)| assert_same(&part.bytes(), &bytes[*at..][..100]));
+        batch(Read, &items).unwrap().finish().unwrap();
+        assert_items_read(&items, &bytes);
         assert!((2..=6).contains(&descriptors_of("data")));
         file.close().unwrap();
         assert_eq!(descriptors_of("data"), 0);

@@ -1,4 +1,4 @@
-//! The `kvikio` command.
+//! The `kvikio` command on plain files: `doctor`, `cat` and `bench`.
 
 use std::io::Read;
 use std::process::Stdio;
@@ -10,11 +10,8 @@ fn doctor_gives_each_fallback_a_reason_and_a_remedy() {
     let login_node = no_driver().with("KVIKIO_TASK_SIZE", "1m").with("KVIKIO_TASKSIZE", "1");
     let expected = ["libcuda.so.1", "GPU node", "LD_LIBRARY_PATH", "load the nvidia-fs module"];
     assert_prints(login_node.kvikio(&["doctor"]), 0, &expected);
-    assert_prints(
-        login_node.kvikio(&["doctor"]),
-        0,
-        &["1.00 MiB (from KVIKIO_TASK_SIZE)", "KVIKIO_TASKSIZE"],
-    );
+    let command = login_node.kvikio(&["doctor"]);
+    assert_prints(command, 0, &["1.00 MiB (from KVIKIO_TASK_SIZE)", "KVIKIO_TASKSIZE"]);
 }
 
 #[test]
@@ -66,7 +63,7 @@ fn cat_prints_the_bytes_or_a_range_of_them() {
 }
 
 #[test]
-fn output_ends_quietly_when_its_reader_leaves_and_loudly_when_its_disk_is_full() {
+fn a_closed_output_pipe_is_no_error_but_a_full_output_disk_is() {
     let machine = no_driver();
     let mut cat = machine
         .kvikio(&["cat", "/dev/zero"])
@@ -90,16 +87,10 @@ fn bench_leaves_a_folder_and_a_file_as_they_were() {
         let machine = machine.with_file("disk/precious", "mine");
         let bytes = random_file(&machine.path("big"), 3 * MIB + 1);
         let rows = [memory, "GB/s", "read, cached", "read, direct"];
-        assert_prints(
-            machine.kvikio(&["bench", "disk", "--size", "8M"]),
-            0,
-            &[&rows[..], &["write"]].concat(),
-        );
-        assert_prints(
-            machine.kvikio(&["bench", "disk/new", "--size", "1M"]),
-            0,
-            &["disk/new does not exist", "at disk,"],
-        );
+        let command = machine.kvikio(&["bench", "disk", "--size", "8M"]);
+        assert_prints(command, 0, &[&rows[..], &["write"]].concat());
+        let command = machine.kvikio(&["bench", "disk/new", "--size", "1M"]);
+        assert_prints(command, 0, &["disk/new does not exist", "at disk,"]);
         assert_prints(machine.kvikio(&["bench", "big"]), 0, &rows);
         assert_eq!(std::fs::read_dir(machine.path("disk")).unwrap().count(), 1);
         assert_file(&machine.path("disk/precious"), b"mine");
@@ -108,9 +99,6 @@ fn bench_leaves_a_folder_and_a_file_as_they_were() {
     assert_prints(no_driver().kvikio(&["bench", "missing/"]), 1, &["missing/"]);
     assert_prints(no_driver().kvikio(&["bench", ".", "--size", "0"]), 2, &["--size"]);
     assert_prints(no_driver().kvikio(&["bench", "no/such/folder"]), 1, &["no/such"]);
-    assert_prints(
-        no_driver().with_file("empty", "").kvikio(&["bench", "empty"]),
-        1,
-        &["empty", "nothing"],
-    );
+    let command = no_driver().with_file("empty", "").kvikio(&["bench", "empty"]);
+    assert_prints(command, 1, &["empty", "nothing"]);
 }

@@ -1,7 +1,7 @@
 //! When the system or the driver misbehaves: the right bytes, or a clear error.
 
 use crate::support::*;
-use crate::transfers::follow_a_model;
+use crate::transfers::check_random_transfers;
 
 #[test]
 fn interrupted_and_short_calls_are_repeated() {
@@ -10,11 +10,11 @@ fn interrupted_and_short_calls_are_repeated() {
             fault::every("pread", 2, code);
             fault::every("pwrite", 2, code);
             for (direct, memory) in
-                ["off", "on"].into_iter().flat_map(|d| Memory::BOTH.map(|m| (d, m)))
+                ["off", "on"].into_iter().flat_map(|d| Memory::HOST_AND_DEVICE.map(|m| (d, m)))
             {
-                DEFAULT.set("AUTO_DIRECT_IO_READ", direct).unwrap();
-                DEFAULT.set("AUTO_DIRECT_IO_READ_OVERREAD", direct).unwrap();
-                follow_a_model(memory, 1, 40, |_| {});
+                DEFAULT_CONTEXT.set("AUTO_DIRECT_IO_READ", direct).unwrap();
+                DEFAULT_CONTEXT.set("AUTO_DIRECT_IO_READ_OVERREAD", direct).unwrap();
+                check_random_transfers(memory, 1, 40, |_| {});
             }
         });
     }
@@ -28,27 +28,28 @@ fn interrupted_and_short_calls_are_repeated() {
 }
 
 #[test]
-fn a_full_disk_stops_a_write_with_the_count_that_is_on_it() {
+fn a_full_disk_stops_a_write_and_the_count_is_the_bytes_stored() {
     any_driver().run(|| {
-        let (bytes, room) = (random_bytes(16 * MIB, 1), 5 * MIB + 64 * KIB);
-        fault::fill_disk_at(room);
-        for memory in Memory::BOTH {
+        let (bytes, free_space) = (random_bytes(16 * MIB, 1), 5 * MIB + 64 * KIB);
+        fault::fill_disk_at(free_space);
+        for memory in Memory::HOST_AND_DEVICE {
             let file = open("data", "w");
-            let outcome = file.write(Buffer::holding(memory, &bytes), 0);
+            let outcome = file.write(Buffer::with_bytes(memory, &bytes), 0);
             let failure =
                 fails(outcome, KVIKIO_ERROR_NO_SPACE, &["write", "offset 0", "data", "No space"]);
-            assert_eq!((failure.done, failure.native), (room, (KVIKIO_SOURCE_ERRNO, libc::ENOSPC)));
+            let actual = (failure.done, failure.native);
+            assert_eq!(actual, (free_space, (KVIKIO_SOURCE_ERRNO, libc::ENOSPC)));
             file.close().unwrap();
-            assert_file("data", &bytes[..room]);
+            assert_file("data", &bytes[..free_space]);
         }
-        assert_eq!(DEFAULT.counter("write.failures"), 2);
+        assert_eq!(DEFAULT_CONTEXT.counter("write.failures"), 2);
     });
 }
 
 #[test]
-fn a_write_failure_is_reported_once_by_whoever_comes_first() {
+fn a_write_failure_is_reported_by_the_first_wait_sync_or_close() {
     no_driver().run(|| {
-        let buffer = Buffer::new(Memory::Pageable, MIB);
+        let buffer = Buffer::pageable(MIB);
         let fail_a_write = || {
             let file = open("/dev/full", "w");
             (file, file.pwrite(buffer, 0))
@@ -79,7 +80,6 @@ fn a_failed_sync_is_reported() {
 
 #[test]
 fn after_any_failed_call_the_count_is_true_and_the_next_request_works() {
-    const ILLEGAL_ADDRESS: i32 = 700;
     const CALLS: [&str; 14] = [
         "pread",
         "pwrite",
@@ -103,12 +103,12 @@ fn after_any_failed_call_the_count_is_true_and_the_next_request_works() {
         for (call, after_calls) in
             CALLS.into_iter().flat_map(|call| [0, 1, 3, 8].map(|n| (call, n)))
         {
-            let own_context = cuda::made_by("cuCtxCreate_v2", &[0, 0]);
-            let (from, into) =
-                (Buffer::holding(Memory::Device, &bytes), Buffer::new(Memory::Device, 3 * MIB));
+            let own_context = cuda::driver_output("cuCtxCreate_v2", &[0, 0]);
+            let from = Buffer::with_bytes(Memory::Device, &bytes);
+            let into = Buffer::device(3 * MIB);
             let context = Context::create().unwrap();
             let (source, target) = (context.open("source", "r"), context.open("target", "w"));
-            let code = if call.starts_with("cu") { ILLEGAL_ADDRESS } else { libc::EIO };
+            let code = if call.starts_with("cu") { fault::ILLEGAL_ADDRESS } else { libc::EIO };
 
             fault::once(call, after_calls, code);
             let read = source.pread_with(into, 0, std::ptr::null()).and_then(Future::finish);
@@ -132,7 +132,7 @@ fn after_any_failed_call_the_count_is_true_and_the_next_request_works() {
             assert_eq!(cuda::current_context(), own_context);
             source.close().and(target.close()).unwrap();
             context.free();
-            cuda::made_by("cuCtxPopCurrent_v2", &[]);
+            cuda::driver_output("cuCtxPopCurrent_v2", &[]);
         }
         assert!(failures > 20, "only {failures} faults were met");
     });
@@ -142,7 +142,7 @@ fn after_any_failed_call_the_count_is_true_and_the_next_request_works() {
 fn a_cuda_failure_is_named_even_if_its_code_is_unknown() {
     double().run(|| {
         random_file("data", 10);
-        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, 10));
+        let (file, buffer) = (open("data", "r"), Buffer::device(10));
         for (code, name) in [(700, "CUDA_ERROR_ILLEGAL_ADDRESS"), (917, "unknown error (917)")] {
             fault::once("cuMemcpyHtoDAsync_v2", 0, code);
             let failure = fails(
@@ -158,10 +158,10 @@ fn a_cuda_failure_is_named_even_if_its_code_is_unknown() {
 #[test]
 fn transfers_go_on_unpinned_when_pinning_fails() {
     let body = || {
-        fault::always("cuMemHostRegister_v2", 2);
-        follow_a_model(Memory::Device, 1, 40, |_| {});
-        assert!(DEFAULT.counter("pinned.failures") > 0);
-        assert_eq!(DEFAULT.counter("pinned.peak"), 0);
+        fault::always("cuMemHostRegister_v2", fault::OUT_OF_MEMORY);
+        check_random_transfers(Memory::Device, 1, 40, |_| {});
+        assert!(DEFAULT_CONTEXT.counter("pinned.failures") > 0);
+        assert_eq!(DEFAULT_CONTEXT.counter("pinned.peak"), 0);
     };
     double()
         .with("KVIKIO_LOG_LEVEL", "warn")
@@ -172,13 +172,13 @@ fn transfers_go_on_unpinned_when_pinning_fails() {
 fn without_threads_a_blocking_call_works_and_a_future_is_refused() {
     no_driver().run(|| {
         let bytes = random_file("data", 4 * MIB);
-        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Pageable, 4 * MIB));
+        let (file, buffer) = (open("data", "r"), Buffer::pageable(4 * MIB));
         fault::always("pthread_create", libc::EAGAIN);
         assert_eq!(file.read(buffer, 0), Ok(4 * MIB));
         assert_same(&buffer.bytes(), &bytes);
         fails(file.pread_with(buffer, 0, std::ptr::null()), KVIKIO_ERROR_IO, &["worker thread"]);
         fault::clear("pthread_create");
-        assert_eq!(file.pread(buffer, 0).watch(), Ok(4 * MIB));
+        assert_eq!(file.pread(buffer, 0).wait_passively(), Ok(4 * MIB));
     });
 }
 

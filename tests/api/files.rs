@@ -1,4 +1,4 @@
-//! Opening, sizing and closing.
+//! Opening, appending to, resizing, syncing and closing local files.
 
 use std::fs;
 use std::io::Seek;
@@ -8,7 +8,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use crate::support::*;
 
 fn host(bytes: &[u8]) -> Buffer {
-    Buffer::holding(Memory::Pageable, bytes)
+    Buffer::with_bytes(Memory::Pageable, bytes)
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_refused_open_leaves_the_file_alone() {
     no_driver().run(|| {
         fs::write("data", "keep").unwrap();
         fails(File::open("data", "wx"), KVIKIO_ERROR_EXISTS, &["data"]);
-        fails(File::open("data", "wq"), KVIKIO_ERROR_INVALID_ARGUMENT, &["data", "\"wq\"", "'q'"]);
+        fails(File::open("data", "wq"), INVALID, &["data", "\"wq\"", "'q'"]);
         assert_file("data", b"keep");
         open("new", "wx").close().unwrap();
     });
@@ -60,21 +60,17 @@ fn a_file_can_be_created_without_truncation_and_with_permissions() {
 }
 
 #[test]
-fn what_is_no_file_fails_at_open_with_its_path() {
+fn a_path_that_is_not_a_file_fails_the_open_and_is_named() {
     no_driver().run(|| {
         let missing =
             fails(File::open("no/such é.bin", "r"), KVIKIO_ERROR_NOT_FOUND, &["no/such é.bin"]);
         assert_eq!(missing.native, (KVIKIO_SOURCE_ERRNO, libc::ENOENT));
         fs::create_dir("folder").unwrap();
-        fails(File::open("folder", "r"), KVIKIO_ERROR_INVALID_ARGUMENT, &["folder", "directory"]);
+        fails(File::open("folder", "r"), INVALID, &["folder", "directory"]);
         assert_eq!(unsafe { libc::mkfifo(c"fifo".as_ptr(), 0o600) }, 0);
-        fails(File::open("fifo", "r"), KVIKIO_ERROR_INVALID_ARGUMENT, &["fifo", "pipe"]);
+        fails(File::open("fifo", "r"), INVALID, &["fifo", "pipe"]);
         fails(File::open("fifo", "w"), KVIKIO_ERROR_IO, &["fifo", "pipe"]);
-        fails(
-            File::open(&"é".repeat(9000), "r"),
-            KVIKIO_ERROR_INVALID_ARGUMENT,
-            &["open", "too long"],
-        );
+        fails(File::open(&"é".repeat(9000), "r"), INVALID, &["open", "too long"]);
     });
 }
 
@@ -88,7 +84,8 @@ fn appends_land_whole_and_in_the_order_of_the_calls() {
             (0..12).map(|seed| random_bytes(sizes[seed % 6] + 1, seed as u64)).collect();
         let buffers: Vec<_> = (parts.iter().enumerate())
             .map(|(index, bytes)| {
-                Buffer::holding(Memory::BOTH[index / 6], bytes).part(1, bytes.len() - 1)
+                Buffer::with_bytes(Memory::HOST_AND_DEVICE[index / 6], bytes)
+                    .part(1, bytes.len() - 1)
             })
             .collect();
         buffers.iter().for_each(|&buffer| file.pwrite(buffer, 0).detach());
@@ -117,17 +114,17 @@ fn two_appenders_and_a_cancelled_append_overwrite_nothing() {
 }
 
 #[test]
-fn a_descriptor_stays_its_owners_with_its_position_and_flags() {
+fn opening_a_descriptor_leaves_its_owner_position_and_flags_unchanged() {
     no_driver().run(|| {
         for flags in [0, libc::O_DIRECT] {
             let bytes = random_file("data", MIB);
             let mut original =
                 fs::File::options().read(true).custom_flags(flags).open("data").unwrap();
             let file = File::from_fd(original.as_raw_fd()).unwrap();
-            let buffer = Buffer::new(Memory::Pageable, MIB).part(1, 5000);
+            let buffer = Buffer::pageable(MIB).part(1, 5000);
             assert_eq!(file.read(buffer, 3), Ok(5000));
             assert_same(&buffer.bytes(), &bytes[3..5003]);
-            fails(file.write(buffer, 0), KVIKIO_ERROR_INVALID_ARGUMENT, &["data", "reading only"]);
+            fails(file.write(buffer, 0), INVALID, &["data", "reading only"]);
             assert_eq!(original.stream_position().unwrap(), 0);
             assert_eq!(
                 unsafe { libc::fcntl(original.as_raw_fd(), libc::F_GETFL) } & libc::O_DIRECT,
@@ -138,16 +135,16 @@ fn a_descriptor_stays_its_owners_with_its_position_and_flags() {
             file.close().unwrap();
             assert_eq!(descriptors_of("data"), 0);
         }
-        fails(File::from_fd(-1), KVIKIO_ERROR_INVALID_ARGUMENT, &["descriptor -1"]);
+        fails(File::from_fd(-1), INVALID, &["descriptor -1"]);
     });
 }
 
 #[test]
-fn the_descriptors_are_the_files_and_close_on_exec() {
+fn both_descriptors_refer_to_the_file_and_close_on_exec() {
     no_driver().run(|| {
         let file = open("data", "w");
-        let buffered = produced(0, |out| unsafe { kvikio_file_fd(file.0, out) }).unwrap();
-        let direct = produced(0, |out| unsafe { kvikio_file_direct_fd(file.0, out) }).unwrap();
+        let buffered = out_value(0, |out| unsafe { kvikio_file_fd(file.0, out) }).unwrap();
+        let direct = out_value(0, |out| unsafe { kvikio_file_direct_fd(file.0, out) }).unwrap();
         for (fd, flags) in [(buffered, 0), (direct, libc::O_DIRECT)] {
             assert!(fs::read_link(format!("/proc/self/fd/{fd}")).unwrap().ends_with("data"));
             assert_eq!(
@@ -174,8 +171,8 @@ fn truncate_and_preallocate_change_the_size_and_keep_the_data() {
         assert!(fs::metadata("data").unwrap().blocks() * 512 >= MIB as u64);
         assert!(fs::read("data").unwrap().starts_with(b"abc\0"));
         fault::always("fallocate", libc::EOPNOTSUPP);
-        fails(preallocate(1), KVIKIO_ERROR_UNAVAILABLE, &["data", "cannot reserve"]);
-        fails(open("data", "r").truncate(0), KVIKIO_ERROR_INVALID_ARGUMENT, &["reading only"]);
+        fails(preallocate(1), UNAVAILABLE, &["data", "cannot reserve"]);
+        fails(open("data", "r").truncate(0), INVALID, &["reading only"]);
     });
 }
 
@@ -230,9 +227,9 @@ fn an_append_is_one_system_call_so_no_other_process_can_tear_it() {
         for (memory, size) in
             Memory::ALL.into_iter().flat_map(|it| [(it, 300 * KIB), (it, 21 * MIB + 1)])
         {
-            let (record, before) =
-                (random_bytes(size, expected.len() as u64), fault::calls("pwrite"));
-            assert_eq!(file.write(Buffer::holding(memory, &record), 0), Ok(size));
+            let record = random_bytes(size, expected.len() as u64);
+            let before = fault::calls("pwrite");
+            assert_eq!(file.write(Buffer::with_bytes(memory, &record), 0), Ok(size));
             assert_eq!(fault::calls("pwrite") - before, 1, "{size} bytes of {memory:?}");
             expected.extend(record);
         }
@@ -245,27 +242,23 @@ fn a_tilde_stands_for_the_home_folder_in_every_path() {
     no_driver().run(|| {
         fs::create_dir("elsewhere").and_then(|()| std::env::set_current_dir("elsewhere")).unwrap();
         open("~/plain", "w").write(host(b"a"), 0).unwrap();
-        path_batch_with("w", &[("~/batch", host(b"b"), 0)], &atomic(), std::ptr::null())
+        path_batch_with("w", &[("~/batch", host(b"b"), 0)], &atomic_options(), std::ptr::null())
             .unwrap()
             .finish()
             .unwrap();
-        checked(unsafe { kvikio_path_publish(text("~/plain"), text("~/published")) }).unwrap();
+        publish_path("~/plain", "~/published").unwrap();
         for store in ["~/a.zarr", "~/a.h5"] {
-            Array::holding(store, "tile", &spec(KVIKIO_TYPE_UINT8, &[1], &[]), b"c")
-                .close()
-                .unwrap();
+            store_array(store, "tile", &spec(KVIKIO_TYPE_UINT8, &[1], &[]), b"c");
         }
-        join("~/all.h5", "v", &spec(KVIKIO_TYPE_UINT8, &[1], &[]), &[("~/a.h5", &[0])]).unwrap();
+        join_tiles("~/all.h5", "v", &spec(KVIKIO_TYPE_UINT8, &[1], &[]), &[("~/a.h5", &[0])])
+            .unwrap();
         assert_eq!(Array::open("../all.h5", "v", "r").unwrap().contents().unwrap(), b"c");
         [("../published", b"a"), ("../batch", b"b"), ("../a.zarr/tile/c/0", b"c")]
             .into_iter()
             .for_each(|(path, byte)| assert_file(path, byte));
         for unexpanded in ["~someone/a.zarr", "$SCRATCH/a.zarr", "${SCRATCH}/a.zarr"] {
-            fails(
-                Array::create(unexpanded, "", &spec(KVIKIO_TYPE_UINT8, &[1], &[])),
-                INVALID,
-                &["no shell"],
-            );
+            let result = Array::create(unexpanded, "", &spec(KVIKIO_TYPE_UINT8, &[1], &[]));
+            fails(result, INVALID, &["no shell"]);
         }
         assert_eq!(fs::read_dir(".").unwrap().count(), 0);
     });

@@ -1,4 +1,4 @@
-//! Waiting, polling, cancelling and being told.
+//! Futures: waiting, polling, cancelling and callbacks.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc;
@@ -9,7 +9,7 @@ const MILLISECOND: i64 = 1_000_000;
 
 fn file_and_buffer(size: usize) -> (File, Buffer, Vec<u8>) {
     let bytes = random_file("data", size);
-    (open("data", "r+"), Buffer::new(Memory::Pageable, size), bytes)
+    (open("data", "r+"), Buffer::pageable(size), bytes)
 }
 
 #[test]
@@ -23,10 +23,12 @@ fn a_future_is_pending_until_its_bytes_are_there_and_then_keeps_its_result() {
         eventually(|| future.progress() == 3 * 64 * KIB);
         assert!(future.is_pending());
         assert_eq!(fails(future.wait_for(5 * MILLISECOND), KVIKIO_NOT_READY, &[]).done, 0);
-        assert_eq!(DEFAULT.counter("queue.depth"), 1);
+        assert_eq!(DEFAULT_CONTEXT.counter("queue.depth"), 1);
         stall.release_soon();
         std::thread::scope(|scope| {
-            for wait in [Future::wait, Future::watch, |future: Future| future.wait_for(i64::MAX)] {
+            for wait in
+                [Future::wait, Future::wait_passively, |future: Future| future.wait_for(i64::MAX)]
+            {
                 scope.spawn(move || assert_eq!(wait(future), Ok(4 * MIB)));
             }
         });
@@ -53,12 +55,12 @@ fn wait_any_finds_the_one_that_completes() {
         drop(reads);
         assert_eq!(wait_any(&futures[..2], KVIKIO_FOREVER), Ok(1));
         assert_eq!(wait_any(&futures, 0), Ok(1));
-        fails(wait_any(&[none], KVIKIO_FOREVER), KVIKIO_ERROR_INVALID_ARGUMENT, &["no future"]);
+        fails(wait_any(&[none], KVIKIO_FOREVER), INVALID, &["no future"]);
     });
 }
 
 #[test]
-fn a_cancelled_request_ends_once_its_running_pieces_have_with_a_true_count() {
+fn a_cancelled_request_waits_for_its_running_tasks_and_gives_a_true_count() {
     no_driver().run(|| {
         let (file, buffer, bytes) = file_and_buffer(80 * MIB);
         let stall = fault::hold("pread", 5);
@@ -76,13 +78,13 @@ fn a_cancelled_request_ends_once_its_running_pieces_have_with_a_true_count() {
 }
 
 #[test]
-fn a_queued_write_is_cancelled_at_once_and_close_does_not_complain() {
+fn a_queued_write_is_cancelled_at_once_and_the_close_succeeds() {
     no_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         let (file, buffer, bytes) = file_and_buffer(MIB);
         let stall = fault::hold("pread", 0);
         file.pread(buffer, 0).detach();
         stall.until_stalled(1);
-        let write = file.pwrite(Buffer::new(Memory::Pageable, MIB), 0);
+        let write = file.pwrite(Buffer::pageable(MIB), 0);
         write.cancel();
         assert_eq!(wait_any(&[write], 0), Ok(0));
         write.detach();
@@ -108,7 +110,7 @@ fn each_callback_runs_once_after_the_bytes_are_there() {
         future.notify(check.clone());
         future.notify(check.clone());
         drop(stall);
-        future.watch().unwrap();
+        future.wait_passively().unwrap();
         future.notify(check);
         future.free();
         assert_eq!(CALLS.load(SeqCst), 3);
@@ -119,12 +121,12 @@ fn each_callback_runs_once_after_the_bytes_are_there() {
 fn a_detached_request_goes_on_and_still_calls_back() {
     no_driver().run(|| {
         let (file, buffer, bytes) = file_and_buffer(MIB);
-        let (stall, (tell, told)) = (fault::hold("pread", 0), mpsc::channel());
+        let (stall, (sender, receiver)) = (fault::hold("pread", 0), mpsc::channel());
         let future = file.pread(buffer, 0);
-        future.notify(move || tell.send(()).unwrap());
+        future.notify(move || sender.send(()).unwrap());
         future.detach();
         drop(stall);
-        told.recv().unwrap();
+        receiver.recv().unwrap();
         assert_same(&buffer.bytes(), &bytes);
     });
 }
@@ -133,26 +135,26 @@ fn a_detached_request_goes_on_and_still_calls_back() {
 fn a_callback_on_the_only_worker_may_wait_free_and_close() {
     any_driver().with("KVIKIO_NTHREADS", "1").with("KVIKIO_PINNED_BUDGET", "256K").run(|| {
         let bytes = random_file("data", MIB);
-        let buffer = Buffer::new(Memory::Device, MIB);
+        let buffer = Buffer::device(MIB);
         let (file, log) = (open("data", "r"), open("log", "a"));
-        let (stall, (tell, told)) = (fault::hold("pread", 0), mpsc::channel());
+        let (stall, (sender, receiver)) = (fault::hold("pread", 0), mpsc::channel());
         let first = file.pread(buffer, 0);
         first.notify(move || {
             assert_eq!(file.read(buffer, 0), Ok(MIB));
             assert_eq!(file.pread(buffer, 0).wait(), Ok(MIB));
-            assert_eq!(file.pread(buffer, 0).watch(), Ok(MIB));
+            assert_eq!(file.pread(buffer, 0).wait_passively(), Ok(MIB));
             assert_eq!(wait_any(&[file.pread(buffer, 0)], KVIKIO_FOREVER), Ok(0));
             let polled = file.pread(buffer, 0);
             eventually(|| !polled.is_pending());
             log.pwrite(buffer, 0).detach();
             assert_eq!(log.write(buffer, 0), Ok(MIB));
             first.free();
-            tell.send(file.close().and(log.close())).unwrap();
+            sender.send(file.close().and(log.close())).unwrap();
         });
         drop(stall);
-        told.recv().unwrap().unwrap();
+        receiver.recv().unwrap().unwrap();
         assert_file("log", &bytes.repeat(2));
-        eventually(|| DEFAULT.counter("workers") == 1);
+        eventually(|| DEFAULT_CONTEXT.counter("workers") == 1);
     });
 }
 
@@ -168,7 +170,7 @@ fn close_waits_for_a_long_chain_of_callbacks_that_use_the_file() {
     }
     no_driver().run(|| {
         let file = open("data", "w");
-        write_from(file, Buffer::holding(Memory::Pageable, b"k"), 0);
+        write_from(file, Buffer::with_bytes(Memory::Pageable, b"k"), 0);
         file.close().unwrap();
         assert_file("data", &[b'k'; LINKS]);
     });

@@ -1,4 +1,4 @@
-//! Each parser gets mutations of what it accepts. The command's selections are in its own tests.
+//! Each parser gets mutations of valid input. The command's own tests cover its selections.
 
 use std::ptr::{null, null_mut};
 
@@ -7,37 +7,10 @@ use fastrand::Rng;
 use crate::support::kernel::Kernel;
 use crate::support::*;
 
-const PIECES: [&str; 30] = [
-    "",
-    " ",
-    "\t",
-    "\n",
-    "-",
-    "+",
-    ".",
-    ",",
-    ":",
-    "/",
-    "//",
-    "..",
-    "%",
-    "%2",
-    "%00",
-    "@",
-    "#",
-    "?",
-    "&",
-    "=",
-    "[",
-    "]",
-    "\\",
-    "\"",
-    "é",
-    "\u{feff}",
-    "0",
-    "1e999",
-    "18446744073709551616",
-    "9223372036854775807",
+#[rustfmt::skip]
+const FRAGMENTS: [&str; 30] = [
+    "", " ", "\t", "\n", "-", "+", ".", ",", ":", "/", "//", "..", "%", "%2", "%00", "@", "#", "?",
+    "&", "=", "[", "]", "\\", "\"", "é", "\u{feff}", "0", "1e999", "18446744073709551616", "9223372036854775807",
 ];
 
 fn mutated(random: &mut Rng, seeds: &[&str]) -> String {
@@ -54,17 +27,18 @@ fn mutated(random: &mut Rng, seeds: &[&str]) -> String {
                 .take(random.usize(..9))
                 .collect(),
             1 => vec![random.char('\u{1}'..'\u{180}')],
-            _ => random.choice(PIECES).unwrap().chars().collect(),
+            _ => random.choice(FRAGMENTS).unwrap().chars().collect(),
         };
         letters.splice(at..end, new);
     }
     letters.into_iter().collect()
 }
 
-/// `attempt` returns what the library has said. Some inputs must be accepted, and some refused.
+/// Calls `attempt` with many seeds. Some inputs must be accepted, and some must be refused, each
+/// with a status in `refusals`.
 fn fuzz(refusals: &[kvikio_status], mut attempt: impl FnMut(&mut Rng) -> Result<()>) {
     let mut outcomes = [0; 2];
-    for seed in 0..effort("FUZZ_ROUNDS", 2000) {
+    for seed in 0..env_number("FUZZ_ROUNDS", 2000) {
         let result = attempt(&mut Rng::with_seed(seed));
         outcomes[usize::from(result.is_ok())] += 1;
         assert!(
@@ -76,7 +50,7 @@ fn fuzz(refusals: &[kvikio_status], mut attempt: impl FnMut(&mut Rng) -> Result<
 }
 
 #[test]
-fn modes() {
+fn a_mutated_mode_is_refused_or_opens_the_file_as_it_says() {
     no_driver().run(|| {
         fuzz(&[INVALID, KVIKIO_ERROR_EXISTS], |random| {
             std::fs::write("data", "old").unwrap();
@@ -93,13 +67,13 @@ fn modes() {
 }
 
 #[test]
-fn settings() {
+fn a_mutated_setting_is_refused_or_can_be_read_back_and_set_again() {
     no_driver().run(|| {
         let names = (0..)
             .map(|index| kvikio_setting_name(index))
             .take_while(|name| !name.is_null())
-            .map(text_at);
-        // These two reach outside the process.
+            .map(from_c_str);
+        // The log and metadata settings have effects outside the process.
         let names: Vec<_> =
             names.filter(|name| !name.contains("LOG_") && !name.contains("METADATA")).collect();
         fuzz(&[INVALID], |random| {
@@ -120,9 +94,9 @@ fn settings() {
 }
 
 #[test]
-fn urls() {
+fn a_mutated_url_has_one_endpoint_or_is_refused_without_its_secret() {
     no_driver().run(|| {
-        // The call makes no request.
+        // `kvikio_path_endpoint` only parses, so no request is sent.
         fuzz(&[INVALID], |random| {
             let stems = [
                 "s3://bucket/a b",
@@ -135,7 +109,7 @@ fn urls() {
             let is_web = stem.starts_with("http://") || stem.starts_with("https://");
             let url = c_string(&(stem + if is_web { "?X-Amz-Signature=hush" } else { "" }));
             let found =
-                produced(0, |out| unsafe { kvikio_path_endpoint(url.as_ptr(), null(), out) });
+                out_value(0, |out| unsafe { kvikio_path_endpoint(url.as_ptr(), null(), out) });
             assert!(
                 found
                     .as_ref()
@@ -148,7 +122,7 @@ fn urls() {
 }
 
 #[test]
-fn kernel_parameters() {
+fn mutated_kernel_parameters_are_refused_or_have_only_plain_characters() {
     no_driver().run(|| {
         fuzz(&[INVALID], |random| {
             let lists = [
@@ -160,7 +134,7 @@ fn kernel_parameters() {
             ];
             let (inputs, outputs) = (mutated(random, &lists), mutated(random, &lists));
             let kernel = Kernel::with(&[&inputs, &outputs, "z = x"], &sized())?;
-            // Nothing else may reach the kernel's source.
+            // No other character may reach the kernel's source.
             let is_plain = |letter: char| {
                 letter.is_ascii_alphanumeric() || letter.is_whitespace() || "_,".contains(letter)
             };
@@ -180,12 +154,12 @@ fn any_number(random: &mut Rng, usual: u64) -> u64 {
 }
 
 #[test]
-fn selections() {
+fn an_extreme_selection_is_refused_or_reads_the_right_elements() {
     no_driver().run(|| {
         let bytes: Vec<u8> = (1..=63).collect();
         let array =
-            Array::holding("a.zarr", "", &spec(KVIKIO_TYPE_UINT8, &[7, 9], &[4, 4]), &bytes);
-        let room = Buffer::new(Memory::Pageable, 768);
+            Array::with_bytes("a.zarr", "", &spec(KVIKIO_TYPE_UINT8, &[7, 9], &[4, 4]), &bytes);
+        let buffer = Buffer::pageable(768);
         fuzz(&[INVALID], |random| {
             let mut pair = |usual| [(); 2].map(|()| any_number(random, usual));
             let (start, count, step, stride) =
@@ -199,8 +173,8 @@ fn selections() {
                 ..sized()
             };
             let mut expected = [0; 768];
-            room.fill(&expected);
-            let read = array.read(room.part(384, 256), &selection);
+            buffer.fill(&expected);
+            let read = array.read(buffer.part(384, 256), &selection);
             if read.is_ok() && !count.contains(&0) {
                 for at in (0..count[0] as i64)
                     .flat_map(|row| (0..count[1] as i64).map(move |column| [row, column]))
@@ -212,22 +186,24 @@ fn selections() {
                         bytes[(9 * row + column) as usize];
                 }
             }
-            assert_eq!(room.bytes(), expected, "{start:?} {count:?} {step:?} {stride:?}");
+            assert_eq!(buffer.bytes(), expected, "{start:?} {count:?} {step:?} {stride:?}");
             read
         });
     });
 }
 
 #[test]
-fn shard_indexes() {
+fn a_mutated_shard_index_is_reported_as_damage_or_followed_exactly() {
     no_driver().run(|| {
-        let sharded =
-            kvikio_array_spec { shard_shape: list(&[32]), ..spec(KVIKIO_TYPE_UINT8, &[32], &[8]) };
-        Array::holding("a", "", &sharded, &Vec::from_iter(1..=32)).close().unwrap();
-        // Its checksum would stop nearly every mutation.
+        let sharded = kvikio_array_spec {
+            shard_shape: leak_slice(&[32]),
+            ..spec(KVIKIO_TYPE_UINT8, &[32], &[8])
+        };
+        store_array("a", "", &sharded, &Vec::from_iter(1..=32));
+        // The index's checksum would stop nearly every mutation.
         edit_metadata("a", r#",{"name":"crc32c"}"#, "");
         let (array, shard) = (Array::open("a", "", "r").unwrap(), std::fs::read("a/c/0").unwrap());
-        let buffer = Buffer::new(Memory::Pageable, 32);
+        let buffer = Buffer::pageable(32);
         fuzz(&[DAMAGED], |random| {
             let mut shard = shard[..32 + 64].to_vec();
             for _ in 0..random.usize(1..3) {
@@ -235,7 +211,7 @@ fn shard_indexes() {
                 shard[at..][..8].copy_from_slice(&any_number(random, 100).to_le_bytes());
             }
             std::fs::write("a/c/0", &shard).unwrap();
-            array.start(Way::Read, buffer, null(), null_mut())?.finish()?;
+            array.start(Read, buffer, null(), null_mut())?.finish()?;
             for (chunk, entry) in buffer.bytes().chunks(8).zip(shard[32..].chunks(16)) {
                 let offset = usize::from_le_bytes(entry[..8].try_into().unwrap());
                 assert_eq!(chunk, if entry == [255; 16] { &[0; 8] } else { &shard[offset..][..8] });

@@ -1,4 +1,4 @@
-//! The C API and the `kvikio` command, as users meet them. Each test has a process of its own.
+//! Tests of the C API and the `kvikio` command. Each test has a process of its own.
 
 // The tests play the part of a C program, so nearly every line is `unsafe` for the same reason.
 #![allow(clippy::undocumented_unsafe_blocks)]
@@ -13,27 +13,27 @@ mod command;
 mod compute;
 mod cufile;
 mod cufile_requests;
-mod direct;
+mod direct_io;
 mod faults;
 mod files;
 mod futures;
 mod fuzzing;
 mod graphs;
-mod indirect;
+mod indirect_ranges;
 mod lifetime;
 mod mapping;
 mod memory;
-mod merging;
-mod middle_sized;
+mod merged_reads;
 mod monitors;
 mod ordering;
-mod paths;
+mod path_batches;
 mod publish;
 mod real_nvrtc;
 mod real_servers;
 mod remote;
 mod scheduling;
 mod settings;
+mod shared_buffers;
 mod soak;
 mod stream_failures;
 mod stream_stress;

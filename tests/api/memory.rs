@@ -1,8 +1,6 @@
-//! Recognising memory, and finding its context.
+//! Recognising the kind of a buffer, and finding its CUDA context.
 
-use std::ptr::null_mut;
-
-use crate::support::cuda::{current_context, driver, made_by, use_device};
+use crate::support::cuda::{current_context, driver, driver_output, use_device};
 use crate::support::*;
 
 #[test]
@@ -16,11 +14,7 @@ fn each_kind_is_recognised_from_any_pointer_into_it() {
             KVIKIO_MEMORY_DEVICE,
         ];
         for (memory, kind) in Memory::ALL.into_iter().zip(kinds) {
-            let inside = Buffer::new(memory, MIB).address + 999;
-            assert_eq!(
-                produced(0, |out| unsafe { kvikio_memory_kind(inside as _, out) }),
-                Ok(kind)
-            );
+            assert_eq!(compute::kind_of(Buffer::new(memory, MIB).part(999, 1)), kind);
         }
     });
 }
@@ -43,8 +37,9 @@ fn a_thread_with_no_context_can_move_any_memory_and_still_has_none() {
 fn memory_of_every_device_and_context_works_while_another_is_current() {
     any_driver().run(|| {
         let (bytes, primary) = (random_file("data", 3 * MIB), use_device(0));
-        let mut contexts: Vec<_> = (0..made_by("cuDeviceGetCount", &[])).map(use_device).collect();
-        contexts.push(made_by("cuCtxCreate_v2", &[0, 0]));
+        let mut contexts: Vec<_> =
+            (0..driver_output("cuDeviceGetCount", &[])).map(use_device).collect();
+        contexts.push(driver_output("cuCtxCreate_v2", &[0, 0]));
         for (context, memory) in
             contexts.into_iter().flat_map(|c| [(c, Memory::Device), (c, Memory::Pool)])
         {
@@ -54,8 +49,8 @@ fn memory_of_every_device_and_context_works_while_another_is_current() {
             driver("cuCtxPushCurrent_v2", &[primary]);
             assert_eq!(open("data", "r").read(buffer, 0), Ok(3 * MIB));
             assert_eq!(open("copy", "w").pwrite(buffer, 0).finish(), Ok(3 * MIB));
-            assert_eq!(made_by("cuCtxPopCurrent_v2", &[]), primary);
-            assert_eq!(made_by("cuCtxPopCurrent_v2", &[]), context);
+            assert_eq!(driver_output("cuCtxPopCurrent_v2", &[]), primary);
+            assert_eq!(driver_output("cuCtxPopCurrent_v2", &[]), context);
             assert_file("copy", &bytes);
         }
     });
@@ -67,14 +62,17 @@ fn transfers_work_and_are_pinned_again_after_a_device_reset() {
         let bytes = random_file("data", 8 * MIB);
         for _ in 0..3 {
             use_device(0);
-            let buffer = Buffer::new(Memory::Device, 8 * MIB);
+            let buffer = Buffer::device(8 * MIB);
             assert_eq!(open("data", "r").read(buffer, 0), Ok(8 * MIB));
             assert_same(&buffer.bytes(), &bytes);
-            assert!(DEFAULT.counter("pinned.bytes") > 0);
+            assert!(DEFAULT_CONTEXT.counter("pinned.bytes") > 0);
             driver("cuDevicePrimaryCtxReset_v2", &[0]);
         }
-        checked(unsafe { kvikio_context_trim(null_mut()) }).unwrap();
-        assert_eq!(DEFAULT.counter("pinned.bytes") + DEFAULT.counter("pinned.failures"), 0);
+        DEFAULT_CONTEXT.trim();
+        assert_eq!(
+            DEFAULT_CONTEXT.counter("pinned.bytes") + DEFAULT_CONTEXT.counter("pinned.failures"),
+            0
+        );
     });
 }
 
@@ -90,9 +88,9 @@ fn a_transfer_may_span_mapped_allocations() {
         let mut properties = [0_u32; size_of::<CUmemAllocationProp>() / 4];
         (properties[0], properties[2]) = (1, 1);
         let access: [u32; size_of::<CUmemAccessDesc>() / 4] = [1, 0, 3];
-        let address = made_by("cuMemAddressReserve", &[4 * CHUNK, 0, 0, 0]);
+        let address = driver_output("cuMemAddressReserve", &[4 * CHUNK, 0, 0, 0]);
         for at in [0, CHUNK, 2 * CHUNK] {
-            let handle = made_by("cuMemCreate", &[CHUNK, properties.as_ptr() as usize, 0]);
+            let handle = driver_output("cuMemCreate", &[CHUNK, properties.as_ptr() as usize, 0]);
             driver("cuMemMap", &[address + at, CHUNK, 0, handle, 0]);
             driver("cuMemSetAccess", &[address + at, CHUNK, access.as_ptr() as usize, 1]);
         }
@@ -103,14 +101,12 @@ fn a_transfer_may_span_mapped_allocations() {
         // The last quarter of the reservation is not mapped.
         let (file, beyond) = (open("data", "r+"), Buffer { address: address + MIB + 1, ..buffer });
         for options in [io_options(), on_stream(cuda::new_stream(false))] {
-            for way in [Way::Read, Way::Write] {
-                fails(file.start(way, beyond, 0, &options), INVALID, &["ends 5242879 bytes after"]);
+            for direction in [Read, Write] {
+                let result = file.start(direction, beyond, 0, &options);
+                fails(result, INVALID, &["ends 5242879 bytes after"]);
             }
         }
-        fails(
-            batch(Way::Read, &[(file, buffer.part(0, 9), 0), (file, beyond, 0)]),
-            INVALID,
-            &["item 1"],
-        );
+        let result = batch(Read, &[(file, buffer.part(0, 9), 0), (file, beyond, 0)]);
+        fails(result, INVALID, &["item 1"]);
     });
 }

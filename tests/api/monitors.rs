@@ -7,47 +7,47 @@ use std::sync::Mutex;
 use crate::support::*;
 
 fn start(options: *const kvikio_monitor_options) -> Result<*mut kvikio_monitor> {
-    produced(null_mut(), |out| unsafe { kvikio_monitor_create(options, out) })
+    out_value(null_mut(), |out| unsafe { kvikio_monitor_create(options, out) })
 }
 
 fn summary(monitor: *mut kvikio_monitor) -> kvikio_summary {
-    produced(sized(), |out| unsafe { kvikio_monitor_get_summary(monitor, out) }).unwrap()
+    out_value(sized(), |out| unsafe { kvikio_monitor_get_summary(monitor, out) }).unwrap()
 }
 
 fn since(later: &kvikio_summary, earlier: &kvikio_summary) -> Result<[u64; 2]> {
-    let between = produced(sized(), |out| unsafe { kvikio_summary_since(later, earlier, out) });
+    let between = out_value(sized(), |out| unsafe { kvikio_summary_since(later, earlier, out) });
     between.map(|between: kvikio_summary| [between.all.requests, between.all.bytes])
 }
 
 #[test]
 fn a_monitor_sees_each_kind_of_request_start_and_finish_once() {
     static SEEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    unsafe extern "C" fn note(_: *mut c_void, seen: *const kvikio_observation) {
+    unsafe extern "C" fn record(_: *mut c_void, seen: *const kvikio_observation) {
         let kvikio_observation { id, offset, size, done, status, is_write, is_on_device, .. } =
             unsafe { &*seen };
         let (source, has_ended) =
-            unsafe { (text_at((*seen).path), (*seen).end_ns >= (*seen).start_ns) };
+            unsafe { (from_c_str((*seen).path), (*seen).end_ns >= (*seen).start_ns) };
         SEEN.lock().unwrap().push(format!(
             "{id} {source} {offset}+{size} w{is_write} d{is_on_device} {has_ended} {done} {status}"
         ));
         fails(start(null()), INVALID, &["cannot start or stop"]);
     }
     any_driver().run(|| {
-        let (file, device) = (open("data", "w+"), Buffer::new(Memory::Device, 9 * MIB));
+        let (file, device) = (open("data", "w+"), Buffer::device(9 * MIB));
         let monitor = start(&kvikio_monitor_options {
-            on_start: Some(note),
-            on_finish: Some(note),
+            on_start: Some(record),
+            on_finish: Some(record),
             ..sized()
         })
         .unwrap();
         file.write(device, 3).unwrap();
-        file.read(Buffer::new(Memory::Pageable, 10), 9 * MIB).unwrap();
-        batch(Way::Read, &[(file, device.part(0, 5), 0), (file, device.part(5, 6), 9)])
+        file.read(Buffer::pageable(10), 9 * MIB).unwrap();
+        batch(Read, &[(file, device.part(0, 5), 0), (file, device.part(5, 6), 9)])
             .unwrap()
             .finish()
             .unwrap();
         fault::always("pread", libc::EIO);
-        file.start(Way::Read, device.part(0, 4), 1, &on_stream(0)).unwrap().finish().unwrap_err();
+        file.start(Read, device.part(0, 4), 1, &on_stream(0)).unwrap().finish().unwrap_err();
         unsafe { kvikio_monitor_free(monitor) };
         file.write(device, 0).unwrap();
         let requests = [
@@ -66,7 +66,7 @@ fn a_monitor_sees_each_kind_of_request_start_and_finish_once() {
 #[test]
 fn totals_cover_what_started_after_the_monitor_and_ended_before_its_stop() {
     no_driver().run(|| unsafe {
-        let (file, buffer) = (open("data", "w+"), Buffer::new(Memory::Pageable, MIB));
+        let (file, buffer) = (open("data", "w+"), Buffer::pageable(MIB));
         file.write(buffer, 0).unwrap();
         let hold = fault::hold("pread", 0);
         let (earlier, monitor) = (file.pread(buffer, 0), start(null()).unwrap());
@@ -91,10 +91,8 @@ fn totals_cover_what_started_after_the_monitor_and_ended_before_its_stop() {
             duration_ns,
             ..
         } = end.all;
-        assert_eq!(
-            [reads, writes, bytes_requested, bytes_read, bytes_written],
-            [3, 1, read + 13, read, 10]
-        );
+        let actual = [reads, writes, bytes_requested, bytes_read, bytes_written];
+        assert_eq!(actual, [3, 1, read + 13, read, 10]);
         assert!(busy_ns < duration_ns && busy_ns as i64 <= end.end_ns - end.start_ns);
         assert_eq!((end.backends[0].requests, summary(monitor).end_ns), (4, end.end_ns));
         assert_eq!(since(&end, &during), Ok([4, read + 10]));
@@ -120,7 +118,7 @@ fn any_summary_fits_the_stated_buffer_and_its_json_parses() {
             )
         })
         .unwrap();
-        let parsed = serde_json::from_str::<serde_json::Value>(&text_at(text.as_ptr()));
+        let parsed = serde_json::from_str::<serde_json::Value>(&from_c_str(text.as_ptr()));
         assert_eq!(parsed.is_ok(), flags & KVIKIO_REPORT_JSON != 0);
     }
 }
@@ -129,7 +127,7 @@ fn any_summary_fits_the_stated_buffer_and_its_json_parses() {
 fn a_monitor_counts_just_those_reads_of_a_loop_that_start_after_it() {
     any_driver().run(|| {
         random_file("data", MIB);
-        let (file, device) = (open("data", "r"), Buffer::new(Memory::Device, 8 * MIB));
+        let (file, device) = (open("data", "r"), Buffer::device(8 * MIB));
         let read = |index: usize| file.pread(device.part(index * 32 * KIB, 32 * KIB), 0);
         let stall = fault::hold("pread", 0);
         let mut futures: Vec<_> = (0..150).map(read).collect();
@@ -143,22 +141,24 @@ fn a_monitor_counts_just_those_reads_of_a_loop_that_start_after_it() {
 
 #[test]
 fn a_forked_child_can_free_a_monitor_whose_function_was_running() {
-    static MEETING: std::sync::Barrier = std::sync::Barrier::new(2);
-    unsafe extern "C" fn linger(_: *mut c_void, _: *const kvikio_observation) {
-        MEETING.wait();
-        MEETING.wait();
+    static BARRIER: std::sync::Barrier = std::sync::Barrier::new(2);
+    unsafe extern "C" fn block_at_barrier(_: *mut c_void, _: *const kvikio_observation) {
+        BARRIER.wait();
+        BARRIER.wait();
     }
     no_driver().run(|| {
-        let monitor = start(&kvikio_monitor_options { on_start: Some(linger), ..sized() }).unwrap();
-        let write = || open("data", "w").write(Buffer::new(Memory::Pageable, 1), 0).unwrap();
+        let monitor =
+            start(&kvikio_monitor_options { on_start: Some(block_at_barrier), ..sized() }).unwrap();
+        let write = || open("data", "w").write(Buffer::pageable(1), 0).unwrap();
         let writer = std::thread::spawn(write);
-        MEETING.wait();
+        BARRIER.wait();
         in_forked_child(|| {
-            let read = produced(sized(), |out| unsafe { kvikio_monitor_get_summary(monitor, out) });
-            fails(read.map(drop), KVIKIO_ERROR_UNAVAILABLE, &["forked"]);
+            let read =
+                out_value(sized(), |out| unsafe { kvikio_monitor_get_summary(monitor, out) });
+            fails(read.map(drop), UNAVAILABLE, &["forked"]);
             unsafe { kvikio_monitor_free(monitor) };
         });
-        MEETING.wait();
+        BARRIER.wait();
         assert_eq!(writer.join().unwrap(), 1);
     });
 }

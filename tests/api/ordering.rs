@@ -1,9 +1,10 @@
-//! Transfers against the application's own work on the GPU.
+//! How transfers that have no stream are ordered with the application's own work on the GPU.
 
 use crate::support::cuda::{DEFAULT_STREAM, driver, keep_busy, new_stream};
 use crate::support::*;
 
-/// The real driver may stall on a first use while a stream is blocked, so each test does one first.
+/// Returns a file, a buffer and the file's bytes, after one fill and one read. The real driver may
+/// stall on a first use while a stream is blocked.
 fn warmed_up(memory: Memory, size: usize) -> (File, Buffer, Vec<u8>) {
     let bytes = random_file("data", size);
     let (file, buffer) = (open("data", "r+"), Buffer::new(memory, size));
@@ -14,7 +15,6 @@ fn warmed_up(memory: Memory, size: usize) -> (File, Buffer, Vec<u8>) {
 
 #[test]
 fn a_future_waits_for_earlier_work_without_blocking_its_caller() {
-    const PER_THREAD_STREAM: usize = 2;
     any_driver().run(|| {
         cuda::use_device(0);
         for (stream, memory, size) in [
@@ -23,7 +23,7 @@ fn a_future_waits_for_earlier_work_without_blocking_its_caller() {
             (DEFAULT_STREAM, Memory::Pinned, MIB),
             (DEFAULT_STREAM, Memory::Managed, MIB),
             (DEFAULT_STREAM, Memory::Pool, MIB),
-            (PER_THREAD_STREAM, Memory::Device, MIB),
+            (cuda::PER_THREAD_STREAM, Memory::Device, MIB),
             (new_stream(true), Memory::Device, MIB),
         ] {
             let (file, buffer, bytes) = warmed_up(memory, size);
@@ -69,13 +69,12 @@ fn a_blocking_call_comes_after_earlier_work() {
 fn a_waiting_request_holds_up_no_other_and_can_be_cancelled() {
     any_driver().with("KVIKIO_NTHREADS", "1").run(|| {
         let (file, buffer, bytes) = warmed_up(Memory::Device, MIB);
-        let (other, host) =
-            (Buffer::holding(Memory::Device, &[0; MIB]), Buffer::new(Memory::Pageable, MIB));
+        let (other, host) = (Buffer::with_bytes(Memory::Device, &[0; MIB]), Buffer::pageable(MIB));
         let kernel = keep_busy(DEFAULT_STREAM);
         let waiting = file.pread(buffer.part(0, MIB - 1), 1);
-        assert_eq!(file.pread(host, 0).watch(), Ok(MIB));
+        assert_eq!(file.pread(host, 0).wait_passively(), Ok(MIB));
         let unordered = kvikio_io_options { flags: KVIKIO_IO_UNORDERED, ..io_options() };
-        assert_eq!(file.pread_with(other, 0, &unordered).unwrap().watch(), Ok(MIB));
+        assert_eq!(file.pread_with(other, 0, &unordered).unwrap().wait_passively(), Ok(MIB));
         waiting.cancel();
         assert_eq!(fails(waiting.finish(), KVIKIO_ERROR_CANCELLED, &[]).done, 0);
         file.close().unwrap();
@@ -95,12 +94,12 @@ fn a_non_blocking_stream_is_not_waited_for() {
 }
 
 #[test]
-fn a_fault_in_earlier_work_keeps_its_garbage_out_of_the_file() {
+fn a_fault_in_earlier_gpu_work_fails_the_write_and_leaves_the_file_unchanged() {
     double().run(|| {
         let (file, buffer, bytes) = warmed_up(Memory::Pinned, MIB);
         let kernel = keep_busy(DEFAULT_STREAM);
         buffer.set_on(DEFAULT_STREAM, 1);
-        fault::always("earlier work", 700);
+        fault::always("earlier work", fault::ILLEGAL_ADDRESS);
         let write = file.pwrite(buffer, 0);
         drop(kernel);
         fails(write.finish(), KVIKIO_ERROR_CUDA, &["earlier work", "ILLEGAL_ADDRESS"]);
@@ -113,16 +112,13 @@ fn a_graph_capture_survives_transfers() {
     const GLOBAL_MODE: usize = 0;
     any_driver().run(|| {
         let bytes = random_file("data", 4 * MIB);
-        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, 4 * MIB));
+        let (file, buffer) = (open("data", "r"), Buffer::device(4 * MIB));
         for blocking in [false, true] {
             let stream = new_stream(blocking);
             driver("cuStreamBeginCapture_v2", &[stream, GLOBAL_MODE]);
             if blocking {
-                fails(
-                    file.read(buffer, 0),
-                    KVIKIO_ERROR_CUDA,
-                    &["captured", "KVIKIO_IO_UNORDERED"],
-                );
+                let result = file.read(buffer, 0);
+                fails(result, KVIKIO_ERROR_CUDA, &["captured", "KVIKIO_IO_UNORDERED"]);
                 let unordered = kvikio_io_options { flags: KVIKIO_IO_UNORDERED, ..io_options() };
                 assert_eq!(file.pread_with(buffer, 0, &unordered).unwrap().finish(), Ok(4 * MIB));
             } else {

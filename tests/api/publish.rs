@@ -1,4 +1,4 @@
-//! Atomic files.
+//! Atomic files, which are written as drafts and then published under their path.
 
 use std::fs;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
@@ -8,12 +8,12 @@ use std::time::Duration;
 use crate::support::*;
 
 fn draft(path: &str, mode: &str, bytes: &[u8]) -> File {
-    let file = File::open_with(path, mode, &atomic()).unwrap();
-    file.pwrite(Buffer::holding(Memory::Pageable, bytes), 0).detach();
+    let file = File::open_with(path, mode, &atomic_options()).unwrap();
+    file.pwrite(Buffer::with_bytes(Memory::Pageable, bytes), 0).detach();
     file
 }
 
-/// Network file systems have no files without a name.
+/// Runs `body` with `O_TMPFILE`, and again without it, as on network file systems.
 fn on_both_kinds_of_file_system(body: fn()) {
     no_driver().run(body);
     no_driver().run(|| {
@@ -23,17 +23,13 @@ fn on_both_kinds_of_file_system(body: fn()) {
 }
 
 #[test]
-fn a_draft_has_no_name_where_that_can_be() {
+fn a_draft_has_no_name_where_the_file_system_allows_that() {
     no_driver().run(|| {
         let has_nameless_files =
             fs::File::options().write(true).custom_flags(libc::O_TMPFILE).open(".").is_ok();
         draft("data", "w", b"new");
-        assert_eq!(drafts().len(), usize::from(!has_nameless_files));
+        assert_eq!(draft_files().len(), usize::from(!has_nameless_files));
     });
-}
-
-fn publish_path(temporary: &str, path: &str) -> Result<()> {
-    checked(unsafe { kvikio_path_publish(c_string(temporary).as_ptr(), c_string(path).as_ptr()) })
 }
 
 #[test]
@@ -51,9 +47,9 @@ fn the_path_changes_between_the_sync_of_the_file_and_that_of_its_folder() {
         assert_file("data", &new);
         drop(second);
         assert_eq!(publisher.join().unwrap(), Ok(()));
-        fails(file.write(Buffer::new(Memory::Pageable, 1), 0), INVALID, &["closed"]);
+        fails(file.write(Buffer::pageable(1), 0), INVALID, &["closed"]);
         fails(file.publish(), INVALID, &["tried before"]);
-        assert_eq!((file.close(), drafts().len(), descriptors_of("data")), (Ok(()), 0, 0));
+        assert_eq!((file.close(), draft_files().len(), descriptors_of("data")), (Ok(()), 0, 0));
     });
 }
 
@@ -87,9 +83,9 @@ fn a_process_killed_at_any_moment_leaves_one_whole_version() {
 }
 
 #[test]
-fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
+fn after_any_failure_the_old_file_stays_and_the_draft_is_removed() {
     on_both_kinds_of_file_system(|| {
-        let (old, buffer) = (random_file("data", 100), Buffer::new(Memory::Pageable, 8 * MIB));
+        let (old, buffer) = (random_file("data", 100), Buffer::pageable(8 * MIB));
         let attempts: [(&dyn Fn(File), &str); 11] = [
             (
                 &|file| {
@@ -101,10 +97,10 @@ fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
             ),
             (&|file| drop(file.write(Buffer { address: 0, ..buffer }, 0)), "NULL"),
             (
-                &|file| drop(file.start(Way::Write, buffer, usize::MAX, &io_options())),
+                &|file| drop(file.start(Write, buffer, usize::MAX, &io_options())),
                 "largest file offset",
             ),
-            (&|file| drop(batch(Way::Write, &[(file, buffer, 0); 2])), "overlap"),
+            (&|file| drop(batch(Write, &[(file, buffer, 0); 2])), "overlap"),
             (&|file| drop(file.truncate(u64::MAX)), "truncate"),
             (
                 &|file| {
@@ -130,14 +126,14 @@ fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
             (&|_| fault::once("rename", 0, libc::EIO), "Input/output"),
         ];
         for (spoil, words) in attempts {
-            let file = File::open_with("data", "w", &atomic()).unwrap();
+            let file = File::open_with("data", "w", &atomic_options()).unwrap();
             spoil(file);
             assert_mentions(&file.publish().unwrap_err().message, &["publish data", words]);
-            assert_eq!((file.close(), drafts().len()), (Ok(()), 0));
+            assert_eq!((file.close(), draft_files().len()), (Ok(()), 0));
             assert_file("data", &old);
         }
         fails(draft("data", "w", b"new").close(), KVIKIO_ERROR_CANCELLED, &["kvikio_file_publish"]);
-        assert_eq!(drafts().len(), 0);
+        assert_eq!(draft_files().len(), 0);
         assert_file("data", &old);
 
         fault::once("fsync", 1, libc::EIO);
@@ -147,7 +143,7 @@ fn after_any_failure_the_old_file_stays_and_the_draft_goes() {
 }
 
 #[test]
-fn it_replaces_what_an_ordinary_write_would_have_changed() {
+fn publishing_replaces_the_file_that_an_ordinary_write_would_have_changed() {
     on_both_kinds_of_file_system(|| {
         let long = "é".repeat(127);
         fs::create_dir("folder").unwrap();
@@ -171,16 +167,16 @@ fn with_mode_x_the_first_to_publish_wins() {
         let (first, second) = (draft("data", "wx", b"first"), draft("data", "wx", b"second"));
         first.publish().unwrap();
         fails(second.publish(), KVIKIO_ERROR_EXISTS, &["data"]);
-        fails(File::open_with("data", "wx", &atomic()), KVIKIO_ERROR_EXISTS, &["data"]);
+        fails(File::open_with("data", "wx", &atomic_options()), KVIKIO_ERROR_EXISTS, &["data"]);
         assert_file("data", b"first");
-        assert_eq!(drafts().len(), 0);
+        assert_eq!(draft_files().len(), 0);
     });
 }
 
 #[test]
-fn what_cannot_be_atomic_is_refused() {
+fn a_mode_or_path_that_cannot_be_atomic_is_refused() {
     on_both_kinds_of_file_system(|| {
-        let try_open = |path, mode| File::open_with(path, mode, &atomic());
+        let try_open = |path, mode| File::open_with(path, mode, &atomic_options());
         fs::create_dir("folder").unwrap();
         assert_eq!(unsafe { libc::mkfifo(c"pipe".as_ptr(), 0o600) }, 0);
         ["r", "r+", "a"]
@@ -233,7 +229,8 @@ fn a_replacement_gives_nobody_access_that_the_old_file_did_not() {
     use std::os::unix::fs::{MetadataExt, chown};
     let access =
         |path: &str| fs::metadata(path).map(|it| (it.uid(), it.gid(), it.mode() & 0o777)).unwrap();
-    let replace = |path: &str| File::open_with(path, "w", &atomic()).unwrap().publish().unwrap();
+    let replace =
+        |path: &str| File::open_with(path, "w", &atomic_options()).unwrap().publish().unwrap();
     no_driver().run(|| {
         // Only root can give a file away, or become someone else. Others use a group of their own.
         let (user, is_root) = unsafe { (libc::getuid(), libc::getuid() == 0) };
@@ -245,7 +242,7 @@ fn a_replacement_gives_nobody_access_that_the_old_file_did_not() {
             flags: KVIKIO_CREATE_REPLACE,
             ..spec(KVIKIO_TYPE_UINT8, &[1], &[])
         };
-        let array = Array::holding("a.zarr", "", &stored, b"a");
+        let array = Array::with_bytes("a.zarr", "", &stored, b"a");
         ["atomic", "by-path", "new"].into_iter().for_each(|name| drop(random_file(name, 1)));
         let paths =
             [("atomic", 0o640), ("by-path", 0o640), ("a.zarr/c/0", 0o640), ("a.zarr", 0o750)];
@@ -254,8 +251,8 @@ fn a_replacement_gives_nobody_access_that_the_old_file_did_not() {
             fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
         }
         replace("atomic");
-        checked(unsafe { kvikio_path_publish(text("new"), text("by-path")) }).unwrap();
-        array.write(Buffer::holding(Memory::Pageable, b"b"), null()).unwrap();
+        publish_path("new", "by-path").unwrap();
+        array.write(Buffer::with_bytes(Memory::Pageable, b"b"), null()).unwrap();
         assert_eq!(access("a.zarr/c/0"), (user, group, 0o640));
         Array::create("a.zarr", "", &stored).unwrap();
         [paths[0], paths[1], paths[3]]
@@ -288,12 +285,12 @@ fn a_replacement_keeps_the_access_control_list() {
         let entry = |(tag, bits, id): (u16, u16, i32)| {
             [&tag.to_le_bytes()[..], &bits.to_le_bytes(), &id.to_le_bytes()].concat()
         };
-        let (list, mut kept) =
-            ([vec![2, 0, 0, 0], entries.map(entry).concat()].concat(), [0_u8; 44]);
-        let (path, name) = (text("data"), text("system.posix_acl_access"));
+        let list = [vec![2, 0, 0, 0], entries.map(entry).concat()].concat();
+        let mut kept = [0_u8; 44];
+        let (path, name) = (leak_str("data"), leak_str("system.posix_acl_access"));
         random_file("data", 1);
         let is_supported = unsafe { libc::setxattr(path, name, list.as_ptr().cast(), 44, 0) } == 0;
-        File::open_with("data", "w", &atomic()).unwrap().publish().unwrap();
+        File::open_with("data", "w", &atomic_options()).unwrap().publish().unwrap();
         let size = unsafe { libc::getxattr(path, name, kept.as_mut_ptr().cast(), 44) };
         assert_eq!((size == 44, kept[..] == list), (is_supported, is_supported));
     });

@@ -1,4 +1,4 @@
-//! Which threads do the work, and with how much memory.
+//! Which threads do the work, and with how much pinned memory.
 
 use std::sync::mpsc;
 
@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_small_request_runs_on_the_calling_thread() {
     any_driver().run(|| {
         random_file("data", MIB);
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let (file, buffer) = (open("data", "r"), Buffer::new(memory, 64 * KIB));
             assert!(!file.pread(buffer.part(0, 4 * KIB), 0).is_pending());
             assert_eq!(file.read(buffer, 0), Ok(64 * KIB));
@@ -22,10 +22,10 @@ fn a_middle_sized_request_is_spread_over_all_threads_and_no_more() {
     no_driver().with("KVIKIO_NTHREADS", "8").run(|| {
         random_file("data", 4 * MIB);
         let stall = fault::hold("pread", 0);
-        let future = open("data", "r").pread(Buffer::new(Memory::Pageable, 4 * MIB), 0);
+        let future = open("data", "r").pread(Buffer::pageable(4 * MIB), 0);
         stall.until_stalled(8);
         pause();
-        assert_eq!((fault::calls("pread"), DEFAULT.counter("workers")), (8, 8));
+        assert_eq!((fault::calls("pread"), DEFAULT_CONTEXT.counter("workers")), (8, 8));
         drop(stall);
         assert_eq!(future.finish(), Ok(4 * MIB));
     });
@@ -34,11 +34,11 @@ fn a_middle_sized_request_is_spread_over_all_threads_and_no_more() {
 #[test]
 fn a_large_request_starves_small_ones_of_neither_workers_nor_bounce_buffers() {
     double().with("KVIKIO_NTHREADS", "2").with("KVIKIO_PINNED_BUDGET", "512K").run(|| {
-        let (zeros, small) = (open("/dev/zero", "r"), Buffer::new(Memory::Device, 64 * KIB));
-        let large = zeros.pread(Buffer::new(Memory::Device, 8 << 30), 0);
+        let (zeros, small) = (open("/dev/zero", "r"), Buffer::device(64 * KIB));
+        let large = zeros.pread(Buffer::device(8 << 30), 0);
         eventually(|| large.progress() > 0);
         for _ in 0..5 {
-            assert_eq!(zeros.pread(small, 0).watch(), Ok(64 * KIB));
+            assert_eq!(zeros.pread(small, 0).wait_passively(), Ok(64 * KIB));
             assert_eq!(zeros.read(small, 0), Ok(64 * KIB));
         }
         large.cancel();
@@ -50,12 +50,12 @@ fn a_large_request_starves_small_ones_of_neither_workers_nor_bounce_buffers() {
 fn a_copy_overlaps_the_next_read() {
     double().with("KVIKIO_NTHREADS", "1").with("KVIKIO_TASK_SIZE", "4K").run(|| {
         random_file("data", MIB);
-        let buffer = Buffer::new(Memory::Device, MIB);
+        let buffer = Buffer::device(MIB);
         let waits = fault::hold("cuStreamSynchronize", 0);
         let future = open("data", "r").pread(buffer, 0);
         waits.until_stalled(1);
         // Without overlap, the first wait would follow the first read.
-        assert!(fault::calls("pread") > 1 && DEFAULT.counter("to_device.copies") > 0);
+        assert!(fault::calls("pread") > 1 && DEFAULT_CONTEXT.counter("to_device.copies") > 0);
         drop(waits);
         assert_eq!(future.finish(), Ok(MIB));
     });
@@ -64,15 +64,14 @@ fn a_copy_overlaps_the_next_read() {
 #[test]
 fn a_long_read_sends_its_copies_together_if_the_driver_can() {
     double().with("KVIKIO_NTHREADS", "13").with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
-        const NOT_SUPPORTED: i32 = 801;
         let bytes = random_file("data", 4 * MIB);
-        for can in [true, false] {
-            let buffer = Buffer::new(Memory::Device, 4 * MIB);
+        for is_supported in [true, false] {
+            let buffer = Buffer::device(4 * MIB);
             assert_eq!(open("data", "r").read(buffer, 0), Ok(4 * MIB));
-            assert_eq!(fault::calls("cuMemcpyHtoDAsync_v2"), if can { 0 } else { 256 });
-            assert!(!can || (64..256).contains(&fault::calls("cuMemcpyBatchAsync")));
+            assert_eq!(fault::calls("cuMemcpyHtoDAsync_v2"), if is_supported { 0 } else { 256 });
+            assert!(!is_supported || (64..256).contains(&fault::calls("cuMemcpyBatchAsync")));
             assert_same(&buffer.bytes(), &bytes);
-            fault::always("cuMemcpyBatchAsync", NOT_SUPPORTED);
+            fault::always("cuMemcpyBatchAsync", fault::NOT_SUPPORTED);
         }
     });
 }
@@ -80,7 +79,7 @@ fn a_long_read_sends_its_copies_together_if_the_driver_can() {
 #[test]
 fn a_long_read_with_few_threads_sends_each_copy_by_itself() {
     double().with("KVIKIO_NTHREADS", "12").with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
-        let (bytes, buffer) = (random_file("data", 4 * MIB), Buffer::new(Memory::Device, 4 * MIB));
+        let (bytes, buffer) = (random_file("data", 4 * MIB), Buffer::device(4 * MIB));
         assert_eq!(open("data", "r").read(buffer, 0), Ok(4 * MIB));
         assert_eq!(fault::calls("cuMemcpyHtoDAsync_v2"), 256);
         assert_same(&buffer.bytes(), &bytes);
@@ -91,32 +90,32 @@ fn a_long_read_with_few_threads_sends_each_copy_by_itself() {
 fn pinned_memory_grows_on_demand_within_the_budget() {
     any_driver().with("KVIKIO_NTHREADS", "12").with("KVIKIO_PINNED_BUDGET", "1M").run(|| {
         let bytes = random_file("data", 16 * MIB);
-        let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, 16 * MIB));
-        file.read(Buffer::new(Memory::Pageable, MIB), 0).unwrap();
-        assert_eq!(DEFAULT.counter("pinned.bytes"), 0);
+        let (file, buffer) = (open("data", "r"), Buffer::device(16 * MIB));
+        file.read(Buffer::pageable(MIB), 0).unwrap();
+        assert_eq!(DEFAULT_CONTEXT.counter("pinned.bytes"), 0);
         file.read(buffer.part(0, 1), 0).unwrap();
-        assert!((1..MIB).contains(&DEFAULT.counter("pinned.bytes")));
+        assert!((1..MIB).contains(&DEFAULT_CONTEXT.counter("pinned.bytes")));
         file.read(buffer, 0).unwrap();
         assert_same(&buffer.bytes(), &bytes);
-        assert!(DEFAULT.counter("pinned.peak") <= MIB);
-        DEFAULT.set("PINNED_BUDGET", "64K").unwrap();
-        assert!(DEFAULT.counter("pinned.bytes") <= 64 * KIB);
+        assert!(DEFAULT_CONTEXT.counter("pinned.peak") <= MIB);
+        DEFAULT_CONTEXT.set("PINNED_BUDGET", "64K").unwrap();
+        assert!(DEFAULT_CONTEXT.counter("pinned.bytes") <= 64 * KIB);
     });
 }
 
 #[test]
 fn idle_workers_are_never_scheduled_and_take_no_signals() {
     no_driver().run(|| {
-        open("/dev/zero", "r").pread(Buffer::new(Memory::Pageable, 16 * MIB), 0).watch().unwrap();
+        open("/dev/zero", "r").pread(Buffer::pageable(16 * MIB), 0).wait_passively().unwrap();
         let statuses = || -> Vec<String> {
-            let telling = |line: &&str| {
+            let is_relevant = |line: &&str| {
                 ["State", "SigBlk", "ctxt_switches"].iter().any(|key| line.contains(key))
             };
             let status =
                 |task: std::path::PathBuf| std::fs::read_to_string(task.join("status")).unwrap();
             worker_threads()
                 .into_iter()
-                .map(|task| status(task).lines().filter(telling).collect())
+                .map(|task| status(task).lines().filter(is_relevant).collect())
                 .collect()
         };
         let mut asleep = statuses();
@@ -138,13 +137,14 @@ fn with_a_pool_per_block_device_a_stalled_disk_holds_up_no_other() {
         .with("KVIKIO_NTHREADS", "1")
         .with("KVIKIO_THREAD_POOL_PER_BLOCK_DEVICE", "yes")
         .run(|| {
-            let buffer = Buffer::new(Memory::Pageable, 2 * MIB);
+            let buffer = Buffer::pageable(2 * MIB);
             let stall = fault::hold("pwrite", 0);
             let writes =
                 ["first", "second"].map(|path| open(path, "w").pwrite(buffer.part(0, MIB), 0));
             stall.until_stalled(1);
-            assert_eq!(open("/dev/zero", "r").pread(buffer.part(MIB, MIB), 0).watch(), Ok(MIB));
-            assert_eq!((fault::calls("pwrite"), DEFAULT.counter("workers")), (1, 2));
+            let actual = open("/dev/zero", "r").pread(buffer.part(MIB, MIB), 0).wait_passively();
+            assert_eq!(actual, Ok(MIB));
+            assert_eq!((fault::calls("pwrite"), DEFAULT_CONTEXT.counter("workers")), (1, 2));
             drop(stall);
             writes.into_iter().for_each(|write| assert_eq!(write.finish(), Ok(MIB)));
         });
@@ -160,14 +160,14 @@ fn many_threads_share_a_file_while_others_resize_the_pools() {
                 let running = running.clone();
                 scope.spawn(move || {
                     let [from, into] =
-                        [(); 2].map(|()| Buffer::new(Memory::BOTH[index % 2], REGION));
+                        [(); 2].map(|()| Buffer::new(Memory::HOST_AND_DEVICE[index % 2], REGION));
                     for round in 0..25 {
                         let bytes = random_bytes(REGION, (index * 100 + round) as u64);
                         from.fill(&bytes);
-                        assert_eq!(file.pwrite(from, index * REGION).watch(), Ok(REGION));
-                        let doomed = file.pread(into, index * REGION);
-                        doomed.cancel();
-                        doomed.free();
+                        assert_eq!(file.pwrite(from, index * REGION).wait_passively(), Ok(REGION));
+                        let cancelled = file.pread(into, index * REGION);
+                        cancelled.cancel();
+                        cancelled.free();
                         assert_eq!(file.read(into, index * REGION), Ok(REGION));
                         assert_same(&into.bytes(), &bytes);
                     }
@@ -179,13 +179,15 @@ fn many_threads_share_a_file_while_others_resize_the_pools() {
                 != Err(mpsc::RecvTimeoutError::Disconnected)
             {
                 let resize = |threads, budget| {
-                    DEFAULT.set("NTHREADS", threads).and(DEFAULT.set("PINNED_BUDGET", budget))
+                    DEFAULT_CONTEXT
+                        .set("NTHREADS", threads)
+                        .and(DEFAULT_CONTEXT.set("PINNED_BUDGET", budget))
                 };
                 let other = scope.spawn(move || resize("1", "64K"));
                 resize("9", "8M").and(other.join().unwrap()).unwrap();
             }
         });
-        DEFAULT.set("NTHREADS", "2").unwrap();
+        DEFAULT_CONTEXT.set("NTHREADS", "2").unwrap();
         eventually(|| worker_threads().len() <= 2);
     });
 }

@@ -1,4 +1,4 @@
-//! Settings, from the environment and from calls, and the log.
+//! Settings from the environment and from calls, and the log.
 
 use std::ptr::null_mut;
 
@@ -9,7 +9,7 @@ fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
     let machine = no_driver().with("XDG_CACHE_HOME", "/mine").with("KVIKIO_HDF5_LIBRARY", "");
     machine.with("KVIKIO_TASK_SIZE", "").with("KVIKIO_COMPAT_MODE", " ").run(|| {
         let names = (0..).map(|index| kvikio_setting_name(index)).take_while(|name| !name.is_null());
-        let all: Vec<_> = names.map(text_at).map(|name| format!("{}={}", &name[7..], DEFAULT.text(&name))).collect();
+        let all: Vec<_> = names.map(from_c_str).map(|name| format!("{}={}", &name[7..], DEFAULT_CONTEXT.text(&name))).collect();
         let expected = "COMPAT_MODE=AUTO NTHREADS=4 TASK_SIZE=4194304 BOUNCE_BUFFER_SIZE=16777216 \
             PINNED_BUDGET=134217728 CHUNK_BUDGET=536870912 GDS_THRESHOLD=16384 AUTO_DIRECT_IO_READ=OFF \
             AUTO_DIRECT_IO_READ_OVERREAD=OFF AUTO_DIRECT_IO_WRITE=ON THREAD_POOL_PER_BLOCK_DEVICE=OFF \
@@ -24,30 +24,30 @@ fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
 }
 
 #[test]
-fn variables_are_read_as_people_type_them() {
+fn variables_may_have_spaces_units_and_any_case() {
     let machine =
         no_driver().with("KVIKIO_TASK_SIZE", " 2 mib ").with("KVIKIO_COMPAT_MODE", "True");
     machine.with("KVIKIO_NTHREADS", "").with("KVIKIO_NUM_THREADS", "3\r").run(|| {
-        assert_eq!(DEFAULT.number("task_size"), Ok(2 << 20));
-        assert_eq!(DEFAULT.number("KVIKIO_COMPAT_MODE"), Ok(KVIKIO_COMPAT_ON as u64));
-        assert_eq!(DEFAULT.number("nthreads"), Ok(3));
+        assert_eq!(DEFAULT_CONTEXT.number("task_size"), Ok(2 << 20));
+        assert_eq!(DEFAULT_CONTEXT.number("KVIKIO_COMPAT_MODE"), Ok(KVIKIO_COMPAT_ON as u64));
+        assert_eq!(DEFAULT_CONTEXT.number("nthreads"), Ok(3));
     });
 }
 
 #[test]
 fn a_path_is_made_absolute_when_it_is_set() {
     no_driver().with("HOME", "/mine").with("KVIKIO_KERNEL_CACHE_DIR", " ~/a b ").run(|| {
-        assert_eq!(DEFAULT.text("KERNEL_CACHE_DIR"), "/mine/a b");
+        assert_eq!(DEFAULT_CONTEXT.text("KERNEL_CACHE_DIR"), "/mine/a b");
         std::env::set_current_dir("/usr").unwrap();
-        DEFAULT.set("KERNEL_CACHE_DIR", "~kernels").unwrap();
+        DEFAULT_CONTEXT.set("KERNEL_CACHE_DIR", "~kernels").unwrap();
         std::env::set_current_dir("/").unwrap();
-        assert_eq!(DEFAULT.text("KERNEL_CACHE_DIR"), "/usr/~kernels");
-        fails(DEFAULT.number("KERNEL_CACHE_DIR"), INVALID, &["not a number"]);
+        assert_eq!(DEFAULT_CONTEXT.text("KERNEL_CACHE_DIR"), "/usr/~kernels");
+        fails(DEFAULT_CONTEXT.number("KERNEL_CACHE_DIR"), INVALID, &["not a number"]);
     });
 }
 
 #[test]
-fn junk_is_refused_by_the_name_of_its_variable() {
+fn an_invalid_value_is_refused_with_the_name_of_its_variable() {
     for (variable, value) in [
         ("KVIKIO_TASK_SIZE", "4 potatoes"),
         ("KVIKIO_TASK_SIZE", "0"),
@@ -70,13 +70,13 @@ fn junk_is_refused_by_the_name_of_its_variable() {
 #[test]
 fn ranks_on_a_node_share_its_cores() {
     no_driver().with("KVIKIO_NTHREADS", "").with("OMPI_COMM_WORLD_LOCAL_SIZE", "4096").run(|| {
-        assert_eq!(DEFAULT.number("NTHREADS"), Ok(1));
+        assert_eq!(DEFAULT_CONTEXT.number("NTHREADS"), Ok(1));
     });
     no_driver().with("KVIKIO_NTHREADS", "").run(|| unsafe {
         let mut only_this_core: libc::cpu_set_t = std::mem::zeroed();
         libc::CPU_SET(libc::sched_getcpu() as usize, &mut only_this_core);
         assert_eq!(libc::sched_setaffinity(0, size_of_val(&only_this_core), &only_this_core), 0);
-        assert_eq!(DEFAULT.number("NTHREADS"), Ok(1));
+        assert_eq!(DEFAULT_CONTEXT.number("NTHREADS"), Ok(1));
     });
 }
 
@@ -93,16 +93,14 @@ fn a_setter_changes_its_own_context_or_nothing() {
         fails(set_number("COMPAT_MODE", 0), INVALID, &["KVIKIO_COMPAT_"]);
         fails(set_number("LOG_FILE", 1), INVALID, &["not a number"]);
         fails(context.set("TASKSIZE", "1"), INVALID, &["TASKSIZE"]);
-        assert_eq!(
-            (context.text("COMPAT_MODE"), context.text("TASK_SIZE")),
-            ("OFF".into(), "1000".into())
-        );
-        assert_eq!(DEFAULT.number("TASK_SIZE"), Ok(4 << 20));
+        let actual = (context.text("COMPAT_MODE"), context.text("TASK_SIZE"));
+        assert_eq!(actual, ("OFF".into(), "1000".into()));
+        assert_eq!(DEFAULT_CONTEXT.number("TASK_SIZE"), Ok(4 << 20));
 
         let measure = |length| {
             kvikio_context_get_text(context.0, c"TASK_SIZE".as_ptr(), null_mut(), 0, length)
         };
-        assert_eq!(fails(counted(measure), INVALID, &["5 bytes"]).done, 4);
+        assert_eq!(fails(out_count(measure), INVALID, &["5 bytes"]).done, 4);
         context.set("TASK_SIZE", "").unwrap();
         assert_eq!(context.number("TASK_SIZE"), Ok(4 << 20));
     });
@@ -112,10 +110,10 @@ fn a_setter_changes_its_own_context_or_nothing() {
 fn the_task_and_bounce_buffer_sizes_bound_each_step() {
     double().with("KVIKIO_TASK_SIZE", "128K").with("KVIKIO_BOUNCE_BUFFER_SIZE", "64K").run(|| {
         let zeros = open("/dev/zero", "r");
-        zeros.read(Buffer::new(Memory::Pageable, MIB), 0).unwrap();
+        zeros.read(Buffer::pageable(MIB), 0).unwrap();
         assert_eq!(fault::calls("pread"), 8);
-        zeros.read(Buffer::new(Memory::Device, MIB), 0).unwrap();
-        assert_eq!(DEFAULT.counter("to_device.copies"), 16);
+        zeros.read(Buffer::device(MIB), 0).unwrap();
+        assert_eq!(DEFAULT_CONTEXT.counter("to_device.copies"), 16);
     });
 }
 
@@ -143,13 +141,12 @@ fn the_log_is_silent_until_asked_and_goes_where_it_is_told() {
 #[test]
 fn a_new_context_keeps_the_log_that_the_program_chose() {
     no_driver().with("KVIKIO_LOG_LEVEL", "off").run(|| {
-        DEFAULT.set("LOG_FILE", "log").and(DEFAULT.set("LOG_LEVEL", "trace")).unwrap();
-        Context::create()
-            .unwrap()
-            .open("data", "w")
-            .write(Buffer::new(Memory::Pageable, 9), 0)
+        DEFAULT_CONTEXT
+            .set("LOG_FILE", "log")
+            .and(DEFAULT_CONTEXT.set("LOG_LEVEL", "trace"))
             .unwrap();
+        Context::create().unwrap().open("data", "w").write(Buffer::pageable(9), 0).unwrap();
         assert_mentions(&std::fs::read_to_string("log").unwrap(), &["TRACE write of 9 bytes"]);
-        fails(DEFAULT.set("LOG_FILE", "no/log"), KVIKIO_ERROR_NOT_FOUND, &["no/log"]);
+        fails(DEFAULT_CONTEXT.set("LOG_FILE", "no/log"), KVIKIO_ERROR_NOT_FOUND, &["no/log"]);
     });
 }

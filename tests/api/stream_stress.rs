@@ -3,7 +3,7 @@
 use std::ptr::null;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::support::cuda::{XorKernel, driver, made_by, new_stream, synchronize};
+use crate::support::cuda::{XorKernel, driver, driver_output, new_stream, synchronize};
 use crate::support::*;
 
 const THREADS: u64 = 8;
@@ -11,33 +11,33 @@ const STREAMS_PER_THREAD: usize = 8;
 const SIZE: usize = 2 * MIB;
 const ROUNDS: usize = 12;
 
-/// A kernel makes data, which is written and read back; another kernel takes it from there.
-struct Lane {
+/// A stream on which one kernel makes data, which is written and read back for another kernel.
+struct Pipeline {
     stream: usize,
     file: File,
     original: Vec<u8>,
     buffers: [Buffer; 4],
 }
 
-impl Lane {
+impl Pipeline {
     fn new(seed: u64) -> Self {
         let original = random_bytes(SIZE, seed);
-        let buffers = [(); 4].map(|()| Buffer::holding(Memory::Device, &original));
+        let buffers = [(); 4].map(|()| Buffer::with_bytes(Memory::Device, &original));
         let stream = new_stream(seed.is_multiple_of(8));
         Self { stream, file: open(&format!("{seed}"), "w+"), original, buffers }
     }
 
-    /// The same bytes move as one range, as a batch or as a selection.
-    fn start(&self, way: Way, buffer: Buffer, form: u8) -> Future {
+    /// Starts a transfer as one range, a batch or a strided selection, as `form` chooses.
+    fn start(&self, direction: Direction, buffer: Buffer, form: u8) -> Future {
         let (options, row) = (on_stream(self.stream), buffer.size / 64);
         let rows = Vec::from_iter(
             (0..64).map(|at| (self.file, buffer.part(at * row, row), (63 - at) * row)),
         );
         let reversed = [(64, row as isize, -(row as isize))];
         match form {
-            0 => self.file.start(way, buffer, 0, &options),
-            1 => batch_with(way, &rows, &options),
-            _ => self.file.strided(way, buffer.part(0, row), 63 * row, &reversed, &options),
+            0 => self.file.start(direction, buffer, 0, &options),
+            1 => batch_with(direction, &rows, &options),
+            _ => self.file.strided(direction, buffer.part(0, row), 63 * row, &reversed, &options),
         }
         .unwrap()
     }
@@ -47,10 +47,10 @@ impl Lane {
         let (size, key, form) = (64 * random.usize(1..=1 << bits), random.u8(..), random.u8(..3));
         let [original, made, loaded, result] = self.buffers.map(|buffer| buffer.part(0, size));
         kernel.launch(self.stream, made, original, key);
-        let write = self.start(Way::Write, made, form);
+        let write = self.start(Write, made, form);
         kernel.launch(self.stream, made, original, !key);
         kernel.launch(self.stream, loaded, original, !key);
-        let read = self.start(Way::Read, loaded, form);
+        let read = self.start(Read, loaded, form);
         kernel.launch(self.stream, result, loaded, 0x5A);
         if random.u8(..16) == 0 {
             read.cancel();
@@ -58,7 +58,7 @@ impl Lane {
         (size, key ^ 0x5A, [write, read])
     }
 
-    /// Whether both transfers succeeded, in which case the bytes are right.
+    /// Returns whether both transfers succeeded, and checks the bytes if they did.
     fn check(&self, (size, key, futures): (usize, u8, [Future; 2])) -> bool {
         synchronize(self.stream);
         let outcomes = futures.map(|future| future.wait_for(0));
@@ -78,14 +78,18 @@ impl Lane {
     }
 }
 
-fn run_lanes(kernel: XorKernel, thread: u64) -> Vec<bool> {
+fn run_pipelines(kernel: XorKernel, thread: u64) -> Vec<bool> {
     cuda::use_device(0);
-    let lanes =
-        Vec::from_iter((0..STREAMS_PER_THREAD as u64).map(|lane| Lane::new(thread * 100 + lane)));
+    let pipelines = Vec::from_iter(
+        (0..STREAMS_PER_THREAD as u64).map(|pipeline| Pipeline::new(thread * 100 + pipeline)),
+    );
     let mut random = fastrand::Rng::with_seed(thread);
     let round = |_| {
-        let queued = Vec::from_iter(lanes.iter().map(|lane| lane.queue(kernel, &mut random)));
-        Vec::from_iter(lanes.iter().zip(queued).map(|(lane, queued)| lane.check(queued)))
+        let queued =
+            Vec::from_iter(pipelines.iter().map(|pipeline| pipeline.queue(kernel, &mut random)));
+        Vec::from_iter(
+            pipelines.iter().zip(queued).map(|(pipeline, queued)| pipeline.check(queued)),
+        )
     };
     (0..ROUNDS).flat_map(round).collect()
 }
@@ -103,13 +107,13 @@ fn sixty_four_streams_beside_frees_and_faults_neither_hang_nor_give_a_wrong_byte
             random_file("data", SIZE);
             fault::every("pread", 97, libc::EIO);
             fault::every("pwrite", 101, libc::EIO);
-            let (file, spare) = (open("data", "r"), Buffer::new(Memory::Device, SIZE));
+            let (file, spare) = (open("data", "r"), Buffer::device(SIZE));
             let disturbances: [&(dyn Fn() + Sync); 3] = [
-                &|| driver("cuMemFree_v2", &[made_by("cuMemAlloc_v2", &[4 * MIB])]),
-                &|| driver("cuMemFreeHost", &[made_by("cuMemAllocHost_v2", &[4 * MIB])]),
+                &|| driver("cuMemFree_v2", &[driver_output("cuMemAlloc_v2", &[4 * MIB])]),
+                &|| driver("cuMemFreeHost", &[driver_output("cuMemAllocHost_v2", &[4 * MIB])]),
                 &|| {
                     let _ = file.pread_with(spare, 0, null()).unwrap().finish();
-                    checked(unsafe { kvikio_context_trim(DEFAULT.0) }).unwrap();
+                    DEFAULT_CONTEXT.trim();
                 },
             ];
             let results = std::thread::scope(|scope| {
@@ -124,7 +128,7 @@ fn sixty_four_streams_beside_frees_and_faults_neither_hang_nor_give_a_wrong_byte
                     });
                 }
                 let threads = Vec::from_iter(
-                    (0..THREADS).map(|thread| scope.spawn(move || run_lanes(kernel, thread))),
+                    (0..THREADS).map(|thread| scope.spawn(move || run_pipelines(kernel, thread))),
                 );
                 let results = Vec::from_iter(threads.into_iter().map(|thread| thread.join()));
                 is_over.store(true, Relaxed);

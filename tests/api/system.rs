@@ -6,7 +6,7 @@ use crate::support::*;
 
 fn pages(fd: i32, offset: usize, size: usize) -> Result<(u64, u64)> {
     let mut total = 9;
-    produced(9, |cached| unsafe {
+    out_value(9, |cached| unsafe {
         kvikio_page_cache_query(fd, offset as u64, size as u64, cached, &mut total)
     })
     .map(|cached| (cached, total))
@@ -37,7 +37,7 @@ fn cached_pages_are_counted_and_dropped_by_range() {
 }
 
 #[test]
-fn dropping_every_cache_writes_the_kernel_s_control_file() {
+fn dropping_every_cache_writes_the_kernels_control_file() {
     const CONTROL: &str = "root/proc/sys/vm/drop_caches";
     no_driver().with_file(CONTROL, "").run(|| {
         for (flags, expected) in [(0, b"1"), (KVIKIO_DROP_INODES, b"3")] {
@@ -45,16 +45,13 @@ fn dropping_every_cache_writes_the_kernel_s_control_file() {
             assert_file(CONTROL, expected);
         }
         std::fs::remove_file(CONTROL).unwrap();
-        fails(
-            checked(kvikio_page_cache_drop_all(0)),
-            KVIKIO_ERROR_NOT_FOUND,
-            &["drop_caches", "root"],
-        );
+        let result = checked(kvikio_page_cache_drop_all(0));
+        fails(result, KVIKIO_ERROR_NOT_FOUND, &["drop_caches", "root"]);
     });
 }
 
 #[test]
-fn a_path_without_a_disk_says_so() {
+fn a_path_that_is_on_no_block_device_gives_not_found() {
     let disk_of = |path: &std::ffi::CStr| {
         checked(unsafe { kvikio_path_get_block_device(path.as_ptr(), &mut sized()) })
     };
@@ -67,7 +64,7 @@ fn a_pointer_leads_to_its_allocation_and_its_context() {
     any_driver().run(|| {
         let context = cuda::use_device(0);
         let info = |at: usize| -> kvikio_memory_info {
-            produced(sized(), |out| unsafe { kvikio_memory_get_info(at as _, out) }).unwrap()
+            out_value(sized(), |out| unsafe { kvikio_memory_get_info(at as _, out) }).unwrap()
         };
         for memory in Memory::ALL {
             let buffer = Buffer::new(memory, 2 * MIB);

@@ -1,11 +1,11 @@
-//! The right bytes, at any offset, size and alignment.
+//! Plain reads and writes move the right bytes, at any offset, size and alignment.
 
 use std::os::unix::fs::FileExt;
 
 use crate::support::*;
 
-/// Sizes of every magnitude, often on or next to a boundary.
-fn awkward(random: &mut fastrand::Rng, limit: usize) -> usize {
+/// Returns a size of any magnitude up to `limit`, often on or next to a page boundary.
+fn awkward_size(random: &mut fastrand::Rng, limit: usize) -> usize {
     let bits = random.u32(0..=limit.ilog2() + 1);
     let size = random.usize(..1 << bits);
     let near_boundary = (size & !4095) + random.usize(0..3);
@@ -13,21 +13,22 @@ fn awkward(random: &mut fastrand::Rng, limit: usize) -> usize {
 }
 
 /// Compares random reads and writes with a model of the file and of the whole buffer.
-pub fn follow_a_model(
+pub fn check_random_transfers(
     memory: Memory,
     seed: u64,
     steps: usize,
     mut between: impl FnMut(&mut fastrand::Rng),
 ) {
-    const ROOM: usize = 3 * MIB;
+    const BUFFER_SIZE: usize = 3 * MIB;
     let mut random = fastrand::Rng::with_seed(seed);
     let mut on_disk = random_file("data", MIB + 123);
-    let mut in_memory = random_bytes(ROOM, seed);
-    let (file, buffer) = (open("data", "r+"), Buffer::holding(memory, &in_memory));
+    let mut in_memory = random_bytes(BUFFER_SIZE, seed);
+    let (file, buffer) = (open("data", "r+"), Buffer::with_bytes(memory, &in_memory));
     for step in 0..steps {
         between(&mut random);
-        let size = awkward(&mut random, ROOM - 1);
-        let (start, offset) = (awkward(&mut random, ROOM - size), awkward(&mut random, 2 * MIB));
+        let size = awkward_size(&mut random, BUFFER_SIZE - 1);
+        let start = awkward_size(&mut random, BUFFER_SIZE - size);
+        let offset = awkward_size(&mut random, 2 * MIB);
         let (part, blocking) = (buffer.part(start, size), random.bool());
         let case =
             format!("{memory:?}, seed {seed}, step {step}: {size} bytes at {offset} and {start}");
@@ -53,7 +54,7 @@ pub fn follow_a_model(
             assert_eq!(first_difference(&std::fs::read("data").unwrap(), &on_disk), None, "{case}");
         }
         if random.usize(..10) == 0 {
-            on_disk.truncate(awkward(&mut random, 2 * MIB));
+            on_disk.truncate(awkward_size(&mut random, 2 * MIB));
             file.truncate(on_disk.len() as u64).unwrap();
         }
     }
@@ -73,27 +74,27 @@ fn change_a_setting(random: &mut fastrand::Rng) {
         ("AUTO_DIRECT_IO_WRITE", SWITCH),
         ("THREAD_POOL_PER_BLOCK_DEVICE", SWITCH),
     ][random.usize(..9)];
-    DEFAULT.set(name, values[random.usize(..values.len())]).unwrap();
+    DEFAULT_CONTEXT.set(name, values[random.usize(..values.len())]).unwrap();
 }
 
 #[test]
-fn host_memory_follows_the_model_without_a_driver() {
-    no_driver().run(|| follow_a_model(Memory::Pageable, 1, 400, change_a_setting));
+fn host_memory_matches_the_model_without_a_driver() {
+    no_driver().run(|| check_random_transfers(Memory::Pageable, 1, 400, change_a_setting));
 }
 
 #[test]
-fn every_kind_of_memory_follows_the_model_with_default_settings() {
+fn every_kind_of_memory_matches_the_model_with_default_settings() {
     // Two routes are taken only with many threads.
-    any_driver()
-        .with("KVIKIO_NTHREADS", "16")
-        .run(|| Memory::ALL.into_iter().for_each(|memory| follow_a_model(memory, 2, 80, |_| {})));
+    any_driver().with("KVIKIO_NTHREADS", "16").run(|| {
+        Memory::ALL.into_iter().for_each(|memory| check_random_transfers(memory, 2, 80, |_| {}))
+    });
 }
 
 #[test]
 fn each_route_that_the_defaults_choose_is_taken_and_gives_the_right_bytes() {
     double().with("KVIKIO_NTHREADS", "16").run(|| {
         let (bytes, file) = (random_file("data", 70 * MIB), open("data", "r"));
-        // Gives the system calls, kernels, single copies and groups of copies that a read has taken.
+        // Returns a read's counts of system calls, kernels, single copies and groups of copies.
         let calls_of = |memory, size, blocks: bool| {
             let count = || {
                 ["pread", "cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuMemcpyBatchAsync"]
@@ -121,10 +122,10 @@ fn each_route_that_the_defaults_choose_is_taken_and_gives_the_right_bytes() {
 }
 
 #[test]
-fn every_kind_of_memory_follows_the_model_while_settings_change() {
+fn every_kind_of_memory_matches_the_model_while_settings_change() {
     any_driver().run(|| {
         for (seed, memory) in (3..).zip(Memory::ALL) {
-            follow_a_model(memory, seed, 150, change_a_setting);
+            check_random_transfers(memory, seed, 150, change_a_setting);
         }
     });
 }
@@ -132,10 +133,10 @@ fn every_kind_of_memory_follows_the_model_while_settings_change() {
 #[test]
 fn offsets_past_4_gib_do_not_wrap() {
     any_driver().run(|| {
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let (offset, bytes) = ((4 << 30) - MIB - 1, random_bytes(3 * MIB, 1));
             let file = open("sparse", "w+");
-            assert_eq!(file.write(Buffer::holding(memory, &bytes), offset), Ok(3 * MIB));
+            assert_eq!(file.write(Buffer::with_bytes(memory, &bytes), offset), Ok(3 * MIB));
             assert_eq!(file.size(), offset + 3 * MIB);
             let mut on_disk = vec![0; 3 * MIB];
             std::fs::File::open("sparse")
@@ -156,12 +157,12 @@ fn one_transfer_may_be_larger_than_4_gib() {
     real_driver().run(|| {
         let (tail, size) = (random_bytes(MIB, 1), (4 << 30) + MIB);
         std::fs::File::create("sparse").unwrap().write_all_at(&tail, 4 << 30).unwrap();
-        let buffer = Buffer::new(Memory::Device, size);
+        let buffer = Buffer::device(size);
         buffer.set_on(cuda::DEFAULT_STREAM, 1);
         assert_eq!(open("sparse", "r").read(buffer, 0), Ok(size));
         assert_same(&buffer.part(4 << 30, MIB).bytes(), &tail);
         assert_same(&buffer.part(0, MIB).bytes(), &[0; MIB]);
-        assert!(DEFAULT.counter("pinned.peak") <= 128 * MIB);
+        assert!(DEFAULT_CONTEXT.counter("pinned.peak") <= 128 * MIB);
     });
 }
 
@@ -169,7 +170,7 @@ fn one_transfer_may_be_larger_than_4_gib() {
 fn a_long_read_that_crosses_the_end_gets_every_byte_before_it() {
     any_driver().run(|| {
         let bytes = random_file("data", 70 * MIB + 5);
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let buffer = Buffer::new(memory, 200 * MIB);
             assert_eq!(open("data", "r").read(buffer, 3), Ok(bytes.len() - 3));
             assert_same(&buffer.part(0, bytes.len() - 3).bytes(), &bytes[3..]);
@@ -178,10 +179,10 @@ fn a_long_read_that_crosses_the_end_gets_every_byte_before_it() {
 }
 
 #[test]
-fn a_huge_size_on_a_small_file_costs_nothing() {
+fn a_huge_read_of_a_small_file_takes_few_system_calls() {
     no_driver().run(|| {
         let bytes = random_file("data", 100);
-        let buffer = Buffer::new(Memory::Pageable, 4 * MIB);
+        let buffer = Buffer::pageable(4 * MIB);
         assert_eq!(open("data", "r").read(Buffer { size: 1 << 44, ..buffer }, 0), Ok(100));
         assert_same(&buffer.part(0, 100).bytes(), &bytes);
         assert!(fault::calls("pread") < 1000);
@@ -192,8 +193,7 @@ fn a_huge_size_on_a_small_file_costs_nothing() {
 fn counters_tell_the_direction_and_the_route() {
     any_driver().run(|| {
         let file = open("data", "w+");
-        let (host, device) =
-            (Buffer::new(Memory::Pageable, 1000), Buffer::new(Memory::Device, MIB));
+        let (host, device) = (Buffer::pageable(1000), Buffer::device(MIB));
         file.write(device, 0).unwrap();
         file.write(host, 0).unwrap();
         file.read(host.part(0, 10), 0).unwrap();
@@ -214,11 +214,11 @@ fn counters_tell_the_direction_and_the_route() {
             ("queue.depth", 0),
             ("queue.peak", 1),
         ] {
-            assert_eq!(DEFAULT.counter(name), value, "{name}");
+            assert_eq!(DEFAULT_CONTEXT.counter(name), value, "{name}");
         }
         let names =
             (0..).map(|index| kvikio_counter_name(index)).take_while(|name| !name.is_null());
         let fresh = Context::create().unwrap();
-        assert_eq!(names.map(|name| fresh.counter(&text_at(name))).max(), Some(0));
+        assert_eq!(names.map(|name| fresh.counter(&from_c_str(name))).max(), Some(0));
     });
 }

@@ -1,17 +1,14 @@
+//! Reads that convert elements: casts, unpacking and byte order.
+
 use std::ptr::null;
 
-use crate::streams::ready_stream;
 use crate::support::*;
 
 const UNPACK: u64 = KVIKIO_SELECT_UNPACK;
 const SATURATE: u64 = KVIKIO_SELECT_SATURATE;
 
-fn bytes_of<T: Copy>(values: &[T]) -> Vec<u8> {
-    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }.to_vec()
-}
-
-/// The processor and the GPU make different NaNs.
-fn with_one_nan(mut bytes: Vec<u8>, element: i32) -> Vec<u8> {
+/// Gives every NaN the same bits, because the CPU and the GPU make different ones.
+fn normalize_nans(mut bytes: Vec<u8>, element: i32) -> Vec<u8> {
     let (size, infinity): (usize, u64) = match element {
         KVIKIO_TYPE_FLOAT16 => (2, 0x7c00),
         KVIKIO_TYPE_BFLOAT16 => (2, 0x7f80),
@@ -30,44 +27,38 @@ fn with_one_nan(mut bytes: Vec<u8>, element: i32) -> Vec<u8> {
 
 fn read_as(array: Array, memory: Memory, count: usize, element: i32, flags: u64) -> Vec<u8> {
     let buffer = Buffer::new(memory, count * size_of_type(element));
-    array.read(buffer, &converted(element, flags)).unwrap();
-    with_one_nan(buffer.bytes(), element)
+    array.read(buffer, &as_type(element, flags)).unwrap();
+    normalize_nans(buffer.bytes(), element)
 }
 
 #[test]
 fn a_saturating_cast_keeps_what_fits_and_clamps_the_rest() {
     any_driver().run(|| {
         let reals = [-1.9, 300.7, f64::NAN, f64::NEG_INFINITY, 1e30, 0.0];
-        let reals = Array::holding(
+        let reals = Array::with_bytes(
             STORES[0],
             "reals",
             &spec(KVIKIO_TYPE_FLOAT64, &[6], &[]),
             &bytes_of(&reals),
         );
         let whole = [-1, 300, i64::MIN, i64::MAX, (1 << 53) + (1 << 29) + 1, 0];
-        let whole = Array::holding(
+        let whole = Array::with_bytes(
             STORES[1],
             "whole",
             &spec(KVIKIO_TYPE_INT64, &[6], &[]),
             &bytes_of(&whole),
         );
-        for memory in Memory::BOTH {
+        for memory in Memory::HOST_AND_DEVICE {
             let read = |array, element| read_as(array, memory, 6, element, SATURATE);
             assert_eq!(read(reals, KVIKIO_TYPE_INT8), bytes_of(&[-1_i8, 127, 0, -128, 127, 0]));
             assert_eq!(read(reals, KVIKIO_TYPE_UINT64), bytes_of(&[0, 300, 0, 0, u64::MAX, 0]));
             assert_eq!(read(reals, KVIKIO_TYPE_BOOL), [1, 1, 1, 1, 1, 0]);
-            assert_eq!(
-                read(reals, KVIKIO_TYPE_FLOAT16),
-                bytes_of(&[0xbf9a_u16, 0x5cb3, 0xffff, 0xfc00, 0x7c00, 0])
-            );
-            assert_eq!(
-                read(whole, KVIKIO_TYPE_UINT16),
-                bytes_of(&[0_u16, 300, 0, 65535, 65535, 0])
-            );
-            assert_eq!(
-                read(whole, KVIKIO_TYPE_INT32),
-                bytes_of(&[-1, 300, i32::MIN, i32::MAX, i32::MAX, 0])
-            );
+            let actual = read(reals, KVIKIO_TYPE_FLOAT16);
+            assert_eq!(actual, bytes_of(&[0xbf9a_u16, 0x5cb3, 0xffff, 0xfc00, 0x7c00, 0]));
+            let actual = read(whole, KVIKIO_TYPE_UINT16);
+            assert_eq!(actual, bytes_of(&[0_u16, 300, 0, 65535, 65535, 0]));
+            let actual = read(whole, KVIKIO_TYPE_INT32);
+            assert_eq!(actual, bytes_of(&[-1, 300, i32::MIN, i32::MAX, i32::MAX, 0]));
             // Rounding through a double would give 2^53 for the fifth.
             let rounded = [
                 -1.0,
@@ -91,17 +82,17 @@ fn the_device_converts_each_pair_of_types_as_the_host_does() {
             let (name, size) = (format!("{from}{order}"), size_of_type(from));
             // Small numbers, and those near a type's limits, are as likely as others.
             let byte = |_| [0, 0, 0xff, 0x7f, 0x80, 0x43, 1, random.u8(..)][random.usize(..8)];
-            let attributes = text(r#"{"scale_factor": 0.25, "add_offset": -3.5, "_FillValue": 0, "missing_value": [1]}"#);
+            let attributes = leak_str(r#"{"scale_factor": 0.25, "add_offset": -3.5, "_FillValue": 0, "missing_value": [1]}"#);
             let spec = kvikio_array_spec { attributes, ..spec(from, &[COUNT as u64], &[1111]) };
-            Array::holding(STORES[0], &name, &spec, &Vec::from_iter((0..COUNT * size).map(byte)));
+            Array::with_bytes(STORES[0], &name, &spec, &Vec::from_iter((0..COUNT * size).map(byte)));
             edit_metadata(&format!("{}/{name}", STORES[0]), "little", order);
             let array = Array::open(STORES[0], &name, "r").unwrap();
             let casts = (1..=15).filter(|&to| (to > 13) == (from > 13)).map(|to| (to, 0));
             for (to, flags) in casts.chain((10..=13).filter(|_| from <= 13).map(|to| (to, UNPACK))) {
-                let [host, device] = Memory::BOTH.map(|memory| read_as(array, memory, COUNT, to, flags | SATURATE));
+                let [host, device] = Memory::HOST_AND_DEVICE.map(|memory| read_as(array, memory, COUNT, to, flags | SATURATE));
                 assert_eq!(first_difference(&device, &host), None, "{name} to {to}, flags {flags}");
-                // Where each side first finds a number that does not fit, if it does.
-                let [host, device] = Memory::BOTH.map(|memory| {
+                // Both sides must name the same first number that does not fit, if any.
+                let [host, device] = Memory::HOST_AND_DEVICE.map(|memory| {
                     let first = kvikio_selection { element_type: to, flags, ..block(&[random.clone().u64(..999)], &[4]) };
                     array.read(Buffer::new(memory, 64), &first).map_err(|failure| failure.message)
                 });
@@ -115,9 +106,10 @@ fn the_device_converts_each_pair_of_types_as_the_host_does() {
 #[test]
 fn any_selection_is_unpacked_wherever_its_chunks_come_from() {
     any_driver().run(|| {
-        let (mut random, stream, shape) = (fastrand::Rng::with_seed(5), ready_stream(), [500, 401]);
+        let (mut random, stream, shape) =
+            (fastrand::Rng::with_seed(5), prepared_stream(), [500, 401]);
         let attributes =
-            text(r#"{"scale_factor": [0.01], "add_offset": 273.15, "_FillValue": -7}"#);
+            leak_str(r#"{"scale_factor": [0.01], "add_offset": 273.15, "_FillValue": -7}"#);
         let mut stored: Vec<i16> = (0..500 * 401).map(|_| random.i16(-20..2000)).collect();
         stored[400 * 401..].fill(-7);
         let unpack =
@@ -137,36 +129,37 @@ fn any_selection_is_unpacked_wherever_its_chunks_come_from() {
             let spec = kvikio_array_spec {
                 attributes,
                 compression,
-                fill_value: list(&[-7_i16]).cast(),
+                fill_value: leak_slice(&[-7_i16]).cast(),
                 ..spec(KVIKIO_TYPE_INT16, &shape, chunks)
             };
             let array = Array::create(STORES[store], &number.to_string(), &spec).unwrap();
             array
                 .write(
-                    Buffer::holding(Memory::Pageable, &bytes_of(&stored)),
+                    Buffer::with_bytes(Memory::Pageable, &bytes_of(&stored)),
                     &block(&[0, 0], &[400, 401]),
                 )
                 .unwrap();
             for _ in 0..8 {
-                DEFAULT.shuffle_settings(&mut random);
-                let pick = Pick::random(&mut random, &shape, 8);
+                DEFAULT_CONTEXT.shuffle_settings(&mut random);
+                let chosen = RandomSelection::random(&mut random, &shape, 8);
                 let selection = kvikio_selection {
                     element_type: KVIKIO_TYPE_FLOAT64,
                     flags: UNPACK,
-                    ..pick.selection
+                    ..chosen.selection
                 };
-                let mut held = vec![1; pick.room * 8];
-                let buffer = Buffer::holding(Memory::BOTH[random.usize(..2)], &held);
+                let mut expected = vec![1; chosen.buffer_length * 8];
+                let buffer =
+                    Buffer::with_bytes(Memory::HOST_AND_DEVICE[random.usize(..2)], &expected);
                 let options = if random.bool() { on_stream(stream) } else { io_options() };
                 assert_eq!(
                     array
-                        .start(Way::Read, pick.within(buffer, 8), &selection, &options)
+                        .start(Read, chosen.at_origin(buffer, 8), &selection, &options)
                         .unwrap()
                         .finish(),
-                    Ok(pick.pairs.len() * 8)
+                    Ok(chosen.pairs.len() * 8)
                 );
-                pick.apply(Way::Read, &mut model, &mut held, 8);
-                assert_same(&buffer.bytes(), &held);
+                chosen.apply(Read, &mut model, &mut expected, 8);
+                assert_same(&buffer.bytes(), &expected);
             }
         }
     });
@@ -176,7 +169,7 @@ fn any_selection_is_unpacked_wherever_its_chunks_come_from() {
 fn big_endian_numbers_are_swapped_unless_the_caller_keeps_them() {
     any_driver().run(|| {
         let spec = kvikio_array_spec {
-            fill_value: list(&[0x0506_u16]).cast(),
+            fill_value: leak_slice(&[0x0506_u16]).cast(),
             ..spec(KVIKIO_TYPE_UINT16, &[5], &[3])
         };
         Array::create("big", "", &spec).unwrap();
@@ -184,14 +177,12 @@ fn big_endian_numbers_are_swapped_unless_the_caller_keeps_them() {
         let array = Array::open("big", "", "r+").unwrap();
         assert_eq!((array.info().is_big_endian, &array.info().fill_value[..2]), (1, &[6, 5][..]));
         for (memory, start, bytes) in [(Memory::Device, 0, [2, 1]), (Memory::Pageable, 1, [4, 3])] {
-            array.write(Buffer::holding(memory, &bytes), &block(&[start], &[1])).unwrap();
+            array.write(Buffer::with_bytes(memory, &bytes), &block(&[start], &[1])).unwrap();
         }
         assert_file("big/c/0", &[1, 2, 3, 4, 5, 6]);
-        for memory in Memory::BOTH {
-            assert_eq!(
-                read_as(array, memory, 5, KVIKIO_TYPE_UINT16, 0),
-                [2, 1, 4, 3, 6, 5, 6, 5, 6, 5]
-            );
+        for memory in Memory::HOST_AND_DEVICE {
+            let actual = read_as(array, memory, 5, KVIKIO_TYPE_UINT16, 0);
+            assert_eq!(actual, [2, 1, 4, 3, 6, 5, 6, 5, 6, 5]);
             assert_eq!(
                 read_as(array, memory, 5, KVIKIO_TYPE_UINT16, KVIKIO_SELECT_KEEP_BYTE_ORDER),
                 [1, 2, 3, 4, 5, 6, 5, 6, 5, 6]
@@ -209,13 +200,12 @@ fn attributes_that_cannot_unpack_are_named() {
             (r#"{"missing_value": [1, 2, 3, 4, 5, 6, 7, 8, 9]}"#, UNAVAILABLE, "limit of 8"),
         ] {
             let spec = kvikio_array_spec {
-                attributes: text(attributes),
+                attributes: leak_str(attributes),
                 flags: KVIKIO_CREATE_REPLACE,
                 ..spec(KVIKIO_TYPE_FLOAT32, &[], &[])
             };
-            let (array, buffer) =
-                (Array::create("a", "", &spec).unwrap(), Buffer::new(Memory::Pageable, 4));
-            fails(array.read(buffer, &converted(0, UNPACK)), status, &[words]);
+            let (array, buffer) = (Array::create("a", "", &spec).unwrap(), Buffer::pageable(4));
+            fails(array.read(buffer, &as_type(0, UNPACK)), status, &[words]);
             array.read(buffer, null()).unwrap();
         }
     });
@@ -244,9 +234,9 @@ fn a_cast_fails_exactly_where_a_number_does_not_fit() {
         let check = |from, to, numbers: Vec<u8>, fits: bool| {
             let stored = kvikio_array_spec { flags: KVIKIO_CREATE_REPLACE, ..spec(from, &[], &[]) };
             for number in numbers.chunks(8) {
-                let array = Array::holding("a", "", &stored, number);
-                for memory in Memory::BOTH {
-                    let read = array.read(Buffer::new(memory, 8), &converted(to, 0));
+                let array = Array::with_bytes("a", "", &stored, number);
+                for memory in Memory::HOST_AND_DEVICE {
+                    let read = array.read(Buffer::new(memory, 8), &as_type(to, 0));
                     assert_eq!(read.is_ok(), fits, "{number:?} of {from} to {to} in {memory:?}");
                 }
             }
@@ -267,38 +257,36 @@ fn a_cast_fails_exactly_where_a_number_does_not_fit() {
 fn a_failed_cast_names_its_element_in_any_selection() {
     any_driver().run(|| {
         let (mut random, stream, shape) =
-            (fastrand::Rng::with_seed(6), ready_stream(), [30, 41, 50]);
+            (fastrand::Rng::with_seed(6), prepared_stream(), [30, 41, 50]);
         for round in 0..40 {
-            let (pick, mut numbers) =
-                (Pick::random(&mut random, &shape, 1), vec![5_i32; 30 * 41 * 50]);
-            let (unfit, _) = pick.pairs[random.usize(..pick.pairs.len())];
+            let chosen = RandomSelection::random(&mut random, &shape, 1);
+            let mut numbers = vec![5_i32; 30 * 41 * 50];
+            let (unfit, _) = chosen.pairs[random.usize(..chosen.pairs.len())];
             numbers[unfit] = -7;
             let stored = kvikio_array_spec {
                 compression: round % 2,
                 ..spec(KVIKIO_TYPE_INT32, &shape, &[9, 41, 13])
             };
-            let array = Array::holding(
+            let array = Array::with_bytes(
                 STORES[random.usize(..2)],
                 &round.to_string(),
                 &stored,
                 &bytes_of(&numbers),
             );
-            DEFAULT.set("COPY_KERNEL", ["on", "off"][random.usize(..2)]).unwrap();
-            let selection = kvikio_selection { element_type: KVIKIO_TYPE_UINT8, ..pick.selection };
+            DEFAULT_CONTEXT.set("COPY_KERNEL", ["on", "off"][random.usize(..2)]).unwrap();
+            let selection =
+                kvikio_selection { element_type: KVIKIO_TYPE_UINT8, ..chosen.selection };
             let element = format!(
                 "element ({}, {}, {}): -7 does not fit in uint8",
                 unfit / 2050,
                 unfit / 50 % 41,
                 unfit % 50
             );
-            for memory in Memory::BOTH {
-                let buffer = pick.within(Buffer::new(memory, pick.room), 1);
+            for memory in Memory::HOST_AND_DEVICE {
+                let buffer = chosen.at_origin(Buffer::new(memory, chosen.buffer_length), 1);
                 let options = if random.bool() { on_stream(stream) } else { io_options() };
-                fails(
-                    array.start(Way::Read, buffer, &selection, &options).unwrap().finish(),
-                    INVALID,
-                    &[&element],
-                );
+                let result = array.start(Read, buffer, &selection, &options).unwrap().finish();
+                fails(result, INVALID, &[&element]);
             }
         }
     });

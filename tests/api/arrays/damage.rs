@@ -1,3 +1,5 @@
+//! Damaged chunks, shards and metadata give an error that names the damage.
+
 use std::ptr::null;
 
 use crate::support::*;
@@ -8,9 +10,9 @@ fn compressible(size: usize) -> Vec<u8> {
 
 #[track_caller]
 fn assert_unreadable(array: Array, size: usize, words: &[&str]) {
-    for memory in Memory::BOTH {
+    for memory in Memory::HOST_AND_DEVICE {
         let failure = fails(
-            array.start(Way::Read, Buffer::new(memory, size), null(), null()).unwrap().finish(),
+            array.start(Read, Buffer::new(memory, size), null(), null()).unwrap().finish(),
             DAMAGED,
             words,
         );
@@ -36,7 +38,7 @@ fn a_damaged_zarr_chunk_is_named_and_the_others_stay_readable() {
                     flags: flags | KVIKIO_CREATE_REPLACE,
                     ..spec(KVIKIO_TYPE_UINT8, &[4, 2000], chunks)
                 };
-                Array::holding(name, "", &spec, &bytes)
+                Array::with_bytes(name, "", &spec, &bytes)
             };
             let (array, _, _) =
                 (made("a", &[2, 1000]), made("wide", &[4, 2000]), made("narrow", &[1, 1000]));
@@ -53,7 +55,7 @@ fn a_damaged_zarr_chunk_is_named_and_the_others_stay_readable() {
             std::fs::write("a/c/1/0", "").unwrap();
             assert_unreadable(array, 8000, &["chunk c/1/0"]);
 
-            let buffer = Buffer::new(Memory::Pageable, 4000);
+            let buffer = Buffer::pageable(4000);
             array.read(buffer, &block(&[0, 0], &[2, 2000])).unwrap();
             assert_same(&buffer.bytes(), &bytes[..4000]);
             fails(array.write(buffer, &block(&[2, 0], &[1, 1])), DAMAGED, &["chunk c/1/0"]);
@@ -68,12 +70,12 @@ fn damage_to_a_shard_gives_an_error_or_the_right_bytes() {
     any_driver().run(|| {
         let (bytes, mut random) = (compressible(6000), fastrand::Rng::with_seed(6));
         let spec = kvikio_array_spec {
-            shard_shape: list(&[3000]),
+            shard_shape: leak_slice(&[3000]),
             compression: KVIKIO_COMPRESSION_ZSTD,
             flags: KVIKIO_CREATE_CHECKSUM,
             ..spec(KVIKIO_TYPE_UINT8, &[6000], &[500])
         };
-        let array = Array::holding("a", "", &spec, &bytes);
+        let array = Array::with_bytes("a", "", &spec, &bytes);
         let whole = std::fs::read("a/c/1").unwrap();
         let damaged = |edit: &mut dyn FnMut(&mut Vec<u8>)| {
             std::fs::write("a/c/1", &whole).unwrap();
@@ -145,15 +147,15 @@ fn wrong_zarr_metadata_is_refused_at_the_open() {
 fn any_change_to_zarr_metadata_gives_an_array_or_a_plain_error() {
     no_driver().run(|| {
         let spec = kvikio_array_spec {
-            shard_shape: list(&[4, 6]),
+            shard_shape: leak_slice(&[4, 6]),
             compression: KVIKIO_COMPRESSION_BLOSC,
             ..spec(KVIKIO_TYPE_INT16, &[7, 9], &[2, 3])
         };
-        Array::holding("a", "", &spec, &compressible(126));
-        let (whole, mut random) =
-            (std::fs::read_to_string("a/zarr.json").unwrap(), fastrand::Rng::with_seed(7));
+        Array::with_bytes("a", "", &spec, &compressible(126));
+        let whole = std::fs::read_to_string("a/zarr.json").unwrap();
+        let mut random = fastrand::Rng::with_seed(7);
         let numbers: Vec<_> = whole.match_indices(char::is_numeric).map(|(at, _)| at).collect();
-        let (buffer, mut read) = (Buffer::new(Memory::Pageable, 4096), 0);
+        let (buffer, mut read) = (Buffer::pageable(4096), 0);
         for _ in 0..1500 {
             let (mut changed, at) = (whole.clone(), numbers[random.usize(..numbers.len())]);
             let values = [
@@ -198,7 +200,7 @@ fn a_damaged_hdf5_chunk_or_file_is_named() {
                 flags,
                 ..spec(KVIKIO_TYPE_UINT8, &[40_000], &[10_000])
             };
-            Array::holding("a.h5", "a", &spec, &bytes).close().unwrap();
+            store_array("a.h5", "a", &spec, &bytes);
             edit_file("a.h5", |file| {
                 let at =
                     file.windows(16).position(|found| found == &bytes[35_000..35_016]).unwrap();
@@ -211,9 +213,7 @@ fn a_damaged_hdf5_chunk_or_file_is_named() {
             fails(Array::open("a.h5", "a", "r"), DAMAGED, &["truncated"]);
             std::fs::remove_file("a.h5").unwrap();
         }
-        Array::holding("a.h5", "a", &spec(KVIKIO_TYPE_UINT8, &[40_000], &[]), &bytes)
-            .close()
-            .unwrap();
+        store_array("a.h5", "a", &spec(KVIKIO_TYPE_UINT8, &[40_000], &[]), &bytes);
         let array = Array::open("a.h5", "a", "r").unwrap();
         edit_file("a.h5", |file| file.truncate(20_000));
         assert_unreadable(array, 40_000, &["truncated"]);

@@ -1,4 +1,4 @@
-//! Zarr and HDF5 through the C API. tests/python holds both to other libraries' reading of them.
+//! Zarr and HDF5 through the C API. tests/python checks both against other libraries.
 
 mod command;
 mod converting;

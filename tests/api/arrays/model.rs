@@ -1,6 +1,7 @@
+//! Selections of arrays, compared with a model, and wrong selections.
+
 use std::ptr::null;
 
-use crate::streams::ready_stream;
 use crate::support::*;
 
 fn random_spec(random: &mut fastrand::Rng, store: &str, shape: &[u64]) -> kvikio_array_spec {
@@ -20,39 +21,42 @@ fn random_spec(random: &mut fastrand::Rng, store: &str, shape: &[u64]) -> kvikio
         spec.flags |= KVIKIO_CREATE_SHUFFLE;
     }
     if is_zarr && !spec.chunk_shape.is_null() && random.bool() {
-        spec.shard_shape = list(&Vec::from_iter(chunks.iter().map(|size| size * random.u64(1..4))));
+        spec.shard_shape =
+            leak_slice(&Vec::from_iter(chunks.iter().map(|size| size * random.u64(1..4))));
     }
     // No type takes these bytes for NaN, whose other bits Zarr would not keep.
-    spec.fill_value = list(&[random.u8(..60); 16]).cast();
+    spec.fill_value = leak_slice(&[random.u8(..60); 16]).cast();
     spec
 }
 
-fn hold_to_the_model(seed: u64, arrays: usize, longest: &[u64]) {
-    let (mut random, stream) = (fastrand::Rng::with_seed(seed), ready_stream());
+fn check_random_arrays(seed: u64, arrays: usize, longest: &[u64]) {
+    let (mut random, stream) = (fastrand::Rng::with_seed(seed), prepared_stream());
     for (number, store) in (0..arrays).zip(STORES.into_iter().cycle()) {
         let rank = random.usize(..longest.len());
         let shape: Vec<_> =
             (0..rank).map(|_| random.u64(longest[rank] / 8 + 1..=longest[rank])).collect();
         let spec = random_spec(&mut random, store, &shape);
-        let (array, size) = (
-            Array::create(store, &number.to_string(), &spec).unwrap(),
-            size_of_type(spec.element_type),
-        );
+        let array = Array::create(store, &number.to_string(), &spec).unwrap();
+        let size = size_of_type(spec.element_type);
         let mut model =
             vec![unsafe { *spec.fill_value.cast() }; shape.iter().product::<u64>() as usize * size];
-        DEFAULT.shuffle_settings(&mut random);
-        for way in [Way::Write, Way::Read, Way::Write, Way::Read] {
-            let pick = Pick::random(&mut random, &shape, size);
-            let mut held = random_bytes(pick.room * size, random.u64(..));
-            let buffer = Buffer::holding(Memory::ALL[random.usize(..5)], &held);
+        DEFAULT_CONTEXT.shuffle_settings(&mut random);
+        for direction in [Write, Read, Write, Read] {
+            let chosen = RandomSelection::random(&mut random, &shape, size);
+            let mut expected = random_bytes(chosen.buffer_length * size, random.u64(..));
+            let buffer = Buffer::with_bytes(Memory::ALL[random.usize(..5)], &expected);
             let options = if random.u8(..3) == 0 { on_stream(stream) } else { io_options() };
             let done = array
-                .start(way, pick.within(buffer, size), &pick.selection, &options)
+                .start(direction, chosen.at_origin(buffer, size), &chosen.selection, &options)
                 .unwrap()
                 .finish();
-            assert_eq!(done, Ok(pick.pairs.len() * size), "array {number}");
-            pick.apply(way, &mut model, &mut held, size);
-            assert_eq!(first_difference(&buffer.bytes(), &held), None, "array {number}, {way:?}");
+            assert_eq!(done, Ok(chosen.pairs.len() * size), "array {number}");
+            chosen.apply(direction, &mut model, &mut expected, size);
+            assert_eq!(
+                first_difference(&buffer.bytes(), &expected),
+                None,
+                "array {number}, {direction:?}"
+            );
         }
         array.close().unwrap();
         let again = Array::open(store, &number.to_string(), "r").unwrap();
@@ -62,38 +66,38 @@ fn hold_to_the_model(seed: u64, arrays: usize, longest: &[u64]) {
 }
 
 #[test]
-fn any_selection_of_a_small_array_goes_both_ways() {
-    any_driver().run(|| hold_to_the_model(1, 240, &[1, 90, 24, 9, 5]));
+fn any_selection_of_a_small_array_can_be_written_and_read() {
+    any_driver().run(|| check_random_arrays(1, 240, &[1, 90, 24, 9, 5]));
 }
 
 #[test]
-fn any_selection_of_a_large_array_goes_both_ways() {
-    any_driver().run(|| hold_to_the_model(2, 24, &[1, 400_000, 700, 80]));
+fn any_selection_of_a_large_array_can_be_written_and_read() {
+    any_driver().run(|| check_random_arrays(2, 24, &[1, 400_000, 700, 80]));
 }
 
 #[test]
-fn lists_that_are_left_out_mean_all_that_there_is() {
+fn a_selection_without_a_start_or_count_extends_to_the_arrays_edges() {
     no_driver().run(|| {
         for store in STORES {
-            let array = Array::holding(
+            let array = Array::with_bytes(
                 store,
                 "a",
                 &spec(KVIKIO_TYPE_UINT8, &[2, 5], &[2, 2]),
                 &Vec::from_iter(0..10),
             );
             let read = |start: &[u64], step: &[i64], size| {
-                let (buffer, selection) = (
-                    Buffer::new(Memory::Pageable, size),
-                    kvikio_selection { rank: 2, step: list(step), ..block(start, &[]) },
-                );
+                let buffer = Buffer::pageable(size);
+                let selection =
+                    kvikio_selection { rank: 2, step: leak_slice(step), ..block(start, &[]) };
                 array.read(buffer, &selection).map(|()| buffer.bytes()).unwrap()
             };
             assert_eq!(read(&[1, 2], &[], 3), [7, 8, 9]);
             assert_eq!(read(&[], &[-1, -3], 4), [9, 6, 4, 1]);
             assert_eq!(read(&[2, 0], &[], 1), [0]);
             assert_eq!(read(&[0, 4], &[i64::MAX, i64::MIN], 1), [4]);
-            let broadcast = kvikio_selection { rank: 2, memory_stride: list(&[1, 0]), ..sized() };
-            array.write(Buffer::holding(Memory::Pageable, &[3, 4]), &broadcast).unwrap();
+            let broadcast =
+                kvikio_selection { rank: 2, memory_stride: leak_slice(&[1, 0]), ..sized() };
+            array.write(Buffer::with_bytes(Memory::Pageable, &[3, 4]), &broadcast).unwrap();
             assert_eq!(array.contents().unwrap(), [3, 3, 3, 3, 3, 4, 4, 4, 4, 4]);
         }
     });
@@ -103,11 +107,10 @@ fn lists_that_are_left_out_mean_all_that_there_is() {
 fn a_wrong_selection_is_refused_with_its_reason() {
     any_driver().run(|| {
         let array = Array::create(STORES[0], "a", &spec(KVIKIO_TYPE_INT32, &[4, 6], &[])).unwrap();
-        let (buffer, device) =
-            (Buffer::new(Memory::Pageable, 96), Buffer::new(Memory::Device, 2 * MIB));
+        let (buffer, device) = (Buffer::pageable(96), Buffer::device(2 * MIB));
         let strided = |strides: [i64; 2]| kvikio_selection {
             rank: 2,
-            memory_stride: list(&strides),
+            memory_stride: leak_slice(&strides),
             ..sized()
         };
         for (buffer, selection, words) in [
@@ -116,7 +119,7 @@ fn a_wrong_selection_is_refused_with_its_reason() {
             (buffer, block(&[0], &[1]), "rank 1, and the array 2"),
             (
                 buffer,
-                kvikio_selection { step: list(&[1, 0]), ..block(&[0, 0], &[]) },
+                kvikio_selection { step: leak_slice(&[1, 0]), ..block(&[0, 0], &[]) },
                 "the step is 0",
             ),
             (buffer.part(0, 95), sized(), "span 96 bytes, and the buffer has 95"),
@@ -131,23 +134,20 @@ fn a_wrong_selection_is_refused_with_its_reason() {
                 strided([1 << 30, 4]),
                 "the device allocation ends",
             ),
-            (buffer, converted(KVIKIO_TYPE_COMPLEX64, 0), "int32 cannot be converted to complex64"),
-            (buffer, converted(0, KVIKIO_SELECT_UNPACK), "floating-point buffer"),
-            (buffer, converted(99, 0), "no KVIKIO_TYPE_"),
-            (buffer, converted(0, KVIKIO_IO_ON_STREAM), "no KVIKIO_SELECT_ flag"),
+            (buffer, as_type(KVIKIO_TYPE_COMPLEX64, 0), "int32 cannot be converted to complex64"),
+            (buffer, as_type(0, KVIKIO_SELECT_UNPACK), "floating-point buffer"),
+            (buffer, as_type(99, 0), "no KVIKIO_TYPE_"),
+            (buffer, as_type(0, KVIKIO_IO_ON_STREAM), "no KVIKIO_SELECT_ flag"),
         ] {
             fails(array.read(buffer, &selection), INVALID, &[words]);
         }
-        fails(array.write(buffer, &converted(KVIKIO_TYPE_FLOAT32, 0)), INVALID, &["takes int32"]);
-        let doubles = Buffer::holding(Memory::Pageable, &[1; 192]);
+        fails(array.write(buffer, &as_type(KVIKIO_TYPE_FLOAT32, 0)), INVALID, &["takes int32"]);
+        let doubles = Buffer::with_bytes(Memory::Pageable, &[1; 192]);
         fails(array.write(doubles, null()), INVALID, &["has 96 bytes, and the buffer 192"]);
         assert_eq!(array.contents().unwrap(), [0; 96]);
-        array.write(doubles, &converted(KVIKIO_TYPE_INT32, 0)).unwrap();
-        fails(
-            Array::open(STORES[0], "a", "r").unwrap().write(buffer, null()),
-            INVALID,
-            &["mode r+"],
-        );
+        array.write(doubles, &as_type(KVIKIO_TYPE_INT32, 0)).unwrap();
+        let result = Array::open(STORES[0], "a", "r").unwrap().write(buffer, null());
+        fails(result, INVALID, &["mode r+"]);
     });
 }
 
@@ -155,7 +155,7 @@ fn a_wrong_selection_is_refused_with_its_reason() {
 fn blocks_cover_the_array_with_clipped_edges() {
     no_driver().run(|| {
         let sharded = kvikio_array_spec {
-            shard_shape: list(&[4, 6]),
+            shard_shape: leak_slice(&[4, 6]),
             ..spec(KVIKIO_TYPE_INT8, &[5, 7], &[2, 3])
         };
         let array = Array::create(STORES[0], "", &sharded).unwrap();
@@ -164,14 +164,15 @@ fn blocks_cover_the_array_with_clipped_edges() {
                 let (mut start, mut count) = ([9; 2], [9; 2]);
                 checked(kvikio_array_block(
                     array.0,
-                    list(shape),
+                    leak_slice(shape),
                     index,
                     start.as_mut_ptr(),
                     count.as_mut_ptr(),
                 ))
                 .map(|()| [start, count])
             };
-            let count = produced(0, |out| kvikio_array_block_count(array.0, list(shape), out))?;
+            let count =
+                out_value(0, |out| kvikio_array_block_count(array.0, leak_slice(shape), out))?;
             fails(one(count), INVALID, &["no block"]);
             (0..count).map(one).collect::<Result<Vec<_>>>()
         };

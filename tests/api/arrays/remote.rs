@@ -1,3 +1,5 @@
+//! Arrays on web servers and in object stores.
+
 use std::ptr::null;
 
 use crate::support::*;
@@ -28,12 +30,12 @@ fn both_formats_are_read_from_a_web_server_in_few_requests() {
             let (name, mut model) = (format!("a {number}"), random_bytes(60_000, 1));
             let spec = kvikio_array_spec {
                 compression,
-                shard_shape: list(shards),
+                shard_shape: leak_slice(shards),
                 ..spec(KVIKIO_TYPE_UINT8, &shape, &[50, 75])
             };
             let local = Array::create(STORES[store], &name, &spec).unwrap();
             local
-                .write(Buffer::holding(Memory::Pageable, &model), &block(&[0, 0], &[150, 300]))
+                .write(Buffer::with_bytes(Memory::Pageable, &model), &block(&[0, 0], &[150, 300]))
                 .and(local.close())
                 .unwrap();
             model[45_000..].fill(0);
@@ -48,17 +50,17 @@ fn both_formats_are_read_from_a_web_server_in_few_requests() {
                 "{name}: {}",
                 server.requests().len() - before
             );
-            let pick = Pick::random(&mut random, &shape, 1);
-            let mut held = vec![1; pick.room];
-            let buffer = Buffer::holding(Memory::Device, &held);
-            array.read(pick.within(buffer, 1), &pick.selection).unwrap();
-            pick.apply(Way::Read, &mut model, &mut held, 1);
-            assert_same(&buffer.bytes(), &held);
+            let chosen = RandomSelection::random(&mut random, &shape, 1);
+            let mut expected = vec![1; chosen.buffer_length];
+            let buffer = Buffer::with_bytes(Memory::Device, &expected);
+            array.read(chosen.at_origin(buffer, 1), &chosen.selection).unwrap();
+            chosen.apply(Read, &mut model, &mut expected, 1);
+            assert_same(&buffer.bytes(), &expected);
         }
         let url = |path: &str| server.url(&format!("/{path}?token=secret"));
         std::fs::rename(STORES[1], "plain").unwrap();
-        assert_eq!(group(&url("plain"), "").unwrap().1, ["a 4", "a 5"]);
-        fails(group(&url(STORES[0]), ""), UNAVAILABLE, &["not consolidated"]);
+        assert_eq!(list_group(&url("plain"), "").unwrap().1, ["a 4", "a 5"]);
+        fails(list_group(&url(STORES[0]), ""), UNAVAILABLE, &["not consolidated"]);
         assert!(
             !fails(Array::open(&url("absent"), "", "r"), KVIKIO_ERROR_NOT_FOUND, &["zarr.json"])
                 .message
@@ -72,11 +74,9 @@ fn a_remote_virtual_dataset_finds_its_tiles_beside_it_and_nowhere_else() {
     no_driver().run(|| {
         std::fs::create_dir("run").unwrap();
         for path in ["run/near.h5", "far.h5"] {
-            Array::holding(path, "tile", &spec(KVIKIO_TYPE_UINT8, &[2], &[]), &[1, 2])
-                .close()
-                .unwrap();
+            store_array(path, "tile", &spec(KVIKIO_TYPE_UINT8, &[2], &[]), &[1, 2]);
         }
-        join(
+        join_tiles(
             "run/all.h5",
             "all",
             &spec(KVIKIO_TYPE_UINT8, &[4], &[]),
@@ -85,7 +85,7 @@ fn a_remote_virtual_dataset_finds_its_tiles_beside_it_and_nowhere_else() {
         .unwrap();
         let server = web_server();
         let array = Array::open(&server.url("/run/all.h5?token=secret"), "all", "r").unwrap();
-        let near = Buffer::new(Memory::Pageable, 2);
+        let near = Buffer::pageable(2);
         array.read(near, &block(&[0], &[2])).unwrap();
         assert_eq!(near.bytes(), [1, 2]);
         fails(array.contents(), KVIKIO_ERROR_NOT_FOUND, &["far.h5"]);
@@ -96,7 +96,7 @@ fn a_remote_virtual_dataset_finds_its_tiles_beside_it_and_nowhere_else() {
 #[test]
 fn a_refused_chunk_is_never_taken_for_a_missing_one() {
     no_driver().with("KVIKIO_HTTP_MAX_ATTEMPTS", "1").run(|| {
-        Array::holding("a", "", &spec(KVIKIO_TYPE_UINT8, &[4], &[2]), &[1; 4]);
+        Array::with_bytes("a", "", &spec(KVIKIO_TYPE_UINT8, &[4], &[2]), &[1; 4]);
         for (status, body, wanted) in [
             (403, "", KVIKIO_ERROR_PERMISSION),
             (500, "", KVIKIO_ERROR_IO),
@@ -106,11 +106,8 @@ fn a_refused_chunk_is_never_taken_for_a_missing_one() {
                 "a/c/1" => Reply::new(status, body),
                 path => Reply::ranged(request, &std::fs::read(path).unwrap()),
             });
-            fails(
-                Array::open(&server.url("/a/"), "", "r").unwrap().contents(),
-                wanted,
-                &["chunk c/1", &status.to_string()],
-            );
+            let result = Array::open(&server.url("/a/"), "", "r").unwrap().contents();
+            fails(result, wanted, &["chunk c/1", &status.to_string()]);
         }
     });
 }
@@ -119,26 +116,19 @@ fn a_refused_chunk_is_never_taken_for_a_missing_one() {
 fn zarr_is_written_to_an_object_store() {
     any_driver().run(|| {
         let store = FakeStore::new();
-        let _server = Server::start(|request| store.answer(request)).standing_for_the_cloud();
+        let _server = Server::start(|request| store.answer(request)).mock_cloud();
         let bytes = random_bytes(1000, 5);
         for (name, shards) in [("plain", &[][..]), ("sharded", &[600])] {
             let spec = kvikio_array_spec {
-                shard_shape: list(shards),
+                shard_shape: leak_slice(shards),
                 compression: KVIKIO_COMPRESSION_ZSTD,
                 ..spec(KVIKIO_TYPE_UINT8, &[1000], &[200])
             };
-            let (array, buffer) = (
-                Array::create("s3://bucket/run", name, &spec).unwrap(),
-                Buffer::holding(Memory::Device, &bytes),
-            );
+            let array = Array::create("s3://bucket/run", name, &spec).unwrap();
+            let buffer = Buffer::with_bytes(Memory::Device, &bytes);
             let part = |start: usize| {
                 array
-                    .start(
-                        Way::Write,
-                        buffer.part(start, 125),
-                        &block(&[start as u64], &[125]),
-                        null(),
-                    )
+                    .start(Write, buffer.part(start, 125), &block(&[start as u64], &[125]), null())
                     .unwrap()
             };
             Vec::from_iter((0..1000).step_by(125).map(part))
@@ -154,26 +144,20 @@ fn zarr_is_written_to_an_object_store() {
                     .and(store.get(&format!("/bucket/run/{name}/c/1")))
                     .is_some()
             );
-            fails(
-                Array::create(
-                    "s3://bucket/run",
-                    name,
-                    &kvikio_array_spec { flags: KVIKIO_CREATE_REPLACE, ..spec },
-                ),
-                UNAVAILABLE,
-                &["cannot be replaced"],
+            let result = Array::create(
+                "s3://bucket/run",
+                name,
+                &kvikio_array_spec { flags: KVIKIO_CREATE_REPLACE, ..spec },
             );
+            fails(result, UNAVAILABLE, &["cannot be replaced"]);
         }
-        fails(
-            Array::create("s3://bucket/a.h5", "a", &spec(KVIKIO_TYPE_UINT8, &[1], &[])),
-            UNAVAILABLE,
-            &["only be read"],
-        );
+        let result = Array::create("s3://bucket/a.h5", "a", &spec(KVIKIO_TYPE_UINT8, &[1], &[]));
+        fails(result, UNAVAILABLE, &["only be read"]);
     });
 }
 
 #[test]
-fn version_2_is_found_in_a_bucket_that_refuses_missing_keys() {
+fn zarr_v2_is_found_in_a_bucket_that_refuses_missing_keys() {
     no_driver().run(|| {
         const ARRAY: &[u8] =
             br#"{"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "|u1", "order": "C",

@@ -1,7 +1,8 @@
+//! Requests on arrays with streams, other writers, failures, cancellation and forks.
+
 use std::ptr::null;
 
-use crate::graphs::{capture, replay};
-use crate::streams::ready_stream;
+use crate::support::cuda::{capture, replay};
 use crate::support::*;
 
 fn compressed(shape: &[u64], chunks: &[u64]) -> kvikio_array_spec {
@@ -13,10 +14,10 @@ fn compressed(shape: &[u64], chunks: &[u64]) -> kvikio_array_spec {
 }
 
 #[test]
-fn a_stream_and_a_graph_order_both_directions() {
+fn array_reads_and_writes_keep_their_order_on_a_stream_and_in_a_graph() {
     any_driver().run(|| {
         const SIZE: usize = 3 * MIB;
-        let (stream, on) = (ready_stream(), on_stream);
+        let stream = prepared_stream();
         let checked = kvikio_array_spec {
             flags: KVIKIO_CREATE_CHECKSUM,
             ..compressed(&[SIZE as u64], &[500_000])
@@ -25,10 +26,11 @@ fn a_stream_and_a_graph_order_both_directions() {
             [(STORES[0], compressed(&[SIZE as u64], &[500_000])), (STORES[1], checked)]
         {
             let array = Array::create(store, "a", &spec).unwrap();
-            let [source, target] = [(); 2].map(|()| Buffer::new(Memory::Device, SIZE));
+            let [source, target] = [(); 2].map(|()| Buffer::device(SIZE));
             let both = || {
-                [(Way::Write, source), (Way::Read, target)]
-                    .map(|(way, buffer)| array.start(way, buffer, null(), &on(stream)).unwrap())
+                [(Write, source), (Read, target)].map(|(direction, buffer)| {
+                    array.start(direction, buffer, null(), &on_stream(stream)).unwrap()
+                })
             };
             let busy = cuda::keep_busy(stream);
             source.set_on(stream, 7);
@@ -57,11 +59,12 @@ fn a_stream_and_a_graph_order_both_directions() {
 #[test]
 fn writers_of_different_elements_of_one_chunk_lose_nothing() {
     no_driver().run(|| {
-        let sharded = kvikio_array_spec { shard_shape: list(&[60]), ..compressed(&[60], &[20]) };
+        let sharded =
+            kvikio_array_spec { shard_shape: leak_slice(&[60]), ..compressed(&[60], &[20]) };
         let write = |array: Array, writer: u8| {
             for at in (writer..60).step_by(4) {
                 array
-                    .write(Buffer::holding(Memory::Pageable, &[at]), &block(&[at.into()], &[1]))
+                    .write(Buffer::with_bytes(Memory::Pageable, &[at]), &block(&[at.into()], &[1]))
                     .unwrap();
             }
         };
@@ -91,10 +94,12 @@ fn a_reader_sees_each_zarr_chunk_old_or_new() {
         let array = Array::create("a", "", &spec(KVIKIO_TYPE_UINT8, &[MIB as u64], &[])).unwrap();
         let writer = std::thread::spawn(move || {
             (0..60).for_each(|value| {
-                array.write(Buffer::holding(Memory::Pageable, &vec![value; MIB]), null()).unwrap()
+                array
+                    .write(Buffer::with_bytes(Memory::Pageable, &vec![value; MIB]), null())
+                    .unwrap()
             })
         });
-        let buffer = Buffer::new(Memory::Pageable, MIB);
+        let buffer = Buffer::pageable(MIB);
         while !writer.is_finished() {
             array.read(buffer, null()).unwrap();
             let bytes = buffer.bytes();
@@ -107,30 +112,30 @@ fn a_reader_sees_each_zarr_chunk_old_or_new() {
 #[test]
 fn a_failed_write_leaves_the_old_chunks_and_is_reported_once() {
     double().run(|| {
-        let (old, new) =
-            (random_bytes(MIB, 1), Buffer::holding(Memory::Device, &random_bytes(MIB, 2)));
+        let old = random_bytes(MIB, 1);
+        let new = Buffer::with_bytes(Memory::Device, &random_bytes(MIB, 2));
         let array =
-            Array::holding("a", "", &spec(KVIKIO_TYPE_UINT8, &[MIB as u64], &[100_000]), &old);
+            Array::with_bytes("a", "", &spec(KVIKIO_TYPE_UINT8, &[MIB as u64], &[100_000]), &old);
         for (call, code, status) in [
             ("pwrite", libc::ENOSPC, KVIKIO_ERROR_NO_SPACE),
             ("rename", libc::EIO, KVIKIO_ERROR_IO),
-            ("cuStreamSynchronize", 700, KVIKIO_ERROR_CUDA),
+            ("cuStreamSynchronize", fault::ILLEGAL_ADDRESS, KVIKIO_ERROR_CUDA),
         ] {
             fault::always(call, code);
             fails(array.write(new, null()), status, &["write of \"a\"", "chunk c/"]);
-            array.start(Way::Write, new, null(), null()).unwrap().free();
+            array.start(Write, new, null(), null()).unwrap().free();
             fault::clear(call);
-            fails(checked(unsafe { kvikio_array_sync(array.0) }), status, &["sync"]);
+            fails(array.sync(), status, &["sync"]);
             assert_same(&array.contents().unwrap(), &old);
             assert_eq!(std::fs::read_dir("a/c").unwrap().count(), 11);
         }
-        checked(unsafe { kvikio_array_sync(array.0) }).unwrap();
+        array.sync().unwrap();
         fault::always("pread", libc::EIO);
         fails(array.read(new, null()), KVIKIO_ERROR_IO, &["chunk c/"]);
         fault::clear("pread");
         fault::always("open", libc::EACCES);
         fails(array.contents(), KVIKIO_ERROR_PERMISSION, &["chunk c/"]);
-        array.start(Way::Write, new, null(), null()).unwrap().detach();
+        array.start(Write, new, null(), null()).unwrap().detach();
         fails(array.close(), KVIKIO_ERROR_PERMISSION, &["close"]);
     });
 }
@@ -139,7 +144,7 @@ fn a_failed_write_leaves_the_old_chunks_and_is_reported_once() {
 fn a_request_can_be_cancelled() {
     any_driver().run(|| {
         for store in STORES {
-            let array = Array::holding(
+            let array = Array::with_bytes(
                 store,
                 "a",
                 &compressed(&[32 * MIB as u64], &[MIB as u64]),
@@ -148,9 +153,7 @@ fn a_request_can_be_cancelled() {
             array.close().unwrap();
             let array = Array::open(store, "a", "r").unwrap();
             let hold = fault::hold("pread", 0);
-            let future = array
-                .start(Way::Read, Buffer::new(Memory::Device, 32 * MIB), null(), null())
-                .unwrap();
+            let future = array.start(Read, Buffer::device(32 * MIB), null(), null()).unwrap();
             hold.until_stalled(1);
             future.cancel();
             drop(hold);
@@ -179,8 +182,9 @@ fn memory_and_descriptors_stay_bounded_however_large_the_array() {
         unsafe {
             libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: 160, rlim_max: 160 })
         };
-        let one = Buffer::holding(Memory::Pageable, &[5]);
-        let everywhere = kvikio_selection { rank: 2, memory_stride: list(&[0, 0]), ..sized() };
+        let one = Buffer::with_bytes(Memory::Pageable, &[5]);
+        let everywhere =
+            kvikio_selection { rank: 2, memory_stride: leak_slice(&[0, 0]), ..sized() };
         for store in STORES {
             let huge = Array::create(
                 store,
@@ -191,15 +195,15 @@ fn memory_and_descriptors_stay_bounded_however_large_the_array() {
             huge.write(
                 one,
                 &kvikio_selection {
-                    memory_stride: list(&[0, 0]),
+                    memory_stride: leak_slice(&[0, 0]),
                     ..block(&[1 << 29, 7], &[1, 1000])
                 },
             )
             .unwrap();
-            let row = Buffer::new(Memory::Pageable, 1001);
+            let row = Buffer::pageable(1001);
             huge.read(row, &block(&[1 << 29, 6], &[1, 1001])).unwrap();
             assert_eq!(row.bytes(), [vec![0], vec![5; 1000]].concat());
-            let endless = huge.start(Way::Write, one, &everywhere, null()).unwrap();
+            let endless = huge.start(Write, one, &everywhere, null()).unwrap();
             endless.cancel();
             fails(endless.finish(), KVIKIO_ERROR_CANCELLED, &[]);
         }
@@ -213,12 +217,12 @@ fn memory_and_descriptors_stay_bounded_however_large_the_array() {
             },
         )
         .unwrap();
-        let chunk = Buffer::holding(Memory::Pageable, &vec![5; 8 * MIB]);
+        let chunk = Buffer::with_bytes(Memory::Pageable, &vec![5; 8 * MIB]);
         let before = peak_memory();
         array
-            .write(chunk, &kvikio_selection { memory_stride: list(&[0, 1]), ..everywhere })
+            .write(chunk, &kvikio_selection { memory_stride: leak_slice(&[0, 1]), ..everywhere })
             .unwrap();
-        let column = Buffer::new(Memory::Pageable, 32);
+        let column = Buffer::pageable(32);
         array.read(column, &block(&[0, 9], &[32, 1])).unwrap();
         assert_eq!(column.bytes(), [5; 32]);
         assert!(peak_memory() < before + 64 * MIB, "{} MiB more", (peak_memory() - before) / MIB);
@@ -230,9 +234,7 @@ fn a_forked_child_can_use_its_parents_arrays() {
     no_driver().run(|| {
         let bytes = random_bytes(MIB, 3);
         for store in STORES {
-            Array::holding(store, "a", &compressed(&[MIB as u64], &[100_000]), &bytes)
-                .close()
-                .unwrap();
+            store_array(store, "a", &compressed(&[MIB as u64], &[100_000]), &bytes);
             let array = Array::open(store, "a", "r").unwrap();
             in_forked_child(|| {
                 assert_same(&array.contents().unwrap(), &bytes);
@@ -247,10 +249,8 @@ fn a_forked_child_can_use_its_parents_arrays() {
 fn an_hdf5_file_that_is_being_read_keeps_writers_out() {
     no_driver().run(|| {
         let spec = compressed(&[4], &[2]);
-        let (writer, buffer) = (
-            Array::holding("a.h5", "a", &spec, &[1; 4]),
-            Buffer::holding(Memory::Pageable, &[2; 4]),
-        );
+        let writer = Array::with_bytes("a.h5", "a", &spec, &[1; 4]);
+        let buffer = Buffer::with_bytes(Memory::Pageable, &[2; 4]);
         let reader = Array::open("a.h5", "a", "r").unwrap();
         fails(writer.write(buffer, null()), KVIKIO_ERROR_IO, &["close the arrays"]);
         in_forked_child(|| {
@@ -272,9 +272,9 @@ fn an_hdf5_file_that_is_being_read_keeps_writers_out() {
 #[test]
 fn uncompressed_chunks_go_through_cufile_where_files_would() {
     double().with("KVIKIO_COMPAT_MODE", "OFF").run(|| {
-        let (bytes, buffer) = (random_bytes(2 * MIB, 4), Buffer::new(Memory::Device, 2 * MIB));
+        let (bytes, buffer) = (random_bytes(2 * MIB, 4), Buffer::device(2 * MIB));
         for (store, total) in STORES.into_iter().zip([2 * MIB, 4 * MIB]) {
-            Array::holding(
+            Array::with_bytes(
                 store,
                 "a",
                 &spec(KVIKIO_TYPE_UINT8, &[2 * MIB as u64], &[300_000]),
@@ -283,7 +283,7 @@ fn uncompressed_chunks_go_through_cufile_where_files_would() {
             .read(buffer, null())
             .unwrap();
             assert_same(&buffer.bytes(), &bytes);
-            assert_eq!(DEFAULT.counter("read.cufile.bytes"), total);
+            assert_eq!(DEFAULT_CONTEXT.counter("read.cufile.bytes"), total);
         }
     });
 }

@@ -1,4 +1,4 @@
-//! The application's own allocator.
+//! Allocators that the application gives to the library.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -8,15 +8,16 @@ use crate::support::compute::*;
 use crate::support::cuda::current_context;
 use crate::support::*;
 
-/// Hands out the same memory each time, and notes each call's size and stream.
+/// An allocator that hands out the same memory each time, and records each call's size and stream.
 pub struct Arena {
     memory: Buffer,
     pub calls: Mutex<Vec<(&'static str, usize, usize)>>,
 }
 
 impl Arena {
+    /// Makes a new arena the default context's allocator for this kind of memory.
     pub fn install(kind: i32, memory: Buffer) -> &'static Self {
-        unsafe fn note(
+        unsafe fn record(
             user: *mut c_void,
             call: (&'static str, usize, usize),
             device: i32,
@@ -26,27 +27,29 @@ impl Arena {
             arena.calls.lock().unwrap().push(call);
             arena.memory.address
         }
-        unsafe extern "C" fn take(
+        unsafe extern "C" fn allocate(
             user: *mut c_void,
             size: usize,
             device: i32,
             on: *mut c_void,
         ) -> *mut c_void {
-            unsafe { note(user, ("alloc", size, on as usize), device) as _ }
+            unsafe { record(user, ("alloc", size, on as usize), device) as _ }
         }
-        unsafe extern "C" fn give(
+        unsafe extern "C" fn release(
             user: *mut c_void,
             at: *mut c_void,
             size: usize,
             device: i32,
             on: *mut c_void,
         ) {
-            assert_eq!(at as usize, unsafe { note(user, ("release", size, on as usize), device) });
+            assert_eq!(at as usize, unsafe {
+                record(user, ("release", size, on as usize), device)
+            });
         }
         let arena = Box::leak(Box::new(Self { memory, calls: Mutex::default() }));
         let user = std::ptr::from_mut(arena).cast();
         let allocator =
-            kvikio_allocator { user, alloc: Some(take), release: Some(give), ..sized() };
+            kvikio_allocator { user, alloc: Some(allocate), release: Some(release), ..sized() };
         checked(unsafe { kvikio_context_set_allocator(null_mut(), kind, &allocator) }).unwrap();
         arena
     }
@@ -62,7 +65,8 @@ fn memory_comes_from_the_allocator_and_goes_back_to_it_whatever_is_set_later() {
             let (memory, stream) = (Buffer::new(memory, MIB), Stream::non_blocking());
             let arena = Arena::install(kind, memory);
             on_another_thread(|| {
-                free(alloc(kind, 100, &stream.memory()).unwrap(), &stream.memory()).unwrap();
+                free(alloc(kind, 100, &stream.memory_options()).unwrap(), &stream.memory_options())
+                    .unwrap();
                 let buffer = alloc(kind, 200, &blocking()).unwrap();
                 assert_eq!(buffer.address, memory.address);
                 checked(unsafe { kvikio_context_set_allocator(null_mut(), kind, null()) }).unwrap();
@@ -83,16 +87,12 @@ fn memory_comes_from_the_allocator_and_goes_back_to_it_whatever_is_set_later() {
 #[test]
 fn wrong_memory_from_an_allocator_is_given_back() {
     any_driver().run(|| {
-        let device = Buffer::new(Memory::Device, 2 * MIB);
-        for (memory, words) in
-            [(Buffer::new(Memory::Pageable, 4 * MIB), "it is pageable"), (device, "too soon")]
+        let device = Buffer::device(2 * MIB);
+        for (memory, words) in [(Buffer::pageable(4 * MIB), "it is pageable"), (device, "too soon")]
         {
             let arena = Arena::install(DEVICE, memory);
-            fails(
-                alloc(DEVICE, 3 * MIB, &blocking()),
-                INVALID,
-                &["application's allocator", words],
-            );
+            let result = alloc(DEVICE, 3 * MIB, &blocking());
+            fails(result, INVALID, &["application's allocator", words]);
             assert_eq!(arena.calls.lock().unwrap()[1].0, "release");
         }
         Arena::install(DEVICE, Buffer { address: 0, ..device });
@@ -106,34 +106,41 @@ fn wrong_memory_from_an_allocator_is_given_back() {
 }
 
 #[test]
-fn an_allocator_may_take_its_memory_from_one_of_the_library_s_pools() {
-    unsafe extern "C" fn take(
+fn an_allocator_may_take_its_memory_from_one_of_the_librarys_pools() {
+    unsafe extern "C" fn allocate(
         pool: *mut c_void,
         size: usize,
         _: i32,
         on: *mut c_void,
     ) -> *mut c_void {
-        alloc(DEVICE, size, &Pool(pool.cast()).with(Stream(on as usize).memory())).unwrap().address
-            as _
+        alloc(DEVICE, size, &Pool(pool.cast()).with(Stream(on as usize).memory_options()))
+            .unwrap()
+            .address as _
     }
-    unsafe extern "C" fn give(_: *mut c_void, at: *mut c_void, _: usize, _: i32, on: *mut c_void) {
-        checked(unsafe { kvikio_memory_free(at, &Stream(on as usize).memory()) }).unwrap();
+    unsafe extern "C" fn release(
+        _: *mut c_void,
+        at: *mut c_void,
+        _: usize,
+        _: i32,
+        on: *mut c_void,
+    ) {
+        checked(unsafe { kvikio_memory_free(at, &Stream(on as usize).memory_options()) }).unwrap();
     }
     any_driver().run(|| {
         let (pool, stream) = (Pool::new(DEVICE, CURRENT).unwrap(), Stream::non_blocking());
         let allocator = kvikio_allocator {
             user: pool.0.cast(),
-            alloc: Some(take),
-            release: Some(give),
+            alloc: Some(allocate),
+            release: Some(release),
             ..sized()
         };
         checked(unsafe { kvikio_context_set_allocator(null_mut(), DEVICE, &allocator) }).unwrap();
         let buffer = alloc(DEVICE, 100, &blocking()).unwrap();
         stream.capture(|| {
-            drop(fails(free(buffer, &stream.memory()), INVALID, &["not a graph's own"]))
+            drop(fails(free(buffer, &stream.memory_options()), INVALID, &["not a graph's own"]))
         });
         assert_eq!(pool.usage().used, 100);
         free(buffer, &blocking()).unwrap();
-        assert_eq!((pool.usage().used, DEFAULT.counter("memory.bytes")), (0, 0));
+        assert_eq!((pool.usage().used, DEFAULT_CONTEXT.counter("memory.bytes")), (0, 0));
     });
 }

@@ -16,20 +16,20 @@ fn a_graph_repeats_transfers_copies_fills_and_callbacks() {
         let [loaded, result] = [DEVICE, PINNED].map(|kind| alloc(kind, MIB, &blocking()).unwrap());
         let (file, counted) = (open("data", "w+"), calls.clone());
         checked(kvikio_stream_begin_capture(stream.raw())).unwrap();
-        file.start(Way::Read, loaded, 0, &on_stream(stream.0)).unwrap().detach();
-        let scratch = alloc(DEVICE, MIB, &stream.memory()).unwrap();
-        copy(scratch, loaded, &stream.memory()).unwrap();
-        fill(scratch.part(0, 80), b"eight by", &stream.memory()).unwrap();
-        copy(result, scratch, &stream.memory()).unwrap();
-        free(scratch, &stream.memory()).unwrap();
-        stream.call(move || _ = counted.fetch_add(1, SeqCst));
+        file.start(Read, loaded, 0, &on_stream(stream.0)).unwrap().detach();
+        let scratch = alloc(DEVICE, MIB, &stream.memory_options()).unwrap();
+        copy(scratch, loaded, &stream.memory_options()).unwrap();
+        fill(scratch.part(0, 80), b"eight by", &stream.memory_options()).unwrap();
+        copy(result, scratch, &stream.memory_options()).unwrap();
+        free(scratch, &stream.memory_options()).unwrap();
+        stream.notify(move || _ = counted.fetch_add(1, SeqCst));
         let graph = on_another_thread(|| stream.end_capture().unwrap());
 
         let executable =
-            produced(null_mut(), |out| kvikio_graph_instantiate(graph.0 as _, out)).unwrap();
+            out_value(null_mut(), |out| kvikio_graph_instantiate(graph.0 as _, out)).unwrap();
         assert_ne!(
             Ok(executable),
-            produced(null_mut(), |out| kvikio_graph_handle(graph.0 as _, out))
+            out_value(null_mut(), |out| kvikio_graph_handle(graph.0 as _, out))
         );
         for (replays, on) in (1..).zip([stream, Stream::DEFAULT, stream]) {
             let mut bytes = random_bytes(MIB, replays as u64);
@@ -37,7 +37,8 @@ fn a_graph_repeats_transfers_copies_fills_and_callbacks() {
             graph.run(on);
             bytes[..80].copy_from_slice(&b"eight by".repeat(10));
             assert_same(std::slice::from_raw_parts(result.address as _, MIB), &bytes);
-            assert_eq!([calls.load(SeqCst), DEFAULT.counter("launch.graphs")], [replays; 2]);
+            let actual = [calls.load(SeqCst), DEFAULT_CONTEXT.counter("launch.graphs")];
+            assert_eq!(actual, [replays; 2]);
         }
         graph.launch(stream).unwrap();
         graph.free();
@@ -47,14 +48,11 @@ fn a_graph_repeats_transfers_copies_fills_and_callbacks() {
 }
 
 #[test]
-fn what_a_graph_cannot_hold_is_refused_and_the_capture_goes_on() {
+fn a_call_that_cannot_be_captured_is_refused_and_the_capture_goes_on() {
     any_driver().run(|| unsafe {
         let stream = Stream::non_blocking();
-        fails(
-            checked(kvikio_stream_begin_capture(null_mut())),
-            INVALID,
-            &["legacy default stream"],
-        );
+        let outcome = checked(kvikio_stream_begin_capture(null_mut()));
+        fails(outcome, INVALID, &["legacy default stream"]);
         fails(stream.end_capture(), INVALID, &["not being captured"]);
         let [device, host] = [DEVICE, PAGEABLE].map(|kind| alloc(kind, 8, &blocking()).unwrap());
         let (pinned_pool, earlier) = (Pool::new(PINNED, CURRENT).unwrap(), stream.capture(|| ()));
@@ -65,15 +63,15 @@ fn what_a_graph_cannot_hold_is_refused_and_the_capture_goes_on() {
             refused(stream.synchronize());
             refused(checked(stream.query()));
             refused(earlier.launch(stream));
-            refused(fill(host, &[1], &stream.memory()));
-            refused(free(device, &stream.memory()));
-            refused(alloc(PINNED, 1, &pinned_pool.with(stream.memory())).map(drop));
+            refused(fill(host, &[1], &stream.memory_options()));
+            refused(free(device, &stream.memory_options()));
+            refused(alloc(PINNED, 1, &pinned_pool.with(stream.memory_options())).map(drop));
             fails(function.launch(geometry(1, 2000), &[], stream), INVALID, &["block[0]"]);
-            // These are not on the stream, and run at once.
+            // Calls without a stream are not captured, and run at once.
             free(alloc(DEVICE, 1, &blocking()).unwrap(), &blocking()).unwrap();
             fill(device, &[2], &blocking()).unwrap();
-            fill(device.part(0, 4), &[3], &stream.memory()).unwrap();
-            copy(host, device, &stream.memory()).unwrap();
+            fill(device.part(0, 4), &[3], &stream.memory_options()).unwrap();
+            copy(host, device, &stream.memory_options()).unwrap();
         });
         graph.run(stream);
         assert_eq!(host.bytes(), [3, 3, 3, 3, 2, 2, 2, 2]);
@@ -81,7 +79,7 @@ fn what_a_graph_cannot_hold_is_refused_and_the_capture_goes_on() {
 }
 
 #[test]
-fn a_spoiled_capture_ends_with_the_likely_cause() {
+fn an_invalidated_capture_ends_with_the_likely_cause() {
     any_driver().run(|| {
         let stream = Stream::non_blocking();
         checked(unsafe { kvikio_stream_begin_capture(stream.raw()) }).unwrap();

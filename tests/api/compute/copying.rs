@@ -1,4 +1,4 @@
-//! Copies and fills.
+//! Copies and fills of each kind of memory.
 
 use crate::support::compute::*;
 use crate::support::*;
@@ -7,13 +7,13 @@ use crate::support::*;
 fn random_copies_and_fills_match_a_model() {
     const SIZE: usize = 200 * KIB;
     any_driver().run(|| {
-        let buffers = Memory::ALL.map(|memory| Buffer::holding(memory, &vec![0; SIZE]));
+        let buffers = Memory::ALL.map(|memory| Buffer::with_bytes(memory, &vec![0; SIZE]));
         let mut model = buffers.map(|_| vec![0; SIZE]);
         let mut random = fastrand::Rng::with_seed(4);
-        // A blocking stream is in order with the calls that have none, but for pageable memory.
-        let stream = Stream::on(CURRENT, 0);
+        // A blocking stream is ordered with calls that have no stream, except for pageable memory.
+        let stream = Stream::new(CURRENT, 0);
         for _ in 0..300 {
-            let options = if random.bool() { stream.memory() } else { blocking() };
+            let options = if random.bool() { stream.memory_options() } else { blocking() };
             let size = random.usize(..SIZE / 2) >> random.u32(..14);
             let [(to, at), (from, start)] = [0, SIZE / 2]
                 .map(|half| (random.usize(..5), half + random.usize(..SIZE / 2 - size)));
@@ -40,17 +40,19 @@ fn random_copies_and_fills_match_a_model() {
 #[test]
 fn pageable_memory_is_used_only_after_earlier_work_on_the_stream() {
     any_driver().run(|| {
-        let (bytes, device) = (random_file("data", 100), Buffer::new(Memory::Device, 100));
+        let (bytes, device) = (random_file("data", 100), Buffer::device(100));
         let (file, stream) = (open("data", "r"), Stream::non_blocking());
         let being_read = || {
-            let host = Buffer::new(Memory::Pageable, 100);
-            stream.dawdle();
-            file.start(Way::Read, host, 0, &on_stream(stream.0)).unwrap().detach();
+            let host = Buffer::pageable(100);
+            stream.delay();
+            file.start(Read, host, 0, &on_stream(stream.0)).unwrap().detach();
             host
         };
-        copy(device, being_read(), &stream.memory()).unwrap();
+        copy(device, being_read(), &stream.memory_options()).unwrap();
         let overwritten = being_read();
-        fill(overwritten, &[5], &stream.memory()).and_then(|()| stream.synchronize()).unwrap();
+        fill(overwritten, &[5], &stream.memory_options())
+            .and_then(|()| stream.synchronize())
+            .unwrap();
         assert_eq!((device.bytes(), overwritten.bytes()), (bytes, vec![5; 100]));
     });
 }
@@ -73,7 +75,11 @@ fn copies_are_counted_by_direction_in_their_own_context() {
             let counter =
                 |context: Context, what| context.counter(&format!("memory.{name}.{what}"));
             assert_eq!(
-                [counter(context, "copies"), counter(context, "bytes"), counter(DEFAULT, "copies")],
+                [
+                    counter(context, "copies"),
+                    counter(context, "bytes"),
+                    counter(DEFAULT_CONTEXT, "copies")
+                ],
                 [3, 3 * size, 0]
             );
         }
@@ -83,31 +89,19 @@ fn copies_are_counted_by_direction_in_their_own_context() {
 }
 
 #[test]
-fn a_range_that_cannot_be_is_refused() {
+fn a_copy_or_fill_of_an_impossible_range_is_refused() {
     any_driver().run(|| unsafe {
         let [device, host] =
             [Memory::Device, Memory::Pageable].map(|memory| Buffer::new(memory, 2 * MIB));
-        fails(
-            copy(device.part(1, 0), host, &blocking()),
-            INVALID,
-            &["copy 2097152 bytes", "too soon"],
-        );
+        let result = copy(device.part(1, 0), host, &blocking());
+        fails(result, INVALID, &["copy 2097152 bytes", "too soon"]);
         fails(copy(host.part(9, 0), host.part(0, 10), &blocking()), INVALID, &["overlap"]);
-        fails(
-            copy(host, Buffer { size: usize::MAX, ..host }, &blocking()),
-            INVALID,
-            &["that large"],
-        );
-        fails(
-            fill(Buffer { size: 2 * MIB + 8, ..device }, &[1; 8], &blocking()),
-            INVALID,
-            &["too soon"],
-        );
-        fails(
-            fill(Buffer { size: usize::MAX, ..host }, &[1; 8], &blocking()),
-            INVALID,
-            &["that large"],
-        );
+        let result = copy(host, Buffer { size: usize::MAX, ..host }, &blocking());
+        fails(result, INVALID, &["that large"]);
+        let result = fill(Buffer { size: 2 * MIB + 8, ..device }, &[1; 8], &blocking());
+        fails(result, INVALID, &["too soon"]);
+        let result = fill(Buffer { size: usize::MAX, ..host }, &[1; 8], &blocking());
+        fails(result, INVALID, &["that large"]);
         for size in [0, 33] {
             fails(fill(host, &vec![0; size], &blocking()), INVALID, &["from 1 to 32"]);
         }
@@ -118,15 +112,15 @@ fn a_range_that_cannot_be_is_refused() {
 }
 
 #[test]
-fn a_call_without_a_stream_waits_for_the_current_device_whoever_s_the_memory_is() {
+fn a_call_without_a_stream_waits_for_the_current_device_even_with_another_devices_memory() {
     double().run(|| {
-        let (file, back) = (open("data", "w+"), Buffer::new(Memory::Pageable, 1));
+        let (file, back) = (open("data", "w+"), Buffer::pageable(1));
         for kind in [PAGEABLE, PINNED, MANAGED] {
             let buffer = alloc_on(kind, 0, 1, &blocking()).unwrap();
             select(1);
             let overtakes = |call: &dyn Fn() -> Result<()>| {
-                Stream::DEFAULT.dawdle();
-                let written = file.start(Way::Write, buffer, 0, &on_stream(0)).unwrap();
+                Stream::DEFAULT.delay();
+                let written = file.start(Write, buffer, 0, &on_stream(0)).unwrap();
                 call().unwrap();
                 written.is_pending()
             };

@@ -3,11 +3,11 @@
 use std::ptr::null_mut;
 
 use crate::support::compute::*;
-use crate::support::cuda::{current_context, driver, made_by, use_device};
+use crate::support::cuda::{current_context, driver, driver_output, use_device};
 use crate::support::*;
 
 fn count() -> Result<i32> {
-    produced(1, |out| unsafe { kvikio_device_count(out) })
+    out_value(1, |out| unsafe { kvikio_device_count(out) })
 }
 
 fn is_started(device: usize) -> bool {
@@ -20,15 +20,15 @@ fn is_started(device: usize) -> bool {
 }
 
 fn select_by_rank() -> Result<i32> {
-    produced(-9, |out| unsafe { kvikio_device_select_by_rank(out) })
+    out_value(-9, |out| unsafe { kvikio_device_select_by_rank(out) })
 }
 
 #[test]
-fn the_lack_of_a_gpu_has_a_reason() {
+fn without_a_usable_gpu_the_error_says_why() {
     let refused = |words: &[&str]| {
-        fails(count(), KVIKIO_ERROR_UNAVAILABLE, words);
-        fails(select_by_rank(), KVIKIO_ERROR_UNAVAILABLE, words);
-        fails(alloc(DEVICE, 1, &blocking()), KVIKIO_ERROR_UNAVAILABLE, words);
+        fails(count(), UNAVAILABLE, words);
+        fails(select_by_rank(), UNAVAILABLE, words);
+        fails(alloc(DEVICE, 1, &blocking()), UNAVAILABLE, words);
     };
     no_driver().run(|| refused(&["no NVIDIA driver", "libcuda.so.1"]));
     double().with("DOUBLE_DRIVER_VERSION", "11080").run(|| refused(&["too old", "11.8", "525"]));
@@ -42,8 +42,8 @@ fn the_lack_of_a_gpu_has_a_reason() {
 fn a_device_is_described_without_starting_it() {
     any_driver().run(|| unsafe {
         let found: kvikio_device_properties =
-            produced(sized(), |out| kvikio_device_get_properties(CURRENT, out)).unwrap();
-        let attribute = |number| produced(0, |out| kvikio_device_get_attribute(0, number, out));
+            out_value(sized(), |out| kvikio_device_get_properties(CURRENT, out)).unwrap();
+        let attribute = |number| out_value(0, |out| kvikio_device_get_attribute(0, number, out));
         assert_eq!(found.capability, 10 * attribute(75).unwrap() + attribute(76).unwrap());
         assert_eq!(Ok(found.multiprocessors), attribute(16));
         assert_eq!((found.warp_size, found.max_threads_per_block), (32, 1024));
@@ -51,21 +51,16 @@ fn a_device_is_described_without_starting_it() {
             found.max_shared_bytes_per_block >= 48 << 10
                 && found.max_threads_per_multiprocessor >= 1024
         );
-        assert!(text_at(found.name.as_ptr()).len() > 5 && found.uuid != [0; 16]);
-        assert_eq!(found.total_memory, made_by("cuDeviceTotalMem_v2", &[0]));
-        assert_eq!(
-            produced(0, |out| kvikio_driver_version(out)),
-            Ok(made_by("cuDriverGetVersion", &[]) as i32)
-        );
+        assert!(from_c_str(found.name.as_ptr()).len() > 5 && found.uuid != [0; 16]);
+        assert_eq!(found.total_memory, driver_output("cuDeviceTotalMem_v2", &[0]));
+        let actual = out_value(0, |out| kvikio_driver_version(out));
+        assert_eq!(actual, Ok(driver_output("cuDriverGetVersion", &[]) as i32));
         assert!(current_device() == 0 && !is_started(0));
 
         fails(attribute(99999), INVALID, &["attribute 99999"]);
         for missing in [count().unwrap(), -2] {
-            fails(
-                checked(kvikio_device_select(missing)),
-                INVALID,
-                &[&format!("no device {missing}")],
-            );
+            let result = checked(kvikio_device_select(missing));
+            fails(result, INVALID, &[&format!("no device {missing}")]);
         }
     });
 }
@@ -91,7 +86,7 @@ fn properties_fit_the_struct_of_this_or_a_newer_header() {
 fn free_memory_falls_with_an_allocation() {
     double().run(|| {
         let free_bytes =
-            || produced(0, |out| unsafe { kvikio_device_available_bytes(0, out) }).unwrap();
+            || out_value(0, |out| unsafe { kvikio_device_available_bytes(0, out) }).unwrap();
         let before = free_bytes();
         alloc(DEVICE, 64 * MIB, &blocking()).unwrap();
         assert_eq!(before - free_bytes(), 64 * MIB);
@@ -102,21 +97,19 @@ fn free_memory_falls_with_an_allocation() {
 fn selecting_makes_the_primary_context_current_and_a_wait_covers_every_stream() {
     any_driver().run(|| unsafe {
         select(0);
-        assert_eq!(current_context(), made_by("cuDevicePrimaryCtxRetain", &[0]));
-        assert_eq!(
-            produced(null_mut(), |out| kvikio_device_handle(0, out)),
-            Ok(current_context() as _)
-        );
-        assert!(produced(0, |out| kvikio_device_available_bytes(CURRENT, out)).unwrap() > 0);
+        assert_eq!(current_context(), driver_output("cuDevicePrimaryCtxRetain", &[0]));
+        let actual = out_value(null_mut(), |out| kvikio_device_handle(0, out));
+        assert_eq!(actual, Ok(current_context() as _));
+        assert!(out_value(0, |out| kvikio_device_available_bytes(CURRENT, out)).unwrap() > 0);
         let stream = Stream::non_blocking();
-        stream.dawdle();
+        stream.delay();
         checked(kvikio_device_synchronize(CURRENT)).unwrap();
         assert_eq!(stream.query(), KVIKIO_OK);
     });
 }
 
 #[test]
-fn each_launcher_s_rank_chooses_the_device_and_device_0_stays_untouched() {
+fn each_launchers_rank_chooses_the_device_and_device_0_stays_untouched() {
     let variables = [
         "OMPI_COMM_WORLD_LOCAL_RANK",
         "MPI_LOCALRANKID",
@@ -125,7 +118,7 @@ fn each_launcher_s_rank_chooses_the_device_and_device_0_stays_untouched() {
     ];
     for variable in variables {
         double().with("SLURM_LOCALID", "0").with(variable, " 3\n").run(|| {
-            assert_eq!(produced(0, |out| unsafe { kvikio_local_rank(out) }), Ok(3));
+            assert_eq!(out_value(0, |out| unsafe { kvikio_local_rank(out) }), Ok(3));
             assert_eq!(select_by_rank(), Ok(1));
             random_file("data", MIB);
             on_another_thread(|| {
@@ -133,13 +126,11 @@ fn each_launcher_s_rank_chooses_the_device_and_device_0_stays_untouched() {
                     [DEVICE, PAGEABLE].map(|kind| alloc(kind, MIB, &blocking()).unwrap());
                 assert_eq!(open("data", "r").read(buffer, 0), Ok(MIB));
                 assert_eq!(
-                    open("data", "r").start(Way::Read, host, 0, &on_stream(0)).unwrap().finish(),
+                    open("data", "r").start(Read, host, 0, &on_stream(0)).unwrap().finish(),
                     Ok(MIB)
                 );
-                assert_eq!(
-                    (current_device(), Stream::non_blocking().device(), current_context()),
-                    (1, 1, 0)
-                );
+                let actual = (current_device(), Stream::non_blocking().device(), current_context());
+                assert_eq!(actual, (1, 1, 0));
             });
             assert!(is_started(1) && !is_started(0));
         });
@@ -147,7 +138,7 @@ fn each_launcher_s_rank_chooses_the_device_and_device_0_stays_untouched() {
 }
 
 #[test]
-fn no_rank_is_0_and_junk_names_its_variable() {
+fn a_missing_rank_is_0_and_an_invalid_rank_names_its_variable() {
     double().with("MPI_LOCALRANKID", "").run(|| assert_eq!(select_by_rank(), Ok(0)));
     for junk in ["-1", "one", "1,2", "99999999999"] {
         double()
@@ -157,9 +148,9 @@ fn no_rank_is_0_and_junk_names_its_variable() {
 }
 
 #[test]
-fn a_thread_s_own_context_comes_before_the_process_s_device() {
+fn a_threads_own_context_takes_precedence_over_the_device_of_the_process() {
     double().run(|| {
-        Stream::on(1, 0);
+        Stream::new(1, 0);
         assert_eq!((current_device(), Stream::DEFAULT.device()), (1, 1));
         use_device(0);
         assert_eq!((current_device(), on_another_thread(current_device)), (0, 1));
@@ -172,13 +163,13 @@ fn a_thread_s_own_context_comes_before_the_process_s_device() {
 fn host_work_on_the_default_stream_starts_no_device() {
     double().run(|| {
         count().unwrap();
-        let on = Stream::DEFAULT.memory();
+        let on = Stream::DEFAULT.memory_options();
         let [to, from] = [(); 2].map(|()| alloc(PAGEABLE, 100, &on).unwrap());
         fill(from, &[1, 2], &on).and_then(|()| copy(to, from, &on)).unwrap();
         Stream::DEFAULT.synchronize().unwrap();
         assert_eq!(to.bytes(), [1, 2].repeat(50));
         free(to, &on).unwrap();
-        let refused = open("data", "w").start(Way::Write, from, 0, &on_stream(0));
+        let refused = open("data", "w").start(Write, from, 0, &on_stream(0));
         fails(refused, INVALID, &["no CUDA context"]);
         assert!(!is_started(0));
     });
@@ -188,23 +179,21 @@ fn host_work_on_the_default_stream_starts_no_device() {
 fn a_thread_without_a_context_has_one_default_stream_for_every_call() {
     double().run(|| {
         let theirs = on_another_thread(|| (use_device(1), Stream(cuda::new_stream(false))).1);
-        alloc(DEVICE, 1, &theirs.memory()).unwrap();
+        alloc(DEVICE, 1, &theirs.memory_options()).unwrap();
         assert_eq!(current_device(), 1);
         let elsewhere = alloc_on(DEVICE, 0, 1, &blocking()).unwrap();
-        fails(
-            open("data", "w").start(Way::Write, elsewhere, 0, &on_stream(0)),
-            INVALID,
-            &["different devices"],
-        );
+        let result = open("data", "w").start(Write, elsewhere, 0, &on_stream(0));
+        fails(result, INVALID, &["different devices"]);
     });
 }
 
 #[test]
-fn a_selected_device_goes_on_after_a_reset() {
+fn a_selected_device_still_works_after_a_reset() {
     any_driver().run(|| {
         select(0);
         driver("cuDevicePrimaryCtxReset_v2", &[0]);
-        fill(alloc(DEVICE, 8, &blocking()).unwrap(), &[1], &Stream::DEFAULT.memory()).unwrap();
+        fill(alloc(DEVICE, 8, &blocking()).unwrap(), &[1], &Stream::DEFAULT.memory_options())
+            .unwrap();
         Stream::DEFAULT.synchronize().unwrap();
     });
 }

@@ -5,31 +5,31 @@ use std::ptr::null_mut;
 use std::sync::mpsc::channel;
 
 use crate::support::compute::*;
-use crate::support::cuda::{keep_busy, made_by, new_stream, use_device};
+use crate::support::cuda::{driver_output, keep_busy, new_stream, use_device};
 use crate::support::*;
 
-pub fn new_event(device: i32, flags: u64) -> *mut c_void {
+fn new_event(device: i32, flags: u64) -> *mut c_void {
     let options = kvikio_event_options { flags, ..sized() };
-    produced(null_mut(), |out| unsafe { kvikio_event_create(device, &options, out) }).unwrap()
+    out_value(null_mut(), |out| unsafe { kvikio_event_create(device, &options, out) }).unwrap()
 }
 
-pub fn record(event: *mut c_void, stream: Stream) -> Result<()> {
+fn record(event: *mut c_void, stream: Stream) -> Result<()> {
     checked(unsafe { kvikio_event_record(event, stream.raw()) })
 }
 
 fn seconds(start: *mut c_void, end: *mut c_void) -> Result<f64> {
-    produced(-1.0, |out| unsafe { kvikio_event_elapsed_seconds(start, end, out) })
+    out_value(-1.0, |out| unsafe { kvikio_event_elapsed_seconds(start, end, out) })
 }
 
 #[test]
-fn one_stream_waits_for_another_s_event_whoever_made_them() {
+fn a_stream_waits_for_an_event_whether_the_library_or_the_driver_made_them() {
     any_driver().run(|| unsafe {
         use_device(0);
         let ours = (
             Stream::non_blocking(),
             new_event(CURRENT, KVIKIO_EVENT_NO_TIMING | KVIKIO_EVENT_BLOCKING_SYNC) as usize,
         );
-        let theirs = (Stream(new_stream(false)), made_by("cuEventCreate", &[0]));
+        let theirs = (Stream(new_stream(false)), driver_output("cuEventCreate", &[0]));
         for ((first, event), (second, _)) in [(ours, theirs), (theirs, ours)] {
             let busy = keep_busy(first.0);
             on_another_thread(|| {
@@ -60,17 +60,17 @@ fn one_stream_waits_for_another_s_event_whoever_made_them() {
 fn the_time_between_events_is_known_once_both_have_happened() {
     any_driver().run(|| {
         select(0);
-        let (stream, [start, end]) =
-            (Stream::non_blocking(), [(); 2].map(|()| new_event(CURRENT, 0)));
+        let stream = Stream::non_blocking();
+        let [start, end] = [(); 2].map(|()| new_event(CURRENT, 0));
         fails(seconds(start, end), INVALID, &["have been recorded"]);
         record(start, stream).unwrap();
-        stream.dawdle();
+        stream.delay();
         let busy = keep_busy(stream.0);
         record(end, stream).unwrap();
         fails(seconds(start, end), KVIKIO_NOT_READY, &["not completed"]);
         drop(busy);
         stream.synchronize().unwrap();
-        // It only tells seconds from milliseconds: the stream has paused for 50 of those.
+        // The stream has paused for 50 ms. The wide range only checks that the unit is seconds.
         assert!((0.04..40.0).contains(&seconds(start, end).unwrap()));
 
         let untimed = new_event(CURRENT, KVIKIO_EVENT_NO_TIMING);
@@ -79,7 +79,7 @@ fn the_time_between_events_is_known_once_both_have_happened() {
         fails(seconds(start, null_mut()), INVALID, &["`end` is NULL"]);
     });
     double().run(|| {
-        drop(fails(record(new_event(0, 0), Stream::on(1, 0)), INVALID, &["event's device"]))
+        drop(fails(record(new_event(0, 0), Stream::new(1, 0)), INVALID, &["event's device"]))
     });
 }
 
@@ -88,11 +88,11 @@ fn callbacks_run_in_stream_order_even_after_the_stream_is_freed() {
     any_driver().run(|| {
         let (stream, (sender, receiver)) = (Stream::non_blocking(), channel());
         let pinned = alloc(PINNED, 1, &blocking()).unwrap();
-        stream.dawdle();
+        stream.delay();
         for byte in 1..=3 {
-            fill(pinned, &[byte], &stream.memory()).unwrap();
+            fill(pinned, &[byte], &stream.memory_options()).unwrap();
             let sender = sender.clone();
-            stream.call(move || sender.send(unsafe { *(pinned.address as *const u8) }).unwrap());
+            stream.notify(move || sender.send(unsafe { *(pinned.address as *const u8) }).unwrap());
         }
         stream.free().unwrap();
         assert_eq!(receiver.iter().take(3).collect::<Vec<_>>(), [1, 2, 3]);
@@ -103,12 +103,12 @@ fn callbacks_run_in_stream_order_even_after_the_stream_is_freed() {
 fn without_a_driver_the_default_stream_is_always_idle() {
     no_driver().run(|| {
         let (sender, receiver) = channel();
-        Stream::DEFAULT.call(move || sender.send(()).unwrap());
+        Stream::DEFAULT.notify(move || sender.send(()).unwrap());
         assert_eq!(receiver.try_recv(), Ok(()));
         assert_eq!((Stream::DEFAULT.query(), Stream::DEFAULT.synchronize()), (KVIKIO_OK, Ok(())));
         Stream::DEFAULT.free().unwrap();
         let create = |out| unsafe { kvikio_stream_create(CURRENT, std::ptr::null(), out) };
-        fails(produced(null_mut(), create), KVIKIO_ERROR_UNAVAILABLE, &["no NVIDIA driver"]);
+        fails(out_value(null_mut(), create), UNAVAILABLE, &["no NVIDIA driver"]);
     });
 }
 
@@ -119,8 +119,8 @@ fn a_stream_has_the_flags_and_the_priority_that_were_asked_for() {
         let options =
             kvikio_stream_options { flags: KVIKIO_STREAM_NON_BLOCKING, priority: -1, ..sized() };
         let urgent =
-            produced(null_mut(), |out| unsafe { kvikio_stream_create(0, &options, out) }).unwrap();
-        for (stream, expected) in [(urgent as usize, [1, -1]), (Stream::on(0, 0).0, [0, 0])] {
+            out_value(null_mut(), |out| unsafe { kvikio_stream_create(0, &options, out) }).unwrap();
+        for (stream, expected) in [(urgent as usize, [1, -1]), (Stream::new(0, 0).0, [0, 0])] {
             let ask = |call| {
                 let mut answer = 9;
                 cuda::driver(call, &[stream, &raw mut answer as usize]);

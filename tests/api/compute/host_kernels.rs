@@ -7,20 +7,20 @@ use crate::support::compute::*;
 use crate::support::kernel::*;
 use crate::support::*;
 
-/// Its host function fills the last array with the first element of the first argument.
-pub fn spreading(inputs: &str, outputs: &str) -> Kernel {
+/// Returns a kernel whose host function fills the last array with the first argument's first
+/// element.
+pub fn broadcast_kernel(inputs: &str, outputs: &str) -> Kernel {
     unsafe extern "C" fn spread(
         count: *mut c_void,
         arguments: *const kvikio_argument,
         length: usize,
     ) -> i32 {
-        let sizes = [0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16];
         unsafe {
             let (from, to) = (&*arguments, &*arguments.add(count as usize - 1));
             if from.element_type != to.element_type {
                 return -3;
             }
-            let (size, to) = (sizes[to.element_type as usize], to.data as *mut u8);
+            let (size, to) = (size_of_type(to.element_type), to.data as *mut u8);
             (0..length).for_each(|index| to.add(index * size).copy_from(from.data.cast(), size));
         }
         0
@@ -35,13 +35,15 @@ pub fn spreading(inputs: &str, outputs: &str) -> Kernel {
     Kernel::with(&[inputs, outputs, "y = z = x"], &options).unwrap()
 }
 
-fn host<T: Element + Default>(length: usize) -> Buffer {
-    holding(Memory::Pageable, &vec![T::default(); length])
+fn zeroed_host_array<T: Element + Default>(length: usize) -> Buffer {
+    buffer_of(Memory::Pageable, &vec![T::default(); length])
 }
 
-fn converted<From: Element, To: Element + Default>(scalar: From) -> Result<To> {
-    let out = host::<To>(3);
-    spreading("T x", "T y").run(&[value(&scalar), array::<To>(out)]).map(|()| elements_of(out)[2])
+fn convert_scalar<From: Element, To: Element + Default>(scalar: From) -> Result<To> {
+    let out = zeroed_host_array::<To>(3);
+    broadcast_kernel("T x", "T y")
+        .run(&[value(&scalar), array::<To>(out)])
+        .map(|()| elements_of(out)[2])
 }
 
 #[test]
@@ -50,37 +52,37 @@ fn a_scalar_is_converted_if_it_fits_and_refused_if_not() {
         fails(result, INVALID, &["launch spread: `arguments[0]` (x)", words]);
     }
     no_driver().run(|| {
-        assert_eq!(converted(255_i64), Ok(255_u8));
-        assert_eq!(converted(-2.0), Ok(-2_i8));
-        assert_eq!(converted(u64::MAX), Ok(u64::MAX));
-        assert_eq!(converted(0.1), Ok(0.1_f32));
-        assert_eq!(converted(f64::NEG_INFINITY), Ok(f32::NEG_INFINITY));
-        assert_eq!(converted(65504), Ok(half::f16::MAX));
-        assert_eq!(converted(3_u8), Ok([3.0_f32, 0.0]));
-        assert_eq!(converted([2.5, 0.0]), Ok(2.5));
-        assert_eq!(converted(1), Ok(true));
-        assert!(converted::<_, f32>(f64::NAN).unwrap().is_nan());
+        assert_eq!(convert_scalar(255_i64), Ok(255_u8));
+        assert_eq!(convert_scalar(-2.0), Ok(-2_i8));
+        assert_eq!(convert_scalar(u64::MAX), Ok(u64::MAX));
+        assert_eq!(convert_scalar(0.1), Ok(0.1_f32));
+        assert_eq!(convert_scalar(f64::NEG_INFINITY), Ok(f32::NEG_INFINITY));
+        assert_eq!(convert_scalar(65504), Ok(half::f16::MAX));
+        assert_eq!(convert_scalar(3_u8), Ok([3.0_f32, 0.0]));
+        assert_eq!(convert_scalar([2.5, 0.0]), Ok(2.5));
+        assert_eq!(convert_scalar(1), Ok(true));
+        assert!(convert_scalar::<_, f32>(f64::NAN).unwrap().is_nan());
 
-        refused(converted::<_, u8>(256), "256 does not fit uint8");
-        refused(converted::<_, u64>(-1), "-1 does not fit uint64");
-        refused(converted::<_, i32>(1_i64 << 31), "2147483648 does not fit int32");
-        refused(converted::<_, i64>(2_f64.powi(63)), "does not fit int64");
-        refused(converted::<_, i32>(2.5), "2.5 does not fit int32");
-        refused(converted::<_, i32>(f32::NAN), "NaN does not fit");
-        refused(converted::<_, i64>(f32::INFINITY), "inf does not fit");
-        refused(converted::<_, f32>(1e39), "1e39 does not fit float32");
-        refused(converted::<_, f32>(1e-60), "1e-60 does not fit float32");
-        refused(converted::<_, half::f16>(70000), "does not fit float16");
-        refused(converted::<_, f64>([1.0, -2.0]), "1.0-2.0i does not fit float64");
-        refused(converted::<_, bool>(2), "2 does not fit bool");
+        refused(convert_scalar::<_, u8>(256), "256 does not fit uint8");
+        refused(convert_scalar::<_, u64>(-1), "-1 does not fit uint64");
+        refused(convert_scalar::<_, i32>(1_i64 << 31), "2147483648 does not fit int32");
+        refused(convert_scalar::<_, i64>(2_f64.powi(63)), "does not fit int64");
+        refused(convert_scalar::<_, i32>(2.5), "2.5 does not fit int32");
+        refused(convert_scalar::<_, i32>(f32::NAN), "NaN does not fit");
+        refused(convert_scalar::<_, i64>(f32::INFINITY), "inf does not fit");
+        refused(convert_scalar::<_, f32>(1e39), "1e39 does not fit float32");
+        refused(convert_scalar::<_, f32>(1e-60), "1e-60 does not fit float32");
+        refused(convert_scalar::<_, half::f16>(70000), "does not fit float16");
+        refused(convert_scalar::<_, f64>([1.0, -2.0]), "1.0-2.0i does not fit float64");
+        refused(convert_scalar::<_, bool>(2), "2 does not fit bool");
     });
 }
 
 #[test]
 fn arguments_are_checked_against_the_declarations() {
     no_driver().run(|| {
-        let kernel = spreading("T x, raw int32 table, float32 z", "T y");
-        let [x, table, z, y] = [8, 3, 8, 8].map(host::<f32>);
+        let kernel = broadcast_kernel("T x, raw int32 table, float32 z", "T y");
+        let [x, table, z, y] = [8, 3, 8, 8].map(zeroed_host_array::<f32>);
         let good = || [array::<f32>(x), array::<i32>(table), array::<f32>(z), array::<f32>(y)];
         let refused = |index: usize, wrong, words: &[&str]| {
             let mut arguments = good();
@@ -107,39 +109,32 @@ fn arguments_are_checked_against_the_declarations() {
             &["(y): it overlaps `arguments[0]` (x)"],
         );
         fails(kernel.run(&good()[..3]), INVALID, &["`arguments[3]` is missing"]);
-        assert_eq!(DEFAULT.counter("launch.host_functions"), 0);
+        assert_eq!(DEFAULT_CONTEXT.counter("launch.host_functions"), 0);
 
         kernel.run(&[array::<f32>(x), array::<i32>(x), value(&2), array::<f32>(x)]).unwrap();
-        assert_eq!(DEFAULT.counter("launch.host_functions"), 1);
-        fails(
-            spreading("T x", "T y, T z").run(&[value(&1), array::<f32>(y), array::<f32>(y)]),
-            INVALID,
-            &["(z): it overlaps"],
-        );
-        fails(
-            spreading("T x", "raw T y").run(&[value(&1), array::<f32>(y)]),
-            INVALID,
-            &["number of elements"],
-        );
-        fails(
-            spreading("T x", "T y, raw T z").run(&[value(&1), array::<f32>(y), array::<f32>(y)]),
-            INVALID,
-            &["(z): it overlaps"],
-        );
+        assert_eq!(DEFAULT_CONTEXT.counter("launch.host_functions"), 1);
+        let result =
+            broadcast_kernel("T x", "T y, T z").run(&[value(&1), array::<f32>(y), array::<f32>(y)]);
+        fails(result, INVALID, &["(z): it overlaps"]);
+        let result = broadcast_kernel("T x", "raw T y").run(&[value(&1), array::<f32>(y)]);
+        fails(result, INVALID, &["number of elements"]);
+        let result = broadcast_kernel("T x", "T y, raw T z").run(&[
+            value(&1),
+            array::<f32>(y),
+            array::<f32>(y),
+        ]);
+        fails(result, INVALID, &["(z): it overlaps"]);
         let sum = Kernel::new(&["T x", "T y", "", "a + b", "", "0"]);
-        fails(
-            sum.run(&[array::<f32>(x), array::<f32>(y)]),
-            INVALID,
-            &["(y)", "one element, not 8"],
-        );
+        let result = sum.run(&[array::<f32>(x), array::<f32>(y)]);
+        fails(result, INVALID, &["(y)", "one element, not 8"]);
     });
 }
 
 #[test]
-fn a_parameter_list_is_read_as_people_type_it_and_junk_is_named() {
+fn a_parameter_list_may_have_any_spacing_and_its_mistakes_are_named() {
     no_driver().run(|| {
-        let kernel = spreading("\n double\tx_1 ,raw  size_t k ", "float64 y\r\n");
-        let (out, table) = (host::<f64>(1), host::<u64>(0));
+        let kernel = broadcast_kernel("\n double\tx_1 ,raw  size_t k ", "float64 y\r\n");
+        let (out, table) = (zeroed_host_array::<f64>(1), zeroed_host_array::<u64>(0));
         kernel.run(&[value(&4), array::<u64>(table), array::<f64>(out)]).unwrap();
         assert_eq!(elements_of::<f64>(out), [4.0]);
 
@@ -177,45 +172,35 @@ fn a_parameter_list_is_read_as_people_type_it_and_junk_is_named() {
             fails(Kernel::with(texts, &sized()), INVALID, &[words]);
         }
         let named = kvikio_kernel_options { name: c"my kernel".as_ptr(), ..sized() };
-        fails(
-            Kernel::with(&["", "T y", "y = 0"], &named),
-            INVALID,
-            &["\"my kernel\" is not a C identifier"],
-        );
+        let result = Kernel::with(&["", "T y", "y = 0"], &named);
+        fails(result, INVALID, &["\"my kernel\" is not a C identifier"]);
         let without = |out| unsafe {
             kvikio_kernel_create_elementwise(null_mut(), null_mut(), c"x".as_ptr(), null_mut(), out)
         };
-        fails(produced(null_mut(), without), INVALID, &["`outputs` is NULL"]);
+        fails(out_value(null_mut(), without), INVALID, &["`outputs` is NULL"]);
     });
 }
 
 #[test]
-fn a_host_function_s_failure_and_its_lack_are_errors() {
+fn a_failed_or_missing_host_function_is_an_error() {
     no_driver().run(|| {
-        let arguments = [value(&1), array::<f32>(host::<f32>(1))];
-        fails(
-            spreading("int8 x", "T y").run(&arguments),
-            KVIKIO_ERROR_CALLBACK,
-            &["spread", "returned -3"],
-        );
+        let arguments = [value(&1), array::<f32>(zeroed_host_array::<f32>(1))];
+        let result = broadcast_kernel("int8 x", "T y").run(&arguments);
+        fails(result, KVIKIO_ERROR_CALLBACK, &["spread", "returned -3"]);
         let without = Kernel::new(&["T x", "T y", "y = x"]);
-        fails(
-            without.run(&arguments),
-            KVIKIO_ERROR_UNAVAILABLE,
-            &["no host function", "no NVIDIA driver"],
-        );
-        without.run(&[value(&1), array::<f32>(host::<f32>(0))]).unwrap();
+        fails(without.run(&arguments), UNAVAILABLE, &["no host function", "no NVIDIA driver"]);
+        without.run(&[value(&1), array::<f32>(zeroed_host_array::<f32>(0))]).unwrap();
     });
 }
 
 #[test]
 fn a_host_function_runs_after_the_stream_and_only_if_all_arrays_are_on_the_host() {
     any_driver().run(|| {
-        let (kernel, stream) = (spreading("T x", "T y"), Stream::non_blocking());
+        let (kernel, stream) = (broadcast_kernel("T x", "T y"), Stream::non_blocking());
         let [pinned, device, out] =
             [Memory::Pinned, Memory::Device, Memory::Pageable].map(|memory| Buffer::new(memory, 4));
-        stream.dawdle();
-        fill(pinned, &[6], &stream.memory()).unwrap();
+        stream.delay();
+        fill(pinned, &[6], &stream.memory_options()).unwrap();
         kernel.launch(&[array::<u8>(pinned), array::<u8>(out)], stream).unwrap();
         assert_eq!(out.bytes(), [6; 4]);
 

@@ -7,12 +7,12 @@ use crate::support::compute::*;
 use crate::support::kernel::*;
 use crate::support::*;
 
-/// Around the sizes of a warp, a block, each tile, and a reduction's whole grid.
+/// Lengths around the sizes of a warp, a block, each tile, and a reduction's whole grid.
 const LENGTHS: [usize; 15] =
     [0, 1, 31, 255, 256, 257, 1023, 1024, 1025, 2047, 2048, 2049, 70_001, 8_388_608, 9_000_001];
 
 fn on_device<T: Element>(elements: &[T]) -> Buffer {
-    holding(Memory::Device, elements)
+    buffer_of(Memory::Device, elements)
 }
 
 fn random_integers(length: usize) -> Vec<i32> {
@@ -40,8 +40,8 @@ fn an_elementwise_kernel_touches_each_element_once_and_no_other() {
         let kernel = Kernel::new(&["int32 x, T factor", "T y, uint8 flag", operation]);
         for length in LENGTHS {
             let x = random_integers(length);
-            let (y, flag) =
-                (on_device(&vec![5_i64; length + 2]), on_device(&vec![9_u8; length + 2]));
+            let y = on_device(&vec![5_i64; length + 2]);
+            let flag = on_device(&vec![9_u8; length + 2]);
             let arguments = [
                 array::<i32>(on_device(&x)),
                 value(&3_u8),
@@ -61,7 +61,7 @@ fn an_elementwise_kernel_touches_each_element_once_and_no_other() {
                 "{length}"
             );
         }
-        assert_eq!(DEFAULT.counter("compile.runs"), 1);
+        assert_eq!(DEFAULT_CONTEXT.counter("compile.runs"), 1);
     });
 }
 
@@ -113,7 +113,7 @@ fn a_reduction_may_have_a_struct_several_outputs_and_scalars() {
         .unwrap();
         for length in [5, 3_000_000] {
             let (x, most, place) =
-                (random_integers(length), holding(Memory::Pinned, &[0]), on_device(&[100_i64]));
+                (random_integers(length), buffer_of(Memory::Pinned, &[0]), on_device(&[100_i64]));
             kernel
                 .run(&[
                     array::<i32>(on_device(&x)),
@@ -124,10 +124,8 @@ fn a_reduction_may_have_a_struct_several_outputs_and_scalars() {
                 .unwrap();
             let expected = *x.iter().max().unwrap();
             let index = x.iter().position(|&x| x == expected).unwrap();
-            assert_eq!(
-                (elements_of::<i32>(most)[0], elements_of::<i64>(place)[0]),
-                (expected, (100 + index + length) as i64)
-            );
+            let actual = (elements_of::<i32>(most)[0], elements_of::<i64>(place)[0]);
+            assert_eq!(actual, (expected, (100 + index + length) as i64));
         }
     });
 }
@@ -201,7 +199,7 @@ fn raw_arrays_are_indexed_by_the_expression_and_an_output_may_be_its_input() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn arrays_may_have_more_elements_than_32_bits_count() {
+fn arrays_may_have_more_than_2_to_the_32_elements() {
     const LENGTH: usize = (1 << 32) + 1001;
     real_driver().run(|| {
         let (bytes, total) = (alloc(DEVICE, LENGTH, &blocking()).unwrap(), on_device(&[0_u64]));
@@ -222,10 +220,10 @@ fn threads_share_kernels_on_their_own_streams_and_in_graphs() {
         let work = move |number: i64| {
             let (stream, total) = (Stream::non_blocking(), alloc(PINNED, 8, &blocking()).unwrap());
             let queue = |number: i64| {
-                let buffer = alloc(DEVICE, 8 * LENGTH, &stream.memory()).unwrap();
+                let buffer = alloc(DEVICE, 8 * LENGTH, &stream.memory_options()).unwrap();
                 spread.launch(&[value(&number), array::<i64>(buffer)], stream).unwrap();
                 sum.launch(&[array::<i64>(buffer), array::<i64>(total)], stream).unwrap();
-                free(buffer, &stream.memory()).unwrap();
+                free(buffer, &stream.memory_options()).unwrap();
             };
             let check = |number: i64| {
                 assert_eq!(unsafe { *(total.address as *const i64) }, number * LENGTH as i64)
@@ -244,10 +242,10 @@ fn threads_share_kernels_on_their_own_streams_and_in_graphs() {
             .into_iter()
             .for_each(|thread| thread.join().unwrap());
 
-        let arena = Arena::install(DEVICE, Buffer::new(Memory::Device, MIB));
+        let arena = Arena::install(DEVICE, Buffer::device(MIB));
         assert_eq!(reduced::<_, i32>(sum, &vec![1; LENGTH]), LENGTH as i32);
-        let (stream, [x, y]) =
-            (Stream::non_blocking(), [LENGTH, 1].map(|n| on_device(&vec![1; n])));
+        let stream = Stream::non_blocking();
+        let [x, y] = [LENGTH, 1].map(|n| on_device(&vec![1; n]));
         stream
             .capture(|| sum.launch(&[array::<i32>(x), array::<i32>(y)], stream).unwrap())
             .run(stream);

@@ -22,7 +22,7 @@ fn store_at(to: kvikio_argument, stream: Stream) -> Result<()> {
 #[test]
 fn a_wrong_number_or_size_of_arguments_is_refused_with_its_position() {
     any_driver().run(|| {
-        let (function, buffer) = (store(), Buffer::new(Memory::Device, 4));
+        let (function, buffer) = (store(), Buffer::device(4));
         let refused = |arguments: &[kvikio_argument], words: &[&str]| {
             let failure =
                 fails(function.launch(geometry(1, 1), arguments, Stream::DEFAULT), INVALID, words);
@@ -53,7 +53,7 @@ fn a_wrong_number_or_size_of_arguments_is_refused_with_its_position() {
             &[kvikio_argument { element_type: 0, ..to() }],
             &["`arguments[0]`", "KVIKIO_TYPE_ constant"],
         );
-        assert_eq!(DEFAULT.counter("launch.kernels"), 0);
+        assert_eq!(DEFAULT_CONTEXT.counter("launch.kernels"), 0);
     });
 }
 
@@ -63,10 +63,10 @@ fn an_array_that_the_device_cannot_use_is_refused_with_its_position() {
         let refused = |to, words| {
             drop(fails(store_at(to, Stream::DEFAULT), INVALID, &["`arguments[0]`", words]))
         };
-        let (device, freed) =
-            (Buffer::new(Memory::Device, 2 * MIB), alloc(DEVICE, 64 * MIB, &blocking()).unwrap());
+        let device = Buffer::device(2 * MIB);
+        let freed = alloc(DEVICE, 64 * MIB, &blocking()).unwrap();
         let unmapped = Buffer { address: 4096, ..device };
-        refused(array::<u32>(Buffer::new(Memory::Pageable, 4)), "pageable host memory");
+        refused(array::<u32>(Buffer::pageable(4)), "pageable host memory");
         refused(array::<u32>(device.part(2, 4)), "not aligned for uint32");
         refused(
             array::<u32>(Buffer { size: 2 * MIB + 4, ..device }),
@@ -80,23 +80,17 @@ fn an_array_that_the_device_cannot_use_is_refused_with_its_position() {
         let function = store();
         free(freed, &blocking()).unwrap();
         let arguments = [array::<u32>(freed), value(&7_u32), padding()];
-        fails(
-            function.launch(geometry(1, 1), &arguments, Stream::DEFAULT),
-            INVALID,
-            &["has not been freed"],
-        );
+        let result = function.launch(geometry(1, 1), &arguments, Stream::DEFAULT);
+        fails(result, INVALID, &["has not been freed"]);
         for memory in [Memory::Pinned, Memory::Device, Memory::Managed, Memory::Pool] {
             store_at(array::<u32>(Buffer::new(memory, 4)), Stream::DEFAULT).unwrap();
         }
-        assert_eq!(DEFAULT.counter("launch.kernels"), 4);
+        assert_eq!(DEFAULT_CONTEXT.counter("launch.kernels"), 4);
     });
     double().run(|| {
         let elsewhere = array::<u32>(alloc_on(DEVICE, 1, 4, &blocking()).unwrap());
-        fails(
-            store_at(elsewhere, Stream::on(0, 0)),
-            INVALID,
-            &["`arguments[0]`", "another device"],
-        );
+        let result = store_at(elsewhere, Stream::new(0, 0));
+        fails(result, INVALID, &["`arguments[0]`", "another device"]);
     });
 }
 
@@ -119,18 +113,18 @@ fn a_geometry_that_the_function_cannot_have_is_refused() {
 }
 
 #[test]
-fn the_debug_setting_waits_and_says_whose_fault_it_is() {
+fn the_debug_setting_waits_and_says_whether_the_kernel_or_earlier_work_failed() {
     double().run(|| {
-        let (function, stream) =
-            (Module::load(PTX).unwrap().function("nothing").unwrap(), Stream::non_blocking());
+        let function = Module::load(PTX).unwrap().function("nothing").unwrap();
+        let stream = Stream::non_blocking();
         let launch = || function.launch(geometry(1, 1), &[], stream);
         launch().unwrap();
         assert_eq!(fault::calls("cuStreamSynchronize"), 0);
-        DEFAULT.set("CUDA_DEBUG", "1").unwrap();
+        DEFAULT_CONTEXT.set("CUDA_DEBUG", "1").unwrap();
         launch().unwrap();
         assert_eq!(fault::calls("running kernel"), 2);
         for (waits, words) in [(0, "work before it has failed"), (1, "it failed as it ran")] {
-            fault::once("cuStreamSynchronize", waits, 700);
+            fault::once("cuStreamSynchronize", waits, fault::ILLEGAL_ADDRESS);
             fails(launch(), KVIKIO_ERROR_CUDA, &["launch nothing", words, "ILLEGAL_ADDRESS"]);
         }
     });
@@ -144,7 +138,7 @@ fn a_fault_is_reported_at_its_kernel_with_the_debug_setting_and_later_without() 
             let (function, stream) = (store(), Stream::non_blocking());
             let (sender, receiver) = std::sync::mpsc::channel();
             if debug == "0" {
-                stream.dawdle();
+                stream.delay();
             }
             let launched =
                 function.launch(geometry(1, 1), &[value(&8_u64), value(&7_u32), padding()], stream);
@@ -156,7 +150,7 @@ fn a_fault_is_reported_at_its_kernel_with_the_debug_setting_and_later_without() 
                 );
             } else {
                 launched.unwrap();
-                stream.call(move || sender.send(()).unwrap());
+                stream.notify(move || sender.send(()).unwrap());
                 fails(stream.synchronize(), KVIKIO_ERROR_CUDA, &["ILLEGAL_ADDRESS"]);
                 receiver.recv().unwrap();
             }
@@ -180,8 +174,8 @@ fn a_function_gets_its_geometry_its_structs_and_its_shared_memory() {
     #[repr(C)]
     struct Mixed(u8, f64);
     real_driver().run(|| {
-        let (function, mixed) =
-            (Module::compile(SOURCE, &[]).function("show").unwrap(), Mixed(9, 1e12));
+        let function = Module::compile(SOURCE, &[]).function("show").unwrap();
+        let mixed = Mixed(9, 1e12);
         let pinned_pool = Pool::new(PINNED, CURRENT).unwrap().with(blocking());
         let of_pool = alloc(PINNED, 80, &pinned_pool).unwrap();
         for out in Memory::ALL[1..].iter().map(|&memory| Buffer::new(memory, 80)).chain([of_pool]) {

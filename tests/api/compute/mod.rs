@@ -12,4 +12,4 @@ mod launching;
 mod modules;
 mod pools;
 mod profiling;
-mod repeating;
+mod repeated_launches;

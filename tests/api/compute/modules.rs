@@ -1,4 +1,4 @@
-//! Loading code, and finding what is in it.
+//! Loading modules, and finding their functions and variables.
 
 use std::ptr::null_mut;
 
@@ -6,7 +6,8 @@ use crate::support::compute::*;
 use crate::support::kernel::*;
 use crate::support::*;
 
-/// `store` puts `word` at `to`.
+/// A module with the variable `table`, an empty kernel, and the kernel `store`, which does `*to =
+/// word`.
 pub const PTX: &[u8] = b".version 7.0
     .target sm_70
     .address_size 64
@@ -25,7 +26,7 @@ const FATBIN: &[u8] = include_bytes!("../../../src/cuda/kernels/kernels.fatbin")
 
 fn load_file(path: &str) -> Result<Module> {
     let path = c_string(path);
-    produced(null_mut(), |out| unsafe { kvikio_module_load_file(path.as_ptr(), CURRENT, out) })
+    out_value(null_mut(), |out| unsafe { kvikio_module_load_file(path.as_ptr(), CURRENT, out) })
         .map(Module)
 }
 
@@ -37,7 +38,7 @@ fn a_module_has_functions_with_attributes_and_variables_that_files_can_fill() {
         assert_eq!(module.image(), PTX);
         let table = module.global("table", CURRENT).unwrap();
         assert_eq!(open("data", "r").read(table, 0), Ok(40));
-        let back = Buffer::new(Memory::Pageable, 40);
+        let back = Buffer::pageable(40);
         copy(back, table, &blocking()).unwrap();
         assert_eq!(back.bytes(), bytes);
         assert_ne!(Module::load(PTX).unwrap().global("table", 0).unwrap().address, table.address);
@@ -46,21 +47,16 @@ fn a_module_has_functions_with_attributes_and_variables_that_files_can_fill() {
         assert_eq!(function.attribute(KVIKIO_FUNCTION_MAX_THREADS_PER_BLOCK), Ok(1024));
         assert!(function.attribute(KVIKIO_FUNCTION_REGISTERS).unwrap() > 0);
         fails(function.attribute(-5), INVALID, &["attribute -5"]);
-        fails(
-            module.function("Store"),
-            KVIKIO_ERROR_NOT_FOUND,
-            &["no kernel \"Store\"", "extern \"C\""],
-        );
+        let result = module.function("Store");
+        fails(result, KVIKIO_ERROR_NOT_FOUND, &["no kernel \"Store\"", "extern \"C\""]);
         fails(module.global("store", 0), KVIKIO_ERROR_NOT_FOUND, &["no variable \"store\""]);
 
-        let raw = produced(null_mut(), |out| kvikio_module_handle(module.0, 0, out)).unwrap();
+        let raw = out_value(null_mut(), |out| kvikio_module_handle(module.0, 0, out)).unwrap();
         cuda::use_device(0);
         let found =
-            cuda::made_by("cuModuleGetFunction", &[raw as usize, c"store".as_ptr() as usize]);
-        assert_eq!(
-            produced(null_mut(), |out| kvikio_function_handle(function.0 as _, 0, out)),
-            Ok(found as _)
-        );
+            cuda::driver_output("cuModuleGetFunction", &[raw as usize, c"store".as_ptr() as usize]);
+        let actual = out_value(null_mut(), |out| kvikio_function_handle(function.0 as _, 0, out));
+        assert_eq!(actual, Ok(found as _));
         Module::load(FATBIN).unwrap().function("kvikio_copy").unwrap();
     });
 }
@@ -97,16 +93,14 @@ fn code_is_loaded_once_on_each_device_and_unloaded_with_its_last_handle() {
             module.global("table", 1).unwrap().address
         );
         module.free();
-        for stream in [Stream::on(1, 0), Stream::on(0, 0), Stream::on(1, 0)] {
+        for stream in [Stream::new(1, 0), Stream::new(0, 0), Stream::new(1, 0)] {
             function
                 .launch(geometry(1, 1), &[], stream)
                 .and_then(|()| stream.synchronize())
                 .unwrap();
         }
-        assert_eq!(
-            ["cuModuleLoadDataEx", "cuModuleUnload", "running kernel"].map(fault::calls),
-            [2, 0, 3]
-        );
+        let actual = ["cuModuleLoadDataEx", "cuModuleUnload", "running kernel"].map(fault::calls);
+        assert_eq!(actual, [2, 0, 3]);
         function.free();
         assert_eq!(fault::calls("cuModuleUnload"), 2);
     });
@@ -139,9 +133,9 @@ fn compiled_templates_and_variables_work_and_so_does_their_cubin() {
         for (module, [function, variable]) in
             [(compiled, ["scale<double,3>", "space::factors"]), (cubin, mangled)]
         {
-            let (factors, x) =
-                (module.global(variable, CURRENT).unwrap(), holding(Memory::Device, &[1.0, 2.5]));
-            copy(factors, holding(Memory::Pageable, &[0.0_f32, 2.0]), &blocking()).unwrap();
+            let factors = module.global(variable, CURRENT).unwrap();
+            let x = buffer_of(Memory::Device, &[1.0, 2.5]);
+            copy(factors, buffer_of(Memory::Pageable, &[0.0_f32, 2.0]), &blocking()).unwrap();
             let function = module.function(function).unwrap();
             function.launch(geometry(1, 2), &[array::<f64>(x)], Stream::DEFAULT).unwrap();
             assert_eq!(elements_of::<f64>(x), [6.0, 15.0]);

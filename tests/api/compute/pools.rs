@@ -9,16 +9,15 @@ use crate::support::*;
 fn a_pool_counts_keeps_limits_and_trims_its_memory() {
     any_driver().run(|| unsafe {
         let stream = Stream::non_blocking();
-        for (kind, options) in
-            [DEVICE, PINNED].into_iter().flat_map(|k| [(k, blocking()), (k, stream.memory())])
+        for (kind, options) in [DEVICE, PINNED]
+            .into_iter()
+            .flat_map(|k| [(k, blocking()), (k, stream.memory_options())])
         {
             let pool = Pool::new(kind, CURRENT).unwrap();
             let options = pool.with(options);
             let [large, small] = [40 * MIB, 1000].map(|size| alloc(kind, size, &options).unwrap());
-            assert_eq!(
-                (kind_of(small), pool.usage().used, pool.usage().limit),
-                (kind, 40 * MIB + 1000, 0)
-            );
+            let actual = (kind_of(small), pool.usage().used, pool.usage().limit);
+            assert_eq!(actual, (kind, 40 * MIB + 1000, 0));
 
             checked(kvikio_pool_set_limit(pool.0, 100 * MIB)).unwrap();
             let too_much = alloc(kind, 60 * MIB, &options);
@@ -42,14 +41,14 @@ fn a_pool_counts_keeps_limits_and_trims_its_memory() {
 }
 
 #[test]
-fn a_pool_s_memory_takes_file_transfers_and_outlives_its_handle() {
+fn a_pools_memory_takes_file_transfers_and_outlives_its_handle() {
     any_driver().with("KVIKIO_AUTO_DIRECT_IO_READ", "on").run(|| {
         let bytes = random_file("data", 5 * MIB);
         for kind in [DEVICE, PINNED] {
             let pool = Pool::new(kind, 0).unwrap();
             let buffer = alloc(kind, 5 * MIB, &pool.with(blocking())).unwrap();
             assert!(
-                !produced(null_mut(), |out| unsafe { kvikio_pool_handle(pool.0, out) })
+                !out_value(null_mut(), |out| unsafe { kvikio_pool_handle(pool.0, out) })
                     .unwrap()
                     .is_null()
             );
@@ -63,11 +62,11 @@ fn a_pool_s_memory_takes_file_transfers_and_outlives_its_handle() {
 }
 
 #[test]
-fn threads_never_pass_the_limit() {
+fn threads_that_allocate_at_once_never_exceed_a_pools_limit() {
     any_driver().run(|| {
         let options = kvikio_pool_options { limit: 10 * MIB, ..sized() };
         let pool =
-            produced(null_mut(), |out| unsafe { kvikio_pool_create(DEVICE, 0, &options, out) })
+            out_value(null_mut(), |out| unsafe { kvikio_pool_create(DEVICE, 0, &options, out) })
                 .unwrap() as usize;
         let take_some = move || {
             (0..8).filter(|_| alloc(DEVICE, MIB, &Pool(pool as _).with(blocking())).is_ok()).count()
@@ -84,17 +83,14 @@ fn a_pool_refuses_another_kind_or_device_and_a_failure_uses_nothing() {
         let pool = Pool::new(DEVICE, 1).unwrap();
         fails(alloc(PINNED, 1, &pool.with(blocking())), INVALID, &["holds device memory"]);
         fails(alloc_on(DEVICE, 0, 1, &pool.with(blocking())), INVALID, &["pool is of device 1"]);
-        fails(
-            alloc(DEVICE, 1, &pool.with(Stream::on(0, 0).memory())),
-            INVALID,
-            &["stream is of device 0"],
-        );
+        let result = alloc(DEVICE, 1, &pool.with(Stream::new(0, 0).memory_options()));
+        fails(result, INVALID, &["stream is of device 0"]);
         for call in ["cuMemAllocFromPoolAsync", "cuStreamSynchronize"] {
-            fault::once(call, 0, 2);
+            fault::once(call, 0, fault::OUT_OF_MEMORY);
             fails(alloc(DEVICE, 1, &pool.with(blocking())), KVIKIO_ERROR_OUT_OF_MEMORY, &[call]);
         }
         assert_eq!(pool.usage().used, 0);
-        fault::always("cuMemPoolCreate", 801);
-        fails(Pool::new(PINNED, 0), KVIKIO_ERROR_UNAVAILABLE, &["CUDA 12.2"]);
+        fault::always("cuMemPoolCreate", fault::NOT_SUPPORTED);
+        fails(Pool::new(PINNED, 0), UNAVAILABLE, &["CUDA 12.2"]);
     });
 }

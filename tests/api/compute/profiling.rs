@@ -1,6 +1,6 @@
-//! NVTX ranges.
+//! The NVTX ranges that a profiler sees.
 
-use super::host_kernels::spreading;
+use super::host_kernels::broadcast_kernel;
 use super::modules::PTX;
 use crate::support::compute::*;
 use crate::support::kernel::*;
@@ -8,14 +8,14 @@ use crate::support::*;
 
 fn work() {
     random_file("data", 8 * MIB);
-    let (file, device) = (open("data", "r"), Buffer::new(Memory::Device, 8 * MIB));
+    let (file, device) = (open("data", "r"), Buffer::device(8 * MIB));
     assert_eq!(file.read(device.part(0, 10), 0), Ok(10));
-    assert_eq!(batch(Way::Read, &[(file, device, 0)]).unwrap().finish(), Ok(8 * MIB));
-    let host = Buffer::new(Memory::Pageable, 16);
+    assert_eq!(batch(Read, &[(file, device, 0)]).unwrap().finish(), Ok(8 * MIB));
+    let host = Buffer::pageable(16);
     copy(device, host, &blocking()).unwrap();
     let function = Module::load(PTX).unwrap().function("nothing").unwrap();
     function.launch(geometry(1, 1), &[], Stream::DEFAULT).unwrap();
-    assert!(spreading("T x", "T y").run(&[]).is_err());
+    assert!(broadcast_kernel("T x", "T y").run(&[]).is_err());
 }
 
 #[test]
@@ -33,15 +33,13 @@ fn a_profiler_sees_a_range_for_each_transfer_and_launch() {
             "push launch spread",
             "pop",
         ];
-        assert_eq!(
-            ranges.lines().collect::<Vec<_>>(),
-            expected.map(|line| format!("kvikio: {line}"))
-        );
+        let actual = ranges.lines().collect::<Vec<_>>();
+        assert_eq!(actual, expected.map(|line| format!("kvikio: {line}")));
     });
 }
 
 #[test]
-fn a_profiler_that_cannot_be_loaded_is_done_without() {
+fn a_profiler_that_cannot_be_loaded_is_ignored() {
     for path in ["missing.so", "libm.so.6"] {
         double()
             .with("NVTX_INJECTION64_PATH", path)

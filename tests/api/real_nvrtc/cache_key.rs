@@ -1,4 +1,4 @@
-//! The cache never gives code that a compile would not.
+//! The kernel cache never gives code that differs from what a fresh compile would give.
 
 use std::os::unix::fs::symlink;
 
@@ -42,9 +42,9 @@ fn each_part_of_the_request_is_in_the_key() {
         let first = compile_all();
         assert!((1..first.len()).all(|at| !first[..at].contains(&first[at])));
         assert_eq!(compile_all(), first);
-        assert_eq!(origins(), [9, 9, 0]);
+        assert_eq!(compile_counts(), [9, 9, 0]);
 
-        DEFAULT.set("NVRTC_LIBRARY", &nvrtc(12)).unwrap();
+        DEFAULT_CONTEXT.set("NVRTC_LIBRARY", &nvrtc(12)).unwrap();
         assert_mentions(base.compile().unwrap().ptx(), &["release 12.0"]);
     });
 }
@@ -57,8 +57,8 @@ fn a_changed_header_is_noticed_however_it_is_reached() {
         write("inner/deep/up.h", "#include \"../value.h\"");
         symlink("inner/deep", "link").unwrap();
         let absolute = std::path::absolute("inner/value.h").unwrap();
-        let (angled, bare) =
-            (Source::showing_value("#include <value.h>"), Source::showing_value(""));
+        let angled = Source::showing_value("#include <value.h>");
+        let bare = Source::showing_value("");
         let sources = [
             Source::showing_value("#include \"outer/a.h\""),
             Source::showing_value("#include \"link/up.h\""),
@@ -81,12 +81,12 @@ fn a_changed_header_is_noticed_however_it_is_reached() {
             std::fs::File::open("inner/value.h").unwrap().set_modified(then).unwrap();
             assert_eq!(sources.each_ref().map(Source::value), [value; 11]);
         }
-        assert_eq!(origins(), [22, 11, 0]);
+        assert_eq!(compile_counts(), [22, 11, 0]);
     });
 }
 
 #[test]
-fn a_header_that_appears_or_goes_is_noticed() {
+fn a_header_that_is_added_or_removed_is_noticed() {
     with_nvrtc(13).run(|| {
         define("late/value.h", 1);
         let source = Source::showing_value(
@@ -99,12 +99,12 @@ fn a_header_that_appears_or_goes_is_noticed() {
             assert_eq!(source.value(), value);
         }
         std::fs::remove_file("late/switch.h").unwrap();
-        assert_eq!((source.value(), origins()), (3, [4, 1, 0]));
+        assert_eq!((source.value(), compile_counts()), (3, [4, 1, 0]));
     });
 }
 
 #[test]
-fn a_source_whose_files_cannot_be_told_is_compiled_each_time_and_the_log_says_why() {
+fn a_source_with_untraceable_includes_is_compiled_each_time_and_the_log_says_why() {
     let body = || {
         assert_eq!(unsafe { libc::mkfifo(c"pipe".as_ptr(), 0o600) }, 0);
         let sources = [
@@ -117,7 +117,7 @@ fn a_source_whose_files_cannot_be_told_is_compiled_each_time_and_the_log_says_wh
             define("value.h", value);
             assert_eq!(sources.each_ref().map(Source::value), [value; 4]);
         }
-        assert_eq!((origins(), files_in("cache").len()), ([8, 0, 0], 0));
+        assert_eq!((compile_counts(), files_in("cache").len()), ([8, 0, 0], 0));
     };
     with_nvrtc(13).with("KVIKIO_LOG_LEVEL", "info").run_then(body, |_, log| {
         assert_mentions(
@@ -128,7 +128,7 @@ fn a_source_whose_files_cannot_be_told_is_compiled_each_time_and_the_log_says_wh
 }
 
 #[test]
-fn a_test_for_a_header_is_noticed_through_macros_too() {
+fn has_include_is_noticed_through_macros_too() {
     with_nvrtc(13).run(|| {
         write("deep/config.h", "#define HAVE __has_include(\"extra.h\")");
         let choosing = |preamble: &str, condition: &str| {
@@ -177,7 +177,7 @@ fn nothing_is_stored_once_nvrtc_has_been_replaced() {
         };
         install(13);
         in_forked_child(|| assert_eq!(Source::numbered(1).value(), 1));
-        assert_eq!((Source::numbered(1).value(), origins()), (1, [0, 0, 1]));
+        assert_eq!((Source::numbered(1).value(), compile_counts()), (1, [0, 0, 1]));
         install(12);
         assert_mentions(Source::numbered(2).compile().unwrap().ptx(), &["release 12.0"]);
         assert_eq!(files_in("cache").len(), 1);
@@ -193,7 +193,7 @@ fn a_header_that_replaces_one_which_thrust_names_by_macro_is_noticed() {
         source.compile().unwrap();
         write("mine/thrust/system/tbb/detail/adjacent_difference.h", "");
         source.compile().unwrap();
-        assert_eq!(origins(), [2, 1, 0]);
+        assert_eq!(compile_counts(), [2, 1, 0]);
     });
 }
 
@@ -203,13 +203,13 @@ fn a_projects_own_copy_of_thrust_is_cached_and_a_folder_of_that_name_is_not() {
         write("mine/thrust/pick.h", "#define CHOICE <thrust/value.h>\n#include CHOICE");
         let source = Source::showing_value("#include <thrust/pick.h>").with(&["-Imine"]);
         define("mine/thrust/value.h", 1);
-        assert_eq!(([source.value(), source.value()], origins()), ([1, 1], [2, 0, 0]));
+        assert_eq!(([source.value(), source.value()], compile_counts()), ([1, 1], [2, 0, 0]));
         write("mine/thrust/version.h", "");
         for value in [1, 2, 1] {
             define("mine/thrust/value.h", value);
             assert_eq!(source.value(), value);
         }
-        assert_eq!(origins(), [4, 1, 0]);
+        assert_eq!(compile_counts(), [4, 1, 0]);
     });
 }
 
@@ -258,6 +258,6 @@ fn random_edits_of_a_tree_of_headers_give_what_a_fresh_compile_gives() {
             assert_eq!(source.compile().unwrap(), fresh, "step {step}");
             outcomes.insert(fresh.image);
         }
-        assert!(outcomes.len() > 20 && origins()[1] > 5, "{} {:?}", outcomes.len(), origins());
+        assert!(outcomes.len() > 20 && compile_counts()[1] > 5, "{} {:?}", outcomes.len(), compile_counts());
     });
 }

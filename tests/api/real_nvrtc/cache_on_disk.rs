@@ -7,9 +7,9 @@ use std::time::{Duration, SystemTime};
 use super::*;
 
 /// Compiles in another process, and checks where the code has come from.
-fn elsewhere(number: usize, expected_origins: [usize; 3]) {
+fn compile_in_child(number: usize, expected_counts: [usize; 3]) {
     in_forked_child(|| {
-        assert_eq!((Source::numbered(number).value(), origins()), (number, expected_origins));
+        assert_eq!((Source::numbered(number).value(), compile_counts()), (number, expected_counts));
     });
 }
 
@@ -30,10 +30,10 @@ fn another_process_gets_the_same_module_without_loading_nvrtc() {
         in_forked_child(|| drop(source.compile().unwrap()));
         let loaded: Compiled = source.compile().unwrap();
         assert_eq!(source.compile().unwrap(), loaded);
-        assert!(origins() == [0, 1, 1] && !is_loaded("libnvrtc"));
+        assert!(compile_counts() == [0, 1, 1] && !is_loaded("libnvrtc"));
         assert_mentions(&loaded.log, &["spare"]);
         assert_eq!(source.uncached().compile().unwrap(), loaded);
-        assert_eq!(origins(), [1, 1, 1]);
+        assert_eq!(compile_counts(), [1, 1, 1]);
     });
 }
 
@@ -45,7 +45,7 @@ fn the_default_folder_is_private_and_under_the_users_cache() {
         let machine = with_nvrtc(13).with("KVIKIO_KERNEL_CACHE_DIR", "").with("XDG_CACHE_HOME", "");
         let here = machine.path("");
         machine.with(variable, &here).run(|| {
-            elsewhere(1, COMPILED);
+            compile_in_child(1, COMPILED);
             assert_eq!(files_in(folder).len(), 1);
             assert_eq!(fs::metadata(folder).unwrap().permissions().mode() & 0o777, 0o700);
         });
@@ -55,9 +55,9 @@ fn the_default_folder_is_private_and_under_the_users_cache() {
 #[test]
 fn a_damaged_entry_is_replaced() {
     with_nvrtc(13).run(|| {
-        elsewhere(2, COMPILED);
+        compile_in_child(2, COMPILED);
         let others = files_in("cache").remove(0);
-        elsewhere(1, COMPILED);
+        compile_in_child(1, COMPILED);
         let path = files_in("cache").into_iter().find(|path| *path != others).unwrap();
         let whole = fs::read(&path).unwrap();
         let mut damaged = vec![vec![], vec![0; whole.len()], [&whole[..], b"x"].concat()];
@@ -70,13 +70,13 @@ fn a_damaged_entry_is_replaced() {
         }
         for bytes in damaged {
             fs::write(&path, bytes).unwrap();
-            elsewhere(1, COMPILED);
-            elsewhere(1, FROM_DISK);
+            compile_in_child(1, COMPILED);
+            compile_in_child(1, FROM_DISK);
         }
         fs::remove_file(&path).unwrap();
         assert_eq!(unsafe { libc::mkfifo(c_string(path.to_str().unwrap()).as_ptr(), 0o600) }, 0);
-        elsewhere(1, COMPILED);
-        elsewhere(1, FROM_DISK);
+        compile_in_child(1, COMPILED);
+        compile_in_child(1, FROM_DISK);
     });
 }
 
@@ -85,29 +85,29 @@ fn a_folder_that_cannot_be_used_costs_only_a_warning() {
     let machine = with_nvrtc(13).with_file("cache", "mine").with("KVIKIO_LOG_LEVEL", "warn");
     let body = || {
         assert_eq!([1, 1].map(|number| Source::numbered(number).value()), [1, 1]);
-        assert_eq!(origins(), [1, 1, 0]);
+        assert_eq!(compile_counts(), [1, 1, 0]);
         assert_file("cache", b"mine");
     };
     machine.run_then(body, |_, log| assert_mentions(log, &["WARN", "kernel cache in", "/cache"]));
 }
 
 #[test]
-fn a_size_of_zero_and_the_flag_each_keep_off_the_disk() {
+fn a_cache_size_of_zero_or_the_no_cache_flag_writes_nothing_to_disk() {
     with_nvrtc(13).with("KVIKIO_KERNEL_CACHE_SIZE", "0").run(|| {
         assert_eq!([1, 1].map(|number| Source::numbered(number).value()), [1, 1]);
-        DEFAULT.set("KERNEL_CACHE_SIZE", "").unwrap();
+        DEFAULT_CONTEXT.set("KERNEL_CACHE_SIZE", "").unwrap();
         assert_eq!(Source::numbered(1).uncached().value(), 1);
-        assert!(origins() == [2, 1, 0] && !fs::exists("cache").unwrap());
+        assert!(compile_counts() == [2, 1, 0] && !fs::exists("cache").unwrap());
         assert_eq!((Source::numbered(1).value(), files_in("cache").len()), (1, 1));
     });
 }
 
 #[test]
-fn the_entries_used_longest_ago_make_room_and_the_users_files_stay() {
+fn the_least_recently_used_entries_are_evicted_and_the_users_files_stay() {
     with_nvrtc(13).run(|| {
         for number in [1, 2, 3] {
             let before = files_in("cache");
-            elsewhere(number, COMPILED);
+            compile_in_child(number, COMPILED);
             let new = files_in("cache").into_iter().find(|path| !before.contains(path)).unwrap();
             set_age(&new, 10 - number as u64);
         }
@@ -119,41 +119,41 @@ fn the_entries_used_longest_ago_make_room_and_the_users_files_stay() {
             write(path, &"x".repeat(size as usize));
             set_age(path.as_ref(), 100);
         }
-        unsafe { std::env::set_var("KVIKIO_KERNEL_CACHE_SIZE", (3 * size).to_string()) };
-        elsewhere(1, FROM_DISK);
-        elsewhere(4, COMPILED);
+        set_variable("KVIKIO_KERNEL_CACHE_SIZE", &(3 * size).to_string());
+        compile_in_child(1, FROM_DISK);
+        compile_in_child(4, COMPILED);
         assert!(files_in("cache").len() == 5 && mine.iter().all(|path| fs::exists(path).unwrap()));
-        [1, 3, 4].into_iter().for_each(|number| elsewhere(number, FROM_DISK));
-        elsewhere(2, COMPILED);
+        [1, 3, 4].into_iter().for_each(|number| compile_in_child(number, FROM_DISK));
+        compile_in_child(2, COMPILED);
     });
 }
 
 #[test]
-fn entries_from_the_future_make_room_and_a_tiny_size_deletes_nothing() {
+fn entries_dated_in_the_future_are_evicted_and_a_tiny_size_deletes_nothing() {
     with_nvrtc(13).run(|| {
-        [1, 2].into_iter().for_each(|number| elsewhere(number, COMPILED));
+        [1, 2].into_iter().for_each(|number| compile_in_child(number, COMPILED));
         for path in files_in("cache") {
             let next_year = SystemTime::now() + Duration::from_secs(365 * 86400);
             fs::File::open(path).unwrap().set_modified(next_year).unwrap();
         }
         let size = fs::metadata(&files_in("cache")[0]).unwrap().len();
-        unsafe { std::env::set_var("KVIKIO_KERNEL_CACHE_SIZE", "64") };
-        elsewhere(3, COMPILED);
+        set_variable("KVIKIO_KERNEL_CACHE_SIZE", "64");
+        compile_in_child(3, COMPILED);
         assert_eq!(files_in("cache").len(), 2);
-        unsafe { std::env::set_var("KVIKIO_KERNEL_CACHE_SIZE", (2 * size).to_string()) };
+        set_variable("KVIKIO_KERNEL_CACHE_SIZE", &(2 * size).to_string());
         for origin in [COMPILED, FROM_DISK] {
-            [3, 4].into_iter().for_each(|number| elsewhere(number, origin));
+            [3, 4].into_iter().for_each(|number| compile_in_child(number, origin));
         }
     });
 }
 
 #[test]
-fn the_number_of_entries_is_bounded_too() {
+fn the_cache_keeps_at_most_4096_entries() {
     with_nvrtc(13).run(|| {
         (0..4100).for_each(|number| write(&format!("cache/{number:064}.kvikio-kernel"), ""));
-        elsewhere(1, COMPILED);
+        compile_in_child(1, COMPILED);
         assert_eq!(files_in("cache").len(), 4096);
-        elsewhere(1, FROM_DISK);
+        compile_in_child(1, FROM_DISK);
     });
 }
 

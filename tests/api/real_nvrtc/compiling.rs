@@ -13,7 +13,7 @@ const SCALE: &str = "template <class T> __global__ void scale(T *x, T by) { x[th
 fn both_releases_make_ptx_and_cubins_without_a_driver() {
     for major in [12, 13] {
         with_nvrtc(major).run(|| {
-            let version = produced(0, |out| unsafe { kvikio_nvrtc_version(null(), out) });
+            let version = out_value(0, |out| unsafe { kvikio_nvrtc_version(null(), out) });
             assert_eq!(version, Ok(1000 * major as i32));
             let compile =
                 |architecture| Source { architecture, ..Source::new(SCALE) }.compile().unwrap();
@@ -41,11 +41,8 @@ fn instances_are_instantiated_and_have_their_symbols() {
 
         let module = source.module().unwrap();
         assert_eq!(symbol(module, " scale< float >").unwrap(), symbols[0]);
-        fails(
-            symbol(module, "scale<double>"),
-            KVIKIO_ERROR_NOT_FOUND,
-            &["scale<double>", "instances"],
-        );
+        let result = symbol(module, "scale<double>");
+        fails(result, KVIKIO_ERROR_NOT_FOUND, &["scale<double>", "instances"]);
         let unknown = Source { instances: vec!["scale<flaot>"], ..source };
         fails(unknown.compile(), KVIKIO_ERROR_COMPILE, &["\"flaot\" is undefined"]);
     });
@@ -70,7 +67,7 @@ fn an_error_carries_the_whole_log_and_is_not_cached() {
                     assert_mentions(&failure.message, &[&line]);
                 }
             }
-            assert_eq!((origins(), files_in("cache").len()), ([2, 0, 0], 0));
+            assert_eq!((compile_counts(), files_in("cache").len()), ([2, 0, 0], 0));
             fails(File::open("missing", "r"), KVIKIO_ERROR_NOT_FOUND, &["missing"]);
         });
     }
@@ -98,12 +95,12 @@ fn the_toolkits_headers_are_found_and_cached() {
              }",
         );
         assert_eq!(source.compile().unwrap(), source.compile().unwrap());
-        assert_eq!(origins(), [1, 1, 0]);
+        assert_eq!(compile_counts(), [1, 1, 0]);
     });
 }
 
 #[test]
-fn what_nvrtc_cannot_do_is_named() {
+fn an_unsupported_architecture_option_or_header_is_named() {
     with_nvrtc(13).run(|| {
         let source = Source::new(SCALE);
         let at = |architecture| Source { architecture, ..source.clone() };
@@ -135,7 +132,7 @@ fn wrong_options_are_refused_before_nvrtc_is_loaded() {
         fails(Source { flags: KVIKIO_IO_UNORDERED, ..source }.compile(), INVALID, &["flag"]);
 
         let compile =
-            |text, options| produced(null_mut(), |out| kvikio_module_compile(text, options, out));
+            |text, options| out_value(null_mut(), |out| kvikio_module_compile(text, options, out));
         let options = || kvikio_compile_options {
             struct_size: size_of::<kvikio_compile_options>(),
             architecture: c"sm_80".as_ptr(),
@@ -143,9 +140,9 @@ fn wrong_options_are_refused_before_nvrtc_is_loaded() {
         };
         fails(compile(null(), null()), INVALID, &["`source` is NULL"]);
         let reasons = ["no architecture is named", "no NVIDIA driver"];
-        fails(compile(c"".as_ptr(), null()), KVIKIO_ERROR_UNAVAILABLE, &reasons);
-        let (arguments, header) =
-            ([c"-G".as_ptr(), null()], kvikio_compile_header { name: c"a".as_ptr(), text: null() });
+        fails(compile(c"".as_ptr(), null()), UNAVAILABLE, &reasons);
+        let arguments = [c"-G".as_ptr(), null()];
+        let header = kvikio_compile_header { name: c"a".as_ptr(), text: null() };
         let wrong = [
             (kvikio_compile_options { instance_count: 1, ..options() }, "`instances` is NULL"),
             (kvikio_compile_options { header_count: usize::MAX, ..options() }, "may have 65536"),
@@ -165,7 +162,7 @@ fn wrong_options_are_refused_before_nvrtc_is_loaded() {
         for (options, cause) in &wrong {
             fails(compile(c"".as_ptr(), options), INVALID, &[cause]);
         }
-        fails(produced(null(), |out| kvikio_module_log(null(), out)), INVALID, &["`module`"]);
+        fails(out_value(null(), |out| kvikio_module_log(null(), out)), INVALID, &["`module`"]);
         kvikio_module_free(null_mut());
         assert!(!is_loaded("libnvrtc"));
     });

@@ -3,9 +3,9 @@
 mod cache_key;
 mod cache_on_disk;
 mod compiling;
-mod finding;
-mod generated;
-mod neighbours;
+mod concurrency;
+mod generated_kernels;
+mod library_search;
 mod source;
 
 use std::process::Command;
@@ -16,7 +16,8 @@ use crate::support::*;
 
 const WHEELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/build/make/nvrtc/nvidia");
 
-/// The folder that holds `lib` for this major version.
+/// Returns the folder that holds `lib` for this major version of NVRTC, which is fetched on first
+/// use.
 fn nvrtc(major: u32) -> String {
     static FETCH: Once = Once::new();
     let folder = format!("{WHEELS}/{}", if major == 12 { "cuda_nvrtc" } else { "cu13" });
@@ -30,14 +31,15 @@ fn nvrtc(major: u32) -> String {
     folder
 }
 
-/// A login node, whose kernel cache is the folder `cache`.
+/// Returns a machine with NVRTC and no driver, whose kernel cache is the folder `cache`.
 fn with_nvrtc(major: u32) -> Machine {
     no_driver().with("KVIKIO_NVRTC_LIBRARY", &nvrtc(major)).with("KVIKIO_KERNEL_CACHE_DIR", "cache")
 }
 
-/// Runs of the compiler, hits in memory, and hits on disk.
-fn origins() -> [usize; 3] {
-    ["compile.runs", "compile.memory_hits", "compile.disk_hits"].map(|name| DEFAULT.counter(name))
+/// Returns the counts of compiler runs, of hits in memory, and of hits on disk.
+fn compile_counts() -> [usize; 3] {
+    ["compile.runs", "compile.memory_hits", "compile.disk_hits"]
+        .map(|name| DEFAULT_CONTEXT.counter(name))
 }
 
 fn write(path: &str, text: &str) {

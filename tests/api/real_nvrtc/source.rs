@@ -1,10 +1,11 @@
-//! kvikio_module_compile with owned values.
+//! A helper that calls `kvikio_module_compile` with owned values.
 
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
 
 use crate::support::*;
 
+/// CUDA C++ source text with its compile options.
 #[derive(Clone)]
 pub struct Source {
     pub text: String,
@@ -16,6 +17,7 @@ pub struct Source {
     pub headers: Vec<(&'static str, &'static str)>,
 }
 
+/// What a compile gave: the code, the log, and the symbol of each instance.
 #[derive(Debug, PartialEq)]
 pub struct Compiled {
     pub image: Vec<u8>,
@@ -24,12 +26,14 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// Returns the code as text, and panics if it is a cubin.
     pub fn ptx(&self) -> &str {
         str::from_utf8(&self.image).unwrap()
     }
 }
 
 impl Source {
+    /// Returns a source that compiles to PTX for compute_80.
     pub fn new(text: &str) -> Self {
         Self {
             text: text.into(),
@@ -42,24 +46,28 @@ impl Source {
         }
     }
 
-    /// Its PTX shows the number that `VALUE` has after `preamble`.
+    /// Returns a source whose PTX shows the number that the macro `VALUE` has after `preamble`.
     pub fn showing_value(preamble: &str) -> Self {
         Self::new(&format!("{preamble}\n__device__ int shown = VALUE;"))
     }
 
+    /// Returns a source for which [`Self::value`] gives `number`.
     pub fn numbered(number: usize) -> Self {
         Self::showing_value(&format!("#define VALUE {number}"))
     }
 
+    /// Adds arguments for the compiler.
     pub fn with(mut self, arguments: &[&str]) -> Self {
         self.arguments.extend(arguments.iter().map(|&argument| argument.into()));
         self
     }
 
+    /// Returns a copy whose compile bypasses the cache.
     pub fn uncached(&self) -> Self {
         Self { flags: KVIKIO_COMPILE_NO_CACHE, ..self.clone() }
     }
 
+    /// Compiles the source, and returns the module, which the caller may free.
     pub fn module(&self) -> Result<*mut kvikio_module> {
         let pointers = |texts: &[CString]| texts.iter().map(|t| t.as_ptr()).collect::<Vec<_>>();
         let [text, architecture, file_name] =
@@ -85,22 +93,24 @@ impl Source {
             headers: headers.as_ptr(),
             header_count: headers.len(),
         };
-        produced(null_mut(), |out| unsafe { kvikio_module_compile(text.as_ptr(), &options, out) })
+        out_value(null_mut(), |out| unsafe { kvikio_module_compile(text.as_ptr(), &options, out) })
     }
 
+    /// Compiles the source, copies the results, and frees the module.
     pub fn compile(&self) -> Result<Compiled> {
         let (module, mut size) = (self.module()?, 0);
         unsafe {
-            let start = produced(null(), |out| kvikio_module_image(module, out, &mut size))?;
+            let start = out_value(null(), |out| kvikio_module_image(module, out, &mut size))?;
             let mut image = std::slice::from_raw_parts(start.cast::<u8>(), size + 1).to_vec();
             assert_eq!(image.pop(), Some(0));
-            let log = text_at(produced(null(), |out| kvikio_module_log(module, out))?);
+            let log = from_c_str(out_value(null(), |out| kvikio_module_log(module, out))?);
             let symbols = self.instances.iter().map(|name| symbol(module, name).unwrap()).collect();
             kvikio_module_free(module);
             Ok(Compiled { image, log, symbols })
         }
     }
 
+    /// Compiles a source from [`Self::showing_value`], and returns the number in its PTX.
     #[track_caller]
     pub fn value(&self) -> usize {
         let compiled = self.compile().unwrap();
@@ -109,8 +119,9 @@ impl Source {
     }
 }
 
+/// Returns the mangled name of one of a module's template instances.
 pub fn symbol(module: *mut kvikio_module, instance: &str) -> Result<String> {
     let instance = c_string(instance);
-    produced(null(), |out| unsafe { kvikio_module_symbol(module, instance.as_ptr(), out) })
-        .map(text_at)
+    out_value(null(), |out| unsafe { kvikio_module_symbol(module, instance.as_ptr(), out) })
+        .map(from_c_str)
 }

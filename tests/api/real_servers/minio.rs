@@ -1,11 +1,11 @@
-//! MinIO checks signatures and the region, and boto3 judges what has been stored.
+//! S3 against MinIO, which checks signatures and the region. boto3 checks what has been stored.
 
 use super::*;
 
 fn boto3(expression: &str, argument: &str) -> String {
     let mut python = command(&fetched("venv/bin/python"));
     python.args([
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/real_servers/judge.py"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/api/real_servers/boto3_eval.py"),
         expression,
         argument,
     ]);
@@ -13,7 +13,7 @@ fn boto3(expression: &str, argument: &str) -> String {
     String::from_utf8(output_of(python, 0).0).unwrap()
 }
 
-/// With the bucket "data", and with the environment set for it.
+/// Starts MinIO with the bucket "data", points the AWS variables at it, and returns its URL.
 fn minio() -> String {
     let (mut minio, port) = (command(&fetched("minio/bin/minio")), reserved_port());
     minio.args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}"), "store"]);
@@ -24,7 +24,7 @@ fn minio() -> String {
         ("MINIO_ROOT_PASSWORD", "se/cr+et=="),
         ("MINIO_SITE_REGION", "eu-west-1"),
     ]);
-    // Without this, it refuses a folder on the disk that the system is on.
+    // Without this, MinIO refuses a folder on the disk that the system is on.
     minio.env("MINIO_CI_CD", "on");
     serve(minio, port);
     let root = format!("http://127.0.0.1:{port}");
@@ -54,17 +54,14 @@ fn stored(key: &str) -> Vec<u8> {
 }
 
 #[test]
-fn objects_go_both_ways_under_any_key() {
+fn objects_are_read_and_written_under_any_key() {
     any_driver().run(|| {
         minio();
         for (key, size) in
             [("empty", 0), ("a b+c=d%20&é/数?#*'(~)", 1000), ("parts +é", 21 * MIB + 1)]
         {
-            let (url, bytes, device) = (
-                format!("s3://data/{key}"),
-                random_bytes(size, 1),
-                Buffer::new(Memory::Device, size + 1),
-            );
+            let (url, bytes, device) =
+                (format!("s3://data/{key}"), random_bytes(size, 1), Buffer::device(size + 1));
             store(key, &bytes);
             let reader = open(&url, "r");
             assert_eq!((reader.endpoint(), reader.read(device, 0)), (KVIKIO_ENDPOINT_S3, Ok(size)));
@@ -76,7 +73,7 @@ fn objects_go_both_ways_under_any_key() {
             writer.close().unwrap();
             assert_same(&stored(key), &other);
             if size > 0 {
-                fails(reader.contents(), KVIKIO_ERROR_IO, &["has changed"]);
+                fails(reader.read_and_close(), KVIKIO_ERROR_IO, &["has changed"]);
             }
         }
     });
@@ -87,7 +84,7 @@ fn a_failed_upload_leaves_the_old_object_and_no_parts() {
     no_driver().run(|| {
         minio();
         store("key", b"old");
-        let (file, buffer) = (open("s3://data/key", "w"), Buffer::new(Memory::Pageable, 20 * MIB));
+        let (file, buffer) = (open("s3://data/key", "w"), Buffer::pageable(20 * MIB));
         let uploads = || {
             boto3(
                 "len(s3.list_multipart_uploads(Bucket='data', Prefix='key').get('Uploads', []))",
@@ -99,11 +96,8 @@ fn a_failed_upload_leaves_the_old_object_and_no_parts() {
         fails(file.write(buffer, 0), INVALID, &["in order"]);
         fails(file.close(), INVALID, &["the old file stays"]);
         assert_eq!((uploads(), stored("key")), ("0".into(), b"old".to_vec()));
-        fails(
-            open("s3://absent/key", "w").fill_with(b"x"),
-            KVIKIO_ERROR_NOT_FOUND,
-            &["NoSuchBucket"],
-        );
+        let result = open("s3://absent/key", "w").write_and_close(b"x");
+        fails(result, KVIKIO_ERROR_NOT_FOUND, &["NoSuchBucket"]);
     });
 }
 
@@ -112,7 +106,7 @@ fn each_way_of_signing_is_accepted_and_a_wrong_one_is_explained() {
     no_driver().run(|| {
         let (root, url) = (minio(), "s3://data/a b+é");
         store("a b+é", b"private");
-        let read = |url: &str, options| open_remote(url, "r", &options).and_then(File::contents);
+        let read = |url: &str, options| open_remote(url, "r", &options).and_then(File::read_and_close);
         let named = |endpoint| kvikio_remote_options { endpoint, ..sized() };
 
         let presigned = boto3("s3.generate_presigned_url('get_object', {'Bucket': 'data', 'Key': argument})", "a b+é");
@@ -122,17 +116,17 @@ fn each_way_of_signing_is_accepted_and_a_wrong_one_is_explained() {
         let role = "sts.assume_role(RoleArn='arn:aws:iam::123456789012:role/any', RoleSessionName='test')['Credentials']";
         let session = boto3(&format!("'{{AccessKeyId}} {{SecretAccessKey}} {{SessionToken}}'.format(**{role})"), "");
         let [id, secret, token] = session.split(' ').collect::<Vec<_>>()[..] else { panic!("{session}") };
-        assert_eq!(read(url, signed_by(id, secret, token)).unwrap(), b"private");
+        assert_eq!(read(url, with_credentials(id, secret, token)).unwrap(), b"private");
 
-        fails(read(url, signed_by(id, secret, "")), KVIKIO_ERROR_PERMISSION, &["HTTP 40"]);
-        fails(read(url, signed_by("tester", "wrong", "")), KVIKIO_ERROR_PERMISSION, &["SignatureDoesNotMatch"]);
+        fails(read(url, with_credentials(id, secret, "")), KVIKIO_ERROR_PERMISSION, &["HTTP 40"]);
+        fails(read(url, with_credentials("tester", "wrong", "")), KVIKIO_ERROR_PERMISSION, &["SignatureDoesNotMatch"]);
         fails(read(url, named(KVIKIO_ENDPOINT_S3_PUBLIC)), KVIKIO_ERROR_PERMISSION, &["AccessDenied", "not signed"]);
-        fails(read(url, kvikio_remote_options { region: text("us-east-2"), ..sized() }), KVIKIO_ERROR_IO, &["is in eu-west-1"]);
+        fails(read(url, kvikio_remote_options { region: leak_str("us-east-2"), ..sized() }), KVIKIO_ERROR_IO, &["is in eu-west-1"]);
         fails(read("s3://data/absent", sized()), KVIKIO_ERROR_NOT_FOUND, &["NoSuchKey"]);
 
         let statement = r#"{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::data/*"}"#;
         boto3("s3.put_bucket_policy(Bucket='data', Policy=argument)", &format!(r#"{{"Version": "2012-10-17", "Statement": [{statement}]}}"#));
-        assert_eq!(open_remote(url, "r", &signed_by("tester", "wrong", "")).unwrap().endpoint(), KVIKIO_ENDPOINT_S3_PUBLIC);
+        assert_eq!(open_remote(url, "r", &with_credentials("tester", "wrong", "")).unwrap().endpoint(), KVIKIO_ENDPOINT_S3_PUBLIC);
     });
 }
 
@@ -140,13 +134,13 @@ fn each_way_of_signing_is_accepted_and_a_wrong_one_is_explained() {
 fn zarr_is_written_listed_and_read() {
     any_driver().run(|| {
         minio();
-        let (bytes, buffer) = (random_bytes(20 * MIB, 1), Buffer::new(Memory::Device, 20 * MIB));
+        let (bytes, buffer) = (random_bytes(20 * MIB, 1), Buffer::device(20 * MIB));
         for (name, shards) in [("a b+/plain", &[][..]), ("sharded", &[12 << 20])] {
             let spec = kvikio_array_spec {
-                shard_shape: list(shards),
+                shard_shape: leak_slice(shards),
                 ..spec(KVIKIO_TYPE_UINT8, &[20 << 20], &[3 << 20])
             };
-            Array::holding("s3://data/run", name, &spec, &bytes).close().unwrap();
+            store_array("s3://data/run", name, &spec, &bytes);
             Array::open("s3://data/run", name, "r")
                 .unwrap()
                 .read(buffer, std::ptr::null())
@@ -154,7 +148,7 @@ fn zarr_is_written_listed_and_read() {
             assert_same(&buffer.bytes(), &bytes);
         }
         assert_same(&stored("run/a b+/plain/c/1"), &bytes[3 * MIB..6 * MIB]);
-        assert_eq!(group("s3://data/run/", "").unwrap().1, ["a b+/", "sharded"]);
-        assert_eq!(group("s3://data/run", "a b+").unwrap().1, ["plain"]);
+        assert_eq!(list_group("s3://data/run/", "").unwrap().1, ["a b+/", "sharded"]);
+        assert_eq!(list_group("s3://data/run", "a b+").unwrap().1, ["plain"]);
     });
 }

@@ -1,4 +1,4 @@
-//! Remote files, against nginx and MinIO on loopback. ctest runs these, once it has fetched MinIO and boto3.
+//! Remote files, against nginx and MinIO on loopback. ctest fetches MinIO and boto3 first.
 
 mod minio;
 mod nginx;
@@ -21,8 +21,8 @@ fn command(program: &str) -> Command {
     command
 }
 
-/// A port that stays bound until the process ends, so that the kernel hands it to nobody else.
-/// A server can still take it, since both sockets reuse addresses and this one never listens.
+/// Returns a port that stays bound until the process ends, so that the kernel hands it to nobody
+/// else. A server can still take it, since both sockets reuse addresses and this one never listens.
 fn reserved_port() -> u16 {
     let socket = Box::leak(Box::new(Socket::new(Domain::IPV4, Type::STREAM, None).unwrap()));
     socket.set_reuse_address(true).unwrap();
@@ -30,7 +30,7 @@ fn reserved_port() -> u16 {
     socket.local_addr().unwrap().as_socket().unwrap().port()
 }
 
-/// It ends with the test's process.
+/// Starts a server that ends with the test's process, and waits until it accepts connections.
 fn serve(mut command: Command, port: u16) {
     let follow_parent = || {
         unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };

@@ -1,3 +1,5 @@
+//! HTTP and HTTPS against nginx: ranges, redirects, certificates and changed files.
+
 use super::*;
 
 fn openssl(arguments: &str) {
@@ -8,8 +10,8 @@ fn openssl(arguments: &str) {
     output_of(openssl, 0);
 }
 
-/// Serves the current folder. Returns the roots for HTTP, for HTTPS with the authority's certificate,
-/// and for HTTPS with a self-signed one.
+/// Serves the current folder. Returns the URLs for HTTP, for HTTPS with a certificate from the
+/// test's authority, and for HTTPS with a self-signed one.
 fn nginx() -> [String; 3] {
     std::fs::create_dir("trusted").unwrap();
     openssl("-subj /CN=authority -keyout ca.key -out trusted/ca.pem");
@@ -49,7 +51,7 @@ fn nginx() -> [String; 3] {
 #[test]
 fn files_of_any_size_reach_the_device_until_they_are_replaced() {
     any_driver().with("SSL_CERT_FILE", "trusted/ca.pem").run(|| {
-        let ([plain, secure, _], device) = (nginx(), Buffer::new(Memory::Device, 41 * MIB));
+        let ([plain, secure, _], device) = (nginx(), Buffer::device(41 * MIB));
         for size in [0, 1, 40 * MIB + 3] {
             let bytes = random_file("data", size);
             for url in [format!("{plain}/data"), format!("{secure}/data"), format!("{plain}/moved")]
@@ -59,14 +61,11 @@ fn files_of_any_size_reach_the_device_until_they_are_replaced() {
             }
         }
         fails(File::open(&format!("{secure}/moved"), "r"), KVIKIO_ERROR_IO, &["to plain HTTP"]);
-        fails(
-            File::open(&format!("{plain}/absent"), "r"),
-            KVIKIO_ERROR_NOT_FOUND,
-            &["/absent", "404"],
-        );
+        let result = File::open(&format!("{plain}/absent"), "r");
+        fails(result, KVIKIO_ERROR_NOT_FOUND, &["/absent", "404"]);
         let file = open(&format!("{plain}/data"), "r");
         std::fs::File::open("data").unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
-        fails(file.contents(), KVIKIO_ERROR_IO, &["has changed"]);
+        fails(file.read_and_close(), KVIKIO_ERROR_IO, &["has changed"]);
     });
 }
 
@@ -74,16 +73,15 @@ fn files_of_any_size_reach_the_device_until_they_are_replaced() {
 fn scattered_ranges_share_requests() {
     any_driver().run(|| {
         let ([plain, ..], bytes) = (nginx(), random_file("data", 40 * MIB));
-        let (file, device) =
-            (open(&format!("{plain}/data"), "r"), Buffer::new(Memory::Device, 500 * 999));
+        let (file, device) = (open(&format!("{plain}/data"), "r"), Buffer::device(500 * 999));
         let items: Vec<_> =
             (0..500).map(|at| (file, device.part(at * 999, 999), at * 70_001)).collect();
-        assert_eq!(batch(Way::Read, &items).unwrap().finish(), Ok(device.size));
+        assert_eq!(batch(Read, &items).unwrap().finish(), Ok(device.size));
         assert_same(
             &device.bytes(),
             &(0..500).map(|at| &bytes[at * 70_001..][..999]).collect::<Vec<_>>().concat(),
         );
-        assert!(DEFAULT.counter("remote.requests") < 30);
+        assert!(DEFAULT_CONTEXT.counter("remote.requests") < 30);
     });
 }
 
@@ -104,28 +102,22 @@ fn a_certificate_must_come_from_a_trusted_authority_and_name_the_host() {
                     fails(File::open(&url, "r"), KVIKIO_ERROR_IO, &["TLS", "CURL_CA_BUNDLE"]);
                     continue;
                 }
-                assert_eq!(open(&url, "r").contents().unwrap(), bytes);
-                fails(
-                    File::open(&url.replace("127.0.0.1", "localhost"), "r"),
-                    KVIKIO_ERROR_IO,
-                    &["not valid for name"],
-                );
+                assert_eq!(open(&url, "r").read_and_close().unwrap(), bytes);
+                let result = File::open(&url.replace("127.0.0.1", "localhost"), "r");
+                fails(result, KVIKIO_ERROR_IO, &["not valid for name"]);
             }
         });
     }
     no_driver().with("CURL_CA_BUNDLE", "absent.pem").run(|| {
-        fails(
-            File::open(&nginx()[1], "r"),
-            KVIKIO_ERROR_IO,
-            &["no trusted certificate", "absent.pem"],
-        );
+        let result = File::open(&nginx()[1], "r");
+        fails(result, KVIKIO_ERROR_IO, &["no trusted certificate", "absent.pem"]);
     });
 }
 
 #[test]
 fn a_file_that_is_replaced_within_its_own_second_never_reads_as_a_mix() {
     no_driver().run(|| {
-        let ([plain, ..], half) = (nginx(), Buffer::new(Memory::Pageable, 2));
+        let ([plain, ..], half) = (nginx(), Buffer::pageable(2));
         eventually(|| {
             (100..300).contains(&std::time::UNIX_EPOCH.elapsed().unwrap().subsec_millis())
         });

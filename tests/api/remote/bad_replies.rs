@@ -6,7 +6,7 @@ use crate::support::*;
 
 const SIZE: usize = 300 * KIB;
 
-type Misdeed = fn(&Request, &[u8]) -> Reply;
+type Script = fn(&Request, &[u8]) -> Reply;
 
 fn half_of(request: &Request) -> std::ops::Range<usize> {
     let range = request.range();
@@ -18,58 +18,63 @@ fn resized(mut reply: Reply, change: isize, framing: Framing) -> Reply {
     Reply { framing, ..reply }
 }
 
-/// With what its error says.
-const FATAL: [(Misdeed, &str); 14] = [
+/// Replies that must fail a read, each with words that its error must contain.
+const FATAL: [(Script, &str); 14] = [
     (|_, object| Reply::new(200, object), "does not support ranges"),
-    (|asked, object| Reply { status: 200, ..Reply::ranged(asked, object) }, "Content-Range"),
-    (|asked, object| Reply::ranged(asked, object).without("Content-Range"), "Content-Range"),
+    (|request, object| Reply { status: 200, ..Reply::ranged(request, object) }, "Content-Range"),
+    (|request, object| Reply::ranged(request, object).without("Content-Range"), "Content-Range"),
     (
-        |asked, object| Reply::of_range(asked.range().start - 1..asked.range().end - 1, object),
+        |request, object| {
+            Reply::of_range(request.range().start - 1..request.range().end - 1, object)
+        },
         "and not",
     ),
     (
-        |asked, object| Reply::of_range(asked.range().start..asked.range().end + 1, object),
+        |request, object| Reply::of_range(request.range().start..request.range().end + 1, object),
         "and not",
     ),
-    (|asked, object| resized(Reply::ranged(asked, object), 1, Framing::Length), "disagree"),
-    (|asked, object| resized(Reply::ranged(asked, object), 1, Framing::Chunked), "longer"),
+    (|request, object| resized(Reply::ranged(request, object), 1, Framing::Length), "disagree"),
+    (|request, object| resized(Reply::ranged(request, object), 1, Framing::Chunked), "longer"),
     (
-        |asked, object| Reply::ranged(asked, object).with("Content-Encoding", "gzip"),
+        |request, object| Reply::ranged(request, object).with("Content-Encoding", "gzip"),
         "Content-Encoding",
     ),
-    (|asked, object| Reply::ranged(asked, object).with("ETag", "\"other\""), "has changed"),
-    (|asked, object| Reply::ranged(asked, object).without("ETag"), "has changed"),
+    (|request, object| Reply::ranged(request, object).with("ETag", "\"other\""), "has changed"),
+    (|request, object| Reply::ranged(request, object).without("ETag"), "has changed"),
     (
-        |asked, object| Reply::ranged(asked, &[object, &object[object.len() - 1..]].concat()),
+        |request, object| Reply::ranged(request, &[object, &object[object.len() - 1..]].concat()),
         "has changed",
     ),
-    (|asked, object| Reply::ranged(asked, &object[..1]), "has changed"),
+    (|request, object| Reply::ranged(request, &object[..1]), "has changed"),
     (|_, _| Reply::new(204, ""), "204"),
     (|_, _| Reply::redirect(302, "file:///etc/hostname"), "other than an HTTP URL"),
 ];
 
-const SURVIVABLE: [Misdeed; 7] = [
-    |asked, object| Reply::of_range(half_of(asked), object),
-    |asked, object| Reply { cut: Some(half_of(asked).len()), ..Reply::ranged(asked, object) },
-    |asked, object| Reply { framing: Framing::Chunked, ..Reply::ranged(asked, object) },
-    |asked, object| Reply { framing: Framing::Close, ..Reply::ranged(asked, object) },
-    |asked, object| {
-        let range = asked.range();
-        Reply::ranged(asked, object)
+/// Unusual replies with which a read must still succeed.
+const SURVIVABLE: [Script; 7] = [
+    |request, object| Reply::of_range(half_of(request), object),
+    |request, object| Reply { cut: Some(half_of(request).len()), ..Reply::ranged(request, object) },
+    |request, object| Reply { framing: Framing::Chunked, ..Reply::ranged(request, object) },
+    |request, object| Reply { framing: Framing::Close, ..Reply::ranged(request, object) },
+    |request, object| {
+        let range = request.range();
+        Reply::ranged(request, object)
             .with("Content-Range", format!("bytes {}-{}/*", range.start, range.end - 1))
     },
-    |asked, object| Reply::ranged(asked, object).with("Content-Encoding", "identity"),
-    |asked, object| match asked.path.as_str() {
-        "/moved" => Reply::ranged(asked, object),
-        _ => Reply::redirect([301, 302, 303, 307, 308][asked.number % 5], "/moved"),
+    |request, object| Reply::ranged(request, object).with("Content-Encoding", "identity"),
+    |request, object| match request.path.as_str() {
+        "/moved" => Reply::ranged(request, object),
+        _ => Reply::redirect([301, 302, 303, 307, 308][request.number % 5], "/moved"),
     },
 ];
 
-fn read_from(misdeed: Misdeed) -> (Result<usize>, bool) {
-    let (bytes, buffer) = (random_bytes(SIZE, 1), Buffer::new(Memory::Pageable, SIZE - 20));
+/// Reads from a server that answers with `script`. Returns the result, and whether the bytes are
+/// right.
+fn read_from(script: Script) -> (Result<usize>, bool) {
+    let (bytes, buffer) = (random_bytes(SIZE, 1), Buffer::pageable(SIZE - 20));
     let object = bytes.clone();
-    let server = Server::start(move |asked| {
-        if asked.is_probe() { Reply::ranged(asked, &object) } else { misdeed(asked, &object) }
+    let server = Server::start(move |request| {
+        if request.is_probe() { Reply::ranged(request, &object) } else { script(request, &object) }
     });
     (open(&server.url("/a"), "r").read(buffer, 10), buffer.bytes() == bytes[10..SIZE - 10])
 }
@@ -77,16 +82,19 @@ fn read_from(misdeed: Misdeed) -> (Result<usize>, bool) {
 #[test]
 fn a_wrong_reply_is_an_error_that_says_what_is_wrong() {
     no_driver().with("KVIKIO_HTTP_MAX_ATTEMPTS", "1").run(|| {
-        let more: [(Misdeed, _); 3] = [
+        let more: [(Script, _); 3] = [
             (
-                |asked, object| resized(Reply::ranged(asked, object), -1, Framing::Chunked),
+                |request, object| resized(Reply::ranged(request, object), -1, Framing::Chunked),
                 "shorter",
             ),
-            (|asked, object| resized(Reply::ranged(asked, object), -1, Framing::Close), "shorter"),
+            (
+                |request, object| resized(Reply::ranged(request, object), -1, Framing::Close),
+                "shorter",
+            ),
             (|_, _| Reply::redirect(307, "/again"), "more than 10 times"),
         ];
-        for (misdeed, words) in FATAL.into_iter().chain(more) {
-            assert_eq!(fails(read_from(misdeed).0, KVIKIO_ERROR_IO, &[words, "/a"]).done, 0);
+        for (script, words) in FATAL.into_iter().chain(more) {
+            assert_eq!(fails(read_from(script).0, KVIKIO_ERROR_IO, &[words, "/a"]).done, 0);
         }
     });
 }
@@ -96,40 +104,43 @@ fn a_short_or_cut_or_redirected_reply_is_followed_up_without_using_an_attempt() 
     no_driver().with("KVIKIO_HTTP_MAX_ATTEMPTS", "1").run(|| {
         SURVIVABLE
             .into_iter()
-            .for_each(|misdeed| assert_eq!(read_from(misdeed), (Ok(SIZE - 20), true)));
+            .for_each(|script| assert_eq!(read_from(script), (Ok(SIZE - 20), true)));
     });
 }
 
 #[test]
 fn a_cut_body_is_resumed_where_it_stopped() {
     no_driver().run(|| {
-        let server = Server::start(|asked| Reply { cut: Some(400), ..Reply::ranged(asked, &[3; 1000]) });
-        assert_eq!(open(&server.url("/a"), "r").contents(), Ok(vec![3; 1000]));
-        assert_eq!(server.requests().iter().map(Request::range).collect::<Vec<_>>(), [0..1, 0..1000, 400..1000, 800..1000]);
-        assert!(server.requests().iter().all(|asked| asked.method == "GET" && asked.header("accept-encoding") == "identity"));
+        let server =
+            Server::start(|request| Reply { cut: Some(400), ..Reply::ranged(request, &[3; 1000]) });
+        assert_eq!(open(&server.url("/a"), "r").read_and_close(), Ok(vec![3; 1000]));
+        let actual = server.requests().iter().map(Request::range).collect::<Vec<_>>();
+        assert_eq!(actual, [0..1, 0..1000, 400..1000, 800..1000]);
+        assert!(
+            server.requests().iter().all(|request| request.method == "GET"
+                && request.header("accept-encoding") == "identity")
+        );
     });
 }
 
 #[test]
-fn a_server_without_ranges_or_tags_still_serves_a_start_and_is_held_to_its_date() {
+fn without_ranges_or_etags_the_start_can_be_read_and_a_new_date_is_a_change() {
     no_driver().run(|| {
-        let server = Server::start(|asked| {
-            Reply::new(200, "abcdef").with("Last-Modified", asked.number / 2)
+        let server = Server::start(|request| {
+            Reply::new(200, "abcdef").with("Last-Modified", request.number / 2)
         });
-        let (file, buffer) = (open(&server.url("/a"), "r"), Buffer::new(Memory::Pageable, 4));
-        assert_eq!(
-            (file.size(), file.read(buffer, 0), buffer.bytes()),
-            (6, Ok(4), b"abcd".to_vec())
-        );
+        let (file, buffer) = (open(&server.url("/a"), "r"), Buffer::pageable(4));
+        let actual = (file.size(), file.read(buffer, 0), buffer.bytes());
+        assert_eq!(actual, (6, Ok(4), b"abcd".to_vec()));
         fails(file.read(buffer, 0), KVIKIO_ERROR_IO, &["has changed"]);
     });
 }
 
 #[test]
-fn a_status_gives_its_kind_and_its_code() {
+fn an_http_error_gives_the_matching_status_and_its_own_code() {
     no_driver().run(|| {
-        let server = Server::start(|asked| {
-            Reply::new(asked.path[1..].parse().unwrap(), "<Code>Why</Code>")
+        let server = Server::start(|request| {
+            Reply::new(request.path[1..].parse().unwrap(), "<Code>Why</Code>")
                 .with("x-amz-bucket-region", "eu-north-1")
         });
         for (code, status, words) in [
@@ -146,21 +157,21 @@ fn a_status_gives_its_kind_and_its_code() {
 }
 
 #[test]
-fn under_random_misdeeds_every_counted_byte_is_right() {
+fn under_random_bad_replies_every_counted_byte_is_right() {
     any_driver().with("KVIKIO_HTTP_MAX_ATTEMPTS", "1").with("KVIKIO_TASK_SIZE", "64K").run(|| {
-        let (bytes, dice) =
-            (Arc::new(random_bytes(4 * MIB, 2)), Mutex::new(fastrand::Rng::with_seed(7)));
+        let bytes = Arc::new(random_bytes(4 * MIB, 2));
+        let shared_random = Mutex::new(fastrand::Rng::with_seed(7));
         let object = bytes.clone();
-        let server = Server::start(move |asked| {
-            let roll = dice.lock().unwrap().usize(..200);
-            let good: Misdeed = Reply::ranged;
-            let misdeed =
+        let server = Server::start(move |request| {
+            let roll = shared_random.lock().unwrap().usize(..200);
+            let good: Script = Reply::ranged;
+            let script =
                 FATAL.get(roll).map(|fatal| fatal.0).or(SURVIVABLE.get(roll % 20).copied());
-            misdeed.filter(|_| !asked.is_probe()).unwrap_or(good)(asked, &object)
+            script.filter(|_| !request.is_probe()).unwrap_or(good)(request, &object)
         });
         let (file, mut random, mut failures) =
             (open(&server.url("/a"), "r"), fastrand::Rng::with_seed(8), 0);
-        let buffers = Memory::BOTH.map(|memory| Buffer::new(memory, 5 * 200 * KIB));
+        let buffers = Memory::HOST_AND_DEVICE.map(|memory| Buffer::new(memory, 5 * 200 * KIB));
         for round in 0..100 {
             let buffer = buffers[round % 2];
             let item = |at: usize| {
@@ -171,7 +182,7 @@ fn under_random_misdeeds_every_counted_byte_is_right() {
                 )
             };
             let items: Vec<_> = (0..5).map(item).collect();
-            let future = batch(Way::Read, &items).unwrap();
+            let future = batch(Read, &items).unwrap();
             let _ = future.wait();
             for (index, (_, into, offset)) in items.into_iter().enumerate() {
                 let done = future.item(index).inspect(|&done| assert_eq!(done, into.size));
@@ -186,7 +197,7 @@ fn under_random_misdeeds_every_counted_byte_is_right() {
 }
 
 #[test]
-fn several_ranges_in_one_reply_are_used_only_if_all_is_in_order() {
+fn a_multipart_reply_is_used_only_if_it_is_wholly_correct() {
     fn multipart(ranges: &[std::ops::Range<usize>], object: &[u8]) -> Reply {
         let part = |range: &std::ops::Range<usize>| {
             let (first, last, size) = (range.start, range.end - 1, object.len());
@@ -198,68 +209,68 @@ fn several_ranges_in_one_reply_are_used_only_if_all_is_in_order() {
             .without("Content-Range")
             .with("Content-Type", "multipart/byteranges; boundary=B")
     }
-    fn other_than(object: &[u8]) -> Vec<u8> {
+    fn inverted(object: &[u8]) -> Vec<u8> {
         object.iter().map(|byte| !byte).collect()
     }
     no_driver().run(|| {
-        let scripts: [Misdeed; 7] = [
-            |asked, object| multipart(&asked.ranges(), object),
-            |asked, object| {
-                multipart(&asked.ranges().into_iter().rev().collect::<Vec<_>>(), object)
+        let scripts: [Script; 7] = [
+            |request, object| multipart(&request.ranges(), object),
+            |request, object| {
+                multipart(&request.ranges().into_iter().rev().collect::<Vec<_>>(), object)
             },
-            |asked, object| multipart(&asked.ranges()[1..], object),
-            |asked, object| multipart(&asked.ranges(), &other_than(object)),
-            |asked, object| Reply { cut: Some(300), ..multipart(&asked.ranges(), object) },
-            |asked, object| {
-                let mut reply = multipart(&asked.ranges(), object);
+            |request, object| multipart(&request.ranges()[1..], object),
+            |request, object| multipart(&request.ranges(), &inverted(object)),
+            |request, object| Reply { cut: Some(300), ..multipart(&request.ranges(), object) },
+            |request, object| {
+                let mut reply = multipart(&request.ranges(), object);
                 reply.body.remove(80);
                 reply
             },
             |_, object| Reply::new(200, object),
         ];
-        let (bytes, buffer) = (random_bytes(MIB, 3), Buffer::new(Memory::Pageable, 800));
+        let (bytes, buffer) = (random_bytes(MIB, 3), Buffer::pageable(800));
         for (index, script) in scripts.into_iter().enumerate() {
             let object = bytes.clone();
-            let server = Server::start(move |asked| match asked.ranges().len() {
-                1 => Reply::ranged(asked, &object),
-                _ => script(asked, &object),
+            let server = Server::start(move |request| match request.ranges().len() {
+                1 => Reply::ranged(request, &object),
+                _ => script(request, &object),
             });
             let file = open(&server.url("/a"), "r");
             let items: Vec<_> =
                 (0..8).map(|at| (file, buffer.part(at * 100, 100), at * 100 * KIB)).collect();
             for _ in 0..2 {
                 buffer.fill(&[0; 800]);
-                assert_eq!(batch(Way::Read, &items).unwrap().finish(), Ok(800));
+                assert_eq!(batch(Read, &items).unwrap().finish(), Ok(800));
                 assert_same(
                     &buffer.bytes(),
                     &(0..8).map(|at| &bytes[at * 100 * KIB..][..100]).collect::<Vec<_>>().concat(),
                 );
             }
-            // After one failure, it is not tried again.
+            // After one bad reply, no request asks for several ranges again.
             assert_eq!(server.requests().len(), if index == 0 { 1 + 2 } else { 1 + 1 + 2 * 8 });
         }
     });
 }
 
 #[test]
-fn a_short_object_may_come_whole_in_any_proper_form() {
+fn a_short_object_may_come_whole_in_a_chunked_or_labelled_200_reply() {
     no_driver().run(|| {
         let whole = || Reply::new(200, "0123456789");
         let in_chunks = Server::start(move |_| Reply { framing: Framing::Chunked, ..whole() });
         let labelled = Server::start(move |_| whole().with("Content-Range", "bytes 0-9/10"));
         for server in [in_chunks, labelled] {
-            assert_eq!(open(&server.url("/a"), "r").contents().unwrap(), b"0123456789");
+            assert_eq!(open(&server.url("/a"), "r").read_and_close().unwrap(), b"0123456789");
         }
     });
 }
 
 #[test]
-fn a_weak_tag_does_not_hide_a_change() {
+fn a_weak_etag_does_not_hide_a_change() {
     no_driver().run(|| {
-        let server = Server::start(|asked| {
-            let date = format!("Mon, 0{} Jan 2024 00:00:00 GMT", asked.number + 1);
-            Reply::ranged(asked, b"abc").with("ETag", "W/\"same\"").with("Last-Modified", date)
+        let server = Server::start(|request| {
+            let date = format!("Mon, 0{} Jan 2024 00:00:00 GMT", request.number + 1);
+            Reply::ranged(request, b"abc").with("ETag", "W/\"same\"").with("Last-Modified", date)
         });
-        fails(open(&server.url("/a"), "r").contents(), KVIKIO_ERROR_IO, &["has changed"]);
+        fails(open(&server.url("/a"), "r").read_and_close(), KVIKIO_ERROR_IO, &["has changed"]);
     });
 }

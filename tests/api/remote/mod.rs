@@ -2,8 +2,8 @@
 
 mod bad_replies;
 mod credentials;
-mod patience;
 mod reading;
+mod retries;
 mod uploads;
 mod urls;
 mod webhdfs;

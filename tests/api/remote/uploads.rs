@@ -1,26 +1,27 @@
-//! An object appears whole, at the close, or not at all.
+//! Uploads: an object appears whole when its file is closed, or not at all.
 
 use crate::support::*;
 
 const URL: &str = "s3://b/k";
 
-/// It holds an old object, and lets `meddle` answer first.
+/// Starts a store that has an old object at `URL`. A reply from `intercept` replaces the store's
+/// own.
 fn store(
-    meddle: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
+    intercept: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
 ) -> (&'static FakeStore, Server) {
     let store = FakeStore::new();
     store.put("/b/k", b"old");
     (
         store,
-        Server::start(move |asked| meddle(asked).unwrap_or_else(|| store.answer(asked)))
-            .standing_for_the_cloud(),
+        Server::start(move |request| intercept(request).unwrap_or_else(|| store.answer(request)))
+            .mock_cloud(),
     )
 }
 
 #[track_caller]
 fn assert_old((store, server): &(&FakeStore, Server), was_aborted: bool) {
     assert_eq!(store.get("/b/k").unwrap(), b"old");
-    assert_eq!(server.requests().iter().any(|asked| asked.method == "DELETE"), was_aborted);
+    assert_eq!(server.requests().iter().any(|request| request.method == "DELETE"), was_aborted);
 }
 
 #[test]
@@ -33,21 +34,21 @@ fn writes_of_every_kind_make_one_object_in_each_store() {
             [(URL, Memory::Device), ("gs://b/k", Memory::Pageable), ("az://b/k", Memory::Device)]
         {
             store.put("/b/k", b"old");
-            let (file, all) = (open(url, "w"), Buffer::holding(memory, &bytes));
+            let (file, all) = (open(url, "w"), Buffer::with_bytes(memory, &bytes));
             (0..100).for_each(|at| {
                 file.pwrite(all.part(at * 100 * KIB, 100 * KIB), at * 100 * KIB).detach()
             });
             file.write(all.part(10_000 * KIB, 5 * MIB), 10_000 * KIB).unwrap();
             let at = 10_000 * KIB + 5 * MIB;
             let rows = [(1024, 2048, 1024)];
-            file.strided(Way::Write, all.part(0, 1024), at, &rows, &io_options())
+            file.strided(Write, all.part(0, 1024), at, &rows, &io_options())
                 .unwrap()
                 .finish()
                 .unwrap();
             let items =
                 [(file, all.part(0, 9 * MIB), at + 2 * MIB), (file, all.part(0, MIB), at + MIB)];
-            batch(Way::Write, &items).unwrap().finish().unwrap();
-            file.start(Way::Write, all.part(0, 3 * MIB), at + 11 * MIB, &on_stream(stream))
+            batch(Write, &items).unwrap().finish().unwrap();
+            file.start(Write, all.part(0, 3 * MIB), at + 11 * MIB, &on_stream(stream))
                 .unwrap()
                 .detach();
             file.sync().unwrap();
@@ -67,42 +68,43 @@ fn writes_of_every_kind_make_one_object_in_each_store() {
 fn a_part_is_tried_again_and_a_lost_one_aborts_the_upload() {
     no_driver().run(|| {
         let bytes = random_bytes(20 * MIB, 2);
-        let (flaky, _) = store(|asked| (asked.number % 3 == 0).then(|| Reply::new(503, "")));
-        DEFAULT.set("HTTP_MAX_ATTEMPTS", "6").unwrap();
-        open(URL, "w").fill_with(&bytes).unwrap();
+        let (flaky, _) = store(|request| (request.number % 3 == 0).then(|| Reply::new(503, "")));
+        DEFAULT_CONTEXT.set("HTTP_MAX_ATTEMPTS", "6").unwrap();
+        open(URL, "w").write_and_close(&bytes).unwrap();
         assert_same(&flaky.get("/b/k").unwrap(), &bytes);
 
-        let broken = store(|asked| {
-            (asked.parameter("partNumber") == Some("2"))
+        let broken = store(|request| {
+            (request.parameter("partNumber") == Some("2"))
                 .then(|| Reply::new(400, "<Code>Bad</Code>"))
         });
-        fails(open(URL, "w").fill_with(&bytes), KVIKIO_ERROR_IO, &["part 2", "400", "(Bad)"]);
+        fails(open(URL, "w").write_and_close(&bytes), KVIKIO_ERROR_IO, &["part 2", "400", "(Bad)"]);
         assert_old(&broken, true);
 
-        DEFAULT.set("HTTP_MAX_ATTEMPTS", "2").unwrap();
-        // S3 may say so only in the body.
+        DEFAULT_CONTEXT.set("HTTP_MAX_ATTEMPTS", "2").unwrap();
+        // S3 may report a failure only in the body of a 200 reply.
         let is_last =
-            |asked: &Request| asked.method == "POST" && asked.parameter("uploadId").is_some();
-        let late = store(move |asked| {
-            is_last(asked).then(|| Reply::new(200, "<Error><Code>InternalError</Code></Error>"))
+            |request: &Request| request.method == "POST" && request.parameter("uploadId").is_some();
+        let late = store(move |request| {
+            is_last(request).then(|| Reply::new(200, "<Error><Code>InternalError</Code></Error>"))
         });
-        fails(open(URL, "w").fill_with(&bytes), KVIKIO_ERROR_IO, &["complete the upload"]);
+        fails(open(URL, "w").write_and_close(&bytes), KVIKIO_ERROR_IO, &["complete the upload"]);
         assert_old(&late, true);
-        assert_eq!(late.1.requests().iter().filter(|asked| is_last(asked)).count(), 2);
+        assert_eq!(late.1.requests().iter().filter(|request| is_last(request)).count(), 2);
 
         let result =
             "<CompleteMultipartUploadResult><Key>SlowDown</Key></CompleteMultipartUploadResult>";
-        store(move |asked| is_last(asked).then(|| Reply::new(200, result)));
-        open("s3://b/SlowDown", "w").fill_with(&bytes).unwrap();
+        store(move |request| is_last(request).then(|| Reply::new(200, result)));
+        open("s3://b/SlowDown", "w").write_and_close(&bytes).unwrap();
     });
 }
 
 #[test]
 fn a_write_that_is_out_of_order_refused_or_cancelled_leaves_the_old_object() {
     no_driver().run(|| {
-        let (gate, buffer) = (Gate::new(), Buffer::new(Memory::Pageable, 200 * MIB));
-        let stalled =
-            store(move |asked| asked.parameter("partNumber").and_then(|_| (gate.wait(), None).1));
+        let (gate, buffer) = (Gate::new(), Buffer::pageable(200 * MIB));
+        let stalled = store(move |request| {
+            request.parameter("partNumber").and_then(|_| (gate.wait(), None).1)
+        });
         let file = open(URL, "w");
         file.write(buffer.part(0, 5), 0).unwrap();
         fails(file.write(buffer.part(0, 5), 6), INVALID, &["the next offset is 5, not 6"]);
@@ -128,19 +130,16 @@ fn a_write_that_is_out_of_order_refused_or_cancelled_leaves_the_old_object() {
 }
 
 #[test]
-fn an_atomic_upload_needs_publishing_and_a_forked_child_leaves_one_alone() {
+fn an_atomic_upload_needs_publishing_and_a_forked_child_cannot_change_it() {
     no_driver().run(|| {
-        let (both @ (store, _), new) =
-            (&store(|_| None), Buffer::holding(Memory::Pageable, b"new"));
-        fails(
-            File::open_with(URL, "w", &atomic()).unwrap().fill_with(b"new"),
-            KVIKIO_ERROR_CANCELLED,
-            &["not published"],
-        );
-        let file = File::open_with(URL, "w", &atomic()).unwrap();
+        let both @ (store, _) = &store(|_| None);
+        let new = Buffer::with_bytes(Memory::Pageable, b"new");
+        let result = File::open_with(URL, "w", &atomic_options()).unwrap().write_and_close(b"new");
+        fails(result, KVIKIO_ERROR_CANCELLED, &["not published"]);
+        let file = File::open_with(URL, "w", &atomic_options()).unwrap();
         file.write(new, 0).unwrap();
         in_forked_child(|| {
-            fails(file.write(new, 3), KVIKIO_ERROR_UNAVAILABLE, &["forked"]);
+            fails(file.write(new, 3), UNAVAILABLE, &["forked"]);
             file.close().unwrap();
         });
         assert_old(both, false);
@@ -153,7 +152,7 @@ fn an_atomic_upload_needs_publishing_and_a_forked_child_leaves_one_alone() {
 fn a_batch_of_urls_uploads_each_object_that_is_whole() {
     any_driver().run(|| {
         let (store, bytes) = (store(|_| None).0, random_bytes(10 * MIB, 3));
-        let all = Buffer::holding(Memory::Device, &bytes);
+        let all = Buffer::with_bytes(Memory::Device, &bytes);
         let mut items =
             vec![(URL.to_owned(), all.part(0, 5), 0), (URL.to_owned(), all.part(0, 5), 6)];
         items.extend([

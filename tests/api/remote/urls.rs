@@ -1,10 +1,10 @@
-//! What a URL means, and which are allowed.
+//! Which endpoint a URL names, and which URLs and options are refused.
 
 use crate::support::*;
 
 fn endpoint_of(url: &str, endpoint: u32, allowed_endpoints: u32) -> Result<u32> {
     let options = kvikio_remote_options { endpoint, allowed_endpoints, ..sized() };
-    produced(0, |out| unsafe { kvikio_path_endpoint(c_string(url).as_ptr(), &options, out) })
+    out_value(0, |out| unsafe { kvikio_path_endpoint(c_string(url).as_ptr(), &options, out) })
 }
 
 #[test]
@@ -24,44 +24,33 @@ fn the_endpoint_is_inferred_or_named_within_the_allow_list() {
         ] {
             assert_eq!(endpoint_of(url, 0, 0), Ok(inferred), "{url}");
         }
-        assert_eq!(
-            endpoint_of(aws, 0, KVIKIO_ENDPOINT_HTTP | KVIKIO_ENDPOINT_GCS),
-            Ok(KVIKIO_ENDPOINT_HTTP)
-        );
+        let actual = endpoint_of(aws, 0, KVIKIO_ENDPOINT_HTTP | KVIKIO_ENDPOINT_GCS);
+        assert_eq!(actual, Ok(KVIKIO_ENDPOINT_HTTP));
         assert_eq!(endpoint_of("http://host/b/k", KVIKIO_ENDPOINT_S3, 0), Ok(KVIKIO_ENDPOINT_S3));
         fails(endpoint_of("s3://b/k", 0, KVIKIO_ENDPOINT_HTTP), INVALID, &["do not allow S3"]);
-        fails(
-            endpoint_of(aws, KVIKIO_ENDPOINT_S3, KVIKIO_ENDPOINT_HTTP),
-            INVALID,
-            &["do not allow S3"],
-        );
-        fails(
-            endpoint_of("s3://b/k", KVIKIO_ENDPOINT_WEBHDFS, 0),
-            INVALID,
-            &["not one for WebHDFS"],
-        );
+        let result = endpoint_of(aws, KVIKIO_ENDPOINT_S3, KVIKIO_ENDPOINT_HTTP);
+        fails(result, INVALID, &["do not allow S3"]);
+        let result = endpoint_of("s3://b/k", KVIKIO_ENDPOINT_WEBHDFS, 0);
+        fails(result, INVALID, &["not one for WebHDFS"]);
         fails(endpoint_of(aws, 3, 0), INVALID, &["3 is no"]);
 
         random_file("local", 1);
         let only_http =
             kvikio_remote_options { allowed_endpoints: KVIKIO_ENDPOINT_HTTP, ..sized() };
         fails(open_remote("local", "r", &only_http), INVALID, &["no local file"]);
-        let (opening, item) = (
-            kvikio_file_options { remote: &only_http, ..sized() },
-            Buffer::new(Memory::Pageable, 1),
-        );
-        fails(
-            path_batch_with("r", &[("local", item, 0)], &opening, &io_options()).unwrap().finish(),
-            INVALID,
-            &["no local file"],
-        );
+        let open_options = kvikio_file_options { remote: &only_http, ..sized() };
+        let item = Buffer::pageable(1);
+        let result = path_batch_with("r", &[("local", item, 0)], &open_options, &io_options())
+            .unwrap()
+            .finish();
+        fails(result, INVALID, &["no local file"]);
     });
 }
 
 #[test]
 fn a_bad_url_or_option_is_refused_without_a_request() {
     no_driver().run(|| {
-        let server = Server::of(b"x").standing_for_the_cloud();
+        let server = Server::serving(b"x").mock_cloud();
         for (url, words) in [
             ("ftp://127.0.0.1/a", "the scheme ftp"),
             ("http://", "not valid"),
@@ -75,11 +64,11 @@ fn a_bad_url_or_option_is_refused_without_a_request() {
             fails(File::open(url, "r"), INVALID, &[words]);
         }
         for (options, words) in [
-            (kvikio_remote_options { region: text("x/"), ..sized() }, "region's name"),
-            (kvikio_remote_options { server: text("localhost:9000"), ..sized() }, "http://"),
-            (signed_by("id", "", ""), "both"),
-            (signed_by("id", "secret", "a\r\nb: c"), "printable"),
-            (signed_by("", "", "token"), "S3 needs a key"),
+            (kvikio_remote_options { region: leak_str("x/"), ..sized() }, "region's name"),
+            (kvikio_remote_options { server: leak_str("localhost:9000"), ..sized() }, "http://"),
+            (with_credentials("id", "", ""), "both"),
+            (with_credentials("id", "secret", "a\r\nb: c"), "printable"),
+            (with_credentials("", "", "token"), "S3 needs a key"),
         ] {
             fails(open_remote("s3://bucket/key", "r", &options), INVALID, &[words]);
         }
@@ -95,11 +84,14 @@ fn a_bad_url_or_option_is_refused_without_a_request() {
 #[test]
 fn a_key_is_taken_letter_for_letter_and_a_web_url_as_it_is_encoded() {
     no_driver().run(|| {
-        let server = Server::of(b"x").standing_for_the_cloud();
+        let server = Server::serving(b"x").mock_cloud();
         open("s3://bucket/a b+c=d%20é?#//e", "r");
         open(&server.url("/a%20b+c é?x=%2B#fragment"), "r");
-        let seen: Vec<_> =
-            server.requests().into_iter().map(|asked| asked.path + "?" + &asked.query).collect();
+        let seen: Vec<_> = server
+            .requests()
+            .into_iter()
+            .map(|request| request.path + "?" + &request.query)
+            .collect();
         assert_eq!(seen, ["/bucket/a%20b%2Bc%3Dd%2520%C3%A9%3F%23//e?", "/a%20b+c%20%C3%A9?x=%2B"]);
     });
 }
@@ -107,17 +99,17 @@ fn a_key_is_taken_letter_for_letter_and_a_web_url_as_it_is_encoded() {
 #[test]
 fn the_usual_variables_choose_a_proxy() {
     no_driver().run(|| {
-        let (proxy, server) = (Server::of(b"by proxy"), Server::of(b"direct"));
+        let (proxy, server) = (Server::serving(b"by proxy"), Server::serving(b"direct"));
         set_variable("http_proxy", &format!("http://user:pass@{}", proxy.host));
         set_variable("no_proxy", "localhost");
-        assert_eq!(open(&server.url("/a"), "r").contents().unwrap(), b"by proxy");
-        let asked = &proxy.requests()[0];
+        assert_eq!(open(&server.url("/a"), "r").read_and_close().unwrap(), b"by proxy");
+        let request = &proxy.requests()[0];
+        let actual = (&request.path, request.header("proxy-authorization"));
+        assert_eq!(actual, (&server.url("/a"), "Basic dXNlcjpwYXNz"));
         assert_eq!(
-            (&asked.path, asked.header("proxy-authorization")),
-            (&server.url("/a"), "Basic dXNlcjpwYXNz")
-        );
-        assert_eq!(
-            open(&server.url("/a").replace("127.0.0.1", "localhost"), "r").contents().unwrap(),
+            open(&server.url("/a").replace("127.0.0.1", "localhost"), "r")
+                .read_and_close()
+                .unwrap(),
             b"direct"
         );
     });

@@ -1,4 +1,4 @@
-//! The application's side of CUDA, which does not go through the library under test.
+//! The application's own use of CUDA: calls of the driver that bypass the library under test.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -6,44 +6,26 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::c_string;
 
+/// The legacy default stream.
 pub const DEFAULT_STREAM: usize = 0;
+/// The calling thread's own default stream.
+pub const PER_THREAD_STREAM: usize = 2;
 
-/// Calls a C function whose arguments are all integers or pointers.
+/// Calls a function of a loaded library by name, with up to 11 integers or pointers.
 pub fn call(library: *mut c_void, name: &str, arguments: &[usize]) -> usize {
-    type Word = usize;
-    type Function = unsafe extern "C" fn(
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-        Word,
-    ) -> Word;
-    let at = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    type W = usize;
+    type Function = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W) -> W;
+    // The function ignores the arguments that it does not take.
+    let [a, b, c, d, e, f, g, h, i, j, k] =
+        std::array::from_fn(|at| *arguments.get(at).unwrap_or(&0));
     unsafe {
         let function: Option<Function> =
             std::mem::transmute(libc::dlsym(library, c_string(name).as_ptr()));
-        function.expect(name)(
-            at(0),
-            at(1),
-            at(2),
-            at(3),
-            at(4),
-            at(5),
-            at(6),
-            at(7),
-            at(8),
-            at(9),
-            at(10),
-        )
+        function.expect(name)(a, b, c, d, e, f, g, h, i, j, k)
     }
 }
 
+/// Calls a function of the CUDA driver by name, and asserts that it succeeds.
 #[track_caller]
 pub fn driver(name: &str, arguments: &[usize]) {
     let library = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW) };
@@ -51,9 +33,9 @@ pub fn driver(name: &str, arguments: &[usize]) {
     assert_eq!(call(library, name, arguments) as i32, 0, "{name}");
 }
 
-/// Calls a function whose first argument is its output.
+/// Calls a driver function whose first argument is its output, and returns that output.
 #[track_caller]
-pub fn made_by(name: &str, arguments: &[usize]) -> usize {
+pub fn driver_output(name: &str, arguments: &[usize]) -> usize {
     let mut out = 0_usize;
     driver(name, &[&[&raw mut out as usize], arguments].concat());
     out
@@ -62,28 +44,49 @@ pub fn made_by(name: &str, arguments: &[usize]) -> usize {
 /// Makes the device's primary context current, and returns it.
 pub fn use_device(device: usize) -> usize {
     driver("cuInit", &[0]);
-    let context = made_by("cuDevicePrimaryCtxRetain", &[device]);
+    let context = driver_output("cuDevicePrimaryCtxRetain", &[device]);
     driver("cuCtxPushCurrent_v2", &[context]);
     context
 }
 
+/// Returns the calling thread's CUDA context, or 0 if the thread has none.
 pub fn current_context() -> usize {
-    made_by("cuCtxGetCurrent", &[])
+    driver_output("cuCtxGetCurrent", &[])
 }
 
+/// Creates a stream in the current context. A blocking one is ordered with the default stream.
 pub fn new_stream(blocking: bool) -> usize {
-    made_by("cuStreamCreate", &[usize::from(!blocking)])
+    driver_output("cuStreamCreate", &[usize::from(!blocking)])
 }
 
+/// Waits for all work on a stream.
 pub fn synchronize(stream: usize) {
     driver("cuStreamSynchronize", &[stream]);
 }
 
-/// Copies bytes, each XORed with a key. It needs a real GPU.
+/// Returns an executable graph of the work that `queue` puts on the stream, and `queue`'s result.
+pub fn capture<T>(stream: usize, queue: impl FnOnce() -> T) -> (usize, T) {
+    const GLOBAL: usize = 0;
+    driver("cuStreamBeginCapture_v2", &[stream, GLOBAL]);
+    let (queued, mut graph) = (queue(), 0_usize);
+    driver("cuStreamEndCapture", &[stream, &raw mut graph as usize]);
+    let executable = driver_output("cuGraphInstantiateWithFlags", &[graph, 0]);
+    driver("cuGraphDestroy", &[graph]);
+    (executable, queued)
+}
+
+/// Launches an executable graph `times` times, and waits for the stream.
+pub fn replay(executable: usize, stream: usize, times: usize) {
+    (0..times).for_each(|_| driver("cuGraphLaunch", &[executable, stream]));
+    synchronize(stream);
+}
+
+/// A kernel that copies bytes, each XORed with a key. Only a real GPU can run it.
 #[derive(Clone, Copy)]
 pub struct XorKernel(usize);
 
 impl XorKernel {
+    /// Loads the kernel into the current context.
     pub fn load() -> Self {
         let source = c".version 7.0
             .target sm_70
@@ -110,10 +113,11 @@ impl XorKernel {
                 st.global.u8 [%word], %byte;
                 ret;
             }";
-        let module = made_by("cuModuleLoadData", &[source.as_ptr() as usize]);
-        Self(made_by("cuModuleGetFunction", &[module, c"mix".as_ptr() as usize]))
+        let module = driver_output("cuModuleLoadData", &[source.as_ptr() as usize]);
+        Self(driver_output("cuModuleGetFunction", &[module, c"mix".as_ptr() as usize]))
     }
 
+    /// Queues a copy of all of `from` to `to`.
     pub fn launch(self, stream: usize, to: Buffer, from: Buffer, key: u8) {
         let values = [to.address, from.address, from.size, key.into()];
         let arguments = values.each_ref().map(std::ptr::from_ref);
@@ -125,9 +129,10 @@ impl XorKernel {
     }
 }
 
-/// Keeps a stream busy, as a long kernel would, for as long as it lives.
+/// A guard that keeps a stream busy until it is dropped.
 pub struct Busy(Arc<AtomicBool>);
 
+/// Holds up a stream's later work, as a long kernel would, until the guard is dropped.
 pub fn keep_busy(stream: usize) -> Busy {
     extern "C" fn wait(released: *const AtomicBool) {
         let released = unsafe { Arc::from_raw(released) };
@@ -149,6 +154,7 @@ impl Drop for Busy {
     }
 }
 
+/// The kinds of memory that a buffer can have. `Pool` is device memory from `cuMemAllocAsync`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Memory {
     Pageable,
@@ -159,10 +165,11 @@ pub enum Memory {
 }
 
 impl Memory {
+    /// Every kind of memory.
     pub const ALL: [Self; 5] =
         [Self::Pageable, Self::Pinned, Self::Device, Self::Managed, Self::Pool];
-    /// One for each route.
-    pub const BOTH: [Self; 2] = [Self::Pageable, Self::Device];
+    /// One kind that files reach directly, and one that needs a copy to or from the device.
+    pub const HOST_AND_DEVICE: [Self; 2] = [Self::Pageable, Self::Device];
 }
 
 /// A range of memory that is never freed, so that a request may outlive any part of a test.
@@ -174,7 +181,8 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// Page-aligned if it is on the host. Uses the current context, or makes device 0 current.
+    /// Allocates a buffer, page-aligned if it is on the host. Memory that is not pageable belongs
+    /// to the current context; device 0's is made current if the thread has none.
     pub fn new(memory: Memory, size: usize) -> Self {
         if memory != Memory::Pageable {
             driver("cuInit", &[0]);
@@ -194,20 +202,32 @@ impl Buffer {
                     0,
                 ) as usize
             },
-            Memory::Pinned => made_by("cuMemAllocHost_v2", &[size]),
-            Memory::Device => made_by("cuMemAlloc_v2", &[size]),
-            Memory::Managed => made_by("cuMemAllocManaged", &[size, 1]),
-            Memory::Pool => made_by("cuMemAllocAsync", &[size, DEFAULT_STREAM]),
+            Memory::Pinned => driver_output("cuMemAllocHost_v2", &[size]),
+            Memory::Device => driver_output("cuMemAlloc_v2", &[size]),
+            Memory::Managed => driver_output("cuMemAllocManaged", &[size, 1]),
+            Memory::Pool => driver_output("cuMemAllocAsync", &[size, DEFAULT_STREAM]),
         };
         Self { address, size, memory }
     }
 
-    pub fn holding(memory: Memory, bytes: &[u8]) -> Self {
+    /// Allocates device memory.
+    pub fn device(size: usize) -> Self {
+        Self::new(Memory::Device, size)
+    }
+
+    /// Allocates ordinary host memory, which needs no driver.
+    pub fn pageable(size: usize) -> Self {
+        Self::new(Memory::Pageable, size)
+    }
+
+    /// Allocates a buffer, and copies `bytes` into it.
+    pub fn with_bytes(memory: Memory, bytes: &[u8]) -> Self {
         let buffer = Self::new(memory, bytes.len());
         buffer.fill(bytes);
         buffer
     }
 
+    /// Returns the `size` bytes from `start` as a buffer of their own.
     pub fn part(self, start: usize, size: usize) -> Self {
         assert!(start + size <= self.size);
         Self { address: self.address + start, size, ..self }
@@ -222,22 +242,25 @@ impl Buffer {
         }
     }
 
+    /// Overwrites the whole buffer. Unless it is pageable, this waits for the default stream.
     pub fn fill(self, bytes: &[u8]) {
         assert_eq!(bytes.len(), self.size);
         self.copy(self.address, bytes.as_ptr() as usize);
     }
 
+    /// Returns the buffer's bytes. Unless it is pageable, this waits for the default stream.
     pub fn bytes(self) -> Vec<u8> {
         let mut bytes = vec![0; self.size];
         self.copy(bytes.as_mut_ptr() as usize, self.address);
         bytes
     }
 
+    /// Queues a copy from `from` into the whole buffer.
     pub fn copy_on(self, stream: usize, from: Self) {
         driver("cuMemcpyAsync", &[self.address, from.address, self.size, stream]);
     }
 
-    /// Queues work that sets every byte.
+    /// Queues work that sets every byte to `value`.
     pub fn set_on(self, stream: usize, value: u8) {
         driver("cuMemsetD8Async", &[self.address, value.into(), self.size, stream]);
     }

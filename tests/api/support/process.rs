@@ -8,14 +8,17 @@ use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
+/// The variable that tells a child process which of its test's runs to do.
 const CHOSEN_RUN: &str = "TEST_CHOSEN_RUN";
 const FINISHED: &str = "the body has finished";
 
-/// In the GPU bundle everything is built already, and lies around this program.
+/// Returns the GPU bundle's folder, if the tests run from one. A bundle has everything built
+/// already.
 fn bundle() -> Option<PathBuf> {
     std::env::var_os("TEST_BUNDLE").map(PathBuf::from)
 }
 
+/// Returns the folder of the test doubles, which are built on first use.
 fn doubles() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
@@ -29,12 +32,15 @@ fn doubles() -> &'static Path {
     })
 }
 
+/// The libraries, variables and files that a test's child process finds.
 pub struct Machine {
+    /// The folders of test doubles that come first in the search for libraries.
     doubles: &'static [&'static str],
+    /// The libraries that must fail to load.
     hidden: &'static [&'static str],
     variables: Vec<(String, String)>,
-    /// Keeps the files that the environment refers to.
-    pub folder: TempDir,
+    /// The child's current and home folder, which is removed when the machine is dropped.
+    folder: TempDir,
 }
 
 fn machine(doubles: &'static [&'static str], hidden: &'static [&'static str]) -> Machine {
@@ -48,30 +54,34 @@ fn machine(doubles: &'static [&'static str], hidden: &'static [&'static str]) ->
     machine.with("XDG_CACHE_HOME", &cache).with("KVIKIO_NTHREADS", "4").with("FAULTS_ROOT", "root")
 }
 
-/// A login node.
+/// Returns a machine with neither the CUDA driver nor cuFile, as a login node is.
 pub fn no_driver() -> Machine {
     machine(&[], &["libcuda.so.1", "libcufile.so.0"])
 }
 
+/// Returns a machine with the test doubles of the driver and of cuFile.
 pub fn double() -> Machine {
     machine(&["cuda", "cufile"], &[])
 }
 
+/// Returns a machine with the driver's double, and the double of an older cuFile.
 pub fn double_with_older_cufile() -> Machine {
     machine(&["cuda", "older-cufile"], &[])
 }
 
+/// Returns a machine with the driver's double, on which cuFile cannot be loaded.
 pub fn double_without_cufile() -> Machine {
     machine(&["cuda"], &["libcufile.so.0"])
 }
 
+/// Returns a machine with the installed driver and cuFile. Its tests need a GPU.
 pub fn real_driver() -> Machine {
     let mut machine = machine(&[], &[]);
     machine.variables.retain(|(name, _)| name != "FAULTS_ROOT");
     machine
 }
 
-/// The real driver where there is one, and the double elsewhere.
+/// Returns a machine with the real driver if there is a GPU, and with the doubles otherwise.
 pub fn any_driver() -> Machine {
     let has_gpu = bundle().is_some() || Path::new("/dev/nvidiactl").exists();
     // Where GDS works, AUTO would take another route than the one under test.
@@ -79,32 +89,34 @@ pub fn any_driver() -> Machine {
 }
 
 impl Machine {
+    /// Sets an environment variable for the child process.
     pub fn with(mut self, variable: &str, value: &str) -> Self {
         self.variables.push((variable.into(), value.into()));
         self
     }
 
+    /// Returns the full path of a file in the machine's folder.
     pub fn path(&self, name: &str) -> String {
         self.folder.path().join(name).to_str().unwrap().into()
     }
 
     fn command(&self, program: PathBuf) -> Command {
         // An empty library fails to load, and ends the search for a real one.
-        let hiding_place = self.folder.path().join(".hidden");
-        std::fs::create_dir_all(&hiding_place).unwrap();
-        self.hidden.iter().for_each(|name| std::fs::write(hiding_place.join(name), "").unwrap());
+        let hidden_folder = self.folder.path().join(".hidden");
+        std::fs::create_dir_all(&hidden_folder).unwrap();
+        self.hidden.iter().for_each(|name| std::fs::write(hidden_folder.join(name), "").unwrap());
         let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let folders = (self.doubles.iter().map(|name| doubles().join(name)))
-            .chain([hiding_place])
+            .chain([hidden_folder])
             .chain(std::env::split_paths(&inherited));
 
         let mut command = Command::new(program);
-        let is_foreign = |name: &str| {
+        let affects_library = |name: &str| {
             let prefixes = ["KVIKIO_", "AWS_", "AZURE_", "GOOGLE_", "SSL_CERT_", "CURL_CA_"];
             prefixes.iter().any(|prefix| name.starts_with(prefix))
                 || name.to_lowercase().ends_with("_proxy")
         };
-        for (name, _) in std::env::vars().filter(|(name, _)| is_foreign(name)) {
+        for (name, _) in std::env::vars().filter(|(name, _)| affects_library(name)) {
             command.env_remove(name);
         }
         command
@@ -116,7 +128,7 @@ impl Machine {
         command
     }
 
-    /// The `kvikio` command on this machine.
+    /// Returns the `kvikio` command with these arguments, set up to run on this machine.
     pub fn kvikio(&self, arguments: &[&str]) -> Command {
         let built = bundle().map_or(env!("CARGO_BIN_EXE_kvikio").into(), |b| b.join("bin/kvikio"));
         let mut command = self.command(built);
@@ -124,18 +136,21 @@ impl Machine {
         command
     }
 
+    /// Runs `body` in a child process on this machine, and panics if the child fails.
     pub fn run(self, body: impl FnOnce()) {
         self.run_then(body, |_, _| {});
     }
 
-    /// Runs `body` in a process that then calls `exit`, and `check` here once that has ended well.
+    /// Runs `body` in a child process that then calls `exit`. If the child succeeds, `check` runs
+    /// in this process with the child's standard error. The child starts the same test again and
+    /// skips its other runs, so a test's code outside `body` runs in each process.
     pub fn run_then(self, body: impl FnOnce(), check: impl FnOnce(&Self, &str)) {
         thread_local!(static RUNS: Cell<u32> = const { Cell::new(0) });
         let run = RUNS.replace(RUNS.get() + 1).to_string();
         if let Ok(chosen) = std::env::var(CHOSEN_RUN) {
             drop(self);
             if chosen == run {
-                unsafe { libc::alarm(super::effort("TEST_SECONDS", 90) as u32) };
+                unsafe { libc::alarm(super::env_number("TEST_SECONDS", 90) as u32) };
                 body();
                 println!("{FINISHED}");
                 std::process::exit(0);
@@ -161,11 +176,12 @@ impl Machine {
             .with_file("root/run/udev/control", "")
     }
 
-    /// It prints each NVTX range to standard error.
+    /// Attaches a profiler that prints each NVTX range to standard error.
     pub fn with_profiler(self) -> Self {
         self.with("NVTX_INJECTION64_PATH", doubles().join("nvtx/libprofiler.so").to_str().unwrap())
     }
 
+    /// Creates a file in the machine's folder. Files below `root/` replace the system's own.
     pub fn with_file(self, name: &str, text: &str) -> Self {
         let path = self.folder.path().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -174,7 +190,7 @@ impl Machine {
     }
 }
 
-/// Runs `body` in a forked child, which then calls `exit`.
+/// Runs `body` in a forked child, which then calls `exit`. Waits, and panics if the child fails.
 pub fn in_forked_child(body: impl FnOnce()) {
     unsafe {
         let child = libc::fork();
@@ -188,6 +204,7 @@ pub fn in_forked_child(body: impl FnOnce()) {
     }
 }
 
+/// Runs a command, asserts its exit code, and returns its standard output and standard error.
 #[track_caller]
 pub fn output_of(mut command: Command, code: i32) -> (Vec<u8>, String) {
     let output = command.output().unwrap();
@@ -201,6 +218,7 @@ pub fn output_of(mut command: Command, code: i32) -> (Vec<u8>, String) {
     (output.stdout, stderr)
 }
 
+/// Runs a command, and asserts its exit code and that its outputs contain each of `words`.
 #[track_caller]
 pub fn assert_prints(command: Command, code: i32, words: &[&str]) {
     let (stdout, stderr) = output_of(command, code);

@@ -2,53 +2,66 @@
 
 use std::ptr::{null, null_mut};
 
+pub use self::Direction::{Read, Write};
 use super::*;
 
+/// Whether a transfer reads from storage or writes to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Way {
+pub enum Direction {
     Read,
     Write,
 }
 
+/// Returns the options of a request that runs in a stream's order.
 pub fn on_stream(stream: usize) -> kvikio_io_options {
     kvikio_io_options { flags: KVIKIO_IO_ON_STREAM, stream: stream as _, ..io_options() }
 }
 
-pub fn atomic() -> kvikio_file_options {
+/// Returns the options that open a file as a draft, which replaces the old file when it is
+/// published.
+pub fn atomic_options() -> kvikio_file_options {
     kvikio_file_options { flags: KVIKIO_OPEN_ATOMIC, ..file_options() }
 }
 
 fn started(start: impl FnOnce(*mut *mut kvikio_future) -> kvikio_status) -> Result<Future> {
-    produced(null_mut(), start).map(Future)
+    out_value(null_mut(), start).map(Future)
 }
 
-pub type Item<F = File> = (F, Buffer, usize);
+/// One item of a batch: a file or a path, a buffer, and an offset in the file.
+pub type BatchItem<F = File> = (F, Buffer, usize);
 
-pub fn batch(way: Way, items: &[Item]) -> Result<Future> {
-    batch_with(way, items, null())
+/// Starts a batch on open files, with the default options.
+pub fn batch(direction: Direction, items: &[BatchItem]) -> Result<Future> {
+    batch_with(direction, items, null())
 }
 
-pub fn batch_with(way: Way, items: &[Item], options: *const kvikio_io_options) -> Result<Future> {
-    let range = |&(file, Buffer { address, size, .. }, offset): &Item| kvikio_range {
+/// Starts a batch on open files.
+pub fn batch_with(
+    direction: Direction,
+    items: &[BatchItem],
+    options: *const kvikio_io_options,
+) -> Result<Future> {
+    let range = |&(file, Buffer { address, size, .. }, offset): &BatchItem| kvikio_range {
         file: file.0,
         buffer: address as _,
         size: size as u64,
         offset: offset as u64,
     };
     let ranges: Vec<_> = items.iter().map(range).collect();
-    let call = if way == Way::Read { kvikio_read_batch } else { kvikio_write_batch };
+    let call = if direction == Read { kvikio_read_batch } else { kvikio_write_batch };
     started(|out| unsafe { call(ranges.as_ptr(), ranges.len(), options, out) })
 }
 
-/// Reads with mode r, and else writes.
-pub fn path_batch(mode: &str, items: &[Item<impl AsRef<str>>]) -> Result<Future> {
+/// Starts a batch on paths, with the default options. Mode "r" reads, and any other mode writes.
+pub fn path_batch(mode: &str, items: &[BatchItem<impl AsRef<str>>]) -> Result<Future> {
     path_batch_with(mode, items, null(), null())
 }
 
+/// Starts a batch on paths. Mode "r" reads, and any other mode writes.
 pub fn path_batch_with(
     mode: &str,
-    items: &[Item<impl AsRef<str>>],
-    opening: *const kvikio_file_options,
+    items: &[BatchItem<impl AsRef<str>>],
+    open_options: *const kvikio_file_options,
     options: *const kvikio_io_options,
 ) -> Result<Future> {
     let paths: Vec<_> = items.iter().map(|item| c_string(item.0.as_ref())).collect();
@@ -61,12 +74,12 @@ pub fn path_batch_with(
     let (ranges, count): (Vec<_>, _) = (ranges.collect(), items.len());
     started(|out| unsafe {
         match mode {
-            "r" => kvikio_read_path_batch(ranges.as_ptr(), count, opening, options, out),
+            "r" => kvikio_read_path_batch(ranges.as_ptr(), count, open_options, options, out),
             _ => kvikio_write_path_batch(
                 ranges.as_ptr(),
                 count,
                 c_string(mode).as_ptr(),
-                opening,
+                open_options,
                 options,
                 out,
             ),
@@ -74,36 +87,39 @@ pub fn path_batch_with(
     })
 }
 
-/// A count, a memory stride and a file stride.
+/// Asserts that each item's buffer holds the part of `file_bytes` that starts at the item's offset.
+#[track_caller]
+pub fn assert_items_read(items: &[BatchItem], file_bytes: &[u8]) {
+    for (_, buffer, offset) in items {
+        assert_same(&buffer.bytes(), &file_bytes[*offset..][..buffer.size]);
+    }
+}
+
+/// One dimension of a strided transfer: a count, a memory stride and a file stride, both in bytes.
 pub type Dimension = (usize, isize, isize);
 
 impl File {
+    /// Starts a read or a write of the whole buffer.
     pub fn start(
         self,
-        way: Way,
+        direction: Direction,
         buffer: Buffer,
         offset: usize,
         options: &kvikio_io_options,
     ) -> Result<Future> {
-        match way {
-            Way::Read => self.pread_with(buffer, offset, options),
-            Way::Write => started(|out| unsafe {
-                kvikio_file_pwrite(
-                    self.0,
-                    buffer.address as _,
-                    buffer.size,
-                    offset as u64,
-                    options,
-                    out,
-                )
+        let Buffer { address, size, .. } = buffer;
+        match direction {
+            Read => self.pread_with(buffer, offset, options),
+            Write => started(|out| unsafe {
+                kvikio_file_pwrite(self.0, address as _, size, offset as u64, options, out)
             }),
         }
     }
 
-    /// `element` is the one whose indices are all 0.
+    /// Starts a strided transfer. `element` and `offset` place the element whose indices are all 0.
     pub fn strided(
         self,
-        way: Way,
+        direction: Direction,
         element: Buffer,
         offset: usize,
         shape: &[Dimension],
@@ -115,46 +131,36 @@ impl File {
             file_stride: file as i64,
         };
         let shape: Vec<_> = shape.iter().map(dimension).collect();
-        let (Buffer { address, size, .. }, at, rank) = (element, offset as u64, shape.len());
+        let (address, size, at) = (element.address as *mut _, element.size, offset as u64);
+        let (dims, rank) = (shape.as_ptr(), shape.len());
         started(|out| unsafe {
-            match way {
-                Way::Read => kvikio_file_pread_strided(
-                    self.0,
-                    address as _,
-                    size,
-                    at,
-                    shape.as_ptr(),
-                    rank,
-                    options,
-                    out,
-                ),
-                Way::Write => kvikio_file_pwrite_strided(
-                    self.0,
-                    address as _,
-                    size,
-                    at,
-                    shape.as_ptr(),
-                    rank,
-                    options,
-                    out,
-                ),
+            match direction {
+                Read => {
+                    kvikio_file_pread_strided(self.0, address, size, at, dims, rank, options, out)
+                }
+                Write => {
+                    kvikio_file_pwrite_strided(self.0, address, size, at, dims, rank, options, out)
+                }
             }
         })
     }
 
+    /// Calls `kvikio_file_publish`.
     pub fn publish(self) -> Result<()> {
         checked(unsafe { kvikio_file_publish(self.0) })
     }
 }
 
 impl Future {
+    /// Returns the bytes that one item of a batch has moved, or its failure.
     pub fn item(self, index: usize) -> Result<usize> {
-        counted(|done| unsafe { kvikio_future_item(self.0, index, done) })
+        out_count(|done| unsafe { kvikio_future_item(self.0, index, done) })
     }
 
+    /// Returns the indices of up to `capacity` finished items that no earlier call has returned.
     pub fn collect(self, timeout_ns: i64, capacity: usize) -> Result<Vec<usize>> {
         let mut indices = vec![0; capacity];
-        let count = counted(|out| unsafe {
+        let count = out_count(|out| unsafe {
             kvikio_future_collect_items(self.0, timeout_ns, indices.as_mut_ptr(), capacity, out)
         })?;
         indices.truncate(count);
@@ -163,11 +169,12 @@ impl Future {
 }
 
 impl Context {
+    /// Calls `kvikio_context_prepare_stream`.
     pub fn prepare_stream(self, stream: usize) -> Result<()> {
         checked(unsafe { kvikio_context_prepare_stream(self.0, stream as _) })
     }
 
-    /// Picks the settings that shape a request's way.
+    /// Gives random values to the settings that decide how a request is split and copied.
     pub fn shuffle_settings(self, random: &mut fastrand::Rng) {
         let choices: [(&str, &[&str]); 8] = [
             ("NTHREADS", &["1", "3", "13"]),
@@ -185,11 +192,33 @@ impl Context {
     }
 }
 
-/// The names in the current folder that the library has made for itself.
-pub fn drafts() -> Vec<String> {
+/// Calls `kvikio_path_publish`.
+pub fn publish_path(temporary: &str, path: &str) -> Result<()> {
+    checked(unsafe { kvikio_path_publish(c_string(temporary).as_ptr(), c_string(path).as_ptr()) })
+}
+
+/// Calls [`Context::shuffle_settings`] on the default context.
+pub fn vary_settings(random: &mut fastrand::Rng) {
+    DEFAULT_CONTEXT.shuffle_settings(random);
+}
+
+/// Returns the names of the library's draft files in the current folder.
+pub fn draft_files() -> Vec<String> {
     let names = std::fs::read_dir(".").unwrap().map(|entry| entry.unwrap().file_name());
     names
         .map(|name| name.into_string().unwrap())
         .filter(|name| name.ends_with(".kvikio-draft"))
         .collect()
+}
+
+/// The threads that may stay after [`prepared_stream`]: a worker and a stream worker of the default
+/// context, and two for the device.
+pub const PERMANENT_THREADS: usize = 4;
+
+/// Returns a new non-blocking stream on device 0, whose first request has nothing left to set up.
+pub fn prepared_stream() -> usize {
+    cuda::use_device(0);
+    let stream = cuda::new_stream(false);
+    DEFAULT_CONTEXT.prepare_stream(stream).unwrap();
+    stream
 }

@@ -1,38 +1,34 @@
-//! Typical jobs on arrays. A failed read must not pass for a missing chunk, name or member.
+//! Sweeps of jobs on arrays. A failed read must not look like a missing chunk, name or member.
 
 use std::ptr::{null, null_mut};
 
-use super::jobs::machine;
+use super::files::machine;
 use super::{Job, sweep};
 use crate::support::*;
-
-fn options_in(context: Context) -> kvikio_file_options {
-    kvikio_file_options { context: context.0, ..sized() }
-}
 
 fn compressed(shards: &[u64]) -> kvikio_array_spec {
     kvikio_array_spec {
         compression: KVIKIO_COMPRESSION_GZIP,
-        shard_shape: list(shards),
+        shard_shape: leak_slice(shards),
         ..spec(KVIKIO_TYPE_UINT8, &[4000], &[2000])
     }
 }
 
-/// The second write changes a part of a chunk, and must keep the rest.
-fn round_trip(path: &'static str, spec: kvikio_array_spec) -> Job {
+/// Returns a job that writes an array and reads it back. Its second write changes a part of a
+/// chunk, and must keep the rest.
+fn round_trip_job(path: &'static str, spec: kvikio_array_spec) -> Job {
     let bytes = random_bytes(4000, 1);
-    let (from, into) =
-        (Buffer::holding(Memory::Pageable, &bytes), Buffer::new(Memory::Pageable, 4000));
-    let act = move |context| {
-        let options = options_in(context);
-        let create =
-            |out| unsafe { kvikio_array_create(text(path), text("a"), &spec, &options, out) };
-        let array = Array(produced(null_mut(), create)?);
+    let (from, into) = (Buffer::with_bytes(Memory::Pageable, &bytes), Buffer::pageable(4000));
+    let act = move |context: Context| {
+        let options = context.file_options();
+        let create = |out| unsafe {
+            kvikio_array_create(leak_str(path), leak_str("a"), &spec, &options, out)
+        };
+        let array = Array(out_value(null_mut(), create)?);
         let write = |at: usize, size| {
             array.write(from.part(at, size), &block(&[at as u64], &[size as u64]))
         };
-        let sync = || checked(unsafe { kvikio_array_sync(array.0) });
-        let written = write(0, 2500).and_then(|()| write(2500, 1500)).and_then(|()| sync());
+        let written = write(0, 2500).and_then(|()| write(2500, 1500)).and_then(|()| array.sync());
         written.and_then(|()| array.read(into, null())).and(array.close())
     };
     let check = move |is_ok: bool| {
@@ -45,89 +41,90 @@ fn round_trip(path: &'static str, spec: kvikio_array_spec) -> Job {
     Job(Box::new(act), Box::new(check))
 }
 
-/// Lists the root, and reads its array "a" with what describes it.
-fn exploring(path: &'static str, bytes: Vec<u8>) -> Job {
-    let into = Buffer::new(Memory::Pageable, bytes.len());
-    let act = move |context| {
-        assert_eq!(group(path, "")?.1, ["a"]);
-        let options = options_in(context);
-        let open =
-            |out| unsafe { kvikio_array_open(text(path), text("a"), text("r"), &options, out) };
-        let array = Array(produced(null_mut(), open)?);
-        let name = produced(null(), |out| unsafe { kvikio_array_dimension_name(array.0, 0, out) });
-        assert_eq!(name.map(text_at).as_deref(), Ok("time"));
+/// Returns a job that lists the root, and reads the array "a" and its metadata.
+fn list_and_read_job(path: &'static str, bytes: Vec<u8>) -> Job {
+    let into = Buffer::pageable(bytes.len());
+    let act = move |context: Context| {
+        assert_eq!(list_group(path, "")?.1, ["a"]);
+        let options = context.file_options();
+        let open = |out| unsafe {
+            kvikio_array_open(leak_str(path), leak_str("a"), leak_str("r"), &options, out)
+        };
+        let array = Array(out_value(null_mut(), open)?);
+        let name = out_value(null(), |out| unsafe { kvikio_array_dimension_name(array.0, 0, out) });
+        assert_eq!(name.map(from_c_str).as_deref(), Ok("time"));
         assert!(array.attributes().contains("scale_factor"));
         array.read(into, null()).and(array.close())
     };
     Job(Box::new(act), Box::new(move |is_ok| assert!(!is_ok || into.bytes() == bytes)))
 }
 
-fn described(spec: kvikio_array_spec) -> kvikio_array_spec {
-    let attributes = text(r#"{"scale_factor": 0.5, "units": "K"}"#);
-    kvikio_array_spec { dimension_names: list(&[text("time")]), attributes, ..spec }
+fn with_metadata(spec: kvikio_array_spec) -> kvikio_array_spec {
+    let attributes = leak_str(r#"{"scale_factor": 0.5, "units": "K"}"#);
+    kvikio_array_spec { dimension_names: leak_slice(&[leak_str("time")]), attributes, ..spec }
 }
 
-fn exploring_one_array(path: &'static str) -> Job {
+fn single_array_job(path: &'static str) -> Job {
     let bytes = random_bytes(4000, 2);
-    Array::holding(path, "a", &described(compressed(&[])), &bytes).close().unwrap();
-    exploring(path, bytes)
+    store_array(path, "a", &with_metadata(compressed(&[])), &bytes);
+    list_and_read_job(path, bytes)
 }
 
 #[test]
-fn zarr() {
+fn a_zarr_round_trip_fails_cleanly() {
     let expected = ["mkdir", "syncfs", "pread"];
-    machine().run(|| sweep(&expected, || round_trip("a.zarr", compressed(&[]))));
+    machine().run(|| sweep(&expected, || round_trip_job("a.zarr", compressed(&[]))));
 }
 
 #[test]
-fn zarr_with_shards() {
-    machine().run(|| sweep(&["pread"], || round_trip("a.zarr", compressed(&[4000]))));
+fn a_sharded_zarr_round_trip_fails_cleanly() {
+    machine().run(|| sweep(&["pread"], || round_trip_job("a.zarr", compressed(&[4000]))));
 }
 
 #[test]
-fn hdf5() {
+fn a_compressed_hdf5_round_trip_fails_cleanly() {
     let expected = ["flock", "ftruncate64", "pread"];
-    machine().run(|| sweep(&expected, || round_trip("a.h5", compressed(&[]))));
+    machine().run(|| sweep(&expected, || round_trip_job("a.h5", compressed(&[]))));
 }
 
 #[test]
-fn hdf5_through_the_library() {
+fn a_round_trip_through_libhdf5s_filters_fails_cleanly() {
     let checksummed = || kvikio_array_spec { flags: KVIKIO_CREATE_CHECKSUM, ..compressed(&[]) };
-    machine().run(|| sweep(&["pread"], || round_trip("a.h5", checksummed())));
+    machine().run(|| sweep(&["pread"], || round_trip_job("a.h5", checksummed())));
 }
 
 #[test]
-fn hdf5_without_filters() {
+fn an_unfiltered_hdf5_round_trip_fails_cleanly() {
     let plain = || spec(KVIKIO_TYPE_UINT8, &[4000], &[2000]);
-    machine().run(|| sweep(&["pread"], || round_trip("a.h5", plain())));
+    machine().run(|| sweep(&["pread"], || round_trip_job("a.h5", plain())));
 }
 
 #[test]
-fn contiguous_hdf5() {
+fn a_contiguous_hdf5_round_trip_fails_cleanly() {
     let contiguous = || spec(KVIKIO_TYPE_UINT8, &[4000], &[]);
-    machine().run(|| sweep(&["pread"], || round_trip("a.h5", contiguous())));
+    machine().run(|| sweep(&["pread"], || round_trip_job("a.h5", contiguous())));
 }
 
 #[test]
-fn exploring_zarr() {
-    machine().run(|| sweep(&["statx", "readdir64"], || exploring_one_array("a.zarr")));
+fn listing_and_reading_zarr_fails_cleanly() {
+    machine().run(|| sweep(&["statx", "readdir64"], || single_array_job("a.zarr")));
 }
 
 #[test]
-fn exploring_hdf5() {
-    machine().run(|| sweep(&["pread"], || exploring_one_array("a.h5")));
+fn listing_and_reading_hdf5_fails_cleanly() {
+    machine().run(|| sweep(&["pread"], || single_array_job("a.h5")));
 }
 
 #[test]
-fn exploring_tiles() {
+fn listing_and_reading_a_virtual_dataset_fails_cleanly() {
     let prepare = || {
         let bytes = random_bytes(8000, 3);
         for (path, half) in ["0.h5", "1.h5"].into_iter().zip(bytes.chunks(4000)) {
-            Array::holding(path, "tile", &compressed(&[]), half).close().unwrap();
+            store_array(path, "tile", &compressed(&[]), half);
         }
-        let whole = described(spec(KVIKIO_TYPE_UINT8, &[8000], &[]));
-        join("a.h5", "a", &whole, &[("0.h5", &[0]), ("1.h5", &[4000])]).unwrap();
-        exploring("a.h5", bytes)
+        let whole = with_metadata(spec(KVIKIO_TYPE_UINT8, &[8000], &[]));
+        join_tiles("a.h5", "a", &whole, &[("0.h5", &[0]), ("1.h5", &[4000])]).unwrap();
+        list_and_read_job("a.h5", bytes)
     };
     machine().run(|| sweep(&["pread"], prepare));
 }

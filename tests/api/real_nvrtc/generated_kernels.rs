@@ -1,6 +1,6 @@
-//! Elementwise and reduction kernels, and code for the current device, as far as no GPU is needed.
+//! Compiling elementwise and reduction kernels, and code for the current device, without a GPU.
 
-use super::{Source, nvrtc, origins, with_nvrtc};
+use super::{Source, compile_counts, nvrtc, with_nvrtc};
 use crate::support::compute::*;
 use crate::support::kernel::*;
 use crate::support::*;
@@ -13,7 +13,8 @@ fn array_of(element_type: i32) -> kvikio_argument {
     described(KVIKIO_ARGUMENT_ARRAY, element_type)
 }
 
-/// Its device is newer than NVRTC, so it gets PTX, which the double can read.
+/// Returns a machine whose device is newer than NVRTC, so that it gets PTX, which the double can
+/// read.
 fn double_with_nvrtc() -> Machine {
     double().with("KVIKIO_NVRTC_LIBRARY", &nvrtc(13)).with("DOUBLE_CAPABILITY", "99")
 }
@@ -26,8 +27,8 @@ fn kernels_of_every_type_compile_without_any_header() {
                 Kernel::new(&["T x, T s, raw T r", "T y, raw T w", "y = x == T(0) ? T(0) : T(x * s + r[i]); w[i] += y"]);
             let reduction = Kernel::new(&["T x, T s", "T y", "x * s", "a + b", "y = a / n", "0"]);
             for element in KVIKIO_TYPE_BOOL..=KVIKIO_TYPE_COMPLEX128 {
-                let (array, scalar) =
-                    (|| array_of(element), || described(KVIKIO_ARGUMENT_VALUE, KVIKIO_TYPE_INT8));
+                let array = || array_of(element);
+let scalar = || described(KVIKIO_ARGUMENT_VALUE, KVIKIO_TYPE_INT8);
                 elementwise
                     .compile("sm_80", &[array(), scalar(), array(), array(), array()])
                     .unwrap();
@@ -44,13 +45,13 @@ fn kernels_of_every_type_compile_without_any_header() {
             for element in KVIKIO_TYPE_BOOL..=KVIKIO_TYPE_FLOAT64 {
                 maths.compile("sm_80", &[element, KVIKIO_TYPE_FLOAT64, KVIKIO_TYPE_INT64].map(array_of)).unwrap();
             }
-            assert_eq!(origins(), [45, 0, 0]);
+            assert_eq!(compile_counts(), [45, 0, 0]);
         });
     }
 }
 
 #[test]
-fn a_preamble_can_include_cuda_s_headers_and_take_arguments() {
+fn a_preamble_can_include_cuda_headers_and_take_compiler_arguments() {
     with_nvrtc(13).run(|| {
         let preamble = c"#include <cuda_fp16.h>\n#include <cuda/std/cstdint>\n#include <cuda/std/complex>\n#include <cuda/std/limits>";
         let flags = [c"-DFACTOR=3".as_ptr()];
@@ -88,10 +89,10 @@ fn an_error_in_an_expression_names_that_expression() {
 }
 
 #[test]
-fn a_kernel_is_compiled_once_for_each_form_and_a_long_reduction_has_two_stages() {
+fn a_kernel_is_compiled_once_for_each_signature_and_a_long_reduction_has_two_stages() {
     double_with_nvrtc().run(|| {
-        let (sum, stream) =
-            (Kernel::new(&["T x, T w", "T y", "x * w", "a + b", "", "0"]), Stream::non_blocking());
+        let sum = Kernel::new(&["T x, T w", "T y", "x * w", "a + b", "", "0"]);
+        let stream = Stream::non_blocking();
         let [x, y] = [MIB, 4].map(|size| alloc(DEVICE, size, &blocking()).unwrap());
         let launched = |x, weight| {
             sum.launch(&[array::<f32>(x), weight, array::<f32>(y)], stream)
@@ -99,7 +100,7 @@ fn a_kernel_is_compiled_once_for_each_form_and_a_long_reduction_has_two_stages()
                 .unwrap();
             [
                 fault::calls("running kernel"),
-                DEFAULT.counter("compile.memory_hits"),
+                DEFAULT_CONTEXT.counter("compile.memory_hits"),
                 fault::calls("cuModuleLoadDataEx"),
             ]
         };
@@ -112,7 +113,7 @@ fn a_kernel_is_compiled_once_for_each_form_and_a_long_reduction_has_two_stages()
         assert_eq!(fault::calls("cuModuleUnload"), 2);
     });
     double_with_nvrtc().run(|| {
-        fault::always("cuMemPoolCreate", 801);
+        fault::always("cuMemPoolCreate", fault::NOT_SUPPORTED);
         let [x, y] = [MIB, 4].map(|size| array::<f32>(alloc(DEVICE, size, &blocking()).unwrap()));
         Kernel::new(&["T x", "T y", "", "a + b", "", "0"]).run(&[x, y]).unwrap();
         assert_eq!(["cuLaunchKernel", "cuMemFree_v2"].map(fault::calls), [2, 1]);
@@ -120,13 +121,12 @@ fn a_kernel_is_compiled_once_for_each_form_and_a_long_reduction_has_two_stages()
 }
 
 #[test]
-fn the_default_architecture_is_the_device_s_or_ptx_if_nvrtc_is_older() {
+fn the_default_architecture_is_that_of_the_device_or_ptx_if_nvrtc_is_older() {
     const SOURCE: &str = "template <class T> __global__ void set(T* x, T value) { *x = value; }";
     double_with_nvrtc().run(|| {
         let module = Module::compile(SOURCE, &["set<short>"]);
         assert_mentions(str::from_utf8(&module.image()).unwrap(), &[".target sm_90"]);
-        let (function, x) =
-            (module.function("set< short >").unwrap(), Buffer::new(Memory::Device, 2));
+        let (function, x) = (module.function("set< short >").unwrap(), Buffer::device(2));
         let launch =
             |value| function.launch(geometry(1, 1), &[array::<i16>(x), value], Stream::DEFAULT);
         fails(launch(value(&1_i32)), INVALID, &["`arguments[1]`", "size of 2"]);
@@ -134,7 +134,8 @@ fn the_default_architecture_is_the_device_s_or_ptx_if_nvrtc_is_older() {
     });
     double_with_nvrtc().with("DOUBLE_CAPABILITY", "86").run(|| {
         let named = Source { architecture: "sm_86", ..Source::new(SOURCE) }.compile().unwrap();
-        assert_eq!((Module::compile(SOURCE, &[]).image(), origins()), (named.image, [1, 1, 0]));
+        let actual = (Module::compile(SOURCE, &[]).image(), compile_counts());
+        assert_eq!(actual, (named.image, [1, 1, 0]));
     });
 }
 

@@ -1,17 +1,16 @@
-//! Which NVRTC is used.
+//! How the library finds and chooses its copy of NVRTC.
 
 use std::ptr::null;
 
 use super::*;
 
-const UNAVAILABLE: kvikio_status = KVIKIO_ERROR_UNAVAILABLE;
-
 fn version() -> Result<i32> {
-    produced(0, |out| unsafe { kvikio_nvrtc_version(null(), out) })
+    out_value(0, |out| unsafe { kvikio_nvrtc_version(null(), out) })
 }
 
-/// Leaves only these places to look in, and the machine's own.
-fn searching(machine: Machine, home: &str, path: &str) -> Machine {
+/// Sets `CUDA_HOME` and `CUDA_PATH`, so that the search has only these and the system's own
+/// folders.
+fn with_search_paths(machine: Machine, home: &str, path: &str) -> Machine {
     machine.with("CUDA_HOME", home).with("CUDA_PATH", path).with("CONDA_PREFIX", "")
 }
 
@@ -19,14 +18,14 @@ fn searching(machine: Machine, home: &str, path: &str) -> Machine {
 fn the_setting_names_the_library_its_folder_or_its_toolkit() {
     let toolkit = nvrtc(12);
     for chosen in [format!("{toolkit}/lib/libnvrtc.so.12"), format!(" {toolkit}/lib/ "), toolkit] {
-        let machine = searching(no_driver(), &nvrtc(13), "");
+        let machine = with_search_paths(no_driver(), &nvrtc(13), "");
         machine.with("KVIKIO_NVRTC_LIBRARY", &chosen).run(|| assert_eq!(version(), Ok(12000)));
     }
 }
 
 #[test]
 fn the_search_prefers_the_release_that_the_driver_can_run() {
-    let both = |machine| searching(machine, &nvrtc(12), &nvrtc(13));
+    let both = |machine| with_search_paths(machine, &nvrtc(12), &nvrtc(13));
     both(no_driver()).run(|| assert_eq!(version(), Ok(13000)));
     both(double()).run(|| assert_eq!(version(), Ok(13000)));
     both(double()).with("DOUBLE_DRIVER_VERSION", "12080").run(|| assert_eq!(version(), Ok(12000)));
@@ -34,7 +33,8 @@ fn the_search_prefers_the_release_that_the_driver_can_run() {
 
 #[test]
 fn the_search_prefers_the_copy_that_the_process_has_loaded() {
-    let machine = searching(no_driver(), "other", "").with_file("other/lib/libnvrtc.so.13", "junk");
+    let machine =
+        with_search_paths(no_driver(), "other", "").with_file("other/lib/libnvrtc.so.13", "junk");
     let library = c_string(&format!("{}/lib/libnvrtc.so.13", nvrtc(13)));
     machine.run(|| {
         assert!(!unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY) }.is_null());
@@ -43,7 +43,7 @@ fn the_search_prefers_the_copy_that_the_process_has_loaded() {
 }
 
 #[test]
-fn a_wrong_setting_is_named_and_can_be_mended() {
+fn a_wrong_nvrtc_library_setting_is_named_and_can_be_corrected() {
     with_nvrtc(13).with_file("junk.so", "junk").run(|| {
         let libc = std::fs::read_to_string("/proc/self/maps").unwrap();
         let libc = libc.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
@@ -54,11 +54,11 @@ fn a_wrong_setting_is_named_and_can_be_mended() {
             ("junk.so", "junk.so: file too short"),
             (libc, "not NVRTC"),
         ] {
-            DEFAULT.set("NVRTC_LIBRARY", chosen).unwrap();
+            DEFAULT_CONTEXT.set("NVRTC_LIBRARY", chosen).unwrap();
             fails(version(), UNAVAILABLE, &[cause]);
             fails(Source::numbered(1).compile(), UNAVAILABLE, &[cause]);
         }
-        DEFAULT.set("NVRTC_LIBRARY", &nvrtc(13)).unwrap();
+        DEFAULT_CONTEXT.set("NVRTC_LIBRARY", &nvrtc(13)).unwrap();
         assert_eq!(Source::numbered(1).value(), 1);
     });
 }

@@ -1,4 +1,4 @@
-//! Batches whose files the workers open.
+//! Batches that name their files by path, for the workers to open.
 
 use std::ptr::null;
 
@@ -21,10 +21,11 @@ fn limit_descriptors(spare: u64) {
 
 #[test]
 fn thousands_of_files_go_through_a_few_descriptors() {
-    for memory in Memory::BOTH {
+    for memory in Memory::HOST_AND_DEVICE {
         any_driver().with("KVIKIO_NTHREADS", "8").run(|| {
             let bytes = random_bytes(3000 * 300, 1);
-            let (from, into) = (Buffer::holding(memory, &bytes), Buffer::new(memory, bytes.len()));
+            let from = Buffer::with_bytes(memory, &bytes);
+            let into = Buffer::new(memory, bytes.len());
             let items = |buffer: Buffer| {
                 Vec::from_iter((0..3000).map(|i| (format!("{i}"), buffer.part(i * 300, 300), 0)))
             };
@@ -42,12 +43,12 @@ fn thousands_of_files_go_through_a_few_descriptors() {
 #[test]
 fn atomic_batches_at_once_share_the_descriptors() {
     no_driver().with("KVIKIO_NTHREADS", "16").run(|| {
-        let buffer = Buffer::new(Memory::Pageable, 1);
-        DEFAULT.number("NTHREADS").unwrap();
+        let buffer = Buffer::pageable(1);
+        DEFAULT_CONTEXT.number("NTHREADS").unwrap();
         limit_descriptors(4);
         let futures = ["a", "b"].map(|batch| {
             let items = Vec::from_iter((0..100).map(|i| (format!("{batch}{i}"), buffer, 0)));
-            path_batch_with("w", &items, &atomic(), null()).unwrap()
+            path_batch_with("w", &items, &atomic_options(), null()).unwrap()
         });
         assert_eq!(futures.map(Future::finish), [Ok(100), Ok(100)]);
     });
@@ -56,7 +57,7 @@ fn atomic_batches_at_once_share_the_descriptors() {
 #[test]
 fn finished_files_may_be_removed_while_the_batch_goes_on() {
     no_driver().run(|| {
-        let buffer = Buffer::new(Memory::Pageable, 1);
+        let buffer = Buffer::pageable(1);
         let future =
             path_batch("w", &Vec::from_iter((0..1000).map(|i| (format!("{i}"), buffer, 0))))
                 .unwrap();
@@ -71,22 +72,18 @@ fn finished_files_may_be_removed_while_the_batch_goes_on() {
 #[test]
 fn without_any_descriptor_the_items_fail_and_say_why() {
     no_driver().run(|| {
-        let items =
-            Vec::from_iter((0..50).map(|i| (format!("{i}"), Buffer::new(Memory::Pageable, 1), 0)));
-        DEFAULT.number("NTHREADS").unwrap();
+        let items = Vec::from_iter((0..50).map(|i| (format!("{i}"), Buffer::pageable(1), 0)));
+        DEFAULT_CONTEXT.number("NTHREADS").unwrap();
         limit_descriptors(0);
-        fails(
-            path_batch("w", &items).unwrap().finish(),
-            KVIKIO_ERROR_IO,
-            &["ulimit -n", "50 items"],
-        );
+        let result = path_batch("w", &items).unwrap().finish();
+        fails(result, KVIKIO_ERROR_IO, &["ulimit -n", "50 items"]);
     });
 }
 
 #[test]
 fn a_file_that_cannot_be_opened_fails_only_its_own_items() {
     any_driver().run(|| {
-        let (bytes, buffer) = (random_file("data", 100), Buffer::new(Memory::Device, 400));
+        let (bytes, buffer) = (random_file("data", 100), Buffer::device(400));
         let part = |index: usize, size| buffer.part(100 * index, size);
         let items = [
             ("missing", part(0, 50), 0),
@@ -102,7 +99,7 @@ fn a_file_that_cannot_be_opened_fails_only_its_own_items() {
         );
         assert_eq!(future.item(1), Ok(80));
         assert_same(&part(1, 80).bytes(), &bytes[20..]);
-        fails(future.item(2), KVIKIO_ERROR_INVALID_ARGUMENT, &["directory"]);
+        fails(future.item(2), INVALID, &["directory"]);
         fails(future.item(3), KVIKIO_ERROR_NOT_FOUND, &["absent"]);
         fails(future.item(4), KVIKIO_ERROR_NOT_FOUND, &[]);
     });
@@ -112,7 +109,7 @@ fn a_file_that_cannot_be_opened_fails_only_its_own_items() {
 fn the_mode_applies_once_to_each_file() {
     no_driver().run(|| {
         let bytes = random_bytes(5 * MIB, 1);
-        let buffer = Buffer::holding(Memory::Pageable, &bytes);
+        let buffer = Buffer::with_bytes(Memory::Pageable, &bytes);
         random_file("old", 6 * MIB);
         let items = [
             ("old", buffer.part(MIB, 4 * MIB), MIB),
@@ -123,13 +120,9 @@ fn the_mode_applies_once_to_each_file() {
         assert_file("old", &bytes);
         assert_file("empty", b"");
         fails(path_batch("wx", &items).unwrap().finish(), KVIKIO_ERROR_EXISTS, &["3 items"]);
-        fails(path_batch("a", &items), KVIKIO_ERROR_INVALID_ARGUMENT, &["cannot append"]);
-        fails(
-            path_batch("rb", &items),
-            KVIKIO_ERROR_INVALID_ARGUMENT,
-            &["\"rb\" is for reading only"],
-        );
-        fails(path_batch("w", &[items[0], items[0]]), KVIKIO_ERROR_INVALID_ARGUMENT, &["overlap"]);
+        fails(path_batch("a", &items), INVALID, &["cannot append"]);
+        fails(path_batch("rb", &items), INVALID, &["\"rb\" is for reading only"]);
+        fails(path_batch("w", &[items[0], items[0]]), INVALID, &["overlap"]);
         assert_file("old", &bytes);
     });
 }
@@ -137,48 +130,42 @@ fn the_mode_applies_once_to_each_file() {
 #[test]
 fn a_second_path_to_a_written_file_joins_its_draft_or_else_fails() {
     no_driver().with("KVIKIO_NTHREADS", "1").run(|| {
-        let buffer = Buffer::holding(Memory::Pageable, b"first second");
+        let buffer = Buffer::with_bytes(Memory::Pageable, b"first second");
         std::os::unix::fs::symlink("data", "link").unwrap();
         for other in ["./data", "link"] {
             let items = [("data", buffer.part(0, 5), 0), (other, buffer.part(5, 7), 5)];
-            assert_eq!(path_batch_with("w", &items, &atomic(), null()).unwrap().finish(), Ok(12));
+            let actual = path_batch_with("w", &items, &atomic_options(), null()).unwrap().finish();
+            assert_eq!(actual, Ok(12));
             assert_file("data", b"first second");
-            fails(
-                path_batch("w", &items).unwrap().finish(),
-                KVIKIO_ERROR_INVALID_ARGUMENT,
-                &["item 1", "another path"],
-            );
+            fails(path_batch("w", &items).unwrap().finish(), INVALID, &["item 1", "another path"]);
             assert_file("data", b"first");
         }
         let misplaced = kvikio_io_options { flags: KVIKIO_OPEN_ATOMIC, ..io_options() };
-        fails(
-            path_batch_with("w", &[("data", buffer, 0)], null(), &misplaced),
-            KVIKIO_ERROR_INVALID_ARGUMENT,
-            &["flag that this call takes"],
-        );
+        let result = path_batch_with("w", &[("data", buffer, 0)], null(), &misplaced);
+        fails(result, INVALID, &["flag that this call takes"]);
     });
 }
 
 #[test]
 fn an_atomic_file_is_published_only_if_all_its_items_were_written() {
     any_driver().run(|| {
-        let (old, buffer) =
-            (random_file("spoiled", 10), Buffer::holding(Memory::Device, &[7; 100]));
+        let old = random_file("spoiled", 10);
+        let buffer = Buffer::with_bytes(Memory::Device, &[7; 100]);
         fault::fill_disk_at(150);
         let items = [("spoiled", buffer, 0), ("whole", buffer, 0), ("spoiled", buffer, 100)];
-        let future = path_batch_with("w", &items, &atomic(), null()).unwrap();
+        let future = path_batch_with("w", &items, &atomic_options(), null()).unwrap();
         assert_eq!(future.wait().unwrap_err().done, 100);
         fails(future.item(0), KVIKIO_ERROR_NO_SPACE, &["not published"]);
         assert_file("spoiled", &old);
         assert_file("whole", &[7; 100]);
-        assert_eq!(drafts(), [""; 0]);
+        assert_eq!(draft_files(), [""; 0]);
     });
 }
 
 #[test]
 fn relative_paths_start_from_the_folder_of_the_call() {
     double().run(|| {
-        let (bytes, buffer) = (random_file("data", 100), Buffer::new(Memory::Device, 100));
+        let (bytes, buffer) = (random_file("data", 100), Buffer::device(100));
         let busy = cuda::keep_busy(cuda::DEFAULT_STREAM);
         let future = path_batch("r", &[("data", buffer, 0)]).unwrap();
         std::env::set_current_dir("/").unwrap();
@@ -189,14 +176,14 @@ fn relative_paths_start_from_the_folder_of_the_call() {
 }
 
 #[test]
-fn an_exit_finishes_the_writes() {
+fn exit_finishes_the_writes_of_a_path_batch() {
     no_driver().run_then(
         || {
             let context = Context::create().unwrap();
-            let opening = kvikio_file_options { context: context.0, ..atomic() };
-            let items = [("data", Buffer::holding(Memory::Pageable, &[5; MIB]), 0)];
+            let open_options = kvikio_file_options { context: context.0, ..atomic_options() };
+            let items = [("data", Buffer::with_bytes(Memory::Pageable, &[5; MIB]), 0)];
             fault::hold("pwrite", 0).release_soon();
-            path_batch_with("w", &items, &opening, null()).unwrap().detach();
+            path_batch_with("w", &items, &open_options, null()).unwrap().detach();
             context.free();
         },
         |machine, _| assert_file(&machine.path("data"), &[5; MIB]),

@@ -1,17 +1,17 @@
-//! Requests on a stream whose range is read when the stream gets there.
+//! Requests on a stream whose size and offsets are read from memory when their turn comes.
 
 use std::ptr::null_mut;
 
 use crate::support::compute::Stream;
 use crate::support::*;
 
-/// A size, a file offset, a buffer offset and a result.
-fn places(values: [i64; 4]) -> *mut [i64; 4] {
+/// Stores a size, a file offset, a buffer offset and a result in memory that is never freed.
+fn leak_values(values: [i64; 4]) -> *mut [i64; 4] {
     Box::leak(Box::new(values))
 }
 
-fn range_at(places: *mut [i64; 4]) -> kvikio_indirect_range {
-    let at = |index| unsafe { places.cast::<i64>().add(index) };
+fn range_at(values: *mut [i64; 4]) -> kvikio_indirect_range {
+    let at = |index| unsafe { values.cast::<i64>().add(index) };
     kvikio_indirect_range { size: at(0).cast(), offset: at(1), buffer_offset: at(2), result: at(3) }
 }
 
@@ -21,28 +21,29 @@ fn read(
     range: &kvikio_indirect_range,
     options: &kvikio_io_options,
 ) -> Result<Future> {
-    produced(null_mut(), |out| unsafe {
+    out_value(null_mut(), |out| unsafe {
         kvikio_file_pread_indirect(file.0, into.address as _, range, options, out)
     })
     .map(Future)
 }
 
 #[test]
-fn one_transfer_s_count_is_the_next_one_s_size() {
+fn the_count_of_one_transfer_can_be_the_size_of_the_next() {
     any_driver().run(|| {
         let (bytes, stream) = (random_file("data", 9 * MIB + 5), Stream::non_blocking());
-        for memory in Memory::BOTH {
-            let (buffer, on) = (Buffer::new(memory, 12 * MIB), on_stream(stream.0));
+        for memory in Memory::HOST_AND_DEVICE {
+            let (buffer, options) = (Buffer::new(memory, 12 * MIB), on_stream(stream.0));
             let (source, target) = (open("data", "r"), open("copy", "w"));
-            let (first, second) = (places([11 * MIB as i64, 100, 7, 0]), places([0, 0, 7, 0]));
+            let first = leak_values([11 * MIB as i64, 100, 7, 0]);
+            let second = leak_values([0, 0, 7, 0]);
             let chained =
                 kvikio_indirect_range { size: range_at(first).result.cast(), ..range_at(second) };
-            stream.dawdle();
-            read(source, buffer, &range_at(first), &on).unwrap().detach();
+            stream.delay();
+            read(source, buffer, &range_at(first), &options).unwrap().detach();
             let write = |out| unsafe {
-                kvikio_file_pwrite_indirect(target.0, buffer.address as _, &chained, &on, out)
+                kvikio_file_pwrite_indirect(target.0, buffer.address as _, &chained, &options, out)
             };
-            Future(produced(null_mut(), write).unwrap()).detach();
+            Future(out_value(null_mut(), write).unwrap()).detach();
             source.close().and_then(|()| target.close()).unwrap();
             assert_eq!(unsafe { [(*first)[3], (*second)[3]] }, [9 * MIB as i64 - 95; 2]);
             assert_file("copy", &bytes[100..]);
@@ -51,11 +52,11 @@ fn one_transfer_s_count_is_the_next_one_s_size() {
 }
 
 #[test]
-fn each_replay_reads_the_range_again_and_a_wrong_one_is_a_negated_errno() {
+fn each_replay_reads_the_range_again_and_a_failure_gives_a_negated_errno() {
     any_driver().run(|| {
         let (bytes, stream) = (random_file("data", 3 * MIB), Stream::non_blocking());
         let (file, buffer, values) =
-            (open("data", "r"), Buffer::new(Memory::Device, 2 * MIB), places([0; 4]));
+            (open("data", "r"), Buffer::device(2 * MIB), leak_values([0; 4]));
         let graph = stream.capture(|| {
             read(file, buffer, &range_at(values), &on_stream(stream.0)).unwrap().detach()
         });
@@ -73,16 +74,16 @@ fn each_replay_reads_the_range_again_and_a_wrong_one_is_a_negated_errno() {
         }
         fault::always("pread", libc::EIO);
         assert_eq!(replay(5, 0, 0), -i64::from(libc::EIO));
-        assert_eq!(DEFAULT.counter("queue.depth"), 0);
+        assert_eq!(DEFAULT_CONTEXT.counter("queue.depth"), 0);
     });
 }
 
 #[test]
-fn a_cancelled_one_says_so_and_one_without_a_stream_or_a_place_is_refused() {
+fn an_indirect_read_needs_a_stream_and_a_host_result_and_can_be_cancelled() {
     any_driver().run(|| {
         random_file("data", MIB);
         let (file, buffer, values) =
-            (open("data", "r"), Buffer::new(Memory::Device, MIB), places([9, 0, 0, 0]));
+            (open("data", "r"), Buffer::device(MIB), leak_values([9, 0, 0, 0]));
         fails(read(file, buffer, &range_at(values), &sized()), INVALID, &["KVIKIO_IO_ON_STREAM"]);
         let (stream, on_device) = (Stream::non_blocking(), buffer.address as _);
         for (result, words) in
@@ -91,7 +92,7 @@ fn a_cancelled_one_says_so_and_one_without_a_stream_or_a_place_is_refused() {
             let range = kvikio_indirect_range { result, ..range_at(values) };
             fails(read(file, buffer, &range, &on_stream(stream.0)), INVALID, &[words]);
         }
-        DEFAULT.prepare_stream(stream.0).unwrap();
+        DEFAULT_CONTEXT.prepare_stream(stream.0).unwrap();
         let _busy = cuda::keep_busy(stream.0);
         let future = read(file, buffer, &range_at(values), &on_stream(stream.0)).unwrap();
         future.cancel();

@@ -6,15 +6,15 @@ use crate::support::cuda::keep_busy;
 use crate::support::kernel::*;
 use crate::support::*;
 
-fn nothing() -> Function {
+fn empty_function() -> Function {
     let module = Module::load(PTX).unwrap();
     let function = module.function("nothing").unwrap();
     module.free();
     function
 }
 
-/// How many of these launches went through a graph.
-fn as_graphs(function: Function, streams: &[Stream], rounds: usize) -> usize {
+/// Launches `rounds` times on each stream, and returns how many launches went through a graph.
+fn count_graph_launches(function: Function, streams: &[Stream], rounds: usize) -> usize {
     let calls = || ["cuGraphLaunch", "running kernel"].map(fault::calls);
     let before = calls();
     for &stream in streams.iter().cycle().take(rounds * streams.len()) {
@@ -26,12 +26,12 @@ fn as_graphs(function: Function, streams: &[Stream], rounds: usize) -> usize {
 }
 
 #[test]
-fn each_of_a_few_streams_gets_a_graph_and_an_unused_one_gives_its_place_up() {
+fn up_to_16_streams_get_a_launch_graph_and_an_unused_graph_is_evicted() {
     double().run(|| {
-        let (function, streams) = (nothing(), [(); 18].map(|()| Stream::non_blocking()));
-        assert_eq!(as_graphs(function, &streams, 40), 16 * 8);
+        let (function, streams) = (empty_function(), [(); 18].map(|()| Stream::non_blocking()));
+        assert_eq!(count_graph_launches(function, &streams, 40), 16 * 8);
         assert_eq!(fault::calls("cuGraphCreate"), 16);
-        assert!(as_graphs(function, &streams[17..], 1100) > 0);
+        assert!(count_graph_launches(function, &streams[17..], 1100) > 0);
         assert!(fault::calls("cuGraphDestroy") > 0);
         function.free();
         // The double counts an executable graph too.
@@ -40,21 +40,24 @@ fn each_of_a_few_streams_gets_a_graph_and_an_unused_one_gives_its_place_up() {
 }
 
 #[test]
-fn a_process_has_only_so_many_such_graphs() {
+fn a_process_has_at_most_128_launch_graphs() {
     double().run(|| {
-        let (functions, stream) = ([(); 130].map(|()| nothing()), [Stream::non_blocking()]);
+        let (functions, stream) = ([(); 130].map(|()| empty_function()), [Stream::non_blocking()]);
         assert_eq!(
-            functions.iter().map(|&function| as_graphs(function, &stream, 33)).sum::<usize>(),
+            functions
+                .iter()
+                .map(|&function| count_graph_launches(function, &stream, 33))
+                .sum::<usize>(),
             128
         );
         functions[0].free();
-        assert_eq!(as_graphs(nothing(), &stream, 33), 1);
+        assert_eq!(count_graph_launches(empty_function(), &stream, 33), 1);
     });
 }
 
 #[test]
-fn launches_stay_plain_when_asked_when_watched_and_when_the_driver_is_older_or_refuses() {
-    let plain = || assert_eq!(as_graphs(nothing(), &[Stream::DEFAULT], 50), 0);
+fn launches_use_no_graph_when_turned_off_debugged_profiled_or_unsupported() {
+    let plain = || assert_eq!(count_graph_launches(empty_function(), &[Stream::DEFAULT], 50), 0);
     for (variable, value) in [
         ("KVIKIO_GRAPH_LAUNCH", "off"),
         ("KVIKIO_CUDA_DEBUG", "on"),
@@ -69,7 +72,7 @@ fn launches_stay_plain_when_asked_when_watched_and_when_the_driver_is_older_or_r
         "cuGraphExecKernelNodeSetParams_v2",
     ] {
         double().run(|| {
-            fault::always(call, 801);
+            fault::always(call, fault::NOT_SUPPORTED);
             plain();
             assert_eq!(fault::calls(call), 1);
         });
@@ -80,7 +83,8 @@ fn launches_stay_plain_when_asked_when_watched_and_when_the_driver_is_older_or_r
 fn a_busy_stream_does_not_hold_up_the_same_function_on_another_nor_in_a_capture() {
     any_driver().run(|| {
         select(0);
-        let (function, [held, other]) = (nothing(), [(); 2].map(|()| Stream::non_blocking()));
+        let function = empty_function();
+        let [held, other] = [(); 2].map(|()| Stream::non_blocking());
         let launch =
             |stream| (0..50).for_each(|_| function.launch(geometry(1, 1), &[], stream).unwrap());
         [held, other].into_iter().for_each(launch);
@@ -104,10 +108,10 @@ fn launches_in_flight_keep_their_own_arguments_and_geometry_and_their_order() {
         let function = Module::compile(SOURCE, &[]).function("note").unwrap();
         let work = move |stream: Stream| {
             let chain = alloc(DEVICE, 4 * LAUNCHES + 4, &blocking()).unwrap();
-            fill(chain, &[0], &stream.memory()).unwrap();
-            let (mut random, mut expected) =
-                (fastrand::Rng::with_seed(stream.0.min(3) as u64), vec![0_u32]);
-            stream.dawdle();
+            fill(chain, &[0], &stream.memory_options()).unwrap();
+            let mut random = fastrand::Rng::with_seed(stream.0.min(3) as u64);
+            let mut expected = vec![0_u32];
+            stream.delay();
             for place in 0..LAUNCHES as i32 {
                 let (salt, blocks, threads, shared) =
                     (random.u32(..999), random.u32(1..3), 33, 1024 * 59 * random.u32(..2));
@@ -126,8 +130,8 @@ fn launches_in_flight_keep_their_own_arguments_and_geometry_and_their_order() {
             cuda::use_device(0);
             assert!(elements_of::<u32>(chain) == expected);
         };
-        let (per_thread, shared) = (Stream(2), Stream::non_blocking());
-        let streams = [Stream::DEFAULT, per_thread, per_thread, shared, shared, Stream::on(0, 0)];
+        let (per_thread, shared) = (Stream(cuda::PER_THREAD_STREAM), Stream::non_blocking());
+        let streams = [Stream::DEFAULT, per_thread, per_thread, shared, shared, Stream::new(0, 0)];
         work(shared);
         streams
             .map(|stream| std::thread::spawn(move || work(stream)))

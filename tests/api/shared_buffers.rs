@@ -1,28 +1,24 @@
-//! A lone, cached read of a few MiB to the device, whose threads share bounce buffers.
+//! A single, cached read of a few MiB to the device, whose threads share bounce buffers.
 
 use crate::support::*;
 
 const SIZE: usize = 12 * MIB;
 
-/// Leaves the pool with the idle slots that such a read needs.
+/// Returns a file, a device buffer and the file's bytes, after a read that leaves the pool with
+/// enough idle bounce buffers for the threads to share.
 pub fn warmed_up() -> (File, Buffer, Vec<u8>) {
-    DEFAULT.set("NTHREADS", "8").unwrap();
+    DEFAULT_CONTEXT.set("NTHREADS", "8").unwrap();
     let bytes = random_file("data", SIZE);
-    let (file, buffer) = (open("data", "r"), Buffer::new(Memory::Device, SIZE + MIB));
+    let (file, buffer) = (open("data", "r"), Buffer::device(SIZE + MIB));
     let stall = fault::hold("pread", 0);
     let future = file.pread(buffer, 0);
     stall.until_stalled(8);
     drop(stall);
     future.finish().unwrap();
-    // A worker that is still on its way back is not called in until the next task, which a stall prevents.
+    // Let the workers become idle. One that is not idle yet joins a read only at its next task,
+    // which a stall prevents.
     pause();
     (file, buffer, bytes)
-}
-
-fn calls_during(name: &str, work: impl FnOnce()) -> usize {
-    let before = fault::calls(name);
-    work();
-    fault::calls(name) - before
 }
 
 #[test]
@@ -36,7 +32,7 @@ fn any_alignment_gives_exactly_the_right_bytes() {
             // Every third read has its memory and its file aligned with each other.
             let start = if step % 3 == 0 { offset % 4096 } else { start };
             let part = buffer.part(start, size);
-            let pieces = calls_during("pread", || {
+            let pieces = fault::calls_during("pread", || {
                 let done = if step % 4 == 3 {
                     file.pread(part, offset).finish()
                 } else {
@@ -52,7 +48,7 @@ fn any_alignment_gives_exactly_the_right_bytes() {
 }
 
 #[test]
-fn a_stop_in_the_middle_leaves_every_byte_before_it_on_the_device() {
+fn a_read_that_stops_early_leaves_every_counted_byte_on_the_device() {
     any_driver().run(|| {
         let (file, buffer, bytes) = warmed_up();
         let buffer = buffer.part(3, SIZE);
@@ -82,45 +78,45 @@ fn a_stop_in_the_middle_leaves_every_byte_before_it_on_the_device() {
 }
 
 #[test]
-fn the_kernel_is_only_for_blocking_reads_and_can_be_turned_off() {
+fn the_copy_kernel_is_only_for_blocking_reads_and_can_be_turned_off() {
     double().run(|| {
         let (file, buffer, _) = warmed_up();
         let buffer = buffer.part(0, MIB);
         let launches = |work: &dyn Fn() -> Result<usize>| {
-            calls_during("cuLaunchKernel", || assert_eq!(work(), Ok(MIB)))
+            fault::calls_during("cuLaunchKernel", || assert_eq!(work(), Ok(MIB)))
         };
         assert_eq!(launches(&|| file.pread(buffer, 0).finish()), 0);
         assert_eq!(launches(&|| file.read(Buffer::new(Memory::Managed, MIB), 0)), 0);
-        DEFAULT.set("COPY_KERNEL", "off").unwrap();
+        DEFAULT_CONTEXT.set("COPY_KERNEL", "off").unwrap();
         assert_eq!(launches(&|| file.read(buffer, 0)), 0);
-        let (small, wide) = (random_bytes(MIB / 2, 1), converted(KVIKIO_TYPE_UINT16, 0));
+        let (small, wide) = (random_bytes(MIB / 2, 1), as_type(KVIKIO_TYPE_UINT16, 0));
         let stored = spec(KVIKIO_TYPE_UINT8, &[512, 1024], &[100, 300]);
-        let array = Array::holding("a.zarr", "", &stored, &small);
+        let array = Array::with_bytes("a.zarr", "", &stored, &small);
         assert_eq!(launches(&|| array.read(buffer, &wide).map(|()| MIB)), 0);
         assert_same(&buffer.bytes(), &Vec::from_iter(small.iter().flat_map(|&byte| [byte, 0])));
-        DEFAULT.set("COPY_KERNEL", "on").unwrap();
+        DEFAULT_CONTEXT.set("COPY_KERNEL", "on").unwrap();
         assert!(launches(&|| file.read(buffer, 0)) > 0);
     });
 }
 
 #[test]
 fn a_busy_gpu_or_a_kernel_that_does_not_load_leaves_the_copies_to_the_copy_engine() {
-    let troubles: [fn(); 3] = [
+    let faults: [fn(); 3] = [
         || fault::hold("running kernel", 0).release_soon(),
         || fault::always("cuModuleLoadData", 209),
-        || fault::always("cuMemHostRegister_v2", 2),
+        || fault::always("cuMemHostRegister_v2", fault::OUT_OF_MEMORY),
     ];
-    for trouble in troubles {
+    for inject_fault in faults {
         double().run(|| {
             let (file, buffer, bytes) = warmed_up();
-            // Slots meet the trouble when they are attached to another context.
+            // The fault strikes when the bounce buffers are attached to the new context.
             cuda::driver("cuDevicePrimaryCtxReset_v2", &[0]);
             cuda::use_device(0);
             let buffer = Buffer::new(buffer.memory, MIB);
-            trouble();
+            inject_fault();
             file.read(buffer, 0).unwrap();
             assert_eq!(
-                calls_during("cuLaunchKernel", || assert_eq!(file.read(buffer, 1), Ok(MIB))),
+                fault::calls_during("cuLaunchKernel", || assert_eq!(file.read(buffer, 1), Ok(MIB))),
                 0
             );
             assert_same(&buffer.bytes(), &bytes[1..=MIB]);
@@ -133,36 +129,34 @@ fn a_failed_launch_or_wait_is_reported() {
     for call in ["cuLaunchKernel", "cuStreamSynchronize"] {
         double().run(|| {
             let (file, buffer, _) = warmed_up();
-            fault::always(call, 700);
-            assert_eq!(
-                fails(file.read(buffer.part(0, SIZE), 0), KVIKIO_ERROR_CUDA, &[call]).done,
-                0
-            );
+            fault::always(call, fault::ILLEGAL_ADDRESS);
+            let actual = fails(file.read(buffer.part(0, SIZE), 0), KVIKIO_ERROR_CUDA, &[call]).done;
+            assert_eq!(actual, 0);
         });
     }
 }
 
 #[test]
-fn shrinking_the_budget_under_it_blocks_nobody() {
+fn shrinking_the_pinned_budget_during_a_read_blocks_no_request() {
     double().run(|| {
         let (file, buffer, _) = warmed_up();
         let stall = fault::hold("pread", 0);
         let future = file.pread(buffer.part(0, SIZE), 0);
         stall.until_stalled(8);
-        DEFAULT.set("PINNED_BUDGET", "64K").unwrap();
+        DEFAULT_CONTEXT.set("PINNED_BUDGET", "64K").unwrap();
         assert_eq!(open("other", "w").write(buffer.part(SIZE, MIB), 0), Ok(MIB));
         drop(stall);
         assert_eq!(future.finish(), Ok(SIZE));
-        assert!(DEFAULT.counter("pinned.bytes") <= 64 * KIB);
+        assert!(DEFAULT_CONTEXT.counter("pinned.bytes") <= 64 * KIB);
     });
 }
 
 #[test]
-fn the_end_of_the_context_that_pinned_the_slots_does_not_harm_another() {
+fn resetting_the_context_that_pinned_the_bounce_buffers_does_not_harm_another() {
     any_driver().run(|| {
         let (file, _, bytes) = warmed_up();
-        cuda::made_by("cuCtxCreate_v2", &[0, 0]);
-        let buffer = Buffer::new(Memory::Device, SIZE);
+        cuda::driver_output("cuCtxCreate_v2", &[0, 0]);
+        let buffer = Buffer::device(SIZE);
         file.read(buffer, 1).unwrap();
         file.read(buffer.part(0, SIZE - 2), 2).unwrap();
         cuda::driver("cuDevicePrimaryCtxReset_v2", &[0]);

@@ -1,4 +1,4 @@
-//! Typical jobs on plain files.
+//! Sweeps of typical jobs on plain files.
 
 use std::ptr::{null, null_mut};
 
@@ -8,6 +8,8 @@ use crate::support::*;
 
 const SIZE: usize = 300 * KIB + 5;
 
+/// Returns the machine for sweeps, whose small tasks and bounce buffers split even a short
+/// transfer.
 pub fn machine() -> Machine {
     double()
         .with("KVIKIO_NTHREADS", "2")
@@ -15,6 +17,7 @@ pub fn machine() -> Machine {
         .with("KVIKIO_BOUNCE_BUFFER_SIZE", "256K")
 }
 
+/// Opens a file, runs `work` on it, and closes it even if the work has failed.
 fn with_file(
     context: Context,
     path: &str,
@@ -27,12 +30,13 @@ fn with_file(
     work(file).and(file.close())
 }
 
-fn whole(result: Result<usize>, size: usize) -> Result<()> {
+/// Asserts that a transfer which succeeded has moved `size` bytes.
+fn expect_size(result: Result<usize>, size: usize) -> Result<()> {
     result.map(|done| assert_eq!(done, size))
 }
 
-/// `read` is to bring all of the file "data" into the buffer.
-fn reading(memory: Memory, read: impl FnOnce(Context, Buffer) -> Result<()> + 'static) -> Job {
+/// Returns a job in which `read` must bring all of the file "data" into the buffer.
+fn read_job(memory: Memory, read: impl FnOnce(Context, Buffer) -> Result<()> + 'static) -> Job {
     let (bytes, buffer) = (random_file("data", SIZE), Buffer::new(memory, SIZE));
     Job(
         Box::new(move |context| read(context, buffer)),
@@ -42,20 +46,23 @@ fn reading(memory: Memory, read: impl FnOnce(Context, Buffer) -> Result<()> + 's
 
 fn plain_read(context: Context, buffer: Buffer) -> Result<()> {
     with_file(context, "data", "r", 0, |file| {
-        whole(file.read(buffer.part(0, 999), 0), 999)?;
-        whole(file.pread_with(buffer.part(999, SIZE - 999), 999, null())?.finish(), SIZE - 999)
+        expect_size(file.read(buffer.part(0, 999), 0), 999)?;
+        expect_size(
+            file.pread_with(buffer.part(999, SIZE - 999), 999, null())?.finish(),
+            SIZE - 999,
+        )
     })
 }
 
-fn pieces<F: Copy>(file: F, buffer: Buffer) -> Vec<Item<F>> {
+fn batch_items<F: Copy>(file: F, buffer: Buffer) -> Vec<BatchItem<F>> {
     let piece = |at| (file, buffer.part(at, (SIZE - at).min(40_000)), at);
     (0..SIZE).step_by(40_000).rev().map(piece).collect()
 }
 
-/// `write` is to replace "data" in one step.
-fn replacing(memory: Memory, write: impl FnOnce(Context, Buffer) -> Result<()> + 'static) -> Job {
+/// Returns a job in which `write` must replace the file "data" atomically.
+fn replace_job(memory: Memory, write: impl FnOnce(Context, Buffer) -> Result<()> + 'static) -> Job {
     let (old, new) = (random_file("data", 99), random_bytes(SIZE, 1));
-    let buffer = Buffer::holding(memory, &new);
+    let buffer = Buffer::with_bytes(memory, &new);
     let check = move |is_ok: bool| {
         let found = std::fs::read("data").unwrap();
         assert!(found == new || (found == old && !is_ok));
@@ -65,74 +72,77 @@ fn replacing(memory: Memory, write: impl FnOnce(Context, Buffer) -> Result<()> +
 
 fn checkpoint(context: Context, buffer: Buffer) -> Result<()> {
     with_file(context, "data", "w", KVIKIO_OPEN_ATOMIC, |file| {
-        whole(file.write(buffer, 0), SIZE).and_then(|()| file.publish())
+        expect_size(file.write(buffer, 0), SIZE).and_then(|()| file.publish())
     })
 }
 
 #[test]
-fn reads() {
+fn a_read_to_the_device_fails_cleanly() {
     machine().run(|| {
-        sweep(&["cuMemHostRegister_v2", "pthread_create"], || reading(Memory::Device, plain_read))
+        sweep(&["cuMemHostRegister_v2", "pthread_create"], || read_job(Memory::Device, plain_read))
     });
 }
 
 #[test]
-fn a_long_read_on_many_threads() {
+fn a_long_read_on_many_threads_fails_cleanly() {
     machine()
         .with("KVIKIO_NTHREADS", "13")
         .with("KVIKIO_BOUNCE_BUFFER_SIZE", "4K")
-        .run(|| sweep(&["cuMemcpyBatchAsync"], || reading(Memory::Device, plain_read)));
+        .run(|| sweep(&["cuMemcpyBatchAsync"], || read_job(Memory::Device, plain_read)));
 }
 
 #[test]
-fn direct_reads_of_a_batch() {
+fn a_batch_of_direct_reads_fails_cleanly() {
     machine().with("KVIKIO_AUTO_DIRECT_IO_READ", "on").run(|| {
         let read = |context: Context, buffer| {
-            let opening = kvikio_file_options { context: context.0, ..sized() };
-            whole(path_batch_with("r", &pieces("data", buffer), &opening, null())?.finish(), SIZE)
+            let open_options = context.file_options();
+            expect_size(
+                path_batch_with("r", &batch_items("data", buffer), &open_options, null())?.finish(),
+                SIZE,
+            )
         };
-        sweep(&["open.direct", "cuLaunchKernel"], || reading(Memory::Device, read));
+        sweep(&["open.direct", "cuLaunchKernel"], || read_job(Memory::Device, read));
     });
 }
 
 #[test]
-fn checkpoints() {
+fn an_atomic_checkpoint_fails_cleanly() {
     machine().run(|| {
-        sweep(&["fsync", "rename", "close"], || replacing(Memory::Device, checkpoint));
+        sweep(&["fsync", "rename", "close"], || replace_job(Memory::Device, checkpoint));
     });
 }
 
 #[test]
-fn through_cufile() {
+fn a_read_through_cufile_fails_cleanly() {
     machine().with("KVIKIO_COMPAT_MODE", "off").run(|| {
-        sweep(&["cuFileRead"], || reading(Memory::Device, plain_read));
+        sweep(&["cuFileRead"], || read_job(Memory::Device, plain_read));
     });
 }
 
 #[test]
-fn a_registered_mapping() {
+fn a_read_from_a_registered_mapping_fails_cleanly() {
     machine().with("KVIKIO_MMAP_REGISTER", "on").run(|| {
         let read = |context, buffer| {
             with_file(context, "data", "r", 0, |file| {
                 checked(unsafe { kvikio_file_map(file.0, 0, 0, null(), null_mut()) })?;
-                whole(file.read(buffer, 0), SIZE)
+                expect_size(file.read(buffer, 0), SIZE)
             })
         };
-        sweep(&["mmap", "cuMemHostRegister_v2"], || reading(Memory::Device, read));
+        sweep(&["mmap", "cuMemHostRegister_v2"], || read_job(Memory::Device, read));
     });
 }
 
 #[test]
-fn on_a_stream_with_the_librarys_memory() {
+fn a_read_on_a_stream_into_the_librarys_memory_fails_cleanly() {
     machine().run(|| {
         let read = |context: Context, buffer: Buffer, stream: Stream| {
-            let options = kvikio_memory_options { context: context.0, ..stream.memory() };
+            let options = kvikio_memory_options { context: context.0, ..stream.memory_options() };
             let scratch = alloc(DEVICE, SIZE, &options)?;
             let work = |file: File| {
                 fill(scratch, &[1], &options)?;
-                let future = file.start(Way::Read, scratch, 0, &on_stream(stream.0))?;
+                let future = file.start(Read, scratch, 0, &on_stream(stream.0))?;
                 let copied = copy(buffer, scratch, &options).and_then(|()| stream.synchronize());
-                copied.and(whole(future.finish(), SIZE))
+                copied.and(expect_size(future.finish(), SIZE))
             };
             let pinned =
                 with_file(context, "data", "r", 0, work).and_then(|()| alloc(PINNED, 9, &options));
@@ -141,22 +151,22 @@ fn on_a_stream_with_the_librarys_memory() {
         sweep(&["cuLaunchKernel"], || {
             cuda::use_device(0);
             let stream = Stream(cuda::new_stream(false));
-            reading(Memory::Device, move |context, buffer| read(context, buffer, stream))
+            read_job(Memory::Device, move |context, buffer| read(context, buffer, stream))
         });
     });
 }
 
 #[test]
-fn an_upload_and_a_download() {
+fn an_upload_and_a_download_fail_cleanly() {
     machine().run(|| {
         let store = FakeStore::new();
-        let _server = Server::start(|asked| store.answer(asked)).standing_for_the_cloud();
+        let _server = Server::start(|request| store.answer(request)).mock_cloud();
         sweep(&["connect", "recv"], || {
             let url = format!("s3://bucket/{}", std::process::id());
-            let source = Buffer::holding(Memory::Pageable, &random_bytes(SIZE, SIZE as u64));
-            reading(Memory::Pageable, move |context, buffer| {
-                with_file(context, &url, "w", 0, |file| whole(file.write(source, 0), SIZE))?;
-                with_file(context, &url, "r", 0, |file| whole(file.read(buffer, 0), SIZE))
+            let source = Buffer::with_bytes(Memory::Pageable, &random_bytes(SIZE, SIZE as u64));
+            read_job(Memory::Pageable, move |context, buffer| {
+                with_file(context, &url, "w", 0, |file| expect_size(file.write(source, 0), SIZE))?;
+                with_file(context, &url, "r", 0, |file| expect_size(file.read(buffer, 0), SIZE))
             })
         });
     });

@@ -1,4 +1,4 @@
-//! A compile and the rest of its process: threads, signals, forks, exit and the driver.
+//! A compile beside its process's other threads, signals, forks, exit and driver.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -12,7 +12,7 @@ fn threads_that_want_the_same_code_compile_it_once() {
                 scope.spawn(move || assert_eq!(Source::numbered(number).value(), number));
             }
         });
-        assert_eq!(origins(), [2, 6, 0]);
+        assert_eq!(compile_counts(), [2, 6, 0]);
     });
 }
 
@@ -104,11 +104,7 @@ fn a_child_forked_during_a_compile_has_the_cache_and_a_clear_error() {
         during_a_compile(|| {
             in_forked_child(|| {
                 assert_eq!(Source::numbered(1).value(), 1);
-                fails(
-                    Source::numbered(2).compile(),
-                    KVIKIO_ERROR_UNAVAILABLE,
-                    &["forked during a compile"],
-                );
+                fails(Source::numbered(2).compile(), UNAVAILABLE, &["forked during a compile"]);
             });
         });
         in_forked_child(|| assert_eq!(Source::numbered(2).value(), 2));
@@ -119,7 +115,7 @@ fn a_child_forked_during_a_compile_has_the_cache_and_a_clear_error() {
 fn exit_waits_for_a_compile_and_then_refuses_all_but_the_cache() {
     extern "C" fn late() {
         assert!(RELEASED.load(SeqCst));
-        fails(Source::numbered(2).compile(), KVIKIO_ERROR_UNAVAILABLE, &["exiting"]);
+        fails(Source::numbered(2).compile(), UNAVAILABLE, &["exiting"]);
         assert_eq!(Source::numbered(1).value(), 1);
         eventually(|| files_in("cache").len() == 2);
         eprintln!("the handler has finished");
