@@ -42,6 +42,11 @@ impl Completed<'_> {
             return remove_from_trackers(&requests);
         }
         let runs_here = place == Callbacks::Here && !requests[0].is_on_stream();
+        if let ([request], true) = (&*requests, runs_here) {
+            // The usual case needs no allocation.
+            request.completion.run_callbacks();
+            return remove_from_trackers(&requests);
+        }
         let batch = Arc::new(CallbackBatch { requests: requests.into_owned(), next: 0.into() });
         let needs_help = with_callbacks > 1;
         match runs_here {
