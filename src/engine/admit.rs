@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use super::exit;
 use super::request::Request;
-use super::request::complete::{Callbacks, complete};
+use super::request::complete::{CallbackPlace, complete};
 
 /// What [`admit`] must know of new requests, beyond their work.
 pub struct Admission {
-    /// Whether they use CUDA, whose teardown at exit must then wait for them.
+    /// Whether the requests use CUDA, whose teardown at exit must then wait for them.
     pub uses_cuda: bool,
-    /// Whether each must wait for the file's earlier appends.
+    /// Whether each request must wait for the file's earlier appends.
     pub appends: bool,
     /// False for reads that were called for before any monitor or profiler was watching.
     pub may_trace: bool,
     /// Where callbacks run if a request is empty, or is cancelled at once.
-    pub callbacks: Callbacks,
+    pub callbacks: CallbackPlace,
 }
 
 impl Admission {
-    /// The terms of a usual request that uses CUDA.
+    /// The admission of a usual request that uses CUDA.
     pub const USUAL: Self =
-        Self { uses_cuda: true, appends: false, may_trace: true, callbacks: Callbacks::Here };
+        Self { uses_cuda: true, appends: false, may_trace: true, callbacks: CallbackPlace::Here };
 }
 
 /// Counts, traces and tracks new requests, which all have the same trackers. They stay on hold
@@ -29,7 +29,7 @@ impl Admission {
 pub fn admit(requests: &[Arc<Request>], admission: Admission) {
     exit::prepare(admission.uses_cuda);
     requests.iter().for_each(|request| request.begin(admission.may_trace));
-    // One lock for all: threads that took it for each small read would spend most of their time on it.
+    // One lock for all: taking it for each small read would cost most of the threads' time.
     requests[0].trackers.iter().for_each(|tracker| tracker.add(requests, admission.appends));
     let ended = requests.iter().filter(|request| request.count_settled(1));
     complete(Vec::from_iter(ended.cloned())).run_callbacks(admission.callbacks);

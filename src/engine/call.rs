@@ -13,8 +13,10 @@ use crate::storage::Direction;
 
 /// A checked call. A graph makes new work from the same call at each replay.
 pub trait CheckedCall: Send + Sync + 'static {
+    /// Returns the context whose workers and buffers run the call.
     fn context(&self) -> &Arc<Context>;
 
+    /// Returns whether the call reads or writes.
     fn direction(&self) -> Direction;
 
     /// Returns the trackers of the open files, or the array, that the call names.
@@ -49,6 +51,6 @@ pub trait CheckedCall: Send + Sync + 'static {
         false
     }
 
-    /// Makes the work for one run. For the stream kernel, it calls CUDA only if `may_use_cufile`.
+    /// Makes the work for one run. For the stream kernel, this calls CUDA only if `may_use_cufile`.
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork>;
 }

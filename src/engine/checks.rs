@@ -1,19 +1,21 @@
-//! What a range and a file must be for a request.
+//! Checks a request's range, buffer and open mode.
 
 use crate::cuda::{Location, Locator};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, OpenMode, Piece};
 
-/// The end of the last byte that a file can have.
-const MOST_OFFSET: u64 = i64::MAX as u64;
+/// The offset at which the longest possible file ends.
+const MAX_OFFSET: u64 = i64::MAX as u64;
 
+/// Fails if the range ends past the largest file offset.
 pub fn check_range(offset: u64, size: u64) -> Result<()> {
     match offset.checked_add(size) {
-        Some(..=MOST_OFFSET) => Ok(()),
+        Some(..=MAX_OFFSET) => Ok(()),
         _ => Err(Error::invalid("the range ends past the largest file offset, 2^63 - 1")),
     }
 }
 
+/// Fails if the mode is for reading only.
 pub fn require_writable(mode: OpenMode) -> Result<()> {
     match mode.writes() {
         true => Ok(()),
@@ -22,6 +24,7 @@ pub fn require_writable(mode: OpenMode) -> Result<()> {
     }
 }
 
+/// Fails for a write to a file in append mode. Only plain writes can append.
 pub fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
     match direction == Direction::Write && mode.appends() {
         true => Err(Error::invalid("batched, strided and stream-ordered writes cannot append")
@@ -30,6 +33,7 @@ pub fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
     }
 }
 
+/// Fails if the mode does not allow the direction.
 #[inline]
 pub fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
     match direction {
@@ -42,7 +46,7 @@ pub fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
     }
 }
 
-/// Checks a range, and recognises its memory.
+/// Checks a range and its buffer, and returns what kind of memory the buffer is.
 #[inline(always)]
 pub fn locate(
     locator: &mut Locator,

@@ -19,6 +19,7 @@ use crate::storage::Store;
 use crate::storage::remote::RetryControl;
 use crate::sync::lock;
 
+/// The settings that files are opened under, with their workers, bounce buffers and counters.
 pub struct Context {
     settings: ArcSwap<Settings>,
     pub allocators: Allocators,
@@ -29,6 +30,7 @@ pub struct Context {
 }
 
 impl Context {
+    /// Makes a context with the settings that the environment variables give.
     pub fn from_environment() -> Result<Arc<Self>> {
         let settings = Settings::from_environment()?;
         crate::profile::attach();
@@ -38,17 +40,11 @@ impl Context {
 
     fn new(settings: Settings, stats: Arc<PerProcess<Arc<Stats>>>) -> Arc<Self> {
         let (settings, allocators) = (ArcSwap::from_pointee(settings), Allocators::default());
-        Arc::new(Self {
-            settings,
-            allocators,
-            resources: PerProcess::new(),
-            merger: PerProcess::new(),
-            stats,
-            remote: OnceBox::new(),
-        })
+        let (resources, merger, remote) = (PerProcess::new(), PerProcess::new(), OnceBox::new());
+        Arc::new(Self { settings, allocators, resources, merger, stats, remote })
     }
 
-    /// Its twin for remote files, with workers and bounce buffers that no local request waits for.
+    /// Returns the context for remote files, whose workers and buffers no local request waits for.
     pub(crate) fn for_remote_files(&self) -> &Arc<Self> {
         self.remote.get().unwrap_or_else(|| {
             let _no_change = lock(&self.resources().workers_by_disk);
@@ -58,34 +54,39 @@ impl Context {
         })
     }
 
+    /// Returns the retries and timeouts for one operation on a remote file.
     pub(crate) fn retry(&self) -> RetryControl {
         RetryControl::new(self.settings().remote, self.resources().stats.clone())
     }
 
-    /// The default context. It is never dropped, so nothing is torn down at exit. A forked child
-    /// keeps its settings.
+    /// Returns the default context. It is never dropped, so nothing is torn down at exit. A forked
+    /// child keeps its settings.
     pub fn global() -> Result<&'static Arc<Self>> {
         static DEFAULT: OnceBox<Arc<Context>> = OnceBox::new();
         DEFAULT.get_or_try_init(|| Self::from_environment().map(Box::new))
     }
 
+    /// Returns a copy of the current settings.
     pub fn settings(&self) -> Settings {
         **self.settings.load()
     }
 
+    /// Returns the value of the setting with this name.
     pub fn get(&self, name: &str) -> Result<Value> {
         Ok(Setting::find(name)?.get(self.settings()))
     }
 
+    /// Changes a setting to the value that `text` spells.
     pub fn set_text(&self, name: &str, text: &str) -> Result<()> {
         self.change(&|settings| Setting::find(name)?.set_text(settings, text))
     }
 
+    /// Changes a setting to a number.
     pub fn set_number(&self, name: &str, number: u64) -> Result<()> {
         self.change(&|settings| Setting::find(name)?.set_number(settings, number))
     }
 
-    /// Requests in flight keep the settings that they started with.
+    /// Edits the settings and resizes the pools. Requests in flight keep their old settings.
     fn change(&self, edit: &dyn Fn(&mut Settings) -> Result<()>) -> Result<()> {
         let resources = self.resources();
         let by_disk = lock(&resources.workers_by_disk);
@@ -98,17 +99,19 @@ impl Context {
         let unsuited = lock(&resources.ring).take_if(|ring| !ring.suits(&settings));
         drop(unsuited);
         resources.buffers.configure(&settings);
-        let follow = |its: &mut Settings| {
-            *its = settings.for_remote_files();
+        let follow = |remote: &mut Settings| {
+            *remote = settings.for_remote_files();
             Ok(())
         };
         self.remote.get().map_or(Ok(()), |remote| remote.change(&follow))
     }
 
+    /// Returns the counters of this process.
     pub fn stats(&self) -> &Arc<Stats> {
         &self.resources().stats
     }
 
+    /// Returns the settings, counters and allocators that the compute layer works with.
     #[inline]
     pub fn scope(&self) -> Scope<'_> {
         let stats = &self.resources().stats;
@@ -130,12 +133,10 @@ impl Context {
             CompatMode::Off => true,
             CompatMode::Auto => gds::confirmed().is_ok(),
         };
-        if !uses_cufile {
-            return Ok(());
-        }
-        cufile::buffers::register(address, size, flags)
+        if uses_cufile { cufile::buffers::register(address, size, flags) } else { Ok(()) }
     }
 
+    /// Returns this process's workers and bounce buffers.
     pub(super) fn resources(&self) -> &Arc<Resources> {
         let make = || Resources::new(&self.settings(), self.stats.get_or_init(Arc::default));
         self.resources.get_or_init(|| Arc::new(make()))
@@ -146,17 +147,17 @@ impl Context {
         self.merger.get_or_init(|| Merger::new(self.resources().workers.clone()))
     }
 
+    /// Returns the bounce buffers of stream-ordered requests, and makes them at the first call.
     pub(super) fn ring(&self) -> Result<Arc<Ring>> {
         let resources = self.resources();
         let mut ring = lock(&resources.ring);
-        match &*ring {
-            Some(ring) => Ok(ring.clone()),
-            None => {
-                Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.buffers)?)).clone())
-            }
+        if let Some(ring) = &*ring {
+            return Ok(ring.clone());
         }
+        Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.buffers)?)).clone())
     }
 
+    /// Returns the workers for a file: the usual pool, or its disk's if each disk has one.
     pub(super) fn workers_for(&self, settings: &Settings, file: Option<&Store>) -> Arc<WorkerPool> {
         let resources = self.resources();
         let Some(disk) = file.filter(|_| settings.pool_per_block_device).and_then(Store::disk)

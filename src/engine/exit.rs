@@ -1,4 +1,4 @@
-//! What happens to requests in flight when the process exits: most reads are cancelled, writes finish.
+//! Handles requests in flight when the process exits: most reads are cancelled, and writes finish.
 //!
 //! Without this, workers would go on using buffers, and CUDA, while those are being torn down.
 
@@ -17,10 +17,10 @@ use crate::process::stay_loaded;
 use crate::storage::Direction;
 
 /// The exit goes on once nothing has moved for this long.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Registers the handler at the first use of each library. Handlers run latest first, so it then
-/// runs before that library's teardown.
+/// Registers the exit handler, and again at the first use of CUDA and of cuFile. Handlers run
+/// latest first, so this one then runs before those libraries' teardown.
 pub fn prepare(uses_cuda: bool) {
     static REGISTERED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let uses_cufile = uses_cuda && cufile::is_open();
@@ -47,48 +47,44 @@ static AFTER_EXIT_HANDLERS: extern "C" fn() = after_exit_handlers;
 extern "C" fn at_exit() {
     let _ = catch_panic(|| {
         // Callbacks may start more requests. Threads that never stop doing so get a limited time.
-        let mut seen: HashMap<*const RequestTracker, (Arc<RequestTracker>, BTreeSet<u64>)> =
-            HashMap::new();
+        let mut seen = HashMap::new();
         let mut stop_at = None;
         while stop_at.is_none_or(|stop| Instant::now() < stop) {
             for tracker in RequestTracker::all() {
                 seen.entry(Arc::as_ptr(&tracker)).or_insert((tracker, BTreeSet::new()));
             }
             let requests: Vec<_> =
-                seen.values_mut().flat_map(|(tracker, ids)| tracker.unseen(ids)).collect();
-            // A write further down a stream may be about to store what such a read brings.
-            requests
-                .iter()
-                .filter(|r| r.direction == Direction::Read && !r.is_on_stream())
-                .for_each(|read| read.cancel());
+                seen.values_mut().flat_map(|(tracker, ids)| tracker.new_requests(ids)).collect();
+            // Reads on a stream go on, since a later write on the stream may store their bytes.
+            let reads = requests.iter().filter(|request| request.direction == Direction::Read);
+            reads.filter(|read| !read.is_on_stream()).for_each(Request::cancel);
             if requests.is_empty() || !wait_while_moving(&requests) {
                 break;
             }
-            stop_at.get_or_insert(Instant::now() + PATIENCE);
+            stop_at.get_or_insert(Instant::now() + STALL_TIMEOUT);
         }
         Ok(())
     });
 }
 
-/// False if it gave up.
+/// Waits for the requests and their callbacks. If all stall, cancels them and returns false.
 fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
     let moved = || requests.iter().map(|request| request.moved()).sum::<usize>();
     let mut moved_before = moved();
     for request in requests {
         let ends_by =
             |at| request.completion.wait(at).is_some() && request.completion.wait_for_callbacks(at);
-        while !ends_by(Some(Instant::now() + PATIENCE)) {
+        while !ends_by(Some(Instant::now() + STALL_TIMEOUT)) {
             if std::mem::replace(&mut moved_before, moved()) == moved_before {
-                let stalled =
-                    requests.iter().filter(|request| request.completion.outcome().is_none());
+                let stalled = requests.iter().filter(|request| !request.is_complete());
                 for write in stalled.filter(|request| request.direction == Direction::Write) {
                     print_warning(format!("exiting with a stalled write to {}", write.file_name()));
                 }
                 log::error!("exiting with a stalled request on {}", request.file_name());
-                // Writes first, for the same reason.
+                // Writes go first, so that none stores the buffer of a cancelled read.
                 let (writes, reads): (Vec<_>, _) =
                     requests.iter().partition(|r| r.direction == Direction::Write);
-                writes.into_iter().chain(reads).for_each(|request| request.cancel());
+                writes.into_iter().chain(reads).for_each(Request::cancel);
                 requests.iter().for_each(|request| request.abandon_stream());
                 return false;
             }

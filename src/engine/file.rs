@@ -16,15 +16,17 @@ use crate::storage::remote::{Endpoint, RemoteFile, as_url, display_path};
 use crate::storage::{DeviceRoute, Direction, Draft, PosixFile, Storage, Store, close_store};
 use crate::sync::lock;
 
+/// An open local or remote file. Any thread may use or close it at any time.
 pub struct File {
     pub(super) context: Arc<Context>,
     handle: OpenHandle<Store>,
-    /// For an atomic file that is not published yet.
+    /// The unpublished contents of an atomic file.
     draft: Mutex<Option<Draft>>,
     is_atomic: bool,
 }
 
 impl File {
+    /// Opens a path or a URL, with a mode as for `fopen`.
     pub fn open(path: &Path, mode: &str, options: &FileOptions) -> Result<Self> {
         let open_locally = |compat_mode| {
             let (mode, permissions) = (options.mode(mode)?, options.permissions());
@@ -38,6 +40,7 @@ impl File {
         opened.map_err(|error| error.during(format!("open \"{}\"", display_path(path))))
     }
 
+    /// Makes a file from a descriptor that the caller has opened.
     pub fn from_descriptor(fd: RawFd, options: &FileOptions) -> Result<Self> {
         let open = |compat_mode| match options.is_atomic {
             true => Err(Error::invalid("KVIKIO_OPEN_ATOMIC needs a path")),
@@ -71,91 +74,86 @@ impl File {
         log::debug!("opened {}", storage.name());
         let awaits_close =
             draft.is_some() || storage.remote().is_some_and(RemoteFile::is_own_upload);
-        let file = Self {
-            context,
-            handle: OpenHandle::new(
-                storage.name().to_owned(),
-                storage,
-                "the file is closed, or published",
-            ),
-            draft: Mutex::new(draft),
-            is_atomic: options.is_atomic,
-        };
+        let name = storage.name().to_owned();
+        let handle = OpenHandle::new(name, storage, "the file is closed, or published");
+        let file = Self { context, handle, draft: Mutex::new(draft), is_atomic: options.is_atomic };
         if awaits_close {
             file.tracker().set_awaits_close(true);
         }
         file
     }
 
+    /// Returns the name that messages use.
     pub fn name(&self) -> &str {
         self.handle.name()
     }
 
+    /// Returns the open storage, or fails if the file is closed.
     pub(super) fn storage(&self) -> Result<Arc<Store>> {
         self.handle.get()
     }
 
+    /// Returns the tracker of the file's requests.
     pub(super) fn tracker(&self) -> &Arc<RequestTracker> {
         self.handle.tracker()
     }
 
-    fn act<T>(&self, verb: &str, action: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+    /// Runs `action` on the open storage, and adds the verb and the file's name to a failure.
+    fn with_storage<T>(&self, verb: &str, action: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
         let outcome = self.storage().and_then(|storage| action(&storage));
         outcome.map_err(|error| error.during(format!("{verb} {}", self.name())))
     }
 
-    fn act_locally<T>(
-        &self,
-        verb: &str,
-        action: impl FnOnce(&PosixFile) -> Result<T>,
-    ) -> Result<T> {
-        self.act(verb, |storage| action(storage.require_local()?))
+    fn with_local<T>(&self, verb: &str, action: impl FnOnce(&PosixFile) -> Result<T>) -> Result<T> {
+        self.with_storage(verb, |storage| action(storage.require_local()?))
     }
 
+    /// Returns the file's length in bytes.
     pub fn size(&self) -> Result<u64> {
-        self.act("get the size of", |storage| storage.size())
+        self.with_storage("get the size of", |storage| storage.size())
     }
 
+    /// Returns the kind of server that has the file.
     pub fn endpoint(&self) -> Result<Endpoint> {
-        self.act("get the endpoint of", |storage| Ok(storage.endpoint()))
+        self.with_storage("get the endpoint of", |storage| Ok(storage.endpoint()))
     }
 
+    /// Returns a local file's descriptor, or its `O_DIRECT` one if `direct`.
     pub fn descriptor(&self, direct: bool) -> Result<RawFd> {
-        self.act_locally("get a descriptor of", |storage| match direct {
-            true => storage.direct_descriptor(),
-            false => Ok(storage.descriptor()),
+        self.with_local("get a descriptor of", |file| {
+            if direct { file.direct_descriptor() } else { Ok(file.descriptor()) }
         })
     }
 
-    /// Shows `inspect` how the file reaches device memory, which then stays so until it is closed.
+    /// Shows `inspect` how the file reaches device memory. The route stays until the close.
     pub fn route<T>(&self, inspect: impl FnOnce(&DeviceRoute) -> T) -> Result<T> {
-        self.act("get the route of", |storage| Ok(inspect(storage.device_route())))
+        self.with_storage("get the route of", |storage| Ok(inspect(storage.device_route())))
     }
 
-    /// Returns the address of `offset`. A `size` of 0 means the rest.
+    /// Maps a range into memory, and returns the address of `offset`. A `size` of 0 means the rest.
     pub fn map(&self, offset: u64, size: usize, populates: bool) -> Result<usize> {
-        self.act_locally("map", |storage| {
+        self.with_local("map", |storage| {
             check_access(Direction::Read, storage.mode())?;
             let length = storage.size()?;
             let end = if size == 0 { length } else { offset.saturating_add(size as u64) };
             if offset >= end || end > length {
-                return Err(Error::invalid(format!(
-                    "the range is empty, or ends past the file's {length} bytes"
-                )));
+                let problem = format!("the range is empty, or ends past the file's {length} bytes");
+                return Err(Error::invalid(problem));
             }
             Ok(storage.map(offset..end, populates)?.address_of(offset))
         })
     }
 
+    /// Registers the file's mapping, if there is one, so that a device can copy from it.
     pub fn register_mapping(&self, context: CudaContext) -> Result<()> {
-        self.act_locally("map", |storage| {
+        self.with_local("map", |storage| {
             storage.mapping().map_or(Ok(()), |mapping| mapping.register(storage.file(), context))
         })
     }
 
-    /// Takes effect after the requests submitted so far.
+    /// Sets the file's length, after the requests submitted so far.
     pub fn truncate(&self, size: u64) -> Result<()> {
-        self.act_locally("truncate", |storage| {
+        self.with_local("truncate", |storage| {
             check_range(0, size)?;
             require_writable(storage.mode())?;
             self.tracker().drain();
@@ -164,8 +162,9 @@ impl File {
         .inspect_err(|error| self.note_refusal(Direction::Write, error))
     }
 
+    /// Reserves disk space for the file's first `size` bytes.
     pub fn preallocate(&self, size: u64) -> Result<()> {
-        self.act_locally("preallocate", |storage| {
+        self.with_local("preallocate", |storage| {
             check_range(0, size)?;
             require_writable(storage.mode())?;
             if size == 0 { Ok(()) } else { storage.preallocate(size) }
@@ -177,11 +176,12 @@ impl File {
         self.handle.sync(Store::sync)
     }
 
+    /// Returns whether the file is atomic and not yet published.
     pub(super) fn is_draft(&self) -> bool {
         lock(&self.draft).is_some()
     }
 
-    /// Notes a call that has failed without a request. If it was to write, the file is not whole.
+    /// Notes a call that has failed without a request. A refused write blocks publishing.
     pub fn note_refusal(&self, direction: Direction, error: &Error) {
         if direction == Direction::Write {
             self.tracker().note_loss(error);
@@ -194,7 +194,7 @@ impl File {
         })
     }
 
-    /// Gives an atomic file its name. It takes no more requests, whatever the result.
+    /// Gives an atomic file its name. The file takes no more requests, whatever the result.
     pub fn publish(&self) -> Result<()> {
         let publish = || {
             let is_upload =
@@ -226,10 +226,8 @@ impl File {
         let mut closed = whole.and(written).and(close_store(storage, None, is_wanted, None));
         let has_draft = lock(&self.draft).take().is_some_and(|draft| !draft.is_inherited());
         if has_draft || (is_upload && self.is_atomic) {
-            let discarded = Error::new(
-                Kind::Cancelled,
-                "it was not published, so what was written is discarded",
-            );
+            let problem = "it was not published, so what was written is discarded";
+            let discarded = Error::new(Kind::Cancelled, problem);
             closed = closed.and(Err(discarded.with_remedy("call kvikio_file_publish to keep it")));
         }
         closed.map_err(|error| error.during(format!("close {}", self.name())))
@@ -238,7 +236,7 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // The context must wait_with_callbacks the requests. A failure is in the log already.
+        // The context must outlive the requests. A failure is in the log already.
         let _ = self.close();
     }
 }

@@ -14,39 +14,42 @@ use super::route::batch::results::ItemResults;
 use super::route::small_reads::pending::PendingReads;
 use crate::error::{Error, Result};
 
-/// Dropping it detaches the request, which goes on.
+/// The caller's handle to a request. Dropping the handle does not cancel the request.
 #[derive(Clone)]
 pub struct Future(Source);
 
 #[derive(Clone)]
 enum Source {
     Request(Arc<Request>),
-    /// A captured transfer. Once there has been a replay, that stands in for the request.
+    /// A captured transfer, with its first request. Calls act on the latest replay.
     Replays(Arc<Request>, Arc<Replays>),
-    /// With its index. Its request is made when it is needed.
+    /// A small read, by its index in a list. Its request is made when someone needs it.
     Pending(Arc<PendingReads>, usize),
 }
 
-/// None stands for never, as does a time too far away to represent.
+/// Returns when the timeout ends, or None for never if that is too far away to represent.
 fn deadline(timeout: Duration) -> Option<Instant> {
     Instant::now().checked_add(timeout)
 }
 
 impl Future {
+    /// Returns the future of one request.
     pub(super) fn of(request: Arc<Request>) -> Self {
         Self(Source::Request(request))
     }
 
+    /// Returns the future of a transfer that was captured in a graph.
     pub(super) fn of_replays(replays: Arc<Replays>) -> Self {
         Self(Source::Replays(replays.latest(), replays))
     }
 
+    /// Returns the future of a small read that has no request yet.
     pub(super) fn of_pending(pending: Arc<PendingReads>, index: usize) -> Self {
         Self(Source::Pending(pending, index))
     }
 
-    /// Its first request, if there is one yet.
-    pub(super) fn made(&self) -> Option<&Arc<Request>> {
+    /// Returns the future's first request, if that has been made.
+    pub(super) fn first_request(&self) -> Option<&Arc<Request>> {
         match &self.0 {
             Source::Request(request) | Source::Replays(request, _) => Some(request),
             Source::Pending(pending, index) => Some(&pending.sealed()?[*index]),
@@ -58,18 +61,18 @@ impl Future {
     }
 
     fn outcome_at_fork(&self) -> Option<&Outcome> {
-        self.made()?.completion.outcome()
+        self.first_request()?.completion.outcome()
     }
 
-    /// A forked child has none of the threads that would finish the request.
-    fn live(&self) -> Result<Arc<Request>> {
+    /// Returns the request to act on. Fails in a forked child, which has no threads to finish it.
+    fn current_request(&self) -> Result<Arc<Request>> {
         let file_name = match &self.0 {
             Source::Request(request) | Source::Replays(request, _)
-                if !request.born_in.is_current() =>
+                if !request.generation.is_current() =>
             {
                 request.file_name()
             }
-            Source::Pending(pending, _) if !pending.born_in.is_current() => {
+            Source::Pending(pending, _) if !pending.generation.is_current() => {
                 pending.tracker.file_name()
             }
             Source::Request(request) => return Ok(request.clone()),
@@ -81,12 +84,14 @@ impl Future {
         )))
     }
 
-    fn collect(&self, wait: impl FnOnce(&Arc<Request>) -> Option<&Outcome>) -> Option<Outcome> {
-        let request = match self.live() {
+    /// Returns the outcome if `wait` finds one, and marks a failure as reported.
+    fn wait_and_report(
+        &self,
+        wait: impl FnOnce(&Arc<Request>) -> Option<&Outcome>,
+    ) -> Option<Outcome> {
+        let request = match self.current_request() {
             Ok(request) => request,
-            Err(error) => {
-                return Some(self.outcome_at_fork().cloned().unwrap_or(error.into()));
-            }
+            Err(error) => return Some(self.outcome_at_fork().cloned().unwrap_or(error.into())),
         };
         wait(&request)?;
         let request = self.replays().and_then(|replays| replays.take_failed()).unwrap_or(request);
@@ -97,22 +102,23 @@ impl Future {
         Some(outcome.clone())
     }
 
+    /// Helps to run the request, and returns its outcome.
     pub fn wait(&self) -> Outcome {
-        self.collect(|request| Some(request.help_and_wait())).expect("finish always has an outcome")
+        self.wait_and_report(|request| Some(request.help_and_wait()))
+            .expect("the wait has no deadline")
     }
 
+    /// Returns the outcome, or None if the time runs out first.
     pub fn wait_for(&self, timeout: Duration) -> Option<Outcome> {
-        self.collect(|request| request.completion.wait(deadline(timeout)))
+        self.wait_and_report(|request| request.completion.wait(deadline(timeout)))
     }
 
-    /// The position of the first future that is ready, once one is.
+    /// Waits for any future to complete, and returns the first one's index. None means a timeout.
     pub fn wait_any(futures: &[Option<Self>], timeout: Duration) -> Option<usize> {
         let requests: Vec<_> =
-            futures.iter().map(|future| future.as_ref().map(Self::live)).collect();
-        let is_ready = |live: &Result<Arc<Request>>| {
-            live.iter().all(|request| request.completion.outcome().is_some())
-        };
-        let first_ready = || requests.iter().position(|live| live.as_ref().is_some_and(is_ready));
+            futures.iter().map(|future| future.as_ref().map(Self::current_request)).collect();
+        let is_ready = |found: &Result<Arc<Request>>| found.iter().all(|it| it.is_complete());
+        let first_ready = || requests.iter().position(|it| it.as_ref().is_some_and(is_ready));
         if let ready @ Some(_) = first_ready() {
             return ready;
         }
@@ -128,33 +134,30 @@ impl Future {
 
     /// Waits for the request and its callbacks, but leaves a failure for the file to report.
     pub fn wait_with_callbacks(&self) {
-        if let Ok(request) = self.live() {
-            request.wait_with_callbacks();
-        }
+        self.current_request().iter().for_each(Request::wait_with_callbacks);
     }
 
+    /// Drops the tasks that have not started. The request completes when the others have ended.
     pub fn cancel(&self) {
-        if let Ok(request) = self.live() {
-            request.cancel();
-        }
+        self.current_request().iter().for_each(Request::cancel);
     }
 
-    /// Runs `callback` after completion: usually at once, if that has happened.
+    /// Runs `callback` after completion. For a complete request, that is usually inside this call.
     pub fn notify(&self, callback: Callback) {
         // A chain of small reads, each started by the last one's callback, would nest without end.
-        const DEEPEST: usize = 16;
+        const MAX_DEPTH: usize = 16;
         thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
 
-        let unkept = match &self.0 {
-            Source::Pending(pending, index) if pending.born_in.is_current() => {
+        let returned = match &self.0 {
+            Source::Pending(pending, index) if pending.generation.is_current() => {
                 pending.keep(*index, callback)
             }
             _ => Some(callback),
         };
-        let Some(callback) = unkept else { return };
-        let Ok(request) = self.live() else { return callback.call() };
+        let Some(callback) = returned else { return };
+        let Ok(request) = self.current_request() else { return callback.call() };
         let Some(callback) = request.completion.keep_if_pending(callback) else { return };
-        if DEPTH.get() >= DEEPEST && request.workers.start().is_ok() {
+        if DEPTH.get() >= MAX_DEPTH && request.workers.start().is_ok() {
             return run_late_callback(request, callback);
         }
         DEPTH.set(DEPTH.get() + 1);
@@ -162,15 +165,15 @@ impl Future {
         DEPTH.set(DEPTH.get() - 1);
     }
 
-    /// The bytes moved so far, wherever in the request they lie.
+    /// Returns the bytes moved so far, wherever in the request they lie.
     pub fn progress(&self) -> usize {
         let at_fork = || self.outcome_at_fork().map_or(0, |outcome| outcome.done);
-        self.live().map_or_else(|_| at_fork(), |request| request.moved())
+        self.current_request().map_or_else(|_| at_fork(), |request| request.moved())
     }
 
     fn results(&self) -> Result<Arc<ItemResults>> {
-        let request = self.live()?;
-        let request = self.replays().map_or(request, |replays| replays.shown());
+        let request = self.current_request()?;
+        let request = self.replays().map_or(request, |replays| replays.last_reported());
         request.results.clone().ok_or_else(|| {
             // A replay that could not start has none either.
             let replay = self.replays().filter(|_| request.trackers.is_empty());
@@ -179,14 +182,14 @@ impl Future {
         })
     }
 
-    /// None while that item of the batch is not finished.
+    /// Returns the outcome of one item of a batch, or None while the item is not finished.
     pub fn item(&self, index: usize) -> Result<Option<Outcome>> {
         self.results()?.outcome_of(index)
     }
 
-    /// Up to `most` finished items that no call has returned: none if all have been, and None if
-    /// the time runs out first.
+    /// Waits for finished items that no call has returned, and returns up to `most` indices. The
+    /// list is empty once all have been returned. None means a timeout.
     pub fn collect_items(&self, most: usize, timeout: Duration) -> Result<Option<Vec<u32>>> {
-        Ok(self.results()?.collect(most, deadline(timeout)))
+        Ok(self.results()?.take_finished(most, deadline(timeout)))
     }
 }

@@ -8,7 +8,7 @@ use super::request::tracker::RequestTracker;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
 
-/// Something open, which any thread may use or close at any time, and the requests on it.
+/// An open file or array, which any thread may use or close at any time, and its requests.
 pub struct OpenHandle<T> {
     name: String,
     /// Empty once closed. Each request has its own reference.
@@ -44,7 +44,7 @@ impl<T> OpenHandle<T> {
         self.tracker.get_or_init(|| RequestTracker::new(&self.name))
     }
 
-    /// Waits for the requests so far, and calls `sync`. Fails if that or an unreported write has.
+    /// Waits for the requests so far, and calls `sync`. Also fails for an unreported write failure.
     pub fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         let synced = self.get().and_then(|open| {
             self.tracker().drain();
@@ -70,7 +70,7 @@ impl<T> OpenHandle<T> {
 
     /// Fails with the earliest write failure that no wait has reported, and forgets them all.
     pub fn take_failures(&self) -> Result<()> {
-        self.tracker.get().map_or(Ok(()), |tracker| tracker.collect_all())
+        self.tracker.get().map_or(Ok(()), |tracker| tracker.take_failures())
     }
 
     /// Returns the first write or sync that failed or was cancelled, reported or not.

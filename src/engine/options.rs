@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::storage::OpenMode;
 use crate::storage::remote::RemoteOptions;
 
-/// `None` stands for the default.
+/// How a file or an array is opened. `None` stands for the default.
 #[derive(Clone, Default)]
 pub struct FileOptions {
     pub context: Option<Arc<Context>>,
@@ -22,10 +22,12 @@ pub struct FileOptions {
 }
 
 impl FileOptions {
+    /// Returns the chosen context, or else the default one.
     pub(crate) fn context(&self) -> Result<Arc<Context>> {
         self.context.as_ref().map_or_else(|| Context::global(), Ok).cloned()
     }
 
+    /// Parses a file's mode, and checks it against the other options.
     pub fn mode(&self, letters: &str) -> Result<OpenMode> {
         if self.is_sparse {
             return Err(Error::invalid("KVIKIO_OPEN_SPARSE is for arrays"));
@@ -39,29 +41,32 @@ impl FileOptions {
         Ok(mode)
     }
 
+    /// Returns the permissions of a new file, before the umask.
     pub(crate) fn permissions(&self) -> u32 {
         self.permissions.unwrap_or(0o666)
     }
 }
 
+/// What work on the GPU a request must come after.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum RequestOrder {
     #[default]
     AfterDefaultStream,
     Unordered,
-    /// With the stream's handle.
+    /// The request takes its place in the stream with this handle.
     OnStream(usize),
 }
 
+/// The options of one read or write. The two sizes override the context's settings.
 #[derive(Clone, Copy, Default)]
 pub struct IoOptions {
-    /// These two override the settings.
     pub task_size: Option<usize>,
     pub gds_threshold: Option<usize>,
     pub order: RequestOrder,
 }
 
 impl IoOptions {
+    /// Returns the context's settings with these overrides.
     pub(crate) fn settings(&self, context: &Context) -> Settings {
         let settings = context.settings();
         Settings {

@@ -7,7 +7,7 @@ use crate::process::page_size;
 use crate::staging::{BufferPool, Ring};
 use crate::storage::{Direction, Piece};
 
-/// Pieces are computed from their index, so a plan's size does not depend on the request's.
+/// A range's pieces, one for each task. Each is computed from its index, and takes no memory.
 #[derive(Clone, Copy, Debug)]
 pub struct PiecePlan {
     pub whole: Piece,
@@ -15,37 +15,39 @@ pub struct PiecePlan {
     origin: u64,
     piece_size: u64,
     pub count: u64,
-    /// How many threads can work on it.
+    /// How many threads can work on the pieces at once.
     pub threads: usize,
     /// How many sequential runs advance side by side.
     lanes: u64,
 }
 
 /// The length of one lane's run. Readahead needs long runs to keep a disk busy.
-const RUN: u64 = 64 << 20;
+const LANE_BYTES: u64 = 64 << 20;
 
 /// Below this, handing a piece to another thread costs more than it saves.
 pub const SMALLEST_SHARED: usize = 256 << 10;
 
 impl PiecePlan {
-    /// Pieces of at most `largest` bytes, in file order, and enough of them for `threads`.
+    /// Cuts a range into pieces of at most `largest` bytes, and into enough of them for `threads`.
     pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
         // A second piece for each thread lets its first copy overlap a read.
         let share = (whole.size / (2 * threads)).next_power_of_two();
         Self::in_pieces_of(whole, share.max(SMALLEST_SHARED).min(largest), threads)
     }
 
-    /// The same, in pieces that are each worth a request.
+    /// As [`Self::new`], with pieces that are each worth an HTTP request.
     pub fn for_server(whole: Piece, largest: usize, threads: usize) -> Self {
         let share = (whole.size / threads).next_power_of_two();
         Self::in_pieces_of(whole, share.max(1 << 20).min(largest), threads)
     }
 
+    /// Returns a plan with the whole range as its only piece.
     pub fn undivided(whole: Piece) -> Self {
         let (origin, piece_size) = (whole.offset, whole.size as u64);
         Self { whole, origin, piece_size, count: 1, threads: 1, lanes: 1 }
     }
 
+    /// Cuts a range into pieces of `largest` bytes, rounded down to whole pages.
     pub fn in_pieces_of(whole: Piece, largest: usize, threads: usize) -> Self {
         let mut piece_size = largest as u64;
         let mut origin = whole.offset;
@@ -61,10 +63,11 @@ impl PiecePlan {
 
     /// Takes turns among several sequential runs, if the request is long enough to gain by it.
     pub fn in_lanes(self) -> Self {
-        let lanes = (self.whole.size as u64 / (RUN / 4)).min(self.threads as u64).max(1);
+        let lanes = (self.whole.size as u64 / (LANE_BYTES / 4)).min(self.threads as u64).max(1);
         Self { lanes, ..self }
     }
 
+    /// Returns the piece of the task with this index.
     pub fn piece(&self, index: u64) -> Piece {
         let start = self.origin + self.position(index) * self.piece_size;
         let offset = start.max(self.whole.offset);
@@ -72,18 +75,18 @@ impl PiecePlan {
         piece.first((start + self.piece_size - offset) as usize)
     }
 
-    /// The lowest offset among the pieces from `index` on.
+    /// Returns the lowest offset among the pieces from `index` on.
     pub fn lowest_offset_from(&self, index: u64) -> u64 {
         let next_of_each_lane = index..self.count.min(index + self.lanes);
         next_of_each_lane.map(|index| self.piece(index).offset).min().unwrap_or(self.whole.end())
     }
 
-    /// Where in the file the piece with this index is. Lanes share one band of the file at a time.
+    /// Returns a task's place in file order. Lanes share one band of the file at a time.
     fn position(&self, index: u64) -> u64 {
         if self.lanes == 1 {
             return index;
         }
-        let band_size = self.lanes * RUN.div_ceil(self.piece_size);
+        let band_size = self.lanes * LANE_BYTES.div_ceil(self.piece_size);
         let (band, within) = (index - index % band_size, index % band_size);
         let run = band_size.min(self.count - band) / self.lanes;
         if within >= run * self.lanes {
@@ -99,23 +102,24 @@ pub const MIDDLE_SIZED: RangeInclusive<usize> = SMALLEST_SHARED..=64 << 20;
 /// The most bytes in one task.
 #[derive(Clone, Copy)]
 pub struct TaskSizes {
-    /// Of one long range.
+    /// The limit for a part of one long range.
     whole: usize,
-    /// Of many short ones, which share a bounce buffer with their table.
+    /// The limit for many short ranges, which share a bounce buffer with their table.
     pub packed: usize,
     /// Whether so many threads read the page cache that their buffers crowd the shared cache.
     crowds_cache: bool,
 }
 
 impl TaskSizes {
+    /// Works out the limits from the sizes of the bounce buffers.
     pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
         let buffer = BufferPool::buffer_size(settings);
         // One direct write takes both of a thread's buffers.
         let buffers = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
-        let (whole, packed) = if on_stream {
-            [Ring::piece_size(settings); 2].into()
+        let [whole, packed] = if on_stream {
+            [Ring::piece_size(settings); 2]
         } else {
-            (buffers * buffer, buffer / 2)
+            [buffers * buffer, buffer / 2]
         };
         let reads_cache =
             direction == Direction::Read && !(settings.direct_read || settings.is_remote);
@@ -126,7 +130,7 @@ impl TaskSizes {
         }
     }
 
-    /// Of one long range, in a request of so many bytes.
+    /// Returns the limit for a part of one long range, in a request of `bytes` bytes.
     pub fn whole(&self, bytes: usize) -> usize {
         // A shorter request hardly reuses a buffer, and more tasks would have it pin more of them.
         let uses_half = self.crowds_cache && bytes > *MIDDLE_SIZED.end();

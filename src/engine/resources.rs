@@ -19,7 +19,7 @@ pub struct Resources {
     pub stream_workers: Arc<WorkerPool>,
     /// The bounce buffers of stream-ordered requests, made for the first such request.
     pub ring: Mutex<Option<Arc<Ring>>>,
-    /// Also held while a setting changes, so that pools are sized in the order of the changes.
+    /// One pool for each disk. The lock also keeps changes of settings, and resizes, in order.
     pub workers_by_disk: Mutex<HashMap<PathBuf, Arc<WorkerPool>>>,
 }
 
@@ -44,10 +44,10 @@ impl Resources {
 
 impl Drop for Resources {
     fn drop(&mut self) {
-        for workers in
-            lock(&self.workers_by_disk).values().chain([&self.workers, &self.stream_workers])
-        {
-            workers.resize(0);
-        }
+        let by_disk = lock(&self.workers_by_disk);
+        by_disk
+            .values()
+            .chain([&self.workers, &self.stream_workers])
+            .for_each(|pool| pool.resize(0));
     }
 }

@@ -11,56 +11,57 @@ use crate::cuda::{CudaContext, Location, UserStream, is_default_stream_busy};
 use crate::error::Result;
 use crate::process::stay_loaded;
 
-pub struct Start {
+/// Where and when a request that is not on a stream runs.
+pub struct StartOptions {
     pub workers: Arc<WorkerPool>,
-    /// From [`busy_contexts`].
+    /// The contexts whose default streams the request waits for, from [`busy_contexts`].
     pub busy: Vec<CudaContext>,
-    /// On the calling thread, unless it has to wait.
+    /// Whether the calling thread runs the request, unless that has to wait.
     pub runs_here: bool,
     pub appends: bool,
     pub uses_cuda: bool,
 }
 
-/// The contexts whose default streams a request must still wait for.
+/// Returns the contexts whose default streams a request must still wait for.
 pub fn busy_contexts(locations: &[Location], order: RequestOrder) -> Result<Vec<CudaContext>> {
-    let mut busy = Vec::new();
+    let (mut busy, is_ordered) = (Vec::new(), order != RequestOrder::Unordered);
     for context in locations.iter().filter_map(|location| location.context) {
-        if order != RequestOrder::Unordered
-            && !busy.contains(&context)
-            && is_default_stream_busy(context)?
-        {
+        if is_ordered && !busy.contains(&context) && is_default_stream_busy(context)? {
             busy.push(context);
         }
     }
     Ok(busy)
 }
 
-impl Start {
+impl StartOptions {
+    /// Returns the options of a request that uses CUDA, and that `workers` may run at once.
+    pub fn on(workers: Arc<WorkerPool>) -> Self {
+        Self { workers, busy: Vec::new(), runs_here: false, appends: false, uses_cuda: true }
+    }
+
     /// Makes a request of the work, and lets it run once the default streams have got here.
     ///
     /// # Safety
-    /// The work's memory is lent to the request until it completes.
+    /// The work's memory stays valid, and otherwise unused, until the request completes.
     pub unsafe fn launch(self, tracked: TrackedWork) -> Result<Future> {
         if !self.runs_here || !self.busy.is_empty() || self.appends {
             self.workers.start()?;
         }
-
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         let request = unsafe { Request::new(tracked, self.workers, None) };
-        // After a failure the first hold stays, so nothing runs.
+        // After a failure the request keeps its first hold, so it never runs.
         self.busy.into_iter().try_for_each(|context| hold_until_idle(&request, context))?;
         let Self { uses_cuda, appends, .. } = self;
         admit(std::slice::from_ref(&request), Admission { uses_cuda, appends, ..Admission::USUAL });
-        if self.runs_here {
-            request.release_and_run();
-        } else {
-            request.clone().release();
+        match self.runs_here {
+            true => request.release_and_run(),
+            false => request.clone().release(),
         }
         Ok(Future::of(request))
     }
 }
 
-/// Blocks neither the caller nor a worker. The caller has a hold of its own.
+/// Holds the request until the default stream gets here. The caller has a hold of its own.
 fn hold_until_idle(request: &Arc<Request>, context: CudaContext) -> Result<()> {
     stay_loaded();
     request.hold();

@@ -1,4 +1,4 @@
-//! A strided selection: checking it, bringing it to its simplest form, and cutting it into segments.
+//! Checks a strided selection, brings it to its simplest form, and cuts it into segments.
 
 use std::borrow::Borrow;
 use std::ops::Range;
@@ -8,8 +8,10 @@ use crate::error::{Error, Result};
 use crate::staging::Segment;
 use crate::storage::{Direction, Piece};
 
+/// The most dimensions that a strided selection can have.
 pub const MOST_DIMENSIONS: usize = 8;
 
+/// One dimension of a strided selection. The strides count bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Dimension {
     pub count: u64,
@@ -18,31 +20,28 @@ pub struct Dimension {
 }
 
 impl Dimension {
+    /// Fails for more than [`MOST_DIMENSIONS`] dimensions.
     pub fn check_rank(rank: usize) -> Result<()> {
-        match rank {
-            ..=MOST_DIMENSIONS => Ok(()),
-            _ => Err(Error::invalid(format!(
-                "{rank} dimensions are more than the limit of {MOST_DIMENSIONS}"
-            ))),
-        }
+        let problem = || format!("{rank} dimensions are more than the limit of {MOST_DIMENSIONS}");
+        if rank <= MOST_DIMENSIONS { Ok(()) } else { Err(Error::invalid(problem())) }
     }
 }
 
-/// Runs of bytes that are contiguous on both sides, in the order of the file.
+/// A selection as runs of bytes that are contiguous both in memory and in the file, in file order.
 #[derive(Debug)]
 pub struct StridedRuns {
     /// The first run.
     pub run: Piece,
-    /// By rising file stride, which is never negative; 0 is last. None for a contiguous selection.
+    /// Sorted by file stride, which is never negative, with 0 last. Empty if there is one run.
     dimensions: Vec<Dimension>,
     pub bytes: usize,
-    /// From the lowest byte to the highest.
+    /// The addresses from the lowest byte to the highest. `file` has the same for offsets.
     pub memory: Range<usize>,
     pub file: Range<u64>,
 }
 
 impl StridedRuns {
-    /// `element` is the one whose indices are all 0.
+    /// Checks and simplifies a selection. `element` is the one whose indices are all 0.
     pub fn new(direction: Direction, element: Piece, given: &[Dimension]) -> Result<Self> {
         Dimension::check_rank(given.len())?;
         if element.size == 0 {
@@ -56,16 +55,15 @@ impl StridedRuns {
             return Err(Error::invalid("the buffer is NULL"));
         }
         let mut counts = given.iter().map(|dimension| dimension.count as usize);
-        let bytes = counts
-            .try_fold(element.size, usize::checked_mul)
-            .filter(|&bytes| bytes <= i64::MAX as usize);
-        let bytes =
-            bytes.ok_or_else(|| Error::invalid("the selection has more than 2^63 - 1 bytes"))?;
+        let bytes = counts.try_fold(element.size, usize::checked_mul);
+        let Some(bytes) = bytes.filter(|&bytes| bytes <= i64::MAX as usize) else {
+            return Err(Error::invalid("the selection has more than 2^63 - 1 bytes"));
+        };
         let side = |stride: fn(&Dimension) -> i64| -> Vec<(u64, i64)> {
             given.iter().filter(|d| d.count > 1).map(|d| (d.count, stride(d))).collect()
         };
         let (memory_side, file_side) = (side(|d| d.memory_stride), side(|d| d.file_stride));
-        let file = reach(element.offset, element.size, &file_side).ok_or_else(|| {
+        let file = covered_range(element.offset, element.size, &file_side).ok_or_else(|| {
             Error::invalid("the selection leaves the file offsets from 0 to 2^63 - 1")
         })?;
         let memory = Self::check_memory(direction, element, memory_side)?;
@@ -74,30 +72,32 @@ impl StridedRuns {
         Ok(Self { run, dimensions, bytes, memory, file })
     }
 
-    /// The range that the elements cover in memory. `side` has the counts above 1, with their strides.
+    /// Checks the strides in memory, and returns the addresses that the elements cover. `side` has
+    /// the counts above 1, with their strides.
     pub fn check_memory(
         direction: Direction,
         element: Piece,
         side: Vec<(u64, i64)>,
     ) -> Result<Range<usize>> {
-        let memory = reach(element.address as u64, element.size, &side)
+        let memory = covered_range(element.address as u64, element.size, &side)
             .ok_or_else(|| Error::invalid("the selection leaves the address space"))?;
         check_strides("memory", element.size, side, direction == Direction::Read)?;
         Ok(memory.start as usize..memory.end as usize)
     }
 
-    /// For one that its maker has checked, and that is not empty. It does not know its reach.
+    /// Simplifies a selection that is checked and not empty. `memory` and `file` are left empty.
     pub fn trusted(element: Piece, given: &[Dimension]) -> Self {
         let bytes = given.iter().fold(element.size, |bytes, it| bytes * it.count as usize);
         let (run, dimensions) = simplify(element, given);
         Self { run, dimensions, bytes, memory: 0..0, file: 0..0 }
     }
 
+    /// Returns whether the selection is a single run.
     pub fn is_contiguous(&self) -> bool {
         self.dimensions.is_empty()
     }
 
-    /// How many of its bytes take as long as `budget` contiguous ones.
+    /// Returns how many of the selection's bytes take as long to move as `budget` contiguous ones.
     pub fn share_of(&self, budget: usize) -> usize {
         const SYSTEM_CALL: usize = 4 << 10;
         let pitch = self.dimensions.first().map_or(0, |inner| inner.file_stride as usize);
@@ -105,7 +105,7 @@ impl StridedRuns {
         (budget as u128 * self.run.size as u128 / cost as u128).max(1) as usize
     }
 
-    /// The segments for these of its bytes.
+    /// Returns the segments for a range of the selected bytes, counted without the gaps.
     pub fn segments(
         selection: impl Borrow<Self>,
         direction: Direction,
@@ -126,11 +126,8 @@ impl StridedRuns {
                     break;
                 }
                 let count = (left / whole).min(dimension.count - index % dimension.count);
-                segment = segment.repeated(
-                    count as usize,
-                    dimension.file_stride as usize,
-                    dimension.memory_stride as isize,
-                );
+                let (pitch, stride) = (dimension.file_stride, dimension.memory_stride);
+                segment = segment.repeated(count as usize, pitch as usize, stride as isize);
                 (index, whole) = (index / dimension.count, whole * dimension.count);
             }
             position += segment.bytes() as u64;
@@ -138,25 +135,22 @@ impl StridedRuns {
         })
     }
 
-    /// Its runs, as many rows of them as it takes: each row's first, and how the others follow.
+    /// Returns the first run of each row, with the dimension along which the other runs follow.
     pub fn rows(&self) -> impl Iterator<Item = (Piece, Dimension)> {
-        let inline = Dimension { count: 1, memory_stride: 0, file_stride: 0 };
-        let row = self.dimensions.first().copied().unwrap_or(inline);
+        let one_run = Dimension { count: 1, memory_stride: 0, file_stride: 0 };
+        let row = self.dimensions.first().copied().unwrap_or(one_run);
         let runs = (self.bytes / self.run.size) as u64;
         (0..runs).step_by(row.count as usize).map(move |first| (self.run_at(first), row))
     }
 
-    /// How many of the first dimensions one segment can span.
+    /// Returns how many of the first dimensions one segment can span.
     fn shared_levels(&self, direction: Direction) -> usize {
         let (mut extent, mut rows) = (self.run.size, 1);
         let fits = |dimension: &&Dimension| {
             let pitch = dimension.file_stride as usize;
-            let widest = if direction == Direction::Read {
-                Segment::WIDEST_PITCH
-            } else {
-                extent.min(Segment::WIDEST_PITCH)
-            };
-            let fits = (extent..=widest).contains(&pitch) && rows <= Segment::MOST_CELLS;
+            let widest = if direction == Direction::Read { usize::MAX } else { extent };
+            let widest = widest.min(Segment::MAX_PITCH);
+            let fits = (extent..=widest).contains(&pitch) && rows <= Segment::MAX_CELLS;
             (extent, rows) =
                 (extent + (dimension.count as usize - 1) * pitch, dimension.count as usize);
             fits
@@ -177,8 +171,8 @@ impl StridedRuns {
     }
 }
 
-/// The range that the elements cover on one side, if it lies within 0 to 2^63 - 1.
-fn reach(start: u64, size: usize, side: &[(u64, i64)]) -> Option<Range<u64>> {
+/// Returns the range that the elements cover in memory or the file, if within 0 to 2^63 - 1.
+fn covered_range(start: u64, size: usize, side: &[(u64, i64)]) -> Option<Range<u64>> {
     let mut low = i64::try_from(start).ok()?;
     let mut high = low.checked_add(size as i64)?;
     for &(count, stride) in side {
@@ -197,7 +191,7 @@ fn check_strides(name: &str, size: usize, side: Vec<(u64, i64)>, is_written: boo
     })
 }
 
-/// The stride, and the least that it could be. Where elements are only read, whole ones may repeat.
+/// Returns a stride that may cause overlap, and its least safe value. Read elements may repeat.
 fn first_short_stride(
     size: usize,
     mut side: Vec<(u64, i64)>,
@@ -212,6 +206,7 @@ fn first_short_stride(
     })
 }
 
+/// Makes the file strides positive, sorts the dimensions, and joins those that are contiguous.
 fn simplify(mut run: Piece, given: &[Dimension]) -> (Piece, Vec<Dimension>) {
     let mut sorted: Vec<_> =
         given.iter().copied().filter(|dimension| dimension.count > 1).collect();

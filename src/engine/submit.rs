@@ -1,4 +1,4 @@
-//! Turning a call on one file into work: its checks, and the short way for a small blocking one.
+//! Checks a call on one file, and starts it. A small blocking call runs without a request.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use super::route::single::on_stream::StreamCall;
 use super::route::single::router::{FileCall, Router};
 use super::route::single::work::SingleWork;
 use super::route::{small_reads, stream};
-use super::start::{Start, busy_contexts};
+use super::start::{StartOptions, busy_contexts};
 use super::strided::{Dimension, StridedRuns};
 use crate::cuda::{CudaContext, Location, Locator, UserStream};
 use crate::error::{Error, Result};
@@ -25,12 +25,12 @@ impl File {
     /// Reads or writes, and returns when that is done.
     ///
     /// # Safety
-    /// The piece's memory is valid, and is lent to this call.
+    /// The piece's memory is valid, and otherwise unused, during this call.
     pub unsafe fn transfer(&self, direction: Direction, whole: Piece) -> Outcome {
         let run = || -> Result<Outcome> {
             let mut router = self.check(direction, whole, None, IoOptions::default())?;
             router.call.is_blocking = true;
-            // SAFETY: the caller's promise; each way returns only when the memory is free again.
+            // SAFETY: the memory is valid during this call, and each branch waits for its work.
             unsafe {
                 if let Some(work) = router.inline() {
                     return Ok(self.run_here(work));
@@ -46,8 +46,8 @@ impl File {
             }
         };
         let refused = |error: Error| error.during(describe(direction, false, whole, self.name()));
-        run()
-            .map_err(refused)
+        let outcome = run().map_err(refused);
+        outcome
             .inspect_err(|error| self.note_refusal(direction, error))
             .unwrap_or_else(Outcome::from)
     }
@@ -55,14 +55,15 @@ impl File {
     /// Starts a read or a write.
     ///
     /// # Safety
-    /// The piece's memory is valid, and is lent to the request until it completes. So is any stream.
+    /// The memory stays valid, and otherwise unused, until the request completes. So does any
+    /// stream.
     pub unsafe fn submit(
         self: &Arc<Self>,
         direction: Direction,
         whole: Piece,
         options: IoOptions,
     ) -> Result<Future> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         unsafe { self.submit_checked(direction, whole, None, options) }
             .map_err(|error| error.during(describe(direction, false, whole, self.name())))
     }
@@ -86,7 +87,7 @@ impl File {
             }
             let whole = Piece { size: selection.bytes, ..selection.run };
             let selection = (!selection.is_contiguous()).then(|| Arc::new(selection));
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             unsafe { self.submit_checked(direction, whole, selection, options) }
         };
         let (verb, offset) = (direction.verb(), element.offset);
@@ -104,17 +105,17 @@ impl File {
     ) -> Result<Future> {
         if let RequestOrder::OnStream(handle) = options.order {
             let call = || self.check_for_stream(direction, whole, selection, options);
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             return unsafe { stream::submit(handle, call) };
         }
         let router = self.check(direction, whole, selection, options)?;
         if let Some(context) = router.mergeable_in() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             return unsafe { small_reads::start(self, router, context, options.order) };
         }
         let busy = busy_contexts(&[router.call.location], options.order)?;
         let work = router.work(router.resources.copy_path(), true, busy.is_empty());
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         unsafe { self.start(router, work, busy) }
     }
 
@@ -130,21 +131,15 @@ impl File {
         options: IoOptions,
     ) -> Result<Future> {
         let call = || {
-            let base = self.check_for_stream(
-                direction,
-                Piece { offset: 0, address: buffer, size: 1 },
-                None,
-                options,
-            )?;
+            let first_byte = Piece { offset: 0, address: buffer, size: 1 };
+            let base = self.check_for_stream(direction, first_byte, None, options)?;
             let (allocation, location) = Location::with_range(buffer)?;
             let allocation = if location.kind.is_on_device() { allocation } else { 0..usize::MAX };
-            Ok(StreamCall {
-                indirect: Some(IndirectRange { buffer, arguments, allocation }),
-                ..base
-            })
+            let indirect = Some(IndirectRange { buffer, arguments, allocation });
+            Ok(StreamCall { indirect, ..base })
         };
         let started = match options.order {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             RequestOrder::OnStream(handle) => unsafe { stream::submit(handle, call) },
             _ => Err(Error::invalid("the options lack KVIKIO_IO_ON_STREAM")),
         };
@@ -185,30 +180,23 @@ impl File {
             }
             None => locate(&mut Locator::default(), direction, storage.mode(), whole)?,
         };
-        let call = FileCall {
-            direction,
-            whole,
-            selection,
-            location,
-            is_blocking: false,
-            appends,
-            settings,
-        };
+        let is_blocking = false;
+        let call =
+            FileCall { direction, whole, selection, location, is_blocking, appends, settings };
         Ok(Router { call, storage, resources: self.context.resources() })
     }
 
-    /// No other thread can share a single task or wait for it, so it needs no `Request`, whose
-    /// cost would show in the time of a small transfer.
+    /// Runs a single task on this thread. No other thread can share it, so it needs no `Request`,
+    /// whose cost would show in the time of a small transfer.
     unsafe fn run_here(&self, work: SingleWork) -> Outcome {
-        self.tracker().cover(work.direction(), || {
+        self.tracker().run_without_request(work.direction(), || {
             let trace = accounting::begin(&work, true);
-            // SAFETY: the memory is lent to the caller.
+            // SAFETY: the caller keeps the memory valid.
             unsafe { work.run_catching_panics(&mut (0..work.tasks())) };
             let outcome = accounting::conclude(&work);
-            trace
-                .and_then(|trace| trace.count(&outcome))
-                .into_iter()
-                .for_each(|trace| trace.notify());
+            if let Some(trace) = trace.and_then(|trace| trace.count(&outcome)) {
+                trace.notify();
+            }
             outcome
         })
     }
@@ -219,42 +207,43 @@ impl File {
         work: SingleWork,
         busy: Vec<CudaContext>,
     ) -> Result<Future> {
-        let is_small = router.call.whole.size < router.call.settings.gds_threshold.max(1)
-            && (router.call.selection.is_none() || work.tasks() == 1);
-        let start = Start {
-            workers: self.context.workers_for(&router.call.settings, Some(&router.storage)),
+        let FileCall { whole, selection, location, settings, .. } = &router.call;
+        let is_small = whole.size < settings.gds_threshold.max(1)
+            && (selection.is_none() || work.tasks() == 1);
+        let start = StartOptions {
+            workers: self.context.workers_for(settings, Some(&router.storage)),
             busy,
             runs_here: router.call.is_blocking || is_small,
             appends: router.call.appends,
-            uses_cuda: router.call.location.context.is_some(),
+            uses_cuda: location.context.is_some(),
         };
         // The request alone keeps the file open from here on.
         drop(router);
-        // SAFETY: the memory is lent to the caller.
+        // SAFETY: the caller keeps the memory valid.
         unsafe { start.launch(TrackedWork::of(work, self.tracker())) }
     }
 }
 
-/// Starts the call that `make` gives, on a stream or not.
+/// Starts the call that `make` returns, on a stream or not.
 ///
 /// # Safety
-/// The call's memory is valid, and is lent to the request until it completes. So is any stream.
-pub unsafe fn start_call<O: CheckedCall>(
+/// The memory stays valid, and otherwise unused, until the request completes. So does any stream.
+pub unsafe fn start_call<C: CheckedCall>(
     order: RequestOrder,
-    make: impl FnOnce() -> Result<O>,
+    make: impl FnOnce() -> Result<C>,
 ) -> Result<Future> {
     if let RequestOrder::OnStream(handle) = order {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         return unsafe { stream::submit(handle, make) };
     }
     let call = make()?;
-    let start = Start {
+    let start = StartOptions {
         workers: call.workers(),
         busy: busy_contexts(call.locations(), order)?,
         runs_here: call.is_quick(),
         appends: false,
         uses_cuda: call.locations().iter().any(|location| location.context.is_some()),
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the memory valid.
     unsafe { start.launch(call.make_work(call.context().resources().copy_path(), true)?) }
 }

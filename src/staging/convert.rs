@@ -16,6 +16,7 @@ pub struct StridedPointer {
 }
 
 impl StridedPointer {
+    /// Returns a pointer to the number with this index.
     pub fn at(self, index: usize) -> Self {
         Self { address: self.address.wrapping_add_signed(index as isize * self.stride), ..self }
     }
@@ -25,11 +26,11 @@ impl StridedPointer {
 const BLOCK: usize = 256;
 
 impl Conversion {
-    /// Of two types that are not complex.
+    /// Returns a plain conversion between two types that are not complex.
     pub fn new(from: Element, to: Element, swaps: bool) -> Self {
         Self {
             scale: 1.0,
-            // Adding it changes no number, where 0.0 would change -0.0.
+            // Adding -0.0 changes no number, where 0.0 would change -0.0.
             offset: -0.0,
             masks: [0; 8],
             from: from as u8,
@@ -45,21 +46,22 @@ impl Conversion {
         }
     }
 
-    /// Segments take memory to advance as the file does. So with a conversion they name the address,
-    /// or the stride, that this would be if the numbers kept their size.
+    /// Scales an address or a stride to what it would be if the numbers kept their stored size.
+    /// Segments hold such scaled values, since they take memory to advance as the file does.
     pub fn nominal(&self, real: isize) -> isize {
         real / self.to_size as isize * self.from_size as isize
     }
 
+    /// Turns a scaled address, stride or size back into the one in memory.
     pub fn real(&self, nominal: isize) -> isize {
         nominal / self.from_size as isize * self.to_size as isize
     }
 
-    /// Converts `count` runs, each of which has `size` bytes of numbers before that. It stops at a
-    /// number that does not fit, whose address in `to` the error has.
+    /// Converts `count` runs of `size` stored bytes each. Stops at a number that does not fit, with
+    /// an error that has the number's address in `to`.
     ///
     /// # Safety
-    /// Both lanes have so many runs, and are lent to this call.
+    /// Both pointers have `count` runs, which nothing else uses during this call.
     pub unsafe fn apply_to_runs(
         &self,
         from: StridedPointer,
@@ -67,17 +69,14 @@ impl Conversion {
         count: usize,
         size: usize,
     ) -> Result<()> {
-        let along = |lane: StridedPointer, size: u8| StridedPointer { stride: size.into(), ..lane };
-        // SAFETY: the caller's promise.
+        let along = |run: StridedPointer, size: u8| StridedPointer { stride: size.into(), ..run };
+        // SAFETY: the caller keeps the memory valid.
         unsafe {
             match size / usize::from(self.from_size) {
                 1 => self.apply(from, to, count),
                 numbers => (0..count).try_for_each(|run| {
-                    self.apply(
-                        along(from.at(run), self.from_size),
-                        along(to.at(run), self.to_size),
-                        numbers,
-                    )
+                    let (from, to) = (from.at(run), to.at(run));
+                    self.apply(along(from, self.from_size), along(to, self.to_size), numbers)
                 }),
             }
         }
@@ -87,7 +86,7 @@ impl Conversion {
         let mut block = std::mem::MaybeUninit::<[u64; BLOCK]>::uninit();
         for first in (0..count).step_by(BLOCK) {
             let (from, to, count) = (from.at(first), to.at(first), BLOCK.min(count - first));
-            // SAFETY: the caller's promise, and that much of the block is set before it is used.
+            // SAFETY: both pointers have `count` numbers, and the block is zeroed before its use.
             unsafe {
                 block.as_mut_ptr().cast::<u64>().write_bytes(0, count);
                 let block = std::slice::from_raw_parts_mut(block.as_mut_ptr().cast(), count);
@@ -101,7 +100,7 @@ impl Conversion {
         Ok(())
     }
 
-    /// Fails with the index of the first number that does not fit.
+    /// Converts a block in place. Fails with the index of the first number that does not fit.
     fn convert(&self, block: &mut [u64]) -> Result<(), (usize, Error)> {
         let [from, to] = [self.from, self.to]
             .map(|number| Element::from_number(number.into()).expect("it was made from one"));
@@ -115,14 +114,11 @@ impl Conversion {
         widen(from, block);
         if !from.is_real() && !self.unpacks {
             let is_signed = from.is_signed();
-            if let Some(index) =
-                self.checks.then(|| first_unfit_integer(to, is_signed, block)).flatten()
-            {
+            let unfit = self.checks.then(|| first_unfit_integer(to, is_signed, block)).flatten();
+            if let Some(index) = unfit {
                 let bits = block[index];
-                return overflow(
-                    index,
-                    if is_signed { (bits as i64).to_string() } else { bits.to_string() },
-                );
+                let number = if is_signed { (bits as i64).to_string() } else { bits.to_string() };
+                return overflow(index, number);
             }
             from_integers(to, is_signed, block);
             return Ok(());
@@ -164,7 +160,7 @@ use by_size;
 unsafe fn load<const N: usize>(from: StridedPointer, block: &mut [u64], swaps: bool) {
     for (index, bits) in block.iter_mut().enumerate() {
         let mut bytes = [0; 8];
-        // SAFETY: the promise made to `apply`.
+        // SAFETY: `apply`'s caller has a number there for each one in the block.
         bytes[..N].copy_from_slice(unsafe { &*(from.at(index).address as *const [u8; N]) });
         *bits = u64::from_le_bytes(bytes);
     }
@@ -175,7 +171,7 @@ unsafe fn load<const N: usize>(from: StridedPointer, block: &mut [u64], swaps: b
 
 unsafe fn store<const N: usize>(to: StridedPointer, block: &[u64]) {
     for (index, bits) in block.iter().enumerate() {
-        // SAFETY: the promise made to `apply`.
+        // SAFETY: `apply`'s caller has a number there for each one in the block.
         unsafe { (to.at(index).address as *mut u8).copy_from(bits.to_le_bytes().as_ptr(), N) };
     }
 }
@@ -188,7 +184,7 @@ fn each_real(block: &mut [u64], change: impl Fn(f64) -> u64) {
     each(block, |bits| change(f64::from_bits(bits)));
 }
 
-/// To 64-bit integers, or to doubles.
+/// Widens numbers to 64-bit integers, or to doubles.
 fn widen(from: Element, block: &mut [u64]) {
     let unused = 64 - 8 * from.size();
     match from {
@@ -214,13 +210,13 @@ fn to_masked_reals<const N: usize>(from: Element, masks: [u64; N], block: &mut [
     }
 }
 
-/// The first pass has no branch, so that the compiler makes vector instructions of it.
+/// Finds a number that does not fit. The first pass has no branch, so the compiler vectorises it.
 fn first_unfit(block: &[u64], fits: impl Fn(u64) -> bool) -> Option<usize> {
     let all_fit = block.iter().fold(true, |all, &bits| all & fits(bits));
     if all_fit { None } else { block.iter().position(|&bits| !fits(bits)) }
 }
 
-/// The least and the largest number of an integer type.
+/// Returns the least and the largest number of an integer type.
 fn limits_of(to: Element) -> (i64, u64) {
     let largest = u64::MAX >> (64 - 8 * to.size().min(8) + usize::from(to.is_signed()));
     (if to.is_signed() { !largest as i64 } else { 0 }, largest)
@@ -247,7 +243,7 @@ fn first_unfit_real(to: Element, block: &[u64]) -> Option<usize> {
         BFloat16 => f32::from_bits(0x7f7f_8000),
         Float32 => f32::INFINITY,
         _ => {
-            // The fraction is cut off. No double lies between the least int64 and the number before it.
+            // The fraction is cut off. No double lies between the least int64 and that minus 1.
             let (least, largest) = limits_of(to);
             let (below, above) =
                 ((least as f64 - 1.0).min((least as f64).next_down()), largest as f64 + 1.0);

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::process::{page_offset, page_size};
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, repeat};
 
-/// Whether direct I/O is wanted for it, but cannot use its memory.
+/// Returns whether direct I/O is wanted for the piece, but its memory is misaligned for that.
 pub fn needs_staging(access: FileAccess, piece: Piece) -> bool {
     page_offset(piece.address as u64) != page_offset(piece.offset) && has_direct_part(access, piece)
 }
@@ -16,11 +16,11 @@ fn has_direct_part(access: FileAccess, piece: Piece) -> bool {
         && piece.offset.next_multiple_of(page_size() as u64) + page_size() as u64 <= piece.end()
 }
 
-/// Moves a piece whose memory has the same place in its page as its offset does, or that has no
-/// whole page.
+/// Moves a piece without a bounce buffer. The piece's address and offset must be aligned alike,
+/// unless it has no whole page.
 ///
 /// # Safety
-/// The piece's memory is lent to this call.
+/// The piece's memory is valid, and otherwise unused, during this call.
 pub unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
     let (storage, direction) = (access.storage, access.transfer.direction);
     let mut direct_end = 0;
@@ -30,7 +30,7 @@ pub unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
         direct_end = piece.end().min(readable);
         direct_end -= page_offset(direct_end) as u64;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the memory valid.
     repeat(direction, piece, |mut rest| unsafe {
         if rest.offset < direct_end && storage.may_go_direct() {
             if page_offset(rest.offset) != 0 {
@@ -48,36 +48,34 @@ pub unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
 /// Reads a piece on its way to the device.
 ///
 /// # Safety
-/// The piece is placed in a buffer that is lent to this call.
+/// The piece is placed in a bounce buffer that nothing else uses during this call.
 pub unsafe fn fill_buffer(access: FileAccess, piece: Piece) -> MoveResult {
     let overreads = access.direct == DirectIo::Overread && piece.size > 0;
     // SAFETY: a buffer holds the whole pages around what is placed in it.
     unsafe { if overreads { overread(access, piece) } else { move_in_place(access, piece) } }
 }
 
+/// Returns the piece, widened to whole pages.
 pub fn pages_around(piece: Piece) -> Piece {
-    let page_offset = page_offset(piece.offset);
-    Piece {
-        offset: piece.offset - page_offset as u64,
-        address: piece.address - page_offset,
-        size: (page_offset + piece.size).next_multiple_of(page_size()),
-    }
+    let head = page_offset(piece.offset);
+    let size = (head + piece.size).next_multiple_of(page_size());
+    Piece { offset: piece.offset - head as u64, address: piece.address - head, size }
 }
 
 /// Reads a piece, together with the rest of its first and last page.
 unsafe fn overread(access: FileAccess, piece: Piece) -> MoveResult {
-    let (page_offset, pages) = (page_offset(piece.offset), pages_around(piece));
-    // SAFETY: those pages are lent to the caller.
+    let (head, pages) = (page_offset(piece.offset), pages_around(piece));
+    // SAFETY: the caller's bounce buffer holds those pages.
     unsafe {
         // Whatever goes wrong here is met again, and reported, by the plain read of the rest.
         let count = direct(access, pages).ok().flatten().unwrap_or(0);
-        let count = count.saturating_sub(page_offset).min(piece.size);
+        let count = count.saturating_sub(head).min(piece.size);
         move_in_place(access, piece.after(count)).map_err(|short: ShortTransfer| short.after(count))
     }
 }
 
 unsafe fn direct(access: FileAccess, pages: Piece) -> Result<Option<usize>> {
-    // SAFETY: the memory is lent to the caller.
+    // SAFETY: the caller keeps the memory valid.
     let count = unsafe { access.storage.transfer_direct(access.transfer.direction, pages) }?;
     access.transfer.flow().direct_bytes.add(count.unwrap_or(0));
     Ok(count)

@@ -7,15 +7,15 @@ use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
 /// The most ranges in one system call.
-const MOST_VECTORS: usize = 1024;
+const MAX_IOVECS: usize = 1024;
 
 /// Copies each segment from its place in the buffer if this is a read, and else to it.
 ///
-/// The kernel copies the first and the last row of each, so that a bad buffer is an error, as in
-/// `read`, and not a crash.
+/// The operating system copies each segment's first and last row, so that a bad buffer is an error,
+/// as in `read`, and not a crash.
 ///
 /// # Safety
-/// All the memory is lent to this call.
+/// All the memory is valid, and otherwise unused, during this call.
 pub unsafe fn copy(
     direction: Direction,
     segments: impl Iterator<Item = (Segment, Piece)> + Clone,
@@ -26,9 +26,9 @@ pub unsafe fn copy(
     let outer = segments
         .clone()
         .flat_map(|part| [row(part, 0), row(part, part.0.rows - 1)].into_iter().take(part.0.rows));
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the memory valid.
     unsafe {
-        for rows in outer.collect::<Vec<_>>().chunks(MOST_VECTORS) {
+        for rows in outer.collect::<Vec<_>>().chunks(MAX_IOVECS) {
             checked_copy(direction, rows)?;
         }
         for part in segments {
@@ -43,26 +43,23 @@ pub unsafe fn copy(
 /// # Safety
 /// As for [`copy`].
 pub unsafe fn convert(conversion: &Conversion, (segment, staged): (Segment, Piece)) -> Result<()> {
-    let real = |nominal| conversion.real(nominal);
     let from = StridedPointer { address: staged.address, stride: segment.pitch as isize };
-    let to = StridedPointer {
-        address: real(segment.piece.address as isize) as usize,
-        stride: real(segment.stride),
-    };
-    // SAFETY: the caller's promise.
+    let address = conversion.real(segment.piece.address as isize) as usize;
+    let to = StridedPointer { address, stride: conversion.real(segment.stride) };
+    // SAFETY: the caller keeps the memory valid.
     unsafe { conversion.apply_to_runs(from, to, segment.rows, segment.piece.size) }
 }
 
 unsafe fn checked_copy(direction: Direction, rows: &[(Piece, usize)]) -> Result<()> {
     let vector = |address: usize, size| libc::iovec { iov_base: address as _, iov_len: size };
     let user: Vec<_> = rows.iter().map(|(row, _)| vector(row.address, row.size)).collect();
-    // The kernel pins each range of this side, so they should be few.
+    // Linux pins each range on the staged side, so those should be few.
     let runs = rows.chunk_by(|(row, staged), (_, next)| staged + row.size == *next);
     let size_of = |rows: &[(Piece, usize)]| rows.iter().map(|(row, _)| row.size).sum::<usize>();
     let staged: Vec<_> = runs.map(|run| vector(run[0].1, size_of(run))).collect();
     let call =
         if direction == Direction::Read { libc::process_vm_readv } else { libc::process_vm_writev };
-    // SAFETY: all ranges are lent to the caller.
+    // SAFETY: the system checks the ranges, and nothing else uses them.
     let copied = unsafe {
         call(libc::getpid(), user.as_ptr(), user.len() as _, staged.as_ptr(), staged.len() as _, 0)
     };
@@ -72,8 +69,8 @@ unsafe fn checked_copy(direction: Direction, rows: &[(Piece, usize)]) -> Result<
     if copied >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) {
         return Err(Error::from_errno(libc::EFAULT));
     }
-    // The call is forbidden here.
-    // SAFETY: as above.
+    // A sandbox forbids the system call.
+    // SAFETY: the caller keeps the memory valid.
     rows.iter().for_each(|&row| unsafe { plain_copy(direction, row) });
     Ok(())
 }
@@ -81,6 +78,6 @@ unsafe fn checked_copy(direction: Direction, rows: &[(Piece, usize)]) -> Result<
 unsafe fn plain_copy(direction: Direction, (row, staged): (Piece, usize)) {
     let (from, to) =
         if direction == Direction::Read { (staged, row.address) } else { (row.address, staged) };
-    // SAFETY: both ranges are lent to the caller.
+    // SAFETY: the caller keeps both ranges valid.
     unsafe { std::ptr::copy_nonoverlapping(from as *const u8, to as *mut u8, row.size) };
 }

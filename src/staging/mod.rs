@@ -1,7 +1,8 @@
 //! Moves bytes between storage and memory, through bounce buffers where that is needed.
 //!
-//! A request is cut into `segment`s. The `pipeline` lays them out as a `pack` in one of the `buffers`,
-//! reads or writes that with `pack_io`, and has it moved to or from the device by `copy`.
+//! A request is cut into `segment`s. The `pipeline` lays them out as a `pack` in one of the
+//! `buffers`, reads or writes the pack with `pack_io`, and has `copy` move it to or from the
+//! device.
 
 mod buffers;
 mod convert;
@@ -23,7 +24,7 @@ pub use convert::{Conversion, StridedPointer};
 pub use copy::blocks::KernelBlocks;
 pub use copy::mailbox::{Mailbox, Mailboxes};
 pub use copy::path::{CopyPath, StreamCopier};
-pub use fast::append::{LONGEST_APPEND, append_from_device};
+pub use fast::append::{MAX_APPEND, append_from_device};
 pub use fast::host::move_user_memory;
 pub use fast::shared::SharedBuffers;
 pub use fast::{inline, mapped};

@@ -1,42 +1,42 @@
 //! The storage side of a pack: reading or writing its spans, and noting where each segment stopped.
 
-use std::ops::Range;
-
-use super::file_io;
-use super::host_copy;
 use super::pack::{IoSpan, Pack};
 use super::segment::SegmentOwner;
 use super::transfer::{DirectIo, FileAccess, Transfer};
-use crate::error::{Error, Result};
+use super::{file_io, host_copy};
+use crate::error::Result;
 use crate::process::{page_offset, page_size};
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer};
 
 /// With fewer ranges of one file, a deep queue is not worth setting up.
-const FEWEST_TO_QUEUE: usize = 4;
+const MIN_QUEUED: usize = 4;
 /// With this many in a pack, the threads of a long read get in each other's way on one descriptor.
-const FEWEST_TO_CONTEND: usize = 32;
+const MIN_CONTENDED: usize = 32;
 
-/// Where a read that was queued with others has put a span. Whether a span goes in place can change
-/// at any moment, when the file refuses direct I/O.
-enum Arrived {
-    No,
+/// What has become of a span's read that was queued with others. The destination is recorded, since
+/// [`PackIo::in_place`] changes its answer as soon as the file refuses direct I/O.
+enum QueuedRead {
+    NotDone,
     InPlace,
     Staged,
-    /// A server has had its last word.
+    /// A server has answered, and the result is final.
     Answered(MoveResult),
 }
 
+/// Reads or writes one pack's spans.
 pub struct PackIo<'a> {
     pub transfer: &'a Transfer,
-    pub items: &'a dyn SegmentOwner,
+    pub owner: &'a dyn SegmentOwner,
     pub pack: &'a mut Pack,
-    /// Called once half of a bare pack is read.
+    /// Called once half of a pack with a single segment is read.
     pub halfway: Option<&'a mut dyn FnMut()>,
 }
 
 impl PackIo<'_> {
+    /// Moves every span, and tells the owner of each stop and of each file that is done with.
+    ///
     /// # Safety
-    /// The pack's buffer, and its segments' host memory, are lent to this call.
+    /// The pack's buffer and its segments' host memory are valid, and otherwise unused, meanwhile.
     pub unsafe fn run(mut self) {
         let spans = std::mem::take(&mut self.pack.spans);
         let mut rest = &spans[..];
@@ -47,58 +47,55 @@ impl PackIo<'_> {
             (run, rest) =
                 rest.split_at(rest.iter().take_while(|span| source_of(span) == source).count());
             let segments = first.segments.start..run[run.len() - 1].segments.end;
-            match self.items.storage(source) {
-                // SAFETY: the caller's promise.
+            match self.owner.storage(source) {
+                // SAFETY: the caller keeps the memory valid.
                 Ok(storage) => unsafe { self.move_spans(self.transfer.on(&**storage), run) },
-                Err(error) => self.fail(segments.clone(), &error),
+                Err(error) => {
+                    segments.clone().for_each(|at| self.pack.fail(at, self.owner, &error))
+                }
             }
-            self.items.leave_storage(&self.pack.segments[segments]);
+            self.owner.leave_storage(&self.pack.segments[segments]);
         }
         self.pack.spans = spans;
     }
 
     unsafe fn move_spans(&mut self, access: FileAccess, spans: &[IoSpan]) {
-        // SAFETY: the promise made to `run`.
+        // SAFETY: `run`'s caller keeps the memory valid.
         unsafe {
             if self.pack.is_stored {
                 return;
             }
-            let mut arrived = self.queue_reads(access, spans).into_iter();
-            let is_crowded = self.transfer.is_long && spans.len() >= FEWEST_TO_CONTEND;
+            let mut queued = self.queue_reads(access, spans).into_iter();
+            let is_crowded = self.transfer.is_long && spans.len() >= MIN_CONTENDED;
             let storage = is_crowded.then(|| access.storage.for_this_thread()).flatten();
             let access = FileAccess { storage: storage.unwrap_or(access.storage), ..access };
             for span in spans {
-                self.move_span(access, span, arrived.next().unwrap_or(Arrived::No));
+                self.move_span(access, span, queued.next().unwrap_or(QueuedRead::NotDone));
             }
         }
     }
 
-    /// Gives the disk all the reads at once. That may fill the spans too.
-    unsafe fn queue_reads(&self, access: FileAccess, spans: &[IoSpan]) -> Vec<Arrived> {
+    /// Gives the disk or the server all the reads at once. That may fill the spans too.
+    unsafe fn queue_reads(&self, access: FileAccess, spans: &[IoSpan]) -> Vec<QueuedRead> {
         let storage = access.storage;
-        if let Some(retry) =
-            self.transfer.retry.as_ref().filter(|_| self.transfer.direction == Direction::Read)
-        {
-            let pieces: Vec<_> = spans
-                .iter()
-                .map(|span| self.in_place(access, span).unwrap_or(span.staged))
-                .collect();
+        let is_read = self.transfer.direction == Direction::Read;
+        if let Some(retry) = self.transfer.retry.as_ref().filter(|_| is_read) {
+            let destination = |span: &IoSpan| self.in_place(access, span).unwrap_or(span.staged);
+            let pieces: Vec<_> = spans.iter().map(destination).collect();
             let answer = |(count, piece): (Result<usize>, &Piece)| match count? {
                 count if count < piece.size => Err(ShortTransfer { count, error: None }),
                 _ => Ok(()),
             };
-            // SAFETY: the promise made to `run`.
+            // SAFETY: `run`'s caller keeps the memory valid.
             let counts = unsafe { storage.read_each(&pieces, retry) };
-            return counts.into_iter().zip(&pieces).map(answer).map(Arrived::Answered).collect();
+            return counts.into_iter().zip(&pieces).map(answer).map(QueuedRead::Answered).collect();
         }
-        if self.transfer.direction == Direction::Write || spans.len() < FEWEST_TO_QUEUE {
+        if !is_read || spans.len() < MIN_QUEUED {
             return Vec::new();
         }
         if access.direct == DirectIo::Never || !storage.may_go_direct() {
             if !storage.is_cached(spans[spans.len() / 2].staged.offset) {
-                spans
-                    .iter()
-                    .for_each(|span| storage.prefetch(span.staged.offset, span.staged.size));
+                spans.iter().for_each(|it| storage.prefetch(it.staged.offset, it.staged.size));
             }
             return Vec::new();
         }
@@ -109,39 +106,39 @@ impl PackIo<'_> {
                 && span.staged.size.is_multiple_of(page_size());
             match self.in_place(access, span) {
                 _ if !span.is_direct || span.staged.size == 0 || span.staged.end() > size => None,
-                Some(piece) => is_whole.then_some((piece, Arrived::InPlace)),
+                Some(piece) => is_whole.then_some((piece, QueuedRead::InPlace)),
                 None => (is_whole || access.direct == DirectIo::Overread)
-                    .then(|| (file_io::pages_around(span.staged), Arrived::Staged)),
+                    .then(|| (file_io::pages_around(span.staged), QueuedRead::Staged)),
             }
         };
         let queued: Vec<_> = spans.iter().map(pages_of).collect();
         let pages: Vec<Piece> = queued.iter().flatten().map(|(pages, _)| *pages).collect();
-        // SAFETY: the promise made to `run`; the buffer holds the pages around a direct span.
+        // SAFETY: the memory is valid, and the buffer holds the pages around a direct span.
         let counts = unsafe { storage.read_all_direct(&pages) };
         self.transfer.flow().direct_bytes.add(counts.iter().sum());
         let mut counts = counts.into_iter();
-        let arrival = |(span, queued): (&IoSpan, Option<(Piece, Arrived)>)| {
+        let result = |(span, queued): (&IoSpan, Option<(Piece, QueuedRead)>)| {
             let needed = page_offset(span.staged.offset) + span.staged.size;
             let filled = queued.filter(|_| counts.next().is_some_and(|count| count >= needed));
-            filled.map_or(Arrived::No, |(_, place)| place)
+            filled.map_or(QueuedRead::NotDone, |(_, place)| place)
         };
-        spans.iter().zip(queued).map(arrival).collect()
+        spans.iter().zip(queued).map(result).collect()
     }
 
-    unsafe fn move_span(&mut self, access: FileAccess, span: &IoSpan, arrived: Arrived) {
+    /// Moves a span. If one that has several items fails, each segment is tried alone.
+    unsafe fn move_span(&mut self, access: FileAccess, span: &IoSpan, queued: QueuedRead) {
         let segments = &self.pack.segments[span.segments.clone()];
-        let fails_as_one = matches!(arrived, Arrived::Answered(Err(_)))
+        let fails_as_one = matches!(queued, QueuedRead::Answered(Err(_)))
             || segments.iter().all(|segment| segment.item == segments[0].item);
         // A write must not store what never came from the device, nor append after a failure.
+        let mut with_counts = segments.iter().zip(&self.pack.valid[span.segments.clone()]);
         let is_wanted = self.transfer.direction == Direction::Read
-            || segments.iter().zip(&self.pack.good[span.segments.clone()]).all(
-                |(segment, &good)| {
-                    good == segment.bytes() && segment.position < self.items.limit(segment.item)
-                },
-            );
+            || with_counts.all(|(segment, &valid)| {
+                valid == segment.bytes() && segment.position < self.owner.limit(segment.item)
+            });
         if is_wanted {
-            // SAFETY: the promise made to `run`.
-            match unsafe { self.attempt(access, span, arrived) } {
+            // SAFETY: `run`'s caller keeps the memory valid.
+            match unsafe { self.attempt(access, span, queued) } {
                 Ok(()) => return,
                 Err(short) if fails_as_one || short.error.is_none() => {
                     return self.stop(span, &short);
@@ -150,51 +147,46 @@ impl PackIo<'_> {
                 Err(_) => {}
             }
         } else if span.segments.len() == 1 {
-            return self.pack.good[span.segments.start] = 0;
+            return self.pack.valid[span.segments.start] = 0;
         }
         for index in span.segments.clone() {
             let segment = &self.pack.segments[index];
-            let is_mirrored = segment.rows == 1 && segment.context.is_none();
+            let matches_memory = segment.rows == 1 && segment.context.is_none();
             let (segments, staged) = (index..index + 1, span.place(segment));
-            // SAFETY: the promise made to `run`.
-            unsafe {
-                self.move_span(
-                    access,
-                    &IoSpan { segments, staged, is_mirrored, is_direct: false },
-                    Arrived::No,
-                )
-            };
+            let alone = IoSpan { segments, staged, matches_memory, is_direct: false };
+            // SAFETY: `run`'s caller keeps the memory valid.
+            unsafe { self.move_span(access, &alone, QueuedRead::NotDone) };
         }
     }
 
-    /// The span in the application's memory, if the I/O call can use that.
+    /// Returns the span in the application's memory, if the I/O call can use that.
     fn in_place(&self, access: FileAccess, span: &IoSpan) -> Option<Piece> {
         let piece = span.staged.at(self.pack.segments[span.segments.start].piece.address);
         let needs_staging = self.transfer.conversion.is_some()
             || (span.is_direct && file_io::needs_staging(access, piece));
-        (span.is_mirrored && !needs_staging).then_some(piece)
+        (span.matches_memory && !needs_staging).then_some(piece)
     }
 
     unsafe fn attempt(
         &mut self,
         access: FileAccess,
         span: &IoSpan,
-        arrived: Arrived,
+        queued: QueuedRead,
     ) -> MoveResult {
         let access =
             if span.is_direct { access } else { FileAccess { direct: DirectIo::Never, ..access } };
-        // SAFETY: the promise made to `run`.
+        // SAFETY: `run`'s caller keeps the memory valid.
         unsafe {
-            match (arrived, self.in_place(access, span)) {
-                (Arrived::InPlace, _) => return Ok(()),
-                (Arrived::Staged, _) => return self.copy_host_segments(span, span.staged.size),
-                (Arrived::Answered(filled), Some(_)) => return filled,
-                (Arrived::Answered(filled), None) => {
+            match (queued, self.in_place(access, span)) {
+                (QueuedRead::InPlace, _) => return Ok(()),
+                (QueuedRead::Staged, _) => return self.copy_host_segments(span, span.staged.size),
+                (QueuedRead::Answered(filled), Some(_)) => return filled,
+                (QueuedRead::Answered(filled), None) => {
                     self.copy_host_segments(span, ShortTransfer::count_of(&filled, span.staged))?;
                     return filled;
                 }
-                (Arrived::No, Some(piece)) => return file_io::move_in_place(access, piece),
-                (Arrived::No, None) => {}
+                (QueuedRead::NotDone, Some(piece)) => return file_io::move_in_place(access, piece),
+                (QueuedRead::NotDone, None) => {}
             }
             if self.transfer.direction == Direction::Write {
                 self.copy_host_segments(span, span.staged.size)?;
@@ -208,7 +200,7 @@ impl PackIo<'_> {
 
     unsafe fn fill(&mut self, access: FileAccess, staged: Piece) -> MoveResult {
         let half = staged.size / 2;
-        // SAFETY: the promise made to `run`.
+        // SAFETY: `run`'s caller keeps the memory valid.
         let fill = |part| unsafe { file_io::fill_buffer(access, part) };
         let Some(halfway) = self.halfway.take() else { return fill(staged) };
         fill(staged.first(half))?;
@@ -216,14 +208,13 @@ impl PackIo<'_> {
         fill(staged.after(half)).map_err(|short| short.after(half))
     }
 
-    /// Copies what lies in the span's first `length` bytes.
+    /// Copies the host segments in the span's first `length` bytes between buffer and application.
     unsafe fn copy_host_segments(&self, span: &IoSpan, length: usize) -> MoveResult {
-        let on_host = self.pack.segments[span.segments.clone()]
-            .iter()
-            .filter(|segment| segment.context.is_none());
+        let segments = &self.pack.segments[span.segments.clone()];
+        let on_host = segments.iter().filter(|segment| segment.context.is_none());
         let parts = on_host.flat_map(|segment| segment.leading(span.bytes_within(segment, length)));
         let mut parts = parts.map(|part| (part, span.place(&part)));
-        // SAFETY: the promise made to `run`.
+        // SAFETY: `run`'s caller keeps the memory valid.
         unsafe {
             match &self.transfer.conversion {
                 Some(conversion) => {
@@ -238,19 +229,12 @@ impl PackIo<'_> {
     fn stop(&mut self, span: &IoSpan, short: &ShortTransfer) {
         for index in span.segments.clone() {
             let segment = &self.pack.segments[index];
-            let good = span.bytes_within(segment, short.count);
-            if good < segment.bytes() {
-                self.pack.good[index] = good;
-                self.items.stop_at(
-                    segment.item,
-                    segment.position + good as u64,
-                    short.error.clone(),
-                );
+            let valid = span.bytes_within(segment, short.count);
+            if valid < segment.bytes() {
+                self.pack.valid[index] = valid;
+                let position = segment.position + valid as u64;
+                self.owner.stop_at(segment.item, position, short.error.clone());
             }
         }
-    }
-
-    fn fail(&mut self, segments: Range<usize>, error: &Error) {
-        segments.for_each(|index| self.pack.fail(index, self.items, error));
     }
 }

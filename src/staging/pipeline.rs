@@ -18,58 +18,61 @@ impl Transfer {
     /// Does one thread's share of the tasks, each of which is a run of segments.
     ///
     /// # Safety
-    /// The segments' memory is as they say, and is lent to this call.
+    /// Each segment's memory is of the kind that it says, valid, and otherwise unused meanwhile.
     pub unsafe fn move_segments(
         &self,
-        items: &dyn SegmentOwner,
+        owner: &dyn SegmentOwner,
         tasks: impl Iterator<Item = impl Iterator<Item = Segment>>,
     ) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         unsafe {
             match &self.copy_path {
-                CopyPath::Driver(pool) => Pipeline::run(self, items, &DriverCopier(pool), tasks),
-                CopyPath::StreamKernel(copier) => Pipeline::run(self, items, copier, tasks),
+                CopyPath::Driver(pool) => Pipeline::run(self, owner, &DriverCopier(pool), tasks),
+                CopyPath::StreamKernel(copier) => Pipeline::run(self, owner, copier, tasks),
             }
         }
     }
 }
 
-struct Load<C: Copier> {
+/// A bounce buffer, and the pack that lies in it.
+struct PackedBuffer<C: Copier> {
     buffer: C::Buffer,
     pack: Pack,
 }
 
 struct Pipeline<'a, C: Copier> {
     transfer: &'a Transfer,
-    items: &'a dyn SegmentOwner,
+    owner: &'a dyn SegmentOwner,
     copier: &'a C,
-    filling: Option<Load<C>>,
+    filling: Option<PackedBuffer<C>>,
     /// A pack that is read, but whose copy waits until half of the next has pushed it out of this
-    /// core's cache. See [`super::cache`].
-    held_back: Option<Load<C>>,
-    /// In the order of the segments, which appends rely on. One without device_segments has no copy.
-    copying: VecDeque<(Load<C>, Option<C::PendingCopy>)>,
+    /// core's cache. The reason is in `fast/cache.rs`.
+    held_back: Option<PackedBuffer<C>>,
+    /// In the order of the segments, which appends rely on. A pack for the host has no copy.
+    copying: VecDeque<(PackedBuffer<C>, Option<C::PendingCopy>)>,
 }
 
 impl<'a, C: Copier> Pipeline<'a, C> {
+    /// Moves the tasks' segments, through cuFile or in packs.
+    ///
     /// # Safety
-    /// The segments' memory is as they say, and is lent to this call.
+    /// As for [`Transfer::move_segments`].
     unsafe fn run(
         transfer: &'a Transfer,
-        items: &'a dyn SegmentOwner,
+        owner: &'a dyn SegmentOwner,
         copier: &'a C,
         tasks: impl Iterator<Item = impl Iterator<Item = Segment>>,
     ) {
         let copying = VecDeque::new();
         let mut pipeline =
-            Self { transfer, items, copier, filling: None, held_back: None, copying };
-        let mut cufile = CuFileQueue::new(transfer, items);
+            Self { transfer, owner, copier, filling: None, held_back: None, copying };
+        let mut cufile = CuFileQueue::new(transfer, owner);
         for task in tasks {
             for segment in task {
                 let may_use_cufile =
                     C::CALLS_CUDA && segment.context.is_some() && pipeline.wants(&segment);
-                match may_use_cufile.then(|| items.cufile(&segment)).flatten() {
-                    // SAFETY: the caller's promise.
+                match may_use_cufile.then(|| owner.cufile(&segment)).flatten() {
+                    // SAFETY: the caller keeps the memory valid.
                     Some(handle) => unsafe { cufile.add(handle, segment) },
                     None => pipeline.add(segment),
                 }
@@ -81,7 +84,7 @@ impl<'a, C: Copier> Pipeline<'a, C> {
     }
 
     fn wants(&self, segment: &Segment) -> bool {
-        segment.position < self.items.limit(segment.item)
+        segment.position < self.owner.limit(segment.item)
     }
 
     fn add(&mut self, mut segment: Segment) {
@@ -90,9 +93,9 @@ impl<'a, C: Copier> Pipeline<'a, C> {
                 match self.free_buffer() {
                     Ok(buffer) => {
                         let pack = Pack::new(self.copier.range(&buffer));
-                        self.filling = Some(Load { buffer, pack });
+                        self.filling = Some(PackedBuffer { buffer, pack });
                     }
-                    Err(error) => return self.items.give_up(segment, Some(error)),
+                    Err(error) => return self.owner.skip_segment(segment, Some(error)),
                 }
             }
             let pack = &mut self.filling.as_mut().expect("there is one by now").pack;
@@ -101,7 +104,7 @@ impl<'a, C: Copier> Pipeline<'a, C> {
             segment = rest;
             self.dispatch();
         }
-        self.items.give_up(segment, None);
+        self.owner.skip_segment(segment, None);
     }
 
     fn free_buffer(&mut self) -> Result<C::Buffer> {
@@ -116,27 +119,27 @@ impl<'a, C: Copier> Pipeline<'a, C> {
         }
     }
 
-    /// Starts the pack that is being filled.
+    /// Starts the pack that is being filled. A read does its I/O now, and a write after its copy.
     fn dispatch(&mut self) {
-        let Some(mut load) = self.filling.take() else { return };
-        let (transfer, items) = (self.transfer, self.items);
-        load.pack.close(transfer);
+        let Some(mut packed) = self.filling.take() else { return };
+        let (transfer, owner) = (self.transfer, self.owner);
+        packed.pack.close(transfer);
         if transfer.direction == Direction::Read {
-            let is_single = load.pack.is_single && load.pack.context.is_some();
+            let is_single = packed.pack.is_single && packed.pack.context.is_some();
             if !is_single {
                 self.release_held_back();
             }
             let splits = self.held_back.is_some();
             let mut release = || self.release_held_back();
             let halfway = splits.then_some(&mut release as &mut dyn FnMut());
-            // SAFETY: the promise made to `run`, and the buffer is ours.
-            unsafe { PackIo { transfer, items, pack: &mut load.pack, halfway }.run() };
+            // SAFETY: the segments' memory is valid, and the buffer is ours.
+            unsafe { PackIo { transfer, owner, pack: &mut packed.pack, halfway }.run() };
             self.release_held_back();
             if is_single && transfer.is_long {
-                return self.held_back = Some(load);
+                return self.held_back = Some(packed);
             }
         }
-        self.send(load);
+        self.send(packed);
         // The buffer would otherwise lie idle for as long as the next request to a server takes.
         if transfer.retry.is_some() && transfer.direction == Direction::Read {
             self.drain();
@@ -144,58 +147,55 @@ impl<'a, C: Copier> Pipeline<'a, C> {
     }
 
     fn release_held_back(&mut self) {
-        if let Some(load) = self.held_back.take() {
-            self.send(load);
+        if let Some(packed) = self.held_back.take() {
+            self.send(packed);
         }
     }
 
-    fn send(&mut self, mut load: Load<C>) {
+    fn send(&mut self, mut packed: PackedBuffer<C>) {
         let mut copy = None;
-        if load.pack.device_segments().next().is_some() {
-            // SAFETY: the promise made to `run`. The copy is waited for, at the latest by `drop`.
-            let sent = unsafe { self.copier.send(self.transfer, &mut load.buffer, &load.pack) };
-            copy = sent.inspect_err(|error| load.pack.fail_device_segments(self.items, error)).ok();
+        if packed.pack.device_segments().next().is_some() {
+            // SAFETY: the memory is valid, and the copy is waited for, at the latest by `drop`.
+            let sent = unsafe { self.copier.send(self.transfer, &mut packed.buffer, &packed.pack) };
+            copy =
+                sent.inspect_err(|error| packed.pack.fail_device_segments(self.owner, error)).ok();
         }
         let has_nothing_to_wait_for = copy.is_none() && self.copying.is_empty();
-        self.copying.push_back((load, copy));
+        self.copying.push_back((packed, copy));
         if has_nothing_to_wait_for {
             self.finish_oldest();
         }
     }
 
-    /// Waits for the oldest copy, does what comes after it, and returns its buffer. After `None`,
-    /// this thread holds no buffer.
+    /// Waits for the oldest copy, does a write's I/O, settles the pack, and returns its buffer.
+    /// After `None`, this thread holds no buffer.
     fn finish_oldest(&mut self) -> Option<C::Buffer> {
         if self.copying.is_empty() {
             self.release_held_back();
         }
-        let (Load { buffer, mut pack }, copy) = self.copying.pop_front()?;
-        let (transfer, items) = (self.transfer, self.items);
-        let arrive = |buffer: &C::Buffer, pack: &mut Pack, copy: Option<C::PendingCopy>| {
-            if let Some(Err(error)) = copy.map(|copy| {
-                self.copier.wait(buffer, copy).and_then(|()| pack.check_conversion(transfer))
-            }) {
-                pack.fail_device_segments(items, &error);
-            }
+        let (PackedBuffer { buffer, mut pack }, copy) = self.copying.pop_front()?;
+        let (transfer, owner) = (self.transfer, self.owner);
+        let wait_for = |buffer: &C::Buffer, pack: &mut Pack, copy: Option<C::PendingCopy>| {
+            let Some(copy) = copy else { return };
+            let ended =
+                self.copier.wait(buffer, copy).and_then(|()| pack.check_conversion(transfer));
+            ended.unwrap_or_else(|error| pack.fail_device_segments(owner, &error));
         };
-        arrive(&buffer, &mut pack, copy);
+        wait_for(&buffer, &mut pack, copy);
         if transfer.direction == Direction::Write {
-            if let Some((next, copy)) = self
-                .copying
-                .front_mut()
-                .filter(|(next, _)| paired_write::is_pair(&pack, &next.pack))
-            {
-                arrive(&next.buffer, &mut next.pack, copy.take());
+            let next = self.copying.front_mut();
+            if let Some((next, copy)) = next.filter(|it| paired_write::is_pair(&pack, &it.0.pack)) {
+                wait_for(&next.buffer, &mut next.pack, copy.take());
                 // SAFETY: both buffers are ours, and both copies have ended.
-                unsafe { paired_write::write(transfer, items, [&mut pack, &mut next.pack]) };
+                unsafe { paired_write::write(transfer, owner, [&mut pack, &mut next.pack]) };
             }
-            // SAFETY: the promise made to `run`. The buffer is ours, and its copy has ended.
-            unsafe { PackIo { transfer, items, pack: &mut pack, halfway: None }.run() };
+            // SAFETY: the segments' memory is valid, the buffer is ours, and its copy has ended.
+            unsafe { PackIo { transfer, owner, pack: &mut pack, halfway: None }.run() };
         }
-        let (moved, on_device) = (pack.good.iter().sum::<usize>(), pack.device_bytes());
+        let (moved, on_device) = (pack.valid.iter().sum::<usize>(), pack.device_bytes());
         transfer.flow().bounce.bytes.add(on_device);
         transfer.flow().host.bytes.add(moved - on_device);
-        items.settle(&pack.segments, moved);
+        owner.settle(&pack.segments, moved);
         Some(buffer)
     }
 
@@ -208,8 +208,8 @@ impl<'a, C: Copier> Pipeline<'a, C> {
 impl<C: Copier> Drop for Pipeline<'_, C> {
     /// Even a panic must not leave a copy running.
     fn drop(&mut self) {
-        for (load, copy) in self.copying.drain(..) {
-            let _ = copy.map(|copy| self.copier.wait(&load.buffer, copy));
+        for (packed, copy) in self.copying.drain(..) {
+            let _ = copy.map(|copy| self.copier.wait(&packed.buffer, copy));
         }
     }
 }

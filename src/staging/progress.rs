@@ -9,7 +9,7 @@ use crate::stats::RouteStats;
 use crate::storage::{MoveResult, Piece, ShortTransfer};
 use crate::sync::lock;
 
-/// Pieces finish in any order, but the lowest stop wins, so the outcome is that of serial I/O.
+/// How far one range has come. The lowest stop wins, so the outcome is that of serial I/O.
 pub struct Progress {
     moved: AtomicUsize,
     limit: AtomicU64,
@@ -18,23 +18,27 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// Starts a transfer that ends at the offset `end`.
     pub fn new(end: u64) -> Self {
         Self { moved: AtomicUsize::new(0), limit: AtomicU64::new(end), cause: Mutex::new(None) }
     }
 
+    /// Counts bytes as moved.
     pub fn advance(&self, bytes: usize) {
         self.moved.fetch_add(bytes, Relaxed);
     }
 
+    /// Returns the bytes moved so far.
     pub fn moved(&self) -> usize {
         self.moved.load(Relaxed)
     }
 
-    /// The storage offset from which on nothing is worth moving.
+    /// Returns the storage offset from which on nothing is worth moving.
     pub fn limit(&self) -> u64 {
         self.limit.load(Relaxed)
     }
 
+    /// Lowers the limit to `offset`, unless it is lower already.
     pub fn stop_at(&self, offset: u64, cause: Option<Error>) {
         let mut recorded = lock(&self.cause);
         if offset < self.limit.fetch_min(offset, Relaxed) {
@@ -42,6 +46,7 @@ impl Progress {
         }
     }
 
+    /// Counts a piece's bytes, here and in `traffic`, and stops where the piece came up short.
     pub fn record(&self, traffic: &RouteStats, piece: Piece, moved: MoveResult) {
         let count = ShortTransfer::count_of(&moved, piece);
         traffic.bytes.add(count);
@@ -51,6 +56,7 @@ impl Progress {
         }
     }
 
+    /// Takes the error of the lowest stop, if that had one.
     pub fn take_cause(&self) -> Option<Error> {
         lock(&self.cause).take()
     }

@@ -9,18 +9,19 @@ use crate::storage::{Piece, Store};
 /// A part of one item of a request: one row, or a few short ones.
 #[derive(Clone, Copy)]
 pub struct Segment {
+    /// The number of the segment's file, which the owner has chosen.
     pub source: u32,
     pub item: u32,
-    /// How many of the item's bytes come before it.
+    /// How many of the item's bytes come before the segment.
     pub position: u64,
-    /// The first row, or the first cell of that.
+    /// The first row, or that row's first cell.
     pub piece: Piece,
     pub rows: usize,
-    /// From one row to the next in the file; at least their size, and in a write no more.
+    /// The distance between rows in the file: at least their size, and in a write no more.
     pub pitch: usize,
-    /// From one row to the next in memory.
+    /// The distance between rows in memory.
     pub stride: isize,
-    /// Only where there are several rows.
+    /// How each row is divided. Only a segment with several rows has more than one cell.
     pub cells: Cells,
     /// None for host memory.
     pub context: Option<CudaContext>,
@@ -37,17 +38,18 @@ pub struct Cells {
 const UNDIVIDED: Cells = Cells { count: 1, pitch: 0, stride: 0 };
 
 impl Segment {
-    /// Rows share a segment only up to this pitch. Reading through a gap costs less than a system call.
-    pub const WIDEST_PITCH: usize = 2 << 10;
+    /// The widest pitch of rows in one segment. Reading through such a gap is cheaper than a call.
+    pub const MAX_PITCH: usize = 2 << 10;
     /// Each column of cells takes a pass of its own over the bounce buffer.
-    pub const MOST_CELLS: usize = 16;
+    pub const MAX_CELLS: usize = 16;
 
-    /// One row, at the start of the first item.
+    /// Returns a segment of one row, at the start of the first item.
     pub fn of(piece: Piece, context: Option<CudaContext>) -> Self {
+        let (source, item, position) = (0, 0, 0);
         Self {
-            source: 0,
-            item: 0,
-            position: 0,
+            source,
+            item,
+            position,
             piece,
             rows: 1,
             pitch: 0,
@@ -63,6 +65,7 @@ impl Segment {
         Self { pitch, stride, cells, ..self }.rows_at(0, rows)
     }
 
+    /// Returns the segment's bytes, without the gaps.
     pub fn bytes(&self) -> usize {
         self.rows * self.row_bytes()
     }
@@ -71,12 +74,12 @@ impl Segment {
         self.cells.count * self.piece.size
     }
 
-    /// Its length in the file, with the gaps.
+    /// Returns the segment's length in the file, with the gaps.
     pub fn extent(&self) -> usize {
         (self.rows - 1) * self.pitch + (self.cells.count - 1) * self.cells.pitch + self.piece.size
     }
 
-    /// How many of its bytes lie in the first `length` of its extent.
+    /// Returns how many of the segment's bytes lie in the first `length` of its extent.
     pub fn bytes_within(&self, length: usize) -> usize {
         match length {
             _ if length >= self.extent() => self.bytes(),
@@ -88,28 +91,25 @@ impl Segment {
         }
     }
 
-    /// Its cells, if it has any, are the rows of the result.
+    /// Returns one row. The row's cells, if it has any, are the rows of the result.
     pub fn row(&self, index: usize) -> Self {
         self.rows_at(index, 1)
     }
 
     fn rows_at(&self, first: usize, rows: usize) -> Self {
         let piece = self.piece.moved(first * self.pitch, first as isize * self.stride);
-        let part = Self {
-            position: self.position + (first * self.row_bytes()) as u64,
-            piece,
-            rows,
-            ..*self
-        };
+        let position = self.position + (first * self.row_bytes()) as u64;
+        let part = Self { position, piece, rows, ..*self };
         let Cells { count, pitch, stride } = self.cells;
         if rows > 1 { part } else { Self { rows: count, pitch, stride, cells: UNDIVIDED, ..part } }
     }
 
+    /// Returns the number of cells in each row.
     pub fn column_count(&self) -> usize {
         self.cells.count
     }
 
-    /// The same bytes, in segments without cells. Their positions mean nothing.
+    /// Returns the same bytes as segments without cells, whose positions mean nothing.
     fn columns(self) -> impl Iterator<Item = Self> + Clone {
         (0..self.cells.count).map(move |index| {
             let piece =
@@ -118,14 +118,13 @@ impl Segment {
         })
     }
 
-    /// Its contiguous runs, in order.
+    /// Returns the segment's contiguous runs, in order.
     pub fn runs(self) -> impl Iterator<Item = Self> {
-        (0..self.rows)
-            .map(move |row| self.row(row))
-            .flat_map(|row| (0..row.rows).map(move |cell| row.row(cell)))
+        let rows = (0..self.rows).map(move |row| self.row(row));
+        rows.flat_map(|row| (0..row.rows).map(move |cell| row.row(cell)))
     }
 
-    /// The part whose extent fits in `room`, and the rest. Rows of a segment that has several stay whole.
+    /// Returns the part whose extent fits in `room`, and the rest. Only a single row is ever cut.
     pub fn split(self, room: usize) -> (Option<Self>, Option<Self>) {
         if self.extent() <= room {
             (Some(self), None)
@@ -139,7 +138,7 @@ impl Segment {
         }
     }
 
-    /// Its first `bytes` bytes, to be copied: in segments without cells, whose positions mean nothing.
+    /// Returns the first `bytes` bytes as segments without cells, whose positions mean nothing.
     pub fn leading(self, bytes: usize) -> impl Iterator<Item = Self> + Clone {
         let mut parts = [None; 3];
         if bytes == self.bytes() {
@@ -157,28 +156,31 @@ impl Segment {
     }
 }
 
-/// What a request's segments belong to. Each segment is passed once to [`Self::leave_storage`], and then
-/// once to [`Self::settle`], perhaps in parts.
+/// The request that segments belong to. Each segment is passed once to [`Self::leave_storage`], and
+/// then once to [`Self::settle`], perhaps in parts.
 pub trait SegmentOwner: Sync {
+    /// Returns the file that segments name as `source`.
     fn storage(&self, source: u32) -> Result<Arc<Store>>;
 
-    /// The handle to use, if this segment of device memory goes through cuFile.
-    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>>;
+    /// Returns the file's handle, if this segment of device memory goes through cuFile.
+    fn cufile(&self, _segment: &Segment) -> Option<Arc<cufile::Handle>> {
+        None
+    }
 
-    /// The position from which on nothing of the item is worth moving.
+    /// Returns the position from which on nothing of the item is worth moving.
     fn limit(&self, item: u32) -> u64;
 
-    /// The cause is None at the end of the file.
+    /// Notes that an item stops at `position`. The cause is None at the end of the file.
     fn stop_at(&self, item: u32, position: u64, cause: Option<Error>);
 
-    /// These segments, of one source, have no more use for it.
-    fn leave_storage(&self, segments: &[Segment]);
+    /// Notes that these segments, which all have one source, no longer need their file.
+    fn leave_storage(&self, _segments: &[Segment]) {}
 
-    /// These segments' memory is no longer touched, and `moved` of their bytes were moved.
-    fn settle(&self, segments: &[Segment], moved: usize);
+    /// Notes that these segments' memory is no longer touched, and how many bytes were moved.
+    fn settle(&self, _segments: &[Segment], _moved: usize) {}
 
     /// Leaves a segment undone.
-    fn give_up(&self, segment: Segment, cause: Option<Error>) {
+    fn skip_segment(&self, segment: Segment, cause: Option<Error>) {
         self.stop_at(segment.item, segment.position, cause);
         self.leave_storage(&[segment]);
         self.settle(&[segment], 0);

@@ -17,7 +17,7 @@ use crate::storage::{Direction, Piece, Storage};
 pub enum DirectIo {
     Never,
     WholePages,
-    /// On the way to the device also for partial pages, by reading all of them.
+    /// A read to the device also bypasses it for partial pages, by reading those in full.
     Overread,
 }
 
@@ -26,22 +26,25 @@ pub struct Transfer {
     pub direction: Direction,
     pub direct: DirectIo,
     /// A shorter range goes through the page cache.
-    pub smallest_direct: usize,
-    /// A read of the page cache with many tasks for each thread. A copy can wait until its thread
-    /// has read some more.
+    pub min_direct_size: usize,
+    /// Whether this reads the page cache with many tasks for each thread. A copy can then wait
+    /// until its thread has read some more.
     pub is_long: bool,
-    /// Where it can wait for other threads' copies too.
+    /// Set if a copy can wait for other threads' copies too.
     pub grouper: Option<CopyGrouper>,
+    /// Whether copies may use a kernel.
     pub may_launch: bool,
     pub copy_path: CopyPath,
     pub stats: Arc<Stats>,
-    /// For a request that has a remote file.
+    /// Set for a request that has a remote file.
     pub retry: Option<RetryControl>,
-    /// For a read, through the page cache, whose segments hold whole numbers at nominal addresses.
+    /// Set for a read, through the page cache, whose segments hold whole numbers at scaled
+    /// addresses.
     pub conversion: Option<Conversion>,
 }
 
 impl Transfer {
+    /// Returns the transfer that the settings ask for.
     pub fn new(
         direction: Direction,
         settings: &Settings,
@@ -56,15 +59,14 @@ impl Transfer {
             Direction::Read if settings.direct_read => DirectIo::WholePages,
             _ => DirectIo::Never,
         };
-        let may_launch = settings.copy_kernel;
         let retry = settings.is_remote.then(|| RetryControl::new(settings.remote, stats.clone()));
         Self {
             direction,
             direct,
-            smallest_direct: 0,
+            min_direct_size: 0,
             is_long: false,
             grouper: None,
-            may_launch,
+            may_launch: settings.copy_kernel,
             copy_path,
             stats,
             retry,
@@ -72,29 +74,31 @@ impl Transfer {
         }
     }
 
-    /// For a request of many ranges, each of whose direct writes would wait for the disk.
+    /// Tunes the transfer for many ranges, each of whose direct writes would wait for the disk.
     pub fn scattered(self) -> Self {
-        let smallest_direct = if self.direction == Direction::Write { 64 << 10 } else { 0 };
-        Self { smallest_direct, ..self }
+        let min_direct_size = if self.direction == Direction::Write { 64 << 10 } else { 0 };
+        Self { min_direct_size, ..self }
     }
 
+    /// Tunes the transfer for the number of tasks that its threads will share.
     pub fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
         self.is_long = self.reads_cache() && tasks >= 4 * threads as u64;
         // A few threads would each need their buffer back before a group had filled.
         self.grouper = (self.is_long && settings.can_fill_link()).then(CopyGrouper::default);
     }
 
-    /// The bytes that must stay together.
+    /// Returns the size of one number, whose bytes must stay together. It is a power of 2.
     pub fn unit(&self) -> usize {
         self.conversion.map_or(1, |conversion| conversion.from_size.into())
     }
 
-    /// Whether either could move the other's segments.
+    /// Returns whether either transfer could move the other's segments.
     pub fn is_like(&self, other: &Self) -> bool {
         (self.direction, self.direct, self.may_launch)
             == (other.direction, other.direct, other.may_launch)
     }
 
+    /// Returns whether the transfer reads local files through the page cache.
     pub fn reads_cache(&self) -> bool {
         self.direction == Direction::Read && self.direct == DirectIo::Never && self.retry.is_none()
     }
@@ -110,20 +114,23 @@ impl Transfer {
     }
 
     /// Queues the copy between `chunk` on the device and `staged` in a bounce buffer.
+    ///
+    /// # Safety
+    /// Both ranges stay valid until the caller has waited for the stream.
     pub unsafe fn queue_copy(&self, stream: &Stream, chunk: Piece, staged: Piece) -> Result<()> {
-        // SAFETY: the caller keeps both until it has waited for the stream.
+        let (device, host, size) = (chunk.address, staged.address, chunk.size);
+        // SAFETY: the caller keeps both ranges until it has waited for the stream.
         unsafe {
             match self.direction {
-                Direction::Read => stream.copy_to_device(chunk.address, staged.address, chunk.size),
-                Direction::Write => {
-                    stream.copy_from_device(staged.address, chunk.address, chunk.size)
-                }
+                Direction::Read => stream.copy_to_device(device, host, size)?,
+                Direction::Write => stream.copy_from_device(host, device, size)?,
             }
-        }?;
+        }
         self.flow().copies.add(chunk.size);
         Ok(())
     }
 
+    /// Returns the counters for the transfer's direction.
     pub fn flow(&self) -> &DirectionStats {
         match self.direction {
             Direction::Read => &self.stats.read,
@@ -131,6 +138,7 @@ impl Transfer {
         }
     }
 
+    /// Pairs the transfer with one of its files.
     pub fn on<'a>(&'a self, storage: &'a dyn Storage) -> FileAccess<'a> {
         FileAccess { transfer: self, storage, direct: self.direct }
     }

@@ -81,8 +81,8 @@ fn settings(buffer_pages: usize, budget_pages: usize) -> Settings {
     Settings { bounce_buffer_size: buffer_pages * PAGE, pinned_budget: budget_pages * PAGE }
 }
 
-/// Three threads use the pool as a transfer does, while this one does `meanwhile`. Returns the most
-/// bytes that there have been.
+/// Lets three threads use the pool as a transfer does, while this one does `meanwhile`. Returns the
+/// peak of allocated bytes.
 fn contend(meanwhile: impl FnOnce(&Arc<BufferPool>)) -> u64 {
     let stats = Arc::<Stats>::default();
     let pool = Arc::new(BufferPool::new(&settings(1, 2), stats.clone()));

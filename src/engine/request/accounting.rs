@@ -68,7 +68,7 @@ impl Trace {
         Box::new(Self { monitored: monitored.flatten(), span: Span::begin(|| work.describe()) })
     }
 
-    /// Adds the outcome to the monitors' totals. Returns the trace if [`Self::notify`] has work left.
+    /// Adds the outcome to the monitors' totals. Returns the trace if [`Self::notify`] is needed.
     pub fn count(mut self: Box<Self>, outcome: &Outcome) -> Option<Box<Self>> {
         let failure = outcome.error.as_ref().map(|error| error.kind);
         self.monitored.iter_mut().for_each(|request| request.count(outcome.done, failure));

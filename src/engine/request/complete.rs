@@ -14,14 +14,14 @@ use crate::sync::spin_for;
 
 /// Where the callbacks of completed requests run.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Callbacks {
+pub enum CallbackPlace {
     /// On this thread, unless the request is on a stream.
     Here,
     /// On a worker, because a callback might wait for this thread. The workers have been started.
     OnWorker,
 }
 
-/// Requests whose outcomes are visible, and whose waiters and callbacks are still to hear of that.
+/// Requests whose outcomes are visible, and whose waiters and callbacks are not yet notified.
 #[must_use]
 pub struct Completed<'a>(Cow<'a, [Arc<Request>]>);
 
@@ -35,13 +35,13 @@ pub fn complete<'a>(requests: impl Into<Cow<'a, [Arc<Request>]>>) -> Completed<'
 
 impl Completed<'_> {
     /// Wakes the waiters, runs the callbacks, and then removes the requests from their trackers.
-    pub fn run_callbacks(self, place: Callbacks) {
+    pub fn run_callbacks(self, place: CallbackPlace) {
         let requests = self.0;
         let with_callbacks = requests.iter().filter(|request| request.completion.wake()).count();
         if with_callbacks == 0 {
             return remove_from_trackers(&requests);
         }
-        let runs_here = place == Callbacks::Here && !requests[0].is_on_stream();
+        let runs_here = place == CallbackPlace::Here && !requests[0].is_on_stream();
         if let ([request], true) = (&*requests, runs_here) {
             // The usual case needs no allocation.
             request.completion.run_callbacks();
@@ -60,7 +60,7 @@ impl Completed<'_> {
 pub fn run_late_callback(request: Arc<Request>, callback: Callback) {
     request.completion.keep(callback);
     let entry = tracker::next_id();
-    request.trackers.iter().for_each(|tracker| tracker.relist(entry, &request));
+    request.trackers.iter().for_each(|tracker| tracker.add_again(entry, &request));
     request.workers.clone().run(move || {
         request.completion.run_callbacks();
         request.trackers.iter().for_each(|tracker| tracker.remove([entry]));
@@ -83,6 +83,7 @@ struct CallbackBatch {
 }
 
 impl CallbackBatch {
+    /// Runs callbacks until none is left. With `needs_help`, a worker is asked to join.
     fn run_rest(self: &Arc<Self>, needs_help: bool) {
         if needs_help {
             self.requests[0].workers.offer(self.clone());

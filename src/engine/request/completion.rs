@@ -1,8 +1,7 @@
-//! The end of a request, and everyone who wants to hear of it.
+//! A request's outcome, and the threads and callbacks that wait for it.
 
 use std::ffi::c_void;
 use std::sync::{Condvar, Mutex, OnceLock};
-use std::thread;
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
@@ -13,22 +12,25 @@ use super::outcome::Outcome;
 use super::workers::block_in_place;
 use crate::sync::{lock, sleep_until, spin_for};
 
+/// A function to call once a request has completed.
 pub enum Callback {
-    /// The application's, with its argument. Unlike a closure, it needs no allocation.
+    /// The application's function, with its argument. Unlike a closure, it needs no allocation.
     Foreign(unsafe extern "C" fn(*mut c_void), usize),
-    Own(Box<dyn FnOnce() + Send>),
+    Closure(Box<dyn FnOnce() + Send>),
 }
 
 impl Callback {
+    /// Calls the function on this thread.
     pub fn call(self) {
         match self {
-            // SAFETY: whoever made it allows the call, on any thread.
+            // SAFETY: the application has allowed this call, on any thread.
             Self::Foreign(function, user) => unsafe { function(user as _) },
-            Self::Own(closure) => closure(),
+            Self::Closure(closure) => closure(),
         }
     }
 }
 
+/// A request's outcome, which is set once, and whoever waits for it.
 #[derive(Default)]
 pub struct Completion {
     outcome: OnceLock<Outcome>,
@@ -46,6 +48,7 @@ struct Listeners {
 }
 
 impl Completion {
+    /// Returns the outcome, or None while the request is in flight.
     pub fn outcome(&self) -> Option<&Outcome> {
         self.outcome.get()
     }
@@ -55,7 +58,7 @@ impl Completion {
         self.outcome.set(outcome).expect("a request completes once");
     }
 
-    /// Wakes the waiters, and returns whether there are callbacks for [`Self::run_callbacks`] to run.
+    /// Wakes the waiters, and returns whether [`Self::run_callbacks`] has any to run.
     pub fn wake(&self) -> bool {
         let mut listeners = lock(&self.listeners);
         for watcher in listeners.watchers.drain(..) {
@@ -72,7 +75,7 @@ impl Completion {
         let mut listeners = lock(&self.listeners);
         let callbacks = std::mem::take(&mut listeners.callbacks);
         if !callbacks.is_empty() {
-            let me = thread::current().id();
+            let me = std::thread::current().id();
             listeners.calling.push(me);
             drop(listeners);
             callbacks.into_iter().for_each(Callback::call);
@@ -84,7 +87,7 @@ impl Completion {
         }
     }
 
-    /// Keeps `callback` for [`Self::run_callbacks`], or hands it back if that may have been already.
+    /// Keeps `callback` for [`Self::run_callbacks`], or hands it back if the outcome is set.
     pub fn keep_if_pending(&self, callback: Callback) -> Option<Callback> {
         let mut listeners = lock(&self.listeners);
         if self.outcome().is_some() {
@@ -104,21 +107,23 @@ impl Completion {
         lock(&self.listeners).watchers.push(watcher.clone());
     }
 
+    /// Undoes [`Self::watch`].
     pub fn unwatch(&self, watcher: &Sender<()>) {
         lock(&self.listeners).watchers.retain(|other| !other.same_channel(watcher));
     }
 
+    /// Waits for the outcome. Returns None if the deadline passes first.
     pub fn wait(&self, deadline: Option<Instant>) -> Option<&Outcome> {
         // About as long as the other threads' last pieces of a middle-sized request take.
-        const PATIENCE: Duration = Duration::from_micros(300);
+        const SPIN_TIME: Duration = Duration::from_micros(300);
         if self.outcome().is_some() {
             return self.outcome();
         }
         if deadline.is_some_and(|at| at <= Instant::now()) {
-            // A callback that polls in a loop needs a stand-in as much as one that sleeps.
+            // A callback that polls in a loop blocks its worker as much as one that sleeps.
             return block_in_place(|| self.outcome());
         }
-        if deadline.is_some() || spin_for(PATIENCE, || self.outcome()).is_none() {
+        if deadline.is_some() || spin_for(SPIN_TIME, || self.outcome()).is_none() {
             self.sleep(deadline, |_| self.outcome().is_some());
         }
         self.outcome()
@@ -128,7 +133,7 @@ impl Completion {
     pub fn wait_for_callbacks(&self, deadline: Option<Instant>) -> bool {
         let finished = |listeners: &mut Listeners| match listeners.calling.is_empty() {
             true => listeners.callbacks.is_empty(),
-            false => listeners.calling.contains(&thread::current().id()),
+            false => listeners.calling.contains(&std::thread::current().id()),
         };
         if finished(&mut lock(&self.listeners)) {
             return true;

@@ -1,8 +1,8 @@
 //! One request in flight, and how threads share its tasks.
 //!
 //! A thread joins a request as a runner, claims tasks until none is left, and settles them once
-//! their memory is no longer touched. Whoever settles the last task completes the request. WorkerPool
-//! join through queued in their queue; a caller that waits joins by itself.
+//! their memory is no longer touched. Whoever settles the last task completes the request. Workers
+//! find the request in their queue, and a caller that waits joins by itself.
 
 pub mod accounting;
 pub mod complete;
@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use self::accounting::Trace;
-use self::complete::{Callbacks, complete};
+use self::complete::{CallbackPlace, complete};
 use self::completion::{Callback, Completion};
 use self::outcome::Outcome;
 use self::tracker::{RequestTracker, Trackers};
@@ -40,17 +40,18 @@ const SPIN_TIME: Duration = Duration::from_micros(100);
 
 /// What a request has if a stream waits for it. No thread may then call CUDA on its behalf.
 pub struct OnStream {
-    /// They run it in place of the workers, and never run a callback.
+    /// The pool that runs the tasks in place of the usual workers. It never runs a callback.
     pub stream_workers: Arc<WorkerPool>,
     pub kernel_blocks: Arc<KernelBlocks>,
-    /// References that wait_with_callbacks the work's own, and are safe to drop on any thread.
+    /// References that outlive the work's own, and are safe to drop on any thread.
     pub kept: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-/// Hears of a request's end, and of the report of its failure.
+/// Is told when a request ends, and when its failure is reported.
 pub trait OutcomeListener: Send + Sync {
-    /// Comes before the outcome is visible, and before the request's stream goes on.
+    /// Is called before the outcome is visible, and before the request's stream goes on.
     fn concluded(&self, request: &Arc<Request>, outcome: &Outcome);
+    /// Is called when the application has been given the request's failure.
     fn reported(&self, request: &Request);
 }
 
@@ -73,33 +74,35 @@ impl TrackedWork {
 pub struct Request {
     pub id: u64,
     pub direction: Direction,
-    pub born_in: Generation,
+    pub generation: Generation,
     pub completion: Completion,
     pub trackers: Trackers,
     pub results: Option<Arc<ItemResults>>,
     pub workers: Arc<WorkerPool>,
-    /// Whether a wait has returned its failure.
+    /// Whether a wait has returned the request's failure.
     pub was_reported: AtomicBool,
-    /// Given up at completion, so that a future does not keep its files open.
+    /// Dropped at completion, so that a future does not keep its files open.
     work: Mutex<Option<Arc<dyn Work>>>,
     trace: Mutex<Option<Box<Trace>>>,
     on_stream: Option<OnStream>,
     listener: OnceLock<Arc<dyn OutcomeListener>>,
     tasks: u64,
     threads: usize,
-    /// How many things must happen before it may start.
+    /// How many events the request waits for before it may start.
     holds: AtomicUsize,
     next_task: CachePadded<AtomicU64>,
+    /// The tasks not yet done, plus one for each thread that is delaying completion.
     unsettled: AtomicU64,
     runners: AtomicUsize,
+    /// How many times the request is in the workers' queue.
     queued: AtomicUsize,
 }
 
 impl Request {
-    /// The request starts with one hold, which its maker gives up.
+    /// Makes a request with one hold, which the caller must release.
     ///
     /// # Safety
-    /// The work's memory is lent to the request until it completes.
+    /// The work's memory stays valid, and otherwise unused, until the request completes.
     pub unsafe fn new(
         tracked: TrackedWork,
         workers: Arc<WorkerPool>,
@@ -108,21 +111,11 @@ impl Request {
         let TrackedWork { work, trackers, results } = tracked;
         let (direction, tasks, threads) = (work.direction(), work.tasks(), work.threads());
         let (unsettled, work) = (tasks.into(), Mutex::new(Some(work)));
-        let blank = Self::blank(workers);
-        Arc::new(Self {
-            direction,
-            trackers,
-            results,
-            on_stream,
-            tasks,
-            threads,
-            unsettled,
-            work,
-            ..blank
-        })
+        let request = Self { direction, tasks, threads, unsettled, work, ..Self::blank(workers) };
+        Arc::new(Self { trackers, results, on_stream, ..request })
     }
 
-    /// A request that has ended before it began.
+    /// Makes a request that has no work, and is complete already.
     pub fn ended(outcome: Outcome, workers: Arc<WorkerPool>) -> Arc<Self> {
         let request = Self::blank(workers);
         request.completion.set(outcome);
@@ -133,7 +126,7 @@ impl Request {
         Self {
             id: tracker::next_id(),
             direction: Direction::Read,
-            born_in: Generation::current(),
+            generation: Generation::current(),
             completion: Completion::default(),
             trackers: Trackers::new(),
             results: None,
@@ -153,7 +146,13 @@ impl Request {
         }
     }
 
-    /// For messages.
+    /// Returns whether the outcome is visible.
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.completion.outcome().is_some()
+    }
+
+    /// Returns the name of the request's first file, for messages.
     pub fn file_name(&self) -> &str {
         self.trackers.first().map_or("a graph", |tracker| tracker.file_name())
     }
@@ -164,10 +163,11 @@ impl Request {
         if let trace @ Some(_) = accounting::begin(&*self.claimed_work(), may_trace) {
             *lock(&self.trace) = trace;
         }
-        // Once it is in one tracker, an exit may cancel it.
+        // An exit may cancel the request as soon as it is in one tracker.
         self.unsettled.fetch_add(1, Relaxed);
     }
 
+    /// Adds a hold, which keeps the request from starting until it is released.
     pub fn hold(&self) {
         self.holds.fetch_add(1, Relaxed);
     }
@@ -179,7 +179,7 @@ impl Request {
         }
     }
 
-    /// Gives up a hold. If it is the last, the caller sees to it that the request runs.
+    /// Gives up a hold. After the last, the caller must make the request run.
     pub fn release_to_caller(&self) {
         self.holds.fetch_sub(1, AcqRel);
     }
@@ -192,7 +192,7 @@ impl Request {
         if self.threads <= 1 {
             return self.run(false, || false);
         }
-        // This thread tries to be the one that completes it, since it has the request's state cached.
+        // This thread tries to be the one that completes the request, whose state it has cached.
         let is_open = |unsettled| (unsettled > 0).then_some(unsettled + 1);
         if self.unsettled.fetch_update(AcqRel, Acquire, is_open).is_ok() {
             self.run(false, || false);
@@ -201,11 +201,12 @@ impl Request {
         }
     }
 
-    /// Makes a request that is on hold fail when its time comes.
+    /// Makes a request that is on hold fail once it is released.
     pub fn fail_remaining(&self, error: Error) {
         lock(&self.work).as_ref().inspect(|work| work.fail_remaining(error));
     }
 
+    /// Returns the bytes moved so far.
     pub fn moved(&self) -> usize {
         let so_far = lock(&self.work).as_ref().map(|work| work.moved());
         // Without work, the outcome is about to be set.
@@ -226,18 +227,19 @@ impl Request {
         self.completion.wait_for_callbacks(None);
     }
 
-    /// Notes that the caller has been told of its failure.
+    /// Notes that the application has been given the request's failure.
     pub fn note_reported(&self) {
         self.was_reported.store(true, Relaxed);
-        self.trackers.iter().for_each(|tracker| tracker.collect(self));
+        self.trackers.iter().for_each(|tracker| tracker.mark_reported(self));
         self.listener.get().inspect(|listener| listener.reported(self));
     }
 
-    /// A request has at most one listener.
+    /// Sets the request's only listener. A second call does nothing.
     pub fn set_listener(&self, listener: Arc<dyn OutcomeListener>) {
         let _ = self.listener.set(listener);
     }
 
+    /// Aborts the request with a cancellation as its cause.
     pub fn cancel(self: &Arc<Self>) {
         self.abort(Error::new(Kind::Cancelled, "it was cancelled"));
     }
@@ -249,44 +251,46 @@ impl Request {
         self.settle(skipped);
     }
 
-    /// For a read of one row: whether it would not come from the page cache.
+    /// Returns whether a read of one row would miss the page cache.
     pub fn awaits_disk(&self) -> bool {
         let Some(work) = lock(&self.work).clone() else { return false };
         let is_cached = |row: &Segment| {
-            let file = work.items().and_then(|items| items.storage(0).ok());
+            let file = work.segment_owner().and_then(|owner| owner.storage(0).ok());
             file.is_some_and(|file| file.is_cached(row.piece.offset))
         };
         !work.transfer().reads_cache() || !work.rows().iter().flatten().all(is_cached)
     }
 
+    /// Returns whether a stream waits for the request.
     pub fn is_on_stream(&self) -> bool {
         self.on_stream.is_some()
     }
 
-    /// For an exit: lets its stream go on, although a task of it has stalled.
+    /// Lets the request's stream go on at exit, although a task has stalled.
     pub fn abandon_stream(&self) {
         let cause = Error::new(Kind::Cancelled, "the process is exiting");
         self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.abandon(cause));
     }
 
-    /// Ends a request whose start has failed. The caller reports that.
+    /// Ends a request whose start has failed. The caller reports the failure.
     pub fn refuse(self: &Arc<Self>, cause: &Error) {
         self.abort(cause.clone());
         self.note_reported();
     }
 
-    /// For a request on hold that something other than threads will do. False if it was cancelled.
-    /// Otherwise [`Self::settle_all`] must follow.
+    /// Claims all tasks, for work that is done some other way. Returns false if any was claimed or
+    /// cancelled before. After true, the caller must settle the tasks.
     pub fn claim_all(&self) -> bool {
         self.next_task.fetch_max(self.tasks, SeqCst) == 0
     }
 
+    /// Lets `record` store the results in the work, and settles what [`Self::claim_all`] claimed.
     pub fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
         record(&*self.claimed_work());
         self.settle(self.tasks);
     }
 
-    /// Claims the remaining tasks before `end`, to leave them undone, and returns how many they are.
+    /// Claims the remaining tasks before `end`, to leave them undone, and returns their count.
     fn skip_to(&self, end: u64, cause: Option<Error>) -> u64 {
         let first = self.next_task.fetch_max(end, SeqCst).min(end);
         if first < end {
@@ -310,7 +314,7 @@ impl Request {
             return;
         }
         let Ok(others) = self.runners.fetch_update(SeqCst, SeqCst, join) else { return };
-        // WorkerPool that are awake come soonest if one thread calls them all, and holds no task meanwhile.
+        // Spinning workers come soonest if one thread calls them all, before it claims a task.
         if others == 0 || helps_to_wake {
             self.wake_workers();
         }
@@ -329,7 +333,7 @@ impl Request {
                 }
                 useful == task
             });
-            // SAFETY: the promise made to `new`; each task is claimed by one runner.
+            // SAFETY: `new`'s caller keeps the memory valid, and each task has one runner.
             unsafe { work.run_catching_panics(&mut tasks) };
             claimed = claimed.max(1);
         }
@@ -340,7 +344,7 @@ impl Request {
         self.settle(claimed);
     }
 
-    /// For a thread that holds a claim, which kept the request from completing.
+    /// Returns the work. The caller has an unsettled claim, so the request cannot have completed.
     pub fn claimed_work(&self) -> Arc<dyn Work> {
         lock(&self.work).clone().expect("the request has not completed")
     }
@@ -349,37 +353,35 @@ impl Request {
         self.on_stream.as_ref().map_or(&self.workers, |on_stream| &on_stream.stream_workers)
     }
 
-    /// Calls in idle workers.
+    /// Queues the request for as many idle workers as it has tasks and room for.
     fn wake_workers(self: &Arc<Self>) {
         let pool = self.pool();
         loop {
             let vacancies = self.threads.saturating_sub(self.runners.load(SeqCst));
             let wanted = if vacancies == 0 { 0 } else { vacancies.min(self.unclaimed() as usize) };
-            let issue = |queued| (queued < wanted).then_some(queued + 1);
-            if wanted == 0
-                || pool.capacity() == 0
-                || pool.start().is_err()
-                || self.queued.fetch_update(SeqCst, SeqCst, issue).is_err()
-            {
+            let one_more = |queued| (queued < wanted).then_some(queued + 1);
+            let has_worker = wanted > 0 && pool.capacity() > 0 && pool.start().is_ok();
+            if !has_worker || self.queued.fetch_update(SeqCst, SeqCst, one_more).is_err() {
                 return;
             }
             pool.offer(self.clone());
         }
     }
 
+    /// Puts the request in its workers' queue.
     pub fn enqueue(self: Arc<Self>) {
         self.queued.fetch_add(1, SeqCst);
         self.pool().clone().offer(self);
     }
 
-    /// Notes that so many tasks are done. After true, they were the last, and [`complete`] must follow.
+    /// Counts tasks as done. Returns true if they were the last, and [`complete`] must then follow.
     pub fn count_settled(&self, tasks: u64) -> bool {
         tasks > 0 && self.unsettled.fetch_sub(tasks, AcqRel) == tasks
     }
 
     fn settle(self: &Arc<Self>, tasks: u64) {
         if self.count_settled(tasks) {
-            complete(std::slice::from_ref(self)).run_callbacks(Callbacks::Here);
+            complete(std::slice::from_ref(self)).run_callbacks(CallbackPlace::Here);
         }
     }
 
@@ -397,7 +399,7 @@ impl Request {
         let trace = lock(&self.trace).take();
         match trace.and_then(|trace| trace.count(&outcome)) {
             Some(trace) if self.is_on_stream() => {
-                self.completion.keep(Callback::Own(Box::new(|| trace.notify())))
+                self.completion.keep(Callback::Closure(Box::new(|| trace.notify())))
             }
             Some(trace) => trace.notify(),
             None => {}

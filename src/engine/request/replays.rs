@@ -13,12 +13,12 @@ use crate::sync::lock;
 pub struct Replays(Mutex<State>);
 
 struct State {
-    /// Before the first replay, it is one that has failed for that reason.
+    /// Before the first replay, this is a failed request whose error says so.
     latest: Arc<Request>,
-    /// The first earlier one whose failure has not been reported.
+    /// The first earlier replay whose failure has not been reported.
     failed: Option<Arc<Request>>,
-    /// The one of those that the last wait has reported.
-    shown: Option<Arc<Request>>,
+    /// The earlier replay whose failure the last wait has returned.
+    last_reported: Option<Arc<Request>>,
 }
 
 impl Replays {
@@ -28,24 +28,25 @@ impl Replays {
             .with_remedy("launch the graph, and wait for its stream");
         let latest = Request::ended(too_early.into(), workers);
         latest.note_reported();
-        Arc::new(Self(Mutex::new(State { latest, failed: None, shown: None })))
+        Arc::new(Self(Mutex::new(State { latest, failed: None, last_reported: None })))
     }
 
+    /// Returns the request of the latest replay.
     pub fn latest(&self) -> Arc<Request> {
         lock(&self.0).latest.clone()
     }
 
-    /// An earlier replay that a wait must report first.
+    /// Takes an earlier replay whose failure a wait must report first.
     pub fn take_failed(&self) -> Option<Arc<Request>> {
         let mut state = lock(&self.0);
-        state.shown = state.failed.take();
-        state.shown.clone()
+        state.last_reported = state.failed.take();
+        state.last_reported.clone()
     }
 
-    /// The replay whose items explain what the last wait returned.
-    pub fn shown(&self) -> Arc<Request> {
+    /// Returns the replay whose items explain what the last wait returned.
+    pub fn last_reported(&self) -> Arc<Request> {
         let state = lock(&self.0);
-        state.shown.as_ref().unwrap_or(&state.latest).clone()
+        state.last_reported.as_ref().unwrap_or(&state.latest).clone()
     }
 
     /// Makes `request` the latest replay, and remembers an earlier failure.
@@ -57,11 +58,11 @@ impl Replays {
         if has_failed && !previous.was_reported.load(Relaxed) {
             match &state.failed {
                 None => state.failed = Some(previous),
-                // No wait will give this one, so it must not hold up the stream's writes for good.
+                // No wait will return this failure, so it must not block the stream's writes.
                 Some(_) if previous.direction == Direction::Read => previous.note_reported(),
                 Some(_) => {}
             }
         }
-        state.shown = None;
+        state.last_reported = None;
     }
 }

@@ -1,4 +1,4 @@
-//! A file's requests in flight, and its write failures that nobody has collected.
+//! Tracks a file's requests in flight, and its write failures that are not reported yet.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -13,6 +13,7 @@ use crate::process::PerProcess;
 use crate::storage::Direction;
 use crate::sync::lock;
 
+/// The trackers of a request's files, of which there is usually one.
 pub type Trackers = smallvec::SmallVec<[Arc<RequestTracker>; 1]>;
 
 static ALL: PerProcess<Mutex<Vec<Weak<RequestTracker>>>> = PerProcess::new();
@@ -27,11 +28,12 @@ pub trait Deferred: Send + Sync {
 pub struct RequestTracker {
     file_name: String,
     state: Mutex<TrackerState>,
-    /// These have a lock of their own, since the workers keep the other one busy.
+    /// Calls without requests. The lock is separate, since the workers keep `state` busy.
     deferred: Mutex<HashMap<u64, Arc<dyn Deferred>>>,
-    /// Shared by the transfers that run on their callers without a request.
-    unlisted: RwLock<()>,
-    arriving: AtomicUsize,
+    /// Locked for reading by each transfer that runs on its caller without a request.
+    inline_transfers: RwLock<()>,
+    /// How many [`AdmissionGuard`]s there are.
+    admitting: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -41,37 +43,34 @@ struct TrackerState {
     /// The append that may run, and the ones on hold behind it.
     appending: Option<u64>,
     waiting_to_append: BTreeSet<u64>,
-    uncollected: BTreeMap<u64, Error>,
+    unreported: BTreeMap<u64, Error>,
     /// The first write or sync that failed or was cancelled, whether or not it was reported.
     first_loss: Option<Error>,
     /// Whether what was written is discarded unless the file is published or closed.
     awaits_close: bool,
 }
 
-/// Stands for a request that has its file, and is about to be admitted.
-pub struct Arriving<'a>(&'a AtomicUsize);
+/// Makes a drain wait for a request that has its file, and is about to be admitted.
+pub struct AdmissionGuard<'a>(&'a AtomicUsize);
 
-impl Drop for Arriving<'_> {
+impl Drop for AdmissionGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
     }
 }
 
+/// Returns a new id for a request. Ids rise in the order of the calls.
 pub fn next_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Relaxed)
 }
 
 impl RequestTracker {
+    /// Makes a tracker, and lists it for the exit handler.
     pub fn new(file_name: &str) -> Arc<Self> {
-        let (file_name, state) = (file_name.to_owned(), Mutex::default());
-        let tracker = Arc::new(Self {
-            file_name,
-            state,
-            deferred: Mutex::default(),
-            unlisted: RwLock::new(()),
-            arriving: 0.into(),
-        });
+        let (state, deferred, inline_transfers, admitting) = Default::default();
+        let file_name = file_name.to_owned();
+        let tracker = Arc::new(Self { file_name, state, deferred, inline_transfers, admitting });
         let mut all = lock(ALL.get_or_init(Mutex::default));
         if all.len() == all.capacity() {
             all.retain(|tracker| tracker.strong_count() > 0);
@@ -87,13 +86,15 @@ impl RequestTracker {
         ALL.get().map_or(Vec::new(), |all| lock(all).iter().filter_map(Weak::upgrade).collect())
     }
 
+    /// Returns the name that messages use.
     pub fn file_name(&self) -> &str {
         &self.file_name
     }
 
-    pub fn arriving(&self) -> Arriving<'_> {
-        self.arriving.fetch_add(1, SeqCst);
-        Arriving(&self.arriving)
+    /// Announces a request. Drains wait until the guard is dropped.
+    pub fn begin_admission(&self) -> AdmissionGuard<'_> {
+        self.admitting.fetch_add(1, SeqCst);
+        AdmissionGuard(&self.admitting)
     }
 
     /// Notes calls that have no requests yet, so that a drain can have those made.
@@ -126,19 +127,21 @@ impl RequestTracker {
         entries.into_iter().for_each(|entry| drop(state.in_flight.remove(&entry)));
     }
 
+    /// Notes that written data is lost. Only the first such error is kept.
     pub fn note_loss(&self, error: &Error) {
         lock(&self.state).first_loss.get_or_insert_with(|| error.clone());
     }
 
+    /// Returns the first write or sync that failed or was cancelled, reported or not.
     pub fn first_loss(&self) -> Option<Error> {
         lock(&self.state).first_loss.clone()
     }
 
-    /// Comes before the write's outcome is visible, so that whoever sees that finds it here.
+    /// Notes a failed write. This comes before the outcome is visible, so no sync misses it.
     pub fn note_failure(&self, request: &Request, error: &Error) {
         self.note_loss(error);
         if error.kind != Kind::Cancelled {
-            lock(&self.state).uncollected.insert(request.id, error.clone());
+            lock(&self.state).unreported.insert(request.id, error.clone());
         }
     }
 
@@ -154,14 +157,14 @@ impl RequestTracker {
         }
     }
 
-    /// Notes that the caller has been told of this request's failure.
-    pub fn collect(&self, request: &Request) {
-        lock(&self.state).uncollected.remove(&request.id);
+    /// Notes that the application has been given this request's failure.
+    pub fn mark_reported(&self, request: &Request) {
+        lock(&self.state).unreported.remove(&request.id);
     }
 
-    /// Whether a write's failure is still to be reported.
-    pub fn has_uncollected(&self, request: &Request) -> bool {
-        lock(&self.state).uncollected.contains_key(&request.id)
+    /// Returns whether a write's failure is still to be reported.
+    pub fn is_unreported(&self, request: &Request) -> bool {
+        lock(&self.state).unreported.contains_key(&request.id)
     }
 
     /// Notes whether the file is an atomic one, or an upload, that is still open.
@@ -171,25 +174,27 @@ impl RequestTracker {
 
     /// Tells the user of losses that no call can report any more.
     pub fn report_losses(&self) {
-        if let Err(failure) = self.collect_all() {
+        if let Err(failure) = self.take_failures() {
             print_warning(format!("a write has failed, and nothing has waited for it: {failure}"));
         }
         if std::mem::take(&mut lock(&self.state).awaits_close) {
-            let name = &self.file_name;
-            print_warning(format!(
-                "{name} was never published or closed, so what was written to it is discarded"
-            ));
+            let problem = "was never published or closed, so what was written to it is discarded";
+            print_warning(format!("{} {problem}", self.file_name));
         }
     }
 
     /// Lists a completed request again, for a late callback.
-    pub fn relist(&self, entry: u64, request: &Arc<Request>) {
+    pub fn add_again(&self, entry: u64, request: &Arc<Request>) {
         lock(&self.state).in_flight.insert(entry, request.clone());
     }
 
     /// Runs a transfer that has no request, so that [`Self::drain`] still waits for it.
-    pub fn cover(&self, direction: Direction, transfer: impl FnOnce() -> Outcome) -> Outcome {
-        let _running = self.unlisted.read();
+    pub fn run_without_request(
+        &self,
+        direction: Direction,
+        transfer: impl FnOnce() -> Outcome,
+    ) -> Outcome {
+        let _running = self.inline_transfers.read();
         let outcome = transfer();
         if direction == Direction::Write {
             outcome.error.as_ref().inspect(|error| self.note_loss(error));
@@ -197,8 +202,8 @@ impl RequestTracker {
         outcome
     }
 
-    /// The requests that are not in `seen`, which then stands for all that are listed now.
-    pub fn unseen(&self, seen: &mut BTreeSet<u64>) -> Vec<Arc<Request>> {
+    /// Returns the requests in flight that are not in `seen`, and sets `seen` to all in flight.
+    pub fn new_requests(&self, seen: &mut BTreeSet<u64>) -> Vec<Arc<Request>> {
         let deferred: Vec<_> = lock(&self.deferred).values().cloned().collect();
         deferred.iter().for_each(|calls| calls.make_requests());
         let state = lock(&self.state);
@@ -208,21 +213,21 @@ impl RequestTracker {
 
     /// Waits for the requests submitted so far.
     pub fn drain(&self) {
-        while self.arriving.load(SeqCst) > 0 {
+        while self.admitting.load(SeqCst) > 0 {
             std::thread::yield_now();
         }
-        drop(self.unlisted.write());
-        for request in self.unseen(&mut BTreeSet::new()) {
+        drop(self.inline_transfers.write());
+        for request in self.new_requests(&mut BTreeSet::new()) {
             request.help_and_wait();
         }
     }
 
-    /// Also waits for their callbacks, and for the requests that those start.
+    /// Waits for the requests so far, their callbacks, and the requests that those start.
     pub fn drain_with_callbacks(&self) {
         let mut seen = BTreeSet::new();
         loop {
-            drop(self.unlisted.write());
-            let requests = self.unseen(&mut seen);
+            drop(self.inline_transfers.write());
+            let requests = self.new_requests(&mut seen);
             if requests.is_empty() {
                 return;
             }
@@ -230,9 +235,9 @@ impl RequestTracker {
         }
     }
 
-    /// Fails with the earliest write failure that nobody has collected, and collects them all.
-    pub fn collect_all(&self) -> Result<()> {
-        let mut failures = std::mem::take(&mut lock(&self.state).uncollected).into_values();
+    /// Fails with the earliest unreported write failure, and marks them all as reported.
+    pub fn take_failures(&self) -> Result<()> {
+        let mut failures = std::mem::take(&mut lock(&self.state).unreported).into_values();
         match (failures.next(), failures.len()) {
             (None, _) => Ok(()),
             (Some(first), 0) => Err(first),

@@ -10,20 +10,23 @@ use crate::storage::Direction;
 
 /// Numbered tasks, each of which is run or skipped once.
 pub trait Work: Send + Sync {
-    /// For work that has [`Self::rows`].
-    fn items(&self) -> Option<&dyn SegmentOwner> {
+    /// Returns the owner of the work's segments. Only work that has [`Self::rows`] needs one.
+    fn segment_owner(&self) -> Option<&dyn SegmentOwner> {
         None
     }
 
+    /// Returns the state that all the tasks share.
     fn transfer(&self) -> &Transfer;
 
+    /// Returns whether the work reads or writes.
     fn direction(&self) -> Direction {
         self.transfer().direction
     }
 
+    /// Returns the number of tasks.
     fn tasks(&self) -> u64;
 
-    /// How many threads can work on it.
+    /// Returns how many threads can run tasks at once.
     fn threads(&self) -> usize;
 
     /// Describes the work, for messages.
@@ -35,10 +38,10 @@ pub trait Work: Send + Sync {
     /// Returns what the work reads or writes, for monitors.
     fn target(&self) -> Target;
 
-    /// Does one thread's share.
+    /// Runs one thread's share of the tasks.
     ///
     /// # Safety
-    /// The work's memory is lent until [`Self::conclude`] returns.
+    /// The work's memory stays valid, and otherwise unused, until [`Self::conclude`] returns.
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>);
 
     /// Calls [`Self::run`], and makes a panic the work's failure.
@@ -47,16 +50,17 @@ pub trait Work: Send + Sync {
     /// As for [`Self::run`].
     unsafe fn run_catching_panics(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let ran = catch_panic(|| {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             unsafe { self.run(tasks) };
             Ok(())
         });
         ran.unwrap_or_else(|bug| self.fail_remaining(bug));
     }
 
-    /// The first task from `task` on that an early stop may not have made pointless.
+    /// Returns the first task from `task` on that may still be needed after an early stop.
     fn next_useful(&self, task: u64) -> u64;
 
+    /// Leaves tasks undone. The cause is None if an earlier stop has made them needless.
     fn skip(&self, tasks: Range<u64>, cause: Option<Error>);
 
     /// Stops the tasks that are waiting for a server.
@@ -64,21 +68,21 @@ pub trait Work: Send + Sync {
         self.transfer().retry.as_ref().inspect(|retry| retry.interrupt(cause));
     }
 
-    /// Fails all that has not finished.
+    /// Fails every part that has not finished.
     fn fail_remaining(&self, cause: Error);
 
-    /// The bytes moved so far.
+    /// Returns the bytes moved so far.
     fn moved(&self) -> usize;
 
-    /// Follows the last task. After it, the memory is no longer touched.
+    /// Returns the outcome, after the last task. The memory is then no longer touched.
     fn conclude(&self) -> Outcome;
 
-    /// After a failed write: what went wrong with the file of this one of its trackers.
-    fn failure_of(&self, _ledger: usize, outcome: &Outcome) -> Option<Error> {
+    /// Returns a failed write's error for the file whose tracker has this index.
+    fn failure_of(&self, _tracker: usize, outcome: &Outcome) -> Option<Error> {
         outcome.error.clone()
     }
 
-    /// All of it as one row for each item, if it has that form and its files are open.
+    /// Returns the work as one row for each item, if it has that form and its files are open.
     fn rows(&self) -> Option<Vec<Segment>> {
         None
     }

@@ -14,8 +14,9 @@ use crate::process::{prepare_thread, stay_loaded, without_signals};
 use crate::stats::Stats;
 use crate::sync::{lock, spin_for};
 
+/// Something for a worker thread to run.
 pub trait WorkerJob: Send + Sync {
-    /// `was_awake` is false on a worker that had to be woken, or started, for it.
+    /// Runs the job. `was_awake` is false if the worker had to be woken, or started, for it.
     fn work(self: Arc<Self>, was_awake: bool);
 }
 
@@ -26,15 +27,16 @@ impl<F: FnOnce() + Send> WorkerJob for Mutex<Option<F>> {
     }
 }
 
+/// A queue of jobs, and the threads that run them.
 pub struct WorkerPool {
-    /// `None` only wakes a worker, so that it can see that it is one too many.
+    /// `None` only wakes a worker, so that a surplus one can exit.
     queue: Sender<Option<Arc<dyn WorkerJob>>>,
     inbox: Receiver<Option<Arc<dyn WorkerJob>>>,
     /// Idle workers minus queued jobs.
     spare: AtomicIsize,
     alive: AtomicUsize,
     wanted: AtomicUsize,
-    /// WorkerPool that are waiting inside a user's callback, and so do not count.
+    /// Workers inside [`block_in_place`], which do not count toward `wanted`.
     blocked: AtomicUsize,
     /// Held to change `alive`.
     spawn_lock: Mutex<()>,
@@ -47,21 +49,15 @@ thread_local! {
 }
 
 impl WorkerPool {
+    /// Makes a pool of up to `wanted` threads, and starts no thread yet.
     pub fn new(wanted: usize, stats: Arc<Stats>) -> Arc<Self> {
         let (queue, inbox) = crossbeam_channel::unbounded();
-        Arc::new(Self {
-            queue,
-            inbox,
-            spare: 0.into(),
-            alive: 0.into(),
-            wanted: wanted.into(),
-            blocked: 0.into(),
-            spawn_lock: Mutex::new(()),
-            stats,
-        })
+        let (spare, alive, blocked, spawn_lock) = Default::default();
+        let wanted = wanted.into();
+        Arc::new(Self { queue, inbox, spare, alive, wanted, blocked, spawn_lock, stats })
     }
 
-    /// With 0, every worker leaves once the queue is empty.
+    /// Sets the most threads. With 0, every worker exits once the queue is empty.
     pub fn resize(&self, wanted: usize) {
         self.wanted.store(wanted, SeqCst);
         self.stop_surplus();
@@ -78,22 +74,23 @@ impl WorkerPool {
         self.wanted.load(SeqCst) + self.blocked.load(SeqCst)
     }
 
-    /// How many more jobs could start at once.
+    /// Returns how many more jobs could start at once.
     pub fn capacity(&self) -> usize {
         let unstarted = self.limit().saturating_sub(self.alive.load(Relaxed));
         unstarted.saturating_add_signed(self.spare.load(Relaxed))
     }
 
-    /// Whether an job is waiting for a worker.
+    /// Returns whether a job is waiting for a worker.
     pub fn has_queued_jobs(&self) -> bool {
         self.spare.load(SeqCst) < 0
     }
 
-    /// Makes sure that an offered job will run.
+    /// Starts the first thread if there is none, so that an offered job is sure to run.
     pub fn start(self: &Arc<Self>) -> Result<()> {
         self.spawn_below(1)
     }
 
+    /// Queues a job, and starts another thread if none is idle and the limit allows.
     pub fn offer(self: &Arc<Self>, job: Arc<dyn WorkerJob>) {
         let had_spare = self.spare.fetch_sub(1, SeqCst) > 0;
         let _ = self.queue.send(Some(job));
@@ -102,6 +99,7 @@ impl WorkerPool {
         }
     }
 
+    /// Queues a closure as a job.
     pub fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
         self.offer(Arc::new(Mutex::new(Some(action))));
     }
@@ -130,21 +128,21 @@ impl WorkerPool {
         self.stats.workers.rise(1);
         self.spare.fetch_add(1, SeqCst);
         self.alive.fetch_add(1, SeqCst);
-        // A resize meanwhile has not counted this one.
+        // A concurrent resize has not counted the new thread.
         self.stop_surplus();
         Ok(())
     }
 
     fn serve(self: Arc<Self>) {
-        // A loop of requests then finds its workers awake.
+        // Spinning this long lets a loop of requests find its workers awake.
         const SPIN_TIME: Duration = Duration::from_micros(200);
         prepare_thread();
         OWN_POOL.set(&self);
         let mut is_new = true;
         loop {
-            let at_hand = spin_for(SPIN_TIME, || self.inbox.try_recv().ok());
-            let was_awake = !std::mem::take(&mut is_new) && at_hand.is_some();
-            if let Some(job) = at_hand.or_else(|| self.inbox.recv().ok()).flatten() {
+            let polled = spin_for(SPIN_TIME, || self.inbox.try_recv().ok());
+            let was_awake = !std::mem::take(&mut is_new) && polled.is_some();
+            if let Some(job) = polled.or_else(|| self.inbox.recv().ok()).flatten() {
                 let _ = catch_panic(|| {
                     job.work(was_awake);
                     Ok(())
@@ -165,7 +163,7 @@ impl WorkerPool {
         if self.alive.load(SeqCst) <= self.limit() {
             return false;
         }
-        // Leave first and look second: `offer` then either is seen here, or sees the vacancy.
+        // Count down first and look second: an `offer` is either seen here, or sees the vacancy.
         if self.alive.fetch_sub(1, SeqCst) <= self.limit().max(1) && self.has_queued_jobs() {
             self.alive.fetch_add(1, SeqCst);
             return false;
@@ -178,7 +176,7 @@ impl WorkerPool {
 /// Runs `wait`. If this thread is a worker, another takes its place meanwhile, so a callback may
 /// wait for any request, however few workers there are.
 pub fn block_in_place<T>(wait: impl FnOnce() -> T) -> T {
-    // SAFETY: see `OWN_POOL`.
+    // SAFETY: the pointer is null, or to the `Arc` in this thread's running `serve`.
     let Some(workers) = (unsafe { OWN_POOL.get().as_ref() }) else { return wait() };
     workers.blocked.fetch_add(1, SeqCst);
     if workers.has_queued_jobs() {

@@ -6,21 +6,21 @@ use crate::config::{CompatMode, Settings};
 use crate::cuda::{MemoryKind, cufile, gds};
 use crate::storage::Store;
 
-/// For files that are yet to be opened. If they may, cuFile is opened here, so that the exit handler
-/// can be put in front of its own.
+/// Returns whether files that are yet to be opened may use cuFile. If so, cuFile is opened here, so
+/// that this library's exit handler can be put in front of cuFile's.
 pub fn may_use_cufile(compat_mode: CompatMode) -> bool {
     match compat_mode {
         CompatMode::On => false,
         CompatMode::Auto => gds::confirmed().is_ok(),
         CompatMode::Off => {
-            // Each open reports a failure.
+            // Opening each file reports the failure again.
             let _ = cufile::open();
             true
         }
     }
 }
 
-/// The handle for runs of `size` bytes of such memory, if they go through cuFile.
+/// Returns the file's cuFile handle, if runs of `size` bytes of such memory go through cuFile.
 pub fn cufile_for(
     storage: &Store,
     kind: MemoryKind,

@@ -1,8 +1,7 @@
 //! One bounce buffer.
 
-use std::io;
-use std::ptr;
 use std::sync::Arc;
+use std::{io, ptr};
 
 use crate::cuda::{EnteredContext, Stream, memory};
 use crate::error::{Error, Kind, Result};
@@ -13,31 +12,31 @@ use crate::storage::{MoveResult, Piece};
 /// Huge pages pin twice as fast, and let the disk take a buffer in one request.
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Page-aligned memory, pinned when it first meets a device, with a stream for its copies.
+/// Page-aligned memory, pinned when a device first uses it, with a stream for its copies.
 pub struct BounceBuffer {
     address: usize,
     size: usize,
-    /// The id of the context that pinned it, and whose end unpins it.
+    /// The id of the context that pinned the memory. Destroying that context unpins it.
     pinned_by: Option<u64>,
-    /// These two belong to the context that the buffer was last attached to.
+    /// This and `device_address` belong to the context that the buffer was last attached to.
     stream: Option<Stream>,
     device_address: Option<usize>,
     stats: Arc<Stats>,
 }
 
 impl BounceBuffer {
+    /// Allocates a buffer that is not pinned yet.
     pub fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
-        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { 1 };
-        let padded = if size >= HUGE_PAGE { size + HUGE_PAGE } else { size };
-        let (access, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE);
+        let (alignment, padded) =
+            if size >= HUGE_PAGE { (HUGE_PAGE, size + HUGE_PAGE) } else { (1, size) };
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the mapping is new, and only its own padding is unmapped.
         let address = unsafe {
-            let start =
-                libc::mmap(ptr::null_mut(), padded, access, private | libc::MAP_ANONYMOUS, -1, 0);
+            let start = libc::mmap(ptr::null_mut(), padded, access, flags, -1, 0);
             if start == libc::MAP_FAILED {
-                return Err(
-                    Error::from(io::Error::last_os_error()).during("allocate a bounce buffer")
-                );
+                let error = Error::from(io::Error::last_os_error());
+                return Err(error.during("allocate a bounce buffer"));
             }
             let address = (start as usize).next_multiple_of(alignment);
             let front = address - start as usize;
@@ -56,37 +55,35 @@ impl BounceBuffer {
         Ok(Self { address, size, pinned_by: None, stream: None, device_address: None, stats })
     }
 
+    /// Returns the buffer's host address.
     pub fn address(&self) -> usize {
         self.address
     }
 
+    /// Returns the buffer's size in bytes.
     pub fn size(&self) -> usize {
         self.size
-    }
-
-    /// The first part of `piece` that fits.
-    pub fn fitting(&self, piece: Piece) -> Piece {
-        piece.first(self.size - page_offset(piece.offset))
     }
 
     /// Moves `piece` in parts that fit, until one of them stops short.
     pub fn in_chunks(&self, piece: Piece, mut step: impl FnMut(Piece) -> MoveResult) -> MoveResult {
         let mut done = 0;
         while done < piece.size {
-            let chunk = self.fitting(piece.after(done));
+            let rest = piece.after(done);
+            let chunk = rest.first(self.size - page_offset(rest.offset));
             step(chunk).map_err(|short| short.after(done))?;
             done += chunk.size;
         }
         Ok(())
     }
 
-    /// Where `chunk` goes in this buffer, so that pages of the file fall on pages of memory.
+    /// Returns where `chunk` goes in the buffer, so that pages of the file fall on pages of memory.
     pub fn place(&self, chunk: Piece) -> Piece {
         assert!(page_offset(chunk.offset) + chunk.size <= self.size, "the chunk fits its buffer");
         chunk.at(self.address + page_offset(chunk.offset))
     }
 
-    /// Gets the buffer ready for copies in the entered context.
+    /// Pins the buffer if it can, and gives it a stream in the entered context.
     pub fn attach(&mut self, entered: &EnteredContext) -> Result<()> {
         let context = entered.context_id();
         let was_unpinned = self.pinned_by.is_some_and(|owner| owner != context)
@@ -119,10 +116,10 @@ impl BounceBuffer {
         Ok(())
     }
 
-    /// As [`Self::attach`], for a use that cannot do without [`Self::device_address`].
+    /// As [`Self::attach`], but returns the device address, and fails if pinning does.
     pub fn attach_for_kernels(&mut self, entered: &EnteredContext) -> Result<usize> {
         if self.pinned_by.is_none() {
-            // Makes it try again.
+            // Without a stream, `attach` tries to pin again.
             self.stream = None;
         }
         self.attach(entered)?;
@@ -134,11 +131,12 @@ impl BounceBuffer {
         })
     }
 
-    /// Where a kernel finds the buffer, if one can.
+    /// Returns the address at which kernels see the buffer, if it is pinned.
     pub fn device_address(&self) -> Option<usize> {
         self.device_address
     }
 
+    /// Returns the stream of an attached buffer.
     pub fn stream(&self) -> &Stream {
         self.stream.as_ref().expect("the buffer is attached")
     }

@@ -7,6 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
+use libc::pthread_t;
+
 use super::bounce::{BounceBuffer, HUGE_PAGE};
 use crate::config::Settings;
 use crate::error::Result;
@@ -15,6 +17,7 @@ use crate::staging::copy::backoff::Backoff;
 use crate::stats::Stats;
 use crate::sync::{lock, sleep_until};
 
+/// A context's bounce buffers. Threads that wait for one are served in order.
 pub struct BufferPool {
     state: Mutex<State>,
     changed: Condvar,
@@ -25,16 +28,17 @@ pub struct BufferPool {
 
 #[derive(Default)]
 struct State {
-    /// Each with the thread that used it last, whose core may still have it cached.
-    idle: Vec<(libc::pthread_t, BounceBuffer)>,
+    /// Each buffer with the thread that used it last, whose core may still have it cached.
+    idle: Vec<(pthread_t, BounceBuffer)>,
     /// The size of all buffers, idle or not.
     allocated: usize,
-    /// The part of that which requests hold, and not threads.
+    /// The part of `allocated` that requests hold, and not threads.
     reserved: usize,
     buffer_size: usize,
     budget: usize,
-    /// The two above as the settings have them, and what rings have taken out of that budget.
+    /// The buffer size and the budget as the settings have them.
     configured: (usize, usize),
+    /// The bytes that rings have taken out of the configured budget.
     set_aside: usize,
     next_turn: u64,
     current_turn: u64,
@@ -49,12 +53,8 @@ impl State {
             || self.allocated == self.reserved
     }
 
-    /// Keeps `buffer` if the settings still allow it.
-    fn keep_or_return(
-        &mut self,
-        user: libc::pthread_t,
-        buffer: BounceBuffer,
-    ) -> Option<BounceBuffer> {
+    /// Keeps `buffer` as idle if the settings still allow it, and otherwise returns it to be freed.
+    fn keep_or_return(&mut self, user: pthread_t, buffer: BounceBuffer) -> Option<BounceBuffer> {
         if buffer.size() == self.buffer_size && self.allocated <= self.budget {
             self.idle.push((user, buffer));
             return None;
@@ -64,43 +64,40 @@ impl State {
     }
 }
 
-fn this_thread() -> libc::pthread_t {
+fn this_thread() -> pthread_t {
     // SAFETY: pthread_self has no preconditions.
     unsafe { libc::pthread_self() }
 }
 
 impl BufferPool {
+    /// Makes a pool that has no buffers yet.
     pub fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
-        let pool = Self {
-            state: Mutex::default(),
-            changed: Condvar::new(),
-            waiting: 0.into(),
-            stats,
-            kernel_backoff: Backoff::default(),
-        };
+        let (state, changed, waiting, kernel_backoff) = Default::default();
+        let pool = Self { state, changed, waiting, stats, kernel_backoff };
         pool.configure(settings);
         pool
     }
 
-    /// Small enough, if the budget is tight, to leave each thread its own.
+    /// Returns the size of each buffer. With a tight budget, that shrinks to leave each thread
+    /// some.
     pub fn buffer_size(settings: &Settings) -> usize {
-        const SMALLEST_EFFICIENT: usize = 256 << 10;
-        let share = (settings.pinned_budget / settings.buffers_wanted()).max(SMALLEST_EFFICIENT);
+        const MIN_EFFICIENT: usize = 256 << 10;
+        let share = (settings.pinned_budget / settings.buffers_wanted()).max(MIN_EFFICIENT);
         let size =
             HUGE_PAGE.min(share).min(settings.bounce_buffer_size).min(settings.pinned_budget);
         (size - size % page_size()).max(page_size())
     }
 
+    /// Applies the settings' buffer size and budget.
     pub fn configure(&self, settings: &Settings) {
-        self.adjust(|state| {
-            state.configured = (Self::buffer_size(settings), settings.pinned_budget)
-        });
+        let configured = (Self::buffer_size(settings), settings.pinned_budget);
+        self.adjust(|state| state.configured = configured);
     }
 
     /// Takes `size` bytes out of the budget, until the result is dropped.
-    pub fn set_aside(self: &Arc<Self>, size: usize) -> SetAside {
+    pub fn set_aside(self: &Arc<Self>, size: usize) -> BudgetShare {
         self.adjust(|state| state.set_aside += size);
-        SetAside { pool: self.clone(), size }
+        BudgetShare { pool: self.clone(), size }
     }
 
     /// Frees the buffers that no longer fit: the idle ones now, the others when they come back.
@@ -110,15 +107,13 @@ impl BufferPool {
         let (buffer_size, budget) = state.configured;
         state.budget = budget.saturating_sub(state.set_aside).max(page_size());
         state.buffer_size = buffer_size.min(state.budget - state.budget % page_size());
-        let idle = std::mem::take(&mut state.idle);
-        let surplus: Vec<BounceBuffer> = idle
-            .into_iter()
-            .filter_map(|(user, buffer)| state.keep_or_return(user, buffer))
-            .collect();
+        let idle = std::mem::take(&mut state.idle).into_iter();
+        let surplus = Vec::from_iter(idle.filter_map(|(user, it)| state.keep_or_return(user, it)));
         self.unlock(state);
         drop(surplus);
     }
 
+    /// Frees the buffers that are not in use.
     pub fn free_idle(&self) {
         let mut state = lock(&self.state);
         let idle = std::mem::take(&mut state.idle);
@@ -127,7 +122,7 @@ impl BufferPool {
         drop(idle);
     }
 
-    /// Whether a thread is waiting, for whose sake others should give their buffers back.
+    /// Returns whether a thread is waiting for a buffer, so that others should give theirs back.
     pub fn is_contended(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
@@ -139,37 +134,37 @@ impl BufferPool {
             let turn = state.next_turn;
             state.next_turn += 1;
             self.waiting.fetch_add(1, Relaxed);
-            state = sleep_until(&self.changed, state, None, |s| {
-                s.current_turn == turn && s.has_buffer()
-            });
+            let is_ready = |state: &mut State| state.current_turn == turn && state.has_buffer();
+            state = sleep_until(&self.changed, state, None, is_ready);
             state.current_turn += 1;
             self.waiting.fetch_sub(1, Relaxed);
         }
-        self.lend(state)
+        self.hand_out(state)
     }
 
+    /// Takes a buffer if one is free and no thread is waiting.
     pub fn try_take(self: &Arc<Self>) -> Option<PooledBuffer> {
         let state = lock(&self.state);
-        (!self.is_contended() && state.has_buffer()).then(|| self.lend(state).ok())?
+        (!self.is_contended() && state.has_buffer()).then(|| self.hand_out(state).ok())?
     }
 
-    /// Takes `count` idle buffers of `size` bytes for a request, or none. Half the budget stays free.
+    /// Takes `count` idle buffers of `size` bytes for a request, if half the budget then stays
+    /// free.
     pub fn reserve(self: &Arc<Self>, count: usize, size: usize) -> Option<Vec<PooledBuffer>> {
         let mut state = lock(&self.state);
         let first = state.idle.len().checked_sub(count)?;
-        if size != state.buffer_size
-            || state.reserved + count * size > state.budget / 2
-            || self.is_contended()
-        {
+        let fits = size == state.buffer_size && state.reserved + count * size <= state.budget / 2;
+        if !fits || self.is_contended() {
             return None;
         }
         state.reserved += count * size;
-        let loan =
+        let reserve =
             |(_, buffer)| PooledBuffer { pool: self.clone(), reserved: true, buffer: Some(buffer) };
-        Some(state.idle.drain(first..).map(loan).collect())
+        Some(state.idle.drain(first..).map(reserve).collect())
     }
 
-    fn lend(self: &Arc<Self>, mut state: MutexGuard<State>) -> Result<PooledBuffer> {
+    /// Returns the buffer that this thread used last, or another idle one, or a new one.
+    fn hand_out(self: &Arc<Self>, mut state: MutexGuard<State>) -> Result<PooledBuffer> {
         let me = this_thread();
         let own = state.idle.iter().rposition(|(user, _)| *user == me);
         let idle = own.or(state.idle.len().checked_sub(1)).map(|at| state.idle.swap_remove(at).1);
@@ -178,13 +173,12 @@ impl BufferPool {
             state.allocated += size;
         }
         self.unlock(state);
-        let buffer = idle
-            .map_or_else(|| BounceBuffer::map(size, self.stats.clone()), Ok)
-            .inspect_err(|_| {
-                let mut state = lock(&self.state);
-                state.allocated -= size;
-                self.unlock(state);
-            })?;
+        let buffer = idle.map_or_else(|| BounceBuffer::map(size, self.stats.clone()), Ok);
+        let buffer = buffer.inspect_err(|_| {
+            let mut state = lock(&self.state);
+            state.allocated -= size;
+            self.unlock(state);
+        })?;
         Ok(PooledBuffer { pool: self.clone(), reserved: false, buffer: Some(buffer) })
     }
 
@@ -196,12 +190,13 @@ impl BufferPool {
     }
 }
 
-pub struct SetAside {
+/// A part of the pool's budget, which the pool gets back when this is dropped.
+pub struct BudgetShare {
     pool: Arc<BufferPool>,
     size: usize,
 }
 
-impl Drop for SetAside {
+impl Drop for BudgetShare {
     fn drop(&mut self) {
         self.pool.adjust(|state| state.set_aside -= self.size);
     }

@@ -8,17 +8,19 @@ use std::time::{Duration, Instant};
 
 use crate::sync::lock;
 
+/// The time until which the copy kernel is turned off.
 #[derive(Default)]
 pub struct Backoff {
     until: Mutex<Option<Instant>>,
 }
 
 impl Backoff {
+    /// Returns whether the kernel may be used.
     pub fn is_over(&self, now: Instant) -> bool {
         lock(&self.until).is_none_or(|until| until <= now)
     }
 
-    /// Notes how long the last copies of a read of `size` bytes kept it waiting.
+    /// Notes how long a read of `size` bytes waited for its last copies.
     pub fn note(&self, size: usize, waited: Duration, now: Instant) {
         const SLOW_LINK_BYTES_PER_MICROSECOND: usize = 10_000;
         let copying = Duration::from_micros((size / SLOW_LINK_BYTES_PER_MICROSECOND) as u64);
@@ -36,7 +38,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_slow_copy_turns_the_kernel_off_and_not_for_good() {
+    fn only_a_slow_copy_turns_the_kernel_off_and_only_for_a_while() {
         let (backoff, now) = (Backoff::default(), Instant::now());
         backoff.note(1 << 20, Duration::from_micros(100), now);
         backoff.note(64 << 20, Duration::from_millis(6), now);

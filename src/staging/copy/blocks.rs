@@ -8,20 +8,22 @@ use crate::cuda::TileTable;
 use crate::error::{Error, Result};
 use crate::sync::{lock, spin_for};
 
+/// A request's running kernel blocks, which hold its stream and do its copies.
 pub struct KernelBlocks {
     /// None once the stream is released.
     mailboxes: Mutex<Option<Vec<Mailbox>>>,
     /// Why the blocks will never answer again.
-    lost: OnceLock<Error>,
+    failure: OnceLock<Error>,
 }
 
 impl Default for KernelBlocks {
     fn default() -> Self {
-        Self { mailboxes: Mutex::new(Some(Vec::new())), lost: OnceLock::new() }
+        Self { mailboxes: Mutex::new(Some(Vec::new())), failure: OnceLock::new() }
     }
 }
 
 impl KernelBlocks {
+    /// Adds a block that has started, or lets it exit at once if the stream is released.
     pub fn add_block(&self, mailbox: Mailbox) {
         match &mut *lock(&self.mailboxes) {
             Some(mailboxes) => mailboxes.push(mailbox),
@@ -29,46 +31,46 @@ impl KernelBlocks {
         }
     }
 
-    /// Lets the stream go on, now or when it gets here. No command may be unfinished.
+    /// Lets the stream go on, now or when the blocks start. No command may be unfinished.
     pub fn release(&self) {
         lock(&self.mailboxes).take().into_iter().flatten().for_each(Mailbox::release);
     }
 
-    pub fn lose(&self, cause: Error) {
-        self.lost.get_or_init(|| cause);
+    /// Makes every wait for the blocks fail with `cause`.
+    pub fn mark_failed(&self, cause: Error) {
+        self.failure.get_or_init(|| cause);
     }
 
-    /// Lets the stream go on while threads may still be using this.
+    /// Lets the stream go on while threads may still be using the blocks.
     pub fn abandon(&self, cause: Error) {
-        self.lose(cause);
+        self.mark_failed(cause);
         for mailbox in lock(&self.mailboxes).take().into_iter().flatten() {
             spin_for(Duration::from_millis(100), || (mailbox.backlog() == 0).then_some(()));
             mailbox.release();
         }
     }
 
+    /// Gives the least busy block a table of tiles to copy. Waits until a block has room.
     pub fn post(&self, table: TileTable) -> Result<PostedCommand> {
         self.poll(|| {
-            lock(&self.mailboxes)
-                .iter_mut()
-                .flatten()
-                .min_by_key(|mailbox| mailbox.backlog())?
-                .post(table)
+            let mut mailboxes = lock(&self.mailboxes);
+            mailboxes.iter_mut().flatten().min_by_key(|mailbox| mailbox.backlog())?.post(table)
         })
     }
 
+    /// Waits until a block has finished the command.
     pub fn wait(&self, posted: &PostedCommand) -> Result<()> {
         self.poll(|| posted.is_done().then_some(()))
     }
 
     fn poll<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Result<T> {
         // A command takes far less, unless another process has the GPU.
-        let mut patience = Duration::from_millis(1);
+        let mut spin_time = Duration::from_millis(1);
         loop {
-            if let Some(found) = spin_for(std::mem::take(&mut patience), &mut ready) {
+            if let Some(found) = spin_for(std::mem::take(&mut spin_time), &mut ready) {
                 return Ok(found);
             }
-            if let Some(cause) = self.lost.get() {
+            if let Some(cause) = self.failure.get() {
                 return Err(cause.clone());
             }
             std::thread::sleep(Duration::from_micros(50));

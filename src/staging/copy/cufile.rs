@@ -9,21 +9,25 @@ use crate::staging::segment::{Segment, SegmentOwner};
 use crate::staging::transfer::Transfer;
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, repeat};
 
+/// One thread's segments that are waiting to go through cuFile.
 pub struct CuFileQueue<'a> {
     transfer: &'a Transfer,
-    items: &'a dyn SegmentOwner,
-    /// SingleWork rows, of one CUDA context.
+    owner: &'a dyn SegmentOwner,
+    /// Single rows, all of one CUDA context.
     waiting: Vec<(Arc<Handle>, Segment)>,
     batch: Option<Batch>,
 }
 
 impl<'a> CuFileQueue<'a> {
-    pub fn new(transfer: &'a Transfer, items: &'a dyn SegmentOwner) -> Self {
-        Self { transfer, items, waiting: Vec::new(), batch: None }
+    /// Makes an empty queue.
+    pub fn new(transfer: &'a Transfer, owner: &'a dyn SegmentOwner) -> Self {
+        Self { transfer, owner, waiting: Vec::new(), batch: None }
     }
 
+    /// Queues a segment's runs, and flushes the queue whenever it is full.
+    ///
     /// # Safety
-    /// The segment's memory is device memory, and is lent until [`Self::flush`] has returned.
+    /// The segment is in device memory that stays valid until [`Self::flush`] has returned.
     pub unsafe fn add(&mut self, handle: Arc<Handle>, segment: Segment) {
         for segment in segment.runs() {
             let is_foreign =
@@ -35,65 +39,55 @@ impl<'a> CuFileQueue<'a> {
         }
     }
 
+    /// Moves and settles the waiting segments.
     pub fn flush(&mut self) {
-        let Some(context) = self.waiting.first().and_then(|(_, segment)| segment.context) else {
-            return;
-        };
+        let Some(context) = self.waiting.first().and_then(|row| row.1.context) else { return };
         let waiting = std::mem::take(&mut self.waiting);
         let entered = context.enter();
-        let batched = if entered.is_ok() && waiting.len() > 1 {
-            self.run_batch(&waiting)
-        } else {
-            Vec::new()
-        };
+        let is_batch = entered.is_ok() && waiting.len() > 1;
+        let batched = if is_batch { self.run_batch(&waiting) } else { Vec::new() };
         for (index, (handle, segment)) in waiting.into_iter().enumerate() {
             let count = batched.get(index).map_or(0, |&count| count.min(segment.bytes()));
             let moved = match &entered {
-                Ok(_) => {
-                    self.run_alone(&handle, &segment, count).map_err(|short| short.after(count))
-                }
+                Ok(_) => self.run_alone(&handle, &segment, count).map_err(|it| it.after(count)),
                 Err(error) => Err(error.clone().into()),
             };
             let count = ShortTransfer::count_of(&moved, segment.piece);
             if let Err(short) = moved {
-                self.items.stop_at(segment.item, segment.position + count as u64, short.error);
+                self.owner.stop_at(segment.item, segment.position + count as u64, short.error);
             }
             self.transfer.flow().cufile.bytes.add(count);
-            // It must not outlive its file.
+            // The handle must not outlive its file.
             drop(handle);
-            self.items.leave_storage(&[segment]);
-            self.items.settle(&[segment], count);
+            self.owner.leave_storage(&[segment]);
+            self.owner.settle(&[segment], count);
         }
     }
 
-    /// Asked for more than the file has, cuFile overwrites the buffer past its count.
+    /// Returns where I/O must stop. Asked for more than the file has, cuFile overwrites the buffer.
     fn end_of(&self, source: u32) -> Result<u64> {
         match self.transfer.direction {
-            Direction::Read => self.items.storage(source)?.size(),
+            Direction::Read => self.owner.storage(source)?.size(),
             Direction::Write => Ok(u64::MAX),
         }
     }
 
-    /// The counts of the segments, or of none. cuFile refuses a whole batch for one bad entry.
+    /// Returns each segment's count, or nothing if cuFile refuses the batch for one bad entry.
     fn run_batch(&mut self, waiting: &[(Arc<Handle>, Segment)]) -> Vec<usize> {
         let mut entries = Vec::new();
         let mut positions = Vec::new();
         for run in waiting.chunk_by(|(_, segment), (_, next)| segment.source == next.source) {
             let end = self.end_of(run[0].1.source).unwrap_or(0);
-            for (file, Segment { piece: piece @ Piece { offset, address, size }, .. }) in run {
-                let fits = *size > 0 && piece.end() <= end;
+            for (file, segment) in run {
+                let Piece { offset, address, size } = segment.piece;
+                let fits = size > 0 && segment.piece.end() <= end;
                 positions.push(fits.then_some(entries.len()));
-                entries.extend(fits.then(|| Entry {
-                    file,
-                    address: *address,
-                    size: *size,
-                    offset: *offset,
-                }));
+                entries.extend(fits.then(|| Entry { file, address, size, offset }));
             }
         }
         let mut run = || -> Result<Vec<usize>> {
             let mut batch = self.batch.take().map_or_else(Batch::new, Ok)?;
-            // SAFETY: the promise made to `add`.
+            // SAFETY: `add`'s caller keeps the memory valid.
             let counts =
                 unsafe { batch.run(self.transfer.direction == Direction::Read, &entries) }?;
             self.batch = Some(batch);
@@ -111,10 +105,10 @@ impl<'a> CuFileQueue<'a> {
 
     fn run_alone(&self, file: &Handle, segment: &Segment, done: usize) -> MoveResult {
         let direction = self.transfer.direction;
-        // SAFETY: the promise made to `add`.
+        // SAFETY: `add`'s caller keeps the memory valid.
         repeat(direction, segment.piece.after(done), |Piece { offset, address, size }| unsafe {
-            match (direction, self.end_of(segment.source)?.saturating_sub(offset).min(size as u64))
-            {
+            let left = self.end_of(segment.source)?.saturating_sub(offset);
+            match (direction, left.min(size as u64)) {
                 (Direction::Write, _) => file.write(address, size, offset),
                 (Direction::Read, 0) => Ok(0),
                 (Direction::Read, readable) => file.read(address, readable as usize, offset),

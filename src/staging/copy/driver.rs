@@ -1,4 +1,4 @@
-//! Taking packs between bounce buffers and the device.
+//! Copies packs between bounce buffers and the device with driver calls.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,10 +11,12 @@ use crate::staging::buffers::pool::{BufferPool, PooledBuffer};
 use crate::staging::pack::Pack;
 use crate::staging::transfer::Transfer;
 
+/// Copies with the pool's buffers, on the library's own streams.
 pub struct DriverCopier<'a>(pub &'a Arc<BufferPool>);
 
+/// A copy that has been started, and must be waited for.
 pub enum PendingCopy {
-    /// On the buffer's stream.
+    /// The copy is on its buffer's stream.
     Alone(CudaContext),
     Together(Arc<CopyGroup>),
 }
@@ -47,21 +49,22 @@ impl Copier for DriverCopier<'_> {
         buffer: &mut PooledBuffer,
         pack: &Pack,
     ) -> Result<PendingCopy> {
-        let context = pack.context.expect("it has device_segments");
+        let context = pack.context.expect("the pack has device segments");
         let entered = context.enter()?;
         match transfer.conversion.filter(|_| transfer.may_launch) {
             Some(_) => _ = buffer.attach_for_kernels(&entered).and(BuiltinKernels::of(&entered))?,
             None => buffer.attach(&entered)?,
         }
         if let Some(grouper) = transfer.grouper.as_ref().filter(|_| pack.is_single) {
-            let (segment, staged) = pack.device_segments().next().expect("it has device_segments");
+            let (segment, staged) =
+                pack.device_segments().next().expect("the pack has device segments");
             transfer.flow().copies.add(staged.size);
             let copy =
                 HostToDevice { to: segment.piece.address, from: staged.address, size: staged.size };
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             return Ok(PendingCopy::Together(unsafe { grouper.join(context, copy) }));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         let queued = unsafe { queue(transfer, &entered, buffer, pack) };
         queued.inspect_err(|_| drop(buffer.stream().synchronize()))?;
         Ok(PendingCopy::Alone(context))
@@ -89,7 +92,7 @@ unsafe fn queue(
     if let Some(conversion) = transfer.conversion.filter(|_| !transfer.may_launch) {
         return pack.convert_on_host(&conversion, |to, row| {
             transfer.flow().copies.add(row.len());
-            // SAFETY: the promise made to `send`, and the row lasts until the copy has ended.
+            // SAFETY: the destination is valid, and the row lasts until the copy has ended.
             unsafe { buffer.stream().copy_to_device(to, row.as_ptr() as usize, row.len()) }?;
             buffer.stream().synchronize()
         });
@@ -101,7 +104,7 @@ unsafe fn queue(
     let has_several =
         pack.device_segments().enumerate().any(|(index, (segment, _))| index + segment.rows > 1);
     let launches = (has_several && transfer.may_launch) || transfer.conversion.is_some();
-    // SAFETY: the promise made to `send`.
+    // SAFETY: `send`'s caller keeps the memory valid until it has waited.
     unsafe {
         if let Some(mapped) = buffer.device_address().filter(|_| launches)
             && let Ok(kernels) = BuiltinKernels::of(entered)

@@ -9,64 +9,69 @@ use crate::cuda::{CudaContext, HostToDevice, Stream};
 use crate::error::Result;
 use crate::sync::lock;
 
-const FULL: usize = 4;
+const GROUP_SIZE: usize = 4;
 
+/// Collects the copies of one request's threads into groups.
 #[derive(Default)]
 pub struct CopyGrouper {
-    forming: Mutex<Option<Arc<CopyGroup>>>,
+    open_group: Mutex<Option<Arc<CopyGroup>>>,
 }
 
-/// It leaves when it is full, or when a member waits for it. So no thread waits for another's I/O.
+/// Copies that are submitted when the group is full, or when a member waits for its copy. So no
+/// thread waits for another's I/O.
 pub struct CopyGroup {
     context: CudaContext,
-    /// None once it has left.
+    /// None once the group is submitted.
     copies: Mutex<Option<Vec<HostToDevice>>>,
-    /// The stream that it went on, and whether all its copies were queued.
+    /// The stream that the copies went on, and whether all of them were queued.
     sent: OnceLock<Result<(Stream, Result<()>)>>,
 }
 
 impl CopyGrouper {
+    /// Adds a copy to the open group, or to a new one, and returns that group.
+    ///
     /// # Safety
     /// Both ranges stay valid, and otherwise unused, until [`CopyGroup::wait`] returns.
     pub unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<CopyGroup> {
-        let mut forming = lock(&self.forming);
-        if let Some(group) = forming.clone()
-            && let Some(members) = group.admit(context, copy)
+        let mut open_group = lock(&self.open_group);
+        if let Some(group) = open_group.clone()
+            && let Some(members) = group.try_add(context, copy)
         {
-            if members == FULL {
-                *forming = None;
-                drop(forming);
-                group.leave();
+            if members == GROUP_SIZE {
+                *open_group = None;
+                drop(open_group);
+                group.submit();
             }
             return group;
         }
         let copies = Mutex::new(Some(vec![copy]));
-        forming.insert(Arc::new(CopyGroup { context, copies, sent: OnceLock::new() })).clone()
+        open_group.insert(Arc::new(CopyGroup { context, copies, sent: OnceLock::new() })).clone()
     }
 }
 
 impl CopyGroup {
-    /// How many members it has with this one, or None if this one cannot join.
-    fn admit(&self, context: CudaContext, copy: HostToDevice) -> Option<usize> {
+    /// Adds a copy, and returns the new number of members. Returns None if the copy cannot join.
+    fn try_add(&self, context: CudaContext, copy: HostToDevice) -> Option<usize> {
         let mut copies = lock(&self.copies);
         let copies = copies.as_mut().filter(|_| self.context == context)?;
         copies.push(copy);
         Some(copies.len())
     }
 
-    fn leave(&self) -> &Result<(Stream, Result<()>)> {
+    fn submit(&self) -> &Result<(Stream, Result<()>)> {
         self.sent.get_or_init(|| {
             let copies = lock(&self.copies).take().unwrap_or_default();
             let entered = self.context.enter()?;
             let stream = Stream::borrow(&entered)?;
-            // SAFETY: each member's promise to `join`.
+            // SAFETY: each member keeps its ranges valid until `wait` returns.
             let queued = unsafe { stream.copy_all_to_device(&copies) };
             Ok((stream, queued))
         })
     }
 
+    /// Submits the group unless that has happened, and waits for all its copies.
     pub fn wait(&self) -> Result<()> {
-        let (stream, queued) = self.leave().as_ref().map_err(Clone::clone)?;
+        let (stream, queued) = self.submit().as_ref().map_err(Clone::clone)?;
         // A stream can be waited for even if its context cannot be entered.
         let _entered = self.context.enter();
         let ended = stream.synchronize();

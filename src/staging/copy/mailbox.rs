@@ -11,17 +11,17 @@ use crate::staging::buffers::bounce::BounceBuffer;
 const MAILBOXES: usize = 128;
 const QUEUE_LENGTH: usize = 16;
 
-/// As in serve.cu. Whoever reads a word sets it back to 0.
+/// The layout that serve.cu has too. Whoever reads a word sets it back to 0.
 #[repr(C)]
-struct Words {
+struct MailboxMemory {
     arrivals: [AtomicU64; MAILBOXES],
     commands: [[AtomicU64; QUEUE_LENGTH]; MAILBOXES],
 }
 
-const LEAVE: u64 = 2;
+const EXIT: u64 = 2;
 const COUNT_SHIFT: u32 = 50;
 
-/// Those of one CUDA context. They are never freed, so a block may dock however late.
+/// One CUDA context's mailboxes. They are never freed, so a block may start however late.
 pub struct Mailboxes {
     context: CudaContext,
     buffer: BounceBuffer,
@@ -29,27 +29,27 @@ pub struct Mailboxes {
 }
 
 impl Mailboxes {
+    /// Allocates and pins the mailboxes for the entered context.
     pub fn new(entered: &EnteredContext) -> Result<&'static Self> {
-        let mut buffer = BounceBuffer::map(
-            size_of::<Words>().next_multiple_of(page_size()),
-            Default::default(),
-        )?;
+        let size = size_of::<MailboxMemory>().next_multiple_of(page_size());
+        let mut buffer = BounceBuffer::map(size, Default::default())?;
         let mapped = buffer.attach_for_kernels(entered)?;
         Ok(Box::leak(Box::new(Self { context: entered.context(), buffer, mapped })))
     }
 
+    /// Returns the address at which kernels see the mailboxes.
     pub fn device_address(&self) -> usize {
         self.mapped
     }
 
-    /// The blocks that have docked since the last call, with their queued. For one thread only.
+    /// Returns the blocks that have started since the last call, by launch id. For one thread only.
     pub fn arrivals(&'static self) -> impl Iterator<Item = (u64, Mailbox)> {
-        // SAFETY: the buffer is large enough, began as zeros, and lives for good.
-        let words = unsafe { &*(self.buffer.address() as *const Words) };
-        words.arrivals.iter().zip(&words.commands).filter_map(|(arrival, commands)| {
-            let ticket = Some(arrival.load(Acquire)).filter(|&ticket| ticket != 0)?;
+        // SAFETY: the buffer is large enough, began as zeros, and is never freed.
+        let memory = unsafe { &*(self.buffer.address() as *const MailboxMemory) };
+        memory.arrivals.iter().zip(&memory.commands).filter_map(|(arrival, commands)| {
+            let launch_id = Some(arrival.load(Acquire)).filter(|&launch_id| launch_id != 0)?;
             arrival.store(0, Relaxed);
-            Some((ticket, Mailbox { commands, turn: 0 }))
+            Some((launch_id, Mailbox { commands, turn: 0 }))
         })
     }
 
@@ -74,14 +74,14 @@ pub struct PostedCommand {
 }
 
 impl Mailbox {
-    /// How many commands it has yet to finish.
+    /// Returns how many commands the block has yet to finish.
     pub fn backlog(&self) -> usize {
         let earlier =
             (1..=QUEUE_LENGTH).map(|back| (self.turn + QUEUE_LENGTH - back) % QUEUE_LENGTH);
         earlier.take_while(|&turn| self.commands[turn].load(Acquire) != 0).count()
     }
 
-    /// None if its queue is full.
+    /// Tells the block to copy a table of tiles. Returns None if the block's queue is full.
     pub fn post(&mut self, table: TileTable) -> Option<PostedCommand> {
         assert!(table.address >> COUNT_SHIFT == 0 && table.count <= TileTable::MOST_TILES);
         let command = (table.count << COUNT_SHIFT | table.address | table.mode()) as u64;
@@ -91,14 +91,14 @@ impl Mailbox {
         Some(PostedCommand { word, command })
     }
 
-    /// Lets the block end. It has finished its commands, or never will.
+    /// Lets the block exit. The block has finished its commands, or never will.
     pub fn release(self) {
-        self.commands[self.turn].store(LEAVE, Release);
+        self.commands[self.turn].store(EXIT, Release);
     }
 }
 
 impl PostedCommand {
-    /// A later command in the same word differs, since it names another buffer's table.
+    /// Returns whether the command is finished. A later one in its word has another buffer's table.
     pub fn is_done(&self) -> bool {
         self.word.load(Acquire) != self.command
     }

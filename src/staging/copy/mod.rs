@@ -15,24 +15,29 @@ use super::pack::Pack;
 use super::transfer::Transfer;
 use crate::error::Result;
 
-/// Only a thread that holds none of its buffers may wait for one, so waiting cannot deadlock.
+/// Hands out bounce buffers, and copies between them and the device. Only a thread that holds no
+/// buffer may wait for one, so waiting cannot deadlock.
 pub trait Copier {
     type Buffer;
     type PendingCopy;
 
-    /// Whether it may call the driver. If so, it needs no table to carry a single row.
+    /// Whether the copier may call the driver. If so, a single row needs no table.
     const CALLS_CUDA: bool;
 
-    /// Whether a thread is waiting, for whose sake others should give their buffers back.
+    /// Returns whether a thread is waiting for a buffer, so that others should give theirs back.
     fn is_contended(&self) -> bool;
+    /// Takes a buffer if one is free and no thread is waiting.
     fn try_take(&self) -> Option<Self::Buffer>;
+    /// Waits for a buffer. The caller must hold none.
     fn take(&self) -> Result<Self::Buffer>;
+    /// Returns a buffer's host addresses.
     fn range(&self, buffer: &Self::Buffer) -> Range<usize>;
 
-    /// Starts to move the pack's device_segments, of which it has some. After a failure nothing is moving.
+    /// Starts to copy a pack that has device segments. After a failure, no copy is running.
     ///
     /// # Safety
-    /// The pack lies in `buffer`. Both it and the device_segments's memory are lent until the copy is waited for.
+    /// The pack lies in `buffer`. That and the device memory stay valid until the copy is waited
+    /// for.
     unsafe fn send(
         &self,
         transfer: &Transfer,
@@ -40,5 +45,6 @@ pub trait Copier {
         pack: &Pack,
     ) -> Result<Self::PendingCopy>;
 
+    /// Waits for a copy that [`Self::send`] has started.
     fn wait(&self, buffer: &Self::Buffer, copy: Self::PendingCopy) -> Result<()>;
 }

@@ -15,11 +15,11 @@ pub enum CopyPath {
     StreamKernel(StreamCopier),
 }
 
-/// Carries one request's packs in the ring's cells, by commands to its blocks.
+/// Copies one request's packs in the ring's cells, by commands to the request's kernel blocks.
 #[derive(Clone)]
 pub struct StreamCopier {
     pub ring: Arc<Ring>,
-    /// From [`Ring::attach`].
+    /// The ring's address on the device.
     pub mapped: usize,
     pub kernel_blocks: Arc<KernelBlocks>,
 }

@@ -6,12 +6,12 @@ use super::Copier;
 use super::mailbox::PostedCommand;
 use super::path::StreamCopier;
 use crate::error::Result;
-use crate::staging::buffers::ring::Cell;
+use crate::staging::buffers::ring::RingCell;
 use crate::staging::pack::Pack;
 use crate::staging::transfer::Transfer;
 
 impl Copier for StreamCopier {
-    type Buffer = Cell;
+    type Buffer = RingCell;
     type PendingCopy = PostedCommand;
 
     const CALLS_CUDA: bool = false;
@@ -20,28 +20,28 @@ impl Copier for StreamCopier {
         self.ring.is_contended()
     }
 
-    fn try_take(&self) -> Option<Cell> {
+    fn try_take(&self) -> Option<RingCell> {
         self.ring.try_take()
     }
 
-    fn take(&self) -> Result<Cell> {
+    fn take(&self) -> Result<RingCell> {
         Ok(self.ring.take())
     }
 
-    fn range(&self, cell: &Cell) -> Range<usize> {
+    fn range(&self, cell: &RingCell) -> Range<usize> {
         self.ring.range(cell)
     }
 
     unsafe fn send(
         &self,
         transfer: &Transfer,
-        cell: &mut Cell,
+        cell: &mut RingCell,
         pack: &Pack,
     ) -> Result<PostedCommand> {
         self.kernel_blocks.post(pack.write_table(transfer, self.mapped + cell.start))
     }
 
-    fn wait(&self, _: &Cell, posted: PostedCommand) -> Result<()> {
+    fn wait(&self, _: &RingCell, posted: PostedCommand) -> Result<()> {
         self.kernel_blocks.wait(&posted)
     }
 }

@@ -1,8 +1,9 @@
 //! Appending device memory in one system call, so that no other process's append lands inside it.
 
+use std::iter::once;
 use std::sync::Arc;
 
-use crate::cuda::{CudaContext, cufile};
+use crate::cuda::CudaContext;
 use crate::error::{Error, Result, try_with_capacity};
 use crate::staging::file_io;
 use crate::staging::progress::Progress;
@@ -11,8 +12,8 @@ use crate::staging::transfer::FileAccess;
 use crate::stats::RouteStats;
 use crate::storage::{Memory, Piece, Store};
 
-/// Linux writes no more in one call.
-pub const LONGEST_APPEND: usize = 0x7fff_f000;
+/// The most bytes that Linux writes in one call.
+pub const MAX_APPEND: usize = 0x7fff_f000;
 
 /// Host memory that a record is gathered in, as if it were a file.
 struct Record {
@@ -23,7 +24,7 @@ struct Record {
 /// Copies `piece` to host memory, and then writes it.
 ///
 /// # Safety
-/// The piece is device memory of the context, and is lent to this call.
+/// The piece is device memory of the context, valid and otherwise unused during this call.
 pub unsafe fn append_from_device(
     access: FileAccess,
     context: CudaContext,
@@ -33,15 +34,11 @@ pub unsafe fn append_from_device(
     let gather = || {
         let mut bytes = try_with_capacity::<u8>(piece.size)?;
         let lent = Memory::Lent { address: bytes.as_mut_ptr() as usize, size: piece.size };
-        let record = Record {
-            store: Arc::new(Store::Memory(lent)),
-            progress: Progress::new(piece.size as u64),
-        };
+        let store = Arc::new(Store::Memory(lent));
+        let record = Record { store, progress: Progress::new(piece.size as u64) };
         let segment = Segment::of(Piece { offset: 0, ..piece }, Some(context));
-        // SAFETY: the caller's promise, and `bytes` outlasts the call.
-        unsafe {
-            access.transfer.move_segments(&record, std::iter::once(std::iter::once(segment)))
-        };
+        // SAFETY: the caller keeps the piece valid, and `bytes` outlives the call.
+        unsafe { access.transfer.move_segments(&record, once(once(segment))) };
         record.progress.take_cause().map_or(Ok(bytes), Err)
     };
     // SAFETY: without a failure, all of the record has been filled.
@@ -57,10 +54,6 @@ impl SegmentOwner for Record {
         Ok(self.store.clone())
     }
 
-    fn cufile(&self, _: &Segment) -> Option<Arc<cufile::Handle>> {
-        None
-    }
-
     fn limit(&self, _: u32) -> u64 {
         self.progress.limit()
     }
@@ -68,8 +61,4 @@ impl SegmentOwner for Record {
     fn stop_at(&self, _: u32, position: u64, cause: Option<Error>) {
         self.progress.stop_at(position, cause);
     }
-
-    fn leave_storage(&self, _: &[Segment]) {}
-
-    fn settle(&self, _: &[Segment], _: usize) {}
 }

@@ -14,5 +14,6 @@ pub fn evict(address: usize, size: usize) {
     }
 }
 
+/// Does nothing, since this processor has no such hint.
 #[cfg(not(target_arch = "x86_64"))]
 pub fn evict(_address: usize, _size: usize) {}

@@ -9,16 +9,16 @@ use crate::staging::segment::Segment;
 use crate::staging::transfer::FileAccess;
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer};
 
-/// Moves a piece of the application's host memory.
+/// Moves a piece of host memory, through a bounce buffer only if direct I/O needs that.
 ///
 /// # Safety
-/// The piece's memory is lent to this call.
+/// The piece's memory is valid, and otherwise unused, during this call.
 pub unsafe fn move_user_memory(
     access: FileAccess,
     pool: &Arc<BufferPool>,
     piece: Piece,
 ) -> MoveResult {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the memory valid.
     unsafe {
         if !needs_staging(access, piece) {
             return move_in_place(access, piece);
@@ -30,13 +30,11 @@ pub unsafe fn move_user_memory(
 
 unsafe fn move_through(access: FileAccess, chunk: Piece, staged: Piece) -> MoveResult {
     let direction = access.transfer.direction;
-    // SAFETY: both ranges are lent to the caller.
+    // SAFETY: the caller keeps both ranges valid.
     unsafe {
         let copy = |count| {
-            host_copy::copy(
-                direction,
-                Segment::of(chunk, None).leading(count).map(|part| (part, staged)),
-            )
+            let parts = Segment::of(chunk, None).leading(count);
+            host_copy::copy(direction, parts.map(|part| (part, staged)))
         };
         if direction == Direction::Write {
             copy(chunk.size)?;

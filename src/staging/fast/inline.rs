@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use super::cache;
 use crate::cuda::{CudaContext, Stream, UserStream};
-use crate::staging::buffers::bounce::BounceBuffer;
 use crate::staging::buffers::pool::BufferPool;
 use crate::staging::file_io;
 use crate::staging::transfer::FileAccess;
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer};
 
+/// Moves a piece on this thread, through one bounce buffer and the default stream.
+///
 /// # Safety
-/// The piece's memory is device memory of `context`, and is lent to this call.
+/// The piece is device memory of `context`, valid and otherwise unused during this call.
 pub unsafe fn run(
     access: FileAccess,
     pool: &Arc<BufferPool>,
@@ -26,22 +27,17 @@ pub unsafe fn run(
     let mut buffer = pool.take()?;
     buffer.attach(&entered)?;
     let step = if access.transfer.direction == Direction::Read { read } else { write };
-    // SAFETY: the caller's promise, and the buffer is ours.
-    buffer.in_chunks(piece, |chunk| unsafe { step(access, &stream, &buffer, chunk) })
+    // SAFETY: the caller keeps the piece valid, and the buffer is ours.
+    buffer.in_chunks(piece, |chunk| unsafe { step(access, &stream, chunk, buffer.place(chunk)) })
 }
 
-unsafe fn read(
-    access: FileAccess,
-    stream: &Stream,
-    buffer: &BounceBuffer,
-    chunk: Piece,
-) -> MoveResult {
-    // SAFETY: the memory is lent to the caller, and the copy is waited for.
+unsafe fn read(access: FileAccess, stream: &Stream, chunk: Piece, staged: Piece) -> MoveResult {
+    // SAFETY: the caller keeps both ranges valid, and the copy is waited for.
     unsafe {
-        let filled = file_io::fill_buffer(access, buffer.place(chunk));
+        let filled = file_io::fill_buffer(access, staged);
         let chunk = chunk.first(ShortTransfer::count_of(&filled, chunk));
         if chunk.size > 0 {
-            let staged = buffer.place(chunk);
+            let staged = staged.first(chunk.size);
             access.transfer.queue_copy(stream, chunk, staged)?;
             // While the copy starts, there is time to speed up its second half.
             let second_half = staged.after(staged.size / 2);
@@ -52,16 +48,11 @@ unsafe fn read(
     }
 }
 
-unsafe fn write(
-    access: FileAccess,
-    stream: &Stream,
-    buffer: &BounceBuffer,
-    chunk: Piece,
-) -> MoveResult {
-    // SAFETY: the memory is lent to the caller, and the copy is waited for.
+unsafe fn write(access: FileAccess, stream: &Stream, chunk: Piece, staged: Piece) -> MoveResult {
+    // SAFETY: the caller keeps both ranges valid, and the copy is waited for.
     unsafe {
-        access.transfer.queue_copy(stream, chunk, buffer.place(chunk))?;
+        access.transfer.queue_copy(stream, chunk, staged)?;
         stream.synchronize()?;
-        file_io::move_in_place(access, buffer.place(chunk))
+        file_io::move_in_place(access, staged)
     }
 }

@@ -6,12 +6,12 @@ use crate::staging::transfer::Transfer;
 use crate::storage::{Piece, PosixFile, ShortTransfer};
 
 /// A cancellation is seen after each copy of this size, which takes a few milliseconds.
-const LONGEST_COPY: usize = 128 << 20;
+const MAX_COPY: usize = 128 << 20;
 
-/// Returns the pieces that are left once the file has changed.
+/// Copies the pieces from the mapping. If the file has changed, returns those that are left.
 ///
 /// # Safety
-/// The file's mapping covers the pieces, whose memory is the context's and is lent to this call.
+/// The file's mapping covers the pieces, whose memory is the context's and valid during this call.
 pub unsafe fn copy(
     transfer: &Transfer,
     file: &PosixFile,
@@ -22,9 +22,7 @@ pub unsafe fn copy(
     let mapping = file.mapping().expect("the route needs one");
     let mut pieces = pieces.peekable();
     while let Some(mut run) = pieces.next() {
-        while let Some(next) =
-            pieces.next_if(|next| next.offset == run.end() && run.size < LONGEST_COPY)
-        {
+        while let Some(next) = pieces.next_if(|it| it.offset == run.end() && run.size < MAX_COPY) {
             run.size += next.size;
         }
         // The request may have waited for a stream that changed the file.
@@ -33,10 +31,9 @@ pub unsafe fn copy(
         }
         let copied = context.enter().and_then(|entered| {
             let stream = Stream::borrow(&entered)?;
-            // SAFETY: the caller's promise, which holds until the wait.
-            unsafe {
-                stream.copy_to_device(run.address, mapping.address_of(run.offset), run.size)
-            }?;
+            let source = mapping.address_of(run.offset);
+            // SAFETY: the caller keeps both ranges valid, and the copy is waited for below.
+            unsafe { stream.copy_to_device(run.address, source, run.size) }?;
             stream.synchronize()
         });
         progress.record(&transfer.stats.mapped, run, copied.map_err(ShortTransfer::from));

@@ -21,32 +21,34 @@ use crate::staging::transfer::{FileAccess, Transfer};
 use crate::storage::{Piece, ShortTransfer};
 use crate::sync::CachePadded;
 
+/// The bounce buffers that hold one whole read, and the state of their copies.
 pub struct SharedBuffers {
     pool: Arc<BufferPool>,
     context: CudaContext,
     whole: Piece,
-    /// A huge page each.
+    /// One huge page each.
     buffers: Vec<PooledBuffer>,
     group_size: usize,
     /// The bytes that each group still lacks.
     missing: Vec<CachePadded<AtomicUsize>>,
-    /// Without it, the copy engine is used, and threads must evict what they read.
+    /// Without the kernel, the copy engine is used, and threads must evict what they read.
     kernel: Option<BuiltinKernels>,
-    /// They take the copies in turn.
+    /// The streams that take the groups' copies in turn.
     streams: Vec<Stream>,
 }
 
 impl SharedBuffers {
-    /// The size of the pieces to feed it, counted from the page in which the read starts.
+    /// Returns the size of the pieces to read, counted from the page in which the read starts.
     pub fn piece_size(whole: Piece) -> usize {
         // Smaller pieces start the link sooner, and larger ones cost fewer system calls.
         page_size().max(if whole.size <= 8 << 20 { 32 << 10 } else { 64 << 10 })
     }
 
-    /// None unless the pool has the buffers idle. Ordinary reads pin them, and do so in parallel.
+    /// Reserves buffers for a read, if the pool has enough idle. New ones are left to ordinary
+    /// reads, which pin them in parallel.
     ///
     /// # Safety
-    /// `whole` is device memory of the context, and is lent until [`Self::close`] returns.
+    /// `whole` is device memory of the context, and stays valid until [`Self::close`] returns.
     pub unsafe fn open(
         pool: &Arc<BufferPool>,
         context: CudaContext,
@@ -65,42 +67,37 @@ impl SharedBuffers {
         let streams = (0..if kernel.is_some() { 4 } else { 1 }).map(|_| Stream::borrow(&entered));
         let streams = streams.collect::<Result<_>>().ok()?;
         let group_size = 16 * Self::piece_size(whole);
-        let mut shared = Self {
-            pool: pool.clone(),
-            context,
-            whole,
-            buffers,
-            group_size,
-            missing: Vec::new(),
-            kernel,
-            streams,
-        };
+        let (pool, missing) = (pool.clone(), Vec::new());
+        let mut shared =
+            Self { pool, context, whole, buffers, group_size, missing, kernel, streams };
         let groups = 0..span.div_ceil(group_size);
         shared.missing =
             groups.map(|index| CachePadded::new(shared.group(index).size.into())).collect();
         Some(shared)
     }
 
-    /// Where `piece` starts, counted from the start of the first buffer.
+    /// Returns where `piece` starts, counted from the start of the first buffer.
     fn position(&self, piece: Piece) -> usize {
         (piece.offset - self.whole.offset) as usize + page_offset(self.whole.offset)
     }
 
     fn group(&self, index: usize) -> Piece {
-        let (start, page_offset) = (index * self.group_size, page_offset(self.whole.offset));
-        let before = start.saturating_sub(page_offset);
-        self.whole.after(before).first(start + self.group_size - page_offset - before)
+        let (start, head) = (index * self.group_size, page_offset(self.whole.offset));
+        let before = start.saturating_sub(head);
+        self.whole.after(before).first(start + self.group_size - head - before)
     }
 
-    /// The buffer that holds `piece`, and where in it.
+    /// Returns the buffer that holds `piece`, and the piece's offset in that buffer.
     fn place(&self, piece: Piece) -> (&PooledBuffer, usize) {
         let position = self.position(piece);
         assert!(position % self.group_size + piece.size <= self.group_size, "it is in one group");
         (&self.buffers[position / HUGE_PAGE], position % HUGE_PAGE)
     }
 
+    /// Reads pieces into the buffers, and queues the copy of each group that they complete.
+    ///
     /// # Safety
-    /// The pieces are distinct parts of the shared's read, whose memory is lent until `close`.
+    /// The pieces are parts of the read that no other call has.
     pub unsafe fn fill(
         &self,
         access: FileAccess,

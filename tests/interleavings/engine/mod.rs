@@ -39,18 +39,16 @@ struct File {
 
 impl File {
     fn with_workers(count: usize) -> Self {
-        Self {
-            tracker: RequestTracker::new("file"),
-            workers: WorkerPool::new(count, Arc::default()),
-        }
+        let workers = WorkerPool::new(count, Arc::default());
+        Self { tracker: RequestTracker::new("file"), workers }
     }
 
-    /// The request is still on hold.
+    /// Admits a request, and leaves it on hold.
     fn admit(&self, work: &Arc<Tasks>, appends: bool) -> Arc<Request> {
         let trackers = [self.tracker.clone()].into();
-        let booking = TrackedWork { work: work.clone(), trackers, results: None };
+        let tracked = TrackedWork { work: work.clone(), trackers, results: None };
         // SAFETY: the work has no memory.
-        let request = unsafe { Request::new(booking, self.workers.clone(), None) };
+        let request = unsafe { Request::new(tracked, self.workers.clone(), None) };
         admit(std::slice::from_ref(&request), Admission { appends, ..Admission::USUAL });
         request
     }
@@ -62,7 +60,7 @@ impl File {
 }
 
 fn notify(request: &Request, action: impl FnOnce() + Send + 'static) {
-    let late = request.completion.keep_if_pending(Callback::Own(Box::new(action)));
+    let late = request.completion.keep_if_pending(Callback::Closure(Box::new(action)));
     late.into_iter().for_each(Callback::call);
 }
 
@@ -117,11 +115,11 @@ fn a_callback_on_the_only_worker_can_wait_for_another_request() {
     explore(|| {
         let file = File::with_workers(1);
         let [first, second] = [(); 2].map(|()| file.admit(&Tasks::new(1, None), false));
-        let (awaited, (told, news)) = (second.clone(), crate::unbounded());
-        notify(&first, move || told.send(awaited.completion.wait(None).unwrap().done).unwrap());
+        let (awaited, (sender, receiver)) = (second.clone(), crate::unbounded());
+        notify(&first, move || sender.send(awaited.completion.wait(None).unwrap().done).unwrap());
         first.release();
         second.release();
-        assert_eq!(news.recv(), Ok(1));
+        assert_eq!(receiver.recv(), Ok(1));
         file.close();
     });
 }
@@ -129,13 +127,14 @@ fn a_callback_on_the_only_worker_can_wait_for_another_request() {
 #[test]
 fn no_job_is_lost_while_the_workers_are_resized_and_stopped() {
     explore(|| {
-        let (workers, (told, news)) = (WorkerPool::new(2, Arc::default()), crate::unbounded());
+        let (workers, (sender, receiver)) =
+            (WorkerPool::new(2, Arc::default()), crate::unbounded());
         let resized = workers.clone();
         spawn(move || [1, 0].map(|count| resized.resize(count)));
         for _ in 0..3 {
-            let told = told.clone();
-            workers.run(move || told.send(()).unwrap());
+            let sender = sender.clone();
+            workers.run(move || sender.send(()).unwrap());
         }
-        assert_eq!([(); 3].map(|()| news.recv()), [Ok(()); 3]);
+        assert_eq!([(); 3].map(|()| receiver.recv()), [Ok(()); 3]);
     });
 }

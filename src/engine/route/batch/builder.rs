@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::call::BatchCall;
 use super::files::BatchFiles;
 use super::layout::{BatchLayout, Item};
-use super::paths::PathRules;
+use super::paths::PathOptions;
 use crate::cuda::{Location, Locator};
 use crate::engine::checks::{locate, refuse_appending};
 use crate::engine::context::Context;
@@ -19,16 +19,18 @@ use crate::error::{Error, Result, try_with_capacity};
 use crate::storage::remote::{as_url, display_path};
 use crate::storage::{Direction, OpenMode, Piece};
 
+/// The most items in one batch.
 pub const MOST_ITEMS: usize = 1 << 25;
 
+/// Collects and checks a batch's items, and numbers their files. A file's number is its `source`.
 pub struct BatchBuilder {
     direction: Direction,
     items: Vec<Item>,
     locator: Locator,
     locations: Vec<Location>,
     /// None for a batch of open files.
-    rules: Option<PathRules>,
-    /// For each source.
+    path_options: Option<PathOptions>,
+    /// The open files, by source. A batch of paths has `paths` instead.
     files: Vec<Arc<File>>,
     modes: Vec<OpenMode>,
     by_handle: HashMap<*const File, u32>,
@@ -37,20 +39,21 @@ pub struct BatchBuilder {
 }
 
 impl BatchBuilder {
+    /// Starts a batch of `count` items on open files.
     pub fn of_files(direction: Direction, count: usize) -> Result<Self> {
         if count > MOST_ITEMS {
-            return Err(Error::invalid(format!(
-                "{count} items are more than the limit of {MOST_ITEMS}"
-            ))
-            .with_remedy("split them into several batches"));
+            let problem = format!("{count} items are more than the limit of {MOST_ITEMS}");
+            return Err(Error::invalid(problem).with_remedy("split them into several batches"));
         }
-        let (locator, locations, files, modes, by_handle, paths, by_path) = Default::default();
+        let (locator, locations, path_options, files, modes, by_handle, paths, by_path) =
+            Default::default();
+        let items = try_with_capacity(count)?;
         Ok(Self {
             direction,
-            items: try_with_capacity(count)?,
+            items,
             locator,
             locations,
-            rules: None,
+            path_options,
             files,
             modes,
             by_handle,
@@ -59,21 +62,23 @@ impl BatchBuilder {
         })
     }
 
+    /// Starts a batch of `count` items on paths, which the workers will open with `mode`.
     pub fn of_paths(
         direction: Direction,
         count: usize,
         mode: &str,
         options: &FileOptions,
     ) -> Result<Self> {
-        let rules = PathRules::new(mode, options)?;
-        refuse_appending(direction, rules.mode)?;
-        if direction == Direction::Write && !rules.mode.writes() {
+        let path_options = PathOptions::new(mode, options)?;
+        refuse_appending(direction, path_options.mode)?;
+        if direction == Direction::Write && !path_options.mode.writes() {
             return Err(Error::invalid(format!("the mode {mode:?} is for reading only"))
                 .with_remedy("use r+ or w"));
         }
-        Ok(Self { rules: Some(rules), ..Self::of_files(direction, count)? })
+        Ok(Self { path_options: Some(path_options), ..Self::of_files(direction, count)? })
     }
 
+    /// Checks and adds an item of a batch of open files.
     #[inline]
     pub fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
         let last = self.items.last().map(|item| item.source);
@@ -96,15 +101,14 @@ impl BatchBuilder {
         Ok(source)
     }
 
+    /// Checks and adds an item of a batch of paths.
     pub fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
-        let rules = self.rules.as_ref().expect("it is a batch of paths");
-        let (mode, next) = (rules.mode, self.paths.len() as u32);
-        let last = self
-            .items
-            .last()
-            .map(|item| item.source)
-            .filter(|&source| self.paths[source as usize].as_os_str() == path);
-        let source = last.unwrap_or_else(|| *self.by_path.entry(rules.key(path)).or_insert(next));
+        let path_options = self.path_options.as_ref().expect("it is a batch of paths");
+        let (mode, next) = (path_options.mode, self.paths.len() as u32);
+        let last = self.items.last().map(|item| item.source);
+        let last = last.filter(|&source| self.paths[source as usize].as_os_str() == path);
+        let source =
+            last.unwrap_or_else(|| *self.by_path.entry(path_options.key(path)).or_insert(next));
         if source == next {
             self.paths.push(path.into());
         }
@@ -125,14 +129,18 @@ impl BatchBuilder {
         Ok(())
     }
 
+    /// Sorts the items, checks them for overlap, and groups them into tasks.
     pub(super) fn finish(self, options: IoOptions) -> Result<BatchCall> {
-        // With one remote file, all of it runs on the workers for those.
-        let (context, files) = match self.rules {
-            Some(rules) => {
+        // If any file is remote, the whole batch runs on the workers for remote files.
+        let (context, files) = match self.path_options {
+            Some(path_options) => {
                 let is_remote = self.paths.iter().any(|path| as_url(path).is_some());
-                let context =
-                    if is_remote { rules.context.for_remote_files() } else { &rules.context };
-                (context.clone(), BatchFiles::Paths(self.paths.into(), Arc::new(rules)))
+                let context = if is_remote {
+                    path_options.context.for_remote_files()
+                } else {
+                    &path_options.context
+                };
+                (context.clone(), BatchFiles::Paths(self.paths.into(), Arc::new(path_options)))
             }
             None => {
                 let remote = self.files.iter().find(|file| file.context.settings().is_remote);
@@ -143,11 +151,8 @@ impl BatchBuilder {
             }
         };
         let settings = options.settings(&context);
-        let sizes = TaskSizes::of(
-            &settings,
-            self.direction,
-            matches!(options.order, RequestOrder::OnStream(_)),
-        );
+        let on_stream = matches!(options.order, RequestOrder::OnStream(_));
+        let sizes = TaskSizes::of(&settings, self.direction, on_stream);
         let facts = files.facts(self.direction)?;
         let layout =
             BatchLayout::new(self.direction, self.items, self.locations, facts, sizes, &settings)?;

@@ -74,13 +74,14 @@ impl CheckedCall for BatchCall {
         let has_device_memory =
             self.locations().iter().any(|location| location.kind.is_on_device());
         let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
-        let sources =
-            self.files.sources(&self.layout, may_use_cufile && has_device_memory, on_stream)?;
+        let (layout, settings) = (&self.layout, self.settings);
+        let (stores, may_use_cufile) =
+            self.files.stores(layout, may_use_cufile && has_device_memory, on_stream)?;
         let stats = self.context.resources().stats.clone();
-        let transfer =
-            Transfer::new(self.layout.direction, &self.settings, copy_path, stats).scattered();
-        let results = Arc::new(ItemResults::new(self.layout.clone())?);
-        let work = BatchWork::new(sources, results.clone(), transfer, self.settings);
+        let mut transfer = Transfer::new(layout.direction, &settings, copy_path, stats).scattered();
+        transfer.expect_tasks(layout.tasks(), settings.nthreads, &settings);
+        let results = Arc::new(ItemResults::new(layout.clone())?);
+        let work = BatchWork::new(stores, may_use_cufile, results.clone(), transfer, settings);
         let mut trackers = self.trackers();
         if trackers.is_empty() {
             // An exit finds the request through this tracker.

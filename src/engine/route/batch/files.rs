@@ -5,45 +5,34 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::layout::{BatchLayout, FileFacts};
-use super::paths::{PathRules, Paths};
+use super::paths::{PathFiles, PathOptions};
 use crate::engine::file::File;
+use crate::engine::route::cufile::may_use_cufile;
 use crate::error::Result;
 use crate::storage::{Direction, PosixFile, Store};
 
-/// As the caller named them.
+/// A batch's files, as the caller named them.
 pub enum BatchFiles {
     Files(Vec<Arc<File>>),
-    Paths(Arc<[Box<Path>]>, Arc<PathRules>),
+    Paths(Arc<[Box<Path>]>, Arc<PathOptions>),
 }
 
-/// As one run of the batch uses them.
-pub struct Sources {
-    pub files: Files,
-    pub may_use_cufile: bool,
-}
-
-pub enum Files {
+/// A batch's files, as one run of the batch uses them.
+pub enum BatchStores {
     Open(Vec<Arc<Store>>),
-    ByPath(Paths),
+    ByPath(PathFiles),
 }
 
 impl BatchFiles {
     /// Returns what the batch's layout must know of the files.
     pub fn facts(&self, direction: Direction) -> Result<FileFacts> {
-        let identities =
-            if direction == Direction::Write { self.distinct_files()? } else { Vec::new() };
-        Ok(FileFacts {
-            names: self.names(),
-            identities,
-            are_paths: matches!(self, Self::Paths(..)),
-        })
-    }
-
-    fn names(&self) -> Arc<[Box<Path>]> {
-        match self {
+        let is_write = direction == Direction::Write;
+        let identities = if is_write { self.distinct_files()? } else { Vec::new() };
+        let names = match self {
             Self::Files(files) => files.iter().map(|file| Path::new(file.name()).into()).collect(),
             Self::Paths(paths, _) => paths.clone(),
-        }
+        };
+        Ok(FileFacts { names, identities, are_paths: matches!(self, Self::Paths(..)) })
     }
 
     /// Returns the open files, of which a batch of paths has none.
@@ -51,7 +40,7 @@ impl BatchFiles {
         if let Self::Files(files) = self { files } else { &[] }
     }
 
-    /// For each source, the first that is known to be the same file.
+    /// Returns, for each source, the first source that is known to be the same file.
     fn distinct_files(&self) -> Result<Vec<u32>> {
         let mut first = HashMap::new();
         match self {
@@ -65,39 +54,27 @@ impl BatchFiles {
         }
     }
 
-    pub fn sources(
+    /// Returns the files for one run, and whether any of them may go through cuFile.
+    pub fn stores(
         &self,
         layout: &BatchLayout,
-        may_use_cufile: bool,
+        wants_cufile: bool,
         on_stream: bool,
-    ) -> Result<Sources> {
-        Ok(match self {
+    ) -> Result<(BatchStores, bool)> {
+        match self {
             Self::Files(files) => {
-                let open = files
-                    .iter()
-                    .map(|file| file.storage().map_err(|error| error.during(file.name())));
-                let open: Vec<_> = open.collect::<Result<_>>()?;
-                let may_use_cufile =
-                    may_use_cufile && open.iter().any(|file| file.device_route().cufile.is_some());
-                Sources { files: Files::Open(open), may_use_cufile }
+                let store = |file: &Arc<File>| file.storage().map_err(|it| it.during(file.name()));
+                let open = files.iter().map(store).collect::<Result<Vec<_>>>()?;
+                let uses_cufile =
+                    wants_cufile && open.iter().any(|file| file.device_route().cufile.is_some());
+                Ok((BatchStores::Open(open), uses_cufile))
             }
-            Self::Paths(_, rules) => {
-                // Opening a file for cuFile calls CUDA.
-                let may_use_cufile = may_use_cufile && !on_stream && rules.may_use_cufile();
-                Sources {
-                    files: Files::ByPath(Paths::new(layout, rules.clone(), may_use_cufile)?),
-                    may_use_cufile,
-                }
+            Self::Paths(_, options) => {
+                // Opening a file for cuFile calls CUDA, which a request on a stream must not do.
+                let uses_cufile = wants_cufile && !on_stream && may_use_cufile(options.compat_mode);
+                let paths = PathFiles::new(layout, options.clone(), uses_cufile)?;
+                Ok((BatchStores::ByPath(paths), uses_cufile))
             }
-        })
-    }
-}
-
-impl Sources {
-    pub fn storage(&self, source: u32) -> Result<Arc<Store>> {
-        match &self.files {
-            Files::Open(files) => Ok(files[source as usize].clone()),
-            Files::ByPath(paths) => paths.open(source),
         }
     }
 }

@@ -16,6 +16,7 @@ use crate::storage::{Direction, Piece};
 const ITEM_COST: usize = 2 << 10;
 const OPEN_COST: usize = 128 << 10;
 
+/// One range of a batch, with the indices of its file and of its kind of memory.
 #[derive(Clone, Copy)]
 pub struct Item {
     pub piece: Piece,
@@ -34,21 +35,21 @@ pub struct FileFacts {
 
 /// Several items that make one task, or one item that makes several.
 struct Group {
-    /// In `order`.
+    /// An index into `order`.
     first_item: usize,
     first_task: u64,
 }
 
-/// It holds no file, so a future may keep it.
+/// A batch's items, sorted and grouped into tasks. It holds no file, so a future may keep it.
 pub struct BatchLayout {
     pub direction: Direction,
-    /// As the caller gave them.
+    /// The items in the caller's order.
     pub items: Vec<Item>,
     pub locations: Vec<Location>,
     pub names: Arc<[Box<Path>]>,
-    /// Their indices, by file and offset.
+    /// The items' indices, sorted by file and offset.
     order: Vec<u32>,
-    /// The last one only marks the end.
+    /// The last group only marks the end.
     groups: Vec<Group>,
     largest: usize,
     pub bytes: usize,
@@ -56,6 +57,7 @@ pub struct BatchLayout {
 }
 
 impl BatchLayout {
+    /// Sorts and groups the items. Fails if two of them would write the same bytes.
     pub fn new(
         direction: Direction,
         items: Vec<Item>,
@@ -66,14 +68,12 @@ impl BatchLayout {
     ) -> Result<Self> {
         let bytes =
             items.iter().try_fold(0_isize, |sum, item| sum.checked_add_unsigned(item.piece.size));
-        let bytes = bytes
-            .ok_or_else(|| Error::invalid("the items have more than 2^63 - 1 bytes in all"))?
-            as usize;
+        let too_many = || Error::invalid("the items have more than 2^63 - 1 bytes in all");
+        let bytes = bytes.ok_or_else(too_many)? as usize;
         let order = file_order(&items)?;
         if direction == Direction::Read {
-            refuse_overlap(&items, 0..items.len() as u32, "memory", |item| {
-                (0, item.piece.address as u64)
-            })?;
+            let start = |item: &Item| (0, item.piece.address as u64);
+            refuse_overlap(&items, 0..items.len() as u32, "memory", start)?;
         } else {
             let start = |item: &Item| (files.identities[item.source as usize], item.piece.offset);
             refuse_overlap(&items, order.iter().copied(), "their file", start)?;
@@ -86,26 +86,16 @@ impl BatchLayout {
         let share = (cost / (2 * settings.nthreads)).max(SMALLEST_SHARED);
         // An upload takes its bytes in order, and so from one thread.
         let is_upload = settings.is_remote && direction == Direction::Write;
-        let largest = if is_upload {
-            isize::MAX as usize
-        } else {
-            share.min(sizes.whole(bytes)).max(page_size())
+        let largest = match is_upload {
+            true => isize::MAX as usize,
+            false => share.min(sizes.whole(bytes)).max(page_size()),
         };
-        let mut layout = Self {
-            direction,
-            items,
-            locations,
-            names,
-            order,
-            groups: Vec::new(),
-            largest,
-            bytes,
-            cost,
-        };
-        layout.groups = if is_upload {
-            layout.group_by_file()
-        } else {
-            layout.group(share.min(sizes.packed), open_cost)
+        let groups = Vec::new();
+        let mut layout =
+            Self { direction, items, locations, names, order, groups, largest, bytes, cost };
+        layout.groups = match is_upload {
+            true => layout.group_by_file(),
+            false => layout.group(share.min(sizes.packed), open_cost),
         };
         Ok(layout)
     }
@@ -137,7 +127,7 @@ impl BatchLayout {
         groups
     }
 
-    /// The item at this place in the order, with its index.
+    /// Returns the item at this place in the order, with its index.
     fn in_order(&self, place: usize) -> (usize, &Item) {
         let index = self.order[place] as usize;
         (index, &self.items[index])
@@ -147,15 +137,17 @@ impl BatchLayout {
         PiecePlan::in_pieces_of(item.piece, self.largest, 1)
     }
 
+    /// Returns the number of tasks.
     pub fn tasks(&self) -> u64 {
         self.groups[self.groups.len() - 1].first_task
     }
 
+    /// Returns the kind of memory that an item's buffer is.
     pub fn location_of(&self, item: &Item) -> Location {
         self.locations[item.location as usize]
     }
 
-    /// Their indices, by offset.
+    /// Returns the indices of one file's items, sorted by offset.
     pub fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
         let before = |source| {
             self.order.partition_point(|&index| self.items[index as usize].source < source)
@@ -167,7 +159,7 @@ impl BatchLayout {
         self.groups.partition_point(|group| group.first_task <= task) - 1
     }
 
-    /// The place in the order, and the position, at which a task starts; past the last, the end.
+    /// Returns the place in the order, and the position in that item, at which a task starts.
     fn start_of(&self, task: u64) -> (usize, usize) {
         let Group { first_item, first_task } = self.groups[self.group_of(task)];
         if task == first_task {
@@ -177,18 +169,18 @@ impl BatchLayout {
         (first_item, (self.plan(item).piece(task - first_task).offset - item.piece.offset) as usize)
     }
 
-    /// The item that a task starts in the middle of, and the position.
+    /// Returns the item and the position, if the task starts in the middle of an item.
     pub fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
         let (place, position) = self.start_of(task);
         (position > 0).then(|| (self.in_order(place).0, position as u64))
     }
 
-    /// The first task that has nothing of this one's items.
+    /// Returns the first task after `task` that shares no item with it.
     pub fn task_after_items_of(&self, task: u64) -> u64 {
         self.groups[self.group_of(task) + 1].first_task
     }
 
-    /// One segment for each item that has a part in these tasks.
+    /// Returns one segment for each item that has a part in these tasks.
     pub fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
         let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
         (first..last + usize::from(end > 0)).map(move |place| {
@@ -197,12 +189,8 @@ impl BatchLayout {
             let piece =
                 item.piece.first(if place == last { end } else { usize::MAX }).after(position);
             let segment = Segment::of(piece, self.location_of(item).device_context());
-            Segment {
-                source: item.source,
-                item: index as u32,
-                position: position as u64,
-                ..segment
-            }
+            let (source, item, position) = (item.source, index as u32, position as u64);
+            Segment { source, item, position, ..segment }
         })
     }
 }
@@ -214,15 +202,13 @@ fn file_order(items: &[Item]) -> Result<Vec<u32>> {
         return Ok(order);
     }
     let mut keys = try_with_capacity(items.len())?;
-    keys.extend(
-        items.iter().zip(0_u32..).map(|(item, index)| (item.source, item.piece.offset, index)),
-    );
+    keys.extend(items.iter().zip(0_u32..).map(|(it, index)| (it.source, it.piece.offset, index)));
     sort_by(&mut keys, |key| (key.0, key.1));
     order.extend(keys.iter().map(|key| key.2));
     Ok(order)
 }
 
-/// In linear time.
+/// Sorts in linear time, if there is memory for that.
 fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
     // A radix sort needs a second copy, and aborts if it cannot get one.
     match try_with_capacity::<T>(values.len()).map(drop) {
@@ -231,7 +217,7 @@ fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
     }
 }
 
-/// `start` gives the space in which an item is written, and where in that.
+/// Fails if two items overlap. `start` returns the file or memory that an item writes, and where.
 fn refuse_overlap(
     items: &[Item],
     likely_order: impl Iterator<Item = u32> + Clone,
@@ -258,10 +244,7 @@ fn refuse_overlap(
     sorted.extend(ranges);
     sort_by(&mut sorted, |range| range.0);
     first_clash(&mut sorted.into_iter()).map_or(Ok(()), |[one, other]| {
-        Err(Error::invalid(format!(
-            "items {} and {} overlap in {space}",
-            one.min(other),
-            one.max(other)
-        )))
+        let (first, second) = (one.min(other), one.max(other));
+        Err(Error::invalid(format!("items {first} and {second} overlap in {space}")))
     })
 }

@@ -18,13 +18,13 @@ use crate::storage::Direction;
 /// Starts the batch whose items `fill` adds.
 ///
 /// # Safety
-/// The items' memory is valid, and is lent to the request until it completes. So is any stream.
+/// The memory stays valid, and otherwise unused, until the request completes. So does any stream.
 pub unsafe fn submit_batch(
     direction: Direction,
     options: IoOptions,
     fill: impl FnOnce() -> Result<BatchBuilder>,
 ) -> Result<Future> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the memory valid.
     let started = unsafe { start_call(options.order, || fill()?.finish(options)) };
     started.map_err(|error| error.during(format!("batched {}", direction.verb())))
 }

@@ -14,42 +14,38 @@ use super::results::weight;
 use crate::config::{CompatMode, expand_home};
 use crate::engine::context::Context;
 use crate::engine::options::FileOptions;
-use crate::engine::route::cufile::may_use_cufile;
 use crate::error::{Error, Result, try_with_capacity};
 use crate::process::PerProcess;
 use crate::storage::remote::{RemoteFile, RemoteOptions, RetryControl, as_url};
 use crate::storage::{Draft, OpenMode, PosixFile, Store, close_store, resolve_for_writing};
 use crate::sync::lock;
 
-pub struct PathRules {
+/// How a batch's paths are opened.
+pub struct PathOptions {
     pub context: Arc<Context>,
     pub mode: OpenMode,
     permissions: u32,
-    compat_mode: CompatMode,
+    pub compat_mode: CompatMode,
     is_atomic: bool,
     remote: RemoteOptions,
-    /// What relative paths start from, even if the process has moved on by the time they are opened.
+    /// The working directory at the call, which relative paths start from.
     folder: PathBuf,
 }
 
-impl PathRules {
+impl PathOptions {
+    /// Checks the mode and the options, and fills in the defaults.
     pub fn new(mode: &str, options: &FileOptions) -> Result<Self> {
         let (context, mode) = (options.context()?, options.mode(mode)?);
         let compat_mode = options.compat_mode.unwrap_or(context.settings().compat_mode);
         let folder = std::env::current_dir().unwrap_or_default();
-        Ok(Self {
-            context,
-            mode,
-            permissions: options.permissions(),
-            compat_mode,
-            is_atomic: options.is_atomic,
-            // One size cannot be that of all.
-            remote: RemoteOptions { size: None, ..options.remote.clone() },
-            folder,
-        })
+        let (permissions, is_atomic) = (options.permissions(), options.is_atomic);
+        // The size that the options give cannot be that of every file.
+        let remote = RemoteOptions { size: None, ..options.remote.clone() };
+        Ok(Self { context, mode, permissions, compat_mode, is_atomic, remote, folder })
     }
 
-    /// Equal for paths that share one open file. Two drafts of a file would each publish a part.
+    /// Returns a key that is equal for paths to share one open file. An atomic file's path is
+    /// resolved, since two drafts of one file would each publish a part.
     pub fn key(&self, path: &Path) -> OsString {
         let target = (self.is_atomic && as_url(path).is_none())
             .then(|| resolve_for_writing(&self.absolute(path)).ok())
@@ -60,36 +56,34 @@ impl PathRules {
     fn absolute(&self, path: &Path) -> PathBuf {
         if path.as_os_str().is_empty() { path.into() } else { self.folder.join(expand_home(path)) }
     }
-
-    pub fn may_use_cufile(&self) -> bool {
-        may_use_cufile(self.compat_mode)
-    }
 }
 
-pub struct Paths {
+/// The files of one run of a batch of paths. Each is open only while segments need it.
+pub struct PathFiles {
     names: Arc<[Box<Path>]>,
-    rules: Arc<PathRules>,
+    options: Arc<PathOptions>,
     compat_mode: CompatMode,
-    files: Vec<Lazy>,
+    files: Vec<PathFile>,
     /// The inodes written so far, with their sources, since two paths may name one.
     written: Mutex<HashMap<(u64, u64), u32>>,
 }
 
 /// How many files of all batches are open or being opened, and how many have been closed.
 #[derive(Default)]
-struct Descriptors {
+struct DescriptorCounts {
     open: AtomicUsize,
     closed: AtomicUsize,
 }
 
-fn descriptors() -> &'static Descriptors {
-    static COUNTS: PerProcess<Descriptors> = PerProcess::new();
-    COUNTS.get_or_init(Descriptors::default)
+fn descriptors() -> &'static DescriptorCounts {
+    static COUNTS: PerProcess<DescriptorCounts> = PerProcess::new();
+    COUNTS.get_or_init(DescriptorCounts::default)
 }
 
+/// One path's file, which the first segment to need it opens.
 #[derive(Default)]
-struct Lazy {
-    /// The weight of the segments that still need it.
+struct PathFile {
+    /// The weight of the segments that still need the file.
     users: AtomicU64,
     opened: Mutex<Option<Box<Result<Opened>>>>,
 }
@@ -99,48 +93,49 @@ struct Opened {
     draft: Option<Draft>,
 }
 
-impl Paths {
-    pub fn new(layout: &BatchLayout, rules: Arc<PathRules>, may_use_cufile: bool) -> Result<Self> {
+impl PathFiles {
+    /// Counts the segments that need each file, and opens none yet.
+    pub fn new(
+        layout: &BatchLayout,
+        options: Arc<PathOptions>,
+        may_use_cufile: bool,
+    ) -> Result<Self> {
         let mut files = try_with_capacity(layout.names.len())?;
-        files.resize_with(layout.names.len(), Lazy::default);
+        files.resize_with(layout.names.len(), PathFile::default);
         for item in &layout.items {
             *files[item.source as usize].users.get_mut() += weight(item.piece.size);
         }
-        let compat_mode = if may_use_cufile { rules.compat_mode } else { CompatMode::On };
-        Ok(Self {
-            names: layout.names.clone(),
-            rules,
-            compat_mode,
-            files,
-            written: Mutex::default(),
-        })
+        let compat_mode = if may_use_cufile { options.compat_mode } else { CompatMode::On };
+        let names = layout.names.clone();
+        Ok(Self { names, options, compat_mode, files, written: Mutex::default() })
     }
 
+    /// Returns a path's file. Only the first call opens it, and later ones repeat a failure.
     pub fn open(&self, source: u32) -> Result<Arc<Store>> {
         let mut opened = lock(&self.files[source as usize].opened);
-        let opened = opened.get_or_insert_with(|| Box::new(self.open_in_turn(source)));
+        let opened = opened.get_or_insert_with(|| Box::new(self.open_with_retries(source)));
         opened.as_ref().as_ref().map(|opened| opened.storage.clone()).map_err(Error::clone)
     }
 
-    /// Where descriptors run out, waits for those that other threads are using for batches.
-    fn open_in_turn(&self, source: u32) -> Result<Opened> {
-        const PATIENCE: Duration = Duration::from_secs(5);
+    /// Opens a file. If descriptors run out, waits for those that other threads use for batches.
+    fn open_with_retries(&self, source: u32) -> Result<Opened> {
+        const RETRY_TIMEOUT: Duration = Duration::from_secs(5);
         let (mut closed, mut since) = (descriptors().closed.load(SeqCst), Instant::now());
         loop {
-            let had_company = descriptors().open.fetch_add(1, SeqCst) > 0;
+            let others_before = descriptors().open.fetch_add(1, SeqCst) > 0;
             let error = match self.open_now(source) {
                 Ok(opened) => return Ok(opened),
                 Err(error) => error,
             };
-            let has_company = descriptors().open.fetch_sub(1, SeqCst) > 1;
-            let has_moved =
+            let others_after = descriptors().open.fetch_sub(1, SeqCst) > 1;
+            let any_closed =
                 std::mem::replace(&mut closed, descriptors().closed.load(SeqCst)) != closed;
-            if has_moved {
+            if any_closed {
                 since = Instant::now();
             }
-            let may_pass =
-                has_moved || ((had_company || has_company) && since.elapsed() < PATIENCE);
-            if !(may_pass && (error.is_errno(libc::EMFILE) || error.is_errno(libc::ENFILE))) {
+            let may_retry =
+                any_closed || ((others_before || others_after) && since.elapsed() < RETRY_TIMEOUT);
+            if !(may_retry && (error.is_errno(libc::EMFILE) || error.is_errno(libc::ENFILE))) {
                 return Err(error.during("open"));
             }
             std::thread::sleep(Duration::from_micros(200));
@@ -148,21 +143,22 @@ impl Paths {
     }
 
     fn open_now(&self, source: u32) -> Result<Opened> {
-        let PathRules { mode, permissions, is_atomic, .. } = *self.rules;
+        let PathOptions { mode, permissions, is_atomic, .. } = *self.options;
         if let Some(url) = as_url(&self.names[source as usize]) {
-            let file =
-                RemoteFile::open(url, mode, &self.rules.remote, self.rules.context.retry(), false)?;
+            let file = RemoteFile::open(
+                url,
+                mode,
+                &self.options.remote,
+                self.options.context.retry(),
+                false,
+            )?;
             return Ok(Opened { storage: Arc::new(Store::Remote(file)), draft: None });
         }
-        self.rules.remote.check_local()?;
-        let path = self.rules.absolute(&self.names[source as usize]);
-        let (storage, draft) = Draft::open_if(
-            is_atomic,
-            &path,
-            mode.without_truncation(),
-            permissions,
-            self.compat_mode,
-        )?;
+        self.options.remote.check_local()?;
+        let path = self.options.absolute(&self.names[source as usize]);
+        let untruncated = mode.without_truncation();
+        let (storage, draft) =
+            Draft::open_if(is_atomic, &path, untruncated, permissions, self.compat_mode)?;
         if mode.writes() && !is_atomic && !self.is_first_to_write(source, &storage) {
             return Err(Error::invalid("the batch also names this file by another path")
                 .with_remedy("use one spelling for all its items"));
@@ -178,20 +174,21 @@ impl Paths {
             return true;
         };
         // If that file has been removed since, this one may have got its inode.
-        let found = self.rules.absolute(&self.names[earlier as usize]).metadata();
+        let found = self.options.absolute(&self.names[earlier as usize]).metadata();
         !found.is_ok_and(|found| (found.dev(), found.ino()) == storage.identity())
     }
 
-    /// Whether those were the last segments to need it. Then [`Self::close`] must follow.
-    pub fn leave(&self, source: u32, weight: u64) -> bool {
+    /// Counts segments as done with a file. After true, for the last, [`Self::close`] must follow.
+    pub fn release(&self, source: u32, weight: u64) -> bool {
         self.files[source as usize].users.fetch_sub(weight, AcqRel) == weight
     }
 
+    /// Returns whether a file is discarded as a whole if one of its writes fails.
     pub fn is_all_or_nothing(&self, source: u32) -> bool {
-        self.rules.is_atomic || as_url(&self.names[source as usize]).is_some()
+        self.options.is_atomic || as_url(&self.names[source as usize]).is_some()
     }
 
-    /// A draft, or an upload, is published if it is whole, and else removed.
+    /// Closes a file. A draft or an upload is published if `is_whole`, and is otherwise removed.
     pub fn close(&self, source: u32, is_whole: bool, retry: Option<&RetryControl>) -> Result<()> {
         let opened = lock(&self.files[source as usize].opened).take();
         let Some(Ok(Opened { storage, draft })) = opened.map(|opened| *opened) else {

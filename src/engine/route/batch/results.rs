@@ -13,20 +13,21 @@ use crate::staging::Segment;
 use crate::storage::remote::display_path;
 use crate::sync::{lock, sleep_until};
 
+/// The result of each item of a batch, and the order in which the items finished.
 pub struct ItemResults {
     pub layout: Arc<BatchLayout>,
     states: Vec<State>,
-    /// Also held while an item is stopped. SegmentOwner that fail alike, one after the other, share one.
+    /// Consecutive items that fail alike share one error. The lock is held to stop an item.
     causes: Mutex<Vec<Error>>,
     finished: Mutex<Finished>,
     changed: Condvar,
 }
 
 struct State {
-    /// The weight of its segments that are not settled.
+    /// The weight of the item's segments that are not settled.
     unsettled: AtomicU64,
     limit: AtomicU64,
-    /// Counted from 1, and 0 for none.
+    /// An index into `causes`, counted from 1. 0 means no error.
     cause: AtomicU32,
     is_finished: AtomicBool,
 }
@@ -37,12 +38,13 @@ struct Finished {
     sleepers: usize,
 }
 
-/// An empty item has one empty segment, which must count too.
+/// Returns what a segment counts for: its bytes, or 1 for the one segment of an empty item.
 pub fn weight(bytes: usize) -> u64 {
     bytes.max(1) as u64
 }
 
 impl ItemResults {
+    /// Makes the results of a run in which no item has finished.
     pub fn new(layout: Arc<BatchLayout>) -> Result<Self> {
         let mut states = try_with_capacity(layout.items.len())?;
         states.extend(layout.items.iter().map(|item| State {
@@ -53,20 +55,16 @@ impl ItemResults {
         }));
         let finished =
             Finished { indices: try_with_capacity(states.len())?, collected: 0, sleepers: 0 };
-        Ok(Self {
-            layout,
-            states,
-            causes: Mutex::default(),
-            finished: Mutex::new(finished),
-            changed: Condvar::new(),
-        })
+        let (causes, finished, changed) = (Mutex::default(), Mutex::new(finished), Condvar::new());
+        Ok(Self { layout, states, causes, finished, changed })
     }
 
+    /// Returns the position from which on nothing of the item is worth moving.
     pub fn limit(&self, item: usize) -> u64 {
         self.states[item].limit.load(Relaxed)
     }
 
-    /// The lowest stop wins, and a finished item stays as it is.
+    /// Stops an item at `position`. The lowest stop wins, and a finished item stays as it is.
     pub fn stop_at(&self, item: usize, position: u64, cause: Option<&Error>) {
         let state = &self.states[item];
         if position >= self.limit(item) {
@@ -81,6 +79,7 @@ impl ItemResults {
         }
     }
 
+    /// Counts segments as done, and finishes each item whose last segment is among them.
     pub fn settle(&self, segments: &[Segment]) {
         let is_last = |segment: &&Segment| {
             let weight = weight(segment.bytes());
@@ -102,16 +101,14 @@ impl ItemResults {
         }
     }
 
+    /// Returns whether every item has finished.
     pub fn are_all_finished(&self) -> bool {
         lock(&self.finished).indices.len() == self.states.len()
     }
 
+    /// Returns how many leading bytes of a finished item were moved.
     pub fn done(&self, item: usize) -> usize {
         self.layout.items[item].piece.size.min(self.limit(item) as usize)
-    }
-
-    pub fn has_failed(&self, item: usize) -> bool {
-        self.states[item].cause.load(Relaxed) != 0
     }
 
     fn failure(&self, item: usize) -> Option<Error> {
@@ -123,7 +120,8 @@ impl ItemResults {
         Some(cause.during(format!("item {index}: {request} stopped after {done} bytes")))
     }
 
-    /// The failure of the caller's first among these items. A cancellation hides no other.
+    /// Returns the error of the lowest failed item among these. A cancellation hides no other
+    /// error.
     pub fn first_failure(&self, items: impl Iterator<Item = usize>) -> Option<Error> {
         let causes = lock(&self.causes);
         let rank = |item: usize| {
@@ -131,33 +129,28 @@ impl ItemResults {
             (cause.kind == Kind::Cancelled, item)
         };
         let mut failures = 0;
-        let first = items
-            .filter(|&item| self.has_failed(item))
-            .inspect(|_| failures += 1)
-            .min_by_key(|&item| rank(item))?;
+        let failed = items.filter(|&item| self.states[item].cause.load(Relaxed) != 0);
+        let first = failed.inspect(|_| failures += 1).min_by_key(|&item| rank(item))?;
         drop(causes);
         let error = self.failure(first)?;
-        Some(if failures > 1 {
-            error.with_remedy(format!("{failures} items failed in all"))
-        } else {
-            error
-        })
+        match failures {
+            1 => Some(error),
+            _ => Some(error.with_remedy(format!("{failures} items failed in all"))),
+        }
     }
 
-    /// None while the item is not finished.
+    /// Returns an item's outcome, or None while the item is not finished.
     pub fn outcome_of(&self, item: usize) -> Result<Option<Outcome>> {
         let count = self.states.len();
-        let state = self
-            .states
-            .get(item)
-            .ok_or_else(|| Error::invalid(format!("a batch of {count} has no item {item}")))?;
+        let missing = || Error::invalid(format!("a batch of {count} has no item {item}"));
+        let state = self.states.get(item).ok_or_else(missing)?;
         let is_finished = state.is_finished.load(Acquire);
         Ok(is_finished.then(|| Outcome { done: self.done(item), error: self.failure(item) }))
     }
 
-    /// Up to `most` finished items that no call has returned: none if all have been, and None if
-    /// the deadline passes first.
-    pub fn collect(&self, most: usize, deadline: Option<Instant>) -> Option<Vec<u32>> {
+    /// Waits for finished items that no call has returned, and returns up to `most` indices. The
+    /// list is empty once all have been returned. None means that the deadline has passed.
+    pub fn take_finished(&self, most: usize, deadline: Option<Instant>) -> Option<Vec<u32>> {
         let is_ready = |finished: &mut Finished| {
             finished.collected < finished.indices.len() || finished.collected == self.states.len()
         };

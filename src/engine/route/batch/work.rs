@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
-use super::files::{Files, Sources};
+use super::files::BatchStores;
 use super::layout::BatchLayout;
 use super::results::{ItemResults, weight};
 use crate::config::Settings;
@@ -19,8 +19,10 @@ use crate::staging::{Segment, SegmentOwner, Transfer};
 use crate::storage::remote::display_path;
 use crate::storage::{Direction, Store};
 
+/// The work of one run of a batch.
 pub struct BatchWork {
-    sources: Sources,
+    stores: BatchStores,
+    may_use_cufile: bool,
     results: Arc<ItemResults>,
     transfer: Transfer,
     settings: Settings,
@@ -29,14 +31,16 @@ pub struct BatchWork {
 }
 
 impl BatchWork {
+    /// Makes the work whose layout `results` has.
     pub fn new(
-        sources: Sources,
+        stores: BatchStores,
+        may_use_cufile: bool,
         results: Arc<ItemResults>,
-        mut transfer: Transfer,
+        transfer: Transfer,
         settings: Settings,
     ) -> Self {
-        transfer.expect_tasks(results.layout.tasks(), settings.nthreads, &settings);
-        Self { sources, results, transfer, settings, moved: 0.into(), prepared: Once::new() }
+        let (moved, prepared) = (0.into(), Once::new());
+        Self { stores, may_use_cufile, results, transfer, settings, moved, prepared }
     }
 
     fn layout(&self) -> &BatchLayout {
@@ -47,28 +51,28 @@ impl BatchWork {
         0..self.layout().items.len()
     }
 
+    /// Tells each open file of the range that the batch is about to write.
     fn prepare(&self) {
-        let Files::Open(files) = &self.sources.files else { return };
+        let BatchStores::Open(files) = &self.stores else { return };
         for (file, source) in files.iter().zip(0..) {
             let pieces = self.layout().items_of(source).map(|item| self.layout().items[item].piece);
             let pieces = pieces.filter(|piece| piece.size > 0);
             let bytes = pieces.clone().map(|piece| piece.size).sum::<usize>();
-            if let Some((first, last)) =
-                pieces.clone().next().zip(pieces.last()).filter(|_| bytes > self.settings.task_size)
-            {
+            let ends = pieces.clone().next().zip(pieces.last());
+            if let Some((first, last)) = ends.filter(|_| bytes > self.settings.task_size) {
                 self.transfer.prepare_writes(&***file, first.offset..last.end(), bytes);
             }
         }
     }
 
-    /// SegmentOwner written by path finish with their file, whose close may yet fail.
+    /// Returns whether items finish only with their file. A written path's close may yet fail.
     fn finishes_by_file(&self) -> bool {
-        self.direction() == Direction::Write && matches!(self.sources.files, Files::ByPath(_))
+        self.direction() == Direction::Write && matches!(self.stores, BatchStores::ByPath(_))
     }
 }
 
 impl Work for BatchWork {
-    fn items(&self) -> Option<&dyn SegmentOwner> {
+    fn segment_owner(&self) -> Option<&dyn SegmentOwner> {
         Some(self)
     }
 
@@ -92,15 +96,15 @@ impl Work for BatchWork {
         let has = |on_device| {
             self.layout().locations.iter().any(|at| at.kind.is_on_device() == on_device)
         };
-        let device = has(true).then_some(DevicePath::cufile_if(self.sources.may_use_cufile));
+        let device = has(true).then_some(DevicePath::cufile_if(self.may_use_cufile));
         Routes { has_host_memory: has(false), device }
     }
 
     fn target(&self) -> Target {
-        let backend = match &self.sources.files {
-            Files::Open(files) => files.first().map_or(Backend::Posix, |file| file.backend()),
-            Files::ByPath(_) if self.settings.is_remote => Backend::RemoteHttp,
-            Files::ByPath(_) => Backend::Posix,
+        let backend = match &self.stores {
+            BatchStores::Open(files) => files.first().map_or(Backend::Posix, |file| file.backend()),
+            BatchStores::ByPath(_) if self.settings.is_remote => Backend::RemoteHttp,
+            BatchStores::ByPath(_) => Backend::Posix,
         };
         let name = self.layout().names.first().map(|name| display_path(name)).unwrap_or_default();
         Target { name, offset: 0, size: self.layout().bytes, backend }
@@ -113,19 +117,13 @@ impl Work for BatchWork {
             }
             let mut segments: Vec<Segment> = self.layout().segments(task..task + 1).collect();
             // A bounce buffer goes to one device.
-            if self
-                .layout()
-                .locations
-                .iter()
-                .filter(|location| location.kind.is_on_device())
-                .count()
-                > 1
-            {
+            let locations = self.layout().locations.iter();
+            if locations.filter(|location| location.kind.is_on_device()).count() > 1 {
                 segments.sort_by_key(|segment| segment.context.map(|context| context.id()));
             }
             segments.into_iter()
         };
-        // SAFETY: the caller's promise, and each item's memory was recognised.
+        // SAFETY: the caller keeps the memory valid, and each item's kind of memory is known.
         unsafe { self.transfer.move_segments(self, tasks.map(segments_of)) };
     }
 
@@ -139,7 +137,7 @@ impl Work for BatchWork {
     fn skip(&self, tasks: Range<u64>, cause: Option<Error>) {
         for segment in self.layout().segments(tasks) {
             self.results.stop_at(segment.item as usize, segment.position, cause.as_ref());
-            self.give_up(segment, None);
+            self.skip_segment(segment, None);
         }
     }
 
@@ -152,7 +150,7 @@ impl Work for BatchWork {
     }
 
     fn conclude(&self) -> Outcome {
-        // Only a panic leaves any.
+        // Only a panic leaves items unfinished.
         if !self.results.are_all_finished() {
             self.results.finish(self.all_items());
         }
@@ -168,14 +166,17 @@ impl Work for BatchWork {
     }
 
     fn rows(&self) -> Option<Vec<Segment>> {
-        matches!(self.sources.files, Files::Open(_))
+        matches!(self.stores, BatchStores::Open(_))
             .then(|| self.layout().segments(0..self.tasks()).collect())
     }
 }
 
 impl SegmentOwner for BatchWork {
     fn storage(&self, source: u32) -> Result<Arc<Store>> {
-        self.sources.storage(source)
+        match &self.stores {
+            BatchStores::Open(files) => Ok(files[source as usize].clone()),
+            BatchStores::ByPath(paths) => paths.open(source),
+        }
     }
 
     fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>> {
@@ -183,12 +184,10 @@ impl SegmentOwner for BatchWork {
         let kind = self.layout().location_of(item).kind;
         // A path that cannot be opened fails on the other route.
         let choose = |storage: &_| cufile_for(storage, kind, item.piece.size, &self.settings);
-        match &self.sources.files {
-            _ if !self.sources.may_use_cufile => None,
-            Files::Open(files) => choose(&files[segment.source as usize]),
-            Files::ByPath(paths) => {
-                paths.open(segment.source).ok().and_then(|storage| choose(&storage))
-            }
+        match &self.stores {
+            _ if !self.may_use_cufile => None,
+            BatchStores::Open(files) => choose(&files[segment.source as usize]),
+            BatchStores::ByPath(paths) => choose(&*paths.open(segment.source).ok()?),
         }
     }
 
@@ -201,10 +200,9 @@ impl SegmentOwner for BatchWork {
     }
 
     fn leave_storage(&self, segments: &[Segment]) {
-        let (Files::ByPath(paths), source) = (&self.sources.files, segments[0].source) else {
-            return;
-        };
-        if !paths.leave(source, segments.iter().map(|segment| weight(segment.bytes())).sum()) {
+        let BatchStores::ByPath(paths) = &self.stores else { return };
+        let source = segments[0].source;
+        if !paths.release(source, segments.iter().map(|segment| weight(segment.bytes())).sum()) {
             return;
         }
         if !self.finishes_by_file() {
@@ -214,9 +212,8 @@ impl SegmentOwner for BatchWork {
         let failure = self.results.first_failure(items.clone());
         let closed = paths.close(source, failure.is_none(), self.transfer.retry.as_ref());
         let discarded = failure.filter(|_| paths.is_all_or_nothing(source));
-        if let Some(cause) =
-            closed.err().or(discarded.map(|cause| cause.during("the file was not published")))
-        {
+        let discarded = discarded.map(|cause| cause.during("the file was not published"));
+        if let Some(cause) = closed.err().or(discarded) {
             items.clone().for_each(|item| self.results.stop_at(item, 0, Some(&cause)));
         }
         self.results.finish(items);

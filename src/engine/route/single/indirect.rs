@@ -1,4 +1,4 @@
-//! A request on a stream whose range is read, and whose result is stored, when the stream gets there.
+//! A request whose range is read from memory, and whose result is stored there, in stream order.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -13,7 +13,7 @@ use crate::error::{Error, Kind, Native, Result};
 use crate::staging::Transfer;
 use crate::storage::Piece;
 
-/// Addresses in host memory, which stay valid until the request completes.
+/// The host addresses of an indirect call's arguments, which stay valid until it completes.
 #[derive(Clone, Copy)]
 pub struct IndirectArguments {
     pub size: usize,
@@ -34,7 +34,7 @@ pub struct IndirectRange {
 
 impl IndirectRange {
     fn current_range(&self) -> Result<Piece> {
-        // SAFETY: see `IndirectArguments`. Earlier work on the stream may have written them.
+        // SAFETY: the addresses are valid. Earlier work on the stream may have written there.
         let read = |place: usize| unsafe { (place as *const isize).read_volatile() };
         let IndirectArguments { size, offset, buffer_offset, .. } = self.arguments;
         let (size, offset) = (read(size) as usize, read(offset) as u64);
@@ -51,36 +51,24 @@ impl IndirectRange {
     }
 }
 
-/// Each of its tasks is one thread's share of the actual work, however many tasks that has.
+/// The work of an indirect call. Each task is one thread's share of the actual work's tasks.
 pub struct IndirectWork {
-    range: IndirectRange,
-    file: Arc<File>,
-    call: FileCall,
-    /// The work for the buffer's first byte, which answers wherever the range is not needed.
-    first_byte: SingleWork,
-    actual: OnceLock<Result<SingleWork>>,
+    pub range: IndirectRange,
+    pub file: Arc<File>,
+    pub call: FileCall,
+    /// The work of `call`, for the buffer's first byte. It serves where the range does not matter.
+    pub first_byte: SingleWork,
+    /// The work for the real range. It starts empty, and is made when the stream gets here.
+    pub actual: OnceLock<Result<SingleWork>>,
 }
 
 impl IndirectWork {
-    /// Wraps `first_byte`, which is the work of `call`.
-    pub fn new(
-        range: IndirectRange,
-        file: Arc<File>,
-        call: FileCall,
-        first_byte: SingleWork,
-    ) -> Self {
-        Self { range, file, call, first_byte, actual: OnceLock::new() }
-    }
-
     fn actual(&self) -> Option<&SingleWork> {
         let make = || {
             let call = FileCall { whole: self.range.current_range()?, ..self.call.clone() };
             let (storage, resources) = (self.file.storage()?, self.file.context.resources());
-            Ok(Router { call, storage, resources }.work(
-                self.transfer().copy_path.clone(),
-                false,
-                false,
-            ))
+            let router = Router { call, storage, resources };
+            Ok(router.work(self.transfer().copy_path.clone(), false, false))
         };
         self.actual.get_or_init(make).as_ref().ok()
     }
@@ -121,7 +109,7 @@ impl Work for IndirectWork {
         let mut tasks =
             lanes.flat_map(|lane| (lane..count).step_by(self.threads()).take_while(is_useful));
         match actual {
-            // SAFETY: the caller's promise, and the range lies in the buffer's allocation.
+            // SAFETY: the range lies in the buffer's allocation, which the caller keeps valid.
             Some(work) => unsafe { work.run(&mut tasks) },
             None => tasks.for_each(drop),
         }
@@ -154,13 +142,13 @@ impl Work for IndirectWork {
     }
 
     fn conclude(&self) -> Outcome {
-        let outcome = match self.actual.get().expect("it has been run or doomed") {
+        let outcome = match self.actual.get().expect("the work has run or failed") {
             Ok(work) => work.conclude(),
             Err(error) => error.clone().during(self.describe()).into(),
         };
         let result =
             outcome.error.as_ref().map_or(outcome.done as i64, |error| -i64::from(errno_of(error)));
-        // SAFETY: see `IndirectArguments`.
+        // SAFETY: the result's address is valid until the request completes.
         unsafe { (self.range.arguments.result as *mut i64).write_volatile(result) };
         outcome
     }

@@ -45,9 +45,8 @@ impl CheckedCall for StreamCall {
 
     fn pageable_addresses(&self) -> Vec<usize> {
         let FileCall { location, whole, .. } = self.call;
-        Vec::from_iter(
-            (location.kind == MemoryKind::Pageable && whole.size > 0).then_some(whole.address),
-        )
+        let is_pageable = location.kind == MemoryKind::Pageable && whole.size > 0;
+        Vec::from_iter(is_pageable.then_some(whole.address))
     }
 
     fn bytes(&self) -> usize {
@@ -59,12 +58,11 @@ impl CheckedCall for StreamCall {
         let (storage, resources) = (file.storage()?, file.context.resources());
         let router = Router { call: call.clone(), storage, resources };
         let work = router.work(copy_path, may_use_cufile && indirect.is_none(), false);
-        Ok(match indirect.clone() {
-            Some(range) => TrackedWork::of(
-                IndirectWork::new(range, file.clone(), router.call, work),
-                file.tracker(),
-            ),
-            None => TrackedWork::of(work, file.tracker()),
-        })
+        let Some(range) = indirect.clone() else {
+            return Ok(TrackedWork::of(work, file.tracker()));
+        };
+        let (call, first_byte, actual) = (router.call, work, Default::default());
+        let work = IndirectWork { range, file: file.clone(), call, first_byte, actual };
+        Ok(TrackedWork::of(work, file.tracker()))
     }
 }

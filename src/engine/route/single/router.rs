@@ -10,7 +10,7 @@ use crate::engine::resources::Resources;
 use crate::engine::route::cufile::cufile_for;
 use crate::engine::strided::StridedRuns;
 use crate::staging::{
-    BufferPool, CopyPath, DirectIo, LONGEST_APPEND, Progress, SharedBuffers, Transfer,
+    BufferPool, CopyPath, DirectIo, MAX_APPEND, Progress, SharedBuffers, Transfer,
 };
 use crate::storage::{Direction, Mapping, Piece, Store};
 
@@ -24,7 +24,7 @@ pub struct FileCall {
     pub location: Location,
     /// Whether the caller waits inside the call.
     pub is_blocking: bool,
-    /// Appends, and writes to an upload, must arrive one by one and in order, and so must their pieces.
+    /// Whether requests and their pieces must run one by one, as appends and uploads do.
     pub appends: bool,
     pub settings: Settings,
 }
@@ -37,92 +37,79 @@ pub struct Router<'a> {
 }
 
 impl Router<'_> {
-    /// The work for a blocking call that can put its copy on the default stream, as one piece.
+    /// Returns the work of a small blocking call, if its copy can go on the default stream.
     pub fn inline(&self) -> Option<SingleWork> {
         let Settings { task_size, pinned_budget, .. } = self.call.settings;
-        // It holds a buffer for as long as that stream is busy, so others must be left.
-        let suits = self.call.whole.size <= SMALLEST_SHARED.min(task_size)
+        // The call holds a buffer for as long as that stream is busy, so others must be left.
+        let is_eligible = self.call.whole.size <= SMALLEST_SHARED.min(task_size)
             && !self.call.appends
             && self.storage.mapping().is_none()
             && self.is_alone()
             && pinned_budget >= 4 * BufferPool::buffer_size(&self.call.settings);
-        let context =
-            self.call.location.device_context().filter(|_| suits && self.cufile().is_none())?;
+        let context = self
+            .call
+            .location
+            .device_context()
+            .filter(|_| is_eligible && self.cufile().is_none())?;
         let transfer = self.transfer(self.resources.copy_path());
         Some(self.single(Route::Inline(context), transfer, PiecePlan::undivided(self.call.whole)))
     }
 
-    /// The device's context, if it is a read that gains by sharing a bounce buffer with others.
+    /// Returns the device's context, if the call is a read that gains by being merged with others.
     pub fn mergeable_in(&self) -> Option<CudaContext> {
         let (size, settings) = (self.call.whole.size, &self.call.settings);
-        let suits = self.call.direction == Direction::Read
+        let is_eligible = self.call.direction == Direction::Read
             && self.call.selection.is_none()
             && (settings.gds_threshold..SMALLEST_SHARED).contains(&size)
             && size <= settings.task_size
             && !(settings.pool_per_block_device || settings.is_remote)
             && self.storage.mapping().is_none();
-        self.call.location.device_context().filter(|_| suits && self.cufile().is_none())
+        self.call.location.device_context().filter(|_| is_eligible && self.cufile().is_none())
     }
 
-    /// The work for such a call.
+    /// Returns the work of a mergeable read, as one task.
     pub fn in_one_piece(&self) -> SingleWork {
-        self.single(
-            Route::Segments(None),
-            self.transfer(self.resources.copy_path()),
-            PiecePlan::undivided(self.call.whole),
-        )
+        let transfer = self.transfer(self.resources.copy_path());
+        self.single(Route::Segments(None), transfer, PiecePlan::undivided(self.call.whole))
     }
 
-    /// The work for any call.
+    /// Returns the work of any call. `starts_now` is false if the work must wait for a stream.
     pub fn work(&self, copy_path: CopyPath, may_use_cufile: bool, starts_now: bool) -> SingleWork {
+        let FileCall { direction, whole, ref selection, appends, ref settings, .. } = self.call;
         let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
-        let (mut transfer, sizes) = (
-            self.transfer(copy_path),
-            TaskSizes::of(&self.call.settings, self.call.direction, on_stream),
-        );
-        let threads = if self.call.appends { 1 } else { self.call.settings.nthreads };
-        let (cufile, device) =
-            (may_use_cufile.then(|| self.cufile()).flatten(), self.call.location.device_context());
+        let mut transfer = self.transfer(copy_path);
+        let sizes = TaskSizes::of(settings, direction, on_stream);
+        let threads = if appends { 1 } else { settings.nthreads };
+        let cufile = may_use_cufile.then(|| self.cufile()).flatten();
+        let device = self.call.location.device_context();
         let reads_cache = transfer.reads_cache() && cufile.is_none();
-        let is_plain = self.call.selection.is_none() && !on_stream;
+        let is_plain = selection.is_none() && !on_stream;
 
-        if self.call.appends && self.storage.mode().appends() {
-            let plan = PiecePlan::in_pieces_of(self.call.whole, LONGEST_APPEND, 1);
+        if appends && self.storage.mode().appends() {
+            let plan = PiecePlan::in_pieces_of(whole, MAX_APPEND, 1);
             return self.single(device.map_or(Route::Host, Route::Append), transfer, plan);
         }
-        if let Some(context) =
-            device.filter(|&device| is_plain && self.has_registered_mapping(device))
-        {
-            let plan = PiecePlan::in_pieces_of(self.call.whole, self.call.settings.task_size, 1);
+        if let Some(context) = device.filter(|&it| is_plain && self.has_registered_mapping(it)) {
+            let plan = PiecePlan::in_pieces_of(whole, settings.task_size, 1);
             return self.single(Route::Mapped(context), transfer, plan);
         }
-        if let Some(shared) =
-            device.filter(|_| is_plain && reads_cache && starts_now).and_then(|d| self.shared(d))
-        {
-            let plan = PiecePlan::new(
-                self.call.whole,
-                SharedBuffers::piece_size(self.call.whole),
-                threads,
-            );
-            return self.single(Route::SharedBuffers(shared), transfer, plan);
+        let may_share = is_plain && reads_cache && starts_now;
+        if let Some(buffers) = device.filter(|_| may_share).and_then(|it| self.shared_buffers(it)) {
+            let plan = PiecePlan::new(whole, SharedBuffers::piece_size(whole), threads);
+            return self.single(Route::SharedBuffers(buffers), transfer, plan);
         }
-        let largest = match &self.call.selection {
+        let largest = match selection {
             Some(selection) => selection.share_of(sizes.packed),
-            None if is_plain && (device.is_none() || cufile.is_some()) => {
-                self.call.settings.task_size
-            }
-            None => sizes.whole(self.call.whole.size),
+            None if is_plain && (device.is_none() || cufile.is_some()) => settings.task_size,
+            None => sizes.whole(whole.size),
         };
-        let plan = match self.storage.remote().filter(|_| self.call.selection.is_none()) {
-            Some(file) => PiecePlan::for_server(
-                self.call.whole,
-                largest,
-                threads.min(file.most_connections()),
-            ),
-            None => PiecePlan::new(self.call.whole, largest, threads),
+        let remote = self.storage.remote().filter(|_| selection.is_none());
+        let plan = match remote.map(|file| file.most_connections()) {
+            Some(connections) => PiecePlan::for_server(whole, largest, threads.min(connections)),
+            None => PiecePlan::new(whole, largest, threads),
         };
         if reads_cache {
-            transfer.expect_tasks(plan.count, threads, &self.call.settings);
+            transfer.expect_tasks(plan.count, threads, settings);
         }
         let route =
             if is_plain && device.is_none() { Route::Host } else { Route::Segments(cufile) };
@@ -130,11 +117,11 @@ impl Router<'_> {
     }
 
     fn has_registered_mapping(&self, context: CudaContext) -> bool {
-        let suits = |mapping: &&Mapping| {
-            self.call.direction == Direction::Read && mapping.covers(self.call.whole)
-        };
+        let FileCall { direction, whole, .. } = self.call;
+        let is_eligible =
+            |mapping: &&Mapping| direction == Direction::Read && mapping.covers(whole);
         let Some(file) = self.storage.local() else { return false };
-        let Some(mapping) = file.mapping().filter(suits) else { return false };
+        let Some(mapping) = file.mapping().filter(is_eligible) else { return false };
         if self.call.settings.mmap_register {
             // A failure is logged, and bounce buffers do instead.
             let _ = mapping.register(file.file(), context);
@@ -142,28 +129,28 @@ impl Router<'_> {
         mapping.is_fresh(file.file())
     }
 
+    /// Returns whether the file is local, and no other local request is in flight.
     fn is_alone(&self) -> bool {
         !self.call.settings.is_remote && self.resources.stats.queue.local() == 0
     }
 
-    /// A shared buys latency with CPU time. Behind other requests it would only take that time from
-    /// them, a few threads are faster with a buffer each, and a disk prefers large pieces.
-    fn shared(&self, context: CudaContext) -> Option<SharedBuffers> {
-        const FEWEST_THREADS: usize = 5;
-        let suits = MIDDLE_SIZED.contains(&self.call.whole.size)
-            && self.call.settings.nthreads >= FEWEST_THREADS
-            && self.call.settings.task_size >= SharedBuffers::piece_size(self.call.whole)
+    /// Returns shared buffers if the read gains by them. They trade CPU time for latency. Behind
+    /// other requests they would only take that time from those, a few threads are faster with a
+    /// buffer each, and a disk prefers large pieces.
+    fn shared_buffers(&self, context: CudaContext) -> Option<SharedBuffers> {
+        const MIN_THREADS: usize = 5;
+        let FileCall { whole, location, is_blocking, ref settings, .. } = self.call;
+        let is_eligible = MIDDLE_SIZED.contains(&whole.size)
+            && settings.nthreads >= MIN_THREADS
+            && settings.task_size >= SharedBuffers::piece_size(whole)
             && self.is_alone()
-            && self.storage.is_cached(self.call.whole.end() - 1);
+            && self.storage.is_cached(whole.end() - 1);
         // A caller that does not block probably has the GPU compute meanwhile. And a kernel would
         // take a fault for each page of managed memory.
-        let may_launch = self.call.settings.copy_kernel
-            && self.call.is_blocking
-            && self.call.location.kind == MemoryKind::Device;
-        // SAFETY: a call's range has been checked, and is lent to its work until that concludes.
-        suits.then(|| unsafe {
-            SharedBuffers::open(&self.resources.buffers, context, self.call.whole, may_launch)
-        })?
+        let may_launch = settings.copy_kernel && is_blocking && location.kind == MemoryKind::Device;
+        let pool = &self.resources.buffers;
+        // SAFETY: the range has been checked, and stays valid until the work concludes.
+        is_eligible.then(|| unsafe { SharedBuffers::open(pool, context, whole, may_launch) })?
     }
 
     fn cufile(&self) -> Option<Arc<cufile::Handle>> {
@@ -172,12 +159,9 @@ impl Router<'_> {
     }
 
     fn transfer(&self, copy_path: CopyPath) -> Transfer {
-        let mut transfer = Transfer::new(
-            self.call.direction,
-            &self.call.settings,
-            copy_path,
-            self.resources.stats.clone(),
-        );
+        let stats = self.resources.stats.clone();
+        let mut transfer =
+            Transfer::new(self.call.direction, &self.call.settings, copy_path, stats);
         if self.call.appends {
             transfer.direct = DirectIo::Never;
         }

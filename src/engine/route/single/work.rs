@@ -16,6 +16,7 @@ use crate::staging::{
 };
 use crate::storage::{Direction, Piece, Store};
 
+/// How the bytes of a request on one file move.
 pub enum Route {
     /// Straight to host memory.
     Host,
@@ -31,13 +32,14 @@ pub enum Route {
     Append(CudaContext),
 }
 
+/// The work of one range, or of one strided selection, of one file.
 pub struct SingleWork {
-    /// First, so that cuFile lets go of the file before that is closed.
+    /// Declared first, so that cuFile lets go of the file before the file is closed.
     pub route: Route,
     pub storage: Arc<Store>,
     pub transfer: Transfer,
     pub device: Option<CudaContext>,
-    /// With a selection, this cuts up its bytes as if they had no gaps.
+    /// With a selection, the plan cuts up the selected bytes as if they had no gaps.
     pub plan: PiecePlan,
     pub selection: Option<Arc<StridedRuns>>,
     pub progress: Progress,
@@ -65,7 +67,7 @@ impl SingleWork {
 }
 
 impl Work for SingleWork {
-    fn items(&self) -> Option<&dyn SegmentOwner> {
+    fn segment_owner(&self) -> Option<&dyn SegmentOwner> {
         Some(self)
     }
 
@@ -105,16 +107,15 @@ impl Work for SingleWork {
         let pieces =
             tasks.map(|task| self.plan.piece(task)).filter(|piece| piece.offset < progress.limit());
         let pieces = pieces.inspect(|_| self.prepare());
-        // SAFETY: the caller's promise, and the route was chosen from the memory.
+        let as_task = |piece| std::iter::once(self.segment(piece));
+        // SAFETY: the caller keeps the memory valid, and the route suits its kind.
         unsafe {
             match (&self.route, &transfer.copy_path, &self.selection) {
                 (Route::SharedBuffers(shared), ..) => shared.fill(access, pieces, progress),
                 (Route::Mapped(context), ..) => {
-                    let file = self.storage.local().expect("it has a mapping");
-                    let left = mapped::copy(transfer, file, *context, pieces, progress);
-                    if let Some(left) = left {
-                        let tasks = left.map(|piece| std::iter::once(self.segment(piece)));
-                        transfer.move_segments(self, tasks);
+                    let file = self.storage.local().expect("a mapped file is local");
+                    if let Some(rest) = mapped::copy(transfer, file, *context, pieces, progress) {
+                        transfer.move_segments(self, rest.map(as_task));
                     }
                 }
                 (Route::Append(context), ..) => {
@@ -124,18 +125,13 @@ impl Work for SingleWork {
                     progress.record(&flow.host, piece, move_user_memory(access, pool, piece));
                 }),
                 (Route::Inline(context), CopyPath::Driver(pool), _) => pieces.for_each(|piece| {
-                    progress.record(
-                        &flow.bounce,
-                        piece,
-                        inline::run(access, pool, *context, piece),
-                    );
+                    let moved = inline::run(access, pool, *context, piece);
+                    progress.record(&flow.bounce, piece, moved);
                 }),
-                (_, _, None) => transfer
-                    .move_segments(self, pieces.map(|piece| std::iter::once(self.segment(piece)))),
+                (_, _, None) => transfer.move_segments(self, pieces.map(as_task)),
                 (_, _, Some(selection)) => {
-                    let positions = pieces
-                        .map(|piece| piece.offset - self.origin()..piece.end() - self.origin());
-                    let segments = |positions| {
+                    let segments = |piece: Piece| {
+                        let positions = piece.offset - self.origin()..piece.end() - self.origin();
                         StridedRuns::segments(
                             &**selection,
                             transfer.direction,
@@ -143,7 +139,7 @@ impl Work for SingleWork {
                             positions,
                         )
                     };
-                    transfer.move_segments(self, positions.map(segments));
+                    transfer.move_segments(self, pieces.map(segments));
                 }
             }
         }
@@ -199,8 +195,6 @@ impl SegmentOwner for SingleWork {
     fn stop_at(&self, _: u32, position: u64, cause: Option<Error>) {
         self.progress.stop_at(self.origin() + position, cause);
     }
-
-    fn leave_storage(&self, _: &[Segment]) {}
 
     fn settle(&self, _: &[Segment], moved: usize) {
         self.progress.advance(moved);

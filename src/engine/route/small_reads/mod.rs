@@ -1,4 +1,4 @@
-//! Starting a small read to a device. A few end sooner with a worker each, and many are merged.
+//! Starts a small read to a device. A few reads end sooner with a worker each, and many are merged.
 
 pub mod merge;
 pub mod pending;
@@ -16,28 +16,30 @@ use crate::engine::file::File;
 use crate::engine::future::Future;
 use crate::engine::options::RequestOrder;
 use crate::engine::request::{Request, TrackedWork};
-use crate::engine::start::Start;
+use crate::engine::start::StartOptions;
 use crate::error::Result;
 
 /// This many reads, each started while the last was in flight, make a loop.
-const LOOPING: u32 = 16;
-/// The workers are usually done with a pending by the time this many more have been made.
-const KEPT: usize = 64;
+const LOOP_SCORE: u32 = 16;
+/// The workers are usually done with a list by the time this many more have been made.
+const KEPT_LISTS: usize = 64;
 
-/// A thread's latest small reads.
+/// Detects a thread that starts small reads in a loop, from its latest ones.
 #[derive(Default)]
 struct LoopDetector {
-    /// It rises with each read that overlaps the one before, and otherwise falls.
+    /// Rises with each read that overlaps the one before, and otherwise falls.
     score: u32,
     request: Weak<Request>,
-    /// Empty if the last read was not listed.
+    /// The thread's latest lists. Empty if the last read had a request of its own.
     pending_reads: VecDeque<KeptAllocation>,
 }
 
 thread_local!(static DETECTOR: Cell<LoopDetector> = Cell::default());
 
+/// Starts a small read, either as a request of its own or in a list of pending reads.
+///
 /// # Safety
-/// The call's memory is lent until the read completes.
+/// The call's memory stays valid, and otherwise unused, until the read completes.
 pub unsafe fn start(
     file: &File,
     router: Router,
@@ -45,7 +47,7 @@ pub unsafe fn start(
     order: RequestOrder,
 ) -> Result<Future> {
     let mut detector = DETECTOR.try_with(Cell::take).unwrap_or_default();
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the memory valid.
     let started =
         unsafe { detector.start(file, router, context, order != RequestOrder::Unordered) };
     let _ = DETECTOR.try_with(|place| place.set(detector));
@@ -53,18 +55,18 @@ pub unsafe fn start(
 }
 
 impl LoopDetector {
-    /// Whether the read that is about to start is part of a loop.
+    /// Updates the score, and returns whether the read that is about to start is part of a loop.
     fn is_looping(&mut self, pending: Option<&PendingReads>) -> bool {
-        let is_pending = |request: &Arc<Request>| request.completion.outcome().is_none();
+        let is_pending = |request: &Arc<Request>| !request.is_complete();
         let overlaps = match pending {
             Some(pending) => pending.sealed().and_then(<[_]>::last).is_none_or(is_pending),
             None => self.request.upgrade().as_ref().is_some_and(is_pending),
         };
         self.score = match overlaps {
-            true => (self.score + 1).min(2 * LOOPING),
+            true => (self.score + 1).min(2 * LOOP_SCORE),
             false => self.score.saturating_sub(2),
         };
-        overlaps && self.score >= LOOPING
+        overlaps && self.score >= LOOP_SCORE
     }
 
     unsafe fn start(
@@ -74,18 +76,18 @@ impl LoopDetector {
         context: CudaContext,
         is_ordered: bool,
     ) -> Result<Future> {
-        let last =
-            self.pending_reads.back().and_then(|keep_allocation| keep_allocation.pending.upgrade());
-        let last = last.filter(|pending| pending.born_in.is_current());
+        let last = self.pending_reads.back().and_then(|kept| kept.pending.upgrade());
+        let last = last.filter(|pending| pending.generation.is_current());
         let is_looping = self.is_looping(last.as_deref());
-        let resources = router.resources;
+        let (resources, cost) = (router.resources, cost_of(router.call.whole.size));
 
-        // Asking the driver would take most of a loop's time, so it asks once for each pending.
+        // Asking whether the stream is busy would take most of a loop's time, so each list asks
+        // once.
         if let Some(open) = last.as_ref().filter(|_| is_looping)
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             && let Some(index) = unsafe { open.add(&router, is_ordered) }
         {
-            file.context.merger().add(None, cost_of(router.call.whole.size));
+            file.context.merger().add(None, cost);
             return Ok(Future::of_pending(open.clone(), index));
         }
         let is_busy = is_ordered && is_default_stream_busy(context)?;
@@ -95,32 +97,26 @@ impl LoopDetector {
             last.awaits_stream.store(false, SeqCst);
         }
 
-        if is_looping
-            || (!is_busy && resources.stats.queue.local() >= router.call.settings.nthreads as u64)
-        {
+        let threads = router.call.settings.nthreads as u64;
+        if is_looping || (!is_busy && resources.stats.queue.local() >= threads) {
             resources.workers.start()?;
             exit::prepare(true);
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             let pending = unsafe {
                 PendingReads::new(file.tracker(), &router, is_looping, is_ordered, is_busy)
             };
-            self.pending_reads.drain(..self.pending_reads.len().saturating_sub(KEPT));
+            self.pending_reads.drain(..self.pending_reads.len().saturating_sub(KEPT_LISTS));
             self.pending_reads.push_back(pending.keep_allocation());
-            file.context.merger().add(Some(pending.clone()), cost_of(router.call.whole.size));
+            file.context.merger().add(Some(pending.clone()), cost);
             return Ok(Future::of_pending(pending, 0));
         }
-        let start = Start {
-            workers: resources.workers.clone(),
-            busy: is_busy.then_some(context).into_iter().collect(),
-            runs_here: false,
-            appends: false,
-            uses_cuda: true,
-        };
+        let busy = Vec::from_iter(is_busy.then_some(context));
+        let start = StartOptions { busy, ..StartOptions::on(resources.workers.clone()) };
         let tracked = TrackedWork::of(router.in_one_piece(), file.tracker());
         drop(router);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the memory valid.
         let future = unsafe { start.launch(tracked) }?;
-        self.request = future.made().map(Arc::downgrade).unwrap_or_default();
+        self.request = future.first_request().map(Arc::downgrade).unwrap_or_default();
         self.pending_reads.clear();
         Ok(future)
     }

@@ -1,8 +1,8 @@
 //! Small reads that have been called for, but are not requests yet.
 //!
-//! Making a request writes to a dozen cache lines that the workers write too, which would hold a loop
-//! to a third of the link's rate. So its thread only lists its reads. Whoever first needs one of them,
-//! usually a worker, seals the list and makes them all.
+//! Making a request writes to a dozen cache lines that the workers write too, which would hold a
+//! loop to a third of the link's rate. So the looping thread only lists its reads. Whoever first
+//! needs one of them, usually a worker, seals the list and makes all its requests.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use crate::cuda::Location;
 use crate::engine::admit::{Admission, admit};
 use crate::engine::request::accounting::Trace;
-use crate::engine::request::complete::Callbacks;
+use crate::engine::request::complete::CallbackPlace;
 use crate::engine::request::completion::Callback;
 use crate::engine::request::tracker::{Deferred, RequestTracker};
 use crate::engine::request::{Request, TrackedWork, tracker};
@@ -21,31 +21,32 @@ use crate::process::Generation;
 use crate::storage::{Piece, Store};
 use crate::sync::lock;
 
-/// A pending with this cost is full.
-pub const ROUND: usize = 1 << 20;
+/// The cost at which a list is full, and which is worth a worker.
+pub const GROUP_COST: usize = 1 << 20;
 
+/// Returns what a read costs in time, as bytes that take as long.
 pub fn cost_of(size: usize) -> usize {
     size.max(4 << 10)
 }
 
-/// One thread's reads of one file.
+/// A list of one thread's reads of one file.
 pub struct PendingReads {
-    pub id: u64,
-    pub born_in: Generation,
+    id: u64,
+    pub generation: Generation,
     pub tracker: Arc<RequestTracker>,
     pub location: Location,
-    pub is_of_a_loop: bool,
+    pub is_in_loop: bool,
     is_ordered: bool,
-    /// Whether some of them have yet to come after the default stream.
+    /// Whether some of the reads must still wait for the default stream.
     pub awaits_stream: AtomicBool,
     cost: AtomicUsize,
     list: Arc<Mutex<List>>,
-    /// Each keeps its first hold until the merger gets to it.
+    /// Set when the list is sealed. Each keeps its first hold until the merger gets to it.
     requests: OnceLock<Vec<Arc<Request>>>,
 }
 
 struct List {
-    /// None once it is sealed, so that a future does not keep the file open.
+    /// None once the list is sealed, so that a future does not keep the file open.
     common: Option<Common>,
     reads: Vec<Read>,
 }
@@ -58,8 +59,8 @@ struct Common {
     is_traced: bool,
 }
 
-/// Keeps a pending's memory, and nothing else. A worker that freed it would hold the lock in malloc
-/// that the loop needs.
+/// Keeps a list's memory allocated for the looping thread to free. A worker that freed the memory
+/// would hold the lock in malloc that the loop needs.
 pub struct KeptAllocation {
     pub pending: Weak<PendingReads>,
     _list: Arc<Mutex<List>>,
@@ -71,19 +72,19 @@ struct Read {
 }
 
 impl PendingReads {
-    /// It is in the file's tracker until it is sealed.
+    /// Makes a list with the router's read. The file's tracker has the list until it is sealed.
     ///
     /// # Safety
-    /// The call's memory is lent until its read completes.
+    /// The call's memory stays valid, and otherwise unused, until its read completes.
     pub unsafe fn new(
         tracker: &Arc<RequestTracker>,
         router: &Router,
-        is_of_a_loop: bool,
+        is_in_loop: bool,
         is_ordered: bool,
         awaits_stream: bool,
     ) -> Arc<Self> {
-        let room = if is_of_a_loop { ROUND.div_ceil(cost_of(router.call.whole.size)) } else { 1 };
-        let mut reads = Vec::with_capacity(room);
+        let cost = cost_of(router.call.whole.size);
+        let mut reads = Vec::with_capacity(if is_in_loop { GROUP_COST.div_ceil(cost) } else { 1 });
         reads.push(Read { piece: router.call.whole, callback: None });
         let (call, storage, resources) =
             (router.call.clone(), router.storage.clone(), router.resources.clone());
@@ -91,13 +92,13 @@ impl PendingReads {
         let common = Some(Common { call, storage, resources, is_traced });
         let pending = Arc::new(Self {
             id: tracker::next_id(),
-            born_in: Generation::current(),
+            generation: Generation::current(),
             tracker: tracker.clone(),
             location: router.call.location,
-            is_of_a_loop,
+            is_in_loop,
             is_ordered,
             awaits_stream: awaits_stream.into(),
-            cost: cost_of(router.call.whole.size).into(),
+            cost: cost.into(),
             list: Arc::new(Mutex::new(List { common, reads })),
             requests: OnceLock::new(),
         });
@@ -110,7 +111,7 @@ impl PendingReads {
         pending
     }
 
-    /// Gives the read's index, unless it needs another pending.
+    /// Adds a read, and returns its index. Returns None if the read needs another list.
     ///
     /// # Safety
     /// As for [`Self::new`].
@@ -123,20 +124,20 @@ impl PendingReads {
                 && self.is_ordered == is_ordered
                 && !Trace::is_wanted()
         })?;
-        let grow = |cost| (cost < ROUND).then_some(cost + cost_of(router.call.whole.size));
+        let grow = |cost| (cost < GROUP_COST).then_some(cost + cost_of(router.call.whole.size));
         self.cost.fetch_update(SeqCst, SeqCst, grow).ok()?;
         self.awaits_stream.fetch_or(is_ordered, SeqCst);
         list.reads.push(Read { piece: router.call.whole, callback: None });
         Some(list.reads.len() - 1)
     }
 
-    /// Lets no more reads join it, and returns the cost of those that have.
+    /// Lets no more reads join the list, and returns the cost of those that have.
     pub fn close(&self) -> usize {
         const CLOSED: usize = 1 << 62;
         self.cost.fetch_or(CLOSED, SeqCst) & !CLOSED
     }
 
-    /// Hands the callback back if the read's request must take it.
+    /// Stores a read's callback, or hands it back if the list is sealed or the read has one.
     pub fn keep(&self, index: usize, callback: Callback) -> Option<Callback> {
         match lock(&self.list).reads.get_mut(index).map(|read| &mut read.callback) {
             Some(place @ None) => place.replace(callback),
@@ -144,10 +145,12 @@ impl PendingReads {
         }
     }
 
+    /// Returns a reference that keeps the list's memory, but not its file or requests.
     pub fn keep_allocation(self: &Arc<Self>) -> KeptAllocation {
         KeptAllocation { pending: Arc::downgrade(self), _list: self.list.clone() }
     }
 
+    /// Returns the requests, if they have been made.
     pub fn sealed(&self) -> Option<&[Arc<Request>]> {
         self.requests.get().map(Vec::as_slice)
     }
@@ -162,14 +165,14 @@ impl PendingReads {
             let make = |Read { piece, callback }| {
                 router.call.whole = piece;
                 let tracked = TrackedWork::of(router.in_one_piece(), &self.tracker);
-                // SAFETY: the promise made when the read was listed.
+                // SAFETY: whoever listed the read keeps its memory valid.
                 let request = unsafe { Request::new(tracked, resources.workers.clone(), None) };
                 callback.into_iter().for_each(|callback| request.completion.keep(callback));
                 request
             };
             let requests: Vec<_> = list.reads.drain(..).map(make).collect();
             // An exit may cancel one at once, and its callback may wait for the others.
-            let callbacks = Callbacks::OnWorker;
+            let callbacks = CallbackPlace::OnWorker;
             admit(&requests, Admission { may_trace: is_traced, callbacks, ..Admission::USUAL });
             self.tracker.remove_deferred(self.id);
             requests

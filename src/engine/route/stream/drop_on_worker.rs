@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use crate::engine::request::workers::WorkerPool;
 
-/// If it is the last reference, a worker drops the value.
+/// A shared reference. If it is the last one, a worker drops the value.
 pub struct DropOnWorker<T: Send + Sync + 'static> {
     value: Option<Arc<T>>,
     workers: Arc<WorkerPool>,
 }
 
 impl<T: Send + Sync> DropOnWorker<T> {
+    /// Wraps a reference whose value `workers` may have to drop.
     pub fn new(value: Arc<T>, workers: &Arc<WorkerPool>) -> Self {
         Self { value: Some(value), workers: workers.clone() }
     }
 
-    /// A plain reference, which must go before some `DropOnWorker` of the value does.
+    /// Returns a plain reference, which must be dropped before some `DropOnWorker` of the value is.
     pub fn share(&self) -> Arc<T> {
         self.value.clone().expect("held until dropped")
     }

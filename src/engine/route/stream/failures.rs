@@ -11,7 +11,7 @@ use crate::process::PerProcess;
 use crate::storage::Direction;
 use crate::sync::lock;
 
-/// One stream's requests in flight, and its failed reads that nobody has collected.
+/// One stream's requests in flight, and its failed reads that are not reported yet.
 #[derive(Default)]
 pub struct StreamFailures(Mutex<State>);
 
@@ -19,7 +19,7 @@ pub struct StreamFailures(Mutex<State>);
 struct State {
     /// The driver's number for the stream, which tells it from an earlier one with its handle.
     id: Option<u64>,
-    /// The writes of a graph are not in flight yet when an earlier read is cancelled.
+    /// Whether a cancelled read must be remembered too, since a graph's writes are made later.
     has_graphs: bool,
     reads: VecDeque<Weak<Request>>,
     writes: VecDeque<Weak<Request>>,
@@ -35,12 +35,11 @@ struct Failure {
 }
 
 impl Failure {
-    fn is_collected_through_a_write(&self) -> bool {
-        let is_collected = |write: &Arc<Request>| {
-            write.completion.outcome().is_some()
-                && !write.trackers.iter().any(|it| it.has_uncollected(write))
+    fn is_reported_by_a_write(&self) -> bool {
+        let is_reported = |write: &Arc<Request>| {
+            write.is_complete() && !write.trackers.iter().any(|it| it.is_unreported(write))
         };
-        self.read.strong_count() == 0 && self.first_refused.as_ref().is_some_and(is_collected)
+        self.read.strong_count() == 0 && self.first_refused.as_ref().is_some_and(is_reported)
     }
 
     fn refuse(&mut self, write: &Arc<Request>) {
@@ -50,7 +49,7 @@ impl Failure {
 }
 
 fn is_pending(request: &Weak<Request>) -> bool {
-    request.upgrade().is_some_and(|request| request.completion.outcome().is_none())
+    request.upgrade().is_some_and(|request| !request.is_complete())
 }
 
 impl StreamFailures {
@@ -78,19 +77,19 @@ impl StreamFailures {
         lock(&self.0).has_graphs = true;
     }
 
-    /// The error that a write must fail with if it is submitted now.
+    /// Returns the error that a write must fail with if it is submitted now.
     pub fn refusal(&self) -> Option<Error> {
         let failures = &mut lock(&self.0).failures;
-        failures.retain(|failure| !failure.is_collected_through_a_write());
+        failures.retain(|failure| !failure.is_reported_by_a_write());
         failures.first().map(|failure| failure.refusal.clone())
     }
 
-    /// Whether a write that is submitted now might have to be refused.
+    /// Returns whether a write that is submitted now might have to be refused.
     pub fn may_refuse(&self) -> bool {
         self.refusal().is_some() || lock(&self.0).reads.iter().rev().any(is_pending)
     }
 
-    /// Follows a request that is on hold until its stream gets to it, or that has ended.
+    /// Adds a request that is on hold until its stream gets to it, or that has ended.
     pub fn enter(self: &Arc<Self>, request: &Arc<Request>, direction: Direction) {
         if direction == Direction::Read {
             request.set_listener(self.clone());
@@ -103,7 +102,7 @@ impl StreamFailures {
         }
         queue.push_back(Arc::downgrade(request));
         if direction == Direction::Write {
-            failures.retain(|failure| !failure.is_collected_through_a_write());
+            failures.retain(|failure| !failure.is_reported_by_a_write());
             failures.iter_mut().for_each(|failure| failure.refuse(request));
         }
     }
@@ -112,17 +111,15 @@ impl StreamFailures {
 impl OutcomeListener for StreamFailures {
     fn concluded(&self, read: &Arc<Request>, outcome: &Outcome) {
         let Some(error) = &outcome.error else { return };
-        let refusal =
-            Error::new(Kind::Io, format!("an earlier read on its stream has failed ({error})"))
-                .with_remedy(
-                    "the stream takes writes again once that read's future has been waited for",
-                );
+        let problem = format!("an earlier read on its stream has failed ({error})");
+        let remedy = "the stream takes writes again once that read's future has been waited for";
+        let refusal = Error::new(Kind::Io, problem).with_remedy(remedy);
         let mut failure = Failure { read: Arc::downgrade(read), refusal, first_refused: None };
         let mut state = lock(&self.0);
         let later =
             state.writes.iter().filter_map(Weak::upgrade).filter(|write| write.id > read.id);
         later.for_each(|write| failure.refuse(&write));
-        // Whoever cancels a read knows of that.
+        // Whoever cancels a read knows not to store its buffer in a later write.
         if error.kind != Kind::Cancelled || state.has_graphs {
             state.failures.push(failure);
         }

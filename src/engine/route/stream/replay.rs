@@ -19,8 +19,10 @@ use crate::process::is_readable;
 use crate::staging::KernelBlocks;
 use crate::storage::Direction;
 
+/// Adds to the stream's graph a host function that makes a request, and that request's kernel.
+///
 /// # Safety
-/// The call's memory is lent to each replay.
+/// The call's memory is valid, and otherwise unused, during each replay.
 pub unsafe fn capture(
     resources: StreamResources,
     call: impl CheckedCall,
@@ -41,7 +43,7 @@ pub unsafe fn capture(
         let (resources, replays, has_kernel) = &shared;
         if has_kernel.load(SeqCst) {
             let kernel_blocks = Arc::<KernelBlocks>::default();
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller keeps the memory valid.
             let request = unsafe { new_request(resources, &*call, &kernel_blocks, &failures) }
                 .unwrap_or_else(|error| {
                     log::error!("{error}");
@@ -67,25 +69,25 @@ unsafe fn new_request(
 ) -> Result<Arc<Request>> {
     // The application cannot know when this runs, and may be closing the files.
     let trackers = call.trackers();
-    let _arriving: Vec<_> = trackers.iter().map(|tracker| tracker.arriving()).collect();
+    let _guards: Vec<_> = trackers.iter().map(|tracker| tracker.begin_admission()).collect();
     let tracked = catch_panic(|| call.make_work(resources.copy_path(kernel_blocks), false));
     let tracked = tracked.map_err(|error| error.during("replay of a captured transfer"))?;
-    // SAFETY: the promise made to `capture`.
+    // SAFETY: `capture`'s caller keeps the memory valid.
     Ok(unsafe { resources.request(tracked, kernel_blocks.clone(), failures) })
 }
 
+/// Fails for a call that a graph cannot replay.
 fn check(call: &impl CheckedCall) -> Result<()> {
     if call.direction() == Direction::Write && call.has_draft() {
-        return Err(Error::invalid(
-            "a write to an atomic file cannot be captured, since a publish could not wait for it",
-        )
-        .with_remedy("capture a kvikio_write_path_batch, which publishes at each replay"));
+        let problem =
+            "a write to an atomic file cannot be captured, since a publish could not wait for it";
+        let remedy = "capture a kvikio_write_path_batch, which publishes at each replay";
+        return Err(Error::invalid(problem).with_remedy(remedy));
     }
     // During a capture, the driver does not know the memory that the graph will allocate.
     let unknown = call.pageable_addresses().into_iter().find(|&address| !is_readable(address));
     unknown.map_or(Ok(()), |address| {
-        Err(Error::invalid(format!("there is no memory at {address:#x}")).with_remedy(
-            "a captured transfer needs a buffer that was allocated outside the capture",
-        ))
+        let remedy = "a captured transfer needs a buffer that was allocated outside the capture";
+        Err(Error::invalid(format!("there is no memory at {address:#x}")).with_remedy(remedy))
     })
 }

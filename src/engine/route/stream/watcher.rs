@@ -1,4 +1,4 @@
-//! Watching one CUDA context's mailboxes, and starting each request when its kernel has begun to run.
+//! Polls one CUDA context's mailboxes, and starts each request when its kernel has begun to run.
 //!
 //! A callback on the stream would spare the polling, but it would wait behind the application's own
 //! callbacks, and could not tell when the kernel has got a multiprocessor.
@@ -16,20 +16,21 @@ use crate::error::{Error, Result};
 use crate::staging::{KernelBlocks, Mailbox, Mailboxes};
 use crate::sync::{lock, sleep_until};
 
+/// Polls one CUDA context's mailboxes for the kernels that have started.
 pub struct KernelWatcher {
     pub mailboxes: &'static Mailboxes,
     state: Mutex<State>,
     changed: Condvar,
-    /// One watches. The other asks the driver, where it may stall, whether the context still works.
+    /// One thread polls. The other asks the driver, which may stall, if the context still works.
     threads: Arc<WorkerPool>,
-    is_asking: AtomicBool,
+    is_checking: AtomicBool,
 }
 
 #[derive(Default)]
 struct State {
-    /// A launch_id stands for one request, or for each replay of a captured one in turn.
+    /// Kernels by launch id. An id stands for one request, or for each replay of one in turn.
     expected: HashMap<u64, VecDeque<AwaitedKernel>>,
-    /// Those that have all their blocks, and may not have completed.
+    /// Kernels whose blocks have all started, and whose requests may not have completed.
     started: Vec<AwaitedKernel>,
     is_watched: bool,
     has_changed: bool,
@@ -42,24 +43,26 @@ struct AwaitedKernel {
     arrived: usize,
 }
 
+/// Returns an id for a kernel launch. It is never 0, which marks an empty mailbox.
 pub fn new_launch_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Relaxed) + 1
 }
 
 impl KernelWatcher {
+    /// Returns the watcher of the entered context, and makes it at the first call.
     pub fn of(entered: &EnteredContext) -> Result<&'static Self> {
         static WATCHERS: PerContext<&KernelWatcher> = PerContext::new();
         WATCHERS.get_or_make(entered, || {
             let threads = WorkerPool::new(2, Arc::default());
             threads.start()?;
             let mailboxes = Mailboxes::new(entered).inspect_err(|_| threads.resize(0))?;
-            let (state, changed, is_asking) = Default::default();
-            Ok(Box::leak(Box::new(Self { mailboxes, state, changed, threads, is_asking })))
+            let (state, changed, is_checking) = Default::default();
+            Ok(Box::leak(Box::new(Self { mailboxes, state, changed, threads, is_checking })))
         })
     }
 
-    /// The request gives up its first hold when the first of its blocks docks.
+    /// Watches for a kernel, and releases the request's first hold when its first block starts.
     pub fn expect(
         &'static self,
         launch_id: u64,
@@ -67,61 +70,53 @@ impl KernelWatcher {
         request: Arc<Request>,
         kernel_blocks: Arc<KernelBlocks>,
     ) {
+        let kernel = AwaitedKernel { request, kernel_blocks, blocks, arrived: 0 };
         let mut state = lock(&self.state);
-        state.expected.entry(launch_id).or_default().push_back(AwaitedKernel {
-            request,
-            kernel_blocks,
-            blocks,
-            arrived: 0,
-        });
+        state.expected.entry(launch_id).or_default().push_back(kernel);
         state.has_changed = true;
         let is_watched = std::mem::replace(&mut state.is_watched, true);
         drop(state);
         if is_watched { self.changed.notify_one() } else { self.threads.run(|| self.watch()) }
     }
 
-    /// For a kernel that could not be launched.
+    /// Stops watching for a kernel that could not be launched.
     pub fn forget(&self, launch_id: u64) {
         lock(&self.state).expected.remove(&launch_id);
     }
 
     fn watch(&'static self) {
-        const ALERT: Duration = Duration::from_micros(200);
-        const LONGEST_SLEEP: Duration = Duration::from_micros(500);
+        const SPIN_TIME: Duration = Duration::from_micros(200);
+        const MAX_SLEEP: Duration = Duration::from_micros(500);
         const CHECK_EVERY: Duration = Duration::from_millis(250);
         let (mut last_change, mut last_check) = (Instant::now(), Instant::now());
         loop {
-            self.mailboxes
-                .arrivals()
-                .for_each(|(launch_id, mailbox)| self.add_block(launch_id, mailbox));
+            self.mailboxes.arrivals().for_each(|(id, mailbox)| self.add_block(id, mailbox));
             let (mut state, now) = (lock(&self.state), Instant::now());
             let started = state.started.len();
-            state.started.retain(|kernel| kernel.request.completion.outcome().is_none());
+            state.started.retain(|kernel| !kernel.request.is_complete());
             if state.expected.is_empty() && state.started.is_empty() {
                 return state.is_watched = false;
             }
             if std::mem::take(&mut state.has_changed) || state.started.len() < started {
                 last_change = now;
             }
-            // A nap adds at most a small share to the time that a stream has taken to get here.
+            // A sleep adds at most a small share to the time that a stream has taken to get here.
             let quiet = now - last_change;
-            let wake_at = now + (quiet / 64).min(LONGEST_SLEEP);
-            if quiet > ALERT {
+            let wake_at = now + (quiet / 64).min(MAX_SLEEP);
+            if quiet > SPIN_TIME {
                 drop(sleep_until(&self.changed, state, Some(wake_at), |state| state.has_changed));
             } else {
                 drop(state);
                 std::thread::yield_now();
             }
-            if now - last_check > CHECK_EVERY && !self.is_asking.swap(true, Relaxed) {
+            if now - last_check > CHECK_EVERY && !self.is_checking.swap(true, Relaxed) {
                 last_check = now;
                 self.threads.run(|| {
-                    // A lasting failure shows every time. Giving up on another would leave a kernel waiting.
+                    // Only a lasting failure counts. Giving up sooner would leave a kernel waiting.
                     let check = || self.mailboxes.check_context();
-                    check()
-                        .or_else(|_| check())
-                        .or_else(|_| check())
-                        .unwrap_or_else(|cause| self.abandon_all(cause));
-                    self.is_asking.store(false, Relaxed);
+                    let status = check().or_else(|_| check()).or_else(|_| check());
+                    status.unwrap_or_else(|cause| self.abandon_all(cause));
+                    self.is_checking.store(false, Relaxed);
                 });
             }
         }
@@ -132,7 +127,7 @@ impl KernelWatcher {
         let State { expected, started, has_changed, .. } = &mut *state;
         *has_changed = true;
         let Some(kernels) = expected.get_mut(&launch_id) else { return mailbox.release() };
-        let kernel = kernels.front_mut().expect("a launch_id goes with its last kernel");
+        let kernel = kernels.front_mut().expect("an empty queue is removed");
         kernel.kernel_blocks.add_block(mailbox);
         kernel.arrived += 1;
         let to_release = (kernel.arrived == 1).then(|| kernel.request.clone());
@@ -146,18 +141,16 @@ impl KernelWatcher {
         to_release.into_iter().for_each(Request::release);
     }
 
-    /// After a kernel has faulted, or the device was reset, no block runs or ever will.
+    /// Fails all requests. After a kernel has faulted, or the device was reset, no block ever runs.
     fn abandon_all(&self, cause: Error) {
         let cause = cause.during("the stream's context has failed");
         let mut state = lock(&self.state);
-        let (expected, started) =
-            (std::mem::take(&mut state.expected), std::mem::take(&mut state.started));
+        let expected = std::mem::take(&mut state.expected);
+        let started = std::mem::take(&mut state.started);
         drop(state);
-        for AwaitedKernel { request, kernel_blocks, .. } in
-            expected.into_values().flatten().chain(started)
-        {
-            kernel_blocks.lose(cause.clone());
-            request.abort(cause.clone());
+        for kernel in expected.into_values().flatten().chain(started) {
+            kernel.kernel_blocks.mark_failed(cause.clone());
+            kernel.request.abort(cause.clone());
         }
     }
 }
