@@ -11,6 +11,7 @@ use crate::error::{Cause, Error, Result};
 pub struct Library(*mut c_void);
 
 impl Library {
+    /// Loads a library. The error has [`Cause::Shortage`] if descriptors or memory ran out.
     pub fn open(name: &CStr) -> Result<Self> {
         // SAFETY: `name` is a C string, and dlerror's text is copied before any other dl call.
         unsafe {
@@ -23,37 +24,36 @@ impl Library {
             // The loader gives its errno only as text.
             let ends_with =
                 |errno| reason.ends_with(&*CStr::from_ptr(libc::strerror(errno)).to_string_lossy());
-            let may_pass = [libc::EMFILE, libc::ENFILE, libc::ENOMEM].into_iter().any(ends_with);
-            Err(Error::unavailable(reason).with_cause(if may_pass {
-                Cause::Shortage
-            } else {
-                Cause::Other
-            }))
+            let is_shortage = [libc::EMFILE, libc::ENFILE, libc::ENOMEM].into_iter().any(ends_with);
+            let cause = if is_shortage { Cause::Shortage } else { Cause::Other };
+            Err(Error::unavailable(reason).with_cause(cause))
         }
     }
 
-    /// The library of this name, if something has loaded it.
+    /// Returns the library of this name, if the process has already loaded it.
     pub fn already_loaded(name: &CStr) -> Option<Self> {
         // SAFETY: `name` is a C string, and NOLOAD runs no new code.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         (!handle.is_null()).then_some(Self(handle))
     }
 
-    /// For a library that has not been used.
+    /// Unloads a library. Call this only for one that has not been put to use.
     pub fn close(self) {
         // SAFETY: the handle came from dlopen, and is not used again.
         unsafe { libc::dlclose(self.0) };
     }
 
+    /// Looks up a function, and returns None if the library lacks it.
+    ///
     /// # Safety
     /// `name` ends in NUL, and `F` is the pointer type of the function of that name.
     pub unsafe fn function<F>(&self, name: &str) -> Option<F> {
-        // SAFETY: the caller's promise; a null address becomes `None`.
+        // SAFETY: the caller vouches for `name` and `F`; a null address becomes `None`.
         unsafe { std::mem::transmute_copy(&libc::dlsym(self.0, name.as_ptr().cast())) }
     }
 }
 
-/// Loads a library's table once. That it is missing is remembered, and a shortage is not.
+/// Loads a library's table once. A failure is remembered too, unless its cause is a shortage.
 pub fn load_once<T>(
     kept: &'static OnceBox<Result<T>>,
     load: impl FnOnce() -> Result<T>,

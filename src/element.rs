@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// A numeric type. The discriminants are the C API's constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     Bool = 1,
@@ -23,7 +24,7 @@ pub enum Element {
 
 use Element::*;
 
-/// In the order of their numbers: the size, NumPy's name, and other names.
+/// Each type's size, NumPy name and C names, in the order of the discriminants.
 const TABLE: [(Element, usize, &str, &[&str]); 15] = [
     (Bool, 1, "bool", &[]),
     (Int8, 1, "int8", &["int8_t"]),
@@ -43,30 +44,35 @@ const TABLE: [(Element, usize, &str, &[&str]); 15] = [
 ];
 
 impl Element {
+    /// Returns the type for a constant of the C API.
     #[inline]
     pub fn from_number(number: i32) -> Option<Self> {
         TABLE.get((number as usize).wrapping_sub(1)).map(|row| row.0)
     }
 
+    /// Returns the type with this NumPy or C name.
     pub fn from_name(name: &str) -> Option<Self> {
         TABLE.iter().find(|row| row.2 == name || row.3.contains(&name)).map(|row| row.0)
     }
 
+    /// Returns every type.
     pub fn all() -> impl Iterator<Item = Self> {
         TABLE.iter().map(|row| row.0)
     }
 
+    /// Returns the size in bytes.
     #[inline]
     pub fn size(self) -> usize {
         TABLE[self as usize - 1].1
     }
 
+    /// Returns the alignment in bytes, which for a complex type is that of its parts.
     #[inline]
     pub fn alignment(self) -> usize {
         self.part().size()
     }
 
-    /// The type of each of a complex number's parts; any other is its own.
+    /// Returns the type of a complex number's two parts. Any other type returns itself.
     pub fn part(self) -> Self {
         match self {
             Complex64 => Float32,
@@ -75,21 +81,22 @@ impl Element {
         }
     }
 
+    /// Returns whether this is a complex type.
     pub fn is_complex(self) -> bool {
         self.part() != self
     }
 
-    /// Whether it is a floating-point type that is not complex.
+    /// Returns whether this is a floating-point type that is not complex.
     pub fn is_real(self) -> bool {
         matches!(self, Float16 | BFloat16 | Float32 | Float64)
     }
 
-    /// Whether it is an integer type with a sign.
+    /// Returns whether this is a signed integer type.
     pub fn is_signed(self) -> bool {
         matches!(self, Int8 | Int16 | Int32 | Int64)
     }
 
-    /// The type in which a kernel computes with it.
+    /// Returns the type in which a kernel computes: `Float32` for the 16-bit floats, else the same.
     pub fn widened(self) -> Self {
         if matches!(self, Float16 | BFloat16) { Float32 } else { self }
     }

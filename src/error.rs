@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+/// A result whose error defaults to this library's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The class of an error, which the C API returns as its status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     InvalidArgument,
@@ -46,12 +48,13 @@ pub enum Cause {
     MissingHeader,
     /// The process was short of descriptors or memory, so another try may succeed.
     Shortage,
-    /// A number does not fit the type of the buffer, where it was to have this address.
+    /// A number does not fit the buffer's element type. This is the address it would have had.
     Overflow(usize),
     /// An object or an array has been replaced since it was opened.
     Changed,
 }
 
+/// A failure, as every layer of the library reports it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -62,55 +65,64 @@ pub struct Error {
 }
 
 impl Error {
+    /// Makes an error with no native code and no particular cause.
     #[cold]
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self { kind, native: Native::None, cause: Cause::Other, message: message.into() }
     }
 
+    /// Makes an error for a bad argument.
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Kind::InvalidArgument, message)
     }
 
+    /// Makes an error for something that this machine, build or file does not support.
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(Kind::Unavailable, message)
     }
 
+    /// Makes an error for stored data that is corrupt.
     pub fn damaged(message: impl Into<String>) -> Self {
         Self::new(Kind::Damaged, message)
     }
 
+    /// Makes the error for an `errno`, with the matching kind and the system's message.
     pub fn from_errno(errno: i32) -> Self {
         io::Error::from_raw_os_error(errno).into()
     }
 
+    /// Replaces the kind.
     pub fn with_kind(self, kind: Kind) -> Self {
         Self { kind, ..self }
     }
 
+    /// Replaces the native code.
     pub fn with_native(self, native: Native) -> Self {
         Self { native, ..self }
     }
 
+    /// Replaces the cause.
     pub fn with_cause(self, cause: Cause) -> Self {
         Self { cause, ..self }
     }
 
-    /// Says what was being done.
+    /// Prefixes the message with the operation that failed.
     #[cold]
     pub fn during(self, operation: impl Display) -> Self {
         Self { message: format!("{operation}: {}", self.message), ..self }
     }
 
-    /// Says what the user can do about it.
+    /// Appends what the user can do about the error.
     pub fn with_remedy(self, remedy: impl Display) -> Self {
         Self { message: format!("{}; {remedy}", self.message), ..self }
     }
 
-    /// Adds a compiler's own words, on lines of their own.
+    /// Appends a compiler's log, on lines of its own.
     pub fn with_log(self, log: &str) -> Self {
         Self { message: format!("{}\n{log}", self.message).trim_end().into(), ..self }
     }
 
+    /// Returns whether the native code is this `errno`.
     pub fn is_errno(&self, errno: i32) -> bool {
         self.native == Native::Errno(errno)
     }
@@ -142,7 +154,7 @@ impl From<io::Error> for Error {
     }
 }
 
-/// An empty vector with room for `count` values, or an error where `Vec` would abort.
+/// Returns an empty vector with room for `count` values, or an error where `Vec` would abort.
 pub fn try_with_capacity<T>(count: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
     vector.try_reserve_exact(count).map_err(|_| {

@@ -19,14 +19,15 @@ static PATH: ArcSwapOption<String> = ArcSwapOption::const_empty();
 /// Writing a line takes no lock and sets up nothing for its thread. So a fork at any moment leaves
 /// the child able to log, and a thread that a stream waits for is never held up.
 static DESCRIPTOR: AtomicI32 = AtomicI32::new(libc::STDERR_FILENO);
-/// Each later file takes the first one's descriptor, which a thread may be about to use.
+/// The first log file. Later files take over its descriptor, which a thread may be about to use.
 static FIRST_FILE: OnceBox<File> = OnceBox::new();
 
-/// The position of the current level in [`LEVELS`].
+/// Returns the index of the current level in [`LEVELS`].
 pub fn level() -> usize {
     LEVEL.load(Relaxed)
 }
 
+/// Sets the level by its index in [`LEVELS`], and installs the logger.
 pub fn set_level(level: usize) {
     LEVEL.store(level, Relaxed);
     // Fails when the sink is installed already.
@@ -34,16 +35,16 @@ pub fn set_level(level: usize) {
     log::set_max_level(LEVELS[level].parse().unwrap_or(LevelFilter::Off));
 }
 
-/// The log file's path, or nothing for standard error.
+/// Returns the log file's path, or empty text for standard error.
 pub fn file() -> String {
     PATH.load().as_deref().cloned().unwrap_or_default()
 }
 
-/// Adds to the log at `path`, or goes back to standard error if it is empty.
+/// Appends the log to `path` from now on. An empty path goes back to standard error.
 pub fn set_file(path: &str) -> io::Result<()> {
     let mut descriptor = libc::STDERR_FILENO;
     if !path.is_empty() {
-        // Emptying it would lose the lines of other ranks, or of the job being investigated.
+        // Truncating the file would lose the lines of other ranks, or of the job being investigated.
         let mut file = Some(File::options().create(true).append(true).open(path)?);
         descriptor =
             FIRST_FILE.get_or_init(|| Box::new(file.take().expect("it is open"))).as_raw_fd();
@@ -59,7 +60,7 @@ pub fn set_file(path: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Prints a line to standard error whatever the level, for what no call can tell the application.
+/// Prints a line to standard error at any log level, for a problem that no call can return.
 pub fn print_warning(message: impl std::fmt::Display) {
     let line = format!("kvikio[{}]: {message}\n", std::process::id());
     // SAFETY: `line` is readable for its length.

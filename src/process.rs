@@ -1,4 +1,4 @@
-//! The life of the host process: fork, dlclose and signals.
+//! Helpers for living inside another program's process: fork, dlclose, signals and memory checks.
 
 use std::ffi::{CStr, CString, OsStr};
 use std::marker::PhantomData;
@@ -7,9 +7,9 @@ use std::num::NonZero;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::{Mutex, MutexGuard};
 
 use once_cell::race::{OnceBox, OnceNonZeroUsize};
 
@@ -17,27 +17,29 @@ use crate::sync::lock;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-/// A number that no other process comes up with. A forked child would repeat those of a generator.
+/// Returns a random number that differs between processes, where a forked generator would repeat.
 pub fn unique_number() -> u64 {
     let mut number = 0_u64;
-    // Not the crate of that name, whose first call takes the loader's lock.
+    // The getrandom crate is avoided, since its first call takes the loader's lock.
     // SAFETY: the call fills the number's bytes, and so few are never cut short.
     unsafe { libc::syscall(libc::SYS_getrandom, &raw mut number, size_of::<u64>(), 0) };
     // A sandbox may refuse the call.
     number ^ fastrand::u64(..) ^ u64::from(std::process::id())
 }
 
-/// Differs between a process and each of its ancestors.
+/// A count of forks, which differs between a process and each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(u32);
 
 impl Generation {
+    /// Returns this process's generation.
     pub fn current() -> Self {
         // A constructor in a static library may never run.
         watch_forks();
         Self(FORKS.load(Relaxed))
     }
 
+    /// Returns false in a child that was forked after this value was taken.
     pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
     }
@@ -52,7 +54,7 @@ fn watch_forks() {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
     }
-    // Not a `Once`, which a fork could leave locked. Registering twice does no harm.
+    // A fork could leave a `Once` locked, so this is a plain flag. Registering twice does no harm.
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.load(Acquire) {
         // SAFETY: the handler only touches an atomic.
@@ -70,17 +72,19 @@ pub struct PerProcess<T> {
 }
 
 impl<T> PerProcess<T> {
+    /// Makes an empty cell.
     pub const fn new() -> Self {
         Self { latest: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
     }
 
+    /// Returns the value, if this process has made one.
     pub fn get(&self) -> Option<&T> {
         // SAFETY: a stored pointer stays valid until `self` is dropped.
         let (generation, value) = unsafe { self.latest.load(Acquire).as_ref() }?;
         generation.is_current().then_some(value)
     }
 
-    /// Threads that race may each run `make`; one result is kept.
+    /// Returns the value, making it if needed. Racing threads may each run `make`; one result is kept.
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         let stale = self.latest.load(Acquire);
         if let Some(value) = self.get() {
@@ -96,6 +100,13 @@ impl<T> PerProcess<T> {
                 &(*winner).1
             },
         }
+    }
+}
+
+impl<T: Default> PerProcess<Mutex<T>> {
+    /// Locks this process's value, which starts as the default.
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        lock(self.get_or_init(Mutex::default))
     }
 }
 
@@ -115,36 +126,34 @@ pub struct MadeOnce<T> {
 }
 
 impl<T> MadeOnce<T> {
+    /// Makes an empty cell.
     pub const fn new() -> Self {
         Self { value: OnceBox::new(), making: PerProcess::new() }
     }
 
+    /// Returns the value, if it has been made.
     pub fn get(&self) -> Option<&T> {
         self.value.get()
     }
 
+    /// Returns the value, making it if needed. Other threads wait meanwhile.
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         self.value.get().unwrap_or_else(|| {
-            let _making = lock(self.making.get_or_init(Mutex::default));
+            let _making = self.making.lock();
             self.value.get_or_init(|| Box::new(make()))
         })
     }
 
-    /// Keeps only a success, so the next call tries again after a failure.
+    /// Like `get_or_init`, but keeps only a success, so the call after a failure tries again.
     #[cfg(feature = "remote")]
     pub fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        self.value.get().map_or_else(
-            || {
-                let _making = lock(self.making.get_or_init(Mutex::default));
-                self.value.get_or_try_init(|| make().map(Box::new))
-            },
-            Ok,
-        )
+        let _making = self.value.get().is_none().then(|| self.making.lock());
+        self.value.get_or_try_init(|| make().map(Box::new))
     }
 }
 
-/// Keeps this code mapped for good, also where it is linked statically into a plugin that the
-/// application unloads while workers or driver callbacks still need it.
+/// Keeps this code mapped until the process exits, also where it is linked statically into a plugin
+/// that the application unloads while workers or driver callbacks still need it.
 pub fn stay_loaded() {
     static DONE: AtomicBool = AtomicBool::new(false);
     if DONE.swap(true, Relaxed) {
@@ -158,12 +167,14 @@ pub fn stay_loaded() {
     };
 }
 
+/// A shared library, or the executable, as the dynamic loader has mapped it.
 pub struct LoadedLibrary {
     pub file: PathBuf,
     /// Where the start of that file is mapped.
     pub start: usize,
 }
 
+/// Returns the loaded library that contains `address`.
 pub fn library_at(address: usize) -> Option<LoadedLibrary> {
     let mut module = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: `module` is read only after dladdr has filled it, and its name is a C string.
@@ -175,8 +186,8 @@ pub fn library_at(address: usize) -> Option<LoadedLibrary> {
     }
 }
 
-/// Makes the first use of the thread-locals that the I/O of a request needs. That takes the loader's
-/// lock, whose holder may be waiting for the request by the time the thread has a share in it.
+/// Initializes the thread-locals that a request's I/O needs. Their first use takes the loader's
+/// lock, whose holder may be waiting for the request by the time this thread works on it.
 pub fn prepare_thread() {
     let (_sender, receiver) = crossbeam_channel::bounded::<()>(0);
     let _ = receiver.recv_timeout(std::time::Duration::ZERO);
@@ -185,7 +196,7 @@ pub fn prepare_thread() {
     drop(tokio::runtime::Handle::try_current());
 }
 
-/// A thread started in `spawn` inherits a full mask, and so never takes the application's signals.
+/// Runs `spawn` with signals blocked, so that threads it starts never take the application's signals.
 pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
@@ -202,35 +213,36 @@ pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     }
 }
 
-/// False only where the system says that the byte cannot be read.
+/// Returns false only if the kernel says that the byte at `address` cannot be read.
 pub fn is_readable(address: usize) -> bool {
     let mut byte = 0_u8;
     // SAFETY: only `byte` is written.
     unsafe { can_copy(address, &raw mut byte as usize) }
 }
 
-/// The same for writing.
+/// Returns false only if the kernel says that the byte at `address` cannot be written.
 ///
 /// # Safety
-/// Nothing else writes to it meanwhile.
+/// Nothing else writes to the byte meanwhile.
 pub unsafe fn is_writable(address: usize) -> bool {
-    // SAFETY: the caller's promise; the byte keeps its value.
+    // SAFETY: the byte is copied onto itself, and nothing else writes to it.
     unsafe { can_copy(address, address) }
 }
 
 unsafe fn can_copy(from: usize, to: usize) -> bool {
     let vector = |address: usize| libc::iovec { iov_base: address as _, iov_len: 1 };
-    // SAFETY: the caller's promise, and the kernel checks the addresses.
+    // SAFETY: the caller allows the write to `to`, and the kernel checks both addresses.
     let read =
         unsafe { libc::process_vm_readv(libc::getpid(), &vector(to), 1, &vector(from), 1, 0) };
     read == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
-/// The bytes from the start of `offset`'s page to `offset`.
+/// Returns how far `offset` is from the start of its page.
 pub fn page_offset(offset: u64) -> usize {
     (offset % page_size() as u64) as usize
 }
 
+/// Returns the size of a memory page, in bytes.
 pub fn page_size() -> usize {
     static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
     // SAFETY: sysconf has no preconditions.

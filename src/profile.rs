@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
+use crate::dylib::Library;
 use crate::process::stay_loaded;
 
 type Domain = usize;
@@ -50,6 +51,7 @@ pub fn attach() {
     }
 }
 
+/// Returns whether [`attach`] has found a profiler.
 pub fn is_attached() -> bool {
     PROFILER.get().is_some()
 }
@@ -61,9 +63,8 @@ fn load() -> Option<Profiler> {
     stay_loaded();
     // SAFETY: the name and the places in the table fix each function's type.
     unsafe {
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY).as_mut()?;
-        let initialise = libc::dlsym(library, c"InitializeInjectionNvtx2".as_ptr());
-        if transmute_copy::<_, Option<Initialise>>(&initialise)?(export_table) == 0 {
+        let library = Library::open(&path).ok()?;
+        if library.function::<Initialise>("InitializeInjectionNvtx2\0")?(export_table) == 0 {
             return None;
         }
         let at = |place: usize| FUNCTIONS[MODULE_OF_DOMAINS][place].load(Relaxed);
@@ -86,15 +87,16 @@ extern "C" fn export_table(id: u32) -> *const c_void {
     struct Version(usize, u32, u32, extern "C" fn(u32));
     extern "C" fn ignore_its_version(_: u32) {}
     static CALLBACKS: Callbacks = Callbacks(size_of::<Callbacks>(), function_table);
-    static OURS: Version = Version(size_of::<Version>(), VERSION as u32, 0, ignore_its_version);
+    static VERSION_INFO: Version =
+        Version(size_of::<Version>(), VERSION as u32, 0, ignore_its_version);
     match id {
         1 => from_ref(&CALLBACKS).cast(),
-        3 => from_ref(&OURS).cast(),
+        3 => from_ref(&VERSION_INFO).cast(),
         _ => null(),
     }
 }
 
-/// The table holds the address of each function's place.
+/// Gives the profiler a module's table, which holds the address of each function's slot to fill.
 extern "C" fn function_table(
     module: c_uint,
     table: Option<&mut usize>,
@@ -144,6 +146,7 @@ pub fn in_range<T>(name: impl FnOnce() -> String, body: impl FnOnce() -> T) -> T
 pub struct Span(u64);
 
 impl Span {
+    /// Starts a range, or returns None without a profiler.
     pub fn begin(name: impl FnOnce() -> String) -> Option<Self> {
         let &Profiler { domain, start, .. } = PROFILER.get()?;
         let start = start?;
@@ -151,6 +154,7 @@ impl Span {
         Some(Self(with_attributes(name(), |attributes| unsafe { start(domain, attributes) })))
     }
 
+    /// Ends the range.
     pub fn end(self) {
         if let Some(&Profiler { domain, end: Some(end), .. }) = PROFILER.get() {
             // SAFETY: the profiler gave out the id.

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 pub struct Counter(AtomicU64);
 
 impl Counter {
+    /// Adds `amount` to the total.
     pub fn add(&self, amount: usize) {
         self.0.fetch_add(amount as u64, Relaxed);
     }
@@ -31,10 +32,12 @@ fn rise(now: &AtomicU64, peak: &AtomicU64, amount: usize) {
 }
 
 impl Gauge {
+    /// Adds `amount`, and raises the peak if needed.
     pub fn rise(&self, amount: usize) {
         rise(&self.now, &self.peak, amount);
     }
 
+    /// Subtracts `amount`.
     pub fn fall(&self, amount: usize) {
         self.now.fetch_sub(amount as u64, Relaxed);
     }
@@ -50,21 +53,25 @@ pub struct InFlight {
 }
 
 impl InFlight {
+    /// Counts a request that has started.
     pub fn begin(&self, is_local: bool) {
         rise(&self.all, &self.peak, 1);
         self.local.fetch_add(is_local.into(), Relaxed);
     }
 
+    /// Counts a request that has finished.
     pub fn end(&self, is_local: bool) {
         self.all.fetch_sub(1, Relaxed);
         self.local.fetch_sub(is_local.into(), Relaxed);
     }
 
+    /// Returns the number of local requests in flight.
     pub fn local(&self) -> u64 {
         self.local.load(Relaxed)
     }
 }
 
+/// A number of requests or copies, and their total bytes.
 #[derive(Default)]
 pub struct RouteStats {
     pub count: Counter,
@@ -72,7 +79,7 @@ pub struct RouteStats {
 }
 
 impl RouteStats {
-    /// Counts one more, of this size.
+    /// Counts one request or copy of this many bytes.
     pub fn add(&self, bytes: usize) {
         self.count.add(1);
         self.bytes.add(bytes);
@@ -92,9 +99,9 @@ pub struct DirectionStats {
     pub copies: RouteStats,
 }
 
-/// Where compiled code came from.
+/// Counts where compiled kernels came from.
 #[derive(Default)]
-pub struct Compiles {
+pub struct CompileStats {
     pub runs: Counter,
     pub memory_hits: Counter,
     pub disk_hits: Counter,
@@ -102,7 +109,7 @@ pub struct Compiles {
 
 /// The application's own allocations and copies.
 #[derive(Default)]
-pub struct Memory {
+pub struct MemoryStats {
     pub allocations: Counter,
     pub in_use: Gauge,
     pub fills: Counter,
@@ -112,21 +119,24 @@ pub struct Memory {
     pub on_host: RouteStats,
 }
 
+/// Counts the application's launches, by kind.
 #[derive(Default)]
-pub struct Launches {
+pub struct LaunchStats {
     pub kernels: Counter,
     pub graphs: Counter,
     pub host_functions: Counter,
 }
 
+/// Counts HTTP traffic.
 #[derive(Default)]
-pub struct Remote {
+pub struct RemoteStats {
     pub requests: Counter,
     pub retries: Counter,
-    /// Received in ranges, with the gaps that are read through.
+    /// The bytes received for reads, including gaps that were read through.
     pub bytes: Counter,
 }
 
+/// All the counters of one context.
 #[derive(Default)]
 pub struct Stats {
     pub read: DirectionStats,
@@ -137,10 +147,10 @@ pub struct Stats {
     pub pin_failures: Counter,
     pub queue: InFlight,
     pub workers: Gauge,
-    pub compiles: Compiles,
-    pub memory: Memory,
-    pub launches: Launches,
-    pub remote: Remote,
+    pub compiles: CompileStats,
+    pub memory: MemoryStats,
+    pub launches: LaunchStats,
+    pub remote: RemoteStats,
 }
 
 type Field = fn(&Stats) -> &AtomicU64;
@@ -198,10 +208,12 @@ const COUNTERS: [(&std::ffi::CStr, Field); 49] = [
 ];
 
 impl Stats {
+    /// Returns the name of every counter.
     pub fn names() -> impl Iterator<Item = &'static std::ffi::CStr> {
         COUNTERS.iter().map(|(name, _)| *name)
     }
 
+    /// Returns the value of the counter with this name.
     pub fn get(&self, name: &str) -> Result<u64> {
         let found = COUNTERS.iter().find(|(known, _)| known.to_bytes() == name.as_bytes());
         let (_, field) = found.ok_or_else(|| {

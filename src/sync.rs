@@ -16,6 +16,7 @@ pub struct CachePadded<T> {
 }
 
 impl<T> CachePadded<T> {
+    /// Pads `value`.
     pub fn new(value: T) -> Self {
         Self { before: [0; 7], value, after: [0; 7] }
     }
@@ -56,8 +57,8 @@ pub fn sleep_until<'a, T>(
     condvar.wait_timeout_while(guard, timeout, waiting).unwrap_or_else(PoisonError::into_inner).0
 }
 
-/// Polls for at most `patience`, letting any other runnable thread have the core meanwhile.
-pub fn spin_for<T>(patience: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+/// Polls for at most `timeout`, letting any other runnable thread have the core meanwhile.
+pub fn spin_for<T>(timeout: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     const POLLS_PER_YIELD: usize = 32;
     let start = Instant::now();
     loop {
@@ -67,7 +68,7 @@ pub fn spin_for<T>(patience: Duration, mut poll: impl FnMut() -> Option<T>) -> O
             }
             std::hint::spin_loop();
         }
-        if start.elapsed() >= patience {
+        if start.elapsed() >= timeout {
             return None;
         }
         std::thread::yield_now();

@@ -1,12 +1,13 @@
-//! How many threads this process should use, given its share of the node.
+//! Chooses the default number of threads from this process's share of the node.
 
 use std::collections::BTreeSet;
 
 use super::ranks;
 
-/// This many saturate a PCIe 5 link from the page cache.
-const MOST_USEFUL: usize = 16;
+/// This many threads saturate a PCIe 5 link from the page cache.
+const MAX_USEFUL: usize = 16;
 
+/// Returns the default of `KVIKIO_NTHREADS`: this rank's share of the cores, from 1 to 16.
 pub fn default_threads() -> usize {
     // The smaller of the affinity mask and the cgroup quota.
     let usable = std::thread::available_parallelism().map_or(1, usize::from);
@@ -14,14 +15,14 @@ pub fn default_threads() -> usize {
     let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize;
     let own = affinity(0).unwrap_or_else(|| (0..online).collect());
     // A job may have only some of the node's cores. A launcher that is bound elsewhere tells nothing.
-    let of_the_job = ranks::launcher().and_then(affinity).filter(|cores| cores.is_superset(&own));
-    share(usable, own.len(), of_the_job.map_or(online, |cores| cores.len()), ranks::on_node())
+    let job_cores = ranks::launcher().and_then(affinity).filter(|cores| cores.is_superset(&own));
+    share(usable, own.len(), job_cores.map_or(online, |cores| cores.len()), ranks::on_node())
 }
 
-/// The ranks share a quota, or else the job's cores. A narrower mask is one rank's own.
-fn share(usable: usize, affinity: usize, of_the_job: usize, ranks: usize) -> usize {
-    let shared = if usable < affinity { usable } else { of_the_job };
-    usable.min(shared / ranks).clamp(1, MOST_USEFUL)
+/// Divides a cgroup quota, or else the job's cores, among the ranks. A narrower mask is one rank's own.
+fn share(usable: usize, affinity: usize, job_cores: usize, ranks: usize) -> usize {
+    let shared = if usable < affinity { usable } else { job_cores };
+    usable.min(shared / ranks).clamp(1, MAX_USEFUL)
 }
 
 fn affinity(process: libc::pid_t) -> Option<BTreeSet<usize>> {

@@ -20,11 +20,13 @@ pub enum CompatMode {
 }
 
 impl CompatMode {
+    /// Returns the mode for a `KVIKIO_COMPAT_` constant.
     pub fn from_number(number: i128) -> Result<Self> {
         let found = [Self::Off, Self::On, Self::Auto].into_iter().find(|&m| m as i128 == number);
         found.ok_or_else(|| Error::invalid(format!("{number} is no KVIKIO_COMPAT_ constant")))
     }
 
+    /// Returns the mode as `KVIKIO_COMPAT_MODE` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Off => "OFF",
@@ -52,32 +54,33 @@ pub struct Settings {
     pub mmap_register: bool,
     pub graph_launch: bool,
     pub cuda_debug: bool,
-    /// Empty if it is to be searched for.
+    /// The path of NVRTC, or empty to search for it.
     pub nvrtc_library: &'static str,
-    /// The same.
+    /// The path of libhdf5, or empty to search for it.
     pub hdf5_library: &'static str,
-    /// Empty if there is none.
+    /// Empty if kernels are not cached on disk.
     pub kernel_cache_dir: &'static str,
     pub kernel_cache_size: usize,
     pub remote: RemoteSettings,
-    /// Whether these come from [`Self::for_remote_files`].
+    /// Whether these settings come from [`Self::for_remote_files`].
     pub is_remote: bool,
 }
 
+/// The settings for remote files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RemoteSettings {
     pub max_attempts: u32,
     pub timeout_seconds: u32,
-    /// With a comma between each two.
+    /// HTTP status codes, separated by commas.
     pub retried_statuses: &'static str,
-    pub most_requests: u32,
+    /// The limit on HTTP requests in flight, or 0 for no limit.
+    pub max_requests: u32,
     pub is_verbose: bool,
     /// Whether credentials may come from the machine's metadata service.
-    pub asks_the_machine: bool,
+    pub uses_instance_metadata: bool,
     pub webhdfs_user: &'static str,
-    /// These three tune KvikIO's libcurl, and have no effect.
+    /// The last three fields tune KvikIO's libcurl. They are accepted, and have no effect.
     pub reactors: u32,
-    /// Places in their lists of names.
     pub backend: u8,
     pub dispatch: u8,
 }
@@ -108,9 +111,9 @@ impl Default for Settings {
                 max_attempts: 3,
                 timeout_seconds: 60,
                 retried_statuses: "429,500,502,503,504",
-                most_requests: 256,
+                max_requests: 256,
                 is_verbose: false,
-                asks_the_machine: false,
+                uses_instance_metadata: false,
                 webhdfs_user: "",
                 reactors: 1,
                 backend: 0,
@@ -122,7 +125,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The defaults, changed by the `KVIKIO_` variables that are set.
+    /// Returns the defaults, changed by the `KVIKIO_` variables that are set.
     pub fn from_environment() -> Result<Self> {
         let mut settings = Self::default();
         for setting in &SETTINGS {
@@ -131,17 +134,11 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Those threads only wait for the network, so there can be many more than cores.
+    /// Adapts the settings to remote files, whose threads only wait, and so can far outnumber cores.
     pub fn for_remote_files(self) -> Self {
-        const MOST_THREADS: usize = 64;
-        let most_requests = self.remote.most_requests as usize;
         Self {
             compat_mode: CompatMode::On,
-            nthreads: if most_requests == 0 {
-                MOST_THREADS
-            } else {
-                most_requests.min(MOST_THREADS)
-            },
+            nthreads: self.remote_requests_up_to(64),
             gds_threshold: 0,
             direct_read: false,
             direct_write: false,
@@ -151,22 +148,22 @@ impl Settings {
         }
     }
 
-    /// A loop of small remote reads needs one for each that is in flight.
+    /// Returns the size of a worker pool. Each small remote read in flight occupies one worker.
     pub fn workers(&self) -> usize {
-        const MOST_WAITING: usize = 256;
-        match self.remote.most_requests as usize {
-            _ if !self.is_remote => self.nthreads,
-            0 => MOST_WAITING,
-            most_requests => most_requests.min(MOST_WAITING),
-        }
+        if self.is_remote { self.remote_requests_up_to(256) } else { self.nthreads }
     }
 
-    /// A second for each thread lets a copy overlap its next read, unless that takes a server's time.
+    fn remote_requests_up_to(&self, cap: usize) -> usize {
+        if self.remote.max_requests == 0 { cap } else { cap.min(self.remote.max_requests as usize) }
+    }
+
+    /// Returns how many bounce buffers to aim for. A second one for each thread lets a copy overlap
+    /// the next read, which gains nothing beside a server's latency.
     pub fn buffers_wanted(&self) -> usize {
         self.nthreads * if self.is_remote { 1 } else { 2 }
     }
 
-    /// Whether a read from the page cache can be bound by the link, and not by its threads.
+    /// Returns whether there are enough threads for a cached read to saturate the PCIe link.
     pub fn can_fill_link(&self) -> bool {
         self.nthreads > 12
     }

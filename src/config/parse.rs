@@ -1,8 +1,8 @@
-//! Values as people type them. Case and surrounding spaces never matter.
+//! Parses values as people type them. Case and surrounding spaces never matter.
 
 use super::CompatMode;
 
-/// A number of bytes. `K`, `KB` and `KiB` all mean 1024.
+/// Parses a number of bytes. `K`, `KB` and `KiB` all mean 1024.
 pub fn size(text: &str) -> Option<u64> {
     let text = text.trim();
     // "1.5" has lost its unit, and "4.096" may mean 4096: neither should round to a few bytes.
@@ -13,6 +13,7 @@ pub fn size(text: &str) -> Option<u64> {
     parse_size::Config::new().with_binary().parse_size(text).ok()
 }
 
+/// Parses ON, TRUE, YES or 1, and their opposites.
 pub fn switch(text: &str) -> Option<bool> {
     match text.trim().to_ascii_uppercase().as_str() {
         "ON" | "TRUE" | "YES" | "1" => Some(true),
@@ -21,6 +22,7 @@ pub fn switch(text: &str) -> Option<bool> {
     }
 }
 
+/// Parses AUTO, or any spelling of a switch.
 pub fn compat_mode(text: &str) -> Option<CompatMode> {
     match switch(text) {
         Some(true) => Some(CompatMode::On),
@@ -29,7 +31,7 @@ pub fn compat_mode(text: &str) -> Option<CompatMode> {
     }
 }
 
-/// The codes with a comma between each two, or NONE.
+/// Parses a list of three-digit codes, and returns them joined by commas, or NONE.
 pub fn http_statuses(text: &str) -> Option<String> {
     if text.eq_ignore_ascii_case("none") {
         return Some("NONE".into());

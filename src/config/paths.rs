@@ -7,9 +7,8 @@ use std::sync::Mutex;
 use std::{env, path};
 
 use crate::process::PerProcess;
-use crate::sync::lock;
 
-/// The absolute form of a path as people type it, or nothing if that is not UTF-8.
+/// Makes a typed path absolute. Empty text stays empty, and None means that the path is not UTF-8.
 pub fn resolve(text: &str) -> Option<&'static str> {
     if text.is_empty() {
         return Some("");
@@ -17,7 +16,7 @@ pub fn resolve(text: &str) -> Option<&'static str> {
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return None;
     }
-    path::absolute(expand_home(text.as_ref())).ok()?.to_str().map(kept_for_good)
+    path::absolute(expand_home(text.as_ref())).ok()?.to_str().map(intern)
 }
 
 /// Puts the home folder in place of a leading `~`, which no shell has done if the path was quoted or
@@ -28,20 +27,21 @@ pub fn expand_home(path: &Path) -> Cow<'_, Path> {
     rest.flatten().and_then(|rest| Some(env::home_dir()?.join(rest).into())).unwrap_or(path.into())
 }
 
-/// Empty where the user has no home.
+/// Returns the default folder for compiled kernels, or empty text if the user has no home.
 pub fn default_kernel_cache() -> &'static str {
     let named = env::var("XDG_CACHE_HOME").ok().filter(|folder| folder.starts_with('/'));
     let home = || env::var("HOME").ok().filter(|h| h.starts_with('/')).map(|h| h + "/.cache");
-    named.or_else(home).map_or("", |folder| kept_for_good(&(folder + "/kvikio/kernels")))
+    named.or_else(home).map_or("", |folder| intern(&(folder + "/kvikio/kernels")))
 }
 
-/// Each request copies the settings, so they hold nothing that must be dropped.
-pub(super) fn kept_for_good(text: &str) -> &'static str {
-    static KEPT: PerProcess<Mutex<HashSet<&str>>> = PerProcess::new();
-    let mut kept = lock(KEPT.get_or_init(Mutex::default));
-    kept.get(text).copied().unwrap_or_else(|| {
+/// Returns a copy of `text` that is never freed, shared by equal texts. Each request copies the
+/// settings, so they must hold nothing that needs a drop.
+pub(super) fn intern(text: &str) -> &'static str {
+    static INTERNED: PerProcess<Mutex<HashSet<&str>>> = PerProcess::new();
+    let mut interned = INTERNED.lock();
+    interned.get(text).copied().unwrap_or_else(|| {
         let text = String::from(text).leak();
-        kept.insert(text);
+        interned.insert(text);
         text
     })
 }

@@ -1,38 +1,31 @@
-//! What a launcher says about the ranks on this node.
+//! Reads what a job launcher (MPI, torchrun, Slurm) says about the ranks on this node.
 //!
 //! Slurm's variables come last, since an mpirun inside a job leaves them as the job's script had them.
 
 use crate::error::{Error, Result};
 
-const COUNT_VARIABLES: [&str; 6] = [
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "MV2_COMM_WORLD_LOCAL_SIZE",
-    "PALS_LOCAL_SIZE",
-    "LOCAL_WORLD_SIZE",
-    "SLURM_STEP_TASKS_PER_NODE",
-];
-
-const RANK_VARIABLES: [&str; 6] = [
-    "OMPI_COMM_WORLD_LOCAL_RANK",
-    "MPI_LOCALRANKID",
-    "MV2_COMM_WORLD_LOCAL_RANK",
-    "PALS_LOCAL_RANKID",
-    "LOCAL_RANK",
-    "SLURM_LOCALID",
+/// Each launcher's variables: the number of ranks on the node, and this process's index among them.
+const VARIABLES: [(&str, &str); 6] = [
+    ("OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("MPI_LOCALNRANKS", "MPI_LOCALRANKID"),
+    ("MV2_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_RANK"),
+    ("PALS_LOCAL_SIZE", "PALS_LOCAL_RANKID"),
+    ("LOCAL_WORLD_SIZE", "LOCAL_RANK"),
+    ("SLURM_STEP_TASKS_PER_NODE", "SLURM_LOCALID"),
 ];
 
 fn count_and_its_variable() -> Option<(usize, &'static str)> {
-    let count = |&variable| Some((leading_count(&std::env::var(variable).ok()?)?, variable));
-    COUNT_VARIABLES.iter().find_map(count)
+    let count = |&(variable, _)| Some((leading_count(&std::env::var(variable).ok()?)?, variable));
+    VARIABLES.iter().find_map(count)
 }
 
+/// Returns the number of ranks on this node, which is 1 without a launcher.
 pub fn on_node() -> usize {
     count_and_its_variable().map_or(1, |(count, _)| count)
 }
 
-/// The process that has started this rank and others: the nearest ancestor that is not itself part
-/// of the rank, as a wrapper script is.
+/// Returns the process that started this rank and others: the nearest ancestor that is not itself
+/// part of the rank, as a wrapper script is. None if the rank is alone.
 pub fn launcher() -> Option<libc::pid_t> {
     let (_, variable) = count_and_its_variable().filter(|&(count, _)| count > 1)?;
     let entry = format!("{variable}=");
@@ -49,15 +42,15 @@ pub fn launcher() -> Option<libc::pid_t> {
     ancestors.take_while(|&process| process > 0).find(|process| !is_of_the_rank(process))
 }
 
-/// Slurm writes counts such as `4(x2),3`.
+/// Parses the first positive count in `text`. Slurm writes counts such as `4(x2),3`.
 fn leading_count(text: &str) -> Option<usize> {
     let digits = text.trim().split(|letter: char| !letter.is_ascii_digit()).next()?;
     digits.parse().ok().filter(|&count| count > 0)
 }
 
-/// This process's place among them; 0 without a launcher.
+/// Returns this process's index among the node's ranks, which is 0 without a launcher.
 pub fn local_rank() -> Result<i32> {
-    for variable in RANK_VARIABLES {
+    for (_, variable) in VARIABLES {
         let text = std::env::var_os(variable).unwrap_or_default();
         match text.to_string_lossy().trim() {
             "" => {}

@@ -9,8 +9,11 @@ use crate::error::{Error, Result};
 use crate::logging;
 
 const PREFIX: &str = "KVIKIO_";
-const MOST_THREADS: usize = 4096;
+const MAX_THREADS: usize = 4096;
+const CURL_BACKENDS: Names = &["EASY_THREADPOOL", "MULTI_POLL"];
+const DISPATCH_POLICIES: Names = &["PER_CHUNK", "PER_PREAD"];
 
+/// One setting: its names, and how it is parsed and stored.
 pub struct Setting {
     /// The environment variable.
     pub variable: &'static CStr,
@@ -18,15 +21,17 @@ pub struct Setting {
     field: Field,
 }
 
-type Place<T> = fn(&mut Settings) -> &mut T;
+type Accessor<T> = fn(&mut Settings) -> &mut T;
+type Names = &'static [&'static str];
 
+/// A setting's type, with its place in [`Settings`] where several settings have that type.
 enum Field {
-    Size { place: Place<usize>, least: usize },
-    Switch(Place<bool>),
-    Path(Place<&'static str>),
-    Name(Place<&'static str>),
-    Count { place: Place<u32>, least: u32 },
-    Choice { place: Place<u8>, names: &'static [&'static str] },
+    Size { place: Accessor<usize>, min: usize },
+    Switch(Accessor<bool>),
+    Path(Accessor<&'static str>),
+    Name(Accessor<&'static str>),
+    Count { place: Accessor<u32>, min: u32 },
+    Choice { place: Accessor<u8>, names: Names },
     Statuses,
     Threads,
     CompatMode,
@@ -38,26 +43,23 @@ const fn setting(variable: &'static CStr, field: Field) -> Setting {
     Setting { variable, alias: None, field }
 }
 
-const fn size(variable: &'static CStr, least: usize, place: Place<usize>) -> Setting {
-    setting(variable, Field::Size { place, least })
+const fn size(variable: &'static CStr, min: usize, place: Accessor<usize>) -> Setting {
+    setting(variable, Field::Size { place, min })
 }
 
-const fn switch(variable: &'static CStr, place: Place<bool>) -> Setting {
+const fn switch(variable: &'static CStr, place: Accessor<bool>) -> Setting {
     setting(variable, Field::Switch(place))
 }
 
-const fn count(variable: &'static CStr, least: u32, place: Place<u32>) -> Setting {
-    setting(variable, Field::Count { place, least })
+const fn count(variable: &'static CStr, min: u32, place: Accessor<u32>) -> Setting {
+    setting(variable, Field::Count { place, min })
 }
 
-const fn choice(
-    variable: &'static CStr,
-    names: &'static [&'static str],
-    place: Place<u8>,
-) -> Setting {
+const fn choice(variable: &'static CStr, names: Names, place: Accessor<u8>) -> Setting {
     setting(variable, Field::Choice { place, names })
 }
 
+/// Every setting. A new one needs a row here, a field in [`Settings`], and a line in the manual.
 pub static SETTINGS: [Setting; 31] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
@@ -81,21 +83,18 @@ pub static SETTINGS: [Setting; 31] = [
     count(c"KVIKIO_HTTP_MAX_ATTEMPTS", 1, |s| &mut s.remote.max_attempts),
     count(c"KVIKIO_HTTP_TIMEOUT", 1, |s| &mut s.remote.timeout_seconds),
     setting(c"KVIKIO_HTTP_STATUS_CODES", Field::Statuses),
-    count(c"KVIKIO_REMOTE_IO_MAX_CONCURRENT_REQUESTS", 0, |s| &mut s.remote.most_requests),
+    count(c"KVIKIO_REMOTE_IO_MAX_CONCURRENT_REQUESTS", 0, |s| &mut s.remote.max_requests),
     switch(c"KVIKIO_REMOTE_VERBOSE", |s| &mut s.remote.is_verbose),
-    switch(c"KVIKIO_INSTANCE_METADATA", |s| &mut s.remote.asks_the_machine),
+    switch(c"KVIKIO_INSTANCE_METADATA", |s| &mut s.remote.uses_instance_metadata),
     setting(c"KVIKIO_WEBHDFS_USERNAME", Field::Name(|s| &mut s.remote.webhdfs_user)),
-    choice(c"KVIKIO_REMOTE_IO_BACKEND", &["EASY_THREADPOOL", "MULTI_POLL"], |s| {
-        &mut s.remote.backend
-    }),
+    choice(c"KVIKIO_REMOTE_IO_BACKEND", CURL_BACKENDS, |s| &mut s.remote.backend),
     count(c"KVIKIO_REMOTE_IO_NUM_REACTORS", 1, |s| &mut s.remote.reactors),
-    choice(c"KVIKIO_REMOTE_IO_REACTOR_DISPATCH", &["PER_CHUNK", "PER_PREAD"], |s| {
-        &mut s.remote.dispatch
-    }),
+    choice(c"KVIKIO_REMOTE_IO_REACTOR_DISPATCH", DISPATCH_POLICIES, |s| &mut s.remote.dispatch),
     setting(c"KVIKIO_LOG_LEVEL", Field::LogLevel),
     setting(c"KVIKIO_LOG_FILE", Field::LogFile),
 ];
 
+/// A setting's current value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Size(usize),
@@ -107,6 +106,7 @@ pub enum Value {
 }
 
 impl Value {
+    /// Returns the value as the C API's integer, or None for a path or other text.
     pub fn as_number(&self) -> Option<u64> {
         match *self {
             Self::Size(number) | Self::Count(number) => Some(number as u64),
@@ -147,14 +147,17 @@ impl Setting {
         })
     }
 
+    /// Returns the environment variable's name.
     pub fn name(&self) -> &'static str {
         self.variable.to_str().expect("variable names are ASCII")
     }
 
+    /// Returns the environment variable's name, and then any alias.
     pub fn variables(&self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name()).chain(self.alias)
     }
 
+    /// Returns this setting's value in `settings`. The log's settings come from the process.
     pub fn get(&self, mut settings: Settings) -> Value {
         match self.field {
             Field::Size { place, .. } => Value::Size(*place(&mut settings)),
@@ -173,12 +176,12 @@ impl Setting {
         }
     }
 
-    /// Empty text restores the default.
+    /// Parses `text` and stores the value. Empty text restores the default.
     pub fn set_text(&self, settings: &mut Settings, text: &str) -> Result<()> {
         self.assign(settings, self.name(), text)
     }
 
-    /// The inverse of [`Value::as_number`].
+    /// Stores a value that is given as [`Value::as_number`] would return it.
     pub fn set_number(&self, settings: &mut Settings, number: u64) -> Result<()> {
         let text = match self.field {
             _ if self.get(*settings).as_number().is_none() => return Err(self.not_a_number()),
@@ -188,11 +191,12 @@ impl Setting {
         self.set_text(settings, &text)
     }
 
+    /// Returns the error for using a text setting as a number.
     pub fn not_a_number(&self) -> Error {
         Error::invalid(format!("{} is text, not a number", self.name()))
     }
 
-    /// The variables of this setting that are set, with their values. Empty means unset.
+    /// Returns this setting's variables that are set, with their values. Empty counts as unset.
     pub fn in_environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         self.variables().filter_map(|variable| {
             let text = std::env::var_os(variable)?.to_string_lossy().into_owned();
@@ -200,6 +204,7 @@ impl Setting {
         })
     }
 
+    /// Applies this setting's variables. Fails if a value is invalid, or an alias disagrees.
     pub fn load_from_environment(&self, settings: &mut Settings) -> Result<()> {
         // The log is shared by all contexts, and a new one must not undo the program's choice.
         if self.chosen_flag().is_some_and(|chosen| chosen.load(Relaxed)) {
@@ -223,6 +228,7 @@ impl Setting {
         Ok(())
     }
 
+    /// Returns, for a setting of the process-wide log, the flag that says it has been set.
     fn chosen_flag(&self) -> Option<&'static AtomicBool> {
         static LEVEL_CHOSEN: AtomicBool = AtomicBool::new(false);
         static FILE_CHOSEN: AtomicBool = AtomicBool::new(false);
@@ -248,9 +254,9 @@ impl Setting {
             (text, _) => text,
         };
         match self.field {
-            Field::Size { place, least } => {
-                let bytes = parse::size(text).filter(|&bytes| bytes >= least as u64);
-                let expected = || format!("a size such as 65536, 64K or 4MiB, at least {least}");
+            Field::Size { place, min } => {
+                let bytes = parse::size(text).filter(|&bytes| bytes >= min as u64);
+                let expected = || format!("a size such as 65536, 64K or 4MiB, at least {min}");
                 *place(settings) = bytes.ok_or_else(|| refuse(&expected()))? as usize;
             }
             Field::Switch(place) => {
@@ -259,12 +265,11 @@ impl Setting {
             Field::Path(place) => {
                 *place(settings) = paths::resolve(text).ok_or_else(|| refuse("a path in UTF-8"))?;
             }
-            Field::Name(place) => *place(settings) = paths::kept_for_good(text),
-            Field::Count { place, least } => {
-                let count = text.parse().ok().filter(|&count| count >= least);
-                *place(settings) = count.ok_or_else(|| {
-                    refuse(&format!("a whole number from {least} to {}", u32::MAX))
-                })?;
+            Field::Name(place) => *place(settings) = paths::intern(text),
+            Field::Count { place, min } => {
+                let count = text.parse().ok().filter(|&count| count >= min);
+                let expected = || format!("a whole number from {min} to {}", u32::MAX);
+                *place(settings) = count.ok_or_else(|| refuse(&expected()))?;
             }
             Field::Choice { place, names } => {
                 let chosen = names.iter().position(|name| name.eq_ignore_ascii_case(text));
@@ -273,11 +278,11 @@ impl Setting {
             Field::Statuses => {
                 let codes = parse::http_statuses(text)
                     .ok_or_else(|| refuse("codes such as 429,503, or NONE"))?;
-                settings.remote.retried_statuses = paths::kept_for_good(&codes);
+                settings.remote.retried_statuses = paths::intern(&codes);
             }
             Field::Threads => {
-                let count = text.parse().ok().filter(|count| (1..=MOST_THREADS).contains(count));
-                let expected = || format!("a whole number from 1 to {MOST_THREADS}");
+                let count = text.parse().ok().filter(|count| (1..=MAX_THREADS).contains(count));
+                let expected = || format!("a whole number from 1 to {MAX_THREADS}");
                 settings.nthreads = count.ok_or_else(|| refuse(&expected()))?;
             }
             Field::CompatMode => {

@@ -1,9 +1,10 @@
-//! A summary as text. The labels and the keys are KvikIO's, since scripts read them.
+//! Formats a summary as text or JSON. The labels and the keys are KvikIO's, since scripts read them.
 
 use serde_json::{Map, Value, json};
 
 use super::summary::{BACKENDS, RemoteTotals, Summary};
 
+/// How much of a summary to format.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
     Whole,
@@ -18,6 +19,7 @@ fn ratio(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
+/// Formats a summary as one line of JSON.
 pub fn json(summary: &Summary, part: Part) -> String {
     let Summary { all, remote, .. } = summary;
     let counters = json!({
@@ -52,7 +54,7 @@ pub fn json(summary: &Summary, part: Part) -> String {
     whole.to_string()
 }
 
-/// In the largest unit of which it has one.
+/// Formats `amount` in the largest unit that keeps it at least 1. Each unit is `step` times the last.
 fn scaled(mut amount: f64, step: f64, units: &[&str]) -> String {
     let mut units = units.iter().peekable();
     let mut unit = units.next().expect("there is a smallest");
@@ -64,11 +66,8 @@ fn scaled(mut amount: f64, step: f64, units: &[&str]) -> String {
 }
 
 fn time(nanoseconds: u64) -> String {
-    if nanoseconds == 0 {
-        "0 s".into()
-    } else {
-        scaled(nanoseconds as f64, 1e3, &["ns", "us", "ms", "s"])
-    }
+    let units: &[_] = if nanoseconds == 0 { &["s"] } else { &["ns", "us", "ms", "s"] };
+    scaled(nanoseconds as f64, 1e3, units)
 }
 
 fn size(bytes: u64) -> String {
@@ -83,6 +82,7 @@ fn row(label: &str, text: String) -> String {
     format!("  {label:<21}{text}\n")
 }
 
+/// Formats a summary as a table. Backends and network rows with no events need `shows_unused`.
 pub fn report(summary: &Summary, part: Part, shows_unused: bool) -> String {
     let remote = remote_rows(&summary.remote, shows_unused);
     if part == Part::RemoteOnly {
@@ -91,16 +91,10 @@ pub fn report(summary: &Summary, part: Part, shows_unused: bool) -> String {
     let (all, wall) = (summary.all, wall_ns(summary));
     let [moved, requested, read, written] =
         [all.bytes, all.bytes_requested, all.bytes_read, all.bytes_written].map(size);
+    let percent = 100.0 * ratio(all.busy_ns, wall);
     let totals = [
         row("wall time", time(wall)),
-        row(
-            "busy time",
-            format!(
-                "{} ({:.2} % of the wall time)",
-                time(all.busy_ns),
-                100.0 * ratio(all.busy_ns, wall)
-            ),
-        ),
+        row("busy time", format!("{} ({percent:.2} % of the wall time)", time(all.busy_ns))),
         row("busy bandwidth", rate(all.bytes, all.busy_ns)),
         row("operations", format!("{} ({} read, {} write)", all.requests, all.reads, all.writes)),
         row("mean duration", time(all.duration_ns.checked_div(all.requests).unwrap_or(0))),
@@ -115,9 +109,7 @@ pub fn report(summary: &Summary, part: Part, shows_unused: bool) -> String {
         let text = match (one.requests, one.failures) {
             (0, _) => "unused".into(),
             (count, 0) => format!("{bytes} in {count} ops, {took}, {rate}"),
-            (count, failures) => {
-                format!("{bytes} in {count} ops, {took}, {rate}, {failures} failed")
-            }
+            (count, failed) => format!("{bytes} in {count} ops, {took}, {rate}, {failed} failed"),
         };
         row(&format!("backend {name}"), text)
     });
@@ -128,13 +120,10 @@ fn remote_rows(remote: &RemoteTotals, shows_unused: bool) -> String {
     let [probing, dns, tcp, tls, backoff] =
         [remote.size_probe_ns, remote.dns_ns, remote.tcp_ns, remote.tls_ns, remote.backoff_ns]
             .map(time);
+    let handshakes = format!("connections, {dns} dns, {tcp} tcp, {tls} tls");
     let rows = [
         ("http size probes", remote.size_probes, format!("probes, {probing}")),
-        (
-            "http handshake",
-            remote.connections,
-            format!("connections, {dns} dns, {tcp} tcp, {tls} tls"),
-        ),
+        ("http handshake", remote.connections, handshakes),
         ("http retries", remote.retries, format!("retries, {backoff} backoff")),
     ];
     let shown = rows.into_iter().filter(|&(_, count, _)| shows_unused || count > 0);

@@ -1,16 +1,18 @@
-//! Whether a file's device transfers go through cuFile, and why.
+//! Decides whether a file's device transfers go through cuFile, and records why.
 
 use std::ffi::CString;
 use std::fmt;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use super::{Direction, OpenMode, Piece, PosixFile, Storage};
+use super::{OpenMode, syscall};
 use crate::config::CompatMode;
 use crate::cuda::{cufile, gds};
 use crate::error::{Error, Result};
 
+/// How a file's data reaches device memory, with the reason to show to the user.
 pub struct DeviceRoute {
-    /// None for bounce buffers.
+    /// The file's cuFile handle, or None if data goes through bounce buffers.
     pub cufile: Option<Arc<cufile::Handle>>,
     pub reason: CString,
 }
@@ -22,6 +24,7 @@ impl fmt::Display for DeviceRoute {
     }
 }
 
+/// Adds to a cuFile error that compat mode OFF made it fatal, and how to avoid that.
 pub fn require_cufile(error: Error) -> Error {
     error
         .during("compat mode OFF needs cuFile")
@@ -29,10 +32,7 @@ pub fn require_cufile(error: Error) -> Error {
 }
 
 fn refuse_appending(mode: OpenMode) -> Result<()> {
-    match mode.appends() {
-        true => Err(Error::unavailable("cuFile cannot append")),
-        false => Ok(()),
-    }
+    if mode.appends() { Err(Error::unavailable("cuFile cannot append")) } else { Ok(()) }
 }
 
 impl DeviceRoute {
@@ -44,37 +44,41 @@ impl DeviceRoute {
         refuse_appending(mode).and_then(|()| cufile::open()).map_err(require_cufile)
     }
 
-    /// The route in compat mode OFF.
-    pub(super) fn required(file: &PosixFile) -> Result<Self> {
-        // Since CUDA 12.2, cuFile also takes a descriptor without O_DIRECT.
-        let fd = file.direct_descriptor().unwrap_or(file.descriptor());
-        // SAFETY: the file drops its route before its descriptors.
+    /// Returns the route for compat mode OFF, or fails if cuFile refuses the file.
+    ///
+    /// # Safety
+    /// `fd` stays open until the route is dropped.
+    pub(super) unsafe fn required(name: &str, fd: RawFd) -> Result<Self> {
+        // SAFETY: the caller keeps `fd` open.
         let handle = unsafe { cufile::Handle::register(fd) }.map_err(require_cufile)?;
-        Ok(Self::new(file, Some(handle), "compat mode is OFF".into()))
+        Ok(Self::new(name, Some(handle), "compat mode is OFF".into()))
     }
 
-    /// The route in compat modes ON and AUTO.
-    pub(super) fn best_available(file: &PosixFile) -> Self {
-        if file.compat_mode() == CompatMode::On {
-            return Self::new(file, None, "compat mode is ON".into());
-        }
-        match register_for_gds(file) {
-            Ok((handle, mechanism)) => {
-                Self::new(file, Some(handle), format!("GDS is available through {mechanism}"))
-            }
-            Err(error) => Self::new(file, None, format!("no GDS: {error}")),
-        }
+    /// Returns the route for compat mode AUTO: cuFile only if it really uses GDS.
+    ///
+    /// # Safety
+    /// `direct_fd` stays open until the route is dropped.
+    pub(super) unsafe fn auto(name: &str, direct_fd: Result<RawFd>) -> Self {
+        let register = |fd| {
+            let reason = format!("GDS is available through {}", gds::confirmed()?);
+            // SAFETY: the caller keeps `fd` open.
+            Ok(Self::new(name, Some(unsafe { cufile::Handle::register(fd) }?), reason))
+        };
+        let fall_back = |error| Self::new(name, None, format!("no GDS: {error}"));
+        direct_fd.and_then(register).unwrap_or_else(fall_back)
     }
 
-    fn new(file: &PosixFile, handle: Option<cufile::Handle>, reason: String) -> Self {
+    /// Makes a route, and logs it under the file's `name`.
+    pub(super) fn new(name: &str, handle: Option<cufile::Handle>, reason: String) -> Self {
         let reason = CString::new(reason).unwrap_or_default();
         let route = Self { cufile: handle.map(Arc::new), reason };
-        log::info!("{} reaches device memory through {route}", file.name());
+        log::info!("{name} reaches device memory through {route}");
         route
     }
 }
 
-fn register_for_gds(file: &PosixFile) -> Result<(cufile::Handle, &'static str)> {
+/// Fails, with the reason, if this machine, mode or file system rules out GDS.
+pub(super) fn check_gds(mode: OpenMode, fd: RawFd) -> Result<()> {
     const RAMFS_MAGIC: u64 = 0x8584_58f6;
     const ZFS_MAGIC: u64 = 0x2fc1_2fc1;
     // cuFile accepts files on these, and then serves them from its slow fallback.
@@ -86,25 +90,10 @@ fn register_for_gds(file: &PosixFile) -> Result<(cufile::Handle, &'static str)> 
         (ZFS_MAGIC, "ZFS"),
     ];
     gds::mechanism()?;
-    refuse_appending(file.mode())?;
-    let magic = file.file_system();
+    refuse_appending(mode)?;
+    let magic = syscall::file_system(fd);
     if let Some((_, name)) = WITHOUT_GDS.iter().find(|(known, _)| Some(*known) == magic) {
         return Err(Error::unavailable(format!("the file is on {name}, which GDS cannot reach")));
     }
-    let fd = file.direct_descriptor()?;
-    let mechanism = gds::confirmed()?;
-    // SAFETY: the file drops its route before its descriptors.
-    Ok((unsafe { cufile::Handle::register(fd) }?, mechanism))
-}
-
-impl PosixFile {
-    /// Whether cuFile's stream calls can be trusted with it.
-    pub fn suits_stream_call(&self, direction: Direction, piece: Piece) -> bool {
-        const GPFS: u64 = 0x4750_4653;
-        const WEKA: u64 = 0x1803_1977;
-        // Past the end, cuFile overwrites the buffer, and some releases of Lustre crash.
-        let is_within = || self.size().is_ok_and(|size| piece.end() <= size);
-        !matches!(self.file_system(), Some(GPFS | WEKA))
-            && (direction == Direction::Write || is_within())
-    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Which disk a file is on.
+//! Finds the disk that holds a file.
 
 use std::fs::{self, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 
+/// A whole disk, or an NVMe controller, with its kernel name and device numbers.
 pub struct Disk {
     pub name: String,
     pub major: u32,
     pub minor: u32,
 }
 
-/// Its folder in /sys, which is equal for all partitions, and is missing if there is no disk.
-pub fn folder_of(file: &Metadata) -> PathBuf {
+/// Returns the disk's folder in /sys, which is equal for all partitions. Without a disk, no such
+/// folder exists.
+pub fn sysfs_folder(file: &Metadata) -> PathBuf {
     let id = if file.file_type().is_block_device() { file.rdev() } else { file.dev() };
     let link = PathBuf::from(format!("/sys/dev/block/{}:{}", libc::major(id), libc::minor(id)));
     whole_disk(link.canonicalize().unwrap_or(link))
@@ -27,15 +29,16 @@ fn whole_disk(mut folder: PathBuf) -> PathBuf {
 }
 
 impl Disk {
+    /// Finds the disk that holds `path`. Fails if the file system has no single block device.
     pub fn of(path: &Path) -> Result<Self> {
         let find = || {
-            Self::in_folder(folder_of(&path.metadata()?))
+            Self::in_folder(sysfs_folder(&path.metadata()?))
                 .map_err(|error| error.with_remedy("its file system has no one block device"))
         };
         find().map_err(|error| error.during(format!("find the disk of {}", path.display())))
     }
 
-    /// The namespaces of an NVMe drive share its controller.
+    /// Reads a disk's folder in /sys. All namespaces of an NVMe drive give the drive's controller.
     fn in_folder(folder: PathBuf) -> Result<Self> {
         let name_of =
             |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -44,10 +47,8 @@ impl Disk {
             controller.filter(|at| name_of(at).starts_with("nvme") && at.join("dev").exists());
         let folder = controller.unwrap_or(folder);
         let numbers = fs::read_to_string(folder.join("dev"))?;
-        let parsed = numbers
-            .trim()
-            .split_once(':')
-            .and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+        let parse = |(major, minor): (&str, &str)| major.parse().ok().zip(minor.parse().ok());
+        let parsed = numbers.trim().split_once(':').and_then(parse);
         let (major, minor) =
             parsed.ok_or_else(|| Error::unavailable(format!("{numbers:?} is no device number")))?;
         Ok(Self { name: name_of(&folder), major, minor })

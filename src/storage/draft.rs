@@ -1,29 +1,31 @@
 //! A file that is written under a temporary name, and then takes its real one in a single step.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::posix::{c_path, path_of, retrying};
-use super::remote::RetryControl;
-use super::{OpenMode, Ownership, PosixFile, Store, publishing};
+use super::syscall::{c_path, proc_path, retry_on_eintr};
+use super::{OpenMode, Ownership, PosixFile, Retry, Store, conditional_rename};
 use crate::config::{CompatMode, expand_home};
 use crate::cuda::gds;
 use crate::error::{Error, Result};
 use crate::process::{Generation, unique_number};
 
-/// Where the file system allows, it gets its temporary name only when it is whole, so that a killed
-/// process leaves nothing behind. Dropping it removes the temporary file, unless that is published or is a parent process's.
+/// The names of a new file that is to replace `target` atomically.
+///
+/// Where the file system allows, the file is nameless until it is complete, so a killed process
+/// leaves nothing behind. A drop removes an unpublished file, unless a parent process made it.
 pub struct Draft {
+    /// None while the file has no name, and after it has been published.
     temporary: Option<PathBuf>,
     target: PathBuf,
-    /// Opened first, so that nothing that has been written is lost for the lack of it.
+    /// The target's folder, opened first so that a failure to open it cannot lose written data.
     folder: File,
     may_replace: bool,
-    born_in: Generation,
+    generation: Generation,
 }
 
 impl Draft {
@@ -35,13 +37,13 @@ impl Draft {
         permissions: u32,
         compat: CompatMode,
     ) -> Result<(PosixFile, Option<Self>)> {
-        match is_atomic {
-            true => Self::begin(path, mode, permissions, compat)
-                .map(|(file, draft)| (file, Some(draft))),
-            false => Ok((PosixFile::open(path, mode, permissions, compat)?, None)),
+        if !is_atomic {
+            return Ok((PosixFile::open(path, mode, permissions, compat)?, None));
         }
+        Self::begin(path, mode, permissions, compat).map(|(file, draft)| (file, Some(draft)))
     }
 
+    /// Creates a draft in the folder of `path`, with the ownership of any file that it will replace.
     pub fn begin(
         path: &Path,
         mode: OpenMode,
@@ -50,64 +52,63 @@ impl Draft {
     ) -> Result<(PosixFile, Self)> {
         let target = resolve_for_writing(path)?;
         let inherited = ownership_of_replaced(&target, mode)?;
-        let folder = folder_of(&target)?;
+        let folder = open_folder(&target)?;
         let permissions = if inherited.is_some() { 0o600 } else { permissions };
         // cuFile looks a file up by its name.
         let may_be_nameless =
             compat == CompatMode::On || (compat == CompatMode::Auto && gds::mechanism().is_err());
-        let nameless = may_be_nameless.then(|| {
-            PosixFile::open(&target.with_file_name(""), mode.nameless(), permissions, compat).ok()
-        });
-        let (file, temporary) =
-            match nameless.flatten().filter(|file| path_of(file.descriptor()).exists()) {
-                Some(file) => (file, None),
-                None => {
-                    let open =
-                        |name: &Path| PosixFile::open(name, mode.exclusive(), permissions, compat);
-                    with_temporary_name(&target, open).map(|(file, name)| (file, Some(name)))?
-                }
-            };
+        let open = |path: &Path, mode| PosixFile::open(path, mode, permissions, compat);
+        let nameless = may_be_nameless.then(|| open(&target.with_file_name(""), mode.nameless()));
+        let can_be_linked = |file: &PosixFile| proc_path(file.descriptor()).exists();
+        let (file, temporary) = match nameless.and_then(Result::ok).filter(can_be_linked) {
+            Some(file) => (file, None),
+            None => with_temporary_name(&target, |name| open(name, mode.exclusive()))
+                .map(|(file, name)| (file, Some(name)))?,
+        };
         inherited.inspect(|old| old.give_to(file.file()));
-        let (may_replace, born_in) = (!mode.is_exclusive(), Generation::current());
-        Ok((file.named(path), Self { temporary, target, folder, may_replace, born_in }))
+        let (may_replace, generation) = (!mode.is_exclusive(), Generation::current());
+        Ok((file.named(path), Self { temporary, target, folder, may_replace, generation }))
     }
 
+    /// Returns whether the draft was begun by a process from which this one was forked.
     pub fn is_inherited(&self) -> bool {
-        !self.born_in.is_current()
+        !self.generation.is_current()
     }
 
     /// Gives `file`, which is this draft's, a temporary name if it has none yet.
     pub fn name(&mut self, file: &PosixFile) -> Result<()> {
         if self.temporary.is_none() {
             let link = |name: &Path| {
-                let (old, new) = (c_path(&path_of(file.descriptor()))?, c_path(name)?);
+                let (from, to) = (c_path(&proc_path(file.descriptor()))?, c_path(name)?);
                 let (here, follow) = (libc::AT_FDCWD, libc::AT_SYMLINK_FOLLOW);
+                let (old, new) = (from.as_ptr(), to.as_ptr());
                 // SAFETY: both names are C strings.
-                retrying(|| unsafe { libc::linkat(here, old.as_ptr(), here, new.as_ptr(), follow) }
-                    as isize)
+                retry_on_eintr(|| unsafe { libc::linkat(here, old, here, new, follow) })
             };
             self.temporary = Some(with_temporary_name(&self.target, link)?.1);
         }
         Ok(())
     }
 
-    /// Gives the draft its real name, without waiting for the disk. [`Self::name`] comes first.
+    /// Gives the draft its real name, without waiting for the disk. Call [`Self::name`] first.
     pub fn rename(&mut self) -> Result<()> {
         let temporary = self.temporary.as_ref().expect("it has been named");
         match self.may_replace {
             true => fs::rename(temporary, &self.target)?,
-            false => rename_to_new(temporary, &self.target)?,
+            false => rename_no_replace(temporary, &self.target)?,
         }
         self.temporary = None;
         Ok(())
     }
 
-    /// The same, if `is_unchanged` says so of the target while no other such writer can replace it.
+    /// Renames the draft only if `is_unchanged` holds for the target, and returns whether it did.
+    /// No other conditional writer can replace the target between the check and the rename.
     pub fn rename_if(&mut self, is_unchanged: impl FnOnce(&Path) -> Result<bool>) -> Result<bool> {
         let temporary = self.temporary.take().expect("it has been named");
-        publishing::rename_if(&temporary, &self.target, || is_unchanged(&self.target))
+        conditional_rename::rename_if(&temporary, &self.target, || is_unchanged(&self.target))
     }
 
+    /// Returns the absolute path that the draft will take, with symbolic links resolved.
     pub fn target(&self) -> &Path {
         &self.target
     }
@@ -127,7 +128,7 @@ pub fn close_store(
     store: Arc<Store>,
     draft: Option<Draft>,
     is_kept: bool,
-    retry: Option<&RetryControl>,
+    retry: Retry,
 ) -> Result<()> {
     if let Some(file) = store.remote() {
         return file.finish(is_kept, retry);
@@ -144,21 +145,22 @@ pub fn close_store(
     draft.map_or(Ok(()), |mut draft| draft.rename().and_then(|()| sync_after_rename(&draft.folder)))
 }
 
-/// Publishes a file that others have written. After a failure it keeps its temporary name.
+/// Durably renames a file that other code has written. After a failure, the temporary name stays.
 pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
     let (temporary, path) = (&*expand_home(temporary), &*expand_home(path));
     let publish = || {
         let target = resolve_for_writing(path)?;
-        let (inherited, folder) =
-            (ownership_of_replaced(&target, OpenMode::REPLACE)?, folder_of(&target)?);
+        let inherited = ownership_of_replaced(&target, OpenMode::REPLACE)?;
+        let folder = open_folder(&target)?;
         if !fs::symlink_metadata(temporary)?.is_file() {
             return Err(Error::invalid("the temporary path is not a regular file"));
         }
         let file = File::open(temporary)?;
         inherited.inspect(|old| old.give_to(&file));
         file.sync_all()?;
+        let remedy = "write it in the same folder";
         fs::rename(temporary, &target).map_err(|error| match Error::from(error) {
-            far if far.is_errno(libc::EXDEV) => far.with_remedy("write it in the same folder"),
+            error if error.is_errno(libc::EXDEV) => error.with_remedy(remedy),
             error => error,
         })?;
         sync_after_rename(&folder)
@@ -167,11 +169,11 @@ pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
     publish().map_err(|error| error.during(format!("publish \"{temporary}\" as \"{path}\"")))
 }
 
-/// The absolute name of the file that writing to `path` would change or create.
+/// Returns the absolute path of the file that writing to `path` would change or create.
 pub fn resolve_for_writing(path: &Path) -> Result<PathBuf> {
-    const MOST_LINKS: usize = 40;
+    const MAX_LINKS: usize = 40;
     let mut path = path.to_owned();
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let name =
             path.file_name().filter(|name| path.as_os_str().as_bytes().ends_with(name.as_bytes()));
         let name = name.ok_or_else(|| Error::invalid("the path does not end in a file's name"))?;
@@ -185,7 +187,7 @@ pub fn resolve_for_writing(path: &Path) -> Result<PathBuf> {
     Err(Error::from_errno(libc::ELOOP))
 }
 
-/// Refuses to replace what `fopen` could not, and what is not an ordinary file.
+/// Returns the ownership of `target`, if it exists. Refuses what `fopen` would, and special files.
 fn ownership_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<Ownership>> {
     let old = match fs::metadata(target) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -205,7 +207,7 @@ fn ownership_of_replaced(target: &Path, mode: OpenMode) -> Result<Option<Ownersh
     }
 }
 
-/// Gives `create` names until one is free.
+/// Calls `create` with random names beside `target` until one is free.
 fn with_temporary_name<T>(
     target: &Path,
     create: impl Fn(&Path) -> Result<T>,
@@ -221,14 +223,14 @@ fn with_temporary_name<T>(
 
 fn temporary_name(target: &Path) -> PathBuf {
     // A name has at most 255 bytes.
-    const KEPT: usize = 100;
+    const MAX_STEM: usize = 100;
     let name = target.file_name().map(OsStr::to_string_lossy).unwrap_or_default();
     let name: String =
-        name.char_indices().take_while(|(at, _)| *at < KEPT).map(|(_, c)| c).collect();
+        name.char_indices().take_while(|(at, _)| *at < MAX_STEM).map(|(_, c)| c).collect();
     target.with_file_name(format!(".{name}.{:016x}.kvikio-draft", unique_number()))
 }
 
-fn folder_of(target: &Path) -> Result<File> {
+fn open_folder(target: &Path) -> Result<File> {
     let folder = target.parent().expect("the path is absolute");
     File::open(folder).map_err(|error| {
         Error::from(error).during(format!("open its folder {}, to sync that", folder.display()))
@@ -245,13 +247,11 @@ fn sync_after_rename(folder: &File) -> Result<()> {
     }
 }
 
-fn rename_to_new(from: &Path, to: &Path) -> Result<()> {
-    let names: [CString; 2] = [c_path(from)?, c_path(to)?];
-    let (here, [old, new]) = (libc::AT_FDCWD, names.each_ref().map(|name| name.as_ptr()));
+fn rename_no_replace(from: &Path, to: &Path) -> Result<()> {
+    let (from_name, to_name, here) = (c_path(from)?, c_path(to)?, libc::AT_FDCWD);
+    let (old, new, flag) = (from_name.as_ptr(), to_name.as_ptr(), libc::RENAME_NOREPLACE);
     // SAFETY: both names are C strings.
-    if unsafe { libc::syscall(libc::SYS_renameat2, here, old, here, new, libc::RENAME_NOREPLACE) }
-        != 0
-    {
+    if unsafe { libc::syscall(libc::SYS_renameat2, here, old, here, new, flag) } != 0 {
         // NFS and Lustre lack the flag. A link fails for the same reasons, and is as atomic.
         fs::hard_link(from, to)?;
         let _ = fs::remove_file(from);

@@ -1,22 +1,20 @@
 //! Bytes in host memory, such as a decoded chunk, as a file that requests can read or write.
 
-use super::remote::RetryControl;
-use super::{Direction, Piece, Storage};
+use super::{Direction, Piece, Retry, Storage};
 use crate::error::Result;
 
+/// The backend for bytes in host memory. Only `Lent` can be written to.
 pub enum Memory {
+    /// Bytes that the store owns.
     Owned(Vec<u8>),
-    /// Its maker keeps the range alive, and leaves it alone, for as long as requests use it.
-    Lent {
-        address: usize,
-        size: usize,
-    },
-    /// Without an end.
+    /// A borrowed range, which its owner keeps alive and leaves alone while requests use it.
+    Lent { address: usize, size: usize },
+    /// A pattern that repeats without end, such as an array's fill value.
     Repeating([u8; 16]),
 }
 
 impl Memory {
-    /// None if it repeats.
+    /// Returns the address and the size, or None for a repeating pattern.
     fn range(&self) -> Option<(usize, usize)> {
         match *self {
             Self::Owned(ref bytes) => Some((bytes.as_ptr() as usize, bytes.len())),
@@ -26,7 +24,7 @@ impl Memory {
     }
 }
 
-/// Fills `bytes` with the pattern, again and again.
+/// Fills `bytes` with copies of `pattern`.
 pub fn repeat_into(bytes: &mut [u8], pattern: [u8; 16]) {
     let (whole, rest) = bytes.as_chunks_mut();
     whole.fill(pattern);
@@ -38,27 +36,22 @@ impl Storage for Memory {
         Ok(self.range().map_or(i64::MAX as u64, |(_, size)| size as u64))
     }
 
-    unsafe fn transfer(
-        &self,
-        direction: Direction,
-        piece: Piece,
-        _: Option<&RetryControl>,
-    ) -> Result<usize> {
-        let (start, theirs) = (piece.offset as usize, piece.address as *mut u8);
+    unsafe fn transfer(&self, direction: Direction, piece: Piece, _: Retry) -> Result<usize> {
+        let (start, buffer) = (piece.offset as usize, piece.address as *mut u8);
         assert!(direction == Direction::Read || matches!(self, Self::Lent { .. }));
         if let Self::Repeating(mut pattern) = *self {
             pattern.rotate_left(start % 16);
-            // SAFETY: the caller's promise.
-            repeat_into(unsafe { std::slice::from_raw_parts_mut(theirs, piece.size) }, pattern);
+            // SAFETY: the caller lends the piece's memory to this call.
+            repeat_into(unsafe { std::slice::from_raw_parts_mut(buffer, piece.size) }, pattern);
         }
         let Some((address, size)) = self.range() else { return Ok(piece.size) };
-        let (ours, count) =
+        let (stored, count) =
             ((address + start) as *mut u8, size.saturating_sub(start).min(piece.size));
-        // SAFETY: the caller's promise, and `count` stays within the range.
+        // SAFETY: the caller lends the piece's memory, and `count` stays within both ranges.
         unsafe {
             match direction {
-                Direction::Read => theirs.copy_from_nonoverlapping(ours, count),
-                Direction::Write => ours.copy_from_nonoverlapping(theirs, count),
+                Direction::Read => buffer.copy_from_nonoverlapping(stored, count),
+                Direction::Write => stored.copy_from_nonoverlapping(buffer, count),
             }
         }
         Ok(count)

@@ -1,5 +1,16 @@
-//! Where bytes live.
+//! Storage backends: local files, remote objects and host memory, behind the trait [`Storage`].
+//!
+//! # Adding a backend
+//! 1. Implement [`Storage`] in a new file. Only `size` and `transfer` are required, and `memory.rs`
+//!    is a short example. The other methods are optional fast paths.
+//! 2. Add a variant to the enum [`Store`], and the compiler lists the matches to extend. Also see
+//!    [`Store::endpoint`], which defaults to local, and [`close_store`] if a close has work to do.
+//! 3. Make the variant at an open. [`remote::as_url`] tells a URL from a path, for three openers:
+//!    `engine/file.rs`, `engine/route/batch/paths.rs` and `array/place.rs`. Every URL is remote today.
+//!
+//! A service that speaks HTTP needs none of these steps: the [`remote`] module says how to add one.
 
+mod conditional_rename;
 mod cufile;
 mod disk;
 mod draft;
@@ -9,13 +20,14 @@ mod mode;
 mod ownership;
 pub mod page_cache;
 mod posix;
-mod publishing;
 pub mod remote;
 mod short;
-mod spares;
 mod store;
+mod syscall;
+mod thread_descriptors;
 mod uring;
 
+pub use conditional_rename::stop_other_writer;
 pub use cufile::{DeviceRoute, require_cufile};
 pub use disk::Disk;
 pub use draft::{Draft, close_store, publish_path, resolve_for_writing};
@@ -24,13 +36,13 @@ pub use memory::{Memory, repeat_into};
 pub use mode::OpenMode;
 pub use ownership::Ownership;
 pub use posix::PosixFile;
-pub use publishing::stop_other_writer;
 pub use short::{MoveResult, ShortTransfer, repeat};
 pub use store::Store;
 
 use self::remote::RetryControl;
 use crate::error::Result;
 
+/// Whether a transfer reads from storage or writes to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     Read,
@@ -38,6 +50,7 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// Returns "read" or "write", for messages.
     pub fn verb(self) -> &'static str {
         match self {
             Self::Read => "read",
@@ -55,16 +68,17 @@ pub struct Piece {
 }
 
 impl Piece {
+    /// Returns the storage offset just past the piece.
     pub fn end(self) -> u64 {
         self.offset + self.size as u64
     }
 
-    /// At most the first `size` bytes.
+    /// Returns at most the first `size` bytes.
     pub fn first(self, size: usize) -> Self {
         Self { size: self.size.min(size), ..self }
     }
 
-    /// What is left after the first `size` bytes.
+    /// Returns what is left after the first `size` bytes.
     pub fn after(self, size: usize) -> Self {
         Self {
             offset: self.offset + size as u64,
@@ -73,89 +87,73 @@ impl Piece {
         }
     }
 
-    /// A piece of the same size, so much further on in the storage and in memory.
+    /// Returns the piece shifted by these byte counts in storage and in memory.
     pub fn moved(self, in_storage: usize, in_memory: isize) -> Self {
         let address = self.address.wrapping_add_signed(in_memory);
         Self { offset: self.offset + in_storage as u64, address, ..self }
     }
 
-    /// The same storage range, with other memory.
+    /// Returns the same storage range, with its memory at `address`.
     pub fn at(self, address: usize) -> Self {
         Self { address, ..self }
     }
 }
 
-/// What a backend provides to get every kind of request, to every kind of memory.
+/// The retry control of the request that makes a transfer. Only the remote backend needs one.
+pub type Retry<'a> = Option<&'a RetryControl>;
+
+/// A backend's I/O on host memory. Device memory, batches and streams are built on top of this.
+///
+/// # Safety
+/// During each `unsafe` method, the pieces' memory must be valid, and nothing else may write to it.
+/// During a read, nothing else may read it either.
 pub trait Storage: Send + Sync {
+    /// Returns the current size in bytes.
     fn size(&self) -> Result<u64>;
 
-    /// Moves some of `piece`, whose memory is on the host. A read returns 0 at the end.
-    ///
-    /// # Safety
-    /// Nothing else writes to the memory meanwhile, nor reads it if this is a read.
-    unsafe fn transfer(
-        &self,
-        direction: Direction,
-        piece: Piece,
-        retry: Option<&RetryControl>,
-    ) -> Result<usize>;
+    /// Reads or writes some of `piece`, and returns the byte count. A read returns 0 at the end.
+    unsafe fn transfer(&self, direction: Direction, piece: Piece, retry: Retry) -> Result<usize>;
 
-    /// For storage that is slow to answer: reads all the pieces at once, each whole or to the end.
-    /// Other storage gives no results.
-    ///
-    /// # Safety
-    /// As for [`Self::transfer`].
+    /// Reads all the pieces concurrently, each whole or up to the end of the file, with a result
+    /// for each. Only high-latency backends implement this; the others return no results.
     unsafe fn read_each(&self, _pieces: &[Piece], _retry: &RetryControl) -> Vec<Result<usize>> {
         Vec::new()
     }
 
-    /// As [`Self::transfer`], for a page-aligned piece, bypassing the cache. `None` if it cannot.
-    ///
-    /// # Safety
-    /// As for [`Self::transfer`].
-    unsafe fn transfer_direct(
-        &self,
-        _direction: Direction,
-        _piece: Piece,
-    ) -> Result<Option<usize>> {
+    /// Transfers some of a page-aligned piece with direct I/O. None means to use `transfer` instead.
+    unsafe fn transfer_direct(&self, _: Direction, _: Piece) -> Result<Option<usize>> {
         Ok(None)
     }
 
-    /// Tries direct reads of all the pieces at once, and returns the counts of as many as it likes.
-    /// What is missing afterwards is asked for in the usual way, which then gives the reason.
-    ///
-    /// # Safety
-    /// As for [`Self::transfer`].
+    /// Tries direct reads of all the pieces at once, and returns the counts of any number of them.
+    /// The caller reads what is missing in the usual way, which also reports any error.
     unsafe fn read_all_direct(&self, _pieces: &[Piece]) -> Vec<usize> {
         Vec::new()
     }
 
-    /// Writes some of two page-aligned neighbours, bypassing the cache. 0 if it cannot.
-    ///
-    /// # Safety
-    /// As for [`Self::transfer`].
+    /// Writes some of two adjacent, page-aligned pieces with direct I/O. Returns 0 if it cannot.
     unsafe fn write_both_direct(&self, _neighbours: [Piece; 2]) -> Result<usize> {
         Ok(0)
     }
 
-    /// The same bytes, for many small reads through the cache that other threads do not slow down.
+    /// Returns a view of the same bytes whose small cached reads do not contend with other threads'.
     fn for_this_thread(&self) -> Option<&dyn Storage> {
         None
     }
 
-    /// A hint that this range is about to be read through the cache.
+    /// Hints that this range is about to be read through the page cache.
     fn prefetch(&self, _offset: u64, _size: usize) {}
 
-    /// Whether [`Self::transfer_direct`] is worth trying.
+    /// Returns whether [`Self::transfer_direct`] is worth trying.
     fn may_go_direct(&self) -> bool {
         false
     }
 
-    /// Whether the byte at `offset` can be read without waiting.
+    /// Returns whether the byte at `offset` can be read without waiting.
     fn is_cached(&self, _offset: u64) -> bool {
         false
     }
 
-    /// A hint that this range is about to be written by many threads, bypassing the cache.
+    /// Hints that many threads are about to write this range with direct I/O.
     fn prepare_direct_write(&self, _offset: u64, _size: u64) {}
 }

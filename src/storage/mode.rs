@@ -1,19 +1,20 @@
-//! `fopen`'s mode strings.
+//! Parses `fopen`'s mode strings into flags for `open`.
 
 use std::ffi::c_int;
 
 use crate::error::{Error, Result};
 
-/// Flags for `open`.
+/// The flags with which a file is opened, as `open` takes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OpenMode(pub(super) c_int);
 
 impl OpenMode {
-    /// r, r+ and w.
+    /// The modes "r", "r+" and "w", in this order.
     pub const READ: Self = Self(libc::O_RDONLY);
     pub const UPDATE: Self = Self(libc::O_RDWR);
     pub const REPLACE: Self = Self(libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC);
 
+    /// Parses an `fopen` mode such as "r+" or "wx". A repeated or unknown letter is an error.
     pub fn parse(mode: &str) -> Result<Self> {
         let refuse = |problem: &str| {
             Error::invalid(format!("the mode {mode:?} {problem}"))
@@ -41,35 +42,42 @@ impl OpenMode {
         Ok(Self(flags))
     }
 
+    /// Returns this mode without `O_TRUNC`.
     pub fn without_truncation(self) -> Self {
         Self(self.0 & !libc::O_TRUNC)
     }
 
+    /// Returns this mode with `O_EXCL`, so that an open fails if the file exists.
     pub fn exclusive(self) -> Self {
         Self(self.0 | libc::O_EXCL)
     }
 
-    /// For a new file without a name, in the folder that is opened.
+    /// Returns the mode that creates an unnamed file (`O_TMPFILE`) in the folder that is opened.
     pub fn nameless(self) -> Self {
         Self(self.0 & libc::O_ACCMODE | libc::O_TMPFILE)
     }
 
+    /// Returns whether the file must be new.
     pub fn is_exclusive(self) -> bool {
         self.0 & libc::O_EXCL != 0
     }
 
+    /// Returns whether an open empties the file.
     pub fn truncates(self) -> bool {
         self.0 & libc::O_TRUNC != 0
     }
 
+    /// Returns whether the mode allows reading.
     pub fn reads(self) -> bool {
         self.0 & libc::O_ACCMODE != libc::O_WRONLY
     }
 
+    /// Returns whether the mode allows writing.
     pub fn writes(self) -> bool {
         self.0 & libc::O_ACCMODE != libc::O_RDONLY
     }
 
+    /// Returns whether every write goes to the end of the file.
     pub fn appends(self) -> bool {
         self.0 & libc::O_APPEND != 0
     }

@@ -1,4 +1,4 @@
-//! Who may use a file, and giving its replacement no wider access.
+//! Copies a file's owner and permissions to its replacement, never giving wider access.
 
 use std::ffi::CStr;
 use std::fs::{File, Metadata, Permissions};
@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use super::posix::{c_path, retrying};
+use super::syscall::{c_path, retry_on_eintr};
 use crate::error::Result;
 
 const ACL: &CStr = c"system.posix_acl_access";
@@ -20,12 +20,12 @@ pub struct Ownership {
 }
 
 impl Ownership {
-    /// `metadata` is that of `path`.
+    /// Reads the ownership of `path`, whose `metadata` the caller has already.
     pub fn of(path: &Path, metadata: &Metadata) -> Result<Self> {
         let path = c_path(path)?;
         let get = |into: &mut [u8]| {
             // SAFETY: both names are C strings, and the buffer comes with its size.
-            retrying(|| unsafe {
+            retry_on_eintr(|| unsafe {
                 libc::getxattr(path.as_ptr(), ACL.as_ptr(), into.as_mut_ptr().cast(), into.len())
             })
         };
@@ -36,32 +36,30 @@ impl Ownership {
                 get(&mut acl).map(|size| Some(acl[..size].into()))?
             }
         };
-        // A folder's other bits say who owns and removes its files.
+        // A folder's setgid and sticky bits decide who owns its files, and who may remove them.
         let mode = metadata.mode() & if metadata.is_dir() { 0o3777 } else { 0o777 };
         Ok(Self { user: metadata.uid(), group: metadata.gid(), mode, acl })
     }
 
-    /// Gives as much of it to `file` as this process may. What it cannot give leaves the file more private.
+    /// Applies as much to `file` as this process may. Whatever fails leaves the file more private.
     pub fn give_to(&self, file: &File) {
         let Ok(now) = file.metadata() else { return };
         let has_group = now.gid() == self.group || fchown(file, None, Some(self.group)).is_ok();
-        let descriptor = file.as_raw_fd();
+        let fd = file.as_raw_fd();
         // SAFETY: the name is a C string, and the list comes with its size.
         let has_acl = unsafe {
             // The folder may have given the file a list of its own.
-            libc::fremovexattr(descriptor, ACL.as_ptr());
-            self.acl.as_ref().is_none_or(|acl| {
-                has_group
-                    && libc::fsetxattr(descriptor, ACL.as_ptr(), acl.as_ptr().cast(), acl.len(), 0)
-                        == 0
-            })
+            libc::fremovexattr(fd, ACL.as_ptr());
+            let set =
+                |acl: &[u8]| libc::fsetxattr(fd, ACL.as_ptr(), acl.as_ptr().cast(), acl.len(), 0);
+            self.acl.as_ref().is_none_or(|acl| has_group && set(acl) == 0)
         };
-        let everyones = self.mode >> 3 & self.mode & 0o7;
+        let common_bits = self.mode >> 3 & self.mode & 0o7;
         let mode = match (has_group, has_acl) {
             (true, true) => self.mode,
-            // With a list, the bits do not tell whom the old file kept out.
+            // Without the old file's ACL, the bits alone cannot keep the same users out.
             (_, false) => self.mode & !0o77,
-            (false, _) => self.mode & !0o77 | everyones << 3 | everyones,
+            (false, _) => self.mode & !0o77 | common_bits << 3 | common_bits,
         };
         let _ = file.set_permissions(Permissions::from_mode(mode));
         if now.uid() != self.user {

@@ -1,22 +1,22 @@
-//! Asking about the page cache, and emptying it.
+//! Queries and empties the page cache.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use super::mapping::Mapping;
-use super::posix::retrying;
+use super::syscall::retry_on_eintr;
 use crate::error::{Error, Result};
 use crate::process::page_size;
 
-/// A duplicate would release the process's locks on the file when it is closed.
+/// Returns `fd` as a `File` that is never closed. Closing a duplicate would release the file's locks.
 fn borrowed(fd: BorrowedFd) -> std::mem::ManuallyDrop<File> {
-    // SAFETY: it is never dropped.
+    // SAFETY: the `File` is never dropped, so the descriptor keeps its one owner.
     std::mem::ManuallyDrop::new(unsafe { std::os::fd::FromRawFd::from_raw_fd(fd.as_raw_fd()) })
 }
 
-/// How many of the range's pages are cached, and how many it has. A `size` of 0 means the rest.
+/// Returns a range's number of cached pages, and of all pages. A `size` of 0 means the rest.
 pub fn residency(fd: BorrowedFd, offset: u64, size: u64) -> Result<(u64, u64)> {
-    /// It bounds the memory for the answer.
+    /// This bounds the memory for `mincore`'s answer.
     const PAGES_AT_ONCE: usize = 1 << 18;
     let (file, page) = (borrowed(fd), page_size() as u64);
     let length = file.metadata()?.len();
@@ -29,16 +29,15 @@ pub fn residency(fd: BorrowedFd, offset: u64, size: u64) -> Result<(u64, u64)> {
         let mut states = vec![0_u8; PAGES_AT_ONCE.min((pages.end - first) as usize)];
         let (start, size) = (first * page, states.len() * page as usize);
         let mapping = Mapping::new(&file, start..start + size as u64, false)?;
+        let address = mapping.address_of(start) as _;
         // SAFETY: the range is mapped, and there is a state for each of its pages.
-        retrying(|| unsafe {
-            libc::mincore(mapping.address_of(start) as _, size, states.as_mut_ptr())
-        } as isize)?;
+        retry_on_eintr(|| unsafe { libc::mincore(address, size, states.as_mut_ptr()) })?;
         cached += states.iter().filter(|&state| state & 1 == 1).count() as u64;
     }
     Ok((cached, pages.end - pages.start))
 }
 
-/// Pages that are dirty or mapped stay. A `size` of 0 means the rest.
+/// Evicts a range from the cache, except dirty or mapped pages. A `size` of 0 means the rest.
 pub fn drop_range(fd: BorrowedFd, offset: u64, size: u64, syncs_first: bool) -> Result<()> {
     if syncs_first {
         borrowed(fd).sync_data()?;
@@ -52,6 +51,7 @@ pub fn drop_range(fd: BorrowedFd, offset: u64, size: u64, syncs_first: bool) -> 
     }
 }
 
+/// Empties the whole machine's page cache, which only root may do.
 pub fn drop_all(with_inodes: bool, syncs_first: bool) -> Result<()> {
     const CONTROL: &str = "/proc/sys/vm/drop_caches";
     let refused =

@@ -1,23 +1,25 @@
-//! Repeats reads and writes that come up short, and says where one has stopped for good.
+//! Repeats reads and writes that come up short, and reports where one finally stopped.
 
 use super::{Direction, Piece};
 use crate::error::{Error, Kind, Result};
 
-/// All of a piece was moved, or less.
+/// The outcome of moving a piece: `Ok` if every byte was moved.
 pub type MoveResult = Result<(), ShortTransfer>;
 
+/// A transfer that stopped after `count` bytes, before the end of its piece.
 pub struct ShortTransfer {
     pub count: usize,
-    /// None at the end of the file.
+    /// None if a read reached the end of the file.
     pub error: Option<Error>,
 }
 
 impl ShortTransfer {
+    /// Returns how many bytes of `piece` were moved.
     pub fn count_of(moved: &MoveResult, piece: Piece) -> usize {
         moved.as_ref().map_or_else(|short| short.count, |()| piece.size)
     }
 
-    /// The same stop, seen from a piece that starts `earlier` bytes before.
+    /// Returns the same stop, counted from a piece that starts `earlier` bytes before.
     pub fn after(self, earlier: usize) -> Self {
         Self { count: earlier + self.count, ..self }
     }
@@ -42,10 +44,8 @@ pub fn repeat(
             Err(error) => return Err(ShortTransfer { count, error: Some(error) }),
             Ok(0) => {
                 let stalled = || Error::new(Kind::Io, "the file accepts no more bytes");
-                return Err(ShortTransfer {
-                    count,
-                    error: (direction == Direction::Write).then(stalled),
-                });
+                let error = (direction == Direction::Write).then(stalled);
+                return Err(ShortTransfer { count, error });
             }
             Ok(more) => count += more,
         }

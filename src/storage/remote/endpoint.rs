@@ -3,9 +3,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use self::Endpoint::*;
 use crate::error::{Error, Result};
 
-/// Each is a bit, so that an allow-list is a number.
+/// The kind of server behind a file. Each kind is one bit, so that an allow-list is a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Endpoint {
     Local = 1,
@@ -19,38 +20,31 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    /// In the order in which they are tried.
-    pub const ALL: [Self; 8] = [
-        Self::Local,
-        Self::S3,
-        Self::S3Public,
-        Self::S3Presigned,
-        Self::WebHdfs,
-        Self::Gcs,
-        Self::Azure,
-        Self::Http,
-    ];
+    /// Every endpoint, in the order in which a URL is matched against them.
+    pub const ALL: [Self; 8] = [Local, S3, S3Public, S3Presigned, WebHdfs, Gcs, Azure, Http];
 
+    /// Returns the endpoint for a `KVIKIO_ENDPOINT_` constant.
     pub fn from_number(number: u32) -> Result<Self> {
         let found = Self::ALL.into_iter().find(|&endpoint| endpoint as u32 == number);
         found.ok_or_else(|| Error::invalid(format!("{number} is no KVIKIO_ENDPOINT_ constant")))
     }
 
+    /// Returns the name to show in messages.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Local => "a local file",
-            Self::Http => "HTTP",
-            Self::S3 => "S3",
-            Self::S3Public => "public S3",
-            Self::S3Presigned => "presigned S3",
-            Self::WebHdfs => "WebHDFS",
-            Self::Gcs => "Google Cloud Storage",
-            Self::Azure => "Azure Blob Storage",
+            Local => "a local file",
+            Http => "HTTP",
+            S3 => "S3",
+            S3Public => "public S3",
+            S3Presigned => "presigned S3",
+            WebHdfs => "WebHDFS",
+            Gcs => "Google Cloud Storage",
+            Azure => "Azure Blob Storage",
         }
     }
 }
 
-/// The text, if it starts with a scheme and `://`.
+/// Returns the path's bytes if they start with a scheme and `://`, and None for a local path.
 pub fn as_url(path: &Path) -> Option<&[u8]> {
     let bytes = path.as_os_str().as_bytes();
     let is_of_a_scheme = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'+';
@@ -58,11 +52,11 @@ pub fn as_url(path: &Path) -> Option<&[u8]> {
     (length > 0 && bytes[length..].starts_with(b"://")).then_some(bytes)
 }
 
-/// A path, or a URL without its password and its query, which may be secrets. It need not be valid.
+/// Returns a path for messages. A URL, valid or not, loses its user, password and query: all may be secret.
 pub fn display_path(path: &Path) -> String {
     let text = path.display().to_string();
     let Some((scheme, rest)) = as_url(path).and(text.split_once("://")) else { return text };
-    // A password may hold any character, so all before an @ goes, unless that is plainly in a path.
+    // A password may hold any character, so all before an @ is cut, unless the @ is plainly in the path.
     let has_bucket = ["s3", "s3a", "gs", "az"].contains(&scheme.to_ascii_lowercase().as_str());
     let is_port = |port: &str| !has_bucket && port.parse::<u16>().is_ok();
     let is_host = |authority: &str| {

@@ -1,13 +1,16 @@
-//! Files behind URLs. All that needs a network stack is in `online`.
+//! Files behind URLs. Everything that needs a network stack is in `client`.
+//!
+//! # Adding a kind of server
+//! 1. Add an [`Endpoint`], and its `KVIKIO_ENDPOINT_` constant in `ffi/remote.rs`.
+//! 2. Map its URLs to the endpoint in `ParsedUrl`, in `client/address.rs`.
+//! 3. For an object store, add a `Provider` in `client/cloud.rs`, and its scheme in [`display_path`].
+//!    For a protocol without `Range` headers, follow the uses of `Endpoint::WebHdfs`.
 
+#[cfg_attr(not(feature = "remote"), path = "disabled.rs")]
+mod client;
 mod endpoint;
-#[cfg(not(feature = "remote"))]
-#[path = "offline.rs"]
-mod online;
-#[cfg(feature = "remote")]
-mod online;
 mod options;
 
+pub use client::{RemoteFile, RetryControl, endpoint_of, folders_beside};
 pub use endpoint::{Endpoint, as_url, display_path};
-pub use online::{RemoteFile, RetryControl, endpoint_of, folders_beside};
 pub use options::{Credentials, Identity, Refresher, RemoteOptions};

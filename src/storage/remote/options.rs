@@ -1,4 +1,4 @@
-//! What a caller may say about a remote file.
+//! The options and credentials that a caller may give for a remote file.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -6,26 +6,28 @@ use std::time::{Duration, Instant};
 use super::Endpoint;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
-use crate::sync::lock;
 
+/// How to open a URL. Whatever is None comes from the URL, the environment or the server.
 #[derive(Clone, Default)]
 pub struct RemoteOptions {
     pub endpoint: Option<Endpoint>,
-    /// The bits of the endpoints; 0 for all.
+    /// The sum of the [`Endpoint`]s that may be used, or 0 for all.
     pub allowed: u32,
     pub size: Option<u64>,
     pub region: Option<String>,
     pub server: Option<String>,
     pub user_name: Option<String>,
-    /// None stands for the environment's.
+    /// None means to use the environment's credentials.
     pub identity: Option<Identity>,
 }
 
 impl RemoteOptions {
+    /// Returns whether `endpoint` is on the allow-list.
     pub fn allows(&self, endpoint: Endpoint) -> bool {
         self.allowed == 0 || self.allowed & endpoint as u32 != 0
     }
 
+    /// Fails if the options rule out a local file.
     pub fn check_local(&self) -> Result<()> {
         match self.allows(Endpoint::Local) && self.endpoint.is_none_or(|it| it == Endpoint::Local) {
             true => Ok(()),
@@ -34,7 +36,7 @@ impl RemoteOptions {
     }
 }
 
-/// Not `Debug`, so that it cannot reach a message.
+/// A key, a token, or both. The type is not `Debug`, so that secrets cannot reach a message.
 #[derive(Default)]
 pub struct Credentials {
     /// An id and its secret.
@@ -43,7 +45,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// None if all three are.
+    /// Checks and copies the three parts. Returns None if all three are absent.
     pub fn new([id, secret, token]: [Option<&str>; 3]) -> Result<Option<Self>> {
         let fits_a_header = |text: &&str| text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
         if ![id, token].iter().flatten().all(fits_a_header) {
@@ -57,6 +59,7 @@ impl Credentials {
     }
 }
 
+/// Where a file's credentials come from: fixed values, or a callback of the application's.
 #[derive(Clone)]
 pub enum Identity {
     Fixed(Arc<Credentials>),
@@ -68,48 +71,49 @@ type Fetch = dyn Fn() -> Result<(Credentials, Option<Duration>)> + Send + Sync;
 /// Asks the application for credentials, one call at a time, and keeps them for their lifetime.
 pub struct Refresher {
     fetch: Box<Fetch>,
-    latest: PerProcess<Mutex<Option<Lease>>>,
+    latest: PerProcess<Mutex<Option<Cached>>>,
 }
 
-struct Lease {
+struct Cached {
     credentials: Arc<Credentials>,
     since: Instant,
     lifetime: Option<Duration>,
 }
 
-impl Lease {
-    /// A request that is signed now must still be accepted when it arrives.
-    fn is_good(&self) -> bool {
+impl Cached {
+    /// Returns whether enough lifetime is left for a request signed now to be accepted on arrival.
+    fn is_valid(&self) -> bool {
         self.lifetime.is_none_or(|lifetime| self.since.elapsed() < lifetime.mul_f64(0.8))
     }
 }
 
 impl Refresher {
+    /// Wraps a callback that returns credentials and their lifetime, which is None if they never expire.
     pub fn new(fetch: Box<Fetch>) -> Arc<Self> {
         Arc::new(Self { fetch, latest: PerProcess::new() })
     }
 
-    /// Does not wait.
-    pub fn at_hand(&self) -> Option<Arc<Credentials>> {
+    /// Returns the cached credentials if they are still valid. Never waits for the lock or the callback.
+    pub fn try_get(&self) -> Option<Arc<Credentials>> {
         let latest = self.latest.get()?.try_lock().ok()?;
-        latest.as_ref().filter(|lease| lease.is_good()).map(|lease| lease.credentials.clone())
+        latest.as_ref().filter(|cached| cached.is_valid()).map(|cached| cached.credentials.clone())
     }
 
+    /// Returns valid credentials, calling the application if the cached ones are about to expire.
     pub fn get(&self) -> Result<Arc<Credentials>> {
-        let mut latest = lock(self.latest.get_or_init(Mutex::default));
-        let lease = match latest.take_if(|lease| lease.is_good()) {
-            Some(lease) => lease,
+        let mut latest = self.latest.lock();
+        let cached = match latest.take_if(|cached| cached.is_valid()) {
+            Some(cached) => cached,
             None => {
                 let (credentials, lifetime) = (self.fetch)()?;
-                Lease { credentials: Arc::new(credentials), since: Instant::now(), lifetime }
+                Cached { credentials: Arc::new(credentials), since: Instant::now(), lifetime }
             }
         };
-        Ok(latest.insert(lease).credentials.clone())
+        Ok(latest.insert(cached).credentials.clone())
     }
 
-    /// For a refusal of these. Other requests may have met it, and got new ones, already.
+    /// Drops credentials that a server has refused, unless another request has replaced them already.
     pub fn forget(&self, refused: &Arc<Credentials>) {
-        let mut latest = lock(self.latest.get_or_init(Mutex::default));
-        latest.take_if(|lease| Arc::ptr_eq(&lease.credentials, refused));
+        self.latest.lock().take_if(|cached| Arc::ptr_eq(&cached.credentials, refused));
     }
 }

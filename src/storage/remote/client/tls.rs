@@ -1,25 +1,22 @@
-//! Which servers are trusted. The certificates are loaded at the first handshake.
+//! Decides which servers are trusted. The certificates are loaded at the first handshake.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use once_cell::race::OnceBox;
+use rustls::CertificateError::{Other, UnknownIssuer};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 use crate::error::{Error, Kind, Result};
 
+/// Returns the TLS configuration for all connections, without reading any certificate yet.
 pub fn configuration() -> Result<ClientConfig> {
-    #[expect(
-        deprecated,
-        reason = "the other provider takes minutes to build, for post-quantum keys"
-    )]
+    #[expect(deprecated, reason = "the other provider's post-quantum keys take minutes to build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder =
         ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
@@ -28,12 +25,11 @@ pub fn configuration() -> Result<ClientConfig> {
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
 
+/// Turns a TLS error into the library's error, with a remedy if the issuer is unknown.
 pub fn explain(error: &rustls::Error) -> Error {
     let explained = Error::new(Kind::Io, format!("TLS: {error}"));
     match error {
-        rustls::Error::InvalidCertificate(
-            CertificateError::UnknownIssuer | CertificateError::Other(_),
-        ) => explained.with_remedy(
+        rustls::Error::InvalidCertificate(UnknownIssuer | Other(_)) => explained.with_remedy(
             "name the server's authority in CURL_CA_BUNDLE, SSL_CERT_FILE or SSL_CERT_DIR",
         ),
         rustls::Error::General(reason) => Error::new(Kind::Io, format!("TLS: {reason}")),
@@ -42,15 +38,15 @@ pub fn explain(error: &rustls::Error) -> Error {
 }
 
 #[derive(Debug)]
-struct Trust {
+struct TrustedRoots {
     certificates: Vec<CertificateDer<'static>>,
     verifier: Arc<WebPkiServerVerifier>,
 }
 
-impl Trust {
+impl TrustedRoots {
     fn load(provider: &Arc<CryptoProvider>) -> Result<Self, rustls::Error> {
         let bundle = std::env::var_os("CURL_CA_BUNDLE").filter(|path| !path.is_empty());
-        // The second honours SSL_CERT_FILE and SSL_CERT_DIR.
+        // `load_native_certs` honours SSL_CERT_FILE and SSL_CERT_DIR.
         let loaded = match bundle.map(PathBuf::from) {
             Some(path) => rustls_native_certs::load_certs_from_paths(Some(&path), None),
             None => rustls_native_certs::load_native_certs(),
@@ -68,30 +64,31 @@ impl Trust {
     }
 }
 
-/// rustls's own verifier, made when it is needed.
+/// A wrapper that builds rustls's own verifier on first use.
 #[derive(Debug)]
 struct Verifier {
     provider: Arc<CryptoProvider>,
-    trust: OnceBox<Trust>,
+    trust: OnceBox<TrustedRoots>,
 }
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer,
+        leaf: &CertificateDer,
         intermediates: &[CertificateDer],
         name: &ServerName,
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let trust = self.trust.get_or_try_init(|| Trust::load(&self.provider).map(Box::new))?;
-        match trust.verifier.verify_server_cert(own, intermediates, name, ocsp, now) {
+        let trust =
+            self.trust.get_or_try_init(|| TrustedRoots::load(&self.provider).map(Box::new))?;
+        match trust.verifier.verify_server_cert(leaf, intermediates, name, ocsp, now) {
             // A self-signed certificate that is itself trusted. Its dates are checked before this error.
-            Err(rustls::Error::InvalidCertificate(CertificateError::Other(other)))
+            Err(rustls::Error::InvalidCertificate(Other(other)))
                 if other.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-                    && trust.certificates.iter().any(|trusted| trusted == own) =>
+                    && trust.certificates.iter().any(|trusted| trusted == leaf) =>
             {
-                verify_server_name(&ParsedCertificate::try_from(own)?, name)?;
+                verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
             verdict => verdict,
@@ -104,12 +101,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(
-            message,
-            certificate,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        let algorithms = &self.provider.signature_verification_algorithms;
+        verify_tls12_signature(message, certificate, signed, algorithms)
     }
 
     fn verify_tls13_signature(
@@ -118,12 +111,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(
-            message,
-            certificate,
-            signed,
-            &self.provider.signature_verification_algorithms,
-        )
+        let algorithms = &self.provider.signature_verification_algorithms;
+        verify_tls13_signature(message, certificate, signed, algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

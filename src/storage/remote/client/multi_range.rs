@@ -1,25 +1,25 @@
-//! Many short ranges in one request, which web servers such as nginx and Apache answer.
+//! Reads many short ranges with one request, which web servers such as nginx and Apache answer.
 //!
-//! It is only a short cut. After anything unusual, each range is asked for in the usual way.
+//! This is only a fast path. After anything unusual, each range is requested in the usual way.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::header::CONTENT_TYPE;
 
-use super::object::Object;
+use super::failure::AttemptError;
+use super::object::Session;
 use super::ranges::{check_encoding, parse_content_range, version_of};
-use super::reply::{body_of, header};
-use super::retry::{Failure, RetryControl};
+use super::reply::{header, read_body};
 use crate::storage::Piece;
 use crate::storage::remote::Endpoint;
 
-/// Apache takes 200 by default.
-pub const MOST: usize = 32;
-/// Fewer are as quick side by side.
-const FEWEST: usize = 4;
-const LONGEST: usize = 256 << 10;
-const LONGEST_PART_HEADER: usize = 1 << 10;
+/// The most ranges in one request. Apache takes 200 by default.
+pub const MAX_RANGES: usize = 32;
+/// Fewer ranges are as quick in concurrent requests.
+const MIN_RANGES: usize = 4;
+const MAX_RANGE_SIZE: usize = 256 << 10;
+const MAX_PART_HEADER: usize = 1 << 10;
 
 fn boundary_in(content_type: &str) -> Option<&str> {
     let (kind, parameters) = content_type.split_once(';')?;
@@ -27,7 +27,7 @@ fn boundary_in(content_type: &str) -> Option<&str> {
     kind.trim().eq_ignore_ascii_case("multipart/byteranges").then_some(boundary)
 }
 
-/// The parts of a body that has exactly these ranges, in this order.
+/// Splits a multipart body. Returns None unless it has exactly these ranges, in this order.
 fn parts_of<'a>(
     mut body: &'a [u8],
     boundary: &str,
@@ -51,40 +51,39 @@ fn parts_of<'a>(
     body.starts_with(b"--").then_some(parts)
 }
 
-/// Whether all the pieces have been filled.
+/// Tries to read the pieces with one request, and returns whether all have been filled.
 ///
 /// # Safety
-/// Their memory is lent to the future.
-pub async unsafe fn try_read(object: &Object, retry: &RetryControl, pieces: &[Piece]) -> bool {
+/// The pieces' memory is lent to the future.
+pub async unsafe fn try_read(session: &Session, pieces: &[Piece]) -> bool {
+    let Session { object, retry } = session;
     let Some(size) = object.known_size().filter(|_| object.is_pinned()) else { return false };
+    let is_short = |piece: &Piece| (1..=MAX_RANGE_SIZE).contains(&piece.size);
     let suits = object.endpoint == Endpoint::Http
-        && pieces.len() >= FEWEST
-        && pieces.iter().all(|piece| (1..=LONGEST).contains(&piece.size) && piece.end() <= size)
+        && pieces.len() >= MIN_RANGES
+        && pieces.iter().all(|piece| is_short(piece) && piece.end() <= size)
         && pieces.is_sorted_by(|one, next| one.end() < next.offset);
-    if !suits || object.refuses_several.load(Relaxed) {
+    if !suits || object.refuses_multi_range.load(Relaxed) {
         return false;
     }
     let ranges: Vec<_> = pieces.iter().map(|piece| piece.offset..piece.end()).collect();
     let attempt = async {
-        let mut reply = object.get(retry, object.url.clone(), &ranges).await?;
+        let mut reply = session.get(object.url.clone(), &ranges).await?;
         let boundary = header(&reply, CONTENT_TYPE).and_then(boundary_in).map(String::from);
         let Some(boundary) = boundary.filter(|_| reply.status() == 206) else { return Ok(false) };
         check_encoding(object, &reply)?;
         let bytes = pieces.iter().map(|piece| piece.size).sum::<usize>();
-        let body = body_of(&mut reply, bytes + (pieces.len() + 1) * LONGEST_PART_HEADER).await?;
+        let body = read_body(&mut reply, bytes + (pieces.len() + 1) * MAX_PART_HEADER).await?;
         let Some(parts) = parts_of(&body, &boundary, &ranges, size) else { return Ok(false) };
         object.pin(version_of(&reply, size))?;
         for (part, piece) in parts.iter().zip(pieces) {
-            // SAFETY: the caller's promise, and each part has its piece's size.
-            unsafe {
-                std::ptr::copy_nonoverlapping(part.as_ptr(), piece.address as *mut u8, piece.size)
-            };
+            // SAFETY: the caller lends the memory, and each part has its piece's size.
+            unsafe { part.as_ptr().copy_to_nonoverlapping(piece.address as _, piece.size) };
         }
         retry.stats().remote.bytes.add(bytes);
-        Ok::<_, Failure>(true)
+        Ok::<_, AttemptError>(true)
     };
-    let _permit = retry.permit().await;
-    let has_worked = matches!(retry.in_time(1, attempt).await, Ok(true));
-    object.refuses_several.fetch_or(!has_worked, Relaxed);
+    let has_worked = matches!(retry.try_once(attempt).await, Ok(true));
+    object.refuses_multi_range.fetch_or(!has_worked, Relaxed);
     has_worked
 }

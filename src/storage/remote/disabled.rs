@@ -1,4 +1,4 @@
-//! What stands in for `online` in a build without the feature `remote`.
+//! Replaces `client` in a build without the feature `remote`: the same interface, refusing every URL.
 
 use std::sync::Arc;
 
@@ -6,13 +6,15 @@ use super::{Endpoint, RemoteOptions};
 use crate::config::RemoteSettings;
 use crate::error::{Error, Result};
 use crate::stats::Stats;
-use crate::storage::{Direction, OpenMode, Piece, Storage};
+use crate::storage::{Direction, OpenMode, Piece, Retry, Storage};
 
+/// Refuses the URL.
 pub fn endpoint_of(_: &[u8], _: &RemoteOptions) -> Result<Endpoint> {
     Err(Error::unavailable("this library was built without remote files")
         .with_remedy("build it with KvikIO_REMOTE_SUPPORT=ON"))
 }
 
+/// Refuses the URL.
 pub fn folders_beside(
     url: &[u8],
     options: &RemoteOptions,
@@ -21,20 +23,32 @@ pub fn folders_beside(
     endpoint_of(url, options).map(|_| None)
 }
 
+/// A placeholder, since there is nothing to retry.
 #[derive(Clone)]
 pub struct RetryControl;
 
 impl RetryControl {
+    /// Makes the placeholder.
     pub fn new(_: RemoteSettings, _: Arc<Stats>) -> Self {
         Self
     }
 
+    /// Does nothing.
     pub fn interrupt(&self, _: &Error) {}
 }
 
+/// A type with no values, since no remote file can be opened.
 pub enum RemoteFile {}
 
+/// Declares methods that can never be called, as there is no `self` to call them on.
+macro_rules! uncallable {
+    ($(fn $name:ident($($argument:ty),*) -> $result:ty;)*) => {
+        $(pub fn $name(&self, $(_: $argument),*) -> $result { match *self {} })*
+    };
+}
+
 impl RemoteFile {
+    /// Refuses the URL.
     pub fn open(
         url: &[u8],
         _: OpenMode,
@@ -45,40 +59,16 @@ impl RemoteFile {
         endpoint_of(url, options).map(|_| unreachable!("it refuses every URL"))
     }
 
-    pub fn name(&self) -> &str {
-        match *self {}
-    }
-
-    pub fn mode(&self) -> OpenMode {
-        match *self {}
-    }
-
-    pub fn endpoint(&self) -> Endpoint {
-        match *self {}
-    }
-
-    pub fn is_own_upload(&self) -> bool {
-        match *self {}
-    }
-
-    pub fn most_connections(&self) -> usize {
-        match *self {}
-    }
-
-    pub fn stamp(&self) -> Option<String> {
-        match *self {}
-    }
-
-    pub fn replace_only(&self, _: Option<&Self>) -> Result<()> {
-        match *self {}
-    }
-
-    pub fn sync(&self) -> Result<()> {
-        match *self {}
-    }
-
-    pub fn finish(&self, _: bool, _: Option<&RetryControl>) -> Result<()> {
-        match *self {}
+    uncallable! {
+        fn name() -> &str;
+        fn mode() -> OpenMode;
+        fn endpoint() -> Endpoint;
+        fn is_own_upload() -> bool;
+        fn most_connections() -> usize;
+        fn stamp() -> Option<String>;
+        fn replace_only(Option<&Self>) -> Result<()>;
+        fn sync() -> Result<()>;
+        fn finish(bool, Retry) -> Result<()>;
     }
 }
 
@@ -87,7 +77,7 @@ impl Storage for RemoteFile {
         match *self {}
     }
 
-    unsafe fn transfer(&self, _: Direction, _: Piece, _: Option<&RetryControl>) -> Result<usize> {
+    unsafe fn transfer(&self, _: Direction, _: Piece, _: Retry) -> Result<usize> {
         match *self {}
     }
 }

@@ -1,11 +1,11 @@
 //! The process's runtime and connections. A forked child abandons its parent's, and makes its own.
 
-use std::error::Error as StdError;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use http::HeaderValue;
 use object_store::client::HttpRequest;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Body, Client, Response};
@@ -13,22 +13,25 @@ use tokio::runtime::Runtime;
 use tower::util::MapFutureLayer;
 use url::Url;
 
-use super::retry::{Failure, RetryControl};
+use super::failure::{AttemptError, causes};
 use super::tls;
-use crate::config::Settings;
-use crate::error::{Error, Kind, Native, Result};
-use crate::monitor;
+use crate::config::{RemoteSettings, Settings};
+use crate::error::{Error, Kind, Result};
+use crate::monitor::{self, RemoteTotals};
 use crate::process::{MadeOnce, PerProcess, stay_loaded, without_signals};
+use crate::stats::Stats;
 use crate::storage::remote::display_path;
 
+/// The tokio runtime and the HTTP connection pools that all remote files share.
 pub struct Network {
     pub runtime: Runtime,
-    /// They differ only in the total that their connections count in.
+    /// The two clients differ only in the total to which their connection times are added.
     plain: Client,
     secure: Client,
 }
 
 impl Network {
+    /// Returns this process's network, starting it on first use.
     pub fn get() -> Result<&'static Self> {
         static NETWORK: PerProcess<MadeOnce<Network>> = PerProcess::new();
         NETWORK.get_or_init(MadeOnce::new).get_or_try_init(Self::start)
@@ -61,16 +64,13 @@ impl Resolve for TimedResolver {
 }
 
 fn client(tls: &rustls::ClientConfig, is_secure: bool) -> Result<Client> {
+    let places: fn(&mut RemoteTotals) -> [&mut u64; 2] = match is_secure {
+        true => |totals| [&mut totals.connections, &mut totals.tls_ns],
+        false => |totals| [&mut totals.connections, &mut totals.tcp_ns],
+    };
     let timed = move |connecting: futures_util::future::BoxFuture<'static, _>| {
         let start = Instant::now();
-        connecting.inspect(move |_| match is_secure {
-            true => {
-                monitor::note_remote(|totals| (&mut totals.connections, &mut totals.tls_ns), start)
-            }
-            false => {
-                monitor::note_remote(|totals| (&mut totals.connections, &mut totals.tcp_ns), start)
-            }
-        })
+        connecting.inspect(move |_| monitor::note_remote(places, start))
     };
     Client::builder()
         .user_agent(concat!("kvikio-rs/", env!("CARGO_PKG_VERSION")))
@@ -83,65 +83,44 @@ fn client(tls: &rustls::ClientConfig, is_secure: bool) -> Result<Client> {
         .map_err(|error| Error::new(Kind::Io, causes(&error)).during("set up HTTP"))
 }
 
-pub fn chain<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    // An I/O error's `source` skips the error that it wraps.
-    std::iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    })
+/// Returns an `Authorization` value that is marked as sensitive.
+pub fn secret_header(scheme: &str, secret: &str) -> Result<HeaderValue> {
+    let value = HeaderValue::try_from(format!("{scheme} {secret}"));
+    let mut value = value.map_err(|_| Error::invalid("a token must be printable ASCII"))?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
-fn causes(error: &(dyn StdError + 'static)) -> String {
-    let mut texts: Vec<_> = chain(error).map(ToString::to_string).collect();
-    texts.dedup();
-    // The outer ones only say that a request has failed.
-    texts[texts.len().saturating_sub(2)..].join(": ")
-}
-
-/// For a connection that could not be made, or was lost.
-pub fn failure_of(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    let failure = Error::new(Kind::Io, causes(&error));
-    if let Some(refusal) = chain(&error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
-        return Failure::Final(tls::explain(refusal));
-    }
-    let errno =
-        chain(&error).find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error());
-    Failure::Passing(failure.with_native(errno.map_or(Native::None, Native::Errno)), None)
-}
-
-/// One request, whose reply may have any status.
-pub async fn send(retry: &RetryControl, request: HttpRequest) -> Result<Response, Failure> {
+/// Sends one request, counts it and logs it. A reply with any status is `Ok`.
+pub async fn send(
+    settings: &RemoteSettings,
+    stats: &Stats,
+    request: HttpRequest,
+) -> Result<Response, AttemptError> {
     let (parts, body) = request.into_parts();
     let url =
         Url::parse(&parts.uri.to_string()).map_err(|_| Error::invalid("a URL is not valid"))?;
     let network = Network::get()?;
     let client = if url.scheme() == "https" { &network.secure } else { &network.plain };
-    let is_noted = retry.settings().is_verbose || log::log_enabled!(log::Level::Trace);
-    let line = is_noted.then(|| {
+    let is_logged = settings.is_verbose || log::log_enabled!(log::Level::Trace);
+    let line = is_logged.then(|| {
         let range = parts.headers.get(http::header::RANGE).and_then(|range| range.to_str().ok());
-        format!(
-            "{} {} {}",
-            parts.method,
-            display_path(url.as_str().as_ref()),
-            range.unwrap_or_default()
-        )
+        let url = display_path(url.as_str().as_ref());
+        format!("{} {url} {}", parts.method, range.unwrap_or_default())
     });
     let mut request = reqwest::Request::new(parts.method, url);
     *request.headers_mut() = parts.headers;
     *request.body_mut() =
         Some(body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
 
-    retry.stats().remote.requests.add(1);
+    stats.remote.requests.add(1);
     let reply = client.execute(request).await;
     if let Some(line) = line {
         let status = reply.as_ref().map_or("no reply".into(), |reply| reply.status().to_string());
         log::trace!("{}: {status}", line.trim_end());
-        if retry.settings().is_verbose {
+        if settings.is_verbose {
             let _ = writeln!(std::io::stderr(), "kvikio: {}: {status}", line.trim_end());
         }
     }
-    reply.map_err(failure_of)
+    Ok(reply?)
 }

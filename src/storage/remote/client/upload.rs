@@ -1,4 +1,4 @@
-//! Sequential writes, as the parts of an object that appears only when it is whole.
+//! Turns sequential writes into the parts of an object that appears only when it is complete.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,48 +11,56 @@ use object_store::path::Path;
 use object_store::{MultipartId, PutMode, PutPayload};
 use tokio::task::AbortHandle;
 
-use super::bridge::from_store;
-use super::cloud::Uploads;
-use super::object::Object;
-use super::retry::{RetryControl, joined};
+use super::adapter::from_store_error;
+use super::cloud::MultipartClient;
+use super::object::RemoteObject;
+use super::retry::{RetryControl, task_result};
 use crate::error::{Error, Kind, Result};
 use crate::process::Generation;
 use crate::storage::OpenMode;
 use crate::sync::lock;
 
-/// The most bytes in the parts that are on their way, unless one alone has more.
-const IN_FLIGHT: usize = 128 << 20;
+/// The limit on the bytes of all parts in flight, unless one part alone has more.
+const MAX_IN_FLIGHT: usize = 128 << 20;
 
-/// A store takes 10,000 parts, and these sizes reach its largest object with those.
+/// Returns a part's size. A store takes 10,000 parts, so sizes grow to reach its largest object.
 fn part_size(index: usize) -> usize {
     (8 << 20) << (index / 1000).min(9)
 }
 
+/// An object that is being written: in one PUT if it is small, and otherwise in parts.
 pub struct Upload {
     target: Target,
-    born_in: Generation,
+    generation: Generation,
     size: AtomicU64,
     state: Mutex<State>,
 }
 
 #[derive(Clone)]
 struct Target {
-    object: Arc<Object>,
+    object: Arc<RemoteObject>,
     path: Path,
-    /// The parts' own, since they wait_with_callbacks the writes that fill them.
+    /// The parts' own control, since parts outlive the writes that fill them.
     retry: RetryControl,
 }
 
 #[derive(Default)]
 struct State {
-    filling: Vec<u8>,
-    /// With a condition, the object goes in one request: not every store has those for parts.
+    /// The bytes of the next part.
+    buffer: Vec<u8>,
+    /// A conditional write goes in one request, since not every store has conditions for parts.
     mode: PutMode,
     id: Option<MultipartId>,
     stored: Vec<PartId>,
-    on_their_way: VecDeque<Part>,
-    /// Why it takes no more bytes.
+    in_flight: VecDeque<Part>,
+    /// Why the upload takes no more bytes.
     end: Option<Error>,
+}
+
+impl State {
+    fn next_part(&self) -> usize {
+        self.stored.len() + self.in_flight.len()
+    }
 }
 
 struct Part {
@@ -64,151 +72,149 @@ struct Part {
 impl Target {
     async fn call<'a, T, F>(
         &'a self,
-        operation: impl Fn(&'a dyn Uploads, &'a Path) -> F,
+        operation: impl Fn(&'a dyn MultipartClient, &'a Path) -> F,
     ) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let (store, _permit) = (self.object.cloud()?.uploads(), self.retry.permit().await);
-        let attempt = || async { operation(store, &self.path).await.map_err(from_store) };
+        let (store, _permit) = (self.object.cloud()?.client(), self.retry.permit().await);
+        let attempt = || async { operation(store, &self.path).await.map_err(from_store_error) };
         self.object.with_fresh_credentials(attempt).await
     }
 }
 
 impl Upload {
-    pub fn new(object: &Arc<Object>, mode: OpenMode, retry: &RetryControl) -> Result<Self> {
+    /// Prepares an upload, without any request. Fails unless `mode` replaces a whole object in a store.
+    pub fn new(object: &Arc<RemoteObject>, mode: OpenMode, retry: &RetryControl) -> Result<Self> {
         let Some((_, key)) = object.bucket.as_ref().filter(|_| object.url.query().is_none()) else {
-            return Err(Error::invalid(format!(
-                "a file of {} can only be read",
-                object.endpoint.name()
-            ))
-            .with_remedy("write to s3://, gs:// or az://"));
+            let problem = format!("a file of {} can only be read", object.endpoint.name());
+            return Err(Error::invalid(problem).with_remedy("write to s3://, gs:// or az://"));
         };
         if mode.reads() || mode.is_exclusive() || !mode.truncates() {
             return Err(Error::invalid("an object can only be read, or replaced as a whole")
                 .with_remedy("use mode r or w, without KVIKIO_OPEN_NO_TRUNCATE"));
         }
         let path = Path::parse(key).ok().filter(|path| path.as_ref() == key && !key.is_empty());
-        let path = path.ok_or_else(|| {
-            Error::invalid("a key that is written must have text around each slash")
-        })?;
+        let problem = "a key that is written must have text around each slash";
+        let path = path.ok_or_else(|| Error::invalid(problem))?;
         let target = Target { object: object.clone(), path, retry: retry.detached() };
-        Ok(Self { target, born_in: Generation::current(), size: 0.into(), state: Mutex::default() })
+        Ok(Self {
+            target,
+            generation: Generation::current(),
+            size: 0.into(),
+            state: Mutex::default(),
+        })
     }
 
+    /// Returns false in a child that was forked after the upload began.
     pub fn is_own(&self) -> bool {
-        self.born_in.is_current()
+        self.generation.is_current()
     }
 
+    /// Returns the number of bytes written so far.
     pub fn size(&self) -> u64 {
         self.size.load(Relaxed)
     }
 
-    /// After one failure, every later step gives that.
+    /// Runs `action` under the lock. After one step has failed, every later step gives the same error.
     fn step(&self, action: impl FnOnce(&mut State) -> Result<()>) -> Result<()> {
-        let mut state = self.own_state()?;
+        let mut state = self.lock_state()?;
         state.end.clone().map_or(Ok(()), Err)?;
         action(&mut state).inspect_err(|error| state.end = Some(error.clone()))
     }
 
-    fn own_state(&self) -> Result<MutexGuard<'_, State>> {
+    fn lock_state(&self) -> Result<MutexGuard<'_, State>> {
         let refusal =
             || Error::unavailable("the upload is that of the process that forked this one");
         self.is_own().then(|| lock(&self.state)).ok_or_else(refusal)
     }
 
-    /// Comes before the first write.
+    /// Sets the condition for storing the object. Call this before the first write.
     pub fn set_mode(&self, mode: PutMode) -> Result<()> {
-        self.own_state().map(|mut state| state.mode = mode)
+        self.lock_state().map(|mut state| state.mode = mode)
     }
 
+    /// Appends `bytes`, and sends each part that is full. `offset` must be the size so far.
     pub fn write(&self, offset: u64, mut bytes: &[u8], retry: &RetryControl) -> Result<()> {
         self.step(|state| {
-            if offset != self.size() {
-                let next = self.size();
+            let next = self.size();
+            if offset != next {
                 return Err(Error::invalid(format!(
                     "an object is written in order: the next offset is {next}, not {offset}"
                 )));
             }
             while !bytes.is_empty() {
                 let is_in_parts = state.mode == PutMode::Overwrite;
-                let full = if is_in_parts {
-                    part_size(state.stored.len() + state.on_their_way.len())
-                } else {
-                    usize::MAX
-                };
-                if state.filling.len() == full {
+                let full = if is_in_parts { part_size(state.next_part()) } else { usize::MAX };
+                if state.buffer.len() == full {
                     self.send_part(state, retry)?;
-                    state.filling.reserve_exact(full);
+                    state.buffer.reserve_exact(full);
                     continue;
                 }
                 let now;
-                (now, bytes) = bytes.split_at(bytes.len().min(full - state.filling.len()));
-                state
-                    .filling
-                    .try_reserve(now.len())
-                    .map_err(|_| Error::from_errno(libc::ENOMEM))?;
-                state.filling.extend_from_slice(now);
+                (now, bytes) = bytes.split_at(bytes.len().min(full - state.buffer.len()));
+                let no_memory = |_| Error::from_errno(libc::ENOMEM);
+                state.buffer.try_reserve(now.len()).map_err(no_memory)?;
+                state.buffer.extend_from_slice(now);
                 self.size.fetch_add(now.len() as u64, Relaxed);
             }
             Ok(())
         })
     }
 
-    /// Waits, under `retry`, until at most `bytes` are on their way.
+    /// Waits until at most `bytes` are in flight. Interrupting `retry` ends the wait, but not the parts.
     fn wait_for_parts(&self, state: &mut State, bytes: usize, retry: &RetryControl) -> Result<()> {
-        while let Some(part) = state.on_their_way.front() {
-            let total: usize = state.on_their_way.iter().map(|part| part.size).sum();
+        while let Some(part) = state.in_flight.front() {
+            let total: usize = state.in_flight.iter().map(|part| part.size).sum();
             if total <= bytes && !part.task.is_finished() {
                 break;
             }
-            // After an interruption it stays listed, for the abort to wait for.
-            let (stored, number) = (retry.block_on(part.result.clone()), state.stored.len() + 1);
-            state
-                .stored
-                .push(stored.map_err(|error| error.during(format!("upload part {number}")))?);
-            state.on_their_way.pop_front();
+            // After an interruption the part stays listed, so that the abort waits for it.
+            let (result, number) = (retry.block_on(part.result.clone()), state.stored.len() + 1);
+            let stored = result.map_err(|error| error.during(format!("upload part {number}")))?;
+            state.stored.push(stored);
+            state.in_flight.pop_front();
         }
         Ok(())
     }
 
     fn send_part(&self, state: &mut State, retry: &RetryControl) -> Result<()> {
-        let (target, size) = (self.target.clone(), state.filling.len());
+        let (target, size) = (self.target.clone(), state.buffer.len());
         if state.id.is_none() {
             let target = target.clone();
-            let begun = retry.block_on(async move {
-                target.call(|store, path| store.create_multipart(path)).await
-            });
-            state.id = Some(begun.map_err(|error| error.during("begin the upload"))?);
+            let begin =
+                async move { target.call(|store, path| store.create_multipart(path)).await };
+            state.id =
+                Some(retry.block_on(begin).map_err(|error| error.during("begin the upload"))?);
         }
-        self.wait_for_parts(state, IN_FLIGHT.saturating_sub(size), retry)?;
-        let (id, index) =
-            (state.id.clone().unwrap_or_default(), state.stored.len() + state.on_their_way.len());
-        let bytes = PutPayload::from(std::mem::take(&mut state.filling));
+        self.wait_for_parts(state, MAX_IN_FLIGHT.saturating_sub(size), retry)?;
+        let (id, index) = (state.id.clone().unwrap_or_default(), state.next_part());
+        let bytes = PutPayload::from(std::mem::take(&mut state.buffer));
         let part = async move {
             target.call(|store, path| store.put_part(path, &id, index, bytes.clone())).await
         };
         let running = self.target.retry.spawn(part)?;
-        let (task, result) = (running.abort_handle(), running.map(joined).boxed().shared());
-        state.on_their_way.push_back(Part { size, task, result });
+        let (task, result) = (running.abort_handle(), running.map(task_result).boxed().shared());
+        state.in_flight.push_back(Part { size, task, result });
         Ok(())
     }
 
-    pub fn settle(&self) -> Result<()> {
+    /// Waits until every part that has been sent is stored.
+    pub fn flush(&self) -> Result<()> {
         self.step(|state| self.wait_for_parts(state, 0, &self.target.retry))
     }
 
     fn complete(&self, state: &mut State, retry: &RetryControl) -> Result<()> {
         let target = self.target.clone();
         let Some(id) = state.id.clone() else {
-            let (bytes, mode) =
-                (PutPayload::from(std::mem::take(&mut state.filling)), state.mode.clone());
-            return retry.block_on(async move {
+            let bytes = PutPayload::from(std::mem::take(&mut state.buffer));
+            let mode = state.mode.clone();
+            let put = async move {
                 target
                     .call(|store, path| store.put_opts(path, bytes.clone(), mode.clone().into()))
                     .await
-                    .map(drop)
-            });
+            };
+            return retry.block_on(put).map(drop);
         };
         self.send_part(state, retry)?;
         self.wait_for_parts(state, 0, retry)?;
@@ -226,6 +232,7 @@ impl Upload {
         Ok(())
     }
 
+    /// Completes the object if `is_wanted`. Otherwise, or after a failure, aborts the upload.
     pub fn finish(&self, is_wanted: bool, retry: &RetryControl) -> Result<()> {
         if !is_wanted && !self.is_own() {
             return Ok(());
@@ -234,15 +241,13 @@ impl Upload {
             if is_wanted { self.step(|state| self.complete(state, retry)) } else { Ok(()) };
         let ended = Error::new(Kind::Cancelled, "the upload has ended");
         self.target.retry.interrupt(&ended);
-        let State { id, on_their_way, .. } = std::mem::replace(
-            &mut *self.own_state()?,
-            State { end: Some(ended), ..State::default() },
-        );
+        let closed = State { end: Some(ended), ..State::default() };
+        let State { id, in_flight, .. } = std::mem::replace(&mut *self.lock_state()?, closed);
         let Some(id) = id else { return completed };
         let target = Target { retry: self.target.retry.detached(), ..self.target.clone() };
         let aborted = target.retry.clone().block_on(async move {
             // A part that arrived after the abort would stay, and be paid for.
-            join_all(on_their_way.into_iter().map(|part| part.result)).await;
+            join_all(in_flight.into_iter().map(|part| part.result)).await;
             target.call(|store, path| store.abort_multipart(path, &id)).await
         });
         aborted.unwrap_or_else(|error| {

@@ -1,53 +1,49 @@
-//! From a URL as it is written to the kind of its server, and to the address that is asked.
+//! Parses a URL, infers its kind of server, and builds the URL that requests are sent to.
 
+use object_store::client::HttpRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
+use crate::config::RemoteSettings;
 use crate::error::{Error, Result};
 use crate::storage::remote::{Endpoint, RemoteOptions};
 
-const LONGEST: usize = 32 << 10;
-/// As signatures need a key to be spelled.
+const MAX_URL: usize = 32 << 10;
+/// The characters of a key that request signatures need to be percent-encoded.
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
 
-pub enum Written<'a> {
-    /// Such as s3://bucket/key, whose key is taken letter for letter.
-    InBucket {
-        store: Endpoint,
-        bucket: &'a str,
-        key: &'a str,
-    },
+/// A URL as the user wrote it.
+pub enum ParsedUrl<'a> {
+    /// A URL such as s3://bucket/key, whose key is taken literally.
+    InBucket { store: Endpoint, bucket: &'a str, key: &'a str },
+    /// An HTTP or HTTPS URL. A webhdfs:// URL becomes one too.
     Web(Url),
 }
 
-impl<'a> Written<'a> {
+impl<'a> ParsedUrl<'a> {
+    /// Parses a URL. Every known scheme is listed here.
     pub fn parse(url: &'a [u8]) -> Result<Self> {
         let text = str::from_utf8(url).map_err(|_| Error::invalid("the URL is not UTF-8"))?;
-        if text.len() > LONGEST || text.contains(char::is_control) {
-            return Err(Error::invalid(format!(
-                "the URL has a control character, or more than {LONGEST} bytes"
-            )));
+        if text.len() > MAX_URL || text.contains(char::is_control) {
+            let problem = format!("the URL has a control character, or more than {MAX_URL} bytes");
+            return Err(Error::invalid(problem));
         }
         let (scheme, rest) =
             text.split_once("://").ok_or_else(|| Error::invalid("it is not a URL"))?;
         let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let webhdfs = |web| web_url(&format!("{web}://{host}/webhdfs/v1/{path}")).map(Self::Web);
         let store = match scheme.to_ascii_lowercase().as_str() {
             "http" | "https" => return web_url(text).map(Self::Web),
-            "webhdfs" => {
-                return web_url(&format!("http://{host}/webhdfs/v1/{path}")).map(Self::Web);
-            }
-            "swebhdfs" => {
-                return web_url(&format!("https://{host}/webhdfs/v1/{path}")).map(Self::Web);
-            }
+            "webhdfs" => return webhdfs("http"),
+            "swebhdfs" => return webhdfs("https"),
             "s3" | "s3a" => Endpoint::S3,
             "gs" => Endpoint::Gcs,
             "az" => Endpoint::Azure,
             _ => {
-                return Err(Error::invalid(format!("the scheme {scheme} is not known"))
-                    .with_remedy(
-                        "use http, https, s3, gs, az, webhdfs or swebhdfs, or a plain path",
-                    ));
+                let remedy = "use http, https, s3, gs, az, webhdfs or swebhdfs, or a plain path";
+                let error = Error::invalid(format!("the scheme {scheme} is not known"));
+                return Err(error.with_remedy(remedy));
             }
         };
         if path.is_empty() {
@@ -56,7 +52,7 @@ impl<'a> Written<'a> {
         Ok(Self::InBucket { store, bucket: plain_name(host, "bucket")?, key: path })
     }
 
-    /// Whether it could be inferred.
+    /// Returns whether `endpoint` may be inferred from the URL alone.
     fn looks_like(&self, endpoint: Endpoint) -> bool {
         let Self::Web(url) = self else { return self.suits(endpoint) };
         let has = |wanted: &str| url.query_pairs().any(|(name, _)| name == wanted);
@@ -69,7 +65,7 @@ impl<'a> Written<'a> {
         }
     }
 
-    /// Whether it can be named.
+    /// Returns whether a caller may choose `endpoint` for this URL.
     fn suits(&self, endpoint: Endpoint) -> bool {
         match (self, endpoint) {
             (Self::InBucket { store: Endpoint::S3, .. }, Endpoint::S3Public) => true,
@@ -83,22 +79,20 @@ impl<'a> Written<'a> {
     }
 }
 
+/// Returns the endpoint that the options name, or else the first allowed one that the URL looks like.
 pub fn endpoint_of(url: &[u8], options: &RemoteOptions) -> Result<Endpoint> {
-    let written = Written::parse(url)?;
-    let refusal = |problem: &str, endpoint: Endpoint| {
-        Error::invalid(format!("{problem} {}", endpoint.name()))
-    };
+    let parsed = ParsedUrl::parse(url)?;
+    let refusal = |problem, kind: Endpoint| Error::invalid(format!("{problem} {}", kind.name()));
     let candidates: Vec<_> = match options.endpoint {
-        Some(named) if written.suits(named) => vec![named],
+        Some(named) if parsed.suits(named) => vec![named],
         Some(named) => return Err(refusal("the URL is not one for", named)),
-        None => {
-            Endpoint::ALL.into_iter().filter(|&endpoint| written.looks_like(endpoint)).collect()
-        }
+        None => Endpoint::ALL.into_iter().filter(|&kind| parsed.looks_like(kind)).collect(),
     };
     let allowed = candidates.iter().copied().find(|&endpoint| options.allows(endpoint));
     allowed.ok_or_else(|| refusal("the options do not allow", candidates[0]))
 }
 
+/// Parses an HTTP or HTTPS URL, and drops its fragment.
 pub fn web_url(text: &str) -> Result<Url> {
     let mut url = Url::parse(text)
         .map_err(|error| Error::invalid(format!("the URL is not valid: {error}")))?;
@@ -109,19 +103,15 @@ pub fn web_url(text: &str) -> Result<Url> {
     }
 }
 
-/// For text that becomes a part of a host's name.
+/// Returns `text` if it is safe as part of a host name. `what` names the text in the error.
 pub fn plain_name<'a>(text: &'a str, what: &str) -> Result<&'a str> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-._$".contains(letter);
-    match text.chars().all(is_plain) && text.contains(|letter: char| letter.is_ascii_alphanumeric())
-    {
-        true => Ok(text),
-        false => Err(Error::invalid(format!(
-            "the {what}'s name must be letters, digits, dots and dashes"
-        ))),
-    }
+    let is_valid = text.chars().all(is_plain) && text.bytes().any(|it| it.is_ascii_alphanumeric());
+    let problem = || format!("the {what}'s name must be letters, digits, dots and dashes");
+    if is_valid { Ok(text) } else { Err(Error::invalid(problem())) }
 }
 
-/// For a host of S3's, such as bucket.s3.dualstack.eu-west-1.amazonaws.com: its labels from "s3" on.
+/// Returns the labels from "s3" on, for a host such as bucket.s3.dualstack.eu-west-1.amazonaws.com.
 fn aws_labels(url: &Url) -> Option<Vec<&str>> {
     let host = url.host_str()?;
     let own = host.strip_suffix(".cn").unwrap_or(host).strip_suffix(".amazonaws.com")?;
@@ -130,24 +120,50 @@ fn aws_labels(url: &Url) -> Option<Vec<&str>> {
     Some(labels[service..].to_vec())
 }
 
+/// Returns the region in the host name of an S3 URL, if it has one.
 pub fn region_in(url: &Url) -> Option<&str> {
     let last = *aws_labels(url)?.last()?;
     let region = last.strip_prefix("s3-").unwrap_or(last);
     (region.matches('-').count() >= 2).then_some(region)
 }
 
+/// Returns the URL's path as a decoded key.
 pub fn key_in(url: &Url) -> Result<String> {
     let key = percent_decode_str(url.path().strip_prefix('/').unwrap_or_default()).decode_utf8();
     key.map(String::from).map_err(|_| Error::invalid("the key is not UTF-8"))
 }
 
-/// `root` has no slash at its end.
+/// Returns the URL of `key` under `root`, which has no slash at its end.
 pub fn url_of(root: &str, key: &str) -> Result<Url> {
-    // HTTP resolves these, and so would name another object.
+    // HTTP resolves dot segments, so the URL would name another object.
     if key.split('/').any(|part| part == "." || part == "..") {
         return Err(Error::invalid("a key cannot have . or .. between its slashes"));
     }
     web_url(&format!("{root}/{}", utf8_percent_encode(key, ESCAPED)))
+}
+
+/// Adds the user to a WebHDFS URL, and removes the parameters that each request sets.
+pub fn set_webhdfs_query(url: &mut Url, options: &RemoteOptions, settings: &RemoteSettings) {
+    let mut pairs: Vec<_> = url.query_pairs().into_owned().collect();
+    let in_query = pairs.iter().find(|(name, _)| name == "user.name").map(|(_, user)| user.clone());
+    let of_setting = Some(settings.webhdfs_user.to_owned()).filter(|user| !user.is_empty());
+    let user = options.user_name.clone().or(in_query).or(of_setting);
+    let is_set_later =
+        |name: &str| ["op", "offset", "length", "noredirect", "user.name"].contains(&name);
+    pairs.retain(|(name, _)| !is_set_later(&name.to_ascii_lowercase()));
+    pairs.extend(user.map(|user| ("user.name".into(), user)));
+    url.query_pairs_mut().clear().extend_pairs(pairs);
+}
+
+/// Adds a WebHDFS delegation token to a request's query, unless the query has one.
+pub fn add_delegation_token(request: &mut HttpRequest, token: &str) -> Result<()> {
+    let mut url = web_url(&request.uri().to_string())?;
+    if !url.query_pairs().any(|(name, _)| name == "delegation") {
+        url.query_pairs_mut().append_pair("delegation", token);
+    }
+    *request.uri_mut() =
+        url.as_str().parse().map_err(|_| Error::invalid("the token is too long"))?;
+    Ok(())
 }
 
 #[cfg(test)]
@@ -165,11 +181,8 @@ mod tests {
             ("b.s3.amazonaws.com", None),
             ("s3.eu-west-1.amazonaws.com.example.org", None),
         ] {
-            assert_eq!(
-                region_in(&web_url(&format!("https://{host}/key")).unwrap()),
-                region,
-                "{host}"
-            );
+            let url = web_url(&format!("https://{host}/key")).unwrap();
+            assert_eq!(region_in(&url), region, "{host}");
         }
     }
 }
