@@ -3,7 +3,7 @@
 pub use crate::array::{
     Array, Description, Group, Node, Selection, format_list, hdf5_library, unravel,
 };
-pub use crate::compiler::{Recipe, compile};
+pub use crate::compiler::{CompileRequest, compile};
 pub use crate::compute::Scalar;
 pub use crate::compute::memory::copy as copy_memory;
 pub use crate::config::parse::size as parse_size;

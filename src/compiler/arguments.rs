@@ -1,25 +1,27 @@
-//! NVRTC's arguments, as far as they decide which files it reads.
+//! Parses NVRTC's arguments, as far as they decide which files NVRTC reads.
 
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::directives::TESTS;
+use super::directives::FILE_TESTS;
 use crate::error::{Error, Result};
 
+/// The application's arguments for NVRTC, sorted by their effect on the cache key.
 #[derive(Default)]
 pub struct Arguments<'a> {
-    /// Where headers are looked for, in order.
+    /// The folders that are searched for headers, in order.
     pub folders: Vec<Vec<u8>>,
     pub pre_includes: Vec<&'a [u8]>,
     others: Vec<&'a CStr>,
     /// An argument with which NVRTC may use files that the source does not name.
-    pub opaque: Option<&'a CStr>,
-    /// Whether the code will say where its sources lie.
+    pub uncacheable: Option<&'a CStr>,
+    /// Whether the code will hold the paths of its sources, as with debug information.
     pub records_paths: bool,
 }
 
 impl<'a> Arguments<'a> {
+    /// Sorts the arguments. Fails for an architecture, and for a path option without a path.
     pub fn parse(given: &[&'a CStr]) -> Result<Self> {
         let mut parsed = Self::default();
         let mut rest = given.iter().copied();
@@ -38,42 +40,37 @@ impl<'a> Arguments<'a> {
                     return Err(Error::invalid(format!("{argument:?} cannot be an argument"))
                         .with_remedy("set the options' `architecture`"));
                 }
-                _ => parsed.pass_on(argument, name),
+                _ => parsed.add_other(argument, name),
             }
         }
         Ok(parsed)
     }
 
-    fn pass_on(&mut self, argument: &'a CStr, name: &[u8]) {
-        const ABOUT_FILES: [&str; 7] = [
-            "pch",
-            "create-pch",
-            "use-pch",
-            "pch-dir",
-            "use-bundled-headers",
-            "time",
-            "fdevice-time-trace",
-        ];
-        const ANYWHERE: [&str; 2] = ["-optf", "-options-file"];
+    fn add_other(&mut self, argument: &'a CStr, name: &[u8]) {
+        const PRECOMPILED: [&str; 4] = ["pch", "create-pch", "use-pch", "pch-dir"];
+        const OTHER_FILES: [&str; 3] = ["use-bundled-headers", "time", "fdevice-time-trace"];
+        const OPTIONS_FILE: [&str; 2] = ["-optf", "-options-file"];
         const DEBUG: [&[u8]; 4] = [b"-G", b"--device-debug", b"-lineinfo", b"--generate-line-info"];
         let bare = name.strip_prefix(b"--").or(name.strip_prefix(b"-")).unwrap_or_default();
         let holds =
             |word: &&str| memchr::memmem::find(argument.to_bytes(), word.as_bytes()).is_some();
-        if ABOUT_FILES.iter().any(|known| known.as_bytes() == bare)
+        if PRECOMPILED.iter().chain(&OTHER_FILES).any(|known| known.as_bytes() == bare)
             || (name.starts_with(b"-X") && name != b"-Xptxas")
-            || ANYWHERE.iter().chain(&TESTS).any(holds)
+            || OPTIONS_FILE.iter().chain(&FILE_TESTS).any(holds)
         {
-            self.opaque = Some(argument);
+            self.uncacheable = Some(argument);
         }
         self.records_paths |= DEBUG.contains(&name);
         self.others.push(argument);
     }
 
-    pub fn search_also(&mut self, folders: &[PathBuf]) {
+    /// Adds header folders, which are searched after the application's.
+    pub fn add_folders(&mut self, folders: &[PathBuf]) {
         self.folders.extend(folders.iter().map(|folder| folder.as_os_str().as_bytes().to_vec()));
     }
 
-    /// Paths are spelled one way, so that NVRTC cannot read them otherwise than this module has.
+    /// Returns the arguments to give NVRTC. Path options are spelled in one way, so that NVRTC
+    /// cannot parse them differently than this module has.
     pub fn for_nvrtc(&self) -> Vec<CString> {
         let joined = |name: &[u8], value: &[u8]| {
             CString::new([name, value].concat()).expect("paths have no NUL")
@@ -85,7 +82,7 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// An argument's name, and its value if that is in the same text. These letters need no `=`.
+/// Splits an argument into its name and any attached value. `-I`, `-D` and `-U` need no `=`.
 fn split(argument: &[u8]) -> (&[u8], Option<&[u8]>) {
     let length = match argument {
         [b'-', b'I' | b'D' | b'U', ..] => 2,

@@ -1,7 +1,8 @@
-//! Reads every file that a compile might.
+//! Hashes every file that a compile might read. NVRTC cannot list them, and a cache hit must not
+//! load NVRTC.
 //!
-//! A name is followed into all the folders that have it. So a header that appears before the one in
-//! use, or that only `#include_next` reaches, is seen too.
+//! A name is followed into all the folders that have it. So the scan also sees a new header that
+//! hides the one in use, and a header that only `#include_next` reaches.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsStr;
@@ -14,58 +15,61 @@ use std::path::{Path, PathBuf};
 use blake3::Hash;
 
 use super::arguments::Arguments;
-use super::directives::{Mention, mentions};
+use super::directives::{FileReference, file_references};
 use crate::cuda::nvrtc::Program;
 use crate::error::{Error, Result};
 
-const LARGEST_FILE: u64 = 256 << 20;
+const MAX_FILE_SIZE: u64 = 256 << 20;
 
-/// A hash of all that matters about each file, by its path as NVRTC would spell it.
-pub type Found = BTreeMap<Vec<u8>, Hash>;
+/// For each file, by its path as NVRTC would spell it, a hash of all that affects the code.
+pub type HeaderHashes = BTreeMap<Vec<u8>, Hash>;
 
 /// NVIDIA's libraries, each with a file that tells it from a user's folder of that name. Their
 /// macros are trusted to name only their own headers, and to wrap `__has_include` only in a name
-/// that `mentions` knows.
+/// that [`file_references`] knows.
 const TRUSTED: [(&str, &str); 3] =
     [("thrust", "version.h"), ("cub", "version.cuh"), ("cuda", "std/version")];
 
-/// Fails where the files cannot be told.
-pub fn read(program: &Program, arguments: &Arguments) -> Result<Found> {
+/// Hashes the files that the program may include. Fails if only the preprocessor can tell which.
+pub fn read(program: &Program, arguments: &Arguments) -> Result<HeaderHashes> {
     let with_times = arguments.records_paths;
-    let mut walk = Walk { folders: &arguments.folders, with_times, ..Walk::default() };
-    walk.scan(program.file_name.to_bytes(), program.source.to_bytes())?;
+    let mut scan = HeaderScan { folders: &arguments.folders, with_times, ..HeaderScan::default() };
+    scan.scan(program.file_name.to_bytes(), program.source.to_bytes())?;
     for header in program.headers {
-        walk.scan(header.name.to_bytes(), header.text.to_bytes())?;
+        scan.scan(header.name.to_bytes(), header.text.to_bytes())?;
     }
-    arguments.pre_includes.iter().for_each(|name| walk.look_for(name, Some(b"")));
-    while let Some(path) = walk.waiting.pop() {
-        walk.visit(&path).map_err(|error| error.during(as_path(&path).display()))?;
+    arguments.pre_includes.iter().for_each(|name| scan.look_for(name, Some(b"")));
+    while let Some(path) = scan.pending.pop() {
+        scan.visit(&path).map_err(|error| error.during(as_path(&path).display()))?;
     }
-    Ok(walk.found)
+    Ok(scan.found)
 }
 
-type Identity = (u64, u64);
+/// A file's device and inode.
+type FileId = (u64, u64);
 
 #[derive(Default)]
-struct Walk<'a> {
+struct HeaderScan<'a> {
     folders: &'a [Vec<u8>],
     with_times: bool,
-    waiting: Vec<Vec<u8>>,
+    pending: Vec<Vec<u8>>,
     tried: HashSet<Vec<u8>>,
-    /// By the identities of a file and its folder, since `..` gives one file endless paths.
-    scanned: HashMap<[Identity; 2], Hash>,
-    /// `#pragma once` tells a link from a copy.
-    first_paths: HashMap<Identity, Vec<u8>>,
+    /// Each hash, by the ids of the file and its folder, since `..` gives one file endless paths.
+    scanned: HashMap<[FileId; 2], Hash>,
+    /// The first path of each file, because `#pragma once` treats a link and a copy differently.
+    first_paths: HashMap<FileId, Vec<u8>>,
+    /// The trusted libraries whose files have all been queued.
     libraries: HashSet<PathBuf>,
-    found: Found,
+    found: HeaderHashes,
 }
 
-impl Walk<'_> {
+impl HeaderScan<'_> {
+    /// Queues `name` in each folder of the search path, after the including file's folder `beside`.
     fn look_for(&mut self, name: &[u8], beside: Option<&[u8]>) {
         for folder in beside.into_iter().chain(self.folders.iter().map(Vec::as_slice)) {
             let path = as_path(folder).join(as_path(name)).into_os_string().into_encoded_bytes();
             if self.tried.insert(path.clone()) {
-                self.waiting.push(path);
+                self.pending.push(path);
             }
         }
     }
@@ -76,7 +80,7 @@ impl Walk<'_> {
             Ok(metadata) if metadata.is_dir() => return Ok(()),
             metadata => metadata?,
         };
-        if !metadata.is_file() || metadata.len() > LARGEST_FILE {
+        if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
             return Err(Error::invalid("it is not a plain file of at most 256 MiB"));
         }
         let folder = fs::metadata(as_path(folder_of(path)).join("."))?;
@@ -97,8 +101,8 @@ impl Walk<'_> {
     }
 
     fn scan(&mut self, path: &[u8], text: &[u8]) -> Result<()> {
-        for mention in mentions(text) {
-            if let Mention::File { name, is_quoted } = mention {
+        for reference in file_references(text) {
+            if let FileReference::File { name, is_quoted } = reference {
                 self.look_for(&name, is_quoted.then(|| folder_of(path)));
                 continue;
             }
@@ -106,7 +110,7 @@ impl Walk<'_> {
                 let reason = "only the preprocessor can tell a header that it asks for";
                 return Err(Error::invalid(reason).with_remedy("name it without a macro"));
             };
-            if mention == Mention::UnknownFile && self.libraries.insert(library.clone()) {
+            if reference == FileReference::UnknownFile && self.libraries.insert(library.clone()) {
                 let (root, name) = (library.with_file_name(""), library.file_name());
                 self.look_for_all_in(&root, name.unwrap_or_default().as_ref())?;
             }
@@ -130,12 +134,12 @@ impl Walk<'_> {
 
 fn trusted_library_of(path: &[u8]) -> Option<PathBuf> {
     let is_trusted = |folder: &&Path| {
-        TRUSTED.iter().any(|(name, sign)| folder.ends_with(name) && folder.join(sign).is_file())
+        TRUSTED.iter().any(|(name, marker)| folder.ends_with(name) && folder.join(marker).is_file())
     };
     as_path(path).canonicalize().ok()?.ancestors().find(is_trusted).map(Path::to_owned)
 }
 
-/// A folder that may not be searched hides its files from NVRTC too.
+/// Returns whether NVRTC would skip the file too, as it does in a folder that may not be searched.
 fn means_absent(error: &io::Error) -> bool {
     use ErrorKind::*;
     matches!(error.kind(), NotFound | NotADirectory | PermissionDenied | InvalidFilename)

@@ -10,14 +10,15 @@ use super::headers;
 use crate::cuda::nvrtc::{Installation, Program};
 use crate::error::{Error, Result};
 
-pub type Key = blake3::Hash;
+/// A hash of everything that compiled code depends on.
+pub type CacheKey = blake3::Hash;
 
-/// Changes with the layout of an entry on disk, and with the arguments that every compile gets.
+/// Change this with the layout of an entry on disk, and with the arguments that every compile gets.
 const FORMAT: &str = "kvikio kernel cache 1";
 
-/// Fails with the reason why the program cannot be cached.
-pub fn of(program: &Program, arguments: &Arguments, nvrtc: &Installation) -> Result<Key> {
-    if let Some(argument) = arguments.opaque {
+/// Returns the program's key, or the reason why the program cannot be cached.
+pub fn of(program: &Program, arguments: &Arguments, nvrtc: &Installation) -> Result<CacheKey> {
+    if let Some(argument) = arguments.uncacheable {
         return Err(Error::invalid(format!("with {argument:?} NVRTC may use other files")));
     }
     if nvrtc.was_replaced() {
@@ -41,7 +42,7 @@ pub fn of(program: &Program, arguments: &Arguments, nvrtc: &Installation) -> Res
     Ok(hasher.finalize())
 }
 
-/// No two sequences of lists give the same bytes.
+/// Hashes a list with its lengths, so that no two sequences of lists give the same bytes.
 fn add<'a>(hasher: &mut Hasher, list: impl IntoIterator<Item = &'a [u8]>) {
     const END_OF_LIST: usize = usize::MAX;
     for text in list {

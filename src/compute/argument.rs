@@ -1,41 +1,44 @@
 //! A kernel's argument, as the caller describes it.
 
-use crate::cuda::{Location, MemoryKind, Reach, UserStream};
+use crate::cuda::{KernelAccess, Location, MemoryKind, UserStream};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::process::is_readable;
 
+/// Whether an argument is passed by value or by address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Passing {
+pub enum ArgumentKind {
     /// The kernel gets a copy of the elements.
     Value,
-    /// The kernel gets their address.
+    /// The kernel gets the address of the elements.
     Array,
 }
 
+/// One argument of a launch: `count` elements at `address`.
 #[derive(Clone, Copy)]
 pub struct Argument {
-    pub passing: Passing,
+    pub kind: ArgumentKind,
     pub element: Element,
     pub address: usize,
-    /// Its product with the element's size does not overflow.
+    /// The number of elements, whose size in bytes does not overflow.
     pub count: usize,
 }
 
 impl Argument {
+    /// Returns the size of all the elements, in bytes.
     pub fn size(&self) -> usize {
         self.count * self.element.size()
     }
 
-    /// Whether there is nothing behind the address.
+    /// Returns whether the argument has no elements.
     pub(super) fn is_empty(&self) -> bool {
         self.count == 0
     }
 
-    /// Refuses what the CPU would crash on.
+    /// Fails if a value's address is NULL or device memory, which the CPU would crash on.
     #[inline]
     pub(super) fn check_value(&self) -> Result<()> {
-        // Asking the driver about host memory takes 200 ns, and most values lie in a caller's frame.
+        // Asking the driver takes 200 ns, so skip that for a value on the caller's stack.
         const NEAR: usize = 32 << 10;
         let here = std::ptr::from_ref(&std::hint::black_box(0_u8)) as usize;
         if self.address == 0 {
@@ -50,6 +53,7 @@ impl Argument {
         Ok(())
     }
 
+    /// Fails if an array is misaligned, or is NULL but not empty.
     pub(super) fn check_array(&self) -> Result<()> {
         match self.address {
             0 if !self.is_empty() => Err(Error::invalid("its `data` is NULL")),
@@ -60,40 +64,44 @@ impl Argument {
         }
     }
 
-    /// Where kernels on the stream find the array, which has been checked.
+    /// Returns a checked array's address for the stream's kernels, if they can reach it.
     #[inline]
     pub(super) fn address_on(&self, stream: &UserStream) -> Result<usize> {
         if self.address == 0 {
             return Ok(0);
         }
-        match Reach::of(stream.entered, self.address)? {
-            Reach::At { room, is_host, .. }
-                if room < self.size() && self.is_cut(room, is_host, stream)? =>
+        match KernelAccess::of(stream.entered, self.address)? {
+            KernelAccess::Mapped { room, is_host, .. }
+                if room < self.size() && self.ends_early(room, is_host, stream)? =>
             {
                 let Self { count, element, .. } = self;
                 Err(Error::invalid(format!(
                     "its allocation ends too soon for {count} elements of {element}"
                 )))
             }
-            Reach::At { address, .. } => Ok(address),
-            Reach::Barred => Err(Error::invalid("it is memory of another device or context")
-                .with_remedy("launch on a stream of that device")),
-            Reach::Unknown => self.address_if_harmless(stream),
+            KernelAccess::Mapped { address, .. } => Ok(address),
+            KernelAccess::Denied => {
+                Err(Error::invalid("it is memory of another device or context")
+                    .with_remedy("launch on a stream of that device"))
+            }
+            KernelAccess::Unknown => self.check_unknown_address(stream),
         }
     }
 
-    /// Host memory may be registered in adjacent parts, and device memory may have many mappings.
+    /// Returns whether the memory really ends within the array. Host memory may be registered in
+    /// adjacent parts, and device memory may have many mappings.
     #[cold]
-    fn is_cut(&self, room: usize, is_host: bool, stream: &UserStream) -> Result<bool> {
+    fn ends_early(&self, room: usize, is_host: bool, stream: &UserStream) -> Result<bool> {
         let last = self.address + self.size() - 1;
         if room > 0 && !is_host {
             return Ok(Location::of(self.address, self.size()).is_err());
         }
-        Ok(!matches!(Reach::of(stream.entered, last)?, Reach::At { .. }))
+        Ok(!matches!(KernelAccess::of(stream.entered, last)?, KernelAccess::Mapped { .. }))
     }
 
+    /// Refuses an address that CUDA does not know, unless the kernel can do no harm with it.
     #[cold]
-    fn address_if_harmless(&self, stream: &UserStream) -> Result<usize> {
+    fn check_unknown_address(&self, stream: &UserStream) -> Result<usize> {
         match is_readable(self.address) {
             true => Err(Error::invalid("it is pageable host memory, which a GPU cannot reach")
                 .with_remedy("use device, managed or pinned memory")),

@@ -1,28 +1,30 @@
-//! A module's kernel, and the checked launch.
+//! A module's kernel, and the checks of its arguments at a launch.
 
 use std::ffi::{CStr, CString, c_void};
 use std::sync::{Arc, Mutex};
 
 use smallvec::{SmallVec, smallvec};
 
-use super::argument::{Argument, Passing};
+use super::argument::{Argument, ArgumentKind};
 use super::module::Module;
-use super::stream::Handle;
+use super::stream::StreamHandle;
 use super::{Scope, launch};
 use crate::cuda::{CudaContext, Geometry, LoadedFunction, UserStream};
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
+/// A `__global__` function of a module, which is loaded into each context where it is used.
 pub struct Function {
     name: String,
     symbol: CString,
-    /// In the context in which it was looked up, which needs no lock.
+    /// The function in the context where it was looked up, which needs no lock.
     first: LoadedFunction,
     others: Mutex<Vec<Arc<LoadedFunction>>>,
     module: Arc<Module>,
 }
 
 impl Function {
+    /// Looks up an instance or a symbol, and loads the module into `context`.
     pub fn find(module: &Arc<Module>, name: &CStr, context: CudaContext) -> Result<Self> {
         let symbol = module.resolve(name);
         Ok(Self {
@@ -34,6 +36,7 @@ impl Function {
         })
     }
 
+    /// Runs `body` with the function as loaded in `context`, and first loads it there if needed.
     #[inline(always)]
     pub fn in_context<T>(
         &self,
@@ -55,17 +58,19 @@ impl Function {
         Ok(found)
     }
 
+    /// Checks the arguments, and queues the function on the stream.
+    ///
     /// # Safety
     /// Each value's elements can be read, and the arguments meet the kernel's own contract.
     pub unsafe fn launch(
         &self,
         geometry: Geometry,
         arguments: &[Argument],
-        stream: Handle,
+        stream: StreamHandle,
         scope: &Scope,
     ) -> Result<()> {
-        launch::named(&self.name, || {
-            let arrays = arguments.iter().filter(|argument| argument.passing == Passing::Array);
+        launch::traced(&self.name, || {
+            let arrays = arguments.iter().filter(|argument| argument.kind == ArgumentKind::Array);
             let context = stream.context_for(arrays.map(|array| array.address))?;
             self.in_context(context, |function| {
                 // SAFETY: the caller's promise.
@@ -96,13 +101,14 @@ unsafe fn launch_checked(
         values.push(value.map_err(|error| error.during(format!("`arguments[{index}]`")))?);
     }
     // SAFETY: the caller's promise, and the checks above.
-    launch::watched(stream, scope, || unsafe {
+    launch::with_debug_waits(stream, scope, || unsafe {
         function.launch(stream, geometry, &mut values, scope.may_launch_as_graph())
     })?;
     scope.stats.launches.kernels.add(1);
     Ok(())
 }
 
+/// Fails, naming the first missing or extra argument, unless `given` equals `wanted`.
 pub(super) fn check_count(wanted: usize, given: usize) -> Result<()> {
     let problem = match given.cmp(&wanted) {
         std::cmp::Ordering::Equal => return Ok(()),
@@ -112,7 +118,8 @@ pub(super) fn check_count(wanted: usize, given: usize) -> Result<()> {
     Err(Error::invalid(format!("{problem}: the kernel takes {wanted}, and was given {given}")))
 }
 
-/// Where the driver finds the argument's bytes. `address` is the place for those of an array.
+/// Checks an argument, and returns the pointer to give the driver. An array's device address is
+/// stored in `address`, and the result points there.
 #[inline(always)]
 fn value_of(
     argument: &Argument,
@@ -120,14 +127,11 @@ fn value_of(
     address: &mut usize,
     stream: &UserStream,
 ) -> Result<*mut c_void> {
-    let is_array = argument.passing == Passing::Array;
+    let is_array = argument.kind == ArgumentKind::Array;
     let size = if is_array { size_of::<usize>() } else { argument.size() };
     if let Some(wanted) = wanted.filter(|&wanted| wanted != size) {
-        let given = if is_array {
-            "an array's address".into()
-        } else {
-            format!("this {} value", argument.element)
-        };
+        let value = format!("this {} value", argument.element);
+        let given = if is_array { "an array's address" } else { &value };
         return Err(Error::invalid(format!(
             "the kernel's parameter has a size of {wanted}, and {given} of {size}"
         )));

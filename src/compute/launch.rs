@@ -1,21 +1,21 @@
-//! What every launch has around it: a profiler's range, and with CUDA_DEBUG two waits.
+//! What surrounds every launch: a profiler's range, and with CUDA_DEBUG a wait before and after.
 
 use super::Scope;
-use super::stream::Handle;
+use super::stream::StreamHandle;
 use crate::cuda::{Graph, UserStream};
 use crate::error::Result;
 use crate::profile;
 
-/// Runs `body` as the launch of `name`.
+/// Runs `body` in a profiler's range, and adds "launch `name`" to an error.
 #[inline(always)]
-pub fn named(name: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn traced(name: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
     let describe = || format!("launch {name}");
     profile::in_range(describe, body).map_err(|error| error.during(describe()))
 }
 
-/// Runs `queue`, which puts work on the stream.
+/// Runs `queue`, which puts work on the stream. With CUDA_DEBUG, waits before and after.
 #[inline(always)]
-pub fn watched(
+pub fn with_debug_waits(
     stream: &UserStream,
     scope: &Scope,
     queue: impl FnOnce() -> Result<()>,
@@ -28,10 +28,11 @@ pub fn watched(
     stream.synchronize().map_err(|error| error.during("it failed as it ran"))
 }
 
-pub fn launch_graph(graph: &Graph, stream: Handle, scope: &Scope) -> Result<()> {
-    named("a graph", || {
+/// Queues a graph on the stream, and counts the launch.
+pub fn launch_graph(graph: &Graph, stream: StreamHandle, scope: &Scope) -> Result<()> {
+    traced("a graph", || {
         let context = stream.context(|| graph.context.device().map(Some))?;
-        stream.enter(context, |stream| watched(stream, scope, || graph.launch(stream)))?;
+        stream.enter(context, |stream| with_debug_waits(stream, scope, || graph.launch(stream)))?;
         scope.stats.launches.graphs.add(1);
         Ok(())
     })

@@ -6,25 +6,25 @@ mod kernel;
 mod launch;
 pub mod memory;
 mod module;
-mod owned;
+mod owned_handles;
 mod scalar;
 pub mod stream;
 
 use std::sync::Arc;
 
-pub use argument::{Argument, Passing};
+pub use argument::{Argument, ArgumentKind};
 pub use function::Function;
-pub use kernel::{Body, HostFunction, Kernel, KernelOptions, Reduction};
+pub use kernel::{HostFunction, Kernel, KernelBody, KernelDefinition, KernelOptions, Reduction};
 pub use launch::launch_graph;
 pub use memory::Allocators;
 pub use module::Module;
-pub use owned::{EVENTS, STREAMS};
+pub use owned_handles::{EVENTS, STREAMS};
 pub use scalar::{Bytes, Scalar};
 
 use crate::config::Settings;
 use crate::stats::Stats;
 
-/// What a call takes from its library context.
+/// What a call uses of its `kvikio_context`: the settings, the counters and the allocators.
 pub struct Scope<'a> {
     pub settings: Settings,
     pub stats: &'a Arc<Stats>,
@@ -32,7 +32,8 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// A profiler would show such a launch as a graph, without the kernel's name.
+    /// Returns whether repeated launches may use graphs. A profiler would show such a launch
+    /// without the kernel's name.
     fn may_launch_as_graph(&self) -> bool {
         self.settings.graph_launch && !self.settings.cuda_debug && !crate::profile::is_attached()
     }

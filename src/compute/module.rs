@@ -1,39 +1,43 @@
-//! Code for the GPU, which is loaded into each context as it is first needed there.
+//! Source for the GPU, which is loaded into each context as it is first needed there.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use crate::compiler::Compiled;
+use super::Scope;
+use crate::compiler::{self, CompileRequest};
+use crate::cuda::nvrtc::CompiledCode;
 use crate::cuda::{CudaContext, LoadedModule, current, image};
 use crate::error::{Error, Kind, Result, try_with_capacity};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
+/// Compiled or supplied GPU code, with the contexts that it has been loaded into.
 pub struct Module {
-    code: Code,
+    code: Arc<CompiledCode>,
+    /// The C++ name of each of the code's symbols; `None` for a supplied image.
+    instances: Option<Vec<CString>>,
     loaded: PerProcess<Mutex<Vec<Arc<LoadedModule>>>>,
 }
 
-enum Code {
-    Compiled(Compiled),
-    /// With a NUL after it.
-    Image(Vec<u8>),
-}
-
 impl Module {
-    pub fn compiled(code: Compiled) -> Arc<Self> {
-        Arc::new(Self { code: Code::Compiled(code), loaded: PerProcess::new() })
+    /// Compiles a source, or takes its code from the cache. Loads the code nowhere yet.
+    pub fn compile(request: &CompileRequest, scope: &Scope) -> Result<Arc<Self>> {
+        let code = compiler::compile(request, &scope.settings, scope.stats)?;
+        let instances = Some(request.instances.iter().map(|&name| name.into()).collect());
+        Ok(Arc::new(Self { code, instances, loaded: PerProcess::new() }))
     }
 
-    /// Loads it on the device at once, so that a bad image fails here.
+    /// Copies an image, and loads it on the device at once, so that a bad image fails here.
     pub fn load(image: &[u8], device: Option<i32>) -> Result<Arc<Self>> {
-        let module =
-            Self { code: Code::Image(image::checked_copy(image)?), loaded: PerProcess::new() };
+        let image = image::checked_copy(image)?;
+        let code = Arc::new(CompiledCode { image, log: c"".into(), symbols: vec![] });
+        let module = Self { code, instances: None, loaded: PerProcess::new() };
         module.loaded_in(current::context(device)?).map(|_| Arc::new(module))
     }
 
+    /// As [`Self::load`], from a file.
     pub fn load_file(path: &Path, device: Option<i32>) -> Result<Arc<Self>> {
         let load = || {
             // Opening a pipe would wait for its writer.
@@ -49,35 +53,38 @@ impl Module {
         load().map_err(|error| error.during(format!("load {}", path.display())))
     }
 
-    /// A NUL follows it in memory.
+    /// Returns the cubin, PTX or fatbin. A NUL follows the slice in memory.
     pub fn image(&self) -> &[u8] {
-        match &self.code {
-            Code::Compiled(compiled) => compiled.image(),
-            Code::Image(bytes) => &bytes[..bytes.len() - 1],
-        }
+        self.code.image.split_last().map_or(&[], |(_, image)| image)
     }
 
+    /// Returns the compiler's warnings, which are empty for a supplied image.
     pub fn log(&self) -> &CStr {
-        match &self.code {
-            Code::Compiled(compiled) => compiled.log(),
-            Code::Image(_) => c"",
-        }
+        &self.code.log
     }
 
+    /// Returns an instance's mangled name. Ignores spaces and a leading `&` in `instance`.
     pub fn symbol(&self, instance: &CStr) -> Result<&CStr> {
-        match &self.code {
-            Code::Compiled(compiled) => compiled.symbol(instance),
-            Code::Image(_) => {
-                Err(Error::new(Kind::NotFound, "only a compiled module has instances"))
-            }
+        fn letters(text: &CStr) -> impl Iterator<Item = &u8> {
+            let letters = text.to_bytes().iter().filter(|letter| !letter.is_ascii_whitespace());
+            letters.skip_while(|&&letter| letter == b'&')
         }
+        let Some(instances) = &self.instances else {
+            return Err(Error::new(Kind::NotFound, "only a compiled module has instances"));
+        };
+        let position = instances.iter().position(|known| letters(known).eq(letters(instance)));
+        position.map(|at| self.code.symbols[at].as_c_str()).ok_or_else(|| {
+            Error::new(Kind::NotFound, format!("the module has no instance {instance:?}"))
+                .with_remedy("list it in the compile options' `instances`")
+        })
     }
 
-    /// `name` is an instance, or else a symbol already.
+    /// Returns the mangled name if `name` is an instance, and otherwise `name` itself.
     pub fn resolve<'a>(&'a self, name: &'a CStr) -> &'a CStr {
         self.symbol(name).unwrap_or(name)
     }
 
+    /// Returns the module as loaded in `context`, and loads it there on first use.
     pub fn loaded_in(&self, context: CudaContext) -> Result<Arc<LoadedModule>> {
         let mut loaded = lock(self.loaded.get_or_init(Mutex::default));
         if let Some(found) = loaded.iter().find(|module| module.context == context) {

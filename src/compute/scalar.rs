@@ -6,12 +6,13 @@ use half::{bf16, f16};
 
 use crate::element::Element::{self, *};
 
-/// The bytes of a value of any type.
+/// The bytes of one value of any element type, padded with zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(align(16))]
 pub struct Bytes(pub [u8; 16]);
 
 impl Bytes {
+    /// Copies up to 16 bytes.
     pub fn of(bytes: &[u8]) -> Self {
         let mut all = Self::default();
         all.0[..bytes.len()].copy_from_slice(bytes);
@@ -23,6 +24,7 @@ impl Bytes {
     }
 }
 
+/// A number of any element type, held without loss.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     Integer(i128),
@@ -31,19 +33,16 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// Decodes a value of the given type.
     pub fn read(element: Element, bytes: Bytes) -> Self {
         let single = |index| f32::from_ne_bytes(bytes.at(index)).into();
         let double = |index| f64::from_ne_bytes(bytes.at(index));
+        let unused_bits = 128 - 8 * element.size();
+        let high_bits = u128::from_le_bytes(bytes.0) << unused_bits;
         match element {
             Bool => Self::Integer((bytes.0[0] != 0).into()),
-            Int8 => Self::Integer(i8::from_ne_bytes(bytes.at(0)).into()),
-            Int16 => Self::Integer(i16::from_ne_bytes(bytes.at(0)).into()),
-            Int32 => Self::Integer(i32::from_ne_bytes(bytes.at(0)).into()),
-            Int64 => Self::Integer(i64::from_ne_bytes(bytes.at(0)).into()),
-            UInt8 => Self::Integer(bytes.0[0].into()),
-            UInt16 => Self::Integer(u16::from_ne_bytes(bytes.at(0)).into()),
-            UInt32 => Self::Integer(u32::from_ne_bytes(bytes.at(0)).into()),
-            UInt64 => Self::Integer(u64::from_ne_bytes(bytes.at(0)).into()),
+            Int8 | Int16 | Int32 | Int64 => Self::Integer(high_bits as i128 >> unused_bits),
+            UInt8 | UInt16 | UInt32 | UInt64 => Self::Integer((high_bits >> unused_bits) as i128),
             Float16 => Self::Real(f16::from_ne_bytes(bytes.at(0)).into()),
             BFloat16 => Self::Real(bf16::from_ne_bytes(bytes.at(0)).into()),
             Float32 => Self::Real(single(0)),
@@ -53,11 +52,9 @@ impl Scalar {
         }
     }
 
-    /// An integer type must hold it exactly. The others may round it, but not to 0 or to infinity.
+    /// Encodes the number as `element`, or returns `None` if it does not fit. An integer type must
+    /// hold the number exactly. Other types may round it, but not to 0 or to infinity.
     pub fn fit(self, element: Element) -> Option<Bytes> {
-        fn integer<T: TryFrom<i128>>(scalar: Scalar) -> Option<T> {
-            T::try_from(scalar.whole()?).ok()
-        }
         fn rounded<T: Into<f64> + Copy>(value: f64, round: fn(f64) -> T) -> Option<T> {
             let class = |value: f64| (value == 0.0, value.is_infinite());
             Some(round(value)).filter(|&near| class(near.into()) == class(value))
@@ -68,15 +65,11 @@ impl Scalar {
             return None;
         }
         Some(match element {
-            Bool => Bytes::of(&[integer(self).filter(|&value: &u8| value <= 1)?]),
-            Int8 => Bytes::of(&integer::<i8>(self)?.to_ne_bytes()),
-            Int16 => Bytes::of(&integer::<i16>(self)?.to_ne_bytes()),
-            Int32 => Bytes::of(&integer::<i32>(self)?.to_ne_bytes()),
-            Int64 => Bytes::of(&integer::<i64>(self)?.to_ne_bytes()),
-            UInt8 => Bytes::of(&[integer(self)?]),
-            UInt16 => Bytes::of(&integer::<u16>(self)?.to_ne_bytes()),
-            UInt32 => Bytes::of(&integer::<u32>(self)?.to_ne_bytes()),
-            UInt64 => Bytes::of(&integer::<u64>(self)?.to_ne_bytes()),
+            Bool | Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => {
+                let value = self.as_integer()?;
+                let low_bytes = Bytes::of(&value.to_le_bytes()[..element.size()]);
+                (Self::read(element, low_bytes) == Self::Integer(value)).then_some(low_bytes)?
+            }
             Float16 => Bytes::of(&rounded(real, f16::from_f64)?.to_ne_bytes()),
             BFloat16 => Bytes::of(&rounded(real, bf16::from_f64)?.to_ne_bytes()),
             Float32 => Bytes::of(&single(real)?),
@@ -94,7 +87,7 @@ impl Scalar {
         }
     }
 
-    fn whole(self) -> Option<i128> {
+    fn as_integer(self) -> Option<i128> {
         match self {
             Self::Integer(value) => Some(value),
             // The cast saturates, at a number that no type here holds.
@@ -131,7 +124,10 @@ mod tests {
                 assert_eq!(same.to_string(), value.to_string());
                 for to in Element::all().filter(|&to| is_integer(to)) {
                     let kept = value.fit(to).map(|bytes| Scalar::read(to, bytes));
-                    assert!(kept.is_none_or(|kept| kept.whole() == value.whole()), "{value} {to}");
+                    assert!(
+                        kept.is_none_or(|kept| kept.as_integer() == value.as_integer()),
+                        "{value} {to}"
+                    );
                 }
             }
         }

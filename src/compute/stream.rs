@@ -1,24 +1,28 @@
-//! Finding the context of a stream that the application names, and waiting for it.
+//! Finds the context of a stream that the application names, and runs calls on that stream.
 
 use crate::cuda::event::Event;
 use crate::cuda::{CudaContext, Graph, Location, StreamOwner, UserStream, current};
 use crate::error::{Error, Result};
 use crate::process::stay_loaded;
 
-/// A stream's raw handle.
+/// A raw CUstream from the application, whose context is not known yet.
 #[derive(Clone, Copy)]
-pub struct Handle(usize);
+pub struct StreamHandle(usize);
 
-impl Handle {
+impl StreamHandle {
+    /// The legacy default stream.
     pub const LEGACY: Self = Self(0);
 
+    /// Wraps a raw handle.
+    ///
     /// # Safety
     /// `raw` is a stream for as long as the result is used, or stands for a default stream.
     pub unsafe fn new(raw: usize) -> Self {
         Self(raw)
     }
 
-    /// `None` for a default stream on which nothing can have been queued, since no device is in use.
+    /// Returns the stream's context. Returns `None` for a default stream if no device is in use, in
+    /// which case the stream has no work.
     #[inline]
     pub fn context_in_use(self) -> Result<Option<CudaContext>> {
         // SAFETY: the promise made to `new`.
@@ -29,7 +33,8 @@ impl Handle {
         }
     }
 
-    /// If no device is in use yet, a default stream is taken to be that of `device`, or else of 0.
+    /// Returns the stream's context. If no device is in use yet, a default stream belongs to
+    /// `device`, or else to device 0.
     #[inline]
     pub fn context(self, device: impl FnOnce() -> Result<Option<i32>>) -> Result<CudaContext> {
         self.context_in_use()?.map_or_else(|| current::context(device()?), current::note_use)
@@ -44,7 +49,7 @@ impl Handle {
         })
     }
 
-    /// `context` is one that a method above has given, or any for a default stream.
+    /// Runs `body` in `context`, which must be the stream's own. Any suits a default stream.
     #[inline]
     pub fn enter<T>(
         self,
@@ -60,11 +65,12 @@ impl Handle {
         self.enter(self.context(|| Ok(None))?, body)
     }
 
+    /// Waits for the work on the stream. Fails during a capture.
     pub fn synchronize(self) -> Result<()> {
         self.wait("so it cannot be waited for").map_err(|error| error.during("wait for a stream"))
     }
 
-    /// `reason` says why a capture forbids what the wait is for.
+    /// As [`Self::synchronize`]. `reason` completes "the stream is being captured, ...".
     pub(super) fn wait(self, reason: &str) -> Result<()> {
         let Some(context) = self.context_in_use()? else { return Ok(()) };
         self.enter(context, |stream| {
@@ -72,6 +78,7 @@ impl Handle {
         })
     }
 
+    /// Returns whether all work on the stream has ended. Fails during a capture.
     pub fn is_idle(self) -> Result<bool> {
         let Some(context) = self.context_in_use()? else { return Ok(true) };
         self.enter(context, |stream| {
@@ -79,11 +86,13 @@ impl Handle {
         })
     }
 
+    /// Returns the number of the stream's device, and starts no context.
     pub fn device(self) -> Result<i32> {
         self.context_in_use()?
             .map_or_else(|| Ok(current::device(None)?.ordinal), CudaContext::device)
     }
 
+    /// Queues `callback` on the stream, or calls it at once if no device is in use.
     pub fn add_callback(self, callback: impl Fn() + Send + Sync + 'static) -> Result<()> {
         let Some(context) = self.context_in_use()? else {
             callback();
@@ -96,14 +105,17 @@ impl Handle {
         })
     }
 
+    /// Records the event on the stream.
     pub fn record(self, event: Event) -> Result<()> {
         self.on_any_device(|stream| event.record(stream))
     }
 
+    /// Makes later work on the stream wait for the event.
     pub fn wait_for(self, event: Event) -> Result<()> {
-        self.on_any_device(|stream| event.hold(stream))
+        self.on_any_device(|stream| event.wait_on(stream))
     }
 
+    /// Starts capturing the stream. Refuses the legacy default stream.
     pub fn begin_capture(self) -> Result<()> {
         self.on_any_device(|stream| match stream.is_legacy() {
             true => Err(Error::invalid("the legacy default stream cannot be captured")
@@ -112,6 +124,7 @@ impl Handle {
         })
     }
 
+    /// Ends the capture, even an invalidated one, and returns the graph.
     pub fn end_capture(self) -> Result<Graph> {
         // SAFETY: the promise made to `new`.
         let abandon = |cause| unsafe { Graph::abandon_capture(self.0, cause) };
@@ -119,15 +132,15 @@ impl Handle {
     }
 }
 
-/// What a call without a stream comes after: the default stream of the current device, if one is in
-/// use, and those of the memory's contexts.
+/// Waits for the work that a call without a stream must follow: that on the default stream of the
+/// current device, if one is in use, and on those of the memory's contexts.
 pub(super) fn wait_for_default_streams<const N: usize>(
     of_memory: [Option<CudaContext>; N],
 ) -> Result<()> {
-    let current = Handle::LEGACY.context_in_use()?;
+    let current = StreamHandle::LEGACY.context_in_use()?;
     let others = of_memory.into_iter().filter(|&context| context != current);
     others
         .chain([current])
         .flatten()
-        .try_for_each(|context| Handle::LEGACY.enter(context, |on| on.synchronize()))
+        .try_for_each(|context| StreamHandle::LEGACY.enter(context, |on| on.synchronize()))
 }

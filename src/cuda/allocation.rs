@@ -1,4 +1,4 @@
-//! The driver's ways to allocate memory.
+//! The driver's ways to allocate memory: plain, stream-ordered, and from a pool.
 
 use std::ffi::c_uint;
 use std::ptr;
@@ -10,15 +10,15 @@ use cudarc::driver::sys::{
     CUresult,
 };
 
-use super::context::{CudaContext, EnteredContext, Relaxed};
+use super::context::{CudaContext, EnteredContext, RelaxedCapture};
 use super::device::{Attribute, Device};
-use super::driver::{blame, is_code};
+use super::driver::{as_invalid_argument, is_code};
 use super::memory::MemoryKind;
 use super::stream::Stream;
 use crate::dylib::output;
 use crate::error::{Error, Kind, Result};
 
-/// `size` is not 0, and `kind` is not pageable.
+/// Allocates device, managed or pinned memory. `size` must not be 0.
 pub fn allocate(entered: &EnteredContext, kind: MemoryKind, size: usize) -> Result<usize> {
     const PINNED: c_uint = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
     const MANAGED: c_uint = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as c_uint;
@@ -34,7 +34,7 @@ pub fn allocate(entered: &EnteredContext, kind: MemoryKind, size: usize) -> Resu
     output(0, allocate).map(|address| address as usize)
 }
 
-/// For memory from [`allocate`], this waits for every running kernel. For a pool's, it does not.
+/// Frees an allocation. Unless the memory is a pool's, this waits for every running kernel.
 ///
 /// # Safety
 /// `address` is an allocation of this kind, and is not used again.
@@ -49,8 +49,8 @@ pub unsafe fn free(entered: &EnteredContext, kind: MemoryKind, address: usize) -
     }
 }
 
-/// From the pool that the application uses for the stream's device. `None` if it has no pools.
-pub fn allocate_in_order(stream: &Stream, size: usize) -> Result<Option<usize>> {
+/// Allocates in stream order from the device's pool. Returns `None` if the device has no pools.
+pub fn allocate_async(stream: &Stream, size: usize) -> Result<Option<usize>> {
     // SAFETY: the stream is live.
     match output(0, |out| unsafe { stream.driver.cuMemAllocAsync(out, size, stream.handle) }) {
         Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_SUPPORTED) => Ok(None),
@@ -58,17 +58,19 @@ pub fn allocate_in_order(stream: &Stream, size: usize) -> Result<Option<usize>> 
     }
 }
 
+/// Frees a pool's memory in stream order.
+///
 /// # Safety
 /// `address` came from a pool, and no work after this on the stream uses it.
-pub unsafe fn free_in_order(stream: &Stream, address: usize) -> Result<()> {
+pub unsafe fn free_async(stream: &Stream, address: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { stream.driver.cuMemFreeAsync(address as u64, stream.handle) }.map_err(|error| {
         let remedy = "a graph can free only memory that a graph has allocated";
-        blame(error, CUresult::CUDA_ERROR_INVALID_VALUE, remedy)
+        as_invalid_argument(error, CUresult::CUDA_ERROR_INVALID_VALUE, remedy)
     })
 }
 
-/// A pool that keeps what is freed, until it is told otherwise.
+/// A CUmemoryPool. The pool keeps freed memory until it is trimmed or given a release threshold.
 pub struct DriverPool {
     context: CudaContext,
     handle: CUmemoryPool,
@@ -80,7 +82,8 @@ unsafe impl Send for DriverPool {}
 unsafe impl Sync for DriverPool {}
 
 impl DriverPool {
-    /// Pinned memory lies near the context's device, and that device can reach it.
+    /// Creates a pool for the context's device. Pinned memory lies on that device's NUMA node if
+    /// possible, and the device can reach it.
     pub fn new(context: CudaContext, is_pinned: bool) -> Result<Self> {
         use CUmemLocationType::*;
         let (device, _entered) = (Device::of(context)?, context.enter()?);
@@ -94,14 +97,14 @@ impl DriverPool {
         } else {
             Self::at(context, of_device)
         };
-        let pool = pool.map_err(|error| lacks_pools(error, is_pinned))?;
+        let pool = pool.map_err(|error| explain_missing_pools(error, is_pinned))?;
         if is_pinned {
             let flags = CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
             let access = CUmemAccessDesc { location: of_device, flags };
             // SAFETY: the pool is live.
             unsafe { context.driver.cuMemPoolSetAccess(pool.handle, &access, 1) }?;
         }
-        pool.keep_at_most(usize::MAX).map(|()| pool)
+        pool.set_release_threshold(usize::MAX).map(|()| pool)
     }
 
     fn at(context: CudaContext, location: CUmemLocation) -> Result<Self> {
@@ -109,7 +112,7 @@ impl DriverPool {
             allocType: CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
             handleTypes: CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
             location,
-            // SAFETY: each of its enums has a zero.
+            // SAFETY: zero is valid for each enum in the struct.
             ..unsafe { std::mem::zeroed() }
         };
         // SAFETY: the call only writes its output.
@@ -117,10 +120,12 @@ impl DriverPool {
         output(ptr::null_mut(), create).map(|handle| Self { context, handle })
     }
 
+    /// Returns the CUmemoryPool.
     pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
+    /// Allocates from the pool in stream order.
     pub fn allocate(&self, stream: &Stream, size: usize) -> Result<usize> {
         let driver = self.context.driver;
         // SAFETY: the pool and the stream are live.
@@ -129,7 +134,7 @@ impl DriverPool {
         output(0, allocate).map(|address| address as usize)
     }
 
-    /// The bytes that it holds, in use or not.
+    /// Returns the bytes that the pool holds, in use or not.
     pub fn reserved(&self) -> Result<usize> {
         let name = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
         // SAFETY: the attribute has 64 bits.
@@ -138,9 +143,10 @@ impl DriverPool {
         output(0, get).map(|bytes| bytes as usize)
     }
 
-    /// From now on, each wait for a stream gives back what is unused beyond this.
-    pub fn keep_at_most(&self, bytes: usize) -> Result<()> {
-        // The driver's step. Below it, each wait would give back what the next allocation needs.
+    /// Makes each later wait for a stream release the unused memory beyond `bytes`.
+    pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
+        // The driver reserves in these steps. With a smaller threshold, each wait would release
+        // what the next allocation needs.
         const STEP: usize = 32 << 20;
         let bytes = bytes.checked_next_multiple_of(STEP).unwrap_or(usize::MAX);
         let name = PoolAttribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
@@ -148,8 +154,9 @@ impl DriverPool {
         unsafe { self.context.driver.cuMemPoolSetAttribute(self.handle, name, &(bytes as u64)) }
     }
 
+    /// Releases unused memory, down to a total of `keep` bytes.
     pub fn trim(&self, keep: usize) -> Result<()> {
-        let _relaxed = Relaxed::begin(self.context.driver)?;
+        let _relaxed = RelaxedCapture::begin(self.context.driver)?;
         // SAFETY: the pool is live.
         unsafe { self.context.driver.cuMemPoolTrimTo(self.handle, keep) }
     }
@@ -158,13 +165,13 @@ impl DriverPool {
 impl Drop for DriverPool {
     fn drop(&mut self) {
         // Not `clean_up`: a pool outlives a device reset.
-        let _relaxed = Relaxed::begin(self.context.driver);
-        // SAFETY: the driver waits with this until the pool's memory has been freed.
+        let _relaxed = RelaxedCapture::begin(self.context.driver);
+        // SAFETY: the driver defers this until the pool's memory has been freed.
         let _ = unsafe { self.context.driver.cuMemPoolDestroy(self.handle) };
     }
 }
 
-fn lacks_pools(error: Error, is_pinned: bool) -> Error {
+fn explain_missing_pools(error: Error, is_pinned: bool) -> Error {
     let refusals = [CUresult::CUDA_ERROR_NOT_SUPPORTED, CUresult::CUDA_ERROR_INVALID_VALUE];
     if !refusals.into_iter().any(|code| is_code(&error, code)) {
         return error;

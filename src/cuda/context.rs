@@ -14,11 +14,12 @@ use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
+/// A CUDA context. Holding one does not keep the context alive.
 #[derive(Clone, Copy)]
 pub struct CudaContext {
     pub(super) driver: &'static Driver,
     pub(super) handle: CUcontext,
-    /// Unlike the handle, this is not reused after a device reset.
+    /// The driver's id. Unlike the handle, an id is not reused after a device reset.
     pub(super) id: u64,
 }
 
@@ -27,6 +28,7 @@ unsafe impl Send for CudaContext {}
 // SAFETY: as above.
 unsafe impl Sync for CudaContext {}
 
+/// The primary contexts that this process has retained.
 static RETAINED: PerProcess<Mutex<HashMap<CUdevice, CudaContext>>> = PerProcess::new();
 
 impl PartialEq for CudaContext {
@@ -36,19 +38,19 @@ impl PartialEq for CudaContext {
 }
 
 impl CudaContext {
+    /// Wraps a handle from the driver. Fails if the context no longer exists.
     pub(super) fn from_handle(driver: &'static Driver, handle: CUcontext) -> Result<Self> {
         // SAFETY: the driver gave out `handle`.
         let id = output(0, |id| unsafe { driver.cuCtxGetId(handle, id) })?;
         Ok(Self { driver, handle, id })
     }
 
-    /// The device's primary context. It is never released, so it survives between requests.
+    /// Returns the device's primary context, which is never released.
     pub(super) fn primary(driver: &'static Driver, device: CUdevice) -> Result<Self> {
         let mut retained = lock(RETAINED.get_or_init(Mutex::default));
         // After a device reset, the handle has no id until it is retained again.
-        if let Some(Ok(context)) =
-            retained.get(&device).map(|c| Self::from_handle(driver, c.handle))
-        {
+        let known = retained.get(&device).map(|context| Self::from_handle(driver, context.handle));
+        if let Some(Ok(context)) = known {
             return Ok(context);
         }
         // SAFETY: the driver checks the device.
@@ -59,7 +61,8 @@ impl CudaContext {
         Ok(context)
     }
 
-    /// As [`Self::from_handle`], for the thread's own, which stays current after a device reset.
+    /// Wraps the thread's current context. A primary context stays current after a device reset,
+    /// and is then retained again.
     #[inline]
     pub(super) fn of_thread(driver: &'static Driver, handle: CUcontext) -> Result<Self> {
         Self::from_handle(driver, handle).or_else(|error| {
@@ -72,7 +75,8 @@ impl CudaContext {
         })
     }
 
-    /// The context for memory that has a device but no context, such as a stream-ordered pool's.
+    /// Returns a context for memory that has only a device, such as a pool's: the thread's context
+    /// if that is on the device, and otherwise the primary one.
     pub(super) fn for_ordinal(driver: &'static Driver, ordinal: i32) -> Result<Self> {
         // SAFETY: these calls only write their outputs.
         unsafe {
@@ -88,11 +92,12 @@ impl CudaContext {
         }
     }
 
+    /// Returns a number that no other context has, not even this one after a device reset.
     pub fn id(self) -> u64 {
         self.id
     }
 
-    /// Fails if its device has been reset.
+    /// Fails if the context's device has been reset.
     pub fn check_exists(self) -> Result<()> {
         match Self::from_handle(self.driver, self.handle)? == self {
             true => Ok(()),
@@ -100,11 +105,12 @@ impl CudaContext {
         }
     }
 
+    /// Returns the CUcontext.
     pub fn handle(self) -> usize {
         self.handle as usize
     }
 
-    /// The ordinal of its device.
+    /// Returns the ordinal of the context's device.
     pub fn device(self) -> Result<i32> {
         let _entered = self.enter()?;
         // SAFETY: the call only writes its output.
@@ -114,7 +120,7 @@ impl CudaContext {
     /// Makes this the thread's context until the result is dropped.
     #[inline]
     pub fn enter(self) -> Result<EnteredContext> {
-        let relaxed = Relaxed::begin(self.driver)?;
+        let relaxed = RelaxedCapture::begin(self.driver)?;
         // SAFETY: the call only writes its output.
         let current = output(ptr::null_mut(), |out| unsafe { self.driver.cuCtxGetCurrent(out) })?;
         let is_pushed = current != self.handle;
@@ -125,20 +131,21 @@ impl CudaContext {
         Ok(EnteredContext { context: self, is_pushed, _relaxed: relaxed })
     }
 
-    /// Destroys something of this context, unless a reset, a fork or the exit has taken it along.
+    /// Runs `destroy` in this context. Does nothing if a reset, a fork or the exit has ended it.
     pub fn clean_up(self, destroy: impl FnOnce(&EnteredContext) -> Result<()>) -> Result<()> {
         self.check_exists().map_or(Ok(()), |()| destroy(&self.enter()?))
     }
 }
 
-/// While this lives, waiting or allocating on this thread breaks no thread's graph capture.
-pub(super) struct Relaxed {
+/// A guard under which waiting or allocating on this thread invalidates no thread's graph capture.
+pub(super) struct RelaxedCapture {
     driver: &'static Driver,
     former_mode: c_uint,
     on_this_thread: PhantomData<*const ()>,
 }
 
-impl Relaxed {
+impl RelaxedCapture {
+    /// Sets the thread's capture mode to relaxed, until the result is dropped.
     #[inline]
     pub fn begin(driver: &'static Driver) -> Result<Self> {
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_uint;
@@ -148,9 +155,9 @@ impl Relaxed {
     }
 }
 
-impl Drop for Relaxed {
+impl Drop for RelaxedCapture {
     fn drop(&mut self) {
-        // SAFETY: this undoes `begin`. It fails only once the driver has shut down.
+        // SAFETY: this undoes `begin`, and fails only once the driver has shut down.
         let _ = unsafe { self.driver.cuThreadExchangeStreamCaptureMode(&mut self.former_mode) };
     }
 }
@@ -159,15 +166,16 @@ impl Drop for Relaxed {
 pub struct EnteredContext {
     pub(super) context: CudaContext,
     is_pushed: bool,
-    _relaxed: Relaxed,
+    _relaxed: RelaxedCapture,
 }
 
 impl EnteredContext {
+    /// Returns the context that is current.
     pub fn context(&self) -> CudaContext {
         self.context
     }
 
-    /// Never the same for two contexts, nor for one before and after a device reset.
+    /// Returns the context's [`CudaContext::id`].
     pub fn context_id(&self) -> u64 {
         self.context.id
     }
@@ -176,23 +184,24 @@ impl EnteredContext {
 impl Drop for EnteredContext {
     fn drop(&mut self) {
         if self.is_pushed {
-            // SAFETY: this undoes `enter`. It fails only once the driver has shut down.
+            // SAFETY: this undoes `enter`, and fails only once the driver has shut down.
             let _ = unsafe { self.context.driver.cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
         }
     }
 }
 
-/// A value for each context, made on first use. Making one does not hold up the other contexts.
+/// A value for each context, made on first use. Making one value does not block the other contexts.
 pub(crate) struct PerContext<T>(PerProcess<Mutex<HashMap<u64, Arc<Cell<T>>>>>);
 
 type Cell<T> = Mutex<Option<T>>;
 
 impl<T: Clone> PerContext<T> {
+    /// Returns an empty table.
     pub const fn new() -> Self {
         Self(PerProcess::new())
     }
 
-    /// A failure is not kept.
+    /// Returns the context's value, and makes it on first use. A failure is not cached.
     pub fn get_or_make(
         &self,
         entered: &EnteredContext,

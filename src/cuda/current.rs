@@ -1,7 +1,8 @@
-//! Which device a call means, when it names none.
+//! Which device a call means, when it names no device.
 //!
-//! A thread with a context means that one. For the others the runtime would take device 0, and so
-//! every rank's helper threads would start a context there. Here they follow the process instead.
+//! A thread with a CUDA context means that context's device. For other threads the CUDA runtime
+//! would take device 0, and so every rank's helper threads would start a context there. Here, such
+//! threads use the process's device instead.
 
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
@@ -12,10 +13,10 @@ use crate::error::Result;
 
 const NONE: i32 = -1;
 
-/// The device that was selected last, or else the one that was used first.
+/// The process's device: the one that was selected last, or else the one that was used first.
 static OF_PROCESS: AtomicI32 = AtomicI32::new(NONE);
 
-/// As `cudaSetDevice`, and for the threads that have no context too.
+/// Does what `cudaSetDevice` does, and also makes the device the process's.
 pub fn select(ordinal: i32) -> Result<()> {
     let context = Device::at(ordinal)?.primary_context()?;
     // SAFETY: a primary context is never released.
@@ -24,7 +25,7 @@ pub fn select(ordinal: i32) -> Result<()> {
     Ok(())
 }
 
-/// Makes its device the process's, unless there is one.
+/// Makes the context's device the process's, unless the process has one. Returns `context`.
 #[inline]
 pub fn note_use(context: CudaContext) -> Result<CudaContext> {
     if OF_PROCESS.load(Relaxed) == NONE {
@@ -33,7 +34,7 @@ pub fn note_use(context: CudaContext) -> Result<CudaContext> {
     Ok(context)
 }
 
-/// The primary context of the process's device, if it has one yet.
+/// Returns the primary context of the process's device, or `None` if no device has been used.
 pub fn of_process() -> Result<Option<CudaContext>> {
     match OF_PROCESS.load(Relaxed) {
         NONE => Ok(None),
@@ -49,7 +50,7 @@ fn of_thread() -> Result<Option<CudaContext>> {
     })
 }
 
-/// The named device, or the current one. This starts no context.
+/// Returns the named device, or the current one. Starts no context.
 pub fn device(named: Option<i32>) -> Result<Device> {
     match named {
         Some(ordinal) => Device::at(ordinal),
@@ -59,15 +60,15 @@ pub fn device(named: Option<i32>) -> Result<Device> {
     }
 }
 
-/// The context in which to ask about the named device, or the current one.
-pub fn context_to_ask(named: Option<i32>) -> Result<CudaContext> {
+/// Returns a context of the named or current device, without making that device the process's.
+pub fn context_for_query(named: Option<i32>) -> Result<CudaContext> {
     match named.map_or_else(of_thread, |_| Ok(None))? {
         Some(context) => Ok(context),
         None => device(named)?.primary_context(),
     }
 }
 
-/// The context in which to make something on the named device, or the current one.
+/// Returns the context in which to create something on the named or current device.
 pub fn context(named: Option<i32>) -> Result<CudaContext> {
-    context_to_ask(named).and_then(note_use)
+    context_for_query(named).and_then(note_use)
 }

@@ -14,10 +14,10 @@ use once_cell::race::OnceBox;
 use crate::dylib::{Library, function_table, output};
 use crate::error::{Error, Kind, Native, Result};
 
-pub type StreamCallback = unsafe extern "C" fn(CUstream, c_int, *mut c_void);
-pub type HostFunction = unsafe extern "C" fn(*mut c_void);
+type StreamCallback = unsafe extern "C" fn(CUstream, c_int, *mut c_void);
+type UserFunction = unsafe extern "C" fn(*mut c_void);
 
-/// `CUmemcpyAttributes`, whose enums lack the zero that stands for no hint.
+/// `CUmemcpyAttributes` in plain integers, because cudarc's enums lack the zero that means no hint.
 #[repr(C)]
 pub struct CopyAttributes {
     pub source_access_order: c_uint,
@@ -115,30 +115,31 @@ function_table! {
         cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
         cuGraphExecDestroy(executable: CUgraphExec);
         cuGraphDestroy(graph: CUgraph);
-        cuUserObjectCreate(object: *mut CUuserObject, user: *mut c_void, free: HostFunction,
+        cuUserObjectCreate(object: *mut CUuserObject, user: *mut c_void, free: UserFunction,
                            references: c_uint, flags: c_uint);
         cuUserObjectRelease(object: CUuserObject, references: c_uint);
         cuGraphRetainUserObject(graph: CUgraph, object: CUuserObject, references: c_uint,
                                 flags: c_uint);
-        cuLaunchHostFunc(stream: CUstream, function: HostFunction, user: *mut c_void);
+        cuLaunchHostFunc(stream: CUstream, function: UserFunction, user: *mut c_void);
         cuStreamAddCallback(stream: CUstream, callback: StreamCallback, user: *mut c_void,
                             flags: c_uint);
     }
 }
 
+/// Returns whether the error came from the driver, with this code.
 pub fn is_code(error: &Error, code: CUresult) -> bool {
     error.native == Native::Cuda(code as i32)
 }
 
-/// Adds a remedy to a failure with this code, which is then the caller's mistake.
-pub fn blame(error: Error, code: CUresult, remedy: impl Display) -> Error {
+/// Turns an error with this code into an invalid argument, with a remedy. Others pass through.
+pub fn as_invalid_argument(error: Error, code: CUresult, remedy: impl Display) -> Error {
     match is_code(&error, code) {
         true => error.with_kind(Kind::InvalidArgument).with_remedy(remedy),
         false => error,
     }
 }
 
-/// The answer of a query, which fails while the work is still running.
+/// Converts the result of a query, which fails with `NOT_READY` while the work is running.
 pub fn is_ready(outcome: Result<()>) -> Result<bool> {
     match outcome {
         Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
@@ -147,8 +148,9 @@ pub fn is_ready(outcome: Result<()>) -> Result<bool> {
 }
 
 impl Driver {
-    /// Loads the library without initialising it, so host I/O never costs a process its right to
-    /// fork and use CUDA in the child.
+    /// Returns the driver, loaded but not initialised, so that a process that does only host I/O
+    /// can still fork and use CUDA in the child. The error is borrowed, since such a process may
+    /// get it for each request.
     pub fn loaded() -> Result<&'static Self, Cow<'static, Error>> {
         static DRIVER: OnceBox<Result<Driver>> = OnceBox::new();
         let load = || match Library::open(c"libcuda.so.1") {
@@ -160,9 +162,15 @@ impl Driver {
         crate::dylib::load_once(&DRIVER, load)
     }
 
+    /// As [`Self::loaded`], for a caller that reports the error.
+    pub fn required() -> Result<&'static Self> {
+        Self::loaded().map_err(Cow::into_owned)
+    }
+
+    /// Returns the driver, and starts CUDA if needed.
     pub fn initialised() -> Result<&'static Self> {
-        let driver = Self::loaded().map_err(Cow::into_owned)?;
-        // A stub library has no version, and cuInit says what it is.
+        let driver = Self::required()?;
+        // A stub library has no version, and cuInit gives the better message for it.
         if let Ok(version @ 1..12000) = driver.version() {
             let (major, minor) = (version / 1000, version % 1000 / 10);
             let cause = format!("the NVIDIA driver is too old: it is for CUDA {major}.{minor}");
@@ -183,23 +191,22 @@ impl Driver {
         Ok(driver)
     }
 
-    /// The newest CUDA that the driver supports, as 1000 × major + 10 × minor.
+    /// Returns the newest CUDA that the driver supports, as 1000 × major + 10 × minor.
     pub fn version(&self) -> Result<i32> {
         // SAFETY: the call only writes its output.
         output(0, |out| unsafe { self.cuDriverGetVersion(out) })
     }
 
+    /// Returns whether the driver can tell a kernel's parameter sizes, as from CUDA 12.4.
     pub fn can_list_parameters(&self) -> bool {
         self.cuFuncGetParamInfo.is_some()
     }
 
+    /// Converts the code that `function` has returned.
     #[inline]
     pub fn check(&self, function: &str, code: c_int) -> Result<()> {
-        if code == CUresult::CUDA_SUCCESS as c_int {
-            Ok(())
-        } else {
-            Err(self.error(function, code))
-        }
+        const SUCCESS: c_int = CUresult::CUDA_SUCCESS as c_int;
+        if code == SUCCESS { Ok(()) } else { Err(self.error(function, code)) }
     }
 
     #[cold]
@@ -219,7 +226,7 @@ impl Driver {
             code if code == CUresult::CUDA_ERROR_DEINITIALIZED as c_int => {
                 error.with_remedy("the process is exiting, and CUDA has shut down")
             }
-            // From an illegal address, over a failed assertion, to a failed launch.
+            // The codes of a kernel's faults: an illegal address, a failed assertion, and so on.
             700 | 710 | 714..=719 => error.with_remedy(
                 "a kernel has faulted, and KVIKIO_CUDA_DEBUG=1 reports that at its launch",
             ),

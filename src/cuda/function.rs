@@ -1,4 +1,4 @@
-//! A kernel of a loaded module: what it takes, and launching it.
+//! A kernel of a loaded module: its limits and parameters, and its launch.
 
 use std::ffi::{CStr, c_void};
 use std::ptr;
@@ -10,28 +10,31 @@ use cudarc::driver::sys::{
 };
 
 use super::device::{Attribute, Device};
-use super::driver::{blame, is_code};
+use super::driver::{as_invalid_argument, is_code};
 use super::launch_graphs::LaunchGraphs;
 use super::module::LoadedModule;
 use super::user_stream::UserStream;
 use crate::dylib::output;
 use crate::error::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq)]
+/// A launch's grid, block and dynamic shared memory.
+#[derive(Clone, Copy)]
 pub struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: usize,
 }
 
+/// A kernel in one CUDA context, which keeps its module loaded.
 pub struct LoadedFunction {
-    /// First, so that its graphs go before the module does. Only CUDA 13 is known to gain by it.
-    express: Option<LaunchGraphs>,
+    /// `None` before CUDA 13, where graphs are not known to be faster. This field comes first, so
+    /// that the graphs are dropped before the module.
+    graphs: Option<LaunchGraphs>,
     pub module: Arc<LoadedModule>,
     handle: CUfunction,
-    /// A driver for CUDA 12.3 or earlier cannot tell them.
+    /// The size of each parameter, or `None` with a driver before CUDA 12.4.
     pub parameter_sizes: Option<Vec<usize>>,
-    most_threads: u64,
+    max_threads: u64,
     shared_bytes_allowed: AtomicUsize,
 }
 
@@ -41,18 +44,19 @@ unsafe impl Send for LoadedFunction {}
 unsafe impl Sync for LoadedFunction {}
 
 impl LoadedFunction {
+    /// Looks up a kernel by its mangled name.
     pub fn find(module: Arc<LoadedModule>, symbol: &CStr) -> Result<Self> {
         use FunctionAttribute::*;
         let (handle, _entered) = (module.function(symbol)?, module.context.enter()?);
         let mut found = Self {
-            express: (module.context.driver.version()? >= 13000).then(LaunchGraphs::default),
+            graphs: (module.context.driver.version()? >= 13000).then(LaunchGraphs::default),
             module,
             handle,
             parameter_sizes: None,
-            most_threads: 0,
+            max_threads: 0,
             shared_bytes_allowed: 0.into(),
         };
-        found.most_threads = found.get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u64;
+        found.max_threads = found.get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u64;
         found.shared_bytes_allowed =
             found.get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?.into();
         if found.module.context.driver.can_list_parameters() {
@@ -80,6 +84,7 @@ impl LoadedFunction {
         }
     }
 
+    /// Returns the CUfunction.
     pub fn handle(&self) -> usize {
         self.handle as usize
     }
@@ -88,17 +93,20 @@ impl LoadedFunction {
         self.get_by_number(attribute as i32).map(|value| value as usize)
     }
 
+    /// Returns a `CUfunction_attribute` by its number.
     pub fn get_by_number(&self, attribute: i32) -> Result<i32> {
         let (_entered, driver) = (self.module.context.enter()?, self.module.context.driver);
         // SAFETY: the driver checks the attribute.
-        output(0, |out| unsafe { driver.cuFuncGetAttribute(out, attribute, self.handle) }).map_err(
-            |error| {
-                let remedy = format!("this driver knows no function attribute {attribute}");
-                blame(error, CUresult::CUDA_ERROR_INVALID_VALUE, remedy)
-            },
-        )
+        let get = |out| unsafe { driver.cuFuncGetAttribute(out, attribute, self.handle) };
+        output(0, get).map_err(|error| {
+            let remedy = format!("this driver knows no function attribute {attribute}");
+            as_invalid_argument(error, CUresult::CUDA_ERROR_INVALID_VALUE, remedy)
+        })
     }
 
+    /// Checks the geometry, and queues the kernel. With `may_use_graph`, a repeated launch may go
+    /// through [`LaunchGraphs`].
+    ///
     /// # Safety
     /// The stream is of the module's context. There is a value for each parameter, and the values
     /// meet the kernel's own contract.
@@ -110,7 +118,7 @@ impl LoadedFunction {
         values: &mut [*mut c_void],
         may_use_graph: bool,
     ) -> Result<()> {
-        // The driver would refuse these too, but without a reason, and it would spoil a capture.
+        // The driver refuses a bad geometry too, but gives no reason, and invalidates a capture.
         self.check(geometry)?;
         if geometry.shared_bytes > self.shared_bytes_allowed.load(Acquire) {
             self.allow_shared_bytes(geometry.shared_bytes)?;
@@ -119,8 +127,8 @@ impl LoadedFunction {
         let (function, shared, values) = (self.handle, shared_bytes as u32, values.as_mut_ptr());
         let (driver, extra) = (stream.driver, ptr::null_mut());
         if stream.is_captured() {
-            self.module.keep_for_good();
-        } else if let Some(express) = self.express.as_ref().filter(|_| may_use_graph) {
+            self.module.keep_loaded();
+        } else if let Some(graphs) = self.graphs.as_ref().filter(|_| may_use_graph) {
             let launch = CUDA_KERNEL_NODE_PARAMS {
                 func: function,
                 gridDimX: x,
@@ -136,7 +144,7 @@ impl LoadedFunction {
                 ctx: ptr::null_mut(),
             };
             // SAFETY: the caller's promise.
-            if let Some(outcome) = unsafe { express.launch(stream, geometry, &launch) } {
+            if let Some(outcome) = unsafe { graphs.launch(stream, &launch) } {
                 return outcome;
             }
         }
@@ -148,19 +156,16 @@ impl LoadedFunction {
 
     #[inline]
     fn check(&self, Geometry { grid, block, .. }: Geometry) -> Result<()> {
-        const LARGEST_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-        const LARGEST_BLOCK: [u32; 3] = [1024, 1024, 64];
-        for (name, sizes, largest) in
-            [("grid", grid, LARGEST_GRID), ("block", block, LARGEST_BLOCK)]
-        {
+        const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+        const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+        for (name, sizes, largest) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
             if let Some(axis) = (0..3).find(|&axis| !(1..=largest[axis]).contains(&sizes[axis])) {
                 let (size, most) = (sizes[axis], largest[axis]);
-                return Err(Error::invalid(format!(
-                    "`{name}[{axis}]` is {size}, and must be from 1 to {most}"
-                )));
+                let problem = format!("`{name}[{axis}]` is {size}, and must be from 1 to {most}");
+                return Err(Error::invalid(problem));
             }
         }
-        match (block.iter().map(|&size| u64::from(size)).product::<u64>(), self.most_threads) {
+        match (block.iter().map(|&size| u64::from(size)).product::<u64>(), self.max_threads) {
             (threads, most) if threads > most => Err(Error::invalid(format!(
                 "a block has {threads} threads, and this kernel can have {most}"
             ))),
@@ -168,7 +173,7 @@ impl LoadedFunction {
         }
     }
 
-    /// More than 48 KiB must be asked for.
+    /// Raises the kernel's limit on dynamic shared memory, which starts at 48 KiB.
     #[cold]
     fn allow_shared_bytes(&self, wanted: usize) -> Result<()> {
         use FunctionAttribute::*;
@@ -178,11 +183,10 @@ impl LoadedFunction {
         let most =
             (of_device as usize).saturating_sub(self.get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
         if wanted > most {
-            return Err(Error::invalid(format!(
-                "`shared_bytes` is {wanted}, and this kernel can have {most}"
-            )));
+            let problem = format!("`shared_bytes` is {wanted}, and this kernel can have {most}");
+            return Err(Error::invalid(problem));
         }
-        // All that there is, so that a thread that wants less never lowers it under another.
+        // Ask for the maximum, so that a thread that wants less never lowers another's limit.
         let name = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as i32;
         // SAFETY: the function is live, and its context is current.
         unsafe { context.driver.cuFuncSetAttribute(self.handle, name, most as i32) }?;

@@ -11,13 +11,13 @@ use super::cufile::properties;
 use crate::config::parse;
 use crate::error::{Error, Result};
 
-/// The name of the mechanism that GDS would use, or why there is none.
+/// Returns the name of the mechanism that GDS would use, or the reason why GDS cannot work.
 pub fn mechanism() -> Result<&'static str> {
-    static VERDICT: OnceBox<Result<&str>> = OnceBox::new();
-    VERDICT.get_or_init(|| Box::new(probe())).clone()
+    static MECHANISM: OnceBox<Result<&str>> = OnceBox::new();
+    MECHANISM.get_or_init(|| Box::new(probe())).clone()
 }
 
-/// As [`mechanism`], but if there is one, also opens cuFile's driver to see that it agrees.
+/// As [`mechanism`], but on success also opens cuFile's driver, and checks that cuFile agrees.
 pub fn confirmed() -> Result<&'static str> {
     let mechanism = mechanism()?;
     if properties::get("nvfs_major_version")? == 0 && properties::get("status_flags")? == 0 {
@@ -61,7 +61,7 @@ fn probe() -> Result<&'static str> {
 
 fn exists(path: &str) -> bool {
     use std::os::unix::fs::OpenOptionsExt;
-    // O_PATH keeps a device's driver out of it.
+    // With O_PATH, opening a device file does not call its driver.
     File::options().read(true).custom_flags(libc::O_PATH).open(path).is_ok()
 }
 
@@ -77,27 +77,27 @@ fn p2pdma_is_configured() -> bool {
         .unwrap_or_else(|| turns_on_p2pdma(configuration()))
 }
 
-/// cuFile's stream calls need its own threads.
+/// Returns whether cufile.json leaves cuFile the threads that its stream calls need.
 pub(super) fn allows_stream_calls() -> bool {
     let execution = &configuration()["execution"];
     execution["parallel_io"] != false && execution["max_io_threads"] != 0
 }
 
-/// cufile.json, or null.
+/// Returns cufile.json, or null if the file is missing or invalid.
 fn configuration() -> &'static Value {
     static READ: OnceBox<Value> = OnceBox::new();
     READ.get_or_init(|| {
         let path = std::env::var_os("CUFILE_ENV_PATH_JSON").filter(|path| !path.is_empty());
         let text = fs::read(path.unwrap_or_else(|| "/etc/cufile.json".into()));
-        Box::new(parsed(&text.unwrap_or_default()))
+        Box::new(parse_json(&text.unwrap_or_default()))
     })
 }
 
-fn parsed(text: &[u8]) -> Value {
+fn parse_json(text: &[u8]) -> Value {
     serde_json::from_reader(json_comments::StripComments::new(text)).unwrap_or_default()
 }
 
-/// The key may stand under "properties", or under any one kind of storage.
+/// Searches at every depth, since the key may be under "properties" or under a kind of storage.
 fn turns_on_p2pdma(section: &Value) -> bool {
     let is_on = |(key, value): (&String, &Value)| {
         (key == "use_pci_p2pdma" && *value == true) || turns_on_p2pdma(value)
@@ -108,7 +108,7 @@ fn turns_on_p2pdma(section: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     fn turns_on_p2pdma(text: &[u8]) -> bool {
-        super::turns_on_p2pdma(&super::parsed(text))
+        super::turns_on_p2pdma(&super::parse_json(text))
     }
 
     #[test]

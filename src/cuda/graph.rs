@@ -9,16 +9,17 @@ use cudarc::driver::sys::{
 };
 
 use super::context::{CudaContext, EnteredContext};
-use super::driver::{Driver, blame, is_code};
+use super::driver::{Driver, as_invalid_argument, is_code};
 use super::user_stream::UserStream;
 use crate::dylib::output;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
+/// A CUgraph, with its executable graph once that is needed.
 pub struct Graph {
     pub context: CudaContext,
     handle: CUgraph,
-    /// Null until it is instantiated. The driver lets one thread at a time use a graph.
+    /// Null until the graph is instantiated. The driver lets only one thread at a time use a graph.
     executable: Mutex<CUgraphExec>,
 }
 
@@ -28,6 +29,7 @@ unsafe impl Send for Graph {}
 unsafe impl Sync for Graph {}
 
 impl Graph {
+    /// Starts capturing the stream. Fails if the stream is being captured already.
     pub fn begin_capture(stream: &UserStream) -> Result<()> {
         // The other modes tie the capture to this thread, which a Julia task may leave.
         const MODE: c_uint = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_uint;
@@ -36,6 +38,7 @@ impl Graph {
         unsafe { stream.driver.cuStreamBeginCapture_v2(stream.handle, MODE) }
     }
 
+    /// Ends the stream's capture, and returns the graph.
     pub fn end_capture(stream: &UserStream) -> Result<Self> {
         if !stream.is_captured() {
             return Err(Error::invalid("the stream is not being captured"));
@@ -44,18 +47,19 @@ impl Graph {
         unsafe { end(stream.driver, stream.handle) }.map(|handle| Self::of(stream.entered, handle))
     }
 
-    /// For a stream whose context could not be found. If that is because its capture is spoiled,
-    /// this ends the capture.
+    /// Ends the capture if `cause`, a failure to find the stream's context, says that the capture
+    /// was invalidated. Returns the error to report.
     ///
     /// # Safety
     /// `stream` is live.
     pub unsafe fn abandon_capture(stream: usize, cause: Error) -> Error {
-        let is_spoiled = is_code(&cause, CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-        let driver = Driver::loaded().ok().filter(|_| is_spoiled);
+        let is_invalidated = is_code(&cause, CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+        let driver = Driver::loaded().ok().filter(|_| is_invalidated);
         // SAFETY: the caller's promise.
         driver.and_then(|driver| unsafe { end(driver, stream as _) }.err()).unwrap_or(cause)
     }
 
+    /// Creates a graph with no nodes.
     pub(super) fn empty(entered: &EnteredContext) -> Result<Self> {
         // SAFETY: the call only writes its output.
         let create = |out| unsafe { entered.context.driver.cuGraphCreate(out, 0) };
@@ -66,18 +70,20 @@ impl Graph {
         Self { context: entered.context, handle, executable: Mutex::new(ptr::null_mut()) }
     }
 
+    /// Returns the CUgraph.
     pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
-    /// Gives the executable graph, which the first call makes.
+    /// Returns the CUgraphExec, which the first call creates.
     pub fn instantiate(&self) -> Result<usize> {
         self.with_executable(|executable| Ok(executable as usize))
     }
 
+    /// Queues the graph on the stream.
     pub fn launch(&self, stream: &UserStream) -> Result<()> {
         stream.refuse_capture("and a graph cannot launch another")?;
-        // SAFETY: both are live.
+        // SAFETY: the executable graph and the stream are valid.
         self.with_executable(|executable| unsafe {
             stream.driver.cuGraphLaunch(executable, stream.handle)
         })
@@ -99,20 +105,20 @@ impl Graph {
     }
 }
 
+/// Ends the stream's capture, and explains a failure.
+///
 /// # Safety
 /// The stream is live.
 unsafe fn end(driver: &Driver, stream: CUstream) -> Result<CUgraph> {
     // SAFETY: the caller's promise.
-    output(ptr::null_mut(), |out| unsafe { driver.cuStreamEndCapture(stream, out) }).map_err(
-        |error| {
-            if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
-                return error
-                    .with_remedy("a call during the capture failed, or waited for the device");
-            }
-            let remedy = "the stream must wait for an event of each other stream that has joined";
-            blame(error, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED, remedy)
-        },
-    )
+    let end = |out| unsafe { driver.cuStreamEndCapture(stream, out) };
+    output(ptr::null_mut(), end).map_err(|error| {
+        if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+            return error.with_remedy("a call during the capture failed, or waited for the device");
+        }
+        let remedy = "the stream must wait for an event of each other stream that has joined";
+        as_invalid_argument(error, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNJOINED, remedy)
+    })
 }
 
 impl Drop for Graph {

@@ -1,4 +1,4 @@
-//! PTX, cubins and fatbins that the application brings.
+//! Checks the PTX, cubins and fatbins that the application supplies.
 
 use elf::ElfBytes;
 use elf::abi::{EM_CUDA, PT_LOAD, SHT_NOBITS};
@@ -7,32 +7,33 @@ use elf::endian::LittleEndian;
 use crate::error::{Error, Result, try_with_capacity};
 
 /// The most bytes in an image.
-pub const LARGEST: usize = 1 << 31;
+pub const MAX_SIZE: usize = 1 << 31;
 
+/// Fails if an image of this size is too large.
 pub fn check_size(size: u64) -> Result<()> {
-    match size <= LARGEST as u64 {
+    match size <= MAX_SIZE as u64 {
         true => Ok(()),
-        false => Err(Error::invalid(format!("the image has {size} bytes, and may have {LARGEST}"))),
+        false => {
+            Err(Error::invalid(format!("the image has {size} bytes, and may have {MAX_SIZE}")))
+        }
     }
 }
 
-/// A copy with a NUL after it. The driver is not told an image's size, so one that has been cut
-/// short is refused here.
+/// Returns a copy of the image, with a NUL after it. Refuses a truncated image, which the driver
+/// would read past the end of, since it is not told the size.
 pub fn checked_copy(image: &[u8]) -> Result<Vec<u8>> {
     const FATBIN: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
     check_size(image.len() as u64)?;
-    let cut_short = |format| Error::invalid(format!("the {format} is damaged or cut short"));
+    let damaged = |format| Error::invalid(format!("the {format} is damaged or cut short"));
     if image.starts_with(b"\x7fELF") {
-        let file = ElfBytes::minimal_parse(image).map_err(|_| cut_short("cubin"))?;
+        let file = ElfBytes::minimal_parse(image).map_err(|_| damaged("cubin"))?;
         if file.ehdr.e_machine != EM_CUDA {
             return Err(Error::invalid("the image is code for a CPU")
                 .with_remedy("compile with nvcc's -cubin, -fatbin or -ptx"));
         }
-        is_whole_cubin(&file, image.len()).then_some(()).ok_or_else(|| cut_short("cubin"))?;
+        is_whole_cubin(&file, image.len()).then_some(()).ok_or_else(|| damaged("cubin"))?;
     } else if image.starts_with(&FATBIN) {
-        fatbin_size(image)
-            .filter(|&size| size <= image.len())
-            .ok_or_else(|| cut_short("fatbin"))?;
+        fatbin_size(image).filter(|&size| size <= image.len()).ok_or_else(|| damaged("fatbin"))?;
     } else if memchr::memmem::find(image, b".version").is_none() {
         return Err(Error::invalid("the image is neither PTX, a cubin nor a fatbin")
             .with_remedy("for CUDA C++, use kvikio_module_compile"));
@@ -44,7 +45,7 @@ pub fn checked_copy(image: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn is_whole_cubin(file: &ElfBytes<LittleEndian>, size: usize) -> bool {
-    // NVIDIA's own types of section may take no room either.
+    // Like SHT_NOBITS, NVIDIA's own section types may take no room in the file.
     const FIRST_OWN_TYPE: u32 = elf::abi::SHT_LOPROC;
     let fits = |start: u64, length| start.checked_add(length).is_some_and(|end| end <= size as u64);
     let mut sections = file.section_headers().into_iter().flatten();
@@ -56,7 +57,8 @@ fn is_whole_cubin(file: &ElfBytes<LittleEndian>, size: usize) -> bool {
         && segments.all(|s| s.p_type != PT_LOAD || fits(s.p_offset, s.p_filesz))
 }
 
-/// After the magic number come a version, the size of the header, and the size of the rest.
+/// Returns the size that a fatbin's header declares. After the magic number come a version, the
+/// size of the header, and the size of the rest.
 fn fatbin_size(image: &[u8]) -> Option<usize> {
     let header = u16::from_le_bytes(*image.get(6..)?.first_chunk()?);
     usize::from_le_bytes(*image.get(8..)?.first_chunk()?).checked_add(header.into())

@@ -1,8 +1,8 @@
 //! Repeated launches, through a graph of one kernel.
 //!
 //! Setting such a graph's arguments and launching it takes half as long as a plain launch, for the
-//! caller and for the GPU. Launches of one graph run in turn, so each stream gets its own. So does
-//! each geometry, since changing that costs as much as a plain launch.
+//! caller and for the GPU. Launches of one graph run in turn, so each stream gets its own graph. So
+//! does each geometry, since changing a graph's geometry costs as much as a plain launch.
 
 use std::ptr;
 use std::sync::Mutex;
@@ -10,129 +10,122 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::sys::{CUDA_KERNEL_NODE_PARAMS as Launch, CUgraphNode};
 
-use super::function::Geometry;
 use super::graph::Graph;
 use super::user_stream::UserStream;
 use crate::dylib::output;
 use crate::error::Result;
 
-/// Making a graph takes as long as this many launches save.
-const LAUNCHES_BEFORE: u32 = 32;
-const MOST_LANES: usize = 16;
-/// A lane can lose its place after this many launches on others.
-const PATIENCE: u64 = 1024;
-/// Each takes about 110 KiB of device memory.
-const MOST_GRAPHS: usize = 128;
+/// The plain launches before a graph is made. Making one takes as long as this many launches save.
+const PLAIN_LAUNCHES: u32 = 32;
+/// The most pairs of a stream and a geometry that one function tracks.
+const MAX_ENTRIES: usize = 16;
+/// An entry can be evicted after this many launches that did not use it.
+const EVICTION_AGE: u64 = 1024;
+/// The most graphs in the process. Each takes about 110 KiB of device memory.
+const MAX_GRAPHS: usize = 128;
 
-static GRAPHS: AtomicUsize = AtomicUsize::new(0);
+static GRAPH_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// One function's graphs.
 #[derive(Default)]
-pub(super) struct LaunchGraphs(Mutex<Lanes>);
+pub(super) struct LaunchGraphs(Mutex<Cache>);
 
 #[derive(Default)]
-struct Lanes {
+struct Cache {
     launches: u64,
-    lanes: Vec<Lane>,
+    entries: Vec<Entry>,
 }
 
-/// A stream's id, and a geometry.
-type Key = (u64, Geometry);
+/// A stream's id, the grid and the block, and the bytes of shared memory.
+type Key = (u64, [[u32; 3]; 2], u32);
 
-struct Lane {
+struct Entry {
     key: Key,
     last_use: u64,
     plain_launches: u32,
-    graph: Option<OneKernel>,
+    graph: Option<KernelGraph>,
 }
 
 impl LaunchGraphs {
-    /// `None` if the caller must launch it the plain way.
+    /// Launches the kernel through a graph. Returns `None` if the caller must do a plain launch.
     ///
     /// # Safety
     /// As for a plain launch, and the stream is not being captured.
     #[inline]
-    pub unsafe fn launch(
-        &self,
-        stream: &UserStream,
-        geometry: Geometry,
-        launch: &Launch,
-    ) -> Option<Result<()>> {
-        // Whoever has the lock may be waiting for room on a full stream.
-        let mut lanes = self.0.try_lock().ok()?;
+    pub unsafe fn launch(&self, stream: &UserStream, launch: &Launch) -> Option<Result<()>> {
+        // Do not wait for the lock: its holder may be waiting for room on a full stream.
+        let mut cache = self.0.try_lock().ok()?;
         // SAFETY: the stream is live. Unlike its handle, its id is never reused.
         let id =
             output(0, |out| unsafe { stream.driver.cuStreamGetId(stream.handle, out) }).ok()?;
-        let lane = lanes.of((id, geometry))?;
+        let grid = [launch.gridDimX, launch.gridDimY, launch.gridDimZ];
+        let block = [launch.blockDimX, launch.blockDimY, launch.blockDimZ];
+        let entry = cache.entry((id, [grid, block], launch.sharedMemBytes))?;
         // SAFETY: the caller's promise.
         unsafe {
-            if lane.graph.is_none() {
-                lane.plain_launches = lane.plain_launches.saturating_add(1);
-                if lane.plain_launches != LAUNCHES_BEFORE + 1 {
+            if entry.graph.is_none() {
+                entry.plain_launches = entry.plain_launches.saturating_add(1);
+                if entry.plain_launches != PLAIN_LAUNCHES + 1 {
                     return None;
                 }
-                lane.graph = OneKernel::new(stream, launch);
+                entry.graph = KernelGraph::new(stream, launch);
             }
-            // After a refusal, the plain way says what is wrong, and is kept.
-            lane.graph.take_if(|graph| graph.set(launch).is_err());
+            // If the driver refuses the arguments, go back to plain launches, which report why.
+            entry.graph.take_if(|graph| graph.set(launch).is_err());
         }
-        lane.graph.as_ref().map(|one| one.launch(stream))
+        entry.graph.as_ref().map(|graph| graph.launch(stream))
     }
 }
 
-impl Lanes {
-    fn of(&mut self, key: Key) -> Option<&mut Lane> {
+impl Cache {
+    /// Finds or adds the key's entry. Returns `None` if the cache is full of recently used entries.
+    fn entry(&mut self, key: Key) -> Option<&mut Entry> {
         self.launches += 1;
-        let (now, lanes) = (self.launches, &mut self.lanes);
-        let place = lanes.iter().position(|lane| lane.key == key).or_else(|| {
-            lanes.retain(|lane| now - lane.last_use < PATIENCE);
-            (lanes.len() < MOST_LANES).then(|| {
-                lanes.push(Lane { key, last_use: now, plain_launches: 0, graph: None });
-                lanes.len() - 1
+        let (now, entries) = (self.launches, &mut self.entries);
+        let index = entries.iter().position(|entry| entry.key == key).or_else(|| {
+            entries.retain(|entry| now - entry.last_use < EVICTION_AGE);
+            (entries.len() < MAX_ENTRIES).then(|| {
+                entries.push(Entry { key, last_use: now, plain_launches: 0, graph: None });
+                entries.len() - 1
             })
         })?;
-        lanes[place].last_use = now;
-        Some(&mut lanes[place])
+        entries[index].last_use = now;
+        Some(&mut entries[index])
     }
 }
 
-struct OneKernel {
+/// An instantiated graph of one kernel node.
+struct KernelGraph {
     graph: Graph,
     executable: usize,
     node: CUgraphNode,
 }
 
-// SAFETY: it is used under the lock.
-unsafe impl Send for OneKernel {}
+// SAFETY: the node is used only under the cache's lock.
+unsafe impl Send for KernelGraph {}
 
-impl OneKernel {
+impl KernelGraph {
     #[cold]
     unsafe fn new(stream: &UserStream, launch: &Launch) -> Option<Self> {
-        GRAPHS
-            .fetch_update(Relaxed, Relaxed, |count| (count < MOST_GRAPHS).then_some(count + 1))
-            .ok()?;
+        let add_one = |count| (count < MAX_GRAPHS).then_some(count + 1);
+        GRAPH_COUNT.fetch_update(Relaxed, Relaxed, add_one).ok()?;
         let make = || -> Result<Self> {
             let graph = Graph::empty(stream.entered)?;
+            let (driver, handle) = (stream.driver, graph.handle() as _);
             // SAFETY: the promise made to `LaunchGraphs::launch`.
             let node = output(ptr::null_mut(), |out| unsafe {
-                stream.driver.cuGraphAddKernelNode_v2(
-                    out,
-                    graph.handle() as _,
-                    ptr::null(),
-                    0,
-                    launch,
-                )
+                driver.cuGraphAddKernelNode_v2(out, handle, ptr::null(), 0, launch)
             })?;
             Ok(Self { executable: graph.instantiate()?, graph, node })
         };
         let failed = |error: &_| {
-            GRAPHS.fetch_sub(1, Relaxed);
+            GRAPH_COUNT.fetch_sub(1, Relaxed);
             log::info!("a kernel cannot be launched as a graph: {error}");
         };
         make().inspect_err(failed).ok()
     }
 
-    /// Launches that are in flight keep what they had.
+    /// Sets the arguments of later launches. Launches in flight keep their arguments.
     unsafe fn set(&self, launch: &Launch) -> Result<()> {
         let driver = self.graph.context.driver;
         // SAFETY: the promise made to `LaunchGraphs::launch`.
@@ -140,13 +133,13 @@ impl OneKernel {
     }
 
     fn launch(&self, stream: &UserStream) -> Result<()> {
-        // SAFETY: both are live.
+        // SAFETY: the executable graph and the stream are valid.
         unsafe { stream.driver.cuGraphLaunch(self.executable as _, stream.handle) }
     }
 }
 
-impl Drop for OneKernel {
+impl Drop for KernelGraph {
     fn drop(&mut self) {
-        GRAPHS.fetch_sub(1, Relaxed);
+        GRAPH_COUNT.fetch_sub(1, Relaxed);
     }
 }

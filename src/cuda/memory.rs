@@ -1,4 +1,4 @@
-//! What a pointer points to, and pinning memory.
+//! Finds out what a pointer points to, and pins host memory.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ops::Range;
@@ -14,6 +14,7 @@ use super::driver::Driver;
 use crate::dylib::output;
 use crate::error::{Error, Native, Result};
 
+/// The kinds of memory that CUDA tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
     Pageable,
@@ -23,11 +24,12 @@ pub enum MemoryKind {
 }
 
 impl MemoryKind {
-    /// Whether system calls should keep away from it.
+    /// Returns whether this is device or managed memory, which system calls must not be given.
     pub fn is_on_device(self) -> bool {
         matches!(self, Self::Device | Self::Managed)
     }
 
+    /// Returns the kind's name, for messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::Pageable => "pageable",
@@ -38,10 +40,11 @@ impl MemoryKind {
     }
 }
 
+/// The kind of a buffer's memory, and the CUDA context that owns it.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Location {
     pub kind: MemoryKind,
-    /// The context whose work may be using the memory; none for pageable memory.
+    /// The context whose work may be using the memory; `None` for pageable memory.
     pub context: Option<CudaContext>,
 }
 
@@ -53,17 +56,17 @@ impl Location {
         Locator::default().find(address, size)
     }
 
-    /// Also gives the allocation, which is empty or endless where it is not known. Of reserved
-    /// addresses, that is the mapped run around `address`.
+    /// Returns the allocation around `address`, and its location. An unknown allocation is empty or
+    /// endless. In reserved virtual memory, the range is the run of mappings around `address`.
     pub fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
-        let mut found = Found::at(address)?;
+        let mut found = Region::at(address)?;
         found.widen_to(0..usize::MAX)?;
         Ok((found.mapped, found.location))
     }
 
-    /// Refuses a `lowest` address that lies before the device allocation of `address`.
+    /// Fails if `lowest` lies before the start of the device allocation that holds `address`.
     pub fn check_reach(address: usize, lowest: usize) -> Result<()> {
-        let mut found = Found::at(address)?;
+        let mut found = Region::at(address)?;
         found.widen_to(lowest..address)?;
         if found.location.kind.is_on_device() && lowest < found.mapped.start {
             let (room, reach) = (address - found.mapped.start, address - lowest);
@@ -74,25 +77,26 @@ impl Location {
         Ok(())
     }
 
+    /// Returns the context of device or managed memory, and `None` for host memory.
     pub fn device_context(&self) -> Option<CudaContext> {
         self.context.filter(|_| self.kind.is_on_device())
     }
 }
 
-/// Recognises many pointers, and asks the driver once for a run of them in one allocation.
+/// Recognises many pointers, and asks the driver once for each run of them in one allocation.
 #[derive(Default)]
 pub struct Locator {
-    last: Option<Found>,
+    last: Option<Region>,
 }
 
 impl Locator {
-    /// As [`Location::of`].
+    /// As [`Location::of`], but reuses the last answer if `address` is in the same allocation.
     #[inline(always)]
     pub fn find(&mut self, address: usize, size: usize) -> Result<Location> {
         self.last.take_if(|last| !last.mapped.contains(&address));
         let found = match &mut self.last {
             Some(last) => last,
-            None => self.last.insert(Found::at(address)?),
+            None => self.last.insert(Region::at(address)?),
         };
         if found.location.kind.is_on_device() && size > found.mapped.end.saturating_sub(address) {
             found.check_room(address, size)?;
@@ -102,14 +106,14 @@ impl Locator {
 }
 
 /// The memory around an address. A pool's allocation, or a reservation, may have many mappings.
-struct Found {
+struct Region {
     location: Location,
     allocation: Range<usize>,
     /// The part of the allocation that is known to be mapped.
     mapped: Range<usize>,
 }
 
-impl Found {
+impl Region {
     fn at(address: usize) -> Result<Self> {
         let pageable = |range: Range<usize>| Self {
             location: Location::PAGEABLE,
@@ -178,7 +182,7 @@ impl Allocation {
             (Attribute::CU_POINTER_ATTRIBUTE_MAPPING_SIZE, out(&mut mapping_size)),
         ];
         // SAFETY: each output has its attribute's type.
-        if !unsafe { ask(driver, queries, address) }? {
+        if !unsafe { query_attributes(driver, queries, address) }? {
             return Ok(None);
         }
         let kind = match memory_type {
@@ -193,17 +197,19 @@ impl Allocation {
     }
 }
 
-/// How kernels of one context see the memory at an address.
-pub enum Reach {
+/// How the kernels of one context can reach the memory at an address.
+pub enum KernelAccess {
     /// Pageable memory, a wild pointer, or a graph's memory before the graph has run.
     Unknown,
-    /// It belongs to another device or context, which gives this one no access.
-    Barred,
-    /// `room` is the number of bytes from there to the end of the allocation or its mapping; 0 if not known.
-    At { address: usize, room: usize, is_host: bool },
+    /// Memory of another device or context, to which this context has no access.
+    Denied,
+    /// Kernels find the memory at `address`. `room` is the number of bytes up to the end of the
+    /// allocation or mapping, or 0 if that is not known.
+    Mapped { address: usize, room: usize, is_host: bool },
 }
 
-impl Reach {
+impl KernelAccess {
+    /// Asks the driver how the entered context's kernels can reach `address`.
     #[inline]
     pub fn of(entered: &EnteredContext, address: usize) -> Result<Self> {
         let (mut mapping_start, mut mapping_size) = (0_usize, 0_usize);
@@ -218,14 +224,14 @@ impl Reach {
             (Attribute::CU_POINTER_ATTRIBUTE_MAPPING_SIZE, out(&mut mapping_size)),
         ];
         // SAFETY: each output has its attribute's type.
-        let is_known = unsafe { ask(entered.context.driver, queries, address) }?;
+        let is_known = unsafe { query_attributes(entered.context.driver, queries, address) }?;
         let is_host = memory_type == CUmemorytype::CU_MEMORYTYPE_HOST as c_uint;
         let mapping = range_around(address, mapping_start, mapping_size);
         let room = mapped_part(&range_around(address, start, size), mapping).end - address;
         Ok(match mapped {
             _ if !is_known || memory_type == 0 => Self::Unknown,
-            0 => Self::Barred,
-            address => Self::At { address, room, is_host },
+            0 => Self::Denied,
+            address => Self::Mapped { address, room, is_host },
         })
     }
 }
@@ -234,12 +240,12 @@ fn out<T>(value: &mut T) -> *mut c_void {
     ptr::from_mut(value).cast()
 }
 
-/// False if CUDA has no memory there.
+/// Fills the outputs with a pointer's attributes. Returns false if CUDA has no memory there.
 ///
 /// # Safety
 /// Each output has its attribute's type.
 #[inline]
-unsafe fn ask<const N: usize>(
+unsafe fn query_attributes<const N: usize>(
     driver: &Driver,
     queries: [(Attribute, *mut c_void); N],
     address: usize,
@@ -252,7 +258,8 @@ unsafe fn ask<const N: usize>(
     }
 }
 
-/// For a pool's pinned memory, the driver gives a size and no start.
+/// Returns the range, or an empty one if it does not hold `address`: for a pool's pinned memory,
+/// the driver gives a size and no start.
 fn range_around(address: usize, start: usize, size: usize) -> Range<usize> {
     if start == 0 || !(start..start + size).contains(&address) {
         address..address
@@ -261,7 +268,7 @@ fn range_around(address: usize, start: usize, size: usize) -> Range<usize> {
     }
 }
 
-/// Both ranges are around one address. A mapping that is not known stands for all of the allocation.
+/// Intersects an allocation with a mapping. An unknown, empty mapping means the whole allocation.
 fn mapped_part(allocation: &Range<usize>, mapping: Range<usize>) -> Range<usize> {
     match mapping.is_empty() {
         true => allocation.clone(),
@@ -269,7 +276,7 @@ fn mapped_part(allocation: &Range<usize>, mapping: Range<usize>) -> Range<usize>
     }
 }
 
-/// CUDA is not running in this process, or does not know the pointer.
+/// Returns whether the code means that CUDA is not running here, or does not know the pointer.
 fn means_no_cuda_memory(code: c_int) -> bool {
     use CUresult::*;
     [
@@ -286,10 +293,12 @@ fn means_no_cuda_memory(code: c_int) -> bool {
     .any(|&known| known as c_int == code)
 }
 
+/// As [`means_no_cuda_memory`], for an error.
 pub(super) fn means_no_cuda(error: &Error) -> bool {
     matches!(error.native, Native::Cuda(code) if means_no_cuda_memory(code))
 }
 
+/// Returns the error for an address that should have been device memory.
 pub(super) fn not_device_memory(address: usize) -> Error {
     Error::invalid(format!("{address:#x} is not device memory"))
 }
@@ -315,7 +324,7 @@ pub unsafe fn pin_read_only(entered: &EnteredContext, address: usize, size: usiz
     unsafe { entered.context.driver.cuMemHostRegister_v2(address as _, size, flags) }
 }
 
-/// Where kernels of the entered context find pinned memory, if they can.
+/// Returns the address of pinned memory for the entered context's kernels, if they can reach it.
 pub fn device_address(entered: &EnteredContext, pinned: usize) -> Option<usize> {
     let driver = entered.context.driver;
     // SAFETY: the call only writes its output.
@@ -324,11 +333,12 @@ pub fn device_address(entered: &EnteredContext, pinned: usize) -> Option<usize> 
     mapped.ok().map(|address| address as usize)
 }
 
+/// Returns whether `address` is in pinned host memory.
 pub fn is_pinned(address: usize) -> bool {
     Location::of(address, 0).is_ok_and(|location| location.kind == MemoryKind::Pinned)
 }
 
-/// Undoes [`pin`], unless the end of its context has. This waits for every running kernel.
+/// Undoes [`pin`], unless the end of the context has done so. Waits for every running kernel.
 ///
 /// # Safety
 /// No copy is using the memory.
@@ -339,6 +349,6 @@ pub unsafe fn unpin(address: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { context.driver.cuMemHostUnregister(address as _) }
     };
-    // After a failure, the memory is lost for good.
+    // Try twice, since memory that stays pinned can never be freed.
     attempt().or_else(|_| attempt())
 }

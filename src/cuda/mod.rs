@@ -24,7 +24,7 @@ pub use context::{CudaContext, EnteredContext};
 pub use function::{Geometry, LoadedFunction};
 pub use graph::Graph;
 pub use kernels::{BuiltinKernels, Conversion, Tile, TileTable};
-pub use memory::{Location, Locator, MemoryKind, Reach};
+pub use memory::{KernelAccess, Location, Locator, MemoryKind};
 pub use module::LoadedModule;
 pub use stream::{HostToDevice, Stream};
 pub use user_stream::{

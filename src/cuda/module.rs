@@ -12,6 +12,7 @@ use super::driver::is_code;
 use crate::dylib::output;
 use crate::error::{Error, Kind, Result};
 
+/// A CUmodule. Dropping the module unloads it, unless a graph has captured one of its kernels.
 pub struct LoadedModule {
     pub context: CudaContext,
     handle: CUmodule,
@@ -25,10 +26,10 @@ unsafe impl Send for LoadedModule {}
 unsafe impl Sync for LoadedModule {}
 
 impl LoadedModule {
-    /// This waits for every running kernel.
+    /// Loads an image into the context, which waits for every running kernel.
     ///
     /// # Safety
-    /// `image` is whole, and a NUL follows it.
+    /// `image` is not truncated, and a NUL follows it.
     pub unsafe fn new(context: CudaContext, image: &[u8]) -> Result<Self> {
         const OPTIONS: [c_uint; 2] = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER as c_uint,
@@ -46,10 +47,12 @@ impl LoadedModule {
         Ok(Self { context, handle, is_in_graph: false.into() })
     }
 
+    /// Returns the CUmodule.
     pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
+    /// Looks up a kernel by its mangled name.
     pub(super) fn function(&self, symbol: &CStr) -> Result<CUfunction> {
         let (_entered, driver) = (self.context.enter()?, self.context.driver);
         // SAFETY: the module is live.
@@ -57,7 +60,7 @@ impl LoadedModule {
         output(ptr::null_mut(), find).map_err(|error| missing(error, "kernel", symbol))
     }
 
-    /// The address and the size of a variable.
+    /// Returns the address and the size of a variable.
     pub fn global(&self, symbol: &CStr) -> Result<(usize, usize)> {
         let (_entered, driver, mut size) = (self.context.enter()?, self.context.driver, 0);
         // SAFETY: the module is live.
@@ -67,7 +70,8 @@ impl LoadedModule {
         Ok((address.map_err(|error| missing(error, "variable", symbol))? as usize, size))
     }
 
-    pub(super) fn keep_for_good(&self) {
+    /// Keeps the module loaded for the rest of the process, because a graph uses it.
+    pub(super) fn keep_loaded(&self) {
         self.is_in_graph.store(true, Relaxed);
     }
 }
@@ -75,10 +79,9 @@ impl LoadedModule {
 impl Drop for LoadedModule {
     fn drop(&mut self) {
         if !*self.is_in_graph.get_mut() {
+            let Self { context, handle, .. } = *self;
             // SAFETY: the driver first waits for the running kernels.
-            let _ = self
-                .context
-                .clean_up(|_| unsafe { self.context.driver.cuModuleUnload(self.handle) });
+            let _ = context.clean_up(|_| unsafe { context.driver.cuModuleUnload(handle) });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The library's own copy streams.
+//! The library's own copy streams, and the copies that any stream can run.
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_uint};
@@ -14,12 +14,13 @@ use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::lock;
 
-/// Idle streams by context id. None is ever destroyed, since its context may be gone by then.
+/// Returns the idle streams by context id. Each is kept forever, since its context may be gone.
 fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
     static IDLE: PerProcess<Mutex<HashMap<u64, Vec<usize>>>> = PerProcess::new();
     IDLE.get_or_init(Mutex::default)
 }
 
+/// One copy from host memory to device memory.
 #[derive(Clone, Copy)]
 pub struct HostToDevice {
     pub to: usize,
@@ -27,7 +28,7 @@ pub struct HostToDevice {
     pub size: usize,
 }
 
-/// A non-blocking stream, on loan until dropped.
+/// A non-blocking stream of the highest priority. Dropping it returns it to the idle streams.
 pub struct Stream {
     pub(super) driver: &'static Driver,
     pub(super) handle: CUstream,
@@ -40,10 +41,11 @@ unsafe impl Send for Stream {}
 unsafe impl Sync for Stream {}
 
 impl Stream {
+    /// Takes an idle stream of the entered context, or creates one.
     pub fn borrow(entered: &EnteredContext) -> Result<Self> {
         let (driver, context_id) = (entered.context.driver, entered.context.id);
         let idle = lock(idle_streams()).get_mut(&context_id).and_then(Vec::pop);
-        // The driver clamps it. It lets the copy kernel pass the blocks that others have waiting.
+        // The driver clamps this. It lets the copy kernel overtake other kernels' blocks.
         const HIGHEST_PRIORITY: c_int = -100;
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
         let handle = match idle {
@@ -56,10 +58,13 @@ impl Stream {
         Ok(Self { driver, handle, context_id })
     }
 
+    /// Returns whether the stream is of the entered context.
     pub fn belongs_to(&self, entered: &EnteredContext) -> bool {
         self.context_id == entered.context.id
     }
 
+    /// Queues a copy from host memory to device memory.
+    ///
     /// # Safety
     /// Both ranges stay valid, and otherwise unused, until [`Self::synchronize`] returns.
     pub unsafe fn copy_to_device(&self, to: usize, from: usize, size: usize) -> Result<()> {
@@ -67,7 +72,7 @@ impl Stream {
         unsafe { self.driver.cuMemcpyHtoDAsync_v2(to as u64, from as _, size, self.handle) }
     }
 
-    /// Queues the copies in no order, and as one submission if the driver is for CUDA 12.8 or later.
+    /// Queues the copies in any order, as one submission if the driver is for CUDA 12.8 or later.
     ///
     /// # Safety
     /// As for [`Self::copy_to_device`], after a failure too.
@@ -94,6 +99,8 @@ impl Stream {
         }
     }
 
+    /// Queues a copy from device memory to host memory.
+    ///
     /// # Safety
     /// As for [`Self::copy_to_device`].
     pub unsafe fn copy_from_device(&self, to: usize, from: usize, size: usize) -> Result<()> {
@@ -101,7 +108,7 @@ impl Stream {
         unsafe { self.driver.cuMemcpyDtoHAsync_v2(to as _, from as u64, size, self.handle) }
     }
 
-    /// Copies between any two kinds of memory.
+    /// Queues a copy between any two kinds of memory.
     ///
     /// # Safety
     /// As for [`Self::copy_to_device`], and the ranges do not overlap.
@@ -110,11 +117,11 @@ impl Stream {
         unsafe { self.driver.cuMemcpyAsync(to as u64, from as u64, size, self.handle) }
     }
 
-    /// Repeats a `word` of 1, 2 or 4 bytes.
+    /// Queues a fill with `count` copies of a `word` of 1, 2 or 4 bytes.
     ///
     /// # Safety
     /// As for [`Self::copy_to_device`]. The memory is CUDA's, and is aligned to the word.
-    pub unsafe fn repeat(&self, to: usize, word: &[u8], count: usize) -> Result<()> {
+    pub unsafe fn memset(&self, to: usize, word: &[u8], count: usize) -> Result<()> {
         let (driver, to, stream) = (self.driver, to as u64, self.handle);
         // SAFETY: the caller's promise.
         unsafe {
@@ -129,15 +136,18 @@ impl Stream {
         }
     }
 
+    /// Returns the CUstream.
     pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
+    /// Returns whether all work on the stream has ended.
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the handle is valid.
         is_ready(unsafe { self.driver.cuStreamQuery(self.handle) })
     }
 
+    /// Waits for all work on the stream.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is valid.
         unsafe { self.driver.cuStreamSynchronize(self.handle) }

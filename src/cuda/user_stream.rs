@@ -1,4 +1,4 @@
-//! The application's streams: the default one, and those that it names.
+//! The application's streams, including the default ones.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
@@ -19,18 +19,18 @@ use crate::error::{Error, Result, catch_panic};
 const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
 
-/// Tells a live stream from all others, without a call that a capture would not allow.
+/// A key that identifies a live stream, and is made without any call that a capture forbids.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct StreamName {
     context: u64,
     handle: usize,
-    /// For a per-thread default stream.
+    /// The thread of a per-thread default stream, and otherwise 0.
     thread: libc::pthread_t,
 }
 
-/// A stream of the current context.
+/// One of the application's streams, whose context is current.
 pub struct UserStream<'a> {
-    /// Not dropped, since it is not on loan.
+    /// Never dropped, since the stream must not join the library's idle streams.
     stream: ManuallyDrop<Stream>,
     is_captured: bool,
     pub entered: &'a EnteredContext,
@@ -43,22 +43,24 @@ impl Deref for UserStream<'_> {
     }
 }
 
-/// What a stream's handle stands for on this thread.
+/// The context that a stream's handle belongs to on this thread.
 pub enum StreamOwner {
     Context(CudaContext),
-    /// It is a default stream, and no context is current.
+    /// The handle is a default stream, and no context is current.
     Unknown,
-    /// It is a default stream, and CUDA is not running in this process.
+    /// The handle is a default stream, and CUDA is not running in this process.
     Nobody,
 }
 
 impl StreamOwner {
+    /// Finds the stream's context, without starting CUDA.
+    ///
     /// # Safety
     /// `handle` is a live stream, or one of the handles that stand for a default stream.
     pub unsafe fn of(handle: usize) -> Result<Self> {
         let mut context = ptr::null_mut();
         if handle > PER_THREAD {
-            let driver = Driver::loaded().map_err(std::borrow::Cow::into_owned)?;
+            let driver = Driver::required()?;
             // SAFETY: the caller's promise.
             unsafe { driver.cuStreamGetCtx(handle as CUstream, &mut context) }?;
             return CudaContext::from_handle(driver, context).map(Self::Context);
@@ -74,7 +76,7 @@ impl StreamOwner {
     }
 }
 
-/// Makes a stream for the application. Lower numbers are higher priorities.
+/// Creates a stream for the application, and returns its handle. A lower `priority` runs sooner.
 pub fn create_stream(context: CudaContext, is_blocking: bool, priority: i32) -> Result<usize> {
     let (_entered, flags) = (context.enter()?, c_uint::from(!is_blocking));
     // SAFETY: a context is current, and the driver clamps the priority.
@@ -82,7 +84,7 @@ pub fn create_stream(context: CudaContext, is_blocking: bool, priority: i32) -> 
     output(ptr::null_mut(), create).map(|stream| stream as usize)
 }
 
-/// The stream's work goes on.
+/// Destroys a stream. Work that is queued on the stream still runs.
 ///
 /// # Safety
 /// `handle` came from [`create_stream`] in the entered context, and is not used again.
@@ -92,12 +94,14 @@ pub unsafe fn destroy_stream(entered: &EnteredContext, handle: usize) -> Result<
 }
 
 impl<'a> UserStream<'a> {
+    /// Returns the entered context's legacy default stream.
     pub fn legacy(entered: &'a EnteredContext) -> Result<Self> {
         // SAFETY: every context has this stream.
         unsafe { Self::named(entered, LEGACY) }
     }
 
-    /// Fails for the legacy stream while a blocking stream is captured, which its use would spoil.
+    /// Wraps the application's handle. Fails for the legacy stream while a blocking stream is being
+    /// captured, since using the legacy stream would invalidate that capture.
     ///
     /// # Safety
     /// `handle` is a live stream of the entered context.
@@ -105,27 +109,27 @@ impl<'a> UserStream<'a> {
         let (driver, context_id) = (entered.context.driver, entered.context.id);
         let handle = handle.max(LEGACY) as CUstream;
         // SAFETY: the caller's promise.
-        match output(0, |out| unsafe { driver.cuStreamIsCapturing(handle, out) }) {
-            Err(error) if is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => {
-                Err(error
-                    .during(
-                        "cannot use the default stream while a blocking stream is captured",
-                    )
-                    .with_remedy("capture a non-blocking stream, or give a file transfer KVIKIO_IO_UNORDERED"))
+        let status = output(0, |out| unsafe { driver.cuStreamIsCapturing(handle, out) });
+        let status = status.map_err(|error| {
+            if !is_code(&error, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+                return error;
             }
-            status => Ok(Self {
-                is_captured: status?
-                    != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as c_uint,
-                stream: ManuallyDrop::new(Stream { driver, handle, context_id }),
-                entered,
-            }),
-        }
+            let remedy =
+                "capture a non-blocking stream, or give a file transfer KVIKIO_IO_UNORDERED";
+            (error.during("cannot use the default stream while a blocking stream is captured"))
+                .with_remedy(remedy)
+        })?;
+        let is_captured = status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as c_uint;
+        let stream = ManuallyDrop::new(Stream { driver, handle, context_id });
+        Ok(Self { stream, is_captured, entered })
     }
 
+    /// Returns whether the stream was being captured when it was wrapped.
     pub fn is_captured(&self) -> bool {
         self.is_captured
     }
 
+    /// Returns a key that tells this stream from all other live streams.
     pub fn name(&self) -> StreamName {
         let handle = self.handle as usize;
         // SAFETY: the call has no preconditions.
@@ -133,18 +137,20 @@ impl<'a> UserStream<'a> {
         StreamName { context: self.context_id, handle, thread }
     }
 
-    /// A number that no other stream of the process ever has. None during a capture, which asking would spoil.
+    /// Returns a number that no other stream of the process ever has. Returns `None` during a
+    /// capture, which the query would invalidate.
     pub fn id(&self) -> Result<Option<u64>> {
         // SAFETY: the stream is live.
         let ask = || output(0, |out| unsafe { self.driver.cuStreamGetId(self.handle, out) });
         (!self.is_captured).then(ask).transpose()
     }
 
+    /// Returns whether this is the legacy default stream.
     pub fn is_legacy(&self) -> bool {
         self.handle as usize == LEGACY
     }
 
-    /// For what would spoil a capture. `reason` ends a sentence that starts with the stream.
+    /// Fails during a capture. `reason` completes "the stream is being captured, ...".
     pub fn refuse_capture(&self, reason: &str) -> Result<()> {
         match self.is_captured {
             true => Err(Error::invalid(format!("the stream is being captured, {reason}"))),
@@ -152,8 +158,8 @@ impl<'a> UserStream<'a> {
         }
     }
 
-    /// Runs `action` on a driver thread once the work queued so far has ended, with its outcome.
-    /// `action` must make no CUDA call.
+    /// Runs `action` on a driver thread once the work queued so far has ended, with that work's
+    /// outcome. `action` must make no CUDA call.
     pub fn then<F: FnOnce(Result<()>) + Send + 'static>(&self, action: F) -> Result<()> {
         unsafe extern "C" fn run<F: FnOnce(Result<()>)>(
             _: CUstream,
@@ -162,7 +168,7 @@ impl<'a> UserStream<'a> {
         ) {
             // SAFETY: `then` boxed this, and the driver calls back exactly once.
             let (driver, action) = *unsafe { Box::from_raw(user.cast::<(&Driver, F)>()) };
-            shielded(|| action(driver.check("earlier work on the stream", code)));
+            ignore_panic(|| action(driver.check("earlier work on the stream", code)));
         }
         let driver = self.driver;
         let user = Box::into_raw(Box::new((driver, action)));
@@ -174,16 +180,16 @@ impl<'a> UserStream<'a> {
         }
     }
 
-    /// Adds `action` to the graph that is being captured, which keeps it for as long as any copy of
-    /// it can run. Neither `action` nor its drop may make a CUDA call.
+    /// Adds `action` to the graph that is being captured. The graph keeps `action` for as long as
+    /// any copy of the graph can run. Neither `action` nor its drop may make a CUDA call.
     pub fn at_each_replay<F: Fn() + Send + Sync + 'static>(&self, action: F) -> Result<()> {
         unsafe extern "C" fn run<F: Fn()>(user: *mut c_void) {
             // SAFETY: the graph owns the box.
-            shielded(unsafe { &*user.cast::<F>() });
+            ignore_panic(unsafe { &*user.cast::<F>() });
         }
         unsafe extern "C" fn free<F>(user: *mut c_void) {
             // SAFETY: the driver calls this once, after the last `run`.
-            shielded(|| drop(unsafe { Box::from_raw(user.cast::<F>()) }));
+            ignore_panic(|| drop(unsafe { Box::from_raw(user.cast::<F>()) }));
         }
         const LATER: c_uint = CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as c_uint;
         const MOVE: c_uint = CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as c_uint;
@@ -205,8 +211,8 @@ impl<'a> UserStream<'a> {
     }
 }
 
-/// Keeps a panic from the driver.
-fn shielded(action: impl FnOnce()) {
+/// Runs `action`, and keeps a panic from unwinding into the driver.
+fn ignore_panic(action: impl FnOnce()) {
     let _ = catch_panic(|| {
         action();
         Ok(())

@@ -1,5 +1,6 @@
+//! Opening and describing arrays.
+
 use std::ffi::{CString, c_char};
-use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use super::boundary::{self, guard};
@@ -9,7 +10,7 @@ use super::status::kvikio_status;
 use crate::array::{Array, Description, Format, MOST_RANK};
 use crate::error::{Error, Result};
 
-/// An open array, in Zarr or HDF5. Its dimensions are in C order: the last varies fastest.
+/// An open array, in Zarr or HDF5. The dimensions are in C order: the last varies fastest.
 pub struct kvikio_array {
     array: Arc<Array>,
     dimension_names: Vec<CString>,
@@ -23,7 +24,7 @@ pub const KVIKIO_MAX_ARRAY_RANK: usize = 32;
 pub const KVIKIO_FORMAT_ZARR: i32 = 1;
 /// Zarr v2, which can only be read.
 pub const KVIKIO_FORMAT_ZARR_V2: i32 = 2;
-/// HDF5, which NetCDF-4 files are too.
+/// HDF5. A NetCDF-4 file is an HDF5 file too.
 pub const KVIKIO_FORMAT_HDF5: i32 = 3;
 /// NetCDF-4: an HDF5 file with shared dimensions.
 pub const KVIKIO_FORMAT_NETCDF4: i32 = 4;
@@ -36,41 +37,42 @@ const _: () = assert!(
         && Format::NetCdf4 as i32 == KVIKIO_FORMAT_NETCDF4
 );
 
-/// What an array is. Each shape has `rank` entries.
+/// A description of an array. Each shape has `rank` entries.
 #[repr(C)]
 pub struct kvikio_array_info {
-    /// sizeof(kvikio_array_info). The caller sets it.
+    /// Set this to sizeof(kvikio_array_info).
     pub struct_size: usize,
     /// A KVIKIO_FORMAT_ constant.
     pub format: i32,
     /// A KVIKIO_TYPE_ constant.
     pub element_type: i32,
-    /// In bytes.
+    /// The size of one element, in bytes.
     pub element_size: usize,
-    /// 0 for a scalar.
+    /// The number of dimensions; 0 for a scalar.
     pub rank: usize,
     /// The number of elements in each dimension.
     pub shape: [u64; KVIKIO_MAX_ARRAY_RANK],
-    /// What is compressed together. Without chunks it is the shape, with 1 for 0.
+    /// The shape of a chunk, the unit of compression. Without chunks: `shape`, with 1 for each 0.
     pub chunk_shape: [u64; KVIKIO_MAX_ARRAY_RANK],
-    /// What is written together. Without shards it is the chunk shape.
+    /// The shape of a shard, the unit of writing. Without shards this is `chunk_shape`.
     pub shard_shape: [u64; KVIKIO_MAX_ARRAY_RANK],
-    /// What an element holds until it is written, in the first `element_size` bytes.
+    /// The value of an element that has not been written, in the first `element_size` bytes.
     pub fill_value: [u8; 16],
-    /// 1 if its numbers are stored with their highest byte first, and else 0.
+    /// 1 if the numbers are stored big-endian, and otherwise 0.
     pub is_big_endian: i32,
-    /// 0.
+    /// Always 0.
     pub reserved: i32,
 }
 
 extensible::sizes!(kvikio_array_info: 824);
 
-/// Text from a file may have a NUL, at which it ends.
+/// Converts text from a file, and cuts it at the first NUL.
 pub(super) fn c_string(text: &str) -> CString {
     CString::new(text.split('\0').next().unwrap_or_default()).unwrap_or_default()
 }
 
 impl kvikio_array {
+    /// Wraps an open array.
     pub(super) fn of(array: Array) -> Self {
         let dimension_names =
             array.description.dimension_names.iter().map(|name| c_string(name)).collect();
@@ -78,24 +80,25 @@ impl kvikio_array {
     }
 }
 
-/// A reference of the call's own, since another thread may close the array while the call waits.
+/// Returns a new reference to the array, since another thread may free the handle during the call.
 pub(super) unsafe fn borrow_array(array: *const kvikio_array) -> Result<Arc<Array>> {
-    unsafe { boundary::required(array, "array") }.map(|handle| handle.array.clone())
+    boundary::required(array, "array").map(|handle| handle.array.clone())
 }
 
-/// NULL stands for the root.
+/// Reads the name of an array or a group. NULL gives the root's name, which is empty.
 pub(super) unsafe fn node_name<'a>(name: *const c_char) -> Result<&'a str> {
-    if name.is_null() { Ok("") } else { unsafe { boundary::text(name, "name") } }
+    if name.is_null() { Ok("") } else { boundary::text(name, "name") }
 }
 
-/// Opens an array: a Zarr folder or URL, or a dataset in an HDF5 or NetCDF-4 file. `mode` is r or r+.
+/// Opens a Zarr array in a folder or at a URL, or a dataset in an HDF5 or NetCDF-4 file. `mode` is
+/// r or r+.
 ///
-/// `name` is the array's path in its group, such as "run/air"; NULL stands for the root. The options'
-/// only flag is KVIKIO_OPEN_SPARSE. Damaged metadata gives KVIKIO_ERROR_DAMAGED, and an unsupported
-/// type or codec KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays locked against writers until
-/// the close.
+/// `name` is the array's path in its group, such as "run/air"; NULL means the root. The only flag
+/// that the options may have is KVIKIO_OPEN_SPARSE. Damaged metadata gives KVIKIO_ERROR_DAMAGED,
+/// and an unsupported type or codec gives KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays
+/// locked against writers until the close.
 ///
-/// Errors: those of storage, DAMAGED.
+/// Errors: storage errors, DAMAGED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_open(
     path_or_url: *const c_char,
@@ -104,133 +107,125 @@ pub unsafe extern "C" fn kvikio_array_open(
     options: *const kvikio_file_options,
     out: *mut *mut kvikio_array,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce_handle(out, || {
-            let (path, mode) =
-                (boundary::path(path_or_url, "path_or_url")?, boundary::text(mode, "mode")?);
-            Array::open(path, node_name(name)?, mode, &file_options(options)?).map(kvikio_array::of)
-        })
-    }
+    boundary::produce_handle(out, || {
+        let (path, mode) =
+            (boundary::path(path_or_url, "path_or_url")?, boundary::text(mode, "mode")?);
+        Array::open(path, node_name(name)?, mode, &file_options(options)?).map(kvikio_array::of)
+    })
 }
 
-/// Waits for the array's requests, and frees it. It fails if a write has failed that no wait has
-/// reported, and the array is freed even then.
+/// Waits for the array's requests, closes the array and frees the handle. The handle is freed on
+/// failure too. Fails if a write has failed and no wait has reported that failure.
 ///
-/// Errors: those of a write.
+/// Errors: write errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_close(array: *mut kvikio_array) -> kvikio_status {
     guard(|| {
-        // Callbacks may use the handle until then.
-        let closed = unsafe { borrow_array(array) }.map_or(Ok(()), |array| array.close());
-        drop(unsafe { boundary::consume_handle(array) });
+        // A callback may still use the handle, so the handle is freed last.
+        let closed = borrow_array(array).map_or(Ok(()), |array| array.close());
+        drop(boundary::consume_handle(array));
         closed
     })
 }
 
-/// Waits for the writes so far, and makes them durable. For Zarr, that syncs the whole file system.
+/// Waits for earlier writes, and makes them durable. For Zarr, this syncs the whole file system.
 ///
-/// Errors: those of a write.
+/// Errors: write errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_sync(array: *mut kvikio_array) -> kvikio_status {
-    guard(|| unsafe { borrow_array(array) }?.sync())
+    guard(|| borrow_array(array)?.sync())
 }
 
-/// Describes the array as it was at the open.
+/// Gets the array's format, type and shapes, as they were when it was opened.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_get_info(
     array: *const kvikio_array,
     out: *mut kvikio_array_info,
 ) -> kvikio_status {
     let padded = |shape: &[u64]| std::array::from_fn(|at| shape.get(at).copied().unwrap_or(0));
-    unsafe {
-        extensible::fill(out, || {
-            let found: &Description = &borrow_array(array)?.description;
-            Ok(kvikio_array_info {
-                struct_size: 0,
-                format: found.format as i32,
-                element_type: found.element as i32,
-                element_size: found.element.size(),
-                rank: found.shape.len(),
-                shape: padded(&found.shape),
-                chunk_shape: padded(&found.chunk_shape),
-                shard_shape: padded(&found.shard_shape),
-                fill_value: found.fill.0,
-                is_big_endian: found.is_big_endian.into(),
-                reserved: 0,
-            })
+    extensible::fill(out, || {
+        let found: &Description = &borrow_array(array)?.description;
+        Ok(kvikio_array_info {
+            struct_size: 0,
+            format: found.format as i32,
+            element_type: found.element as i32,
+            element_size: found.element.size(),
+            rank: found.shape.len(),
+            shape: padded(&found.shape),
+            chunk_shape: padded(&found.chunk_shape),
+            shard_shape: padded(&found.shard_shape),
+            fill_value: found.fill.0,
+            is_big_endian: found.is_big_endian.into(),
+            reserved: 0,
         })
-    }
+    })
 }
 
-/// The name of one dimension, which is empty if it has none. The text is the array's.
+/// Gets the name of one dimension. The text is empty if the dimension has no name, and lasts until
+/// the array is closed.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_dimension_name(
     array: *const kvikio_array,
     dimension: usize,
     out: *mut *const c_char,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, ptr::null(), || {
-            let names = &boundary::required(array, "array")?.dimension_names;
-            let missing = || {
-                Error::invalid(format!("there is no dimension {dimension} among {}", names.len()))
-            };
-            Ok(names.get(dimension).ok_or_else(missing)?.as_ptr())
-        })
-    }
+    boundary::produce(out, || {
+        let names = &boundary::required(array, "array")?.dimension_names;
+        let missing =
+            || Error::invalid(format!("there is no dimension {dimension} among {}", names.len()));
+        Ok(names.get(dimension).ok_or_else(missing)?.as_ptr())
+    })
 }
 
-/// The attributes, as a JSON object. The text is the array's. "NaN", "Infinity" and "-Infinity" stand
-/// for those numbers, and HDF5 attributes that JSON has no form for are left out.
+/// Gets the array's attributes, as a JSON object. The text lasts until the array is closed. "NaN",
+/// "Infinity" and "-Infinity" stand for those numbers. HDF5 attributes that JSON cannot express are
+/// left out.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_attributes(
     array: *const kvikio_array,
     out: *mut *const c_char,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, ptr::null(), || {
-            let kvikio_array { array, attributes, .. } = boundary::required(array, "array")?;
-            Ok(attributes.get_or_init(|| c_string(array.description.attributes.text())).as_ptr())
-        })
-    }
+    boundary::produce(out, || {
+        let kvikio_array { array, attributes, .. } = boundary::required(array, "array")?;
+        Ok(attributes.get_or_init(|| c_string(array.description.attributes.text())).as_ptr())
+    })
 }
 
 unsafe fn block_shape_of(array: &Description, given: *const u64) -> Result<&[u64]> {
     if given.is_null() {
         Ok(&array.shard_shape)
     } else {
-        unsafe { boundary::array(given, array.shape.len(), "block_shape") }
+        boundary::array(given, array.shape.len(), "block_shape")
     }
 }
 
-/// How many blocks of a shape cover the array. `block_shape` has an entry for each dimension,
-/// and NULL stands for the shard shape.
+/// Gets the number of blocks of a given shape that cover the array. `block_shape` has an entry for
+/// each dimension, and NULL means the shard shape.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_block_count(
     array: *const kvikio_array,
     block_shape: *const u64,
     out: *mut u64,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, 0, || {
-            let array = &borrow_array(array)?.description;
-            array.block_count(block_shape_of(array, block_shape)?)
-        })
-    }
+    boundary::produce(out, || {
+        let array = &borrow_array(array)?.description;
+        array.block_count(block_shape_of(array, block_shape)?)
+    })
 }
 
-/// One of those blocks, in C order: where it starts, and its counts as the array's edges clip them.
-/// Both outputs get an entry for each dimension, and suit a kvikio_selection.
+/// Gets the start and the counts of one of the blocks that kvikio_array_block_count counts. Blocks
+/// are numbered in C order, and are clipped at the array's edges. Both outputs get an entry for
+/// each dimension, and can be used in a kvikio_selection.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_block(
     array: *const kvikio_array,
@@ -239,7 +234,7 @@ pub unsafe extern "C" fn kvikio_array_block(
     start: *mut u64,
     count: *mut u64,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let array = &borrow_array(array)?.description;
         let (starts, counts) = array.block(block_shape_of(array, block_shape)?, index)?;
         if !starts.is_empty() {

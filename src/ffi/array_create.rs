@@ -1,3 +1,5 @@
+//! Creating arrays, and joining HDF5 datasets into a virtual one.
+
 use std::ffi::{c_char, c_void};
 
 use super::array::{kvikio_array, node_name};
@@ -12,133 +14,130 @@ use crate::array::{
 use crate::compute::Bytes;
 use crate::error::{Error, Result};
 
-/// Remove an array that has the name already. A group is never replaced, nor is a remote array.
+/// Replace an existing array of the same name. A group or a remote array is never replaced.
 pub const KVIKIO_CREATE_REPLACE: u64 = 0x1000;
-/// Shuffle the bytes of the numbers, which helps compression. In Zarr, it needs blosc.
+/// Shuffle the bytes of the numbers, which helps compression. In Zarr, this needs blosc.
 pub const KVIKIO_CREATE_SHUFFLE: u64 = 0x2000;
 /// Give each chunk a checksum: CRC32C in Zarr, and Fletcher-32 in HDF5.
 pub const KVIKIO_CREATE_CHECKSUM: u64 = 0x4000;
 
-/// For either format. Its levels are 1 to 9, and 4 by default.
+/// gzip, for Zarr or HDF5. The levels are 1 to 9, and the default is 4.
 pub const KVIKIO_COMPRESSION_GZIP: i32 = 1;
-/// For Zarr. Its levels are -99 to 22, and 3 by default.
+/// zstd, for Zarr. The levels are -99 to 22, and the default is 3.
 pub const KVIKIO_COMPRESSION_ZSTD: i32 = 2;
-/// For Zarr, with zstd inside. Its levels are 1 to 9, and 5 by default.
+/// Blosc with zstd inside, for Zarr. The levels are 1 to 9, and the default is 5.
 pub const KVIKIO_COMPRESSION_BLOSC: i32 = 3;
 
-/// What a new array is to be. Each list has `rank` entries, and everything is copied.
+/// A description of a new array. Each list has `rank` entries, and everything is copied.
 #[repr(C)]
 pub struct kvikio_array_spec {
-    /// sizeof(kvikio_array_spec).
+    /// Set this to sizeof(kvikio_array_spec).
     pub struct_size: usize,
     /// KVIKIO_CREATE_ flags.
     pub flags: u64,
     /// A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, HDF5
-    /// for another file or for .h5, .hdf5, .hdf and .he5, and else Zarr. A NetCDF-4 file stays one.
+    /// for any other existing file or for .h5, .hdf5, .hdf and .he5, and otherwise Zarr. An
+    /// existing NetCDF-4 file stays NetCDF-4.
     pub format: i32,
-    /// A KVIKIO_TYPE_ constant. It has no default.
+    /// A KVIKIO_TYPE_ constant. There is no default.
     pub element_type: i32,
-    /// 0 for a scalar.
+    /// The number of dimensions; 0 for a scalar.
     pub rank: usize,
     /// The number of elements in each dimension.
     pub shape: *const u64,
-    /// The default has up to 4 MiB, and one step if the first dimension's name says that it is time.
-    /// An HDF5 dataset without it, compression or a flag for its chunks is contiguous.
+    /// The shape of a chunk. A default chunk has up to 4 MiB, and one step of the first dimension
+    /// if that dimension's name means time. An HDF5 dataset is contiguous if it has no chunk shape,
+    /// no compression, no shuffle and no checksum.
     pub chunk_shape: *const u64,
-    /// For Zarr: a whole number of chunks, which share a file. The default is no shards.
+    /// For Zarr: the shape of a shard, which is a file of whole chunks. The default is no shards.
     pub shard_shape: *const u64,
-    /// A KVIKIO_COMPRESSION_ constant. The default is none.
+    /// A KVIKIO_COMPRESSION_ constant. The default is no compression.
     pub compression: i32,
-    /// That of the compression.
+    /// The compression level. The default depends on the compression.
     pub level: i32,
-    /// One element in host memory. The default is zero, for which NetCDF-4 takes any _FillValue.
+    /// The value of unwritten elements: one element in host memory. The default is zero, or in
+    /// NetCDF-4 the attribute _FillValue if there is one.
     pub fill_value: *const c_void,
-    /// An entry may be NULL.
+    /// The name of each dimension. An entry may be NULL.
     pub dimension_names: *const *const c_char,
-    /// A JSON object. HDF5 takes text, numbers and booleans, and lists of one of those.
+    /// The attributes, as a JSON object. HDF5 takes text, numbers and booleans, and lists whose
+    /// entries all have one of these types.
     pub attributes: *const c_char,
 }
 
 extensible::sizes!(kvikio_array_spec: 88);
 
-/// An HDF5 dataset that is a box of a larger array.
+/// An HDF5 dataset that is a rectangular part of a larger array.
 #[repr(C)]
 pub struct kvikio_tile {
-    /// Its file.
+    /// The path of the tile's file.
     pub path: *const c_char,
-    /// Its name there.
+    /// The dataset's name in that file.
     pub name: *const c_char,
-    /// The index of its first element in the larger array, with an entry for each dimension.
+    /// The index of the tile's first element in the larger array, with an entry for each dimension.
     pub start: *const u64,
 }
 
+/// Converts a KVIKIO_FORMAT_ constant. 0 gives `None`, for the default.
 pub(super) fn format_of(number: i32) -> Result<Option<Format>> {
-    let found = [Format::Zarr3, Format::Zarr2, Format::Hdf5, Format::NetCdf4]
-        .into_iter()
-        .find(|&format| format as i32 == number);
-    if found.is_some() || number == 0 {
-        Ok(found)
-    } else {
-        Err(Error::invalid(format!("{number} is no KVIKIO_FORMAT_ constant")))
+    let formats = [Format::Zarr3, Format::Zarr2, Format::Hdf5, Format::NetCdf4];
+    match formats.into_iter().find(|&format| format as i32 == number) {
+        None if number != 0 => {
+            Err(Error::invalid(format!("{number} is no KVIKIO_FORMAT_ constant")))
+        }
+        found => Ok(found),
     }
 }
 
-unsafe fn blueprint_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
+fn compression_of(number: i32) -> Result<Option<Compression>> {
+    match number {
+        0 => Ok(None),
+        KVIKIO_COMPRESSION_GZIP => Ok(Some(Compression::Gzip)),
+        KVIKIO_COMPRESSION_ZSTD => Ok(Some(Compression::Zstd)),
+        KVIKIO_COMPRESSION_BLOSC => Ok(Some(Compression::Blosc)),
+        _ => Err(Error::invalid(format!("{number} is no KVIKIO_COMPRESSION_ constant"))),
+    }
+}
+
+/// Parses the attributes of a new array or group. NULL means no attributes.
+pub(super) unsafe fn attributes_of(json: *const c_char) -> Result<Attributes> {
+    Attributes::from_given(boundary::optional_text(json, "attributes")?)
+}
+
+unsafe fn spec_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
     boundary::not_null(spec, "spec")?;
-    let given = unsafe { extensible::read(spec) }?;
-    boundary::check_flags(
-        given.flags,
-        KVIKIO_CREATE_REPLACE | KVIKIO_CREATE_SHUFFLE | KVIKIO_CREATE_CHECKSUM,
-        "KVIKIO_CREATE_",
-    )?;
+    let given = extensible::read(spec)?;
+    let known = KVIKIO_CREATE_REPLACE | KVIKIO_CREATE_SHUFFLE | KVIKIO_CREATE_CHECKSUM;
+    boundary::check_flags(given.flags, known, "KVIKIO_CREATE_")?;
     let (element, rank) = (element_of(given.element_type)?, given.rank);
     check_rank(rank)?;
-    let name = |&name| {
-        Ok(unsafe { boundary::optional_text(name, "dimension_names") }?
-            .unwrap_or_default()
-            .to_owned())
-    };
-    unsafe {
-        Ok(ArraySpec {
-            format: format_of(given.format)?,
-            element,
-            shape: boundary::array(given.shape, rank, "shape")?.into(),
-            chunk_shape: boundary::optional_array(given.chunk_shape, rank).map(Shape::from),
-            shard_shape: boundary::optional_array(given.shard_shape, rank).map(Shape::from),
-            compression: match given.compression {
-                0 => None,
-                KVIKIO_COMPRESSION_GZIP => Some(Compression::Gzip),
-                KVIKIO_COMPRESSION_ZSTD => Some(Compression::Zstd),
-                KVIKIO_COMPRESSION_BLOSC => Some(Compression::Blosc),
-                number => {
-                    return Err(Error::invalid(format!(
-                        "{number} is no KVIKIO_COMPRESSION_ constant"
-                    )));
-                }
-            },
-            level: (given.level != 0).then_some(given.level),
-            shuffles: given.flags & KVIKIO_CREATE_SHUFFLE != 0,
-            has_checksum: given.flags & KVIKIO_CREATE_CHECKSUM != 0,
-            replaces: given.flags & KVIKIO_CREATE_REPLACE != 0,
-            fill: boundary::optional_array(given.fill_value.cast(), element.size())
-                .map(Bytes::of)
-                .unwrap_or_default(),
-            dimension_names: boundary::optional_array(given.dimension_names, rank)
-                .map(|names| names.iter().map(name).collect::<Result<_>>())
-                .transpose()?,
-            attributes: Attributes::from_given(boundary::optional_text(
-                given.attributes,
-                "attributes",
-            )?)?,
-        })
-    }
+    let name = |&name| Ok(boundary::optional_text(name, "dimension_names")?.unwrap_or("").into());
+    let fill = boundary::optional_array(given.fill_value.cast(), element.size());
+    Ok(ArraySpec {
+        format: format_of(given.format)?,
+        element,
+        shape: boundary::array(given.shape, rank, "shape")?.into(),
+        chunk_shape: boundary::optional_array(given.chunk_shape, rank).map(Shape::from),
+        shard_shape: boundary::optional_array(given.shard_shape, rank).map(Shape::from),
+        compression: compression_of(given.compression)?,
+        level: (given.level != 0).then_some(given.level),
+        shuffles: given.flags & KVIKIO_CREATE_SHUFFLE != 0,
+        has_checksum: given.flags & KVIKIO_CREATE_CHECKSUM != 0,
+        replaces: given.flags & KVIKIO_CREATE_REPLACE != 0,
+        fill: fill.map(Bytes::of).unwrap_or_default(),
+        dimension_names: boundary::optional_array(given.dimension_names, rank)
+            .map(|names| names.iter().map(name).collect::<Result<_>>())
+            .transpose()?,
+        attributes: attributes_of(given.attributes)?,
+    })
 }
 
-/// Makes an array that holds its fill value, and any missing groups above it, and opens it as with
-/// mode r+. The other arguments are as for kvikio_array_open. A name that is taken gives
-/// KVIKIO_ERROR_EXISTS. Of several processes, one makes an array, and the others then open it.
+/// Creates an array, and any missing groups above it, and opens the array in mode r+. Every element
+/// starts with the fill value. The other arguments are as for kvikio_array_open. A name that is
+/// taken gives KVIKIO_ERROR_EXISTS. If several processes share an array, one creates it, and the
+/// others then open it.
 ///
-/// Errors: those of storage, DAMAGED.
+/// Errors: storage errors, DAMAGED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_create(
     path_or_url: *const c_char,
@@ -147,20 +146,19 @@ pub unsafe extern "C" fn kvikio_array_create(
     options: *const kvikio_file_options,
     out: *mut *mut kvikio_array,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce_handle(out, || {
-            let path = boundary::path(path_or_url, "path_or_url")?;
-            Array::create(path, node_name(name)?, &blueprint_of(spec)?, &file_options(options)?)
-                .map(kvikio_array::of)
-        })
-    }
+    boundary::produce_handle(out, || {
+        let path = boundary::path(path_or_url, "path_or_url")?;
+        Array::create(path, node_name(name)?, &spec_of(spec)?, &file_options(options)?)
+            .map(kvikio_array::of)
+    })
 }
 
-/// Makes a virtual HDF5 dataset of tiles, which must exist, have the spec's type, and lie within its
-/// shape. No element is copied: it names their files relative to its own. What no tile covers holds
-/// the fill value, and where tiles overlap, the later one counts.
+/// Creates a virtual HDF5 dataset that joins existing datasets, its tiles. Each tile must have the
+/// spec's type, and lie within the spec's shape. No element is copied: the dataset refers to the
+/// tiles' files by paths relative to its own file. Elements that no tile covers have the fill
+/// value. Where tiles overlap, the later tile wins.
 ///
-/// Errors: those of storage, DAMAGED.
+/// Errors: storage errors, DAMAGED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_array_join(
     path: *const c_char,
@@ -170,8 +168,8 @@ pub unsafe extern "C" fn kvikio_array_join(
     count: usize,
     options: *const kvikio_file_options,
 ) -> kvikio_status {
-    guard(|| unsafe {
-        let spec = blueprint_of(spec)?;
+    guard(|| {
+        let spec = spec_of(spec)?;
         let tiles = boundary::list((tiles, count), "tiles", |tile, entry| {
             Ok(SourceTile {
                 path: boundary::path(tile.path, &format!("{entry}.path"))?.into(),
@@ -180,12 +178,7 @@ pub unsafe extern "C" fn kvikio_array_join(
                     .into(),
             })
         })?;
-        Array::join(
-            boundary::path(path, "path")?,
-            node_name(name)?,
-            &spec,
-            &tiles,
-            &file_options(options)?,
-        )
+        let path = boundary::path(path, "path")?;
+        Array::join(path, node_name(name)?, &spec, &tiles, &file_options(options)?)
     })
 }

@@ -1,3 +1,5 @@
+//! Reading and writing many ranges as one request.
+
 use std::ffi::{c_char, c_void};
 
 use smallvec::SmallVec;
@@ -16,14 +18,14 @@ pub const KVIKIO_MAX_BATCH_ITEMS: usize = 33554432;
 
 const _: () = assert!(KVIKIO_MAX_BATCH_ITEMS == MOST_ITEMS);
 
-/// One item of a batch.
+/// One item of a batch of open files.
 #[repr(C)]
 pub struct kvikio_range {
     pub file: *mut kvikio_file,
     /// Host or device memory.
     pub buffer: *mut c_void,
     pub size: u64,
-    /// In the file.
+    /// The offset in the file.
     pub offset: u64,
 }
 
@@ -34,7 +36,7 @@ pub struct kvikio_path_range {
     /// Host or device memory.
     pub buffer: *mut c_void,
     pub size: u64,
-    /// In the file.
+    /// The offset in the file.
     pub offset: u64,
 }
 
@@ -54,11 +56,9 @@ unsafe fn submit(
     out: *mut *mut kvikio_future,
     fill: impl FnOnce() -> Result<BatchBuilder>,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce_handle(out, || {
-            submit_batch(direction, io_options(options)?, fill).map(kvikio_future)
-        })
-    }
+    boundary::produce_handle(out, || {
+        submit_batch(direction, io_options(options)?, fill).map(kvikio_future)
+    })
 }
 
 /// Starts a batch of open files.
@@ -69,12 +69,10 @@ unsafe fn submit_for_files(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     // The builder refuses a count past the limit.
-    let ranges =
-        unsafe { boundary::array(ranges, if count <= MOST_ITEMS { count } else { 0 }, "ranges") };
+    let ranges = boundary::array(ranges, if count <= MOST_ITEMS { count } else { 0 }, "ranges");
     let runs = || ranges.as_deref().unwrap_or_default().chunk_by(|one, next| one.file == next.file);
-    // References come first, since another thread may free a handle while the call goes on.
-    let file_of =
-        |run: &[kvikio_range]| Some(unsafe { boundary::optional(run[0].file) }?.0.clone());
+    // Take the references first, since another thread may free a handle during the call.
+    let file_of = |run: &[kvikio_range]| Some(boundary::optional(run[0].file)?.0.clone());
     let files: SmallVec<[_; 4]> = runs().map(file_of).collect();
     let fill = || {
         let mut batch = BatchBuilder::of_files(direction, count)?;
@@ -87,11 +85,7 @@ unsafe fn submit_for_files(
         }
         Ok(batch)
     };
-    note_refusal(
-        unsafe { submit(direction, options, out, fill) },
-        direction,
-        files.iter().flatten(),
-    )
+    note_refusal(submit(direction, options, out, fill), direction, files.iter().flatten())
 }
 
 unsafe fn of_paths(
@@ -101,23 +95,23 @@ unsafe fn of_paths(
     mode: &str,
     options: *const kvikio_file_options,
 ) -> Result<BatchBuilder> {
-    let mut batch =
-        BatchBuilder::of_paths(direction, count, mode, &unsafe { file_options(options) }?)?;
-    for (index, range) in unsafe { boundary::array(ranges, count, "ranges") }?.iter().enumerate() {
-        let path = unsafe { boundary::path(range.path, "path") }.map_err(in_item(index))?;
+    let mut batch = BatchBuilder::of_paths(direction, count, mode, &file_options(options)?)?;
+    for (index, range) in boundary::array(ranges, count, "ranges")?.iter().enumerate() {
+        let path = boundary::path(range.path, "path").map_err(in_item(index))?;
         batch.add_path(path, piece(range.buffer, range.size, range.offset))?;
     }
     Ok(batch)
 }
 
-/// Starts reading all the ranges, in no order, as one request in the context of the first one's
-/// file. The array is copied; the buffers belong to the request until their items finish.
+/// Starts reading many ranges of open files as one request, and gets its future. The items run in
+/// any order, in the context of the first item's file. `ranges` is copied, and each buffer belongs
+/// to the request until its item has finished.
 ///
-/// A wrong item, or two whose buffers overlap, fail this call, and nothing is read. Otherwise each
-/// item has the result that kvikio_file_read would have given it: see kvikio_future_item. The
-/// future gives the sum of the counts, and the failure of the first item that has one.
+/// If an item is invalid, or two buffers overlap, this call fails and nothing is read. Otherwise
+/// each item has the result that kvikio_file_read would give: see kvikio_future_item. A wait on the
+/// future gives the sum of the counts, and the error of the first item that failed.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_read_batch(
     ranges: *const kvikio_range,
@@ -125,13 +119,14 @@ pub unsafe extern "C" fn kvikio_read_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe { submit_for_files(Direction::Read, (ranges, count), options, out) }
+    submit_for_files(Direction::Read, (ranges, count), options, out)
 }
 
-/// Starts writing, as kvikio_read_batch starts reading. Buffers may overlap. Ranges of one file may
-/// not, and a file must not be open for appending.
+/// Starts writing many ranges of open files as one request, and gets its future. The rules of
+/// kvikio_read_batch apply, except that buffers may overlap. Ranges of one file must not overlap,
+/// and no file may be open for appending.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_write_batch(
     ranges: *const kvikio_range,
@@ -139,13 +134,14 @@ pub unsafe extern "C" fn kvikio_write_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe { submit_for_files(Direction::Write, (ranges, count), options, out) }
+    submit_for_files(Direction::Write, (ranges, count), options, out)
 }
 
-/// As kvikio_read_batch, for files that the workers open, a few at a time, and close again. One
-/// that cannot be opened fails only its own items. The paths are copied.
+/// Starts a batch like kvikio_read_batch, for files that the library opens and closes. The workers
+/// keep a few files open at a time. A file that cannot be opened fails only its own items. The
+/// paths are copied.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_read_path_batch(
     ranges: *const kvikio_path_range,
@@ -154,18 +150,18 @@ pub unsafe extern "C" fn kvikio_read_path_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe {
-        submit(Direction::Read, options, out, || {
-            of_paths(Direction::Read, ranges, count, "r", file_options)
-        })
-    }
+    submit(Direction::Read, options, out, || {
+        of_paths(Direction::Read, ranges, count, "r", file_options)
+    })
 }
 
-/// As kvikio_read_path_batch, for writing. Each file is opened once, with `mode`, and its items
-/// finish together when it has been closed. With KVIKIO_OPEN_ATOMIC it is then published, or left
-/// as it was if one of its items has failed. Only the future reports a failure, so wait for it.
+/// Starts a batch like kvikio_write_batch, for files that the library opens and closes. The rules
+/// of kvikio_read_path_batch apply. Each file is opened once, with `mode`, and its items finish
+/// together when it has been closed. With KVIKIO_OPEN_ATOMIC, the file is then published if all its
+/// items have succeeded, and otherwise left unchanged. Wait for the future, because nothing else
+/// reports a failure.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_write_path_batch(
     ranges: *const kvikio_path_range,
@@ -175,32 +171,29 @@ pub unsafe extern "C" fn kvikio_write_path_batch(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe {
-        let fill = || {
-            of_paths(Direction::Write, ranges, count, boundary::text(mode, "mode")?, file_options)
-        };
-        submit(Direction::Write, options, out, fill)
-    }
+    let fill =
+        || of_paths(Direction::Write, ranges, count, boundary::text(mode, "mode")?, file_options);
+    submit(Direction::Write, options, out, fill)
 }
 
-/// Returns the status of the batch's item at `index`, with its count in `done` unless that is NULL.
-/// Does not wait: returns KVIKIO_NOT_READY until the item has finished.
+/// Returns the status of one item of a batch. `done`, unless NULL, gets the item's count. Does not
+/// wait: returns KVIKIO_NOT_READY until the item has finished.
 ///
-/// Errors: the request's, or CANCELLED.
+/// Errors: the request's errors, CANCELLED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_future_item(
     future: *const kvikio_future,
     index: usize,
     done: *mut usize,
 ) -> kvikio_status {
-    unsafe { future::deliver_if_ready(done, || future::borrow(future)?.item(index)) }
+    future::deliver_if_ready(done, || future::borrow(future)?.item(index))
 }
 
-/// Waits until some items of the batch have finished that no call has returned yet. Stores the
-/// indices of up to `capacity` of them, and their number in `out`; that is 0 once all have been
-/// returned. Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds.
+/// Waits for items of a batch to finish, and gets the indices that no earlier call has returned.
+/// Stores up to `capacity` indices, and their number in `out`. The number is 0 once every item has
+/// been returned. Returns KVIKIO_NOT_READY after `timeout_ns` nanoseconds.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_future_collect_items(
     future: *mut kvikio_future,
@@ -209,21 +202,13 @@ pub unsafe extern "C" fn kvikio_future_collect_items(
     capacity: usize,
     out: *mut usize,
 ) -> kvikio_status {
-    let mut ready = false;
-    let status = unsafe {
-        boundary::produce(out, 0, || {
-            boundary::not_null(indices, "indices")?;
-            if capacity == 0 {
-                return Err(Error::invalid("the argument `capacity` is 0"));
-            }
-            let found =
-                future::borrow(future)?.collect_items(capacity, future::duration(timeout_ns))?;
-            ready = found.is_some();
-            Ok(boundary::store_all(
-                indices,
-                found.into_iter().flatten().map(|index| index as usize),
-            ))
-        })
-    };
-    future::not_ready_unless(ready, status)
+    future::produce_if_ready(out, 0, || {
+        boundary::not_null(indices, "indices")?;
+        if capacity == 0 {
+            return Err(Error::invalid("the argument `capacity` is 0"));
+        }
+        let found =
+            future::borrow(future)?.collect_items(capacity, future::duration(timeout_ns))?;
+        Ok(found.map(|items| boundary::store_all(indices, items.into_iter().map(|at| at as usize))))
+    })
 }

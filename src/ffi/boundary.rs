@@ -1,4 +1,6 @@
-//! All handling of raw pointers from C. Each must be NULL, or valid for the use made of it.
+//! Reading and writing raw pointers from C. Each must be NULL, or valid for the use made of it.
+//!
+//! A parameter called `name` is the C argument's name, for error messages.
 
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +11,7 @@ use super::status::{KVIKIO_OK, kvikio_status, report};
 use crate::engine::Outcome;
 use crate::error::{Error, Result, catch_panic};
 
-/// Runs the body of an export.
+/// Runs the body of an export, and turns an error or a panic into a status.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> kvikio_status {
     catch_panic(body).map_or_else(|error| report(&error), |()| KVIKIO_OK)
 }
@@ -22,22 +24,27 @@ pub unsafe fn free_handle<T>(handle: *mut T) {
     });
 }
 
+/// Returns the error for an argument that is NULL.
 pub fn is_null(name: &str) -> Error {
     Error::invalid(format!("the argument `{name}` is NULL"))
 }
 
+/// Fails if the pointer is NULL.
 pub fn not_null<T>(pointer: *const T, name: &str) -> Result<()> {
     if pointer.is_null() { Err(is_null(name)) } else { Ok(()) }
 }
 
+/// Returns a reference, and fails for NULL.
 pub unsafe fn required<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
     unsafe { pointer.as_ref() }.ok_or_else(|| is_null(name))
 }
 
+/// Returns a reference, or `None` for NULL.
 pub unsafe fn optional<'a, T>(pointer: *const T) -> Option<&'a T> {
     unsafe { pointer.as_ref() }
 }
 
+/// Returns a slice. The pointer may be NULL only if `count` is 0.
 pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'a [T]> {
     if count == 0 {
         return Ok(&[]);
@@ -48,49 +55,54 @@ pub unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -> Resul
     not_null(pointer, name).map(|()| unsafe { std::slice::from_raw_parts(pointer, count) })
 }
 
-/// NULL stands for the default. The count is small.
+/// Returns a slice, or `None` for NULL. The caller has checked that `count` is small.
 pub unsafe fn optional_array<'a, T>(pointer: *const T, count: usize) -> Option<&'a [T]> {
     (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, count) })
 }
 
+/// Returns a C string, and fails for NULL.
 pub unsafe fn c_text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
     not_null(pointer, name).map(|()| unsafe { CStr::from_ptr(pointer) })
 }
 
-/// NULL and empty text both stand for the default.
+/// Returns UTF-8 text, or `None` for NULL and for blank text.
 pub unsafe fn optional_text<'a>(pointer: *const c_char, name: &str) -> Result<Option<&'a str>> {
     let given = (!pointer.is_null()).then(|| unsafe { text(pointer, name) }).transpose()?;
     Ok(given.filter(|text| !text.trim().is_empty()))
 }
 
-pub unsafe fn bytes<'a>(pointer: *const c_char, name: &str) -> Result<&'a [u8]> {
-    unsafe { c_text(pointer, name) }.map(CStr::to_bytes)
-}
-
+/// Returns a path, which may have any bytes, and fails for NULL.
 pub unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {
-    unsafe { bytes(pointer, name) }.map(|bytes| Path::new(OsStr::from_bytes(bytes)))
+    unsafe { c_text(pointer, name) }.map(|text| Path::new(OsStr::from_bytes(text.to_bytes())))
 }
 
+/// Returns UTF-8 text, and fails for NULL.
 pub unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
-    str::from_utf8(unsafe { bytes(pointer, name) }?)
+    (unsafe { c_text(pointer, name) }?.to_str())
         .map_err(|_| Error::invalid(format!("the argument `{name}` is not UTF-8")))
 }
 
-/// Stores what `make` returns in `out`, which is checked first and holds `empty` on failure.
-pub unsafe fn produce<T>(out: *mut T, empty: T, make: impl FnOnce() -> Result<T>) -> kvikio_status {
+/// Runs the body of an export that stores one value in `out`. Checks `out` first, and leaves zero
+/// or NULL there on failure.
+pub unsafe fn produce<T: Default>(out: *mut T, make: impl FnOnce() -> Result<T>) -> kvikio_status {
+    unsafe { produce_or(out, T::default(), make) }
+}
+
+/// As [`produce`], but leaves `empty` in `out` on failure.
+pub unsafe fn produce_or<T>(out: *mut T, empty: T, f: impl FnOnce() -> Result<T>) -> kvikio_status {
     guard(|| {
         not_null(out, "out")?;
         unsafe { out.write(empty) };
-        make().map(|value| unsafe { out.write(value) })
+        f().map(|value| unsafe { out.write(value) })
     })
 }
 
-/// As [`produce`], for a new handle.
+/// As [`produce`], but boxes the value as a new handle.
 pub unsafe fn produce_handle<T>(
     out: *mut *mut T,
     make: impl FnOnce() -> Result<T>,
 ) -> kvikio_status {
-    unsafe { produce(out, ptr::null_mut(), || make().map(|value| Box::into_raw(Box::new(value)))) }
+    unsafe { produce(out, || make().map(|value| Box::into_raw(Box::new(value)))) }
 }
 
 /// Takes back a handle that [`produce_handle`] made.
@@ -98,22 +110,22 @@ pub unsafe fn consume_handle<T>(handle: *mut T) -> Option<T> {
     (!handle.is_null()).then(|| *unsafe { Box::from_raw(handle) })
 }
 
-/// Stores an output that the caller may have declined.
+/// Stores an optional output, unless `out` is NULL.
 pub unsafe fn store<T>(out: *mut T, value: T) {
     if !out.is_null() {
         unsafe { out.write(value) };
     }
 }
 
-/// Stores the values from `out` on, and returns how many they are.
+/// Stores the values in the array at `out`, and returns their number.
 pub unsafe fn store_all<T>(out: *mut T, values: impl Iterator<Item = T>) -> usize {
-    values
-        .enumerate()
-        .map(|(index, value)| unsafe { out.add(index).write(value) })
-        .fold(0, |count, ()| count + 1)
+    values.fold(0, |index, value| {
+        unsafe { out.add(index).write(value) };
+        index + 1
+    })
 }
 
-/// Reports an outcome, whose count is stored on failure too.
+/// Runs the body of an export that moves bytes, and stores the count in `done`, on failure too.
 pub unsafe fn deliver(
     done: *mut usize,
     outcome: impl FnOnce() -> Result<Outcome>,
@@ -123,6 +135,7 @@ pub unsafe fn deliver(
     outcome.error.map_or(KVIKIO_OK, |error| report(&error))
 }
 
+/// Copies the text and a NUL to `buffer`, and fails if they do not fit.
 pub unsafe fn store_text(text: &str, buffer: *mut c_char, capacity: usize) -> Result<()> {
     if text.len() >= capacity {
         let needed = text.len() + 1;
@@ -136,27 +149,26 @@ pub unsafe fn store_text(text: &str, buffer: *mut c_char, capacity: usize) -> Re
     Ok(())
 }
 
-/// As much of the text as fits before a NUL.
+/// Returns a struct's text field: as much of the text as fits, and a NUL.
 pub fn fixed_text<const N: usize>(text: &str) -> [c_char; N] {
     let mut field = [0; N];
     field[..N - 1].iter_mut().zip(text.bytes()).for_each(|(to, byte)| *to = byte as c_char);
     field
 }
 
+/// Returns the address of a static name, or NULL.
 pub fn name_or_null(name: Option<&'static CStr>) -> *const c_char {
     name.map_or(ptr::null(), CStr::as_ptr)
 }
 
-/// `prefix` is what the names of the known flags start with.
+/// Fails if a flag is not among the `known`, whose names start with `prefix`.
 pub fn check_flags(flags: u64, known: u64, prefix: &str) -> Result<()> {
-    match flags & !known {
-        0 => Ok(()),
-        unknown => {
-            Err(Error::invalid(format!("{unknown:#x} is no {prefix} flag that this call takes")))
-        }
-    }
+    let unknown = flags & !known;
+    let problem = || format!("{unknown:#x} is no {prefix} flag that this call takes");
+    if unknown == 0 { Ok(()) } else { Err(Error::invalid(problem())) }
 }
 
+/// Fails if a reserved field is not 0.
 pub fn check_zero(value: u64, name: &str) -> Result<()> {
     match value {
         0 => Ok(()),
@@ -164,17 +176,16 @@ pub fn check_zero(value: u64, name: &str) -> Result<()> {
     }
 }
 
-/// Converts each entry of a list in some options; `convert` also gets the entry's name.
+/// Converts each entry of a C array. `convert` also gets the entry's name, such as `headers[2]`.
 pub unsafe fn list<T, U>(
     (pointer, count): (*const T, usize),
     name: &str,
     convert: impl Fn(&T, &str) -> Result<U>,
 ) -> Result<Vec<U>> {
-    const LONGEST: usize = 1 << 16;
-    if count > LONGEST {
-        return Err(Error::invalid(format!(
-            "`{name}` has {count} entries, and may have {LONGEST}"
-        )));
+    const MAX_ENTRIES: usize = 1 << 16;
+    if count > MAX_ENTRIES {
+        let problem = format!("`{name}` has {count} entries, and may have {MAX_ENTRIES}");
+        return Err(Error::invalid(problem));
     }
     let entries = unsafe { array(pointer, count, name) }?.iter().enumerate();
     entries.map(|(index, entry)| convert(entry, &format!("{name}[{index}]"))).collect()

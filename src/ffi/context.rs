@@ -1,3 +1,5 @@
+//! Contexts, with their settings and counters.
+
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
@@ -8,71 +10,74 @@ use crate::engine::{Context, prepare_stream};
 use crate::error::Result;
 use crate::stats::Stats;
 
-/// Settings, workers, bounce buffers and counters. Wherever one is asked for, NULL stands for the
-/// default context, which is made from the environment on first use.
+/// A set of settings, workers, bounce buffers and counters. Wherever a context is asked for, NULL
+/// means the default context, which is created from the environment on first use.
 pub struct kvikio_context(pub(super) Arc<Context>);
 
+/// Returns the handle's context, or the default context for NULL.
 pub(super) unsafe fn or_default<'a>(context: *const kvikio_context) -> Result<&'a Arc<Context>> {
-    match unsafe { boundary::optional(context) } {
+    match boundary::optional(context) {
         Some(handle) => Ok(&handle.0),
         None => Context::global(),
     }
 }
 
-/// Makes a context with the settings of the environment. It starts threads, and pins memory, only
-/// when a transfer needs them.
+/// Creates a context with the settings of the environment. The context starts threads, and pins
+/// memory, only when a transfer needs them.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_create(out: *mut *mut kvikio_context) -> kvikio_status {
-    unsafe { boundary::produce_handle(out, || Context::from_environment().map(kvikio_context)) }
+    boundary::produce_handle(out, || Context::from_environment().map(kvikio_context))
 }
 
-/// Gives up the handle. The context lasts until its last file is closed.
+/// Frees the context's handle. The context itself lasts until its last file is closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_free(context: *mut kvikio_context) {
-    unsafe { boundary::free_handle(context) }
+    boundary::free_handle(context)
 }
 
-/// The environment variable of the setting at `index`, or NULL past the last. The text is static.
+/// Returns the environment variable of the setting at `index`, or NULL past the last. The text is
+/// static.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_setting_name(index: usize) -> *const c_char {
     boundary::name_or_null(SETTINGS.get(index).map(|setting| setting.variable))
 }
 
-/// Changes a setting for later requests; safe at any time. `name` is its environment variable, in
-/// any case, with or without "KVIKIO_". `value` is written as in the environment, and empty text
-/// restores the default. docs/settings.md lists them.
+/// Changes a setting for later requests. This is safe at any time. `name` is the setting's
+/// environment variable, in any case, with or without "KVIKIO_". `value` is written as in the
+/// environment, and empty text restores the default. docs/settings.md lists the settings.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_set_text(
     context: *mut kvikio_context,
     name: *const c_char,
     value: *const c_char,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         or_default(context)?
             .set_text(boundary::text(name, "name")?, boundary::text(value, "value")?)
     })
 }
 
-/// As kvikio_context_set_text, with bytes, a count, 0 or 1, or a KVIKIO_COMPAT_ constant.
+/// Changes a setting to a number: bytes, a count, 0 or 1, or a KVIKIO_COMPAT_ constant. The rules
+/// of kvikio_context_set_text apply.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_set_number(
     context: *mut kvikio_context,
     name: *const c_char,
     value: u64,
 ) -> kvikio_status {
-    guard(|| unsafe { or_default(context)?.set_number(boundary::text(name, "name")?, value) })
+    guard(|| or_default(context)?.set_number(boundary::text(name, "name")?, value))
 }
 
-/// Writes a setting's value, with a final NUL, to `buffer`; fails if `capacity` is too small.
-/// `length`, unless NULL, gets the length without the NUL in either case.
+/// Writes a setting's value to `buffer`, as text with a final NUL. Fails if `capacity` is too
+/// small. `length`, unless NULL, gets the length without the NUL, after that failure too.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_get_text(
     context: *const kvikio_context,
@@ -81,32 +86,30 @@ pub unsafe extern "C" fn kvikio_context_get_text(
     capacity: usize,
     length: *mut usize,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let text = or_default(context)?.get(boundary::text(name, "name")?)?.to_string();
         boundary::store(length, text.len());
         boundary::store_text(&text, buffer, capacity)
     })
 }
 
-/// Gets a setting as kvikio_context_set_number takes it. Paths, names and lists have no number.
+/// Gets a setting as kvikio_context_set_number takes it. Fails for a path, a name or a list.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_get_number(
     context: *const kvikio_context,
     name: *const c_char,
     out: *mut u64,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, 0, || {
-            let setting = Setting::find(boundary::text(name, "name")?)?;
-            let value = setting.get(or_default(context)?.settings());
-            value.as_number().ok_or_else(|| setting.not_a_number())
-        })
-    }
+    boundary::produce(out, || {
+        let setting = Setting::find(boundary::text(name, "name")?)?;
+        let value = setting.get(or_default(context)?.settings());
+        value.as_number().ok_or_else(|| setting.not_a_number())
+    })
 }
 
-/// The name of the counter at `index`, or NULL past the last. The text is static.
+/// Returns the name of the counter at `index`, or NULL past the last. The text is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_counter_name(index: usize) -> *const c_char {
     boundary::name_or_null(Stats::names().nth(index))
@@ -114,30 +117,26 @@ pub extern "C" fn kvikio_counter_name(index: usize) -> *const c_char {
 
 /// Reads a counter, such as "read.bounce.bytes", "pinned.bytes" or "queue.depth".
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_get_counter(
     context: *const kvikio_context,
     name: *const c_char,
     out: *mut u64,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, 0, || {
-            or_default(context)?.stats().get(boundary::text(name, "name")?)
-        })
-    }
+    boundary::produce(out, || or_default(context)?.stats().get(boundary::text(name, "name")?))
 }
 
-/// Frees the bounce buffers that are not in use. The driver makes this wait for running kernels.
+/// Frees the bounce buffers that are unused. The driver makes this call wait for running kernels.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_context_trim(context: *mut kvikio_context) -> kvikio_status {
-    guard(|| unsafe { or_default(context) }.map(|context| context.trim()))
+    guard(|| or_default(context).map(|context| context.trim()))
 }
 
-/// Loads the kernels and pins the memory that the context needs for KVIKIO_IO_ON_STREAM on the
-/// device of `stream`. Otherwise the first such request does, and so waits for all running kernels.
+/// Loads the kernels, and pins the memory, that KVIKIO_IO_ON_STREAM needs on the stream's device.
+/// Without this call, the first such request does both, and so waits for all running kernels.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]
@@ -145,5 +144,5 @@ pub unsafe extern "C" fn kvikio_context_prepare_stream(
     context: *mut kvikio_context,
     stream: *mut c_void,
 ) -> kvikio_status {
-    guard(|| unsafe { prepare_stream(or_default(context)?, stream as usize) })
+    guard(|| prepare_stream(or_default(context)?, stream as usize))
 }

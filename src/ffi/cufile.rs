@@ -1,3 +1,5 @@
+//! cuFile's driver, properties and registered buffers.
+
 use std::ffi::{c_char, c_void};
 
 use super::boundary::{self, guard};
@@ -8,15 +10,15 @@ use crate::cuda::cufile::{self, buffers, properties};
 use crate::cuda::gds;
 use crate::error::Error;
 
-/// Gets libcufile's version, as 1000 * major + 10 * minor. Loads the library, in any compat mode.
+/// Gets libcufile's version, as 1000 * major + 10 * minor. Loads libcufile, in any compat mode.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_cufile_version(out: *mut i32) -> kvikio_status {
-    unsafe { boundary::produce(out, 0, cufile::version) }
+    boundary::produce(out, cufile::version)
 }
 
-/// Opens cuFile's driver, in any compat mode, unless it is open. It is never closed.
+/// Opens cuFile's driver, in any compat mode, unless it is open. The driver is never closed.
 ///
 /// Errors: CUFILE.
 #[unsafe(no_mangle)]
@@ -24,8 +26,8 @@ pub extern "C" fn kvikio_cufile_open() -> kvikio_status {
     guard(cufile::open)
 }
 
-/// Returns KVIKIO_OK if this machine has GPUDirect Storage, and otherwise fails with the reason. It
-/// opens cuFile's driver only if all else is there.
+/// Returns KVIKIO_OK if this machine has GPUDirect Storage, and otherwise fails with the reason.
+/// Opens cuFile's driver only if every other check has passed.
 ///
 /// Errors: CUFILE.
 #[unsafe(no_mangle)]
@@ -33,34 +35,30 @@ pub extern "C" fn kvikio_cufile_check_gds() -> kvikio_status {
     guard(|| gds::confirmed().map(drop))
 }
 
-/// Gets the file's CUfileHandle_t, which lasts until it is closed or published. Fails with
-/// KVIKIO_ERROR_UNAVAILABLE unless its route is KVIKIO_ROUTE_CUFILE.
+/// Gets the file's CUfileHandle_t, which lasts until the file is closed or published. Fails with
+/// KVIKIO_ERROR_UNAVAILABLE unless the file's route is KVIKIO_ROUTE_CUFILE.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_cufile_handle(
     file: *const kvikio_file,
     out: *mut *mut c_void,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, std::ptr::null_mut(), || {
-            borrow(file)?.route(|route| match &route.cufile {
-                Some(handle) => Ok(handle.raw() as _),
-                None => Err(Error::unavailable(format!(
-                    "the file has no cuFile handle, since it uses {route}"
-                ))),
-            })?
-        })
-    }
+    boundary::produce(out, || {
+        borrow(file)?.route(|route| {
+            let missing = || format!("the file has no cuFile handle, since it uses {route}");
+            Ok(route.cufile.as_ref().ok_or_else(|| Error::unavailable(missing()))?.raw() as _)
+        })?
+    })
 }
 
-/// The name of the cuFile driver property at `index`, or NULL past the last. The text is static.
+/// Returns the name of the cuFile property at `index`, or NULL past the last. The text is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_cufile_property_name(index: usize) -> *const c_char {
     boundary::name_or_null(properties::names().nth(index))
 }
 
-/// Gets a property of cuFile's driver; sizes are in bytes. Opens the driver, in any compat mode.
+/// Gets a property of cuFile's driver. Sizes are in bytes. Opens the driver, in any compat mode.
 ///
 /// Errors: CUFILE.
 #[unsafe(no_mangle)]
@@ -68,11 +66,12 @@ pub unsafe extern "C" fn kvikio_cufile_get_property(
     name: *const c_char,
     out: *mut u64,
 ) -> kvikio_status {
-    unsafe { boundary::produce(out, 0, || properties::get(boundary::text(name, "name")?)) }
+    boundary::produce(out, || properties::get(boundary::text(name, "name")?))
 }
 
-/// Sets poll_mode, poll_threshold, max_direct_io_size, max_device_cache_size or
-/// max_pinned_memory_size. Call it first: cuFile 1.14 and later refuse once their driver is open.
+/// Sets a property of cuFile's driver. `name` is poll_mode, poll_threshold, max_direct_io_size,
+/// max_device_cache_size or max_pinned_memory_size. Call this before any other use of cuFile:
+/// cuFile 1.14 and later refuse changes once the driver is open.
 ///
 /// Errors: CUFILE.
 #[unsafe(no_mangle)]
@@ -80,11 +79,11 @@ pub unsafe extern "C" fn kvikio_cufile_set_property(
     name: *const c_char,
     value: u64,
 ) -> kvikio_status {
-    guard(|| properties::set(unsafe { boundary::text(name, "name") }?, value))
+    guard(|| properties::set(boundary::text(name, "name")?, value))
 }
 
 /// Registers device memory that will be used often, so that GDS can reach it without a copy.
-/// `flags` go to cuFileBufRegister. Does nothing where the context's compat mode avoids cuFile.
+/// `flags` go to cuFileBufRegister. Does nothing if the context's compat mode avoids cuFile.
 ///
 /// Errors: CUFILE.
 #[unsafe(no_mangle)]
@@ -94,10 +93,10 @@ pub unsafe extern "C" fn kvikio_cufile_register_buffer(
     size: usize,
     flags: i32,
 ) -> kvikio_status {
-    guard(|| unsafe { or_default(context) }?.register_buffer(buffer as usize, size, flags))
+    guard(|| or_default(context)?.register_buffer(buffer as usize, size, flags))
 }
 
-/// Undoes kvikio_cufile_register_buffer; call it before freeing the memory. Does nothing for a
+/// Undoes kvikio_cufile_register_buffer. Call this before freeing the memory. Does nothing for a
 /// buffer that is not registered.
 ///
 /// Errors: CUFILE.

@@ -23,7 +23,7 @@ pub const KVIKIO_TYPE_UINT32: i32 = 8;
 pub const KVIKIO_TYPE_UINT64: i32 = 9;
 /// IEEE half precision.
 pub const KVIKIO_TYPE_FLOAT16: i32 = 10;
-/// The upper half of a float.
+/// The upper 16 bits of a float.
 pub const KVIKIO_TYPE_BFLOAT16: i32 = 11;
 /// float.
 pub const KVIKIO_TYPE_FLOAT32: i32 = 12;
@@ -31,9 +31,10 @@ pub const KVIKIO_TYPE_FLOAT32: i32 = 12;
 pub const KVIKIO_TYPE_FLOAT64: i32 = 13;
 /// Two floats: the real part, then the imaginary one.
 pub const KVIKIO_TYPE_COMPLEX64: i32 = 14;
-/// Two doubles, in that order.
+/// Two doubles: the real part, then the imaginary one.
 pub const KVIKIO_TYPE_COMPLEX128: i32 = 15;
 
+/// Converts a KVIKIO_TYPE_ constant.
 pub(super) fn element_of(number: i32) -> Result<Element> {
     let unknown =
         || Error::invalid(format!("the `element_type` {number} is no KVIKIO_TYPE_ constant"));

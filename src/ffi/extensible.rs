@@ -6,17 +6,19 @@ use super::boundary::{guard, optional, required};
 use super::status::kvikio_status;
 use crate::error::{Error, Result};
 
-const LARGEST: usize = 4096;
+const MAX_SIZE: usize = 4096;
 
+/// A C struct that starts with `struct_size`. Implement the trait with [`sizes!`].
+///
 /// # Safety
 /// The type starts with its `usize` size, has no padding, and is valid when all zero.
 pub unsafe trait Extensible {
     const NAME: &str;
-    /// In each release that has changed it, oldest first.
+    /// The struct's size in each release that has changed it, oldest first.
     const SIZES: &[usize];
 }
 
-/// States the sizes that a struct has had. The last is today's.
+/// Implements [`Extensible`] from the sizes that a struct has had. The last is the current size.
 macro_rules! sizes {
     ($name:ident: $($size:literal),+) => {
         const _: () = assert!(size_of::<$name>() == *[$($size),+].last().unwrap());
@@ -28,16 +30,17 @@ macro_rules! sizes {
 }
 pub(super) use sizes;
 
-/// A size that no header has, such as that of a pointer, would drop fields without a word.
+/// Refuses a size that no header has had, such as a pointer's, which would silently drop fields.
 fn check_size<T: Extensible>(size: usize) -> Result<()> {
-    match T::SIZES.contains(&size) || (size_of::<T>()..=LARGEST).contains(&size) {
+    match T::SIZES.contains(&size) || (size_of::<T>()..=MAX_SIZE).contains(&size) {
         true => Ok(()),
         false => Err(Error::invalid(format!("the {} has a struct_size of {size}", T::NAME))
             .with_remedy(format!("set it to sizeof({})", T::NAME))),
     }
 }
 
-/// Fills all but the size. It is zero on failure, and where this version has no field.
+/// Runs the body of an export that fills the caller's struct, and leaves `struct_size` alone. All
+/// other fields are zero on failure, and so are fields that are newer than this library.
 pub unsafe fn fill<T: Extensible>(out: *mut T, make: impl FnOnce() -> Result<T>) -> kvikio_status {
     const SKIPPED: usize = size_of::<usize>();
     guard(|| unsafe {
@@ -46,15 +49,13 @@ pub unsafe fn fill<T: Extensible>(out: *mut T, make: impl FnOnce() -> Result<T>)
         let fields = out.cast::<u8>().add(SKIPPED);
         fields.write_bytes(0, size - SKIPPED);
         let value = make()?;
-        fields.copy_from(
-            (&raw const value).cast::<u8>().add(SKIPPED),
-            size.min(size_of::<T>()) - SKIPPED,
-        );
+        let known = size.min(size_of::<T>()) - SKIPPED;
+        fields.copy_from((&raw const value).cast::<u8>().add(SKIPPED), known);
         Ok(())
     })
 }
 
-/// NULL, and a field that the caller's header lacks, read as zero.
+/// Copies the caller's struct. Fields that the caller's header lacks are zero, as are all for NULL.
 pub unsafe fn read<T: Extensible>(pointer: *const T) -> Result<T> {
     let mut value: T = unsafe { std::mem::zeroed() };
     let Some(&size) = (unsafe { optional(pointer.cast::<usize>()) }) else { return Ok(value) };

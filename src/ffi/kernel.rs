@@ -1,21 +1,25 @@
+//! Elementwise and reduction kernels.
+
 use std::ffi::{CString, c_char, c_void};
 
 use super::boundary::{self, guard, optional_text};
-use super::compile::architecture as read_architecture;
+use super::compile::architecture_of;
 use super::context::{kvikio_context, or_default};
 use super::extensible;
 use super::launch::{kvikio_argument, kvikio_launch_options, with_arguments, with_launch_options};
 use super::status::kvikio_status;
-use crate::compute::{Argument, Body, HostFunction, Kernel, KernelOptions, Reduction};
+use crate::compute::{
+    Argument, HostFunction, Kernel, KernelBody, KernelDefinition, KernelOptions, Reduction,
+};
 use crate::error::{Error, Result};
 
-/// An elementwise or a reduction kernel. It is compiled when it first meets a device, a choice of
-/// types, or a choice of values and arrays.
+/// An elementwise or a reduction kernel. The kernel is compiled at its first use on each device,
+/// with each combination of types, and with each choice of values and arrays.
 pub struct kvikio_kernel(Kernel);
 
-/// Does a kernel's work on host memory, on the thread that launches it. It gets one argument for
-/// each parameter, with values in their declared types, and the number of elements. Any result but 0
-/// fails the launch with KVIKIO_ERROR_CALLBACK.
+/// The application's CPU version of a kernel, which runs on the launching thread. It gets one
+/// argument for each parameter, with values converted to their declared types, and the number of
+/// elements in `length`. Any result but 0 fails the launch with KVIKIO_ERROR_CALLBACK.
 pub type kvikio_host_function = Option<
     unsafe extern "C" fn(
         user: *mut c_void,
@@ -27,43 +31,44 @@ pub type kvikio_host_function = Option<
 /// Options for a new kernel.
 #[repr(C)]
 pub struct kvikio_kernel_options {
-    /// sizeof(kvikio_kernel_options).
+    /// Set this to sizeof(kvikio_kernel_options).
     pub struct_size: usize,
-    /// A C identifier, for messages and profilers.
+    /// The kernel's name in messages and profilers, which must be a C identifier.
     pub name: *const c_char,
     /// CUDA C++ that comes before the expressions, such as __device__ functions.
     pub preamble: *const c_char,
-    /// A reduction's C++ type for `a` and `b`, of up to 64 bytes. The default is the first output's.
+    /// For a reduction: the C++ type of `a` and `b`, of up to 64 bytes. The default is the type of
+    /// the first output.
     pub accumulator: *const c_char,
     /// NVRTC's arguments, as in kvikio_compile_options.
     pub compiler_arguments: *const *const c_char,
-    /// The number of those.
+    /// The number of `compiler_arguments`.
     pub compiler_argument_count: usize,
-    /// Runs in place of the GPU's code when every array is in pageable or pinned memory.
+    /// A function to run instead of the GPU code when every array is in pageable or pinned memory.
     pub host_function: kvikio_host_function,
-    /// Is passed to the host function, until the kernel is freed.
+    /// The first argument of `host_function`. It must stay valid until the kernel is freed.
     pub user: *mut c_void,
 }
 
 extensible::sizes!(kvikio_kernel_options: 64);
 
 unsafe fn owned(text: *const c_char, name: &str) -> Result<Option<String>> {
-    Ok(unsafe { optional_text(text, name) }?.map(String::from))
+    Ok(optional_text(text, name)?.map(String::from))
 }
 
 unsafe fn expression(text: *const c_char, name: &str) -> Result<String> {
     boundary::not_null(text, name)?;
-    unsafe { owned(text, name) }?.ok_or_else(|| Error::invalid(format!("`{name}` is empty")))
+    owned(text, name)?.ok_or_else(|| Error::invalid(format!("`{name}` is empty")))
 }
 
-/// `body` gets the options' accumulator.
+/// Runs the body of an export that creates a kernel. `body` gets the options' accumulator.
 unsafe fn create(
     (inputs, outputs): (*const c_char, *const c_char),
     options: *const kvikio_kernel_options,
     out: *mut *mut kvikio_kernel,
-    body: impl FnOnce(Option<String>) -> Result<Body>,
+    body: impl FnOnce(Option<String>) -> Result<KernelBody>,
 ) -> kvikio_status {
-    let make = || unsafe {
+    let make = || {
         let given = extensible::read(options)?;
         let user = given.user as usize;
         let on_host = given.host_function.map(|function| -> HostFunction {
@@ -79,22 +84,24 @@ unsafe fn create(
             name: owned(given.name, "name")?,
             preamble: owned(given.preamble, "preamble")?.unwrap_or_default(),
             compiler_arguments: boundary::list(texts, "compiler_arguments", copy)?,
-            on_host,
         };
         let inputs = optional_text(inputs, "inputs")?.unwrap_or_default();
         let body = body(owned(given.accumulator, "accumulator")?)?;
-        Kernel::new(inputs, boundary::text(outputs, "outputs")?, body, options).map(kvikio_kernel)
+        let outputs = boundary::text(outputs, "outputs")?;
+        let definition = KernelDefinition::new(inputs, outputs, body, options)?;
+        Ok(kvikio_kernel(Kernel::new(definition, on_host)))
     };
-    unsafe { boundary::produce_handle(out, make) }
+    boundary::produce_handle(out, make)
 }
 
-/// Makes a kernel that runs the statements in `operation` for each element, with its index in `i`
-/// and their number in `n`. This needs no GPU, and keeps no pointer to any text.
+/// Creates a kernel that runs the statements in `operation` for each element. The statements see
+/// the element's index as `i`, and the number of elements as `n`. This call needs no GPU, and
+/// copies all texts.
 ///
 /// `inputs` and `outputs` list up to 128 parameters, as in "float32 x, T y, raw int32 table". A
 /// capital letter stands for a type that the arguments choose. A raw parameter is a pointer.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_kernel_create_elementwise(
     inputs: *const c_char,
@@ -103,21 +110,20 @@ pub unsafe extern "C" fn kvikio_kernel_create_elementwise(
     options: *const kvikio_kernel_options,
     out: *mut *mut kvikio_kernel,
 ) -> kvikio_status {
-    unsafe {
-        create((inputs, outputs), options, out, |accumulator| match accumulator {
-            Some(_) => Err(Error::invalid("only a reduction has an `accumulator`")),
-            None => expression(operation, "operation").map(Body::Elementwise),
-        })
-    }
+    create((inputs, outputs), options, out, |accumulator| match accumulator {
+        Some(_) => Err(Error::invalid("only a reduction has an `accumulator`")),
+        None => expression(operation, "operation").map(KernelBody::Elementwise),
+    })
 }
 
-/// As kvikio_kernel_create_elementwise, for a kernel whose outputs each have one element.
+/// Creates a kernel that reduces arrays to outputs of one element each. The parameters are as for
+/// kvikio_kernel_create_elementwise.
 ///
-/// `map` is an expression for one element's term; NULL takes the first input. `reduce` combines `a`
-/// and `b`, in any order, and `identity` is the term that changes nothing. The statements in `post`
-/// set the outputs from the result `a`; NULL assigns it to the first.
+/// `map` is an expression for one element's term; NULL means the first input. `reduce` combines two
+/// terms `a` and `b`, in any order, and `identity` is the neutral term. The statements in `post`
+/// set the outputs from the result `a`; NULL assigns `a` to the first output.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_kernel_create_reduction(
     inputs: *const c_char,
@@ -129,21 +135,20 @@ pub unsafe extern "C" fn kvikio_kernel_create_reduction(
     options: *const kvikio_kernel_options,
     out: *mut *mut kvikio_kernel,
 ) -> kvikio_status {
-    unsafe {
-        create((inputs, outputs), options, out, |accumulator| {
-            Ok(Body::Reduction(Reduction {
-                map: owned(map, "map")?,
-                reduce: expression(reduce, "reduce")?,
-                post: owned(post, "post")?,
-                identity: expression(identity, "identity")?,
-                accumulator,
-            }))
-        })
-    }
+    create((inputs, outputs), options, out, |accumulator| {
+        Ok(KernelBody::Reduction(Reduction {
+            map: owned(map, "map")?,
+            reduce: expression(reduce, "reduce")?,
+            post: owned(post, "post")?,
+            identity: expression(identity, "identity")?,
+            accumulator,
+        }))
+    })
 }
 
-/// Compiles the kernel into the context's cache, for arguments of these kinds and types; their
-/// `data` is not used. `architecture` is as in kvikio_compile_options. A launch does this if needed.
+/// Compiles the kernel into the context's cache, for arguments of these kinds and types. The
+/// arguments' `data` is not used. `architecture` is as in kvikio_compile_options. This call is
+/// optional, since a launch compiles if needed.
 ///
 /// Errors: COMPILE, CUDA.
 #[unsafe(no_mangle)]
@@ -154,9 +159,9 @@ pub unsafe extern "C" fn kvikio_kernel_compile(
     arguments: *const kvikio_argument,
     count: usize,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let (kernel, named) =
-            (&boundary::required(kernel, "kernel")?.0, read_architecture(architecture)?);
+            (&boundary::required(kernel, "kernel")?.0, architecture_of(architecture)?);
         let scope = or_default(context)?.scope();
         with_arguments(arguments, count, |arguments| {
             kernel.compile(arguments, named, &scope).map(drop)
@@ -164,11 +169,12 @@ pub unsafe extern "C" fn kvikio_kernel_compile(
     })
 }
 
-/// Queues the kernel, with its inputs and then its outputs as arguments. An input that is not raw
-/// may be a value, which is converted to its declared type, and refused if it does not fit. Arrays
-/// must have their declared types, and are checked as by kvikio_function_launch.
+/// Queues the kernel on the options' stream. The arguments are the inputs, then the outputs. An
+/// input that is not raw may be a value, which is converted to its declared type, and refused if it
+/// does not fit. Arrays must have their declared types, and are checked as by
+/// kvikio_function_launch.
 ///
-/// A host function runs in this call, after a wait for the stream.
+/// A host function runs during this call, after a wait for the stream.
 ///
 /// Errors: COMPILE, CUDA, CALLBACK.
 #[unsafe(no_mangle)]
@@ -178,16 +184,14 @@ pub unsafe extern "C" fn kvikio_kernel_launch(
     count: usize,
     options: *const kvikio_launch_options,
 ) -> kvikio_status {
-    unsafe {
-        with_launch_options(options, |stream, scope| {
-            let kernel = &boundary::required(kernel, "kernel")?.0;
-            with_arguments(arguments, count, |arguments| kernel.launch(arguments, stream, scope))
-        })
-    }
+    with_launch_options(options, |stream, scope| {
+        let kernel = &boundary::required(kernel, "kernel")?.0;
+        with_arguments(arguments, count, |arguments| kernel.launch(arguments, stream, scope))
+    })
 }
 
-/// Frees the kernel. Its code is unloaded as a module's is.
+/// Frees the kernel. Its code is unloaded as by kvikio_module_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_kernel_free(kernel: *mut kvikio_kernel) {
-    unsafe { boundary::free_handle(kernel) }
+    boundary::free_handle(kernel)
 }

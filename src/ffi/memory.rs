@@ -1,94 +1,68 @@
+//! Describing, allocating, copying and filling memory.
+
 use std::ffi::c_void;
-use std::ptr;
 
 use super::boundary::{self, guard};
 use super::context::{kvikio_context, or_default};
-use super::device::named;
+use super::device::explicit_device;
 use super::extensible;
+use super::memory_kind::{memory_kind, number_of};
 use super::pool::kvikio_pool;
 use super::status::kvikio_status;
-use crate::compute::memory::{self, LONGEST_PATTERN, Wanted};
-use crate::compute::stream::Handle;
+use crate::compute::memory::{self, AllocationRequest, MAX_PATTERN_SIZE};
+use crate::compute::stream::StreamHandle;
 use crate::cuda::{CudaContext, Location, MemoryKind};
 use crate::error::{Error, Result};
 
-/// Host memory that CUDA does not know.
-pub const KVIKIO_MEMORY_PAGEABLE: i32 = 1;
-/// Host memory that CUDA has pinned.
-pub const KVIKIO_MEMORY_PINNED: i32 = 2;
-/// Device memory, from a stream-ordered pool too.
-pub const KVIKIO_MEMORY_DEVICE: i32 = 3;
-/// Managed memory.
-pub const KVIKIO_MEMORY_MANAGED: i32 = 4;
-
-/// Order the call on the options' `stream`, and do not wait for it. This is the same bit as
+/// Order the call on the options' `stream`, and do not wait for the work. This is the same bit as
 /// KVIKIO_IO_ON_STREAM.
 pub const KVIKIO_MEMORY_ON_STREAM: u64 = 0x20000;
 
 /// Options for allocating, freeing, copying and filling. One value can serve all four.
 #[repr(C)]
 pub struct kvikio_memory_options {
-    /// sizeof(kvikio_memory_options).
+    /// Set this to sizeof(kvikio_memory_options).
     pub struct_size: usize,
     /// KVIKIO_MEMORY_ON_STREAM, or 0.
     pub flags: u64,
     /// The context whose counters and allocators are used.
     pub context: *mut kvikio_context,
-    /// With KVIKIO_MEMORY_ON_STREAM: the stream. Without it, this must be NULL.
+    /// With KVIKIO_MEMORY_ON_STREAM: the stream. Without that flag, this must be NULL.
     pub stream: *mut c_void,
     /// The pool to allocate from. The other calls ignore it.
     pub pool: *mut kvikio_pool,
 }
 
-/// The allocation that a pointer lies in.
+/// A description of the allocation that a pointer lies in.
 #[repr(C)]
 pub struct kvikio_memory_info {
     /// Set this to sizeof(kvikio_memory_info) before the call.
     pub struct_size: usize,
     /// A KVIKIO_MEMORY_ constant.
     pub kind: i32,
-    /// -1 for pageable memory.
+    /// The device's number; -1 for pageable memory.
     pub device: i32,
-    /// The CUcontext that the library uses for it; NULL for pageable memory.
+    /// The CUcontext that the library uses for the memory; NULL for pageable memory.
     pub cuda_context: *mut c_void,
-    /// NULL where it is not known, as for pageable memory.
+    /// The start of the allocation; NULL if it is not known, as for pageable memory.
     pub base: *mut c_void,
-    /// 0 in that case.
+    /// The size of the allocation, in bytes; 0 if `base` is NULL.
     pub size: usize,
 }
 
 extensible::sizes!(kvikio_memory_options: 40);
 extensible::sizes!(kvikio_memory_info: 40);
 
-fn number_of(kind: MemoryKind) -> i32 {
-    match kind {
-        MemoryKind::Pageable => KVIKIO_MEMORY_PAGEABLE,
-        MemoryKind::Pinned => KVIKIO_MEMORY_PINNED,
-        MemoryKind::Device => KVIKIO_MEMORY_DEVICE,
-        MemoryKind::Managed => KVIKIO_MEMORY_MANAGED,
-    }
-}
-
-pub(super) fn memory_kind(number: i32) -> Result<MemoryKind> {
-    match number {
-        KVIKIO_MEMORY_PAGEABLE => Ok(MemoryKind::Pageable),
-        KVIKIO_MEMORY_PINNED => Ok(MemoryKind::Pinned),
-        KVIKIO_MEMORY_DEVICE => Ok(MemoryKind::Device),
-        KVIKIO_MEMORY_MANAGED => Ok(MemoryKind::Managed),
-        _ => Err(Error::invalid(format!("{number} is no kind of memory"))),
-    }
-}
-
 unsafe fn read(
     options: *const kvikio_memory_options,
-) -> Result<(kvikio_memory_options, Option<Handle>)> {
-    let given = unsafe { extensible::read(options) }?;
+) -> Result<(kvikio_memory_options, Option<StreamHandle>)> {
+    let given = extensible::read(options)?;
     boundary::check_flags(given.flags, KVIKIO_MEMORY_ON_STREAM, "KVIKIO_MEMORY_")?;
     if given.flags == 0 && !given.stream.is_null() {
         return Err(Error::invalid("the options name a stream")
             .with_remedy("also set KVIKIO_MEMORY_ON_STREAM"));
     }
-    let stream = (given.flags != 0).then(|| unsafe { Handle::new(given.stream as usize) });
+    let stream = (given.flags != 0).then(|| StreamHandle::new(given.stream as usize));
     Ok((given, stream))
 }
 
@@ -100,10 +74,10 @@ pub unsafe extern "C" fn kvikio_memory_kind(
     pointer: *const c_void,
     out: *mut i32,
 ) -> kvikio_status {
-    unsafe { boundary::produce(out, 0, || Ok(number_of(Location::of(pointer as usize, 0)?.kind))) }
+    boundary::produce(out, || Ok(number_of(Location::of(pointer as usize, 0)?.kind)))
 }
 
-/// Fills in what is known about the memory that `pointer` points to, whoever allocated it.
+/// Gets the kind, the device and the allocation of any pointer, whoever allocated the memory.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]
@@ -123,14 +97,15 @@ pub unsafe extern "C" fn kvikio_memory_get_info(
             size: range.len(),
         })
     };
-    unsafe { extensible::fill(out, describe) }
+    extensible::fill(out, describe)
 }
 
-/// Allocates memory of a KVIKIO_MEMORY_ kind. A size of 0 gives a pointer too. Pageable memory needs
-/// no GPU, and ignores `device`. With a stream or a pool, KVIKIO_DEVICE_CURRENT stands for theirs.
+/// Allocates memory of a KVIKIO_MEMORY_ kind. A size of 0 gives a pointer too. Pageable memory
+/// needs no GPU, and ignores `device`. With a stream or a pool, KVIKIO_DEVICE_CURRENT means the
+/// device of that stream or pool.
 ///
-/// On a stream, only later work there may use the memory, until the stream has been waited for.
-/// Device memory then comes from the device's own pool, unless the options name another.
+/// On a stream, only later work on that stream may use the memory, until the stream has been waited
+/// for. Device memory then comes from the device's own pool, unless the options name another.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]
@@ -141,15 +116,13 @@ pub unsafe extern "C" fn kvikio_memory_alloc(
     options: *const kvikio_memory_options,
     out: *mut *mut c_void,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce(out, ptr::null_mut(), || {
-            let (given, stream) = read(options)?;
-            let pool = boundary::optional(given.pool).map(|pool| &pool.0);
-            let wanted =
-                Wanted { kind: memory_kind(kind)?, device: named(device), size, pool, stream };
-            Ok(memory::allocate(&wanted, &or_default(given.context)?.scope())? as _)
-        })
-    }
+    boundary::produce(out, || {
+        let (given, stream) = read(options)?;
+        let pool = boundary::optional(given.pool).map(|pool| &pool.0);
+        let (kind, device) = (memory_kind(kind)?, explicit_device(device));
+        let request = AllocationRequest { kind, device, size, pool, stream };
+        Ok(memory::allocate(&request, &or_default(given.context)?.scope())? as _)
+    })
 }
 
 /// Frees memory from kvikio_memory_alloc, after earlier work on the default stream or the options'
@@ -164,7 +137,7 @@ pub unsafe extern "C" fn kvikio_memory_free(
     pointer: *mut c_void,
     options: *const kvikio_memory_options,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let (_, stream) = read(options)?;
         if pointer.is_null() { Ok(()) } else { memory::free(pointer as usize, stream) }
     })
@@ -172,8 +145,9 @@ pub unsafe extern "C" fn kvikio_memory_free(
 
 /// Copies between any two kinds of memory, whoever allocated them. Ranges that overlap are refused.
 ///
-/// Without a stream, it comes after earlier work on the default stream, and waits. On a stream, it
-/// waits only if a range is pageable, or if the driver does, as between two pinned ranges.
+/// Without a stream, the copy runs after earlier work on the default stream, and the call waits for
+/// it. On a stream, the call waits only if a range is pageable, or if the driver waits, as it may
+/// between two pinned ranges.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]
@@ -183,7 +157,7 @@ pub unsafe extern "C" fn kvikio_memory_copy(
     size: usize,
     options: *const kvikio_memory_options,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let (given, stream) = read(options)?;
         if size == 0 {
             return Ok(());
@@ -194,8 +168,8 @@ pub unsafe extern "C" fn kvikio_memory_copy(
     })
 }
 
-/// Sets `count` elements, each to the `pattern_size` bytes at `pattern`: from 1 to 32 bytes of host
-/// memory, which are read in the call. It is ordered, and waits, as kvikio_memory_copy does.
+/// Fills any kind of memory with `count` copies of a pattern. The pattern is 1 to 32 bytes of host
+/// memory, and is read during the call. The fill is ordered, and waits, as kvikio_memory_copy does.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]
@@ -206,18 +180,19 @@ pub unsafe extern "C" fn kvikio_memory_fill(
     count: usize,
     options: *const kvikio_memory_options,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let (given, stream) = read(options)?;
-        if !(1..=LONGEST_PATTERN).contains(&pattern_size) {
+        if !(1..=MAX_PATTERN_SIZE).contains(&pattern_size) {
             return Err(Error::invalid(format!(
-                "`pattern_size` is {pattern_size}, and must be from 1 to {LONGEST_PATTERN}"
+                "`pattern_size` is {pattern_size}, and must be from 1 to {MAX_PATTERN_SIZE}"
             )));
         }
-        let place = Location::of(pattern as usize, 0).map_err(|error| error.during("`pattern`"))?;
-        if place.kind == MemoryKind::Device {
+        let location =
+            Location::of(pattern as usize, 0).map_err(|error| error.during("`pattern`"))?;
+        if location.kind == MemoryKind::Device {
             return Err(Error::invalid("`pattern` is device memory"));
         }
-        // A copy, since it may lie in the range.
+        // The pattern is copied, since it may lie in the range that is filled.
         let pattern = boundary::array(pattern.cast::<u8>(), pattern_size, "pattern")?.to_vec();
         if count == 0 {
             return Ok(());

@@ -1,12 +1,12 @@
 //! The C API. Each export checks its arguments, converts them, and calls the layers below.
 //!
-//! Doc comments here are copied into include/kvikio/kvikio.h, so they speak to C programmers. The
-//! safety contract of every export is the one at the top of that header: each pointer is NULL or
-//! valid for what the function does with it.
+//! The `///` comments of exports are copied into include/kvikio/kvikio.h, so they speak to C
+//! programmers. The first sentence of a function's comment is also its line in docs/reference.md.
 
-#![allow(non_camel_case_types, clippy::missing_safety_doc)]
-// The contract above is the one reason for nearly every `unsafe` block; the others give theirs.
-#![allow(clippy::undocumented_unsafe_blocks)]
+#![allow(non_camel_case_types)]
+// Every unsafe function here has the one contract at the top of kvikio.h: each pointer is NULL, or
+// valid for what the function does with it. Only `boundary` and `extensible` dereference pointers.
+#![allow(unsafe_op_in_unsafe_fn, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]
 
 mod allocator;
 mod array;
@@ -19,6 +19,7 @@ mod context;
 mod cufile;
 mod device;
 mod element;
+mod endpoint;
 mod event;
 mod extensible;
 mod file;
@@ -31,6 +32,7 @@ mod kernel;
 mod launch;
 mod mapping;
 mod memory;
+mod memory_kind;
 mod module;
 mod monitor;
 mod pool;
@@ -43,35 +45,10 @@ mod system;
 mod transfer;
 mod version;
 
-pub use allocator::*;
-pub use array::*;
-pub use array_create::*;
-pub use array_transfer::*;
-pub use batch::*;
-pub use compile::*;
-pub use context::*;
-pub use cufile::*;
-pub use device::*;
-pub use element::*;
-pub use event::*;
-pub use file::*;
-pub use function::*;
-pub use future::*;
-pub use graph::*;
-pub use group::*;
-pub use indirect::*;
-pub use kernel::*;
-pub use launch::*;
-pub use mapping::*;
-pub use memory::*;
-pub use module::*;
-pub use monitor::*;
-pub use pool::*;
-pub use remote::*;
-pub use status::*;
-pub use stream::*;
-pub use strided::*;
-pub use summary::*;
-pub use system::*;
-pub use transfer::*;
-pub use version::*;
+pub use self::{
+    allocator::*, array::*, array_create::*, array_transfer::*, batch::*, compile::*, context::*,
+    cufile::*, device::*, element::*, endpoint::*, event::*, file::*, function::*, future::*,
+    graph::*, group::*, indirect::*, kernel::*, launch::*, mapping::*, memory::*, memory_kind::*,
+    module::*, monitor::*, pool::*, remote::*, status::*, stream::*, strided::*, summary::*,
+    system::*, transfer::*, version::*,
+};

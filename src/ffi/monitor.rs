@@ -1,3 +1,5 @@
+//! Monitors, which see each request start and end.
+
 use std::ffi::{CString, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
@@ -19,54 +21,56 @@ pub const KVIKIO_BACKEND_HTTP: i32 = 3;
 /// WebHDFS.
 pub const KVIKIO_BACKEND_WEBHDFS: i32 = 4;
 
-/// It sees each request of the process that starts while it runs, and keeps totals of them.
+/// A monitor, which sees and totals every request that the process starts while the monitor runs.
 pub struct kvikio_monitor(Arc<Monitor>);
 
-/// One request. A batch is one, with the name of its first file and an offset of 0.
+/// One request, as a monitor sees it. A batch is one request, with the path of its first file and
+/// an offset of 0.
 #[repr(C)]
 pub struct kvikio_observation {
     /// The size of this struct in the library's version.
     pub struct_size: usize,
-    /// Unique in the process.
+    /// A number that is unique in the process.
     pub id: u64,
     /// The file's path or URL.
     pub path: *const c_char,
-    /// In the file.
+    /// The offset in the file.
     pub offset: u64,
     /// The bytes that were asked for.
     pub size: usize,
-    /// The count that the request has ended with; 0 at the start.
+    /// The bytes that the request moved; 0 at the start.
     pub done: usize,
-    /// When it was called for, on CLOCK_MONOTONIC.
+    /// When the application made the request, on CLOCK_MONOTONIC.
     pub start_ns: i64,
-    /// When it ended; 0 at the start.
+    /// When the request ended; 0 at the start.
     pub end_ns: i64,
-    /// KVIKIO_OK at the start.
+    /// The request's status; KVIKIO_OK at the start.
     pub status: kvikio_status,
     /// A KVIKIO_BACKEND_ constant.
     pub backend: i32,
     /// 1 for a write, and 0 for a read.
     pub is_write: i32,
-    /// 1 if any of its memory is device or managed memory.
+    /// 1 if any of the request's memory is device or managed memory.
     pub is_on_device: i32,
 }
 
-/// Is shown a request, on any thread. The observation lasts for the call. It should be quick, must
-/// not wait for a request or call CUDA, and cannot start or stop a monitor.
+/// The application's function that a monitor calls with a request, on any thread. The observation
+/// is valid only during the call. The function should be quick, must not wait for a request or call
+/// CUDA, and cannot start or stop a monitor.
 pub type kvikio_observer =
     Option<unsafe extern "C" fn(user: *mut c_void, observation: *const kvikio_observation)>;
 
 /// Options for a new monitor.
 #[repr(C)]
 pub struct kvikio_monitor_options {
-    /// sizeof(kvikio_monitor_options).
+    /// Set this to sizeof(kvikio_monitor_options).
     pub struct_size: usize,
-    /// Is called as a request starts.
+    /// Called when a request starts.
     pub on_start: kvikio_observer,
-    /// Is called once for each that has started, before a wait for it returns. For a request on a
-    /// stream it comes later, with the future's callbacks.
+    /// Called once for each request that has started, before a wait for the request returns. For a
+    /// request on a stream, the call comes later, with the future's callbacks.
     pub on_finish: kvikio_observer,
-    /// Is passed to both.
+    /// The first argument of both functions.
     pub user: *mut c_void,
 }
 
@@ -95,57 +99,55 @@ fn observer(function: kvikio_observer, user: usize) -> Option<Observer> {
     }))
 }
 
-/// Starts a monitor. Any number can run at once. A forked child can only free its parent's.
+/// Starts a monitor. Any number of monitors can run at once. A forked child can free its parent's
+/// monitors, but not use them.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_monitor_create(
     options: *const kvikio_monitor_options,
     out: *mut *mut kvikio_monitor,
 ) -> kvikio_status {
-    unsafe {
-        boundary::produce_handle(out, || {
-            let given = extensible::read(options)?;
-            let [on_start, on_finish] =
-                [given.on_start, given.on_finish].map(|f| observer(f, given.user as usize));
-            Monitor::start(Observers { on_start, on_finish }).map(kvikio_monitor)
-        })
-    }
+    boundary::produce_handle(out, || {
+        let given = extensible::read(options)?;
+        let [on_start, on_finish] =
+            [given.on_start, given.on_finish].map(|f| observer(f, given.user as usize));
+        Monitor::start(Observers { on_start, on_finish }).map(kvikio_monitor)
+    })
 }
 
-/// Fills the totals since the start or the last reset. They hold every request whose wait has returned.
+/// Gets the totals since the monitor's start or last reset. The totals include every request whose
+/// wait has returned.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_monitor_get_summary(
     monitor: *const kvikio_monitor,
     out: *mut kvikio_summary,
 ) -> kvikio_status {
-    unsafe {
-        extensible::fill(out, || Ok(boundary::required(monitor, "monitor")?.0.summary()?.into()))
-    }
+    extensible::fill(out, || Ok(boundary::required(monitor, "monitor")?.0.summary()?.into()))
 }
 
-/// Sets the totals to zero, and starts their span again.
+/// Sets the monitor's totals to zero, and starts a new span of time.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_monitor_reset(monitor: *mut kvikio_monitor) -> kvikio_status {
-    guard(|| unsafe { boundary::required(monitor, "monitor") }?.0.reset())
+    guard(|| boundary::required(monitor, "monitor")?.0.reset())
 }
 
-/// Stops it for good, and waits for its functions that are running. The totals can still be read.
+/// Stops the monitor permanently, and waits for its running observers. The totals stay readable.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_monitor_stop(monitor: *mut kvikio_monitor) -> kvikio_status {
-    guard(|| unsafe { boundary::required(monitor, "monitor") }?.0.stop())
+    guard(|| boundary::required(monitor, "monitor")?.0.stop())
 }
 
-/// Stops the monitor, and frees it. Inside a monitor's function, it does nothing.
+/// Stops the monitor, and frees it. Does nothing if it is called from an observer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_monitor_free(monitor: *mut kvikio_monitor) {
-    if !monitor.is_null() && unsafe { kvikio_monitor_stop(monitor) } == KVIKIO_OK {
-        unsafe { boundary::free_handle(monitor) }
+    if !monitor.is_null() && kvikio_monitor_stop(monitor) == KVIKIO_OK {
+        boundary::free_handle(monitor)
     }
 }

@@ -1,3 +1,5 @@
+//! Status codes, and each thread's last error.
+
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char};
 
@@ -8,15 +10,15 @@ pub type kvikio_status = i32;
 
 /// Success.
 pub const KVIKIO_OK: kvikio_status = 0;
-/// A poll, a query or a timed wait ended before the work did. The work goes on.
+/// A poll, a query or a timed wait returned before the work had ended. The work continues.
 pub const KVIKIO_NOT_READY: kvikio_status = 1;
-/// An argument or a setting is wrong.
+/// An argument or a setting is invalid.
 pub const KVIKIO_ERROR_INVALID_ARGUMENT: kvikio_status = 2;
 /// There is no such file, array or group, or no such name in a module.
 pub const KVIKIO_ERROR_NOT_FOUND: kvikio_status = 3;
 /// Access is denied.
 pub const KVIKIO_ERROR_PERMISSION: kvikio_status = 4;
-/// What was to be new exists already.
+/// The file, array or group that was to be created exists already.
 pub const KVIKIO_ERROR_EXISTS: kvikio_status = 5;
 /// The disk, or the quota, is full.
 pub const KVIKIO_ERROR_NO_SPACE: kvikio_status = 6;
@@ -36,9 +38,9 @@ pub const KVIKIO_ERROR_CANCELLED: kvikio_status = 12;
 pub const KVIKIO_ERROR_INTERNAL: kvikio_status = 13;
 /// A kernel's source does not compile.
 pub const KVIKIO_ERROR_COMPILE: kvikio_status = 14;
-/// A function of the application's has reported a failure.
+/// One of the application's functions has reported a failure.
 pub const KVIKIO_ERROR_CALLBACK: kvikio_status = 15;
-/// What is stored breaks the rules of its format, or fails its checksum.
+/// The stored data breaks the rules of its format, or fails its checksum.
 pub const KVIKIO_ERROR_DAMAGED: kvikio_status = 16;
 
 /// The failure has no native code.
@@ -57,15 +59,16 @@ pub const KVIKIO_SOURCE_HTTP: i32 = 5;
 const CAPACITY: usize = 2048;
 
 thread_local! {
-    // These have no destructors, so they still work in the application's exit handlers.
+    // The first three have no destructors, so they work in the application's exit handlers too.
     static MESSAGE: RefCell<[u8; CAPACITY]> = const { RefCell::new([0; CAPACITY]) };
     static NATIVE: Cell<Native> = const { Cell::new(Native::None) };
-    static IS_KEPT_WHOLE: Cell<bool> = const { Cell::new(false) };
-    // A message with a compiler's log. Once this has been destroyed, the shortened one must do.
-    static WHOLE: RefCell<CString> = RefCell::default();
+    static HAS_FULL_MESSAGE: Cell<bool> = const { Cell::new(false) };
+    // A message with a compiler's log. After its destructor has run, `MESSAGE` is used instead.
+    static FULL_MESSAGE: RefCell<CString> = RefCell::default();
 }
 
-pub(super) fn remember(message: &str, native: Native) {
+/// Sets this thread's last error.
+pub(super) fn set_last_error(message: &str, native: Native) {
     // Too long a message loses its middle, since the operation is first and the cause last.
     let parts = if message.len() < CAPACITY {
         [message, "", ""]
@@ -82,20 +85,24 @@ pub(super) fn remember(message: &str, native: Native) {
     });
     NATIVE.set(native);
     let keep = |whole: &RefCell<_>| CString::new(message).map(|text| whole.replace(text)).is_ok();
-    IS_KEPT_WHOLE.set(matches!(native, Native::Nvrtc(_)) && WHOLE.try_with(keep) == Ok(true));
+    HAS_FULL_MESSAGE
+        .set(matches!(native, Native::Nvrtc(_)) && FULL_MESSAGE.try_with(keep) == Ok(true));
 }
 
+/// Returns this thread's last error message, shortened to `CAPACITY`.
 pub(super) fn last_message() -> String {
     MESSAGE.with_borrow(|text| {
         CStr::from_bytes_until_nul(text).unwrap_or_default().to_string_lossy().into()
     })
 }
 
+/// Makes `error` this thread's last error, and returns its status.
 pub(super) fn report(error: &Error) -> kvikio_status {
-    remember(&error.to_string(), error.native);
+    set_last_error(&error.to_string(), error.native);
     status_of(error.kind)
 }
 
+/// Returns the KVIKIO_ERROR_ constant for a kind of error.
 pub(super) fn status_of(kind: Kind) -> kvikio_status {
     match kind {
         Kind::InvalidArgument => KVIKIO_ERROR_INVALID_ARGUMENT,
@@ -116,15 +123,16 @@ pub(super) fn status_of(kind: Kind) -> kvikio_status {
     }
 }
 
-/// This thread's last failure, in words; empty if there was none. Never NULL.
-/// The text is valid until this thread's next status other than KVIKIO_OK.
+/// Returns the message of this thread's last failure. The text is empty if no call has failed, and
+/// is never NULL. It is valid until a call on this thread returns a status other than KVIKIO_OK.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_last_error() -> *const c_char {
-    let whole = IS_KEPT_WHOLE.get().then(|| WHOLE.try_with(|text| text.borrow().as_ptr()).ok());
+    let whole =
+        HAS_FULL_MESSAGE.get().then(|| FULL_MESSAGE.try_with(|text| text.borrow().as_ptr()).ok());
     whole.flatten().unwrap_or_else(|| MESSAGE.with(|buffer| buffer.as_ptr().cast_const().cast()))
 }
 
-/// The code that the system, CUDA, cuFile, NVRTC or a server gave for this thread's last failure, or 0.
+/// Returns the errno, CUDA, cuFile, NVRTC or HTTP code of this thread's last failure, or 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_last_error_code() -> i32 {
     match NATIVE.get() {
@@ -137,7 +145,7 @@ pub extern "C" fn kvikio_last_error_code() -> i32 {
     }
 }
 
-/// Which kind of code kvikio_last_error_code() is: a KVIKIO_SOURCE_ constant.
+/// Returns the KVIKIO_SOURCE_ constant that says which kind of code kvikio_last_error_code() is.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_last_error_source() -> i32 {
     match NATIVE.get() {
@@ -150,7 +158,7 @@ pub extern "C" fn kvikio_last_error_source() -> i32 {
     }
 }
 
-/// The name of a status's constant, or "unknown". The text is static.
+/// Returns the name of a status's constant, or "unknown". The text is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_status_name(status: kvikio_status) -> *const c_char {
     macro_rules! name_among {

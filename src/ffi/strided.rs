@@ -1,10 +1,12 @@
+//! Reading and writing a block of an array that is stored as plain bytes.
+
 use std::ffi::c_void;
 
 use super::boundary;
 use super::file::kvikio_file;
 use super::future::kvikio_future;
 use super::status::kvikio_status;
-use super::transfer::{io_options, kvikio_io_options, start_on};
+use super::transfer::{io_options, kvikio_io_options, start_request};
 use crate::engine::{Dimension, MOST_DIMENSIONS};
 use crate::storage::{Direction, Piece};
 
@@ -18,9 +20,9 @@ const _: () = assert!(KVIKIO_MAX_STRIDED_RANK == MOST_DIMENSIONS);
 pub struct kvikio_dimension {
     /// The number of elements.
     pub count: u64,
-    /// From one element to the next in the buffer.
+    /// The distance from one element to the next in the buffer.
     pub memory_stride: i64,
-    /// From one element to the next in the file.
+    /// The distance from one element to the next in the file.
     pub file_stride: i64,
 }
 
@@ -34,33 +36,32 @@ unsafe fn submit(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe {
-        start_on(file, direction, out, |file| {
-            Dimension::check_rank(rank)?;
-            let convert = |&kvikio_dimension { count, memory_stride, file_stride }| Dimension {
-                count,
-                memory_stride,
-                file_stride,
-            };
-            let dimensions: Vec<_> =
-                boundary::array(dimensions, rank, "dimensions")?.iter().map(convert).collect();
-            file.submit_strided(direction, element, &dimensions, io_options(options)?)
-        })
-    }
+    start_request(file, direction, out, |file| {
+        Dimension::check_rank(rank)?;
+        let convert = |&kvikio_dimension { count, memory_stride, file_stride }| Dimension {
+            count,
+            memory_stride,
+            file_stride,
+        };
+        let dimensions: Vec<_> =
+            boundary::array(dimensions, rank, "dimensions")?.iter().map(convert).collect();
+        file.submit_strided(direction, element, &dimensions, io_options(options)?)
+    })
 }
 
-/// Starts reading a selection of an array, as kvikio_file_pread starts reading a range.
+/// Starts reading a strided block of a file. The rules of kvikio_file_pread apply.
 ///
 /// The element whose indices are all 0 is at `buffer`, and at `offset` in the file. The `rank`
-/// dimensions may come in any order, and are copied. No other byte of the buffer is touched. The
-/// count is of the selection's leading bytes, with each dimension taken towards higher offsets,
-/// and those with shorter file strides first, but 0 last. Unless they interleave or repeat, that is
-/// the order of the file.
+/// dimensions may come in any order, and are copied. No other byte of the buffer is touched.
 ///
-/// Elements must not overlap on the side that is written: there, each stride must step over all
-/// that the smaller ones span. On the other side, whole elements may repeat.
+/// Elements must not overlap in the destination: each stride there must step over everything that
+/// the smaller strides span. In the source, whole elements may repeat.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// If the transfer stops early, its count covers the block's leading bytes in file order. If the
+/// file strides interleave or repeat, the order is this: each dimension runs towards higher
+/// offsets, shorter file strides vary faster, and a file stride of 0 varies slowest.
+///
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_pread_strided(
     file: *mut kvikio_file,
@@ -73,13 +74,14 @@ pub unsafe extern "C" fn kvikio_file_pread_strided(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     let element = Piece { offset, address: buffer as usize, size: element_size };
-    unsafe { submit(file, Direction::Read, element, (dimensions, rank), options, out) }
+    submit(file, Direction::Read, element, (dimensions, rank), options, out)
 }
 
-/// Starts writing, as kvikio_file_pread_strided starts reading. No other byte of the file is
-/// written, so other processes may write those meanwhile. The file must not be open for appending.
+/// Starts writing a strided block of a file. The rules of kvikio_file_pread_strided apply. No other
+/// byte of the file is written, so other processes may write the gaps at the same time. The file
+/// must not be open for appending.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_pwrite_strided(
     file: *mut kvikio_file,
@@ -92,5 +94,5 @@ pub unsafe extern "C" fn kvikio_file_pwrite_strided(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     let element = Piece { offset, address: buffer as usize, size: element_size };
-    unsafe { submit(file, Direction::Write, element, (dimensions, rank), options, out) }
+    submit(file, Direction::Write, element, (dimensions, rank), options, out)
 }

@@ -1,3 +1,5 @@
+//! A monitor's totals.
+
 use std::ffi::c_char;
 
 use super::boundary::{self, guard};
@@ -11,21 +13,21 @@ use crate::monitor::{self, BackendTotals, Part, RemoteTotals, Summary, Totals};
 pub struct kvikio_totals {
     /// Requests that have ended.
     pub requests: u64,
-    /// Those that were reads.
+    /// The requests that were reads.
     pub reads: u64,
-    /// Those that were writes.
+    /// The requests that were writes.
     pub writes: u64,
-    /// The bytes that they asked for.
+    /// The bytes that the requests asked for.
     pub bytes_requested: u64,
-    /// The bytes that they moved.
+    /// The bytes that the requests moved.
     pub bytes: u64,
-    /// Those of reads.
+    /// The bytes that the reads moved.
     pub bytes_read: u64,
-    /// Those of writes.
+    /// The bytes that the writes moved.
     pub bytes_written: u64,
     /// Requests that failed or were cancelled.
     pub failures: u64,
-    /// The sum of their durations.
+    /// The sum of the requests' durations.
     pub duration_ns: u64,
     /// The time in which any request was in flight.
     pub busy_ns: u64,
@@ -37,21 +39,21 @@ pub struct kvikio_totals {
 pub struct kvikio_backend_totals {
     /// Requests that have ended.
     pub requests: u64,
-    /// The bytes that they moved.
+    /// The bytes that the requests moved.
     pub bytes: u64,
-    /// The sum of their durations.
+    /// The sum of the requests' durations.
     pub duration_ns: u64,
     /// Requests that failed or were cancelled.
     pub failures: u64,
 }
 
-/// What remote files cost besides their requests.
+/// The overhead of remote files: size probes, connections and retries.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct kvikio_remote_totals {
     /// Requests for a file's size.
     pub size_probes: u64,
-    /// The time that they took.
+    /// The time spent in requests for a file's size.
     pub size_probe_ns: u64,
     /// New connections.
     pub connections: u64,
@@ -59,11 +61,11 @@ pub struct kvikio_remote_totals {
     pub dns_ns: u64,
     /// The time spent making plain connections, with their lookups.
     pub tcp_ns: u64,
-    /// The same for TLS connections, with their handshakes.
+    /// The time spent making TLS connections, with their lookups and handshakes.
     pub tls_ns: u64,
     /// Requests that were repeated.
     pub retries: u64,
-    /// The time spent waiting to repeat them.
+    /// The time spent waiting before retries.
     pub backoff_ns: u64,
 }
 
@@ -74,27 +76,27 @@ pub struct kvikio_summary {
     pub struct_size: usize,
     /// The start of the span, on CLOCK_MONOTONIC.
     pub start_ns: i64,
-    /// Its end.
+    /// The end of the span, on CLOCK_MONOTONIC.
     pub end_ns: i64,
-    /// When the monitor was made, on that clock.
+    /// When the monitor was created, on CLOCK_MONOTONIC.
     pub anchor_ns: i64,
-    /// The same moment, since 1970.
+    /// The same moment as `anchor_ns`, in nanoseconds since 1970.
     pub anchor_unix_ns: i64,
-    /// Of all backends.
+    /// The totals of all backends together.
     pub all: kvikio_totals,
-    /// By KVIKIO_BACKEND_ constant. The others are zero.
+    /// The totals of each backend, indexed by KVIKIO_BACKEND_ constant. Unused entries are zero.
     pub backends: [kvikio_backend_totals; 8],
-    /// Of all remote files.
+    /// The overhead of all remote files.
     pub remote: kvikio_remote_totals,
 }
 
 extensible::sizes!(kvikio_summary: 440);
 
-/// JSON, and not a table for people.
+/// Write JSON instead of a table.
 pub const KVIKIO_REPORT_JSON: u64 = 1;
-/// In a table, also the rows for what was not used.
+/// In a table, also write the rows for what was not used.
 pub const KVIKIO_REPORT_ALL_ROWS: u64 = 2;
-/// Only the totals of remote files.
+/// Write only the totals of remote files.
 pub const KVIKIO_REPORT_REMOTE_ONLY: u64 = 4;
 
 macro_rules! convertible {
@@ -128,41 +130,40 @@ unsafe fn read(summary: *const kvikio_summary, name: &str) -> crate::error::Resu
     boundary::not_null(summary, name)?;
     let kvikio_summary {
         start_ns, end_ns, anchor_ns, anchor_unix_ns, all, backends, remote, ..
-    } = unsafe { extensible::read(summary) }?;
+    } = extensible::read(summary)?;
     let (all, backends, remote) =
         (all.into(), std::array::from_fn(|at| backends[at].into()), remote.into());
     Ok(Summary { start_ns, end_ns, anchor_ns, anchor_unix_ns, all, backends, remote })
 }
 
-/// Fills `remote` with the totals since the process began, which need no monitor. The rest is zero.
+/// Gets the overhead of remote files since the process began, which needs no monitor. Only the
+/// summary's `remote` is filled, and the rest is zero.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_process_get_summary(out: *mut kvikio_summary) -> kvikio_status {
     let summary = || Ok(Summary { remote: monitor::remote_totals(), ..Summary::default() }.into());
-    unsafe { extensible::fill(out, summary) }
+    extensible::fill(out, summary)
 }
 
-/// Fills the totals between two readings of one monitor, with no reset between them. `out` may be
-/// either of them.
+/// Computes the totals between two summaries of one monitor. The monitor must not have been reset
+/// between the two. `out` may be the same struct as either input.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_summary_since(
     summary: *const kvikio_summary,
     earlier: *const kvikio_summary,
     out: *mut kvikio_summary,
 ) -> kvikio_status {
-    unsafe {
-        let (summary, earlier) = (read(summary, "summary"), read(earlier, "earlier"));
-        extensible::fill(out, || Ok(summary?.since(&earlier?)?.into()))
-    }
+    let (summary, earlier) = (read(summary, "summary"), read(earlier, "earlier"));
+    extensible::fill(out, || Ok(summary?.since(&earlier?)?.into()))
 }
 
-/// Writes a summary as text, as kvikio_context_get_text writes a setting. `flags` are KVIKIO_REPORT_
-/// flags. 4096 bytes are always enough.
+/// Writes a summary to `buffer`, as a table or as JSON. `flags` are KVIKIO_REPORT_ flags. The last
+/// three arguments are as for kvikio_context_get_text, and 4096 bytes are always enough.
 ///
-/// Errors: only the common ones.
+/// Errors: common errors only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_summary_format(
     summary: *const kvikio_summary,
@@ -171,12 +172,9 @@ pub unsafe extern "C" fn kvikio_summary_format(
     capacity: usize,
     length: *mut usize,
 ) -> kvikio_status {
-    guard(|| unsafe {
-        boundary::check_flags(
-            flags,
-            KVIKIO_REPORT_JSON | KVIKIO_REPORT_ALL_ROWS | KVIKIO_REPORT_REMOTE_ONLY,
-            "KVIKIO_REPORT_",
-        )?;
+    guard(|| {
+        let known = KVIKIO_REPORT_JSON | KVIKIO_REPORT_ALL_ROWS | KVIKIO_REPORT_REMOTE_ONLY;
+        boundary::check_flags(flags, known, "KVIKIO_REPORT_")?;
         let (summary, has) = (read(summary, "summary")?, |flag| flags & flag != 0);
         let part = if has(KVIKIO_REPORT_REMOTE_ONLY) { Part::RemoteOnly } else { Part::Whole };
         let text = match has(KVIKIO_REPORT_JSON) {

@@ -1,3 +1,5 @@
+//! The page cache, and the disk that a path is on.
+
 use std::ffi::c_char;
 use std::os::fd::BorrowedFd;
 
@@ -7,7 +9,7 @@ use super::status::kvikio_status;
 use crate::error::{Error, Result};
 use crate::storage::{Disk, page_cache};
 
-/// Write dirty pages to the disk first, since they cannot be dropped.
+/// Write dirty pages to the disk first, since dirty pages cannot be dropped.
 pub const KVIKIO_DROP_SYNC_FIRST: u64 = 1;
 /// For the whole system: also drop cached folders and inodes.
 pub const KVIKIO_DROP_INODES: u64 = 2;
@@ -17,13 +19,13 @@ pub const KVIKIO_DROP_INODES: u64 = 2;
 pub struct kvikio_block_device {
     /// Set this to sizeof(kvikio_block_device) before the call.
     pub struct_size: usize,
-    /// Such as "sda", "dm-0" or "nvme0".
+    /// The device's name, such as "sda", "dm-0" or "nvme0".
     pub name: [c_char; 64],
-    /// Its dev_t.
+    /// The device's dev_t.
     pub id: u64,
-    /// One half of that.
+    /// The major part of `id`.
     pub major_number: u32,
-    /// The other half.
+    /// The minor part of `id`.
     pub minor_number: u32,
 }
 
@@ -34,19 +36,18 @@ unsafe fn with_descriptor<T>(
     verb: &str,
     body: impl FnOnce(BorrowedFd) -> Result<T>,
 ) -> Result<T> {
-    let borrowed = (fd >= 0)
-        .then(|| unsafe { BorrowedFd::borrow_raw(fd) })
-        .ok_or_else(|| Error::from_errno(libc::EBADF));
-    borrowed
-        .and_then(body)
-        .map_err(|error| error.during(format!("{verb} the cached pages of descriptor {fd}")))
+    let outcome = match fd {
+        0.. => body(BorrowedFd::borrow_raw(fd)),
+        _ => Err(Error::from_errno(libc::EBADF)),
+    };
+    outcome.map_err(|error| error.during(format!("{verb} the cached pages of descriptor {fd}")))
 }
 
-/// Counts the pages that a range of a readable file touches, and those of them that are in the page
-/// cache. A `size` of 0 means the rest of the file, and either output may be NULL. Linux says that all
-/// are cached if the process neither owns the file nor may write it.
+/// Counts the pages in a range of a readable file, and how many of them are in the page cache. A
+/// `size` of 0 means the rest of the file, and either output may be NULL. Linux reports all pages
+/// as cached if the process neither owns the file nor may write it.
 ///
-/// Errors: those of storage.
+/// Errors: storage errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_page_cache_query(
     fd: i32,
@@ -55,7 +56,7 @@ pub unsafe extern "C" fn kvikio_page_cache_query(
     cached: *mut u64,
     total: *mut u64,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         let counts = with_descriptor(fd, "count", |fd| page_cache::residency(fd, offset, size));
         let (some, all) = counts.clone().unwrap_or_default();
         boundary::store(cached, some);
@@ -67,7 +68,7 @@ pub unsafe extern "C" fn kvikio_page_cache_query(
 /// Drops the whole pages of a range from the page cache, except those that are dirty or mapped. A
 /// `size` of 0 means the rest of the file. `flags` is KVIKIO_DROP_SYNC_FIRST or 0.
 ///
-/// Errors: those of storage.
+/// Errors: storage errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_page_cache_drop(
     fd: i32,
@@ -75,15 +76,16 @@ pub unsafe extern "C" fn kvikio_page_cache_drop(
     size: u64,
     flags: u64,
 ) -> kvikio_status {
-    guard(|| unsafe {
+    guard(|| {
         boundary::check_flags(flags, KVIKIO_DROP_SYNC_FIRST, "KVIKIO_DROP_")?;
         with_descriptor(fd, "drop", |fd| page_cache::drop_range(fd, offset, size, flags != 0))
     })
 }
 
-/// Empties the page cache of the whole system, which only root can. `flags` are KVIKIO_DROP_ flags.
+/// Empties the page cache of the whole system. Only root can do this. `flags` are KVIKIO_DROP_
+/// flags.
 ///
-/// Errors: those of storage.
+/// Errors: storage errors.
 #[unsafe(no_mangle)]
 pub extern "C" fn kvikio_page_cache_drop_all(flags: u64) -> kvikio_status {
     guard(|| {
@@ -92,26 +94,19 @@ pub extern "C" fn kvikio_page_cache_drop_all(flags: u64) -> kvikio_status {
     })
 }
 
-/// Finds the disk that a path is on. RAID and LVM volumes count as disks. On tmpfs, NFS and the like,
-/// fails with KVIKIO_ERROR_NOT_FOUND.
+/// Finds the disk that a path is on. RAID and LVM volumes count as disks. Fails with
+/// KVIKIO_ERROR_NOT_FOUND on a file system without a disk, such as tmpfs or NFS.
 ///
-/// Errors: those of storage.
+/// Errors: storage errors.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_path_get_block_device(
     path: *const c_char,
     out: *mut kvikio_block_device,
 ) -> kvikio_status {
-    unsafe {
-        extensible::fill(out, || {
-            let Disk { name, major, minor } = Disk::of(boundary::path(path, "path")?)?;
-            let name = boundary::fixed_text(&name);
-            Ok(kvikio_block_device {
-                struct_size: 0,
-                name,
-                id: libc::makedev(major, minor),
-                major_number: major,
-                minor_number: minor,
-            })
-        })
-    }
+    extensible::fill(out, || {
+        let path = boundary::path(path, "path")?;
+        let Disk { name, major: major_number, minor: minor_number } = Disk::of(path)?;
+        let (name, id) = (boundary::fixed_text(&name), libc::makedev(major_number, minor_number));
+        Ok(kvikio_block_device { struct_size: 0, name, id, major_number, minor_number })
+    })
 }

@@ -1,3 +1,5 @@
+//! Reading and writing one range of a file.
+
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -12,40 +14,45 @@ use crate::storage::{Direction, Piece};
 
 // These share no bit with the KVIKIO_OPEN_ flags, so that a flag in the wrong options is refused.
 
-/// Do not wait for earlier work on the default stream: the caller knows that none uses the buffer.
+/// Do not wait for earlier work on the default stream. Use this if no such work uses the buffer.
 pub const KVIKIO_IO_UNORDERED: u64 = 0x10000;
-/// Order the request on the options' `stream`, and not after the default stream: it starts after
-/// the earlier work there, and later work there waits for it, whether it succeeds or fails.
-/// A stream without this flag is refused, and so is KVIKIO_IO_UNORDERED with it.
+/// Order the request on the options' `stream`, instead of after the default stream. The request
+/// starts after earlier work on the stream, and later work waits for the request, whether it
+/// succeeds or fails. A stream without this flag is refused, and so is this flag with
+/// KVIKIO_IO_UNORDERED.
 ///
-/// After a read on the stream has failed, writes there fail until a wait or a poll has returned that.
+/// After a read on a stream has failed, writes on that stream fail too, until a wait or a poll has
+/// returned the read's failure.
 ///
-/// While the stream is captured, the request goes into the graph, and runs at each replay. Calls on
-/// its future and its files see only the replays that have begun, so wait for the stream first. A
-/// wait then gives the first failure that none has given yet, or else the latest replay's result.
-/// Keep its memory valid, and its files open, for as long as the graph may run.
+/// If the stream is being captured, the request goes into the graph, and runs at each replay. Keep
+/// the buffer valid, and the files open, for as long as the graph may run. Calls on the future and
+/// the files see only replays that have begun, so wait for the stream first. If a replay failed and
+/// no wait has reported that, kvikio_future_wait returns the earliest such error. Otherwise it
+/// returns the latest replay's result.
 pub const KVIKIO_IO_ON_STREAM: u64 = 0x20000;
 
 /// Options for one request.
 #[repr(C)]
 pub struct kvikio_io_options {
-    /// sizeof(kvikio_io_options).
+    /// Set this to sizeof(kvikio_io_options).
     pub struct_size: usize,
     /// KVIKIO_IO_ flags.
     pub flags: u64,
-    /// The most bytes in one piece of work. The default is the setting TASK_SIZE.
+    /// The most bytes in each task that the request is split into. The default is the setting
+    /// TASK_SIZE.
     pub task_size: usize,
     /// With KVIKIO_IO_ON_STREAM: a CUstream or a cudaStream_t. NULL is the legacy default stream,
-    /// however the caller was compiled; pass cudaStreamPerThread for the other.
+    /// however the caller was compiled. Pass cudaStreamPerThread for the per-thread one.
     pub stream: *mut c_void,
-    /// The default is the setting GDS_THRESHOLD. For no threshold, give 1.
+    /// Replaces the setting GDS_THRESHOLD for this request. For no threshold, give 1.
     pub gds_threshold: usize,
 }
 
 extensible::sizes!(kvikio_io_options: 40);
 
+/// Checks and converts a `kvikio_io_options`. NULL gives the defaults.
 pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoOptions> {
-    let given = unsafe { extensible::read(options) }?;
+    let given = extensible::read(options)?;
     boundary::check_flags(given.flags, KVIKIO_IO_UNORDERED | KVIKIO_IO_ON_STREAM, "KVIKIO_IO_")?;
     let order = match given.flags {
         KVIKIO_IO_ON_STREAM => RequestOrder::OnStream(given.stream as usize),
@@ -65,19 +72,19 @@ pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoO
 }
 
 /// Runs the body of an export that starts a request on one file.
-pub(super) unsafe fn start_on(
+pub(super) unsafe fn start_request(
     file: *mut kvikio_file,
     direction: Direction,
     out: *mut *mut kvikio_future,
     start: impl FnOnce(&Arc<File>) -> Result<Future>,
 ) -> kvikio_status {
     // Another thread may free the handle meanwhile.
-    let file = unsafe { borrow(file) };
+    let file = borrow(file);
     let start = || start(file.as_ref().map_err(Error::clone)?).map(kvikio_future);
-    note_refusal(unsafe { boundary::produce_handle(out, start) }, direction, file.iter())
+    note_refusal(boundary::produce_handle(out, start), direction, file.iter())
 }
 
-/// Tells the files if the call has failed, and returns its status.
+/// Tells the files if the call has failed, as a refused write forbids publishing. Returns `status`.
 pub(super) fn note_refusal<'a>(
     status: kvikio_status,
     direction: Direction,
@@ -97,17 +104,15 @@ unsafe fn submit(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    unsafe {
-        start_on(file, direction, out, |file| file.submit(direction, whole, io_options(options)?))
-    }
+    start_request(file, direction, out, |file| file.submit(direction, whole, io_options(options)?))
 }
 
-/// Reads `size` bytes at `offset` into host or device memory, in parallel, and waits for them.
+/// Reads `size` bytes at `offset` into host or device memory, in parallel, and waits.
 ///
 /// `done`, unless NULL, gets the number of bytes read, counted from the start of the buffer, on
-/// failure too. On success it is less than `size` only at the end of the file.
+/// failure too. On success the count is less than `size` only at the end of the file.
 ///
-/// Errors: those of storage, CUDA, CUFILE.
+/// Errors: storage errors, CUDA, CUFILE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_read(
     file: *mut kvikio_file,
@@ -117,15 +122,15 @@ pub unsafe extern "C" fn kvikio_file_read(
     done: *mut usize,
 ) -> kvikio_status {
     let whole = Piece { offset, address: buffer as usize, size };
-    unsafe { boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Read, whole))) }
+    boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Read, whole)))
 }
 
-/// Writes `size` bytes from host or device memory at `offset`, in parallel, and waits for that.
+/// Writes `size` bytes from host or device memory at `offset`, in parallel, and waits.
 ///
 /// `done`, unless NULL, gets `size` on success. On failure it gets the number of leading bytes that
 /// were written; the rest of the range may then hold old bytes, new bytes or zeros.
 ///
-/// Errors: those of storage, CUDA, CUFILE.
+/// Errors: storage errors, CUDA, CUFILE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_write(
     file: *mut kvikio_file,
@@ -135,15 +140,16 @@ pub unsafe extern "C" fn kvikio_file_write(
     done: *mut usize,
 ) -> kvikio_status {
     let whole = Piece { offset, address: buffer as usize, size };
-    unsafe { boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Write, whole))) }
+    boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Write, whole)))
 }
 
-/// Starts a kvikio_file_read. The buffer belongs to the request until it completes.
+/// Starts a read like kvikio_file_read, and gets its future. The buffer belongs to the request
+/// until the request completes.
 ///
-/// A wrong argument fails here, and an I/O failure is kept in the future. A request smaller than
-/// the setting GDS_THRESHOLD usually runs before this returns.
+/// An invalid argument fails this call, and an I/O failure is kept in the future. A request smaller
+/// than the setting GDS_THRESHOLD usually runs before this call returns.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_pread(
     file: *mut kvikio_file,
@@ -154,12 +160,13 @@ pub unsafe extern "C" fn kvikio_file_pread(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     let whole = Piece { offset, address: buffer as usize, size };
-    unsafe { submit(file, Direction::Read, whole, options, out) }
+    submit(file, Direction::Read, whole, options, out)
 }
 
-/// Starts a kvikio_file_write, as kvikio_file_pread starts a read.
+/// Starts a write like kvikio_file_write, and gets its future. The rules of kvikio_file_pread
+/// apply.
 ///
-/// Errors: CUDA. The rest come through the future.
+/// Errors: CUDA. The future reports the others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_pwrite(
     file: *mut kvikio_file,
@@ -170,5 +177,5 @@ pub unsafe extern "C" fn kvikio_file_pwrite(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     let whole = Piece { offset, address: buffer as usize, size };
-    unsafe { submit(file, Direction::Write, whole, options, out) }
+    submit(file, Direction::Write, whole, options, out)
 }

@@ -30,7 +30,7 @@ fn as_comment(lines: &[String], indent: &str) -> String {
     }
 }
 
-/// The lines of the comment that `text` is in, and what follows that.
+/// Splits text that starts inside a comment into the comment's lines and the code after it.
 fn rest_of_comment(text: &str) -> (Vec<String>, &str) {
     let (comment, rest) = text.split_once("*/\n").unwrap();
     let line = |line: &str| line.trim().trim_start_matches('*').trim().to_owned();
@@ -38,7 +38,7 @@ fn rest_of_comment(text: &str) -> (Vec<String>, &str) {
 }
 
 impl Declaration {
-    /// None for what declares nothing.
+    /// Parses one paragraph of cbindgen's output. Returns `None` if the paragraph declares nothing.
     pub fn parse(text: &str) -> Option<Self> {
         let is_ours = |word: &&str| word.to_lowercase().starts_with("kvikio_");
         let first = words(text).find(is_ours)?;
@@ -56,6 +56,7 @@ impl Declaration {
         Some(Self { kind, name: name?.into(), comment, code: code.into() })
     }
 
+    /// Returns whether this Rust source defines the item.
     pub fn is_defined_in(&self, source: &str) -> bool {
         let words: Vec<_> = words(source).collect();
         words.windows(3).any(|it| {
@@ -69,11 +70,13 @@ impl Declaration {
         list.split(',').map(str::trim).filter(|&parameter| parameter != "void").collect()
     }
 
+    /// Returns the function's name and the names of its parameters, for the reference.
     pub fn call(&self) -> String {
         let names = self.parameters().into_iter().filter_map(|it| words(it).next_back());
         format!("{}({})", self.name, names.collect::<Vec<_>>().join(", "))
     }
 
+    /// Returns the comment's first sentence, for the reference.
     pub fn summary(&self) -> String {
         self.comment.join(" ").split(". ").next().unwrap().trim_end_matches('.').into()
     }
@@ -82,7 +85,7 @@ impl Declaration {
         ["_free", "_close", "_detach"].iter().any(|verb| self.name.ends_with(verb))
     }
 
-    /// It follows from the name and the parameters, which keeps the API regular.
+    /// Derives the "Ownership" line from the name and the parameters, which keeps the API regular.
     fn ownership(&self) -> String {
         let parameters = self.parameters();
         let made =
@@ -91,15 +94,17 @@ impl Declaration {
         let subject = parameters.first().and_then(|it| words(it).next_back()).unwrap_or_default();
         let takes = |name| parameters.iter().any(|it| it.ends_with(name));
         match made.or(raw).filter(|_| self.code.contains("**out")) {
-            _ if self.frees() => format!("takes `{subject}`"),
+            _ if self.frees() => format!("frees `{subject}`"),
             Some("kvikio_future") => {
-                "the request borrows the memory until it completes. Free or detach `out`".into()
+                "the request uses the memory until it completes. Free or detach `out`".into()
             }
-            Some(kind @ ("kvikio_file" | "kvikio_array")) => format!("give `out` to {kind}_close"),
-            Some(kind) => format!("give `out` to {kind}_free"),
+            Some(kind @ ("kvikio_file" | "kvikio_array")) => {
+                format!("close `out` with {kind}_close")
+            }
+            Some(kind) => format!("free `out` with {kind}_free"),
             None if takes("*user") => "keeps `user` until the last call of `callback`".into(),
             None if takes("*allocator") => {
-                "keeps its `user` until it is replaced, and all its memory is freed".into()
+                "keeps `user` until the allocator is replaced and all its memory is freed".into()
             }
             None if self.name.ends_with("_launch") => {
                 "the arrays are in use until the work has ended".into()
@@ -108,9 +113,9 @@ impl Declaration {
                 "on a stream, the memory is in use until the work has ended".into()
             }
             None if self.code.contains("**") || self.code.starts_with("const char *") => {
-                "what it gives stays the library's".into()
+                "the library owns the result; do not free it".into()
             }
-            None => "none passes".into(),
+            None => "unchanged".into(),
         }
     }
 
@@ -124,14 +129,15 @@ impl Declaration {
             lines.extend([String::new(), "Errors: none.".into()]);
         }
         let threads = match self.frees() {
-            true => "any, after all other calls with it have returned",
-            false if self.name.contains("last_error") => "each has its own",
+            true => "any, after all other calls with the handle have returned",
+            false if self.name.contains("last_error") => "each thread has its own last error",
             false => "any",
         };
         lines.extend([format!("Ownership: {}.", self.ownership()), format!("Threads: {threads}.")]);
         lines
     }
 
+    /// Returns the declaration as the header shows it.
     pub fn in_c(&self) -> String {
         let mut parts = self.code.split("  /**");
         let start = as_comment(&self.whole_comment(), "") + parts.next().unwrap();

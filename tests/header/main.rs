@@ -1,4 +1,4 @@
-//! The committed header and reference say what src/ffi exports. `make header` rewrites them.
+//! Checks that the committed header and reference match src/ffi. `make header` rewrites both.
 
 mod declaration;
 
@@ -8,17 +8,17 @@ use declaration::{Declaration, Kind};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// In the order of reading, each with its files in src/ffi.
+/// The header's sections in order, each with its files in src/ffi.
 const SECTIONS: [(&str, &[&str]); 14] = [
     ("Errors and versions", &["status", "version"]),
-    ("Files", &["file", "remote"]),
+    ("Files", &["file", "remote", "endpoint"]),
     ("Reading and writing", &["transfer", "strided", "batch", "indirect"]),
     ("Futures", &["future"]),
     ("Element types", &["element"]),
     ("Zarr and HDF5 arrays", &["array", "array_transfer", "array_create", "group"]),
     ("Settings and counters", &["context"]),
     ("Devices", &["device"]),
-    ("Memory", &["memory", "pool", "allocator"]),
+    ("Memory", &["memory_kind", "memory", "pool", "allocator"]),
     ("Streams and events", &["stream", "event"]),
     ("Kernels and graphs", &["launch", "kernel", "compile", "module", "function", "graph"]),
     ("Mappings and the page cache", &["mapping", "system"]),
@@ -28,7 +28,8 @@ const SECTIONS: [(&str, &[&str]); 14] = [
 
 type Section = (&'static str, Vec<Declaration>);
 
-/// cbindgen puts all constants first, then all types, and then all functions.
+/// Sorts cbindgen's output into sections. cbindgen itself puts all constants first, then all types,
+/// and then all functions.
 fn sections() -> Vec<Section> {
     let config = cbindgen::Config::from_file(format!("{ROOT}/tests/header/cbindgen.toml")).unwrap();
     let builder = cbindgen::Builder::new().with_config(config);
@@ -67,7 +68,7 @@ fn header(sections: &[Section]) -> String {
 fn reference(sections: &[Section]) -> String {
     let mut text = String::from(
         "# C reference\n\nEach function, by topic. [kvikio.h](../include/kvikio/kvikio.h) has the \
-         same sections, with the\nstructs, the constants and each whole contract. `make header` \
+         same sections, with the\nstructs, the constants and each function's full description. `make header` \
          writes both.\n",
     );
     for (title, declarations) in sections {

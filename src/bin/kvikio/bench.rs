@@ -18,29 +18,23 @@ use crate::target::Target;
 
 const BLOCK: usize = 4 << 20;
 
+/// Measures writes and reads of a scratch file in a folder, or only reads of an existing file.
 pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
     let path = existing_or_folder(path);
+    let shown = display_path(path);
     let Target { file, plain, is_scratch } = Target::open(path)?;
     let size = if is_scratch { size } else { size.min(file.size()?) } as usize;
     if size == 0 {
-        return Err(Error::invalid(format!(
-            "there is nothing to measure in {}",
-            display_path(path)
-        )));
+        return Err(Error::invalid(format!("there is nothing to measure in {shown}")));
     }
     let bench = Bench { buffer: Buffer::new(size, host_only)?, plain, file: Arc::new(file) };
-    say!(
-        "{} at {}, with {}",
-        BinaryBytes(size as u64),
-        display_path(path),
-        bench.buffer.description
-    );
+    say!("{} at {shown}, with {}", BinaryBytes(size as u64), bench.buffer.description);
     if bench.buffer.host.is_none() {
         bench.file.route(|route| say!("Route: {route}"))?;
     }
 
     if is_scratch {
-        bench.buffer.scramble(1)?;
+        bench.buffer.randomize(1)?;
         bench.measure("write and sync", Direction::Write)?;
     }
     bench.read("read, direct", true, false)?;
@@ -50,7 +44,7 @@ pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
     Ok(())
 }
 
-/// The name of a file that does not exist stands for its folder.
+/// Returns the path, or its folder if the path names a file that does not exist.
 fn existing_or_folder(path: &Path) -> &Path {
     let names_a_file = !path.as_os_str().as_bytes().ends_with(b"/");
     let Some(folder) = path.parent().filter(|_| names_a_file && !path.exists()) else {
@@ -66,7 +60,7 @@ fn existing_or_folder(path: &Path) -> &Path {
 
 struct Bench {
     file: Arc<File>,
-    /// The same file, to check it without the library.
+    /// The same file, opened without the library, to check the bytes.
     plain: fs::File,
     buffer: Buffer,
 }
@@ -78,7 +72,7 @@ impl Bench {
             return Ok(());
         }
         Context::global()?.set_number("AUTO_DIRECT_IO_READ", direct.into())?;
-        self.buffer.scramble(2)?;
+        self.buffer.randomize(2)?;
         if !cached {
             let (fd, size) = (self.plain.as_raw_fd(), self.buffer.size as i64);
             // Dirty pages would stay cached.
@@ -130,6 +124,8 @@ impl Bench {
     }
 }
 
+/// Copies between any two kinds of memory, and waits.
+///
 /// # Safety
 /// Both ranges are valid.
 unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
@@ -137,7 +133,7 @@ unsafe fn copy(to: usize, from: usize, size: usize) -> Result<()> {
     unsafe { copy_memory(to, from, size, None, &Stats::default()) }
 }
 
-/// Device memory is left for the end of the process to free.
+/// The memory that is measured. Device memory is never freed, since the process ends soon.
 struct Buffer {
     address: usize,
     size: usize,
@@ -148,9 +144,8 @@ struct Buffer {
 impl Buffer {
     fn new(size: usize, host_only: bool) -> Result<Self> {
         let too_large = |error: Error| {
-            error
-                .during(format!("allocate {}", BinaryBytes(size as u64)))
-                .with_remedy("lower --size")
+            let action = format!("allocate {}", BinaryBytes(size as u64));
+            error.during(action).with_remedy("lower --size")
         };
         if !host_only && let Ok(gpu) = Device::at(0) {
             let entered = gpu.primary_context()?.enter()?;
@@ -170,8 +165,8 @@ impl Buffer {
         (0..self.size).step_by(BLOCK).map(|at| (at, BLOCK.min(self.size - at)))
     }
 
-    /// Random bytes defeat compression, and show a read that did nothing.
-    fn scramble(&self, seed: u64) -> Result<()> {
+    /// Fills the buffer with random bytes, which defeat compression, and expose an empty read.
+    fn randomize(&self, seed: u64) -> Result<()> {
         let (mut random, mut block) = (fastrand::Rng::with_seed(seed), vec![0; BLOCK]);
         self.blocks().try_for_each(|(at, size)| {
             random.fill(&mut block);

@@ -13,10 +13,11 @@ use kvikio::internal::{
 use crate::select::{Select, Span};
 
 const BLOCK: u64 = 16 << 20;
-/// A block that has less than a layer of chunks decodes each of them again.
-const LARGEST_BLOCK: u64 = 256 << 20;
+/// The most bytes in a block of an array. A block grows towards this to hold a whole layer of
+/// chunks, which would otherwise be decoded more than once.
+const MAX_BLOCK: u64 = 256 << 20;
 
-/// `read` sends blocks until it has no more, or nobody takes them.
+/// Writes out the blocks that `read` sends from another thread. A send fails once the output has.
 fn print(read: impl FnOnce(Sender<Vec<u8>>) -> Result<()> + Send) -> Result<()> {
     let (filled, blocks) = crossbeam_channel::bounded(0);
     std::thread::scope(|scope| {
@@ -29,7 +30,7 @@ fn print(read: impl FnOnce(Sender<Vec<u8>>) -> Result<()> + Send) -> Result<()> 
     })
 }
 
-/// A folder, or a URL that is no file, may be a Zarr array.
+/// Prints a file. A folder, or a URL that is no file, is tried as a Zarr array.
 pub fn path(path: &Path, offset: Option<u64>, size: Option<u64>) -> Result<()> {
     let error = match File::open(path, "r", &FileOptions::default()) {
         Ok(opened) => return file(&opened, offset.unwrap_or(0), size),
@@ -67,13 +68,14 @@ fn file(file: &File, offset: u64, size: Option<u64>) -> Result<()> {
     })
 }
 
-/// How many of the selected indices each block has in each dimension. Blocks are contiguous in the output.
+/// Returns how many selected indices a block has in each dimension. Each block is contiguous in the
+/// output.
 fn block_shape(array: &Description, spans: &[Span]) -> Vec<u64> {
     let (mut shape, mut bytes) = (vec![1; spans.len()], array.element.size() as u64);
     for ((size, span), chunk) in shape.iter_mut().zip(spans).zip(&array.chunk_shape).rev() {
         let layer = chunk.div_ceil(span.step.unsigned_abs());
         let wanted = (4 * BLOCK / bytes).max(1).next_multiple_of(layer);
-        *size = span.count.min(wanted).min(LARGEST_BLOCK / bytes).max(1);
+        *size = span.count.min(wanted).min(MAX_BLOCK / bytes).max(1);
         if *size < span.count {
             break;
         }
@@ -82,43 +84,28 @@ fn block_shape(array: &Description, spans: &[Span]) -> Vec<u64> {
     shape
 }
 
+/// Prints the selected elements of an array, in C order.
 pub fn array(path: &Path, name: &str, select: &Select, is_sparse: bool) -> Result<()> {
-    let array = Arc::new(Array::open(
-        path,
-        name,
-        "r",
-        &FileOptions { is_sparse, ..FileOptions::default() },
-    )?);
+    let options = FileOptions { is_sparse, ..FileOptions::default() };
+    let array = Arc::new(Array::open(path, name, "r", &options)?);
     let spans = select.spans(&array.description.shape)?;
-    let (shape, step) = (
-        block_shape(&array.description, &spans),
-        spans.iter().map(|span| span.step).collect::<Vec<_>>(),
-    );
+    let shape = block_shape(&array.description, &spans);
+    let step: Vec<_> = spans.iter().map(|span| span.step).collect();
     let blocks: Vec<_> =
         spans.iter().zip(&shape).map(|(span, &size)| span.count.div_ceil(size)).collect();
     print(|filled| {
         for number in 0..blocks.iter().product() {
             let part = |((at, size), span): ((u64, &u64), &Span)| {
-                (
-                    span.start.wrapping_add_signed((at * size) as i64 * span.step),
-                    (span.count - at * size).min(*size),
-                )
+                let start = span.start.wrapping_add_signed((at * size) as i64 * span.step);
+                (start, (span.count - at * size).min(*size))
             };
             let (start, count): (Vec<_>, Vec<_>) =
                 unravel(number, &blocks).into_iter().zip(&shape).zip(&spans).map(part).unzip();
-            let selection = Selection {
-                start: Some(&start),
-                count: Some(&count),
-                step: Some(&step),
-                ..Selection::default()
-            };
-            let mut block = vec![
-                0_u8;
-                count.iter().product::<u64>() as usize
-                    * array.description.element.size()
-            ];
-            let buffer =
-                Piece { offset: 0, address: block.as_mut_ptr() as usize, size: block.len() };
+            let size = count.iter().product::<u64>() as usize * array.description.element.size();
+            let (start, count, step) = (Some(&*start), Some(&*count), Some(&*step));
+            let selection = Selection { start, count, step, ..Selection::default() };
+            let mut block = vec![0_u8; size];
+            let buffer = Piece { offset: 0, address: block.as_mut_ptr() as usize, size };
             // SAFETY: the buffer is `block`, which nothing else uses until the wait returns.
             unsafe { array.submit(Direction::Read, buffer, &selection, IoOptions::default()) }?
                 .wait()

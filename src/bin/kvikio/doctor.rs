@@ -1,12 +1,12 @@
-//! `kvikio doctor`: what the library finds here, and what it will do about it.
+//! `kvikio doctor`: what the library finds on this machine, and which routes it will use.
 
 use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
 use kvikio::internal::{
-    Architecture, CompatMode, Device, Error, Installation, Recipe, Result, SETTINGS, Settings,
-    Stats, Value, compile, cufile_version, device_count, display_path, driver_version,
+    Architecture, CompatMode, CompileRequest, Device, Error, Installation, Result, SETTINGS,
+    Settings, Stats, Value, compile, cufile_version, device_count, display_path, driver_version,
     gds_confirmed, gds_mechanism, open_cufile,
 };
 
@@ -16,8 +16,8 @@ fn line(label: &str, text: impl Display) {
     say!("  {label:<40} {text}");
 }
 
-/// Errors read "cause; remedy".
-fn finding(label: &str, outcome: &Result<String>) {
+/// Prints a value, or an error of the form "cause; remedy" with each remedy on its own line.
+fn show_result(label: &str, outcome: &Result<String>) {
     match outcome {
         Ok(text) => line(label, text),
         Err(error) => {
@@ -32,7 +32,8 @@ fn dotted(version: i32) -> String {
     format!("{}.{}", version / 1000, version % 1000 / 10)
 }
 
-/// Fails if a program would, with these settings or on this file. A lack of GPUs is no failure.
+/// Prints the report. Fails if a program would fail with these settings or on this file. A lack of
+/// GPUs is no failure.
 pub fn run(path: Option<&Path>) -> Result<()> {
     say!("kvikio {}\n\nMachine", kvikio::VERSION);
     show_machine();
@@ -41,35 +42,35 @@ pub fn run(path: Option<&Path>) -> Result<()> {
 
     say!("\nDevice memory");
     let route = default_route(&settings);
-    finding("Route", &route);
+    show_result("Route", &route);
     healthy &= route.is_ok();
     say!("\nCompiling kernels");
     healthy &= show_compiler(&settings);
     say!("\nArrays");
     let hdf5 = kvikio::internal::hdf5_library(&settings);
-    finding("HDF5", &hdf5);
+    show_result("HDF5", &hdf5);
     healthy &= hdf5.is_ok() || settings.hdf5_library.is_empty();
     if let Some(path) = path {
         say!("\n{}", display_path(path));
         let shown = show_file(path);
         healthy &= shown.is_ok();
-        shown.unwrap_or_else(|error| finding("Open", &Err(error)));
+        shown.unwrap_or_else(|error| show_result("Open", &Err(error)));
     }
     healthy.then_some(()).ok_or_else(|| Error::invalid("programs would fail here, as shown above"))
 }
 
 fn show_machine() {
     let driver = driver_version();
-    finding("Driver", &driver.clone().map(|version| format!("for CUDA {}", dotted(version))));
+    show_result("Driver", &driver.clone().map(|version| format!("for CUDA {}", dotted(version))));
     match device_count() {
         Ok(count) => (0..count).for_each(|ordinal| {
-            finding(&format!("Device {ordinal}"), &describe_device(ordinal));
+            show_result(&format!("Device {ordinal}"), &describe_device(ordinal));
         }),
         Err(_) if driver.is_err() => line("Devices", "none"),
-        Err(error) => finding("Devices", &Err(error)),
+        Err(error) => show_result("Devices", &Err(error)),
     }
-    finding("cuFile", &cufile_version().map(dotted));
-    finding("GDS", &gds_mechanism().map(|mechanism| format!("through {mechanism}")));
+    show_result("cuFile", &cufile_version().map(dotted));
+    show_result("GDS", &gds_mechanism().map(|mechanism| format!("through {mechanism}")));
 }
 
 fn describe_device(ordinal: i32) -> Result<String> {
@@ -78,7 +79,7 @@ fn describe_device(ordinal: i32) -> Result<String> {
     Ok(format!("{}, {memory}, sm_{}", gpu.name()?, gpu.capability()?))
 }
 
-/// Also says whether all of them are valid.
+/// Prints the settings, and returns them with whether all are valid.
 fn show_settings() -> (Settings, bool) {
     let (mut settings, mut valid) = (Settings::default(), true);
     for setting in &SETTINGS {
@@ -100,7 +101,7 @@ fn show_settings() -> (Settings, bool) {
                 value => format!("{value} ({source})"),
             }
         });
-        finding(setting.name(), &shown);
+        show_result(setting.name(), &shown);
         valid &= shown.is_ok();
     }
     for (variable, _) in std::env::vars_os() {
@@ -130,15 +131,16 @@ fn default_route(settings: &Settings) -> Result<String> {
     }
 }
 
-/// Most programs compile nothing, so only a wrong NVRTC_LIBRARY is unhealthy.
+/// Prints NVRTC's state. Most programs compile nothing, so this returns false only if NVRTC_LIBRARY
+/// is set and wrong.
 fn show_compiler(settings: &Settings) -> bool {
     let found = Installation::find(settings.nvrtc_library);
     let described = found.clone().and_then(|nvrtc| {
-        let trial = Recipe {
+        let trial = CompileRequest {
             source: c"",
             file_name: c"an empty source",
             architecture: Architecture::parse("sm_80")?,
-            takes_stand_in: false,
+            allows_ptx_fallback: false,
             arguments: &[],
             headers: &[],
             instances: &[],
@@ -147,13 +149,13 @@ fn show_compiler(settings: &Settings) -> bool {
         compile(&trial, settings, &Stats::default())?;
         Ok(format!("{}, from {}", dotted(nvrtc.version()?), nvrtc.library.display()))
     });
-    finding("NVRTC", &described);
+    show_result("NVRTC", &described);
     match found.as_ref().map(|nvrtc| nvrtc.header_folders.as_slice()) {
         Ok([]) => line("CUDA headers", "none beside it; pass -I for cuda_fp16.h and the like"),
         Ok(folders) => folders.iter().for_each(|folder| line("CUDA headers", folder.display())),
         Err(_) => {}
     }
-    finding("Cache on disk", &cache_on_disk(settings));
+    show_result("Cache on disk", &cache_on_disk(settings));
     described.is_ok() || settings.nvrtc_library.is_empty()
 }
 
@@ -178,7 +180,7 @@ fn show_file(path: &Path) -> Result<()> {
     if !is_scratch {
         line("Size", BinaryBytes(file.size()?));
     }
-    finding("Direct I/O", &file.descriptor(true).map(|_| "available".into()));
+    show_result("Direct I/O", &file.descriptor(true).map(|_| "available".into()));
     match device_count() {
         Ok(_) => file.route(|route| line("Route", route)),
         Err(_) => Ok(()),

@@ -1,4 +1,4 @@
-//! `kvikio info`: what an array or a group is.
+//! `kvikio info`: describes an array or a group.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -10,11 +10,12 @@ fn line(label: &str, text: impl Display) {
     say!("{label:<12}{text}");
 }
 
-/// A name from a file must not steer the terminal.
-fn tame(text: impl ToString) -> String {
+/// Replaces control characters, so that a name from a file cannot control the terminal.
+fn printable(text: impl ToString) -> String {
     text.to_string().replace(char::is_control, "\u{fffd}")
 }
 
+/// Prints the description of the array or group called `name`.
 pub fn run(path: &Path, name: &str) -> Result<()> {
     match Node::open(path, name, "r", &FileOptions::default())? {
         Node::Array(array) => show_array(&array.description),
@@ -26,24 +27,18 @@ pub fn run(path: &Path, name: &str) -> Result<()> {
 fn show_array(array: &Description) {
     let bytes = array.shape.iter().product::<u64>() * array.element.size() as u64;
     line("format", array.format.name());
-    line(
-        "type",
-        format!(
-            "{}{}",
-            array.element,
-            if array.is_big_endian { ", stored big-endian" } else { "" }
-        ),
-    );
+    let byte_order = if array.is_big_endian { ", stored big-endian" } else { "" };
+    line("type", format!("{}{byte_order}", array.element));
     line("shape", format_list(&array.shape));
     if array.dimension_names.iter().any(|name| !name.is_empty()) {
-        line("dimensions", tame(format_list(&array.dimension_names)));
+        line("dimensions", printable(format_list(&array.dimension_names)));
     }
     line("size", BinaryBytes(bytes));
     line("chunks", format_list(&array.chunk_shape));
     if array.shard_shape != array.chunk_shape {
         line("shards", format_list(&array.shard_shape));
     }
-    line("storage", tame(&array.storage));
+    line("storage", printable(&array.storage));
     line("fill value", Scalar::read(array.element, array.fill));
     line("attributes", array.attributes.text());
 }
@@ -55,18 +50,14 @@ fn show_group(path: &Path, name: &str, group: Group) -> Result<()> {
         let open =
             || Node::open(path, &format!("{name}/{}", member.name), "r", &FileOptions::default());
         let (label, text) = match (!member.is_group).then(open) {
-            Some(Ok(Node::Array(array))) => (
-                "array",
-                format!(
-                    ": {} {}",
-                    array.description.element,
-                    format_list(&array.description.shape)
-                ),
-            ),
+            Some(Ok(Node::Array(array))) => {
+                let Description { element, shape, .. } = &array.description;
+                ("array", format!(": {element} {}", format_list(shape)))
+            }
             Some(Err(error)) => ("array", format!(": {error}")),
             _ => ("group", String::new()),
         };
-        line(label, tame(member.name + &text));
+        line(label, printable(member.name + &text));
     }
     Ok(())
 }

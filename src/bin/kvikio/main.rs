@@ -101,11 +101,7 @@ fn main() -> ExitCode {
         }
         Command::Info { path, dataset } => info::run(&path, &dataset.unwrap_or_default()),
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("kvikio: {error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("kvikio: {error}");
+    ExitCode::FAILURE
 }

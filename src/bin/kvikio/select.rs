@@ -2,6 +2,7 @@
 
 use kvikio::internal::{Error, Result};
 
+/// A parsed `--select`, which is not yet tied to an array's shape.
 #[derive(Clone, Debug)]
 pub struct Select(Vec<Entry>);
 
@@ -15,7 +16,7 @@ enum Entry {
 
 const ALL: Entry = Entry::Slice([None; 3]);
 
-/// The indices of one dimension.
+/// The selected indices of one dimension.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     pub start: u64,
@@ -42,13 +43,13 @@ impl Entry {
     fn span(self, length: u64) -> Option<Span> {
         let length = i128::from(length);
         let absolute = |index: i64| i128::from(index) + if index < 0 { length } else { 0 };
-        let Self::Slice([start, stop, step]) = self else {
-            let Self::Index(index) = self else { return ALL.span(length as u64) };
-            return (0..length).contains(&absolute(index)).then_some(Span {
-                start: absolute(index) as u64,
-                count: 1,
-                step: 1,
-            });
+        let [start, stop, step] = match self {
+            Self::Slice(slice) => slice,
+            Self::Ellipsis => [None; 3],
+            Self::Index(index) => {
+                let span = Span { start: absolute(index) as u64, count: 1, step: 1 };
+                return (0..length).contains(&absolute(index)).then_some(span);
+            }
         };
         let step = step.unwrap_or(1);
         let (first, end) = if step > 0 { (0, length) } else { (length - 1, -1) };
@@ -61,15 +62,13 @@ impl Entry {
 }
 
 impl Select {
+    /// Selects the whole array.
     pub const ALL: Self = Self(Vec::new());
 
+    /// Parses comma-separated indices and slices, with or without brackets.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let inner = text
-            .trim()
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-            .unwrap_or(text)
-            .trim();
+        let bracketed = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let inner = bracketed.unwrap_or(text).trim();
         let entry = |text: &str| {
             entry_of(text).ok_or_else(|| {
                 format!("{text:?} is neither an index nor start:stop:step, as in 0:10,5,::2")
@@ -82,24 +81,17 @@ impl Select {
         }
     }
 
-    /// Dimensions that it leaves out are whole.
+    /// Returns the span of each dimension. Dimensions that are left out are selected whole.
     pub fn spans(&self, shape: &[u64]) -> Result<Vec<Span>> {
         let gap = self.0.iter().position(|&entry| entry == Entry::Ellipsis).unwrap_or(self.0.len());
         let (before, after) = (&self.0[..gap], self.0.get(gap + 1..).unwrap_or_default());
-        let given = before.len() + after.len();
-        let too_many = || {
-            Error::invalid(format!(
-                "the selection has {given} dimensions, and the array {}",
-                shape.len()
-            ))
-        };
-        let whole = vec![ALL; shape.len().checked_sub(given).ok_or_else(too_many)?];
+        let (given, rank) = (before.len() + after.len(), shape.len());
+        let too_many = || format!("the selection has {given} dimensions, and the array {rank}");
+        let whole = vec![ALL; rank.checked_sub(given).ok_or_else(|| Error::invalid(too_many()))?];
         let span = |(dimension, (entry, &length)): (usize, (&Entry, &u64))| {
-            entry.span(length).ok_or_else(|| {
-                Error::invalid(format!(
-                    "the index in dimension {dimension} leaves its length of {length}"
-                ))
-            })
+            let problem =
+                format!("the index in dimension {dimension} leaves its length of {length}");
+            entry.span(length).ok_or_else(|| Error::invalid(problem))
         };
         [before, &whole, after].concat().iter().zip(shape).enumerate().map(span).collect()
     }
@@ -111,32 +103,15 @@ mod tests {
 
     #[test]
     fn any_text_is_refused_or_stays_inside_the_array() {
-        let pieces = [
-            "0",
-            "1",
-            "5",
-            "-",
-            "+",
-            ":",
-            ":",
-            ":",
-            ",",
-            ",",
-            " ",
-            "...",
-            "[",
-            "]",
-            "é",
-            ".",
-            "9223372036854775807",
-            "-9223372036854775808",
-            "18446744073709551616",
-        ];
+        let short =
+            ["0", "1", "5", "-", "+", ":", ":", ":", ",", ",", " ", "...", "[", "]", "é", "."];
+        let extreme = ["9223372036854775807", "-9223372036854775808", "18446744073709551616"];
+        let pieces = [&short[..], &extreme].concat();
         let (shape, mut accepted) = ([7, 0, u64::MAX], 0);
         for seed in 0..50_000 {
             let mut random = fastrand::Rng::with_seed(seed);
             let length = random.usize(..8);
-            let text: String = (0..length).map(|_| random.choice(pieces).unwrap()).collect();
+            let text: String = (0..length).map(|_| *random.choice(&pieces).unwrap()).collect();
             let Ok(Ok(spans)) = Select::parse(&text).map(|it| it.spans(&shape)) else { continue };
             accepted += 1;
             assert_eq!(spans.len(), shape.len(), "{text:?}");

@@ -2,73 +2,78 @@
 
 use smallvec::SmallVec;
 
-use super::signature::{Declared, Parameter};
-use crate::compute::argument::{Argument, Passing};
+use super::signature::{DeclaredType::*, Parameter};
+use crate::compute::argument::ArgumentKind::{Array, Value};
+use crate::compute::argument::{Argument, ArgumentKind};
 use crate::compute::function::check_count;
 use crate::compute::scalar::{Bytes, Scalar};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-pub type List<T> = SmallVec<[T; 8]>;
+/// A list with an entry for each of a kernel's parameters.
+pub type PerParameter<T> = SmallVec<[T; 8]>;
 
-/// For each parameter, all that the code depends on.
-pub type Form = List<(Element, Passing)>;
+/// Each argument's type and kind, which is all that the generated code depends on.
+pub type ArgumentTypes = PerParameter<(Element, ArgumentKind)>;
 
+/// Names an argument and its parameter, for messages.
 pub fn label(parameters: &[Parameter], index: usize) -> String {
     format!("`arguments[{index}]` ({})", parameters[index].name)
 }
 
-/// Runs `check` on each parameter's index, and names the argument that fails.
-pub fn each<T>(
+/// Runs `check` on each parameter's index, and names the argument in an error.
+pub fn map_parameters<T>(
     parameters: &[Parameter],
     mut check: impl FnMut(usize) -> Result<T>,
-) -> Result<List<T>> {
+) -> Result<PerParameter<T>> {
     let named = |index| check(index).map_err(|error| error.during(label(parameters, index)));
     (0..parameters.len()).map(named).collect()
 }
 
-/// Looks only at how each argument is passed, and at its type.
-pub fn form(parameters: &[Parameter], arguments: &[Argument]) -> Result<Form> {
+/// Resolves the type letters, and checks each argument's kind and type. Reads no argument's data.
+pub fn argument_types(parameters: &[Parameter], arguments: &[Argument]) -> Result<ArgumentTypes> {
     check_count(parameters.len(), arguments.len())?;
-    // An array cannot be converted, so it has the first say.
-    let chooser = |declared| {
+    // An array cannot be converted, so the first array decides a letter's type, before any value.
+    let deciding_index = |declared| {
         let sharing = (0..parameters.len()).filter(|&index| parameters[index].declared == declared);
-        sharing.min_by_key(|&index| arguments[index].passing == Passing::Value).expect("one has it")
+        sharing.min_by_key(|&index| arguments[index].kind == Value).expect("one has it")
     };
-    each(parameters, |index| {
-        let (parameter, Argument { passing, element: given, .. }) =
+    map_parameters(parameters, |index| {
+        let (parameter, Argument { kind, element: given, .. }) =
             (&parameters[index], arguments[index]);
         let wanted = match parameter.declared {
-            Declared::Fixed(element) => element,
-            placeholder => arguments[chooser(placeholder)].element,
+            Fixed(element) => element,
+            placeholder => arguments[deciding_index(placeholder)].element,
         };
-        match (passing, parameter.declared) {
-            (Passing::Value, _) if parameter.is_output || parameter.is_raw => Err(Error::invalid(
-                "it is a value, but an output or a raw parameter needs an array",
-            )),
-            (Passing::Array, Declared::Fixed(_)) if given != wanted => Err(Error::invalid(
-                format!("it is an array of {given}, but is declared as {wanted}"),
-            )),
-            (Passing::Array, placeholder @ Declared::Placeholder(letter)) if given != wanted => {
-                let other = label(parameters, chooser(placeholder));
-                Err(Error::invalid(format!(
-                    "it is an array of {given}, but {other} has made {letter} {wanted}"
-                )))
+        let problem = match (kind, parameter.declared) {
+            (Value, _) if parameter.is_output || parameter.is_raw => {
+                "it is a value, but an output or a raw parameter needs an array".into()
             }
-            _ => Ok((wanted, passing)),
-        }
+            (Array, Fixed(_)) if given != wanted => {
+                format!("it is an array of {given}, but is declared as {wanted}")
+            }
+            (Array, placeholder @ Placeholder(letter)) if given != wanted => {
+                let other = label(parameters, deciding_index(placeholder));
+                format!("it is an array of {given}, but {other} has made {letter} {wanted}")
+            }
+            _ => return Ok((wanted, kind)),
+        };
+        Err(Error::invalid(problem))
     })
 }
 
+/// One launch's checked arguments.
 pub struct Binding {
-    pub form: Form,
-    /// Each value in its declared type.
-    pub values: List<Bytes>,
+    pub types: ArgumentTypes,
+    /// Each value, converted to its declared type. The entries of arrays are zero.
+    pub values: PerParameter<Bytes>,
     /// The number of elements to work through.
     pub length: usize,
 }
 
 impl Binding {
+    /// Checks the arguments' types, lengths and overlaps, and converts the values.
+    ///
     /// # Safety
     /// Each value's element can be read.
     pub unsafe fn new(
@@ -76,40 +81,37 @@ impl Binding {
         arguments: &[Argument],
         reduces: bool,
     ) -> Result<Self> {
-        let form = form(parameters, arguments)?;
+        let types = argument_types(parameters, arguments)?;
         let is_result = |index: usize| reduces && parameters[index].is_output;
-        let is_walked = |&index: &usize| {
-            arguments[index].passing == Passing::Array
-                && !parameters[index].is_raw
-                && !is_result(index)
+        let is_per_element = |&index: &usize| {
+            arguments[index].kind == Array && !parameters[index].is_raw && !is_result(index)
         };
-        let first = (0..parameters.len()).find(is_walked).ok_or_else(|| {
+        let first = (0..parameters.len()).find(is_per_element).ok_or_else(|| {
             Error::invalid("no argument gives the number of elements")
                 .with_remedy("pass an array for an input that is not raw")
         })?;
         let length = arguments[first].count;
-        let values = each(parameters, |index| {
+        let values = map_parameters(parameters, |index| {
             let argument @ Argument { count, .. } = &arguments[index];
-            if argument.passing == Passing::Value {
+            if argument.kind == Value {
                 // SAFETY: the caller's promise.
-                return unsafe { convert(argument, form[index].0) };
+                return unsafe { convert(argument, types[index].0) };
             }
-            if is_walked(&index) && *count != length {
+            if is_per_element(&index) && *count != length {
                 let other = label(parameters, first);
-                return Err(Error::invalid(format!(
-                    "its `count` is {count}, but that of {other} is {length}"
-                ))
-                .with_remedy("an array of another length must be raw"));
+                let problem = format!("its `count` is {count}, but that of {other} is {length}");
+                return Err(
+                    Error::invalid(problem).with_remedy("an array of another length must be raw")
+                );
             }
             if is_result(index) && *count != 1 {
-                return Err(Error::invalid(format!(
-                    "a reduction's output has one element, not {count}"
-                )));
+                let problem = format!("a reduction's output has one element, not {count}");
+                return Err(Error::invalid(problem));
             }
             argument.check_array()?;
             check_overlap(parameters, arguments, index, reduces).map(|()| Bytes::default())
         })?;
-        Ok(Self { form, values, length })
+        Ok(Self { types, values, length })
     }
 }
 
@@ -128,7 +130,8 @@ unsafe fn convert(value: &Argument, wanted: Element) -> Result<Bytes> {
     })
 }
 
-/// Threads run in no order, so an output may share memory only with its own element of an input.
+/// Refuses an unsafe overlap. Threads run in any order, so an output may share memory only with the
+/// same element of an input.
 fn check_overlap(
     parameters: &[Parameter],
     arguments: &[Argument],
@@ -141,7 +144,7 @@ fn check_overlap(
     }
     let clashes = |&other: &usize| {
         let (parameter, array) = (&parameters[other], &arguments[other]);
-        let overlaps = array.passing == Passing::Array
+        let overlaps = array.kind == Array
             && array.address < output.address + output.size()
             && output.address < array.address + array.size();
         let is_in_place = array.address == output.address && array.size() == output.size();

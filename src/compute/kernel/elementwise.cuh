@@ -1,5 +1,5 @@
-// Each thread loads all of its elements before it works on any, so that the loads overlap. The load
-// of an output is dropped by the compiler where the operation always assigns it.
+// Each thread loads all of its elements before it works on any, so that the loads overlap. The
+// compiler drops the load of an output that the operation always assigns.
 extern "C" __global__ void __launch_bounds__(_THREADS) _ENTRY(const _Arguments _all, const int64 n) {
   const int64 first = blockIdx.x * int64(_THREADS * _UNROLL) + threadIdx.x;
   if (first + (_UNROLL - 1) * _THREADS < n) {

@@ -1,5 +1,6 @@
 // CUDA's functions have no overloads for integers, or for two different types, and so refuse sin(i)
-// and max(x, 0). The expressions lie in this namespace, where those convert as in standard C++.
+// and max(x, 0). The expressions are compiled in this namespace, whose overloads convert such
+// arguments as standard C++ does.
 namespace kvikio {
 
 template <class N> struct number {};
@@ -13,7 +14,7 @@ template <> struct number<unsigned long long> : computed_as<double> {};
 template <> struct number<float> : computed_as<float> {};
 template <> struct number<double> : computed_as<double> {};
 
-// It exists only for numbers.
+// The floating-point type in which X and Y are combined. It is defined only for numbers.
 template <class X, class Y = X>
 using real_of = typename number<decltype(X() + Y())>::real_type;
 
@@ -48,5 +49,5 @@ __device__ inline int64 atomicAdd(int64* total, int64 term) {
   return ::atomicAdd(reinterpret_cast<uint64*>(total), uint64(term));
 }
 
-// "Expression has no effect", as in `y == x`.
+// Makes "expression has no effect" an error, to catch `y == x` written for `y = x`.
 #pragma nv_diag_error 174

@@ -23,7 +23,7 @@ typedef double float64;
 
 namespace kvikio {
 
-// These types only store. All arithmetic is that of float.
+// The base of the 16-bit types, which only store a number. All arithmetic is done in float.
 template <class H>
 struct narrow {
   uint16 bits;
@@ -46,7 +46,7 @@ struct float16 : narrow<float16> {
 
 struct bfloat16 : narrow<bfloat16> {
   bfloat16() = default;
-  // To the nearest, and to the even one of two. The instruction for this needs sm_80.
+  // Rounds to nearest, with ties to even. The instruction for this needs sm_80.
   __device__ bfloat16(float value) {
     const uint32 all = __float_as_uint(value);
     bits = value != value ? 0x7fc0 : (all + 0x7fff + (all >> 16 & 1)) >> 16;
@@ -70,7 +70,7 @@ struct complex {
   __device__ complex& operator*=(complex z) { return *this = *this * z; }
   __device__ complex& operator/=(complex z) { return *this = *this / z; }
 
-  // As friends, they also take a real number on either side.
+  // As friends, these operators also take a real number on either side.
   friend __device__ bool operator==(complex y, complex z) { return y.re == z.re && y.im == z.im; }
   friend __device__ bool operator!=(complex y, complex z) { return !(y == z); }
   friend __device__ complex operator+(complex y, complex z) { return {y.re + z.re, y.im + z.im}; }
@@ -102,7 +102,7 @@ struct complex {
   }
 };
 
-// Two precisions make the higher one.
+// An operation on two precisions gives the higher one.
 template <class Y, class Z> struct mixed {};
 template <> struct mixed<complex<float>, complex<double>> { typedef complex<double> type; };
 template <> struct mixed<complex<double>, complex<float>> { typedef complex<double> type; };

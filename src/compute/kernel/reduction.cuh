@@ -2,7 +2,7 @@
 
 static_assert(sizeof(_Sum) <= _LARGEST_SUM, "the accumulator may have at most 64 bytes");
 
-// Only thread 0 gets the result.
+// Reduces the sums of a block's threads. Only thread 0 gets the result.
 static __device__ _Sum _across_block(_Sum sum) {
   __shared__ __align__(_LARGEST_SUM) unsigned char bytes[_THREADS * sizeof(_Sum)];
   _Sum* const sums = reinterpret_cast<_Sum*>(bytes);
@@ -14,7 +14,8 @@ static __device__ _Sum _across_block(_Sum sum) {
   return sum;
 }
 
-// Each block leaves its sum in `partials`. A lone block has none, and finishes the job itself.
+// Each block leaves its sum in `partials`. With only one block, `partials` is null, and the block
+// sets the outputs itself.
 extern "C" __global__ void __launch_bounds__(_THREADS)
     _ENTRY(const _Arguments _all, const int64 n, _Sum* partials) {
   const int64 tile = _THREADS * _UNROLL;

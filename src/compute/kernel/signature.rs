@@ -1,42 +1,44 @@
-//! A kernel's parameter lists, as in "T x, raw float32 table".
+//! Parses a kernel's parameter lists, such as "T x, raw float32 table".
 
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// With the hidden ones, these fit the 4 KiB that every driver allows.
-const MOST_PARAMETERS: usize = 128;
+/// This many parameters, with the library's own, fit the 4 KiB that every driver allows.
+const MAX_PARAMETERS: usize = 128;
 
+/// A parameter's type, as the application wrote it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Declared {
+pub enum DeclaredType {
     Fixed(Element),
     /// A letter, for which each launch's arguments choose the type.
     Placeholder(char),
 }
 
+/// One input or output of a kernel.
 #[derive(Debug, PartialEq)]
 pub struct Parameter {
     pub name: String,
-    pub declared: Declared,
+    pub declared: DeclaredType,
     /// Whether the expression gets the whole array, and not one element.
     pub is_raw: bool,
     pub is_output: bool,
 }
 
+/// Returns whether the text is a C identifier.
 pub fn is_identifier(text: &str) -> bool {
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     text.starts_with(|letter: char| !letter.is_ascii_digit()) && text.chars().all(is_allowed)
 }
 
-/// The inputs, and then the outputs. The kernel itself defines the `reserved` names.
+/// Returns the inputs, followed by the outputs. No parameter may have one of the `reserved` names.
 pub fn parse(inputs: &str, outputs: &str, reserved: &[&str]) -> Result<Vec<Parameter>> {
     let mut parameters: Vec<Parameter> = Vec::new();
     for (list, label, is_output) in [(inputs, "inputs", false), (outputs, "outputs", true)] {
         for text in list.split(',').filter(|_| !list.trim().is_empty()) {
             let mut add = || {
-                if parameters.len() == MOST_PARAMETERS {
-                    return Err(Error::invalid(format!(
-                        "a kernel may have {MOST_PARAMETERS} parameters"
-                    )));
+                if parameters.len() == MAX_PARAMETERS {
+                    let problem = format!("a kernel may have {MAX_PARAMETERS} parameters");
+                    return Err(Error::invalid(problem));
                 }
                 let parameter = parse_one(text, is_output, reserved)?;
                 if parameters.iter().any(|earlier| earlier.name == parameter.name) {
@@ -55,8 +57,7 @@ pub fn parse(inputs: &str, outputs: &str, reserved: &[&str]) -> Result<Vec<Param
         return Err(Error::invalid("every parameter is raw, so none gives the number of elements"));
     }
     let is_type = |name: &str| {
-        let letter =
-            |p: &Parameter| matches!(p.declared, Declared::Placeholder(l) if name.chars().eq([l]));
+        let letter = |p: &Parameter| matches!(p.declared, DeclaredType::Placeholder(l) if name.chars().eq([l]));
         Element::from_name(name).is_some() || parameters.iter().any(letter)
     };
     match parameters.iter().find(|parameter| is_type(&parameter.name)) {
@@ -81,8 +82,8 @@ fn parse_one(text: &str, is_output: bool, reserved: &[&str]) -> Result<Parameter
         }
     };
     let declared = match (Element::from_name(type_name), type_name.as_bytes()) {
-        (Some(element), _) => Declared::Fixed(element),
-        (None, &[letter @ b'A'..=b'Z']) => Declared::Placeholder(letter.into()),
+        (Some(element), _) => DeclaredType::Fixed(element),
+        (None, &[letter @ b'A'..=b'Z']) => DeclaredType::Placeholder(letter.into()),
         _ => {
             let known: Vec<_> = Element::all().map(|element| element.to_string()).collect();
             return Err(Error::invalid(format!("there is no type {type_name:?}")).with_remedy(
@@ -97,9 +98,8 @@ fn parse_one(text: &str, is_output: bool, reserved: &[&str]) -> Result<Parameter
     }
     if name.starts_with('_') || reserved.contains(&name) {
         let reserved = reserved.join(", ");
-        return Err(Error::invalid(format!(
-            "the kernel itself uses {reserved} and names that start with _"
-        )));
+        let problem = format!("the kernel itself uses {reserved} and names that start with _");
+        return Err(Error::invalid(problem));
     }
     Ok(Parameter { name: name.into(), declared, is_raw, is_output })
 }

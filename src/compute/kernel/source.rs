@@ -1,39 +1,43 @@
-//! The CUDA C++ of a kernel, for one form of its arguments.
+//! Generates a kernel's CUDA C++, for one combination of argument types.
 //!
 //! The application's expressions become functions of their own, which the fixed code in the `.cuh`
 //! files calls. `#line` makes the compiler's log name the expression.
 
-use super::binding::Form;
-use super::signature::{Declared, Parameter};
-use super::{Body, Kernel, Reduction};
-use crate::compute::argument::Passing;
+use super::binding::ArgumentTypes;
+use super::definition::{KernelBody, KernelDefinition, Reduction};
+use super::signature::{DeclaredType::*, Parameter};
+use crate::compute::argument::ArgumentKind;
 use crate::element::Element;
 
+/// The number of threads in a block.
 pub const THREADS: usize = 256;
-pub const LARGEST_SUM: usize = 64;
+/// The most bytes in a reduction's accumulator.
+pub const MAX_SUM_SIZE: usize = 64;
 
-/// How many elements a thread has in flight: on an H200, enough to fill the memory bus.
-pub fn unroll(body: &Body, form: &Form) -> usize {
-    let bytes = if matches!(body, Body::Reduction(_)) { 32 } else { 16 };
-    let arrays = form.iter().filter(|(_, passing)| *passing == Passing::Array);
+/// Returns how many elements a thread has in flight: on an H200, enough to fill the memory bus.
+pub fn unroll(kernel: &KernelDefinition, types: &ArgumentTypes) -> usize {
+    let bytes = if kernel.reduces() { 32 } else { 16 };
+    let arrays = types.iter().filter(|(_, kind)| *kind == ArgumentKind::Array);
     (bytes / arrays.map(|(element, _)| element.size()).max().unwrap_or(1)).clamp(2, 8)
 }
 
-pub fn entries(kernel: &Kernel) -> [String; 2] {
+/// Returns the names of the `__global__` functions. Only a reduction has the second.
+pub fn entry_names(kernel: &KernelDefinition) -> [String; 2] {
     [format!("kvikio_{}", kernel.name), format!("kvikio_{}_finish", kernel.name)]
 }
 
-/// A parameter, as one launch uses it.
-struct Slot<'a> {
+/// A parameter, with the type and the kind of one launch's argument.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
     index: usize,
     parameter: &'a Parameter,
     element: Element,
     is_value: bool,
 }
 
-impl Slot<'_> {
-    /// Whether a thread has a copy of one element.
-    fn is_walked(&self) -> bool {
+impl Operand<'_> {
+    /// Returns whether each thread gets one element of the argument.
+    fn is_per_element(&self) -> bool {
         !self.is_value && !self.parameter.is_raw
     }
 
@@ -47,73 +51,77 @@ impl Slot<'_> {
         }
     }
 
-    fn actual(&self) -> String {
-        format!(", {}._{}", if self.is_walked() { "_one" } else { "_all" }, self.index)
+    fn call_argument(&self) -> String {
+        format!(", {}._{}", if self.is_per_element() { "_one" } else { "_all" }, self.index)
     }
 }
 
-fn joined<'a>(slots: &[&Slot<'a>], text: impl Fn(&Slot<'a>) -> String) -> String {
-    slots.iter().map(|slot| text(slot)).collect()
+fn joined<'a>(operands: &[Operand<'a>], text: impl Fn(&Operand<'a>) -> String) -> String {
+    operands.iter().map(text).collect()
 }
 
-/// The application's text, on lines of its own.
-fn quoted(label: &str, text: &str) -> String {
+/// Returns a function's parameter list and the matching argument list, each with a leading comma.
+fn call_lists(operands: &[Operand]) -> (String, String) {
+    (joined(operands, Operand::declaration), joined(operands, Operand::call_argument))
+}
+
+/// Puts the application's text on lines of its own, which the compiler's log calls `label`.
+fn with_label(label: &str, text: &str) -> String {
     format!("\n#line 1 \"{label}\"\n{text}\n")
 }
 
 const FUNCTION: &str = "\n#line 1 \"generated\"\nstatic __device__ __forceinline__";
 
-pub fn write(kernel: &Kernel, form: &Form) -> String {
-    let slots = kernel.parameters.iter().zip(form).enumerate();
-    let slots: Vec<_> = slots
-        .map(|(index, (parameter, &(element, passing)))| Slot {
-            index,
-            parameter,
-            element,
-            is_value: passing == Passing::Value,
-        })
-        .collect();
-    let slots: Vec<_> = slots.iter().collect();
-    let placeholders = joined(&slots, |slot| match slot.parameter.declared {
-        Declared::Placeholder(letter) => format!("typedef {} {letter};\n", slot.element.widened()),
-        Declared::Fixed(_) => String::new(),
+/// Returns the kernel's whole source.
+pub fn write(kernel: &KernelDefinition, types: &ArgumentTypes) -> String {
+    let bind = |(index, (parameter, &(element, kind)))| {
+        let is_value = kind == ArgumentKind::Value;
+        Operand { index, parameter, element, is_value }
+    };
+    let operands: Vec<_> = kernel.parameters.iter().zip(types).enumerate().map(bind).collect();
+    let placeholders = joined(&operands, |it| match it.parameter.declared {
+        Placeholder(letter) => {
+            format!("typedef {} {letter};\n", it.element.widened())
+        }
+        Fixed(_) => String::new(),
     });
-    let [entry, second_entry] = entries(kernel);
-    let unroll = unroll(&kernel.body, form);
+    let [entry, second_entry] = entry_names(kernel);
+    let unroll = unroll(kernel, types);
     let body = match &kernel.body {
-        Body::Elementwise(operation) => elementwise(operation, &slots),
-        Body::Reduction(expressions) => reduction(expressions, &slots),
+        KernelBody::Elementwise(operation) => elementwise(operation, &operands),
+        KernelBody::Reduction(expressions) => reduction(expressions, &operands),
     };
     format!(
         "#define _ENTRY {entry}\n#define _SECOND_ENTRY {second_entry}\n\
-         enum {{ _THREADS = {THREADS}, _UNROLL = {unroll}, _LARGEST_SUM = {LARGEST_SUM} }};\n\
+         enum {{ _THREADS = {THREADS}, _UNROLL = {unroll}, _LARGEST_SUM = {MAX_SUM_SIZE} }};\n\
          {prelude}{placeholders}{preamble}{maths}{structs}{body}}}",
-        maths = quoted("maths", include_str!("maths.cuh")),
+        maths = with_label("maths", include_str!("maths.cuh")),
         prelude = include_str!("prelude.cuh"),
-        preamble = quoted("preamble", &kernel.preamble),
-        structs = structs(&slots),
+        preamble = with_label("preamble", &kernel.preamble),
+        structs = structs(&operands),
     )
 }
 
-/// Each argument has 16 bytes, so that the host can lay them out without knowing their types.
-fn structs(slots: &[&Slot]) -> String {
-    let arguments = joined(slots, |&Slot { index, element, is_value, .. }| {
+/// Generates `_Arguments` and `_Elements`. Each argument takes 16 bytes, so that the host can lay
+/// the arguments out without knowing their types.
+fn structs(operands: &[Operand]) -> String {
+    let arguments = joined(operands, |&Operand { index, element, is_value, .. }| {
         format!(" alignas(16) {element}{} _{index};", if is_value { "" } else { "*" })
     });
-    let elements = joined(slots, |slot| format!(" {} _{};", slot.element.widened(), slot.index));
+    let elements = joined(operands, |it| format!(" {} _{};", it.element.widened(), it.index));
     format!(
         "\n#line 1 \"generated\"\nstruct _Arguments {{{arguments} }};\nstruct _Elements {{{elements} }};"
     )
 }
 
-/// `_load` for these slots, and `_store` for the outputs.
-fn moves(loaded: &[&Slot], all: &[&Slot]) -> String {
-    let loads = joined(loaded, |slot| match slot.is_walked() {
-        true => format!(" _one._{0} = _all._{0}[_i];", slot.index),
+/// Generates `_load` for the `loaded` parameters, and `_store` for the outputs.
+fn load_and_store(loaded: &[Operand], all: &[Operand]) -> String {
+    let loads = joined(loaded, |it| match it.is_per_element() {
+        true => format!(" _one._{0} = _all._{0}[_i];", it.index),
         false => String::new(),
     });
-    let stores = joined(all, |slot| match slot.is_walked() && slot.parameter.is_output {
-        true => format!(" _all._{0}[_i] = _one._{0};", slot.index),
+    let stores = joined(all, |it| match it.is_per_element() && it.parameter.is_output {
+        true => format!(" _all._{0}[_i] = _one._{0};", it.index),
         false => String::new(),
     });
     format!(
@@ -122,48 +130,46 @@ fn moves(loaded: &[&Slot], all: &[&Slot]) -> String {
     )
 }
 
-/// `_apply`, which gives the elements and the arguments their names, and runs `statement`.
-fn apply(returned: &str, slots: &[&Slot], statement: &str) -> String {
-    let (declarations, actuals) = (joined(slots, Slot::declaration), joined(slots, Slot::actual));
+/// Generates `_apply`, which names the elements and the arguments, and runs `statement`.
+fn apply(returned: &str, operands: &[Operand], statement: &str) -> String {
+    let (declarations, call_arguments) = call_lists(operands);
     format!(
         "{FUNCTION} {returned} _named(const int64 i, const int64 n{declarations}) {{ {statement} }}\
          {FUNCTION} {returned} _apply(const _Arguments& _all, _Elements& _one, int64 _i, int64 _n) {{ \
-         return _named(_i, _n{actuals}); }}\n"
+         return _named(_i, _n{call_arguments}); }}\n"
     )
 }
 
-fn elementwise(operation: &str, slots: &[&Slot]) -> String {
+fn elementwise(operation: &str, operands: &[Operand]) -> String {
     // The loop lets `continue` end an element, as it does in CuPy.
-    let statement = format!("do {{{}; }} while (false);", quoted("operation", operation));
-    moves(slots, slots) + &apply("void", slots, &statement) + include_str!("elementwise.cuh")
+    let statement = format!("do {{{}; }} while (false);", with_label("operation", operation));
+    let apply = apply("void", operands, &statement);
+    load_and_store(operands, operands) + &apply + include_str!("elementwise.cuh")
 }
 
-fn reduction(expressions: &Reduction, slots: &[&Slot]) -> String {
-    let chosen = |keep: fn(&Slot) -> bool| {
-        slots.iter().copied().filter(|slot| keep(slot)).collect::<Vec<_>>()
-    };
-    let (inputs, outputs) = (chosen(|s| !s.parameter.is_output), chosen(|s| s.parameter.is_output));
-    let at_the_end = chosen(|slot| slot.parameter.is_output || !slot.is_walked());
+fn reduction(expressions: &Reduction, operands: &[Operand]) -> String {
+    let chosen = |keep: fn(&Operand) -> bool| Vec::from_iter(operands.iter().copied().filter(keep));
+    let (inputs, outputs) =
+        (chosen(|it| !it.parameter.is_output), chosen(|it| it.parameter.is_output));
+    let post_parameters = chosen(|it| it.parameter.is_output || !it.is_per_element());
     let or = |text: &Option<String>, default: String| text.clone().unwrap_or(default);
-    let sum = quoted(
-        "accumulator",
-        &or(&expressions.accumulator, outputs[0].element.widened().to_string()),
-    );
-    let map = quoted("map", &or(&expressions.map, inputs[0].parameter.name.clone()));
-    let post = quoted("post", &or(&expressions.post, format!("{} = a", outputs[0].parameter.name)));
+    let output_type = outputs[0].element.widened().to_string();
+    let sum = with_label("accumulator", &or(&expressions.accumulator, output_type));
+    let map = with_label("map", &or(&expressions.map, inputs[0].parameter.name.clone()));
+    let post =
+        with_label("post", &or(&expressions.post, format!("{} = a", outputs[0].parameter.name)));
     let (reduce, identity) =
-        (quoted("reduce", &expressions.reduce), quoted("identity", &expressions.identity));
-    let (declarations, actuals) =
-        (joined(&at_the_end, Slot::declaration), joined(&at_the_end, Slot::actual));
-    let old_results = joined(&outputs, |slot| format!(" _one._{0} = *_all._{0};", slot.index));
+        (with_label("reduce", &expressions.reduce), with_label("identity", &expressions.identity));
+    let (declarations, call_arguments) = call_lists(&post_parameters);
+    let old_results = joined(&outputs, |it| format!(" _one._{0} = *_all._{0};", it.index));
     format!(
-        "\nusing _Sum = {sum};{moves}{apply}\
+        "\nusing _Sum = {sum};{load_and_store}{apply}\
          {FUNCTION} _Sum _identity() {{ return {identity}; }}\
          {FUNCTION} _Sum _reduce(const _Sum a, const _Sum b) {{ return {reduce}; }}\
          {FUNCTION} void _post(const _Sum a, const int64 n{declarations}) {{ {post}; }}\
          {FUNCTION} void _finish(const _Arguments& _all, const _Sum _sum, int64 _n) {{ \
-         _Elements _one;{old_results} _post(_sum, _n{actuals}); _store(_all, _one, 0); }}\n{fixed}",
-        moves = moves(&inputs, slots),
+         _Elements _one;{old_results} _post(_sum, _n{call_arguments}); _store(_all, _one, 0); }}\n{fixed}",
+        load_and_store = load_and_store(&inputs, operands),
         apply = apply("_Sum", &inputs, &format!("return {map};")),
         fixed = include_str!("reduction.cuh"),
     )

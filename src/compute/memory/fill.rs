@@ -1,15 +1,16 @@
-//! Repeating a pattern through any kind of memory.
+//! Fills any kind of memory with a repeated pattern.
 
-use crate::compute::stream::{Handle, wait_for_default_streams};
+use crate::compute::stream::{StreamHandle, wait_for_default_streams};
 use crate::cuda::{Location, UserStream};
 use crate::error::{Error, Result};
 use crate::process::is_readable;
 use crate::profile;
 use crate::stats::Stats;
 
-pub const LONGEST_PATTERN: usize = 32;
+/// The most bytes in a pattern.
+pub const MAX_PATTERN_SIZE: usize = 32;
 
-/// Without a stream, this comes after earlier work on the default stream, and waits.
+/// Writes `count` copies of `pattern`. Without a stream, follows the default streams, and waits.
 ///
 /// # Safety
 /// The range is valid until the fill is done.
@@ -17,7 +18,7 @@ pub unsafe fn fill(
     to: usize,
     pattern: &[u8],
     count: usize,
-    stream: Option<Handle>,
+    stream: Option<StreamHandle>,
     stats: &Stats,
 ) -> Result<()> {
     let describe = || format!("fill {count} elements of {} bytes", pattern.len());
@@ -34,7 +35,7 @@ pub unsafe fn fill(
         }
         match (context, stream) {
             (Some(context), None) => {
-                Handle::LEGACY.enter(context, |on| queue(on).and(on.synchronize()))
+                StreamHandle::LEGACY.enter(context, |on| queue(on).and(on.synchronize()))
             }
             (Some(_), Some(stream)) => stream.enter(stream.context_for([to])?, queue),
             // The driver does not know a graph's own memory yet.
@@ -59,7 +60,7 @@ fn shortest_period(pattern: &[u8]) -> &[u8] {
     &pattern[..(1..pattern.len()).find(repeats).unwrap_or(pattern.len())]
 }
 
-/// The offset and the size of each copy from the start, which doubles what has been filled.
+/// Returns the offset and the size of each copy from the start. Each copy doubles the filled part.
 fn doublings(seed: usize, size: usize) -> impl Iterator<Item = (usize, usize)> {
     let offsets = std::iter::successors(Some(seed), |&filled| filled.checked_mul(2));
     offsets.take_while(move |&at| at < size).map(move |at| (at, at.min(size - at)))
@@ -84,10 +85,10 @@ unsafe fn on_stream(stream: &UserStream, to: usize, pattern: &[u8], size: usize)
     // SAFETY: as for `on_host`.
     unsafe {
         if word == pattern.len() {
-            return stream.repeat(to, pattern, size / word);
+            return stream.memset(to, pattern, size / word);
         }
         let mut words = pattern.chunks(word).enumerate();
-        words.try_for_each(|(index, bytes)| stream.repeat(to + index * word, bytes, 1))?;
+        words.try_for_each(|(index, bytes)| stream.memset(to + index * word, bytes, 1))?;
         doublings(pattern.len(), size).try_for_each(|(at, size)| stream.copy(to + at, to, size))
     }
 }

@@ -9,7 +9,7 @@ mod scratch;
 
 pub use allocator::{Allocator, Allocators};
 pub use copy::copy;
-pub use fill::{LONGEST_PATTERN, fill};
-pub use heap::{Wanted, allocate, free};
+pub use fill::{MAX_PATTERN_SIZE, fill};
+pub use heap::{AllocationRequest, allocate, free};
 pub use pool::Pool;
 pub(super) use scratch::with_scratch;

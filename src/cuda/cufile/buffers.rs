@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::opened;
+use super::driver::opened;
 use crate::cuda::memory::not_device_memory;
 use crate::cuda::{EnteredContext, Location};
 use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::lock;
 
-/// The end of each registered buffer, by its base.
+/// Returns the end address of each registered buffer, by its base.
 fn registered() -> &'static Mutex<BTreeMap<usize, usize>> {
     static REGISTERED: PerProcess<Mutex<BTreeMap<usize, usize>>> = PerProcess::new();
     REGISTERED.get_or_init(Mutex::default)
@@ -20,15 +20,16 @@ fn enter_context_of(base: usize, size: usize) -> Result<EnteredContext> {
     Location::of(base, size)?.device_context().ok_or_else(|| not_device_memory(base))?.enter()
 }
 
+/// Registers a range of device memory with cuFile.
 pub fn register(base: usize, size: usize, flags: i32) -> Result<()> {
     let _entered = enter_context_of(base, size)?;
     // SAFETY: the range is device memory, and cuFile does not touch its contents.
-    unsafe { opened()?.control.cuFileBufRegister(base as _, size, flags) }?;
+    unsafe { opened()?.functions.cuFileBufRegister(base as _, size, flags) }?;
     lock(registered()).insert(base, base + size);
     Ok(())
 }
 
-/// Does nothing for a buffer that was not registered, as happens in compat mode.
+/// Undoes [`register`]. Does nothing for a buffer that was not registered, as in compat mode.
 pub fn deregister(base: usize) -> Result<()> {
     if lock(registered()).remove(&base).is_none() {
         return Ok(());
@@ -36,11 +37,12 @@ pub fn deregister(base: usize) -> Result<()> {
     // The buffer may have been freed first; cuFile should forget it all the same.
     let _entered = enter_context_of(base, 0);
     // SAFETY: the buffer was registered.
-    unsafe { opened()?.control.cuFileBufDeregister(base as _) }
+    unsafe { opened()?.functions.cuFileBufDeregister(base as _) }
 }
 
-/// The base to name for a transfer at `address`, and how much of `size` one call may cover.
-pub(super) fn base_and_reach(address: usize, size: usize) -> (usize, usize) {
+/// Returns the base to give cuFile for a transfer at `address`, and how much of `size` one call may
+/// cover without leaving a registered buffer.
+pub(super) fn base_and_size(address: usize, size: usize) -> (usize, usize) {
     match lock(registered()).range(..=address).next_back() {
         Some((&base, &end)) if address < end => (base, size.min(end - address)),
         _ => (address, size),

@@ -41,7 +41,7 @@ pub struct BatchEvent {
 }
 
 function_table! {
-    Control returning Status {
+    Functions returning Status {
         cuFileGetVersion(version: *mut c_int);
         cuFileDriverOpen();
         cuFileDriverGetProperties(properties: *mut CUfileDrvProps_t);
@@ -69,18 +69,22 @@ function_table! {
     }
 }
 
-/// Takes the handle, the buffer's base, the size, the file offset and the offset in the buffer.
-pub type Transfer = unsafe extern "C" fn(CUfileHandle_t, *mut c_void, usize, i64, i64) -> isize;
+/// `cuFileRead` or `cuFileWrite`. Takes the handle, the buffer's base, the size, the file offset
+/// and the offset in the buffer.
+pub type TransferFunction =
+    unsafe extern "C" fn(CUfileHandle_t, *mut c_void, usize, i64, i64) -> isize;
 
+/// The loaded libcufile. The functions that return no [`Status`] have fields of their own.
 pub struct CuFile {
-    pub control: Control,
-    pub read: Transfer,
-    pub write: Transfer,
+    pub functions: Functions,
+    pub read: TransferFunction,
+    pub write: TransferFunction,
     pub deregister_handle: unsafe extern "C" fn(CUfileHandle_t),
     pub destroy_batch: Option<unsafe extern "C" fn(CUfileBatchHandle_t)>,
 }
 
 impl CuFile {
+    /// Returns the library, and loads it on first use. Does not open the driver.
     pub fn loaded() -> Result<&'static Self> {
         static LIBRARY: OnceBox<Result<CuFile>> = OnceBox::new();
         crate::dylib::load_once(&LIBRARY, Self::load).map_err(std::borrow::Cow::into_owned)
@@ -90,27 +94,28 @@ impl CuFile {
         let library = Library::open(c"libcufile.so.0").map_err(|error| {
             error.during("cuFile is missing").with_remedy("put its folder on LD_LIBRARY_PATH")
         })?;
-        let missing = || Control::missing("its basic functions");
+        let missing = || Functions::missing("its basic functions");
         // SAFETY: the types follow cufile.h.
         unsafe {
+            let deregister_handle = library.function("cuFileHandleDeregister\0");
             Ok(Self {
-                control: Control::bind(&library),
+                functions: Functions::bind(&library),
                 read: library.function("cuFileRead\0").ok_or_else(missing)?,
                 write: library.function("cuFileWrite\0").ok_or_else(missing)?,
-                deregister_handle: library
-                    .function("cuFileHandleDeregister\0")
-                    .ok_or_else(missing)?,
+                deregister_handle: deregister_handle.ok_or_else(missing)?,
                 destroy_batch: library.function("cuFileBatchIODestroy\0"),
             })
         }
     }
 }
 
-impl Control {
+impl Functions {
+    /// Returns whether libcufile has the parameter API of 1.14 and later.
     pub fn has_parameters(&self) -> bool {
         self.cuFileSetParameterSizeT.is_some()
     }
 
+    /// Returns whether libcufile has the stream calls.
     pub fn has_streams(&self) -> bool {
         self.cuFileReadAsync.is_some()
     }
@@ -130,6 +135,7 @@ impl Control {
     }
 }
 
+/// Returns the error for a `CUfileOpError` code, with the code's meaning.
 pub fn error(function: &str, code: c_int) -> Error {
     use CUfileOpError::*;
     const MEANINGS: &[(CUfileOpError, &str)] = &[

@@ -7,42 +7,27 @@ use std::ffi::{CStr, c_int};
 
 use cudarc::cufile::sys::{CUfileDriverControlFlags as ControlFlag, CUfileDrvProps_t};
 
-use super::library::{Control, CuFile};
-use super::{is_open, opened, opening};
+use self::ParameterId::*;
+use super::driver::{is_open, open_lock, opened};
+use super::library::{CuFile, Functions};
 use crate::dylib::output;
 use crate::error::{Error, Result};
 use crate::sync::lock;
 
 const KIB: u64 = 1024;
 
-struct Property {
-    name: &'static CStr,
-    reported: fn(&CUfileDrvProps_t) -> u64,
-    /// None if it is read-only.
-    parameter: Option<Parameter>,
-}
+/// A property's name, its parameter unless it is read-only, and how to read it from the driver.
+type Property = (&'static CStr, Option<ParameterId>, fn(&CUfileDrvProps_t) -> u64);
 
-/// With its number in cufile.h.
+/// A settable property, with its number in cufile.h.
 #[derive(Clone, Copy)]
-enum Parameter {
+enum ParameterId {
     MaxDirectIo = 5,
     MaxCache = 6,
     MaxPinned = 8,
     PollThreshold = 10,
     /// The only switch; the others are sizes.
     PollMode = 0,
-}
-
-const fn fixed(name: &'static CStr, reported: fn(&CUfileDrvProps_t) -> u64) -> Property {
-    Property { name, reported, parameter: None }
-}
-
-const fn settable(
-    name: &'static CStr,
-    parameter: Parameter,
-    reported: fn(&CUfileDrvProps_t) -> u64,
-) -> Property {
-    Property { name, reported, parameter: Some(parameter) }
 }
 
 fn control_flag(properties: &CUfileDrvProps_t, flag: ControlFlag) -> u64 {
@@ -54,101 +39,89 @@ fn bytes(kib: usize) -> u64 {
 }
 
 static PROPERTIES: [Property; 13] = [
-    fixed(c"nvfs_major_version", |p| p.nvfs.major_version.into()),
-    fixed(c"nvfs_minor_version", |p| p.nvfs.minor_version.into()),
-    fixed(c"status_flags", |p| p.nvfs.dstatusflags.into()),
-    fixed(c"control_flags", |p| p.nvfs.dcontrolflags.into()),
-    fixed(c"feature_flags", |p| p.fflags.into()),
-    fixed(c"allow_compat_mode", |p| control_flag(p, ControlFlag::CU_FILE_ALLOW_COMPAT_MODE)),
-    fixed(c"per_buffer_cache_size", |p| bytes(p.per_buffer_cache_size as usize)),
-    fixed(c"max_batch_io_size", |p| p.max_batch_io_size.into()),
-    settable(c"poll_mode", Parameter::PollMode, |p| {
-        control_flag(p, ControlFlag::CU_FILE_USE_POLL_MODE)
-    }),
-    settable(c"poll_threshold", Parameter::PollThreshold, |p| bytes(p.nvfs.poll_thresh_size)),
-    settable(c"max_direct_io_size", Parameter::MaxDirectIo, |p| bytes(p.nvfs.max_direct_io_size)),
-    settable(c"max_device_cache_size", Parameter::MaxCache, |p| {
-        bytes(p.max_device_cache_size as usize)
-    }),
-    settable(c"max_pinned_memory_size", Parameter::MaxPinned, |p| {
-        bytes(p.max_device_pinned_mem_size as usize)
-    }),
+    (c"nvfs_major_version", None, |p| p.nvfs.major_version.into()),
+    (c"nvfs_minor_version", None, |p| p.nvfs.minor_version.into()),
+    (c"status_flags", None, |p| p.nvfs.dstatusflags.into()),
+    (c"control_flags", None, |p| p.nvfs.dcontrolflags.into()),
+    (c"feature_flags", None, |p| p.fflags.into()),
+    (c"allow_compat_mode", None, |p| control_flag(p, ControlFlag::CU_FILE_ALLOW_COMPAT_MODE)),
+    (c"per_buffer_cache_size", None, |p| bytes(p.per_buffer_cache_size as usize)),
+    (c"max_batch_io_size", None, |p| p.max_batch_io_size.into()),
+    (c"poll_mode", Some(PollMode), |p| control_flag(p, ControlFlag::CU_FILE_USE_POLL_MODE)),
+    (c"poll_threshold", Some(PollThreshold), |p| bytes(p.nvfs.poll_thresh_size)),
+    (c"max_direct_io_size", Some(MaxDirectIo), |p| bytes(p.nvfs.max_direct_io_size)),
+    (c"max_device_cache_size", Some(MaxCache), |p| bytes(p.max_device_cache_size as usize)),
+    (c"max_pinned_memory_size", Some(MaxPinned), |p| bytes(p.max_device_pinned_mem_size as usize)),
 ];
 
+/// Returns the names of all properties.
 pub fn names() -> impl Iterator<Item = &'static CStr> {
-    PROPERTIES.iter().map(|property| property.name)
+    PROPERTIES.iter().map(|&(name, ..)| name)
 }
 
 fn find(name: &str) -> Result<&'static Property> {
-    PROPERTIES.iter().find(|property| property.name.to_bytes() == name.as_bytes()).ok_or_else(
-        || {
-            Error::invalid(format!("there is no cuFile property {name:?}"))
-                .with_remedy("kvikio_cufile_property_name lists them")
-        },
-    )
+    let found = PROPERTIES.iter().find(|(known, ..)| known.to_bytes() == name.as_bytes());
+    let unknown = || Error::invalid(format!("there is no cuFile property {name:?}"));
+    found.ok_or_else(|| unknown().with_remedy("kvikio_cufile_property_name lists them"))
 }
 
-/// Opens the driver, if it is not open yet.
+/// Returns a property's value, and opens the driver if needed.
 pub fn get(name: &str) -> Result<u64> {
-    let (property, control) = (find(name)?, &opened()?.control);
+    let ((_, parameter, read), functions) = (find(name)?, &opened()?.functions);
     // SAFETY: the calls only write their outputs, and the struct is all integers.
     unsafe {
-        match property.parameter.filter(|_| control.has_parameters()) {
-            Some(switch @ Parameter::PollMode) => {
-                output(false, |out| control.cuFileGetParameterBool(switch as c_int, out))
+        match parameter.filter(|_| functions.has_parameters()) {
+            Some(switch @ PollMode) => {
+                output(false, |out| functions.cuFileGetParameterBool(switch as c_int, out))
                     .map(u64::from)
             }
             Some(size) => {
-                output(0, |out| control.cuFileGetParameterSizeT(size as c_int, out)).map(bytes)
+                output(0, |out| functions.cuFileGetParameterSizeT(size as c_int, out)).map(bytes)
             }
-            None => output(std::mem::zeroed(), |out| control.cuFileDriverGetProperties(out))
-                .map(|properties| (property.reported)(&properties)),
+            None => output(std::mem::zeroed(), |out| functions.cuFileDriverGetProperties(out))
+                .map(|properties| read(&properties)),
         }
     }
 }
 
+/// Sets a property. With libcufile 1.14 and later, fails once the driver is open.
 pub fn set(name: &str, value: u64) -> Result<()> {
-    let read_only = || Error::invalid(format!("the cuFile property {name} is read-only"));
-    let parameter = find(name)?.parameter.ok_or_else(read_only)?;
-    if !matches!(parameter, Parameter::PollMode) && !value.is_multiple_of(4 * KIB) {
-        return Err(Error::invalid(format!(
-            "{name} must be a multiple of 4096 bytes, not {value}"
-        )));
+    let (_, Some(parameter), _) = *find(name)? else {
+        return Err(Error::invalid(format!("the cuFile property {name} is read-only")));
+    };
+    if !matches!(parameter, PollMode) && !value.is_multiple_of(4 * KIB) {
+        let problem = format!("{name} must be a multiple of 4096 bytes, not {value}");
+        return Err(Error::invalid(problem));
     }
-    let control = &CuFile::loaded()?.control;
-    if !control.has_parameters() {
-        return set_in_older_library(&opened()?.control, parameter, value);
+    let functions = &CuFile::loaded()?.functions;
+    if !functions.has_parameters() {
+        return set_in_older_library(&opened()?.functions, parameter, value);
     }
-    let _opening = lock(opening());
+    let _opening = lock(open_lock());
     if is_open() {
-        return Err(Error::invalid(format!(
-            "it is too late to set {name}: cuFile's driver is open"
-        ))
-        .with_remedy("set properties before reading one, and before any file uses cuFile"));
+        let problem = format!("it is too late to set {name}: cuFile's driver is open");
+        return Err(Error::invalid(problem)
+            .with_remedy("set properties before reading one, and before any file uses cuFile"));
     }
     // SAFETY: the calls take plain values.
     unsafe {
         match parameter {
-            Parameter::PollMode => control.cuFileSetParameterBool(parameter as c_int, value != 0),
-            _ => control.cuFileSetParameterSizeT(parameter as c_int, (value / KIB) as usize),
+            PollMode => functions.cuFileSetParameterBool(parameter as c_int, value != 0),
+            _ => functions.cuFileSetParameterSizeT(parameter as c_int, (value / KIB) as usize),
         }
     }
 }
 
-fn set_in_older_library(control: &Control, parameter: Parameter, value: u64) -> Result<()> {
+fn set_in_older_library(functions: &Functions, parameter: ParameterId, value: u64) -> Result<()> {
     let kib = |bytes: u64| (bytes / KIB) as usize;
     // SAFETY: the calls take plain values.
     unsafe {
         match parameter {
-            Parameter::PollMode => {
-                control.cuFileDriverSetPollMode(value != 0, kib(get("poll_threshold")?))
-            }
-            Parameter::PollThreshold => {
-                control.cuFileDriverSetPollMode(get("poll_mode")? != 0, kib(value))
-            }
-            Parameter::MaxDirectIo => control.cuFileDriverSetMaxDirectIOSize(kib(value)),
-            Parameter::MaxCache => control.cuFileDriverSetMaxCacheSize(kib(value)),
-            Parameter::MaxPinned => control.cuFileDriverSetMaxPinnedMemSize(kib(value)),
+            PollMode => functions.cuFileDriverSetPollMode(value != 0, kib(get("poll_threshold")?)),
+            PollThreshold => functions.cuFileDriverSetPollMode(get("poll_mode")? != 0, kib(value)),
+            MaxDirectIo => functions.cuFileDriverSetMaxDirectIOSize(kib(value)),
+            MaxCache => functions.cuFileDriverSetMaxCacheSize(kib(value)),
+            MaxPinned => functions.cuFileDriverSetMaxPinnedMemSize(kib(value)),
         }
     }
 }

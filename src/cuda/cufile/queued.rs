@@ -3,12 +3,14 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
 
-use super::library::Control;
-use super::{Handle, buffers, count_or_error, opened};
+use super::buffers;
+use super::driver::opened;
+use super::handle::{Handle, count_or_error};
+use super::library::Functions;
 use crate::cuda::{Stream, gds};
 use crate::error::{Error, Kind, Result};
 
-/// One transfer. cuFile reads and writes its fields when the stream gets there.
+/// One transfer on a stream. cuFile uses the fields when the stream reaches the transfer.
 pub struct Queued {
     base: usize,
     size: AtomicUsize,
@@ -18,13 +20,13 @@ pub struct Queued {
 }
 
 impl Queued {
-    /// None if cuFile cannot take it: it has no stream calls, or they would fail.
+    /// Describes a transfer. Returns `None` if cuFile's stream calls are missing, or would fail.
     pub fn new(address: usize, size: usize, offset: u64) -> Option<Self> {
         const BLOCK: usize = 4096;
-        let (base, reach) = buffers::base_and_reach(address, size);
+        let (base, allowed) = buffers::base_and_size(address, size);
         let is_aligned = (address | size | offset as usize).is_multiple_of(BLOCK);
-        let has_calls = opened().ok()?.control.has_streams() && gds::allows_stream_calls();
-        (is_aligned && reach == size && has_calls).then(|| Self {
+        let has_calls = opened().ok()?.functions.has_streams() && gds::allows_stream_calls();
+        (is_aligned && allowed == size && has_calls).then(|| Self {
             base,
             size: size.into(),
             file_offset: offset.into(),
@@ -33,18 +35,20 @@ impl Queued {
         })
     }
 
+    /// Queues the transfer on the stream.
+    ///
     /// # Safety
-    /// `self`, the file and the memory stay valid, and in place, until the stream has passed it.
+    /// `self`, the file and the memory stay valid, and in place, until the transfer has run.
     pub unsafe fn enqueue(&self, reads: bool, file: &Handle, stream: &Stream) -> Result<()> {
-        let control = &opened()?.control;
+        let functions = &opened()?.functions;
         let (size, result) = (self.size.as_ptr(), self.result.as_ptr());
         let (at, shift) = (self.file_offset.as_ptr(), self.buffer_offset.as_ptr());
-        let call = if reads { Control::cuFileReadAsync } else { Control::cuFileWriteAsync };
+        let call = if reads { Functions::cuFileReadAsync } else { Functions::cuFileWriteAsync };
         // SAFETY: the caller's promise.
-        unsafe { call(control, file.0, self.base, size, at, shift, result, stream.handle) }
+        unsafe { call(functions, file.0, self.base, size, at, shift, result, stream.handle) }
     }
 
-    /// The count, once the stream has passed it.
+    /// Returns the count. Call this only after the stream has run the transfer.
     pub fn outcome(&self) -> Result<usize> {
         const NAME: &str = "cuFile's stream call";
         match self.result.load(SeqCst) {

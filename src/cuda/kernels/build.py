@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent
-# Each may use what those before it define.
+# Each file may use what the files before it define.
 SOURCES = ["copy.cu", "half.cu", "convert.cu", "tiles.cu", "serve.cu"]
 OUTPUT = KERNELS / "kernels.fatbin"
 

@@ -1,7 +1,8 @@
-// Converts one number. It is plain C++ but for the six functions that it is given, so that the
-// driver's test double can run it too. staging/convert.rs gives the same results on the host.
+// Converts one number. This is plain C++ except for six functions that the includer defines, so
+// that the driver's test double can run it too. staging/convert.rs gives the same results on the
+// host.
 
-// As in tile.rs.
+// The same layout as in tile.rs.
 struct alignas(16) Conversion {
   double scale, offset;
   Size masks[8];
@@ -21,7 +22,7 @@ __device__ To same_bits(From from) {
   return to;
 }
 
-__device__ Size reversed(Size bits, int size) {
+__device__ Size swap_bytes(Size bits, int size) {
   bits = (bits & 0x00ff00ff00ff00ff) << 8 | (bits >> 8 & 0x00ff00ff00ff00ff);
   bits = (bits & 0x0000ffff0000ffff) << 16 | (bits >> 16 & 0x0000ffff0000ffff);
   return (bits << 32 | bits >> 32) >> (64 - 8 * size);
@@ -40,7 +41,7 @@ __device__ Size from_single(Conversion const& how, float value) {
   return value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-// For a number that was finite.
+// Converts a number that was finite, and sets `overflows` if it rounds to infinity.
 __device__ Size from_finite(Conversion const& how, float value, bool& overflows) {
   unsigned const rounds_to_infinity = how.to == kFloat32 ? 0x7f800000 : how.to == kFloat16 ? 0x477ff000 : 0x7f7f8000;
   overflows |= (same_bits<unsigned>(value) & 0x7fffffff) >= rounds_to_infinity;
@@ -48,10 +49,10 @@ __device__ Size from_finite(Conversion const& how, float value, bool& overflows)
 }
 
 __device__ Size from_integer(Conversion const& how, Size bits, bool is_negative, bool& overflows) {
-  long long const below_zero = bits;
+  long long const as_signed = bits;
   if (how.to == kBool) return bits != 0;
-  if (how.to == kFloat64) return same_bits<Size>(is_negative ? double(below_zero) : double(bits));
-  if (how.to >= kFloat16) return from_finite(how, is_negative ? float(below_zero) : float(bits), overflows);
+  if (how.to == kFloat64) return same_bits<Size>(is_negative ? double(as_signed) : double(bits));
+  if (how.to >= kFloat16) return from_finite(how, is_negative ? float(as_signed) : float(bits), overflows);
   Size const least = is_signed(how.to) ? ~largest(how) : 0;
   Size const nearest = !is_negative ? (bits < largest(how) ? bits : largest(how)) : least && bits > least ? bits : least;
   overflows |= nearest != bits;
@@ -76,9 +77,10 @@ __device__ double real_of(int type, Size bits) {
   return same_bits<float>(unsigned(type == kBFloat16 ? bits << 16 : bits));
 }
 
-// Both numbers lie in the low bits. One that does not fit saturates, and sets `overflows`.
+// The input and the result lie in the low bits. A number that does not fit saturates, and sets
+// `overflows`.
 __device__ Size convert(Conversion const& how, Size bits, bool& overflows) {
-  if (how.swaps) bits = reversed(bits, how.from_size);
+  if (how.swaps) bits = swap_bytes(bits, how.from_size);
   if (how.from == how.to && !how.unpacks) return bits;
   int const unused = 64 - 8 * how.from_size;
   if (is_signed(how.from)) bits = static_cast<long long>(bits << unused) >> unused;

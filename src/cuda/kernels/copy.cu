@@ -15,7 +15,7 @@ extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* f
   Size const thread = Size{blockIdx.x} * blockDim.x + threadIdx.x;
   Size const threads = Size{gridDim.x} * blockDim.x;
 
-  // Loads cross the link, so it is they that are aligned.
+  // Loads cross the link to the host, so align the loads and not the stores.
   Size const head = min(size, (kWidth - reinterpret_cast<Size>(from) % kWidth) % kWidth);
   Size const tail = head + (size - head) / kWidth * kWidth;
   bool const stores_align = reinterpret_cast<Size>(to + head) % kWidth == 0;

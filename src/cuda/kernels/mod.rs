@@ -18,7 +18,7 @@ struct Aligned<T: ?Sized>(T);
 
 static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
-/// The kernels, loaded into one context. Each launch needs that context to be current.
+/// The built-in kernels, loaded into one context. Each launch needs that context to be current.
 #[derive(Clone, Copy)]
 pub struct BuiltinKernels {
     copy: CUfunction,
@@ -32,9 +32,10 @@ unsafe impl Send for BuiltinKernels {}
 unsafe impl Sync for BuiltinKernels {}
 
 impl BuiltinKernels {
-    /// Loads them on their first use in a context, for good. That waits for every running kernel.
+    /// Returns the context's kernels, which are never unloaded. The first call in a context loads
+    /// them, which waits for every running kernel.
     pub fn of(entered: &EnteredContext) -> Result<Self> {
-        const LASTING: [CUresult; 5] = [
+        const PERMANENT: [CUresult; 5] = [
             CUresult::CUDA_ERROR_INVALID_IMAGE,
             CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
             CUresult::CUDA_ERROR_INVALID_PTX,
@@ -46,9 +47,11 @@ impl BuiltinKernels {
             let loaded = Self::load(entered)
                 .map_err(|error| error.during("the built-in kernels cannot be used"));
             match loaded.inspect_err(|error| log::warn!("{error}")) {
-                // Only a GPU or a driver that cannot run the image is no better at the next try.
-                Err(error) if !LASTING.into_iter().any(|code| is_code(&error, code)) => Err(error),
-                lasting => Ok(lasting),
+                // Remember a failure only if the GPU or the driver cannot run the image.
+                Err(error) if !PERMANENT.into_iter().any(|code| is_code(&error, code)) => {
+                    Err(error)
+                }
+                permanent => Ok(permanent),
             }
         })?
     }
@@ -71,6 +74,8 @@ impl BuiltinKernels {
         }
     }
 
+    /// Queues a copy from pinned memory to the device.
+    ///
     /// # Safety
     /// The context can reach both ranges, which stay valid, and otherwise unused, until `stream`
     /// has been waited for.
@@ -82,6 +87,8 @@ impl BuiltinKernels {
         unsafe { launch(self.copy, stream, blocks, THREADS, [to, from, size]) }
     }
 
+    /// Queues the copies, and any conversion, that a table of tiles describes.
+    ///
     /// # Safety
     /// As for [`Self::copy`], for the table and all that its tiles name.
     pub unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
@@ -91,16 +98,25 @@ impl BuiltinKernels {
         unsafe { launch(self.move_tiles, stream, table.count.div_ceil(WARPS), 32 * WARPS, values) }
     }
 
-    /// Queues `blocks` blocks that each dock at one of `ports`, and show `ticket` there.
+    /// Queues `blocks` blocks of the stream kernel. Each block, once started, takes one of the
+    /// `mailboxes`, and writes `launch_id` there.
     ///
     /// # Safety
-    /// The ports stay valid for good, and every block that docks is told to leave in the end.
-    pub unsafe fn serve(self, on: &Stream, ports: usize, ticket: u64, blocks: usize) -> Result<()> {
+    /// The mailboxes are never freed, and every block that starts is eventually told to exit.
+    pub unsafe fn serve(
+        self,
+        on: &Stream,
+        mailboxes: usize,
+        launch_id: u64,
+        blocks: usize,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { launch(self.serve, on, blocks, 512, [ports, ticket as usize]) }
+        unsafe { launch(self.serve, on, blocks, 512, [mailboxes, launch_id as usize]) }
     }
 }
 
+/// Queues a kernel whose arguments all have 64 bits.
+///
 /// # Safety
 /// The values are the kernel's arguments, and meet its contract.
 unsafe fn launch<const N: usize>(

@@ -1,4 +1,4 @@
-//! What tiles.cu is told to move.
+//! The structs that tell tiles.cu what to move.
 
 /// Rows of one size, which lie `pitch` apart in a bounce buffer and `stride` apart on the device.
 #[derive(Clone, Copy)]
@@ -6,7 +6,7 @@
 pub struct Tile {
     pub address: usize,
     pub stride: isize,
-    /// As the device sees the bounce buffer.
+    /// The first row's address in the bounce buffer, as the device sees it.
     pub staged: usize,
     pub size: u16,
     pub pitch: u16,
@@ -16,11 +16,12 @@ pub struct Tile {
 const _: () = assert!(size_of::<Tile>() == 32);
 
 impl Tile {
-    /// One warp moves a tile. Smaller ones leave it waiting for their descriptions.
+    /// The most bytes in a tile. One warp moves a tile, and with smaller tiles the warp would spend
+    /// its time loading their descriptions.
     pub const LARGEST: usize = 8 << 10;
 }
 
-/// What happens to each number on its way to memory. The types are numbered as elements are.
+/// How each number is converted on its way to memory. `from` and `to` are numbered as elements are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C, align(16))]
 pub struct Conversion {
@@ -33,9 +34,11 @@ pub struct Conversion {
     pub from_size: u8,
     pub to_size: u8,
     pub mask_count: u8,
+    /// Whether the stored bytes are in the opposite order.
     pub swaps: bool,
-    /// Whether the masks, the scale and the offset apply, and whether in single precision.
+    /// Whether the masks, the scale and the offset apply.
     pub unpacks: bool,
+    /// Whether the scale and the offset are applied in single precision.
     pub in_single: bool,
     /// Whether a number that does not fit is a failure. The kernel then sets `has_overflowed`.
     pub checks: bool,
@@ -44,22 +47,22 @@ pub struct Conversion {
 
 const _: () = assert!(size_of::<Conversion>() == 96);
 
-/// At least one tile, in pinned memory.
+/// An array of at least one [`Tile`], in pinned memory.
 #[derive(Clone, Copy)]
 pub struct TileTable {
-    /// As the device sees it.
+    /// The first tile's address, as the device sees it.
     pub address: usize,
     pub count: usize,
     pub to_device: bool,
-    /// If so, a [`Conversion`] lies just before it.
+    /// Whether the numbers are converted. A [`Conversion`] then lies just before the first tile.
     pub converts: bool,
 }
 
 impl TileTable {
-    /// A command to serve.cu has 14 bits for the count.
+    /// The most tiles in a table, since a command to serve.cu has 14 bits for the count.
     pub const MOST_TILES: usize = (1 << 14) - 1;
 
-    /// Bits that its address leaves free.
+    /// Returns `to_device` and `converts` as bits that the aligned address leaves free.
     pub fn mode(&self) -> usize {
         usize::from(self.to_device) | usize::from(self.converts) << 2
     }

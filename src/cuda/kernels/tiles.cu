@@ -1,6 +1,7 @@
-// Moves tiles: the small parts of a bounce buffer that each have their own place on the device.
+// Moves tiles: small parts of a bounce buffer, each with its own place on the device. "Staged"
+// bytes are those in the bounce buffer.
 
-// As in tile.rs.
+// The same layout as in tile.rs.
 struct alignas(16) Tile {
   Size address;
   long long stride;
@@ -23,7 +24,7 @@ __device__ void move_units(Tile const& tile, int at, uint4 loaded) {
     Unit units[kVector / kUnit];
   } vector{loaded};
   Unit* const staged = reinterpret_cast<Unit*>(tile.staged + at);
-  // Otherwise some of the vector is another tile's.
+  // Whether the whole vector belongs to this tile, and so may be stored at once.
   bool const is_inside = at >= 0 && at + kVector <= tile.extent() && tile.pitch == tile.size;
   int row = max(at, 0) / tile.pitch;
   int column = at - row * tile.pitch;
@@ -31,13 +32,13 @@ __device__ void move_units(Tile const& tile, int at, uint4 loaded) {
   for (int index = 0; index < kVector / kUnit; ++index, column += kUnit) {
     if (column == tile.pitch) column = 0, ++row;
     if (column < 0 || column >= tile.size || row >= tile.rows) continue;
-    Unit* const place = reinterpret_cast<Unit*>(tile.address_of(row, column));
+    Unit* const target = reinterpret_cast<Unit*>(tile.address_of(row, column));
     if (kToDevice) {
-      *place = vector.units[index];
+      *target = vector.units[index];
     } else if (is_inside) {
-      vector.units[index] = *place;
+      vector.units[index] = *target;
     } else {
-      staged[index] = *place;
+      staged[index] = *target;
     }
   }
   if (!kToDevice && is_inside) *reinterpret_cast<uint4*>(staged) = vector.whole;
@@ -51,7 +52,7 @@ __device__ __noinline__ void move_in_widest_units(Tile tile, int at, uint4 loade
   move_units<kToDevice, unsigned char>(tile, at, loaded);
 }
 
-// Where the vector at `at` is on the device, if it is whole and aligned there.
+// Returns the device address of the vector at `at`, or null unless it is whole and aligned there.
 __device__ uint4* whole_vector(Tile const& tile, int at) {
   int const row = tile.rows == 1 ? 0 : max(at, 0) / tile.pitch;
   int const column = at - row * tile.pitch;
@@ -60,37 +61,38 @@ __device__ uint4* whole_vector(Tile const& tile, int at) {
   return is_whole ? reinterpret_cast<uint4*>(address) : nullptr;
 }
 
-// One warp's work. Staged bytes cross the link, so it is they that move in aligned vectors.
+// Moves one tile with one warp. Staged bytes cross the link to the host, so that side moves in
+// aligned vectors.
 template <bool kToDevice>
 __device__ void move_tile(Tile const& tile) {
   constexpr int kInFlight = 4, kStep = kWarp * kVector;
   int const extent = tile.extent();
-  int const lead = tile.staged % kVector;
-  for (int first = threadIdx.x % kWarp * kVector - lead; first < extent; first += kInFlight * kStep) {
+  int const misalignment = tile.staged % kVector;
+  for (int first = threadIdx.x % kWarp * kVector - misalignment; first < extent; first += kInFlight * kStep) {
     uint4 vectors[kInFlight] = {};
 #pragma unroll
-    for (int turn = 0, at = first; turn < kInFlight; ++turn, at += kStep) {
+    for (int step = 0, at = first; step < kInFlight; ++step, at += kStep) {
       if (at >= extent) break;
       if (kToDevice) {
-        vectors[turn] = __ldcv(reinterpret_cast<uint4 const*>(tile.staged + at));
-      } else if (uint4 const* place = whole_vector(tile, at)) {
-        vectors[turn] = *place;
+        vectors[step] = __ldcv(reinterpret_cast<uint4 const*>(tile.staged + at));
+      } else if (uint4 const* target = whole_vector(tile, at)) {
+        vectors[step] = *target;
       }
     }
 #pragma unroll
-    for (int turn = 0, at = first; turn < kInFlight; ++turn, at += kStep) {
+    for (int step = 0, at = first; step < kInFlight; ++step, at += kStep) {
       if (at >= extent) break;
-      if (uint4* place = whole_vector(tile, at)) {
-        *(kToDevice ? place : reinterpret_cast<uint4*>(tile.staged + at)) = vectors[turn];
+      if (uint4* target = whole_vector(tile, at)) {
+        *(kToDevice ? target : reinterpret_cast<uint4*>(tile.staged + at)) = vectors[step];
       } else {
-        move_in_widest_units<kToDevice>(tile, at, vectors[turn]);
+        move_in_widest_units<kToDevice>(tile, at, vectors[step]);
       }
     }
   }
 }
 
-// The same to the device, for numbers that are converted. Staged ones are aligned.
-// Returns whether one of this thread's did not fit.
+// Moves one tile to the device, and converts its numbers, which are aligned in the bounce buffer.
+// Returns whether one of this thread's numbers did not fit.
 __device__ __noinline__ bool convert_tile(Tile tile, Conversion const& how) {
   bool overflows = false;
   constexpr int kStep = kWarp * kVector;
@@ -108,11 +110,11 @@ __device__ __noinline__ bool convert_tile(Tile tile, Conversion const& how) {
       if (column < 0 || column + size > tile.size || row >= tile.rows) continue;
       Size const word = index < 8 ? vector.x : vector.y;
       Size const bits = convert(how, word >> index % 8 * 8 & ~Size{0} >> (64 - 8 * size), overflows);
-      Size const place = tile.address_of(row, (column >> (__ffs(size) - 1)) * how.to_size);
-      if (how.to_size == 8) *reinterpret_cast<Size*>(place) = bits;
-      if (how.to_size == 4) *reinterpret_cast<unsigned*>(place) = bits;
-      if (how.to_size == 2) *reinterpret_cast<unsigned short*>(place) = bits;
-      if (how.to_size == 1) *reinterpret_cast<unsigned char*>(place) = bits;
+      Size const target = tile.address_of(row, (column >> (__ffs(size) - 1)) * how.to_size);
+      if (how.to_size == 8) *reinterpret_cast<Size*>(target) = bits;
+      if (how.to_size == 4) *reinterpret_cast<unsigned*>(target) = bits;
+      if (how.to_size == 2) *reinterpret_cast<unsigned short*>(target) = bits;
+      if (how.to_size == 1) *reinterpret_cast<unsigned char*>(target) = bits;
     }
   }
   return overflows;
@@ -131,18 +133,19 @@ __device__ T load_uncached(void const* from) {
   return loaded.whole;
 }
 
-// A table's mode, as in tile.rs. One that converts follows its Conversion.
+// The bits of a table's mode, as in tile.rs. A table that converts lies just after its Conversion.
 constexpr Size kToDeviceBit = 1, kConvertsBit = 4;
 
-// `thread` counts among the `threads` that share the table. Whole blocks call it.
+// Moves a table's tiles. `thread` is this thread's index among the `threads` that share the table.
+// Every thread of a block must make the call.
 __device__ void move_tiles(Tile const* table, unsigned count, Size mode, unsigned thread,
                            unsigned threads) {
   // Uncached loads of one address cross the link one after another, so a block makes only one.
   __shared__ Conversion how;
   if (mode & kConvertsBit) {
     if (threadIdx.x < sizeof how / kVector) {
-      auto const* heading = reinterpret_cast<uint4 const*>(table) - sizeof how / kVector;
-      reinterpret_cast<uint4*>(&how)[threadIdx.x] = __ldcv(heading + threadIdx.x);
+      auto const* conversion = reinterpret_cast<uint4 const*>(table) - sizeof how / kVector;
+      reinterpret_cast<uint4*>(&how)[threadIdx.x] = __ldcv(conversion + threadIdx.x);
     }
     __syncthreads();
   }

@@ -1,4 +1,4 @@
-//! What code is compiled for.
+//! The GPU architecture that code is compiled for.
 
 use std::fmt;
 
@@ -7,6 +7,7 @@ use crate::cuda::current;
 use crate::cuda::device::Device;
 use crate::error::{Error, Result};
 
+/// A target of the compiler, such as `sm_90a` or `compute_80`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Architecture {
     /// Whether the code is PTX, and not machine code.
@@ -18,7 +19,7 @@ pub struct Architecture {
 }
 
 impl Architecture {
-    /// Takes `sm_90`, `sm_90a` and `compute_80`, in any case; `90` and `9.0` mean `sm_90`.
+    /// Parses `sm_90`, `sm_90a` or `compute_80`, in any case. `90` and `9.0` mean `sm_90`.
     pub fn parse(text: &str) -> Result<Self> {
         Self::read(&text.trim().to_ascii_lowercase()).ok_or_else(|| {
             Error::invalid(format!("{text:?} is no architecture"))
@@ -26,18 +27,20 @@ impl Architecture {
         })
     }
 
-    /// Machine code for a device of this capability.
+    /// Returns the target for machine code of this compute capability.
     pub fn of_device(capability: i32) -> Self {
         Self { is_virtual: false, capability: capability as u16, variant: None }
     }
 
+    /// Returns the target for machine code of the current device.
     pub fn of_current_device() -> Result<Self> {
         let capability = current::device(None).and_then(Device::capability);
         capability.map(Self::of_device).map_err(|error| error.during("no architecture is named"))
     }
 
-    /// For a device that is newer than NVRTC: the best PTX that NVRTC can make for it.
-    pub(super) fn stand_in(self, known: &[i32]) -> Option<Self> {
+    /// Returns the newest PTX target among the `known` that this device can run, or `None` if NVRTC
+    /// knows the device itself.
+    pub(super) fn ptx_fallback(self, known: &[i32]) -> Option<Self> {
         let wanted = i32::from(self.capability);
         let nearest = known.iter().copied().filter(|&capability| capability <= wanted).max()?;
         (nearest < wanted).then(|| Self { is_virtual: true, ..Self::of_device(nearest) })
@@ -57,6 +60,7 @@ impl Architecture {
         Some(Self { is_virtual, capability, variant: rest[number.len()..].chars().next() })
     }
 
+    /// Fails, with the list of known architectures, if NVRTC does not know this one.
     pub(super) fn check_supported(self, nvrtc: &Nvrtc) -> Result<()> {
         let known = nvrtc.capabilities()?;
         if known.contains(&self.capability.into()) {

@@ -23,7 +23,7 @@ thread_local!(static LOADING: Cell<*const CStr> = const { Cell::new(c"") });
 
 /// Opens the NVRTC at this path, or of this name. The caller is inside `guard_call`.
 pub fn open_nvrtc(name: &CStr) -> Result<Library> {
-    // This gets ahead of the handlers of an NVRTC that the application has loaded.
+    // If the application has loaded NVRTC already, this handler runs before NVRTC's own.
     // SAFETY: the handler stays loaded.
     unsafe { libc::atexit(before_nvrtc_shuts_down) };
     let outer = LOADING.replace(name);
@@ -50,7 +50,7 @@ fn open_parent(name: &CStr) -> Option<(Library, File)> {
     Some((Library::open(&CString::new(path.into_os_string().into_vec()).ok()?).ok()?, file))
 }
 
-/// An ELF library with no code: a header, three segments, a dynamic section, and what that points at.
+/// Builds an ELF library with no code: a header, three segments, a dynamic section, and its data.
 fn parent_image(needed: &CStr) -> Vec<u8> {
     const DYNAMIC: u64 = 64 + 3 * 56;
     const CONSTRUCTORS: u64 = DYNAMIC + 7 * 16;
@@ -80,7 +80,8 @@ fn parent_image(needed: &CStr) -> Vec<u8> {
     bytes.chain(needed.to_bytes_with_nul().iter().copied()).collect()
 }
 
-/// Runs inside `dlopen`, so no library can be unloaded meanwhile.
+/// Points NVRTC's import of `__cxa_atexit` at [`register_wrapped`]. Runs inside `dlopen`, so no
+/// library can be unloaded meanwhile.
 extern "C" fn redirect_import() {
     // SAFETY: `open_nvrtc` is further up this thread's stack, and borrows the name.
     let name = Path::new(OsStr::from_bytes(unsafe { &*LOADING.get() }.to_bytes()));
@@ -102,6 +103,7 @@ extern "C" fn redirect_import() {
 
 type Handler = unsafe extern "C" fn(*mut c_void);
 
+/// Registers an exit handler for NVRTC, wrapped so that it first waits for running compiles.
 extern "C" fn register_wrapped(
     handler: Handler,
     argument: *mut c_void,

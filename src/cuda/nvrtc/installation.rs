@@ -1,4 +1,4 @@
-//! One copy of NVRTC, which is loaded only when it has work.
+//! One copy of NVRTC, which is loaded only when it is needed.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -9,18 +9,20 @@ use std::sync::{Arc, Mutex};
 use once_cell::race::OnceBox;
 
 use super::guard::guard_call;
-use super::signals::Watch;
+use super::signals::SignalGuard;
 use super::table::Nvrtc;
-use super::{Architecture, Code, Program, search};
+use super::{Architecture, CompiledCode, Program, search};
 use crate::error::{Cause, Kind, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
+/// An NVRTC on disk, with the CUDA headers that came with it.
 pub struct Installation {
     pub library: PathBuf,
     pub header_folders: Vec<PathBuf>,
-    /// Differs between any two builds. NVRTC itself tells only its major and minor version.
+    /// A hash that differs between any two builds. NVRTC tells only its major and minor version.
     pub fingerprint: blake3::Hash,
+    /// The start of the library's file, to compare with the code that gets loaded.
     head: Vec<u8>,
     loaded: OnceBox<Loaded>,
 }
@@ -31,7 +33,7 @@ struct Loaded {
 }
 
 impl Installation {
-    /// `chosen` is the setting NVRTC_LIBRARY. What is found for a value stays for the process.
+    /// Finds the NVRTC for a value of the setting NVRTC_LIBRARY. A success is cached.
     pub fn find(chosen: &'static str) -> Result<Arc<Self>> {
         static FOUND: PerProcess<Mutex<HashMap<&str, Arc<Installation>>>> = PerProcess::new();
         let found = FOUND.get_or_init(Mutex::default);
@@ -69,7 +71,7 @@ impl Installation {
         })
     }
 
-    /// Threads may load it side by side. Under a lock, one that is inside dlopen would deadlock.
+    /// Loads NVRTC on first use. A lock here would deadlock with a caller inside `dlopen`.
     fn nvrtc(&self) -> Result<&Nvrtc> {
         let load = || {
             let nvrtc = guard_call(|| Nvrtc::load(&self.library))
@@ -79,29 +81,28 @@ impl Installation {
         self.loaded.get_or_try_init(load).map(|loaded| &loaded.nvrtc)
     }
 
-    /// Whether an upgrade has made the file and the loaded code differ, so that the fingerprint
-    /// is not that of the compiler.
+    /// Returns whether the loaded code differs from the fingerprinted file, as after an upgrade.
     pub fn was_replaced(&self) -> bool {
         self.loaded.get().is_some_and(|loaded| loaded.was_replaced)
     }
 
-    /// As 1000 × major + 10 × minor.
+    /// Loads NVRTC, and returns its version, as 1000 × major + 10 × minor.
     pub fn version(&self) -> Result<i32> {
         self.nvrtc()?.version().map(|(major, minor)| 1000 * major + 10 * minor)
     }
 
-    /// What to compile for instead, if NVRTC is older than this architecture.
-    pub fn stand_in_for(&self, architecture: Architecture) -> Option<Architecture> {
-        architecture.stand_in(&self.nvrtc().ok()?.capabilities().ok()?)
+    /// Returns the PTX target to compile for instead, if NVRTC is older than this architecture.
+    pub fn ptx_fallback_for(&self, architecture: Architecture) -> Option<Architecture> {
+        architecture.ptx_fallback(&self.nvrtc().ok()?.capabilities().ok()?)
     }
 
-    /// Runs on this thread, which may hold the loader's lock that NVRTC needs.
-    pub fn compile(&self, program: &Program) -> Result<Code> {
+    /// Compiles on this thread: inside `dlopen`, it holds the loader's lock, which NVRTC needs.
+    pub fn compile(&self, program: &Program) -> Result<CompiledCode> {
         // NVRTC recurses as deeply as the source nests, and the caller's stack may be a task's.
         const STACK_SIZE: usize = 64 << 20;
         let nvrtc = self.nvrtc()?;
         let outcome = guard_call(|| {
-            let _watch = Watch::begin();
+            let _signals = SignalGuard::begin();
             stacker::grow(STACK_SIZE, || program.compile(nvrtc))
         });
         outcome.map_err(|error| {

@@ -1,4 +1,4 @@
-//! One run of the compiler: all that it is told, and all that it gives.
+//! One run of the compiler: its inputs and its outputs.
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
@@ -8,41 +8,43 @@ use cudarc::nvrtc::sys::nvrtcProgram;
 use super::Architecture;
 use super::table::Nvrtc;
 use crate::dylib::output;
-use crate::error::Cause;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 
-/// A header that is not in a file.
+/// A header that is given as text, and not as a file.
 #[derive(Clone, Copy)]
-pub struct Header<'a> {
+pub struct MemoryHeader<'a> {
     pub name: &'a CStr,
     pub text: &'a CStr,
 }
 
+/// Everything that NVRTC is given for one compile.
 pub struct Program<'a> {
     pub source: &'a CStr,
     pub file_name: &'a CStr,
-    pub headers: &'a [Header<'a>],
+    pub headers: &'a [MemoryHeader<'a>],
     /// Expressions such as `scale<float>`, whose symbols are wanted.
     pub instances: &'a [&'a CStr],
     pub architecture: Architecture,
     pub arguments: Vec<CString>,
 }
 
-pub struct Code {
+/// Everything that NVRTC returns from one compile.
+pub struct CompiledCode {
     /// A cubin or PTX, and then a NUL.
     pub image: Vec<u8>,
     pub log: CString,
-    /// One for each of the program's instances.
+    /// The mangled name of each of the program's instances.
     pub symbols: Vec<CString>,
 }
 
 impl Program<'_> {
-    pub(super) fn compile(&self, nvrtc: &Nvrtc) -> Result<Code> {
+    /// Runs NVRTC. The error of a failed compile ends with the log.
+    pub(super) fn compile(&self, nvrtc: &Nvrtc) -> Result<CompiledCode> {
         self.architecture.check_supported(nvrtc)?;
-        let handle = Handle::create(nvrtc, self)?;
+        let handle = ProgramHandle::create(nvrtc, self)?;
         let target = CString::new(format!("--gpu-architecture={}", self.architecture));
         let target = target.expect("an architecture has no NUL");
-        // The first would change a limit of the whole process. The second would start CUDA.
+        // Without these, NVRTC would change the process's stack limit, and would start CUDA.
         let own = [
             Some(c"--modify-stack-limit=false"),
             (nvrtc.version()? >= (12, 9)).then_some(c"--no-cache"),
@@ -59,11 +61,8 @@ impl Program<'_> {
             let log = handle.log();
             if let Err(error) = outcome {
                 let log = log.unwrap_or_default().to_string_lossy().into_owned();
-                let cause = if log.contains("open source file") {
-                    Cause::MissingHeader
-                } else {
-                    Cause::Other
-                };
+                let lacks_header = log.contains("open source file");
+                let cause = if lacks_header { Cause::MissingHeader } else { Cause::Other };
                 return Err(error.with_log(&log).with_cause(cause));
             }
             let symbol_of = |instance: &&CStr| {
@@ -71,7 +70,11 @@ impl Program<'_> {
                 output(ptr::null(), ask).map(|symbol| CStr::from_ptr(symbol).to_owned())
             };
             let symbols = self.instances.iter().map(symbol_of).collect::<Result<_>>()?;
-            Ok(Code { image: handle.image(self.architecture.is_virtual)?, log: log?, symbols })
+            Ok(CompiledCode {
+                image: handle.image(self.architecture.is_virtual)?,
+                log: log?,
+                symbols,
+            })
         }
     }
 }
@@ -80,14 +83,14 @@ fn pointers<'a>(texts: impl Iterator<Item = &'a CStr>) -> Vec<*const c_char> {
     texts.map(CStr::as_ptr).collect()
 }
 
-struct Handle<'a> {
+struct ProgramHandle<'a> {
     nvrtc: &'a Nvrtc,
     raw: nvrtcProgram,
 }
 
 type Getter<T> = unsafe fn(&Nvrtc, nvrtcProgram, *mut T) -> Result<()>;
 
-impl<'a> Handle<'a> {
+impl<'a> ProgramHandle<'a> {
     fn create(nvrtc: &'a Nvrtc, program: &Program) -> Result<Self> {
         let texts = pointers(program.headers.iter().map(|header| header.text));
         let names = pointers(program.headers.iter().map(|header| header.name));
@@ -101,13 +104,13 @@ impl<'a> Handle<'a> {
     }
 
     fn log(&self) -> Result<CString> {
-        // SAFETY: the two are a pair.
+        // SAFETY: the first function gives the size that the second writes.
         let log = unsafe { self.fetch(Nvrtc::nvrtcGetProgramLogSize, Nvrtc::nvrtcGetProgramLog) }?;
         Ok(CStr::from_bytes_until_nul(&log).unwrap_or_default().to_owned())
     }
 
     fn image(&self, is_ptx: bool) -> Result<Vec<u8>> {
-        // SAFETY: each two are a pair.
+        // SAFETY: in each pair, the first function gives the size that the second writes.
         let mut image = unsafe {
             match is_ptx {
                 true => self.fetch(Nvrtc::nvrtcGetPTXSize, Nvrtc::nvrtcGetPTX)?,
@@ -121,6 +124,8 @@ impl<'a> Handle<'a> {
         Ok(image)
     }
 
+    /// Asks for an output's size, and then for the output.
+    ///
     /// # Safety
     /// `get` writes as many bytes as `size_of` announces.
     unsafe fn fetch(&self, size_of: Getter<usize>, get: Getter<c_char>) -> Result<Vec<u8>> {
@@ -135,7 +140,7 @@ impl<'a> Handle<'a> {
     }
 }
 
-impl Drop for Handle<'_> {
+impl Drop for ProgramHandle<'_> {
     fn drop(&mut self) {
         // SAFETY: the handle is not used again.
         let _ = unsafe { self.nvrtc.nvrtcDestroyProgram(&mut self.raw) };

@@ -1,4 +1,7 @@
-//! Where NVRTC is. Loading it takes as long as compiling a small kernel, so that is the last resort.
+//! Finds NVRTC's file, and the CUDA headers beside it.
+//!
+//! The dynamic loader can find a library only by loading it. That takes as long as compiling a
+//! small kernel, and a cache hit needs only the file, so the loader is asked last.
 
 use std::env;
 use std::ffi::{CStr, OsStr};
@@ -13,13 +16,13 @@ use crate::dylib::Library;
 use crate::error::{Error, Result};
 
 const ROOT_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
-const USUAL_ROOT: &str = "/usr/local/cuda";
+const DEFAULT_ROOT: &str = "/usr/local/cuda";
 
-/// `chosen` is the library, its folder or its toolkit; or is empty.
+/// Returns the path of NVRTC. `chosen` is the library, its folder or its toolkit, or is empty.
 pub fn library(chosen: &str) -> Result<PathBuf> {
     let names = names_to_prefer();
     if chosen.is_empty() {
-        return names.into_iter().find_map(anywhere).ok_or_else(|| {
+        return names.into_iter().find_map(find_anywhere).ok_or_else(|| {
             Error::unavailable("NVRTC was not found, as libnvrtc.so.13 or libnvrtc.so.12")
                 .with_remedy(
                     "set KVIKIO_NVRTC_LIBRARY to that of a CUDA toolkit, or of the PyPI package \
@@ -37,7 +40,7 @@ pub fn library(chosen: &str) -> Result<PathBuf> {
     })
 }
 
-/// A driver for CUDA 12 cannot load what NVRTC 13 makes.
+/// Returns the library's names, best first. A driver for CUDA 12 cannot load what NVRTC 13 makes.
 fn names_to_prefer() -> [&'static CStr; 2] {
     let (older, newer) = (c"libnvrtc.so.12", c"libnvrtc.so.13");
     match device::driver_version() {
@@ -46,9 +49,9 @@ fn names_to_prefer() -> [&'static CStr; 2] {
     }
 }
 
-fn anywhere(name: &CStr) -> Option<PathBuf> {
+fn find_anywhere(name: &CStr) -> Option<PathBuf> {
     let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let roots = ROOT_VARIABLES.iter().filter_map(env::var_os).chain([USUAL_ROOT.into()]);
+    let roots = ROOT_VARIABLES.iter().filter_map(env::var_os).chain([DEFAULT_ROOT.into()]);
     let in_roots =
         roots.filter(|root| !root.is_empty()).flat_map(|root| library_folders(Path::new(&root)));
     let folders = env::split_paths(&search_path).filter(|folder| !folder.as_os_str().is_empty());
@@ -66,21 +69,22 @@ fn first_file(name: &CStr, folders: impl Iterator<Item = PathBuf>) -> Option<Pat
     folders.map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
-/// The folders of the CUDA headers that came with `library`, by their real paths.
+/// Returns the real paths of the folders of CUDA headers that came with `library`.
 pub fn header_folders(library: &Path) -> Vec<PathBuf> {
-    // In a toolkit or the wheels for CUDA 13, and then in the wheels for CUDA 12.
-    const FOLDERS_AND_SIGNS: [(&str, &str); 5] = [
+    // Each folder, with a file that it must hold. The first two are in a toolkit or the wheels for
+    // CUDA 13, and the others in the wheels for CUDA 12.
+    const FOLDERS_AND_MARKERS: [(&str, &str); 5] = [
         ("../include/cccl", "cuda/std"),
         ("../include", "cuda_fp16.h"),
         ("../../cuda_runtime/include", "cuda_fp16.h"),
         ("../../cuda_cccl/include", "cuda/std"),
         ("../../cuda_nvcc/include", "crt"),
     ];
-    (FOLDERS_AND_SIGNS.iter())
-        .filter_map(|(folder, sign)| {
-            library.with_file_name(folder).canonicalize().ok().filter(|at| at.join(sign).exists())
+    (FOLDERS_AND_MARKERS.iter())
+        .filter_map(|(folder, marker)| {
+            library.with_file_name(folder).canonicalize().ok().filter(|at| at.join(marker).exists())
         })
-        // It also holds the host's headers, which NVRTC cannot compile.
+        // /usr/include also holds the host's headers, which NVRTC cannot compile.
         .filter(|folder| folder != Path::new("/usr/include"))
         .collect()
 }

@@ -8,44 +8,45 @@ use std::{ptr, thread};
 use crate::process::{PerProcess, library_at, without_signals};
 use crate::sync::lock;
 
-/// Some releases take these over while they compile, and exit on the first two. They give back the
-/// application's handler without its flags and its mask.
-const TAKEN_SIGNALS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGXFSZ];
-const TAKE_BACK_EVERY: Duration = Duration::from_micros(500);
+/// The signals that some releases of NVRTC take over while they compile, exiting on the first two.
+/// Those releases then restore the application's handler without its flags and its mask.
+const SIGNALS: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGXFSZ];
+const RESTORE_INTERVAL: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
-struct Watched {
+struct SavedHandlers {
     compiles: usize,
-    /// From before the first of those.
-    actions: Option<[libc::sigaction; TAKEN_SIGNALS.len()]>,
+    /// The application's actions, from before the first of the running compiles.
+    actions: Option<[libc::sigaction; SIGNALS.len()]>,
 }
 
-fn watched() -> MutexGuard<'static, Watched> {
-    static WATCHED: PerProcess<Mutex<Watched>> = PerProcess::new();
-    lock(WATCHED.get_or_init(Mutex::default))
+fn saved() -> MutexGuard<'static, SavedHandlers> {
+    static SAVED: PerProcess<Mutex<SavedHandlers>> = PerProcess::new();
+    lock(SAVED.get_or_init(Mutex::default))
 }
 
-/// Lasts as long as one compile.
-pub struct Watch {
+/// A guard that lasts for one compile, during which a thread keeps restoring the handlers.
+pub struct SignalGuard {
     _keeps_thread: Arc<()>,
 }
 
-impl Watch {
+impl SignalGuard {
+    /// Saves the application's handlers, and starts the thread.
     pub fn begin() -> Self {
-        let mut watched = watched();
-        watched.compiles += 1;
-        watched.actions.get_or_insert_with(|| TAKEN_SIGNALS.map(action_of));
-        drop(watched);
+        let mut saved = saved();
+        saved.compiles += 1;
+        saved.actions.get_or_insert_with(|| SIGNALS.map(action_of));
+        drop(saved);
 
         let token = Arc::new(());
-        let lasting = Arc::downgrade(&token);
+        let guard = Arc::downgrade(&token);
         let watch = move || {
-            while lasting.strong_count() > 0 {
-                take_back();
-                thread::sleep(TAKE_BACK_EVERY);
+            while guard.strong_count() > 0 {
+                restore_handlers();
+                thread::sleep(RESTORE_INTERVAL);
             }
         };
-        // Never joined: it cannot start while the caller is inside dlopen.
+        // The thread is never joined, because it cannot start while the caller is inside dlopen.
         let builder = thread::Builder::new().name("kvikio-signals".into());
         if let Err(error) = without_signals(|| builder.spawn(watch)) {
             log::warn!("NVRTC may handle signals until it ends, for lack of a thread: {error}");
@@ -54,27 +55,27 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
-        take_back();
-        let mut watched = watched();
-        watched.compiles -= 1;
-        if watched.compiles == 0 {
-            watched.actions = None;
+        restore_handlers();
+        let mut saved = saved();
+        saved.compiles -= 1;
+        if saved.compiles == 0 {
+            saved.actions = None;
         }
     }
 }
 
-/// Leaves alone a handler that the application has installed meanwhile.
-fn take_back() {
-    for (index, signal) in TAKEN_SIGNALS.into_iter().enumerate() {
+/// Restores the saved actions, but leaves alone a handler that the application has installed since.
+fn restore_handlers() {
+    for (index, signal) in SIGNALS.into_iter().enumerate() {
         let handler = action_of(signal).sa_sigaction;
-        // This takes the loader's lock, so it comes before ours.
+        // This takes the loader's lock, so it must come before our own lock.
         let is_nvrtcs = library_at(handler).is_some_and(|library| {
             library.file.file_name().is_some_and(|n| n.as_encoded_bytes().starts_with(b"libnvrtc"))
         });
-        let watched = watched();
-        let before = watched.actions.as_ref().map(|actions| &actions[index]);
+        let saved = saved();
+        let before = saved.actions.as_ref().map(|actions| &actions[index]);
         if let Some(before) = before.filter(|before| is_nvrtcs || before.sa_sigaction == handler) {
             // SAFETY: this action was the signal's a moment ago.
             unsafe { libc::sigaction(signal, before, ptr::null_mut()) };

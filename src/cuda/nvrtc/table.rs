@@ -35,6 +35,7 @@ function_table! {
 }
 
 impl Nvrtc {
+    /// Loads the NVRTC at `path`, and its builtins library. Refuses a version before 12.
     pub fn load(path: &Path) -> Result<Self> {
         let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
         let nvrtc = Self::bind(&open_nvrtc(&c_string(path))?);
@@ -42,7 +43,7 @@ impl Nvrtc {
         if major < 12 {
             return Err(Error::unavailable(format!("it is NVRTC {major}.{minor}, before 12")));
         }
-        // NVRTC opens this by name, and some of its releases do not look beside themselves.
+        // NVRTC opens its builtins by name, and some releases do not look in their own folder.
         let is_alt =
             path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libnvrtc.alt."));
         let variant = if is_alt { ".alt" } else { "" };
@@ -51,7 +52,7 @@ impl Nvrtc {
         Ok(nvrtc)
     }
 
-    /// The major and the minor version.
+    /// Returns the major and the minor version.
     pub fn version(&self) -> Result<(i32, i32)> {
         let mut major = 0;
         // SAFETY: the call only writes its outputs.
@@ -59,7 +60,7 @@ impl Nvrtc {
         Ok((major, minor))
     }
 
-    /// The compute capabilities that it compiles for, as 10 × major + minor.
+    /// Returns the compute capabilities that NVRTC compiles for, as 10 × major + minor.
     pub fn capabilities(&self) -> Result<Vec<i32>> {
         // SAFETY: the second call writes as many numbers as the first has announced.
         unsafe {
@@ -69,12 +70,12 @@ impl Nvrtc {
         }
     }
 
-    /// The file of the NVRTC that `library` is.
+    /// Returns the path from which `library`, an NVRTC, was loaded.
     pub fn file_of(library: Library) -> Option<PathBuf> {
         Self::bind(&library).in_memory().map(|loaded| loaded.file)
     }
 
-    /// Whether it was loaded from a file that starts with `head`, judging by the ELF headers.
+    /// Returns whether NVRTC was loaded from a file that starts with `head`, judging by one page.
     pub fn starts_with(&self, head: &[u8]) -> bool {
         let size = head.len().min(page_size());
         self.in_memory().is_some_and(|loaded| {

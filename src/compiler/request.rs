@@ -3,25 +3,27 @@
 use std::collections::HashSet;
 use std::ffi::CStr;
 
-use crate::cuda::nvrtc::{Architecture, Header};
+use crate::cuda::nvrtc::{Architecture, MemoryHeader};
 use crate::error::{Error, Result};
 
+/// A source and its options, as the application gives them.
 #[derive(Clone, Copy)]
-pub struct Recipe<'a> {
+pub struct CompileRequest<'a> {
     pub source: &'a CStr,
     pub file_name: &'a CStr,
     pub architecture: Architecture,
-    /// Whether PTX for an older architecture will do, where NVRTC does not know this one.
-    pub takes_stand_in: bool,
+    /// Whether PTX for an older architecture will do, if NVRTC does not know `architecture`.
+    pub allows_ptx_fallback: bool,
     pub arguments: &'a [&'a CStr],
-    pub headers: &'a [Header<'a>],
+    pub headers: &'a [MemoryHeader<'a>],
     pub instances: &'a [&'a CStr],
     pub may_cache: bool,
 }
 
-impl Recipe<'_> {
+impl CompileRequest<'_> {
+    /// Refuses an instance that is empty or has several lines, and two headers with one name.
     pub(super) fn check(&self) -> Result<()> {
-        // NVRTC pastes each into a directive, where a second line would be source of its own.
+        // NVRTC pastes each instance into a directive, where a second line would be source code.
         let is_one_line = |text: &[u8]| !text.contains(&b'\n') && !text.contains(&b'\r');
         for (index, instance) in self.instances.iter().enumerate() {
             let text = instance.to_bytes().trim_ascii();
