@@ -8,11 +8,11 @@ use std::ptr;
 use crate::error::{Error, Kind, Result};
 
 /// The largest chunk that is ever whole in memory.
-pub const LARGEST_CHUNK: u64 = 2 << 30;
+pub const MAX_CHUNK_BYTES: u64 = 2 << 30;
 
 /// malloc keeps smaller buffers by itself. Fresh pages cost more than a copy.
-const WORTH_KEEPING: usize = 64 << 10;
-const MOST_KEPT: usize = 2;
+const MIN_KEPT_BYTES: usize = 64 << 10;
+const MAX_KEPT: usize = 2;
 
 /// What one thread keeps for reuse.
 #[derive(Default)]
@@ -25,7 +25,7 @@ struct Spares {
 thread_local!(static SPARES: Cell<*const RefCell<Spares>> = const { Cell::new(ptr::null()) });
 
 /// Runs `work`, and lets this thread reuse buffers and codec states until it returns.
-pub fn reusing<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_reuse<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(*const RefCell<Spares>);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -37,10 +37,10 @@ pub fn reusing<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Gives None outside [`reusing`].
-fn with_spares<T>(action: impl FnOnce(&mut Spares) -> Option<T>) -> Option<T> {
-    // SAFETY: `reusing` takes the pointer back before its target goes.
-    action(&mut unsafe { SPARES.get().as_ref() }?.borrow_mut())
+/// Gives None outside [`with_reuse`].
+fn with_spares<T>(action: impl FnOnce(&mut Spares) -> T) -> Option<T> {
+    // SAFETY: `with_reuse` takes the pointer back before its target goes.
+    Some(action(&mut unsafe { SPARES.get().as_ref() }?.borrow_mut()))
 }
 
 /// Returns a buffer of `size` bytes. A reused buffer still has its old contents.
@@ -53,7 +53,7 @@ pub fn take(size: usize) -> Result<Vec<u8>> {
             None => buffers.pop().and(None),
         }
     };
-    if let Some(mut buffer) = (size >= WORTH_KEEPING).then(|| with_spares(spare)).flatten() {
+    if let Some(Some(mut buffer)) = (size >= MIN_KEPT_BYTES).then(|| with_spares(spare)).flatten() {
         buffer.resize(size, 0);
         return Ok(buffer);
     }
@@ -70,8 +70,8 @@ pub fn take(size: usize) -> Result<Vec<u8>> {
 /// Offers a buffer for a later [`take`].
 pub fn give_back(buffer: Vec<u8>) {
     with_spares(|Spares { buffers, .. }| {
-        let is_wanted = buffer.capacity() >= WORTH_KEEPING && buffers.len() < MOST_KEPT;
-        is_wanted.then(|| buffers.push(buffer))
+        let is_wanted = buffer.capacity() >= MIN_KEPT_BYTES && buffers.len() < MAX_KEPT;
+        buffers.extend(is_wanted.then_some(buffer));
     });
 }
 
@@ -84,11 +84,8 @@ pub fn with_state<S: Any, T>(
         let index = codec_states.iter().position(|state| state.is::<S>())?;
         codec_states.swap_remove(index).downcast().ok()
     });
-    let mut state = kept.map_or_else(|| make().map(Box::new), Ok)?;
+    let mut state = kept.flatten().map_or_else(|| make().map(Box::new), Ok)?;
     let result = work(&mut state);
-    with_spares(|spares| {
-        spares.codec_states.push(state);
-        Some(())
-    });
+    with_spares(|spares| spares.codec_states.push(state));
     result
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::buffers::{self, LARGEST_CHUNK};
-use super::codec::Codecs;
-use super::cut::Part;
+use super::buffers::{self, MAX_CHUNK_BYTES};
+use super::codec::CodecChain;
 use super::description::{Description, Format, Shape, bytes_of, packed_strides, without_zeros};
 use super::json::Attributes;
+use super::partition::Part;
 use super::region::{Placement, Region};
 use crate::element::Element;
 use crate::error::{Error, Result};
@@ -31,43 +31,42 @@ pub struct Member {
     pub is_group: bool,
 }
 
+/// The pieces of a region, each with the source that stores it, and in the coordinates of that source.
+pub type Sources = Vec<(Arc<dyn ChunkSource>, Region)>;
+
 /// An open array.
 pub trait Dataset: Send + Sync {
     fn description(&self) -> &Description;
 
     /// Where the region's elements are. Each comes back once, in the coordinates of its source.
-    fn sources(
-        &self,
-        direction: Direction,
-        region: Region,
-    ) -> Result<Vec<(Arc<dyn Source>, Region)>>;
+    fn sources(&self, direction: Direction, region: Region) -> Result<Sources>;
 
     /// Makes the completed writes durable.
     fn sync(&self) -> Result<()>;
 }
 
 /// Elements that are stored in one way.
-pub trait Source: Send + Sync {
+pub trait ChunkSource: Send + Sync {
     fn grid(&self) -> &Grid;
 
     /// For messages: that of a part's chunk, or in a write of its shard.
     fn name_of(&self, direction: Direction, chunk: &[u64]) -> String;
 
     /// It does no I/O yet. Each part is asked for as so many slices.
-    fn visit(
+    fn access(
         self: Arc<Self>,
         direction: Direction,
         slices: u64,
         retry: Option<&RetryControl>,
-    ) -> Box<dyn Visit>;
+    ) -> Box<dyn ChunkAccess>;
 }
 
 /// One request's use of a source. None of it may call CUDA, or hold a lock while it gathers.
-pub trait Visit: Send + Sync {
-    fn find(&self, part: &Part) -> Result<Found>;
+pub trait ChunkAccess: Send + Sync {
+    fn find(&self, part: &Part) -> Result<FoundChunk>;
 
     /// Stands for that, for a slice that is empty.
-    fn pass_over(&self, _: &Part) {}
+    fn skip_empty(&self, _: &Part) {}
 
     /// For a grid that is not written in place. The part is one of a whole shard.
     fn store(&self, part: &Part, gather: &Gather) -> Result<()>;
@@ -84,7 +83,7 @@ pub trait Visit: Send + Sync {
 /// Copies a region's elements from the application's memory to their places in the bytes.
 pub type Gather<'a> = dyn Fn(&Region, &mut [u8], Placement) -> Result<()> + 'a;
 
-pub enum Found {
+pub enum FoundChunk {
     /// It holds the fill value.
     Missing,
     /// With a bit for each codec that was left out.
@@ -93,6 +92,18 @@ pub enum Found {
     Fetched { bytes: Vec<u8>, skipped: u32 },
     /// The part's elements alone, in C order.
     Packed(Vec<u8>),
+}
+
+impl FoundChunk {
+    /// Wraps a chunk's stored bytes, to which all codecs have been applied. None is a missing chunk.
+    pub fn fetched(bytes: Option<Vec<u8>>) -> Self {
+        bytes.map_or(Self::Missing, |bytes| Self::Fetched { bytes, skipped: 0 })
+    }
+
+    /// Wraps the place of a chunk to which all codecs have been applied. None is a missing chunk.
+    pub fn stored(place: Option<(Arc<Store>, Range<u64>)>) -> Self {
+        place.map_or(Self::Missing, |(store, range)| Self::Stored { store, range, skipped: 0 })
+    }
 }
 
 #[derive(Clone)]
@@ -108,10 +119,10 @@ pub struct Grid {
     /// In a decoded chunk, in bytes.
     pub strides: Shape,
     pub chunk_bytes: u64,
-    pub codecs: Codecs,
+    pub codecs: CodecChain,
     /// Whether a piece of a chunk can be had without the rest.
     pub is_divisible: bool,
-    /// Whether a write goes to where [`Visit::find`] says.
+    /// Whether a write goes to where [`ChunkAccess::find`] says.
     pub is_written_in_place: bool,
     /// Whether each shard is a file, which takes time to open.
     pub has_files: bool,
@@ -130,10 +141,9 @@ impl Grid {
             strides: packed_strides(&chunk_shape, element.size()),
             shard_shape: chunk_shape.clone(),
             chunk_shape,
-            codecs: Codecs::default(),
+            codecs: CodecChain::default(),
             is_divisible: true,
             is_written_in_place: false,
-
             has_files: false,
         };
         let mut fill = grid.fill;
@@ -142,7 +152,7 @@ impl Grid {
         Ok(grid)
     }
 
-    pub fn with_codecs(self, codecs: Codecs) -> Self {
+    pub fn with_codecs(self, codecs: CodecChain) -> Self {
         Self { is_divisible: codecs.is_empty(), codecs, ..self }
     }
 
@@ -151,12 +161,9 @@ impl Grid {
     }
 
     pub fn check_fits_memory(&self) -> Result<()> {
-        match self.chunk_bytes {
-            ..=LARGEST_CHUNK => Ok(()),
-            bytes => {
-                Err(Error::invalid(format!("a chunk of {bytes} bytes is over the limit of 2 GiB")))
-            }
-        }
+        let bytes = self.chunk_bytes;
+        let too_large = || format!("a chunk of {bytes} bytes is over the limit of 2 GiB");
+        if bytes > MAX_CHUNK_BYTES { Err(Error::invalid(too_large())) } else { Ok(()) }
     }
 
     /// Between the stored byte order and this machine's.
@@ -168,12 +175,12 @@ impl Grid {
 
     /// Whether the region, which is counted from the cell's start, is all that the array has there.
     pub fn is_covered(&self, cell: &[u64], shape: &[u64], region: &Region) -> bool {
-        let lengths = cell
-            .iter()
-            .zip(shape)
-            .zip(&self.shape)
-            .map(|((at, &size), all)| size.min(all - at * size));
-        lengths.eq(region.counts())
+        self.lengths_in(cell, shape).eq(region.counts())
+    }
+
+    /// Returns the lengths of one cell of a grid of this `shape`, as the array's edges clip it.
+    pub fn lengths_in(&self, cell: &[u64], shape: &[u64]) -> impl Iterator<Item = u64> {
+        (0..cell.len()).map(move |at| shape[at].min(self.shape[at] - cell[at] * shape[at]))
     }
 
     /// The chunk as it is to be stored: the region's elements, and else what `old` has stored.
@@ -190,17 +197,12 @@ impl Grid {
     /// The same for chunks that are decoded.
     pub fn merge(&self, region: &Region, old: Option<Vec<u8>>, gather: &Gather) -> Result<Vec<u8>> {
         let has_others = region.elements() * (self.element.size() as u64) < self.chunk_bytes;
-        let mut chunk = match old {
-            Some(chunk) => chunk,
-            None => {
-                let mut chunk = buffers::take(self.chunk_bytes as usize)?;
-                if has_others {
-                    repeat_into(&mut chunk, self.fill);
-                }
-                chunk
-            }
-        };
+        let is_new = old.is_none();
+        let mut chunk = old.map_or_else(|| buffers::take(self.chunk_bytes as usize), Ok)?;
         if has_others {
+            if is_new {
+                repeat_into(&mut chunk, self.fill);
+            }
             self.swap(&mut chunk);
         }
         gather(region, &mut chunk, region.placement(0, &self.strides))?;

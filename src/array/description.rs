@@ -61,12 +61,8 @@ pub fn format_list(values: &[impl Display]) -> String {
 }
 
 pub fn check_rank(rank: usize) -> Result<()> {
-    match rank {
-        ..=MOST_RANK => Ok(()),
-        _ => {
-            Err(Error::invalid(format!("{rank} dimensions are more than the limit of {MOST_RANK}")))
-        }
-    }
+    let too_many = || format!("{rank} dimensions are more than the limit of {MOST_RANK}");
+    if rank > MOST_RANK { Err(Error::invalid(too_many())) } else { Ok(()) }
 }
 
 /// Also refuses what would overflow if its empty dimensions grew, so no product of a part does.
@@ -88,13 +84,18 @@ pub fn packed_strides(shape: &[u64], element_size: usize) -> Shape {
     strides
 }
 
+/// Returns the indices of the first element of one cell of a grid whose cells have this `shape`.
+pub fn cell_start(cell: &[u64], shape: &[u64]) -> Shape {
+    cell.iter().zip(shape).map(|(at, size)| at * size).collect()
+}
+
 /// The place of the `index`th of a box's cells in C order.
 pub fn unravel(mut index: u64, counts: &[u64]) -> Shape {
-    let mut place = Shape::from(counts);
-    for at in place.iter_mut().rev() {
+    let mut indices = Shape::from(counts);
+    for at in indices.iter_mut().rev() {
         (*at, index) = (index % *at, index / *at);
     }
-    place
+    indices
 }
 
 /// The shape of up to `room` elements that follow each other in an array of this shape, in C order.
@@ -117,9 +118,8 @@ impl Description {
     fn block_counts(&self, block: &[u64]) -> Result<Shape> {
         if block.len() != self.shape.len() || block.contains(&0) {
             let [block, shape] = [block, &self.shape].map(format_list);
-            return Err(Error::invalid(format!(
-                "an array of shape {shape} has no blocks of shape {block}"
-            )));
+            let message = format!("an array of shape {shape} has no blocks of shape {block}");
+            return Err(Error::invalid(message));
         }
         Ok(self.shape.iter().zip(block).map(|(&length, &size)| length.div_ceil(size)).collect())
     }
@@ -134,9 +134,9 @@ impl Description {
         if index >= all {
             return Err(Error::invalid(format!("there is no block {index} among {all}")));
         }
-        let place = unravel(index, &self.block_counts(block)?);
+        let indices = unravel(index, &self.block_counts(block)?);
         let clip =
             |((at, &size), &length): ((u64, &u64), &u64)| (at * size, size.min(length - at * size));
-        Ok(place.into_iter().zip(block).zip(&self.shape).map(clip).unzip())
+        Ok(indices.into_iter().zip(block).zip(&self.shape).map(clip).unzip())
     }
 }

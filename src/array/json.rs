@@ -9,12 +9,14 @@ use serde::de::{Deserializer as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Serializer, Value};
 
+use crate::compute::{Bytes, Scalar};
+use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// The most bytes of one array's or group's metadata.
-pub const LONGEST: usize = 64 << 20;
+pub const MAX_BYTES: usize = 64 << 20;
 /// The most bytes of one object that are made into a tree.
-const LONGEST_TREE: usize = 1 << 20;
+const MAX_TREE_BYTES: usize = 1 << 20;
 
 /// The numbers that JSON lacks, and their quoted forms. The needless escape tells those from real texts.
 const BARE_WORDS: [(&str, &str); 3] = [
@@ -26,7 +28,7 @@ const BARE_WORDS: [(&str, &str); 3] = [
 pub type Fields = Map<String, Value>;
 
 pub fn too_long() -> Error {
-    Error::invalid(format!("the metadata has more than the limit of {} MiB", LONGEST >> 20))
+    Error::invalid(format!("the metadata has more than the limit of {} MiB", MAX_BYTES >> 20))
 }
 
 fn no_object(error: impl fmt::Display) -> Error {
@@ -35,7 +37,7 @@ fn no_object(error: impl fmt::Display) -> Error {
 
 /// Gives strict JSON, in which the numbers that it lacks are texts, as Zarr spells them.
 pub fn quote_bare_words(text: &[u8]) -> Result<String> {
-    if text.len() > LONGEST {
+    if text.len() > MAX_BYTES {
         return Err(too_long());
     }
     let text = str::from_utf8(text).map_err(no_object)?.trim_start_matches('\u{feff}');
@@ -46,12 +48,10 @@ pub fn quote_bare_words(text: &[u8]) -> Result<String> {
             b'\\' => at += 1,
             b'"' => is_in_text = !is_in_text,
             b'N' | b'I' | b'-' if !is_in_text => {
-                if let Some((word, form)) =
-                    BARE_WORDS.into_iter().find(|(word, _)| text[at..].starts_with(word))
-                {
+                let found = BARE_WORDS.into_iter().find(|(word, _)| text[at..].starts_with(word));
+                if let Some((word, form)) = found {
                     quoted.extend([&text[copied..at], form]);
-                    copied = at + word.len();
-                    at = copied - 1;
+                    (copied, at) = (at + word.len(), at + word.len() - 1);
                 }
             }
             _ => {}
@@ -88,10 +88,8 @@ pub fn each_field<'a>(
         }
     }
     let mut parser = Deserializer::from_str(object);
-    parser
-        .deserialize_map(Each(&mut visit))
-        .and_then(|result| parser.end().map(|()| result))
-        .map_err(no_object)?
+    let visited = parser.deserialize_map(Each(&mut visit)).map_err(no_object)?;
+    parser.end().map_err(no_object).and(visited)
 }
 
 /// The text of one field of an object. None also if it is null.
@@ -106,7 +104,7 @@ pub fn field_text<'a>(object: &'a str, name: &str) -> Result<Option<&'a str>> {
 
 /// Parses the fields of an object whose names are wanted.
 pub fn parse_fields(object: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Fields> {
-    let (mut fields, mut room) = (Fields::new(), LONGEST_TREE);
+    let (mut fields, mut room) = (Fields::new(), MAX_TREE_BYTES);
     each_field(object, |name, text| {
         if is_wanted(&name) {
             let too_long =
@@ -128,7 +126,7 @@ impl ObjectText {
     pub fn push(&mut self, name: &str, value: &str) -> Result<()> {
         let separator = if self.0.is_empty() { "" } else { "," };
         self.0.extend([separator, &Value::from(name).to_string(), ":", value]);
-        if self.0.len() > LONGEST { Err(too_long()) } else { Ok(()) }
+        if self.0.len() > MAX_BYTES { Err(too_long()) } else { Ok(()) }
     }
 
     pub fn finish(self) -> String {
@@ -161,11 +159,9 @@ impl Attributes {
     pub fn parse(object: &str) -> Result<Self> {
         each_field(object, |_, _| Ok(()))?;
         let mut compact = Vec::new();
-        serde_transcode::transcode(
-            &mut Deserializer::from_str(object),
-            &mut Serializer::new(&mut compact),
-        )
-        .map_err(no_object)?;
+        let mut writer = Serializer::new(&mut compact);
+        serde_transcode::transcode(&mut Deserializer::from_str(object), &mut writer)
+            .map_err(no_object)?;
         Ok(Self(String::from_utf8_lossy(&compact).into()))
     }
 
@@ -213,6 +209,21 @@ pub fn real_of(value: &Value) -> Option<f64> {
 
 pub fn integer_of(value: &Value) -> Option<i128> {
     value.as_number().and_then(|number| number.as_i128()).or(value.as_bool().map(Into::into))
+}
+
+/// Returns a number as an integer if it is one, and else as a real.
+pub fn scalar_of(value: &Value) -> Option<Scalar> {
+    integer_of(value).map(Scalar::Integer).or_else(|| real_of(value).map(Scalar::Real))
+}
+
+/// Returns one element, in this machine's byte order, as JSON.
+pub fn from_element(element: Element, bytes: Bytes) -> Value {
+    match Scalar::read(element, bytes) {
+        Scalar::Integer(number) if element == Element::Bool => (number != 0).into(),
+        Scalar::Integer(number) => serde_json::Number::from_i128(number).into(),
+        Scalar::Real(number) => from_real(number),
+        Scalar::Complex(real, imaginary) => [real, imaginary].into_iter().map(from_real).collect(),
+    }
 }
 
 pub fn from_real(value: f64) -> Value {

@@ -5,34 +5,24 @@
 
 mod buffers;
 mod codec;
-mod cut;
 mod dataset;
-#[cfg(any(feature = "zarr", feature = "hdf5"))]
-mod deflate;
 mod description;
-mod formats;
+mod format;
 mod handle;
-#[cfg(feature = "hdf5")]
-mod hdf5;
-#[cfg(feature = "hdf5")]
-mod host;
 mod json;
-mod place;
+mod partition;
+mod ranges;
 mod region;
-mod replacement;
 mod selection;
 mod spec;
 mod transfer;
-mod turn;
 mod unpacking;
-mod window;
-#[cfg(feature = "zarr")]
-mod zarr;
 
+pub use codec::Compression;
 pub use dataset::Group;
 pub use description::{Description, Format, MOST_RANK, Shape, check_rank, format_list, unravel};
-pub use formats::hdf5_library;
+pub use format::hdf5_library;
 pub use handle::{Array, Node, create_group};
 pub use json::Attributes;
 pub use selection::Selection;
-pub use spec::{ArraySpec, Compression, SourceTile};
+pub use spec::{ArraySpec, SourceTile};

@@ -24,6 +24,11 @@ impl Axis {
         self.start + index * self.step
     }
 
+    /// Returns the position of the last element.
+    pub fn last(self) -> u64 {
+        self.at(self.count - 1)
+    }
+
     /// How many of its elements lie before `position`.
     pub fn before(self, position: u64) -> u64 {
         position.saturating_sub(self.start).div_ceil(self.step).min(self.count)
@@ -165,22 +170,22 @@ impl Region {
     }
 
     /// The place in the array of the element that has `address`. No two elements overlap in memory.
-    pub fn place_at(&self, address: usize) -> Shape {
+    pub fn index_at(&self, address: usize) -> Shape {
         let backwards = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.stride.min(0));
         let mut rest = address
             .wrapping_sub(self.address)
             .wrapping_add_signed(-backwards.sum::<i64>() as isize) as u64;
         let mut widest_first: Vec<_> = self.axes.iter().enumerate().collect();
         widest_first.sort_by_key(|(_, axis)| std::cmp::Reverse(axis.stride.unsigned_abs()));
-        let mut place = Shape::from_elem(0, self.axes.len());
+        let mut indices = Shape::from_elem(0, self.axes.len());
         for (dimension, axis) in widest_first {
             let stride = axis.stride.unsigned_abs();
             let steps = rest.checked_div(stride).unwrap_or(0).min(axis.count - 1);
             rest -= steps * stride;
-            place[dimension] =
+            indices[dimension] =
                 axis.at(if axis.stride < 0 { axis.count - 1 - steps } else { steps });
         }
-        place
+        indices
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Selection<'a> {
     pub keeps_byte_order: bool,
 }
 
-pub struct Checked {
+pub struct CheckedSelection {
     /// None if it is empty.
     pub region: Option<Region>,
     /// From the lowest byte to the highest.
@@ -50,9 +50,8 @@ impl Selection<'_> {
         let first = if step < 0 { length.saturating_sub(1) } else { 0 };
         let start = self.start.map_or(first, |starts| starts[dimension]);
         if start > length {
-            return Err(Error::invalid(format!(
-                "the start {start} is past its length of {length}"
-            )));
+            let message = format!("the start {start} is past its length of {length}");
+            return Err(Error::invalid(message));
         }
         let room = if step < 0 && start < length { start + 1 } else { length - start };
         let most = room.div_ceil(step.unsigned_abs());
@@ -90,25 +89,21 @@ impl Selection<'_> {
             return Err(Error::invalid(format!("{from} cannot be converted to {to}")));
         }
         if self.unpacks && !to.is_real() {
-            return Err(Error::invalid(format!(
-                "unpacking needs a floating-point buffer, and not one of {to}"
-            )));
+            let message = format!("unpacking needs a floating-point buffer, and not one of {to}");
+            return Err(Error::invalid(message));
         }
         let swaps = array.is_big_endian && !self.keeps_byte_order;
-        let cast = Conversion {
-            checks: !self.saturates,
-            ..Conversion::new(from.part(), to.part(), swaps)
-        };
+        let cast = Conversion::new(from.part(), to.part(), swaps);
+        let cast = Conversion { checks: !self.saturates, ..cast };
         let conversion = if self.unpacks { unpacking(cast, array)? } else { cast };
         Ok(Some(conversion).filter(|it| it.swaps || it.unpacks || it.from != it.to))
     }
 
     /// Only the size can then show that the buffer has another type or shape than the array.
     fn is_unspecified(&self) -> bool {
-        matches!(
-            self,
-            Self { start: None, count: None, step: None, strides: None, element: None, .. }
-        )
+        let has_no_lists =
+            self.start.or(self.count).is_none() && self.step.or(self.strides).is_none();
+        has_no_lists && self.element.is_none()
     }
 
     /// `buffer` has the address of the first element, and the size that the elements may span.
@@ -117,7 +112,7 @@ impl Selection<'_> {
         direction: Direction,
         array: &Description,
         buffer: Piece,
-    ) -> Result<Checked> {
+    ) -> Result<CheckedSelection> {
         let (conversion, element) =
             (self.conversion(direction, array)?, self.element.unwrap_or(array.element));
         let (spans, size) = (self.spans(&array.shape)?, element.size());
@@ -132,14 +127,15 @@ impl Selection<'_> {
             .with_remedy("check the type and the rank, or give the selection an element_type"));
         }
         let (memory, location) = (0..0, Location::PAGEABLE);
-        let empty = Checked {
-            unpacks: self.unpacks,
+        let (unpacks, element_size) = (self.unpacks, size);
+        let empty = CheckedSelection {
             region: None,
             memory,
             location,
             bytes,
-            element_size: size,
+            element_size,
             conversion,
+            unpacks,
         };
         if bytes == 0 {
             return Ok(empty);
@@ -172,12 +168,8 @@ impl Selection<'_> {
         }
         Location::check_reach(buffer.address, memory.start)?;
         let location = Location::of(memory.start, memory.len())?;
-        Ok(Checked {
-            region: Some(forwards(buffer.address, &spans, &strides)),
-            memory,
-            location,
-            ..empty
-        })
+        let region = Some(forwards(buffer.address, &spans, &strides));
+        Ok(CheckedSelection { region, memory, location, ..empty })
     }
 }
 

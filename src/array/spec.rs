@@ -2,18 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::codec::Compression;
 use super::description::{Format, Shape, bytes_of, check_rank, format_list, slab_shape};
 use super::json::Attributes;
 use crate::compute::Bytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Compression {
-    Gzip,
-    Zstd,
-    Blosc,
-}
 
 /// None stands for the default.
 pub struct ArraySpec {
@@ -44,34 +38,26 @@ impl ArraySpec {
         check_rank(self.shape.len())?;
         for (what, shape) in [("chunk", &self.chunk_shape), ("shard", &self.shard_shape)] {
             if let Some(shape) = shape.as_ref().filter(|shape| shape.contains(&0)) {
-                return Err(Error::invalid(format!(
-                    "the {what} shape {} has a 0",
-                    format_list(shape)
-                )));
+                let message = format!("the {what} shape {} has a 0", format_list(shape));
+                return Err(Error::invalid(message));
             }
         }
-        for shape in [Some(&self.shape), self.chunk_shape.as_ref(), self.shard_shape.as_ref()]
-            .into_iter()
-            .flatten()
-        {
+        for shape in [&self.shape].into_iter().chain(&self.chunk_shape).chain(&self.shard_shape) {
             bytes_of(shape, self.element.size())?;
         }
-        let levels = match self.compression {
-            Some(Compression::Zstd) => -99..=22,
-            Some(_) => 1..=9,
-            None => 0..=0,
-        };
-        match self.level.filter(|level| !levels.contains(level)) {
-            Some(_) if self.compression.is_none() => {
-                Err(Error::invalid("it has a level, and no compression"))
-            }
-            Some(level) => Err(Error::invalid(format!(
-                "the level {level} is not from {} to {}",
-                levels.start(),
-                levels.end()
-            ))),
-            None => Ok(()),
+        let Some(level) = self.level else { return Ok(()) };
+        let missing = || Error::invalid("it has a level, and no compression");
+        let (lowest, highest) = self.compression.ok_or_else(missing)?.levels().0.into_inner();
+        if !(lowest..=highest).contains(&level) {
+            let message = format!("the level {level} is not from {lowest} to {highest}");
+            return Err(Error::invalid(message));
         }
+        Ok(())
+    }
+
+    /// Returns the compressor, with the given level or else its default.
+    pub(super) fn compressor(&self) -> Option<(Compression, i32)> {
+        self.compression.map(|it| (it, self.level.unwrap_or(it.levels().1)))
     }
 
     /// The given one, or else one of at most 4 MiB that is contiguous in C order.
@@ -96,28 +82,12 @@ impl ArraySpec {
 
     /// Whether the first dimension has a name such as time, valid_time, XTIME, t or step.
     fn starts_with_time(&self) -> bool {
-        const WORDS: [&str; 14] = [
-            "t",
-            "nt",
-            "it",
-            "step",
-            "steps",
-            "nstep",
-            "frame",
-            "frames",
-            "iter",
-            "iteration",
-            "record",
-            "snapshot",
-            "date",
-            "epoch",
-        ];
+        const WORDS: &str =
+            "t nt it step steps nstep frame frames iter iteration record snapshot date epoch";
         let first = self.dimension_names.iter().flatten().next().map(|name| name.to_lowercase());
         first.is_some_and(|name| {
-            name.contains("time")
-                || name
-                    .split(|letter: char| !letter.is_alphabetic())
-                    .any(|word| WORDS.contains(&word))
+            let mut words = name.split(|letter: char| !letter.is_alphabetic());
+            name.contains("time") || words.any(|word| WORDS.split(' ').any(|known| known == word))
         })
     }
 }

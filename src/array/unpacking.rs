@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::description::Description;
-use super::json::{Attributes, Fields, brief, integer_of, real_of};
+use super::json::{Attributes, Fields, brief, scalar_of};
 use crate::compute::Scalar;
 use crate::element::Element::{self, *};
 use crate::error::{Error, Kind, Result};
@@ -20,10 +20,6 @@ pub fn check_same_packing(opened: &Attributes, now: &Attributes) -> Result<()> {
     (opened.pick(&NAMES)? == now.pick(&NAMES)?).then_some(()).ok_or_else(changed)
 }
 
-fn number_of(value: &Value) -> Option<Scalar> {
-    integer_of(value).map(Scalar::Integer).or_else(|| real_of(value).map(Scalar::Real))
-}
-
 fn numbers_of(attributes: &Fields, name: &str) -> Result<Vec<Scalar>> {
     let values = match attributes.get(name) {
         None | Some(Value::Null) => &[],
@@ -33,21 +29,17 @@ fn numbers_of(attributes: &Fields, name: &str) -> Result<Vec<Scalar>> {
     let wrong = |value| {
         Error::damaged(format!("the attribute {name} has {}, which is no number", brief(value)))
     };
-    values.iter().map(|value| number_of(value).ok_or_else(|| wrong(value))).collect()
+    values.iter().map(|value| scalar_of(value).ok_or_else(|| wrong(value))).collect()
 }
 
 /// Readers differ on a text here. That matters only if an element could be the number in it.
 fn missing_values(attributes: &Fields, name: &str, element: Element) -> Result<Vec<Scalar>> {
     let is_harmless = |text: &str| {
-        let number = text
-            .trim()
-            .trim_end_matches(|letter: char| "fdsbl".contains(letter.to_ascii_lowercase()))
-            .parse();
-        !number.is_ok_and(|number: f64| {
-            !number.is_nan() && Scalar::Real(number).fit(element).is_some()
-        })
+        let is_suffix = |letter: char| "fdsbl".contains(letter.to_ascii_lowercase());
+        let fits = |number: f64| !number.is_nan() && Scalar::Real(number).fit(element).is_some();
+        !text.trim().trim_end_matches(is_suffix).parse().is_ok_and(fits)
     };
-    match attributes.get(name).filter(|value| number_of(value).is_none()).and_then(Value::as_str) {
+    match attributes.get(name).filter(|value| scalar_of(value).is_none()).and_then(Value::as_str) {
         Some(text) if is_harmless(text) => Ok(Vec::new()),
         _ => numbers_of(attributes, name),
     }
@@ -99,9 +91,8 @@ pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
     masks.sort_unstable();
     masks.dedup();
     if masks.len() > cast.masks.len() {
-        return Err(Error::unavailable(
-            "_FillValue and missing_value name more than the limit of 8 values",
-        ));
+        let message = "_FillValue and missing_value name more than the limit of 8 values";
+        return Err(Error::unavailable(message));
     }
     let (scale, offset) =
         (one_number(attributes, "scale_factor")?, one_number(attributes, "add_offset")?);

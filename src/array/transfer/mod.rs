@@ -1,46 +1,62 @@
 //! A selection as one request of the engine's.
 
-mod manifest;
 mod plan;
 mod runner;
+mod segments;
+mod state;
 mod work;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once, OnceLock, RwLock};
 
-use self::plan::Plan;
-use self::work::ArrayWork;
+use self::plan::{Pass, Plan};
+use self::state::ArrayWork;
 use super::handle::Array;
-use super::selection::Checked;
+use super::selection::{CheckedSelection, Selection};
 use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
-use crate::engine::{CheckedCall, Context, IoOptions, TrackedWork, Trackers, may_use_cufile};
-use crate::error::Result;
+use crate::engine::{
+    CheckedCall, Context, Future, IoOptions, TrackedWork, Trackers, may_use_cufile, start_call,
+};
+use crate::error::{Error, Result};
 use crate::staging::{CopyPath, DirectIo, Transfer};
-use crate::storage::Direction;
+use crate::storage::{Direction, Piece};
 
-pub struct ArrayCall {
+/// A read or a write whose selection has been checked and planned.
+struct ArrayCall {
     array: Arc<Array>,
     direction: Direction,
-    selection: Arc<Checked>,
+    selection: Arc<CheckedSelection>,
     settings: Settings,
     plan: Arc<Plan>,
 }
 
-impl ArrayCall {
-    pub fn new(
-        array: &Arc<Array>,
+impl Array {
+    /// Starts a read or a write. `buffer` has the first element's address, and the buffer's size.
+    ///
+    /// # Safety
+    /// The selection's memory, and any stream, are valid until the request completes.
+    pub unsafe fn submit(
+        self: &Arc<Self>,
         direction: Direction,
-        selection: Checked,
+        buffer: Piece,
+        selection: &Selection,
         options: IoOptions,
-    ) -> Result<Self> {
-        let (dataset, settings) = (array.dataset()?, options.settings(&array.context));
-        let sources = selection
-            .region
-            .clone()
-            .map_or(Ok(Vec::new()), |region| dataset.sources(direction, region))?;
-        let plan =
-            Arc::new(Plan::new(sources, direction, selection.conversion.is_some(), &settings)?);
-        Ok(Self { array: array.clone(), direction, selection: Arc::new(selection), settings, plan })
+    ) -> Result<Future> {
+        let check = || {
+            if direction == Direction::Write && !self.writes {
+                let refusal = Error::invalid("the array is open for reading only");
+                return Err(refusal.with_remedy("open it with mode r+"));
+            }
+            let selection = Arc::new(selection.check(direction, &self.description, buffer)?);
+            let (dataset, settings) = (self.dataset()?, options.settings(&self.context));
+            let sources = selection.region.clone().map(|it| dataset.sources(direction, it));
+            let (sources, converts) = (sources.transpose()?, selection.conversion.is_some());
+            let plan = Plan::new(sources.unwrap_or_default(), direction, converts, &settings)?;
+            Ok(ArrayCall { array: self.clone(), direction, selection, settings, plan: plan.into() })
+        };
+        let describe = || format!("{} of {}", direction.verb(), self.handle.name());
+        // SAFETY: the caller's promise.
+        unsafe { start_call(options.order, check) }.map_err(|error| error.during(describe()))
     }
 }
 
@@ -89,14 +105,21 @@ impl CheckedCall for ArrayCall {
             transfer.direct = DirectIo::Never;
         }
         transfer.expect_tasks(plan.tasks, plan.threads, settings);
-        let work = ArrayWork::new(
-            array.handle.name().to_owned(),
-            plan.clone(),
-            selection.clone(),
+        let retry = transfer.retry.as_ref();
+        let access =
+            |pass: &Pass| pass.source.clone().access(self.direction, pass.slicing.slices, retry);
+        let work = ArrayWork {
+            name: array.handle.name().to_owned(),
+            accesses: RwLock::new(plan.passes.iter().map(access).collect()),
+            plan: plan.clone(),
+            selection: selection.clone(),
             transfer,
-            *settings,
+            settings: *settings,
             cufile_mode,
-        );
+            moved: 0.into(),
+            failure: OnceLock::new(),
+            checked: Once::new(),
+        };
         Ok(TrackedWork::of(work, array.handle.tracker()))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::array::cut::{Cut, Part, Slicing};
-use crate::array::dataset::Source;
+use crate::array::dataset::{ChunkSource, Sources};
+use crate::array::partition::{Part, Partition, Slicing};
 use crate::array::region::{Axis, Region};
 use crate::config::Settings;
 use crate::engine::{SMALLEST_SHARED, TaskSizes};
@@ -15,7 +15,7 @@ use crate::storage::Direction;
 const OPEN_COST: u64 = 128 << 10;
 const CALL_COST: u64 = 4 << 10;
 /// Some sources have a whole slice in memory.
-const LARGEST_SLICE: usize = 16 << 20;
+const MAX_SLICE: usize = 16 << 20;
 
 pub struct Plan {
     pub passes: Vec<Pass>,
@@ -25,11 +25,11 @@ pub struct Plan {
 
 /// The tasks for one source.
 pub struct Pass {
-    pub source: Arc<dyn Source>,
+    pub source: Arc<dyn ChunkSource>,
     /// Whether its parts are whole shards, which are replaced.
     pub replaces: bool,
     pub slicing: Slicing,
-    cut: Cut,
+    partition: Partition,
     /// It is 1 where parts are sliced.
     parts_per_task: u64,
     first_task: u64,
@@ -37,21 +37,19 @@ pub struct Pass {
 
 impl Plan {
     pub fn new(
-        sources: Vec<(Arc<dyn Source>, Region)>,
+        sources: Sources,
         direction: Direction,
         converts: bool,
         settings: &Settings,
     ) -> Result<Self> {
-        let bytes_of = |(source, region): &(Arc<dyn Source>, Region)| {
+        let bytes_of = |(source, region): &(Arc<dyn ChunkSource>, Region)| {
             region.elements() * source.grid().element.size() as u64
         };
         let bytes = sources.iter().map(bytes_of).sum();
         let (mut passes, mut tasks, mut held) = (Vec::new(), 0, 1);
         for (source, region) in sources {
-            let pass = Pass {
-                first_task: tasks,
-                ..Pass::new(source, region, direction, converts, bytes, settings)
-            };
+            let mut pass = Pass::new(source, region, direction, converts, bytes, settings);
+            pass.first_task = tasks;
             let grid = pass.source.grid();
             if pass.replaces || !grid.is_divisible {
                 grid.check_fits_memory()?;
@@ -75,7 +73,7 @@ impl Plan {
 impl Pass {
     /// `all_bytes` are those of the whole request.
     fn new(
-        source: Arc<dyn Source>,
+        source: Arc<dyn ChunkSource>,
         region: Region,
         direction: Direction,
         converts: bool,
@@ -85,13 +83,14 @@ impl Pass {
         let grid = source.grid();
         let replaces = direction == Direction::Write && !grid.is_written_in_place;
         let cell = if replaces { &grid.shard_shape } else { &grid.chunk_shape };
-        let cut = Cut::new(region, cell, &grid.shard_shape);
-        let shards = Cut::new(cut.region.clone(), &grid.shard_shape, &grid.shard_shape).parts;
+        let partition = Partition::new(region, cell, &grid.shard_shape);
+        let shards =
+            Partition::new(partition.region.clone(), &grid.shard_shape, &grid.shard_shape).parts;
 
-        let (largest, size) = (cut.largest_part(), grid.element.size() as u64);
+        let (largest, size) = (partition.largest_part(), grid.element.size() as u64);
         let elements = largest.iter().product::<u64>();
         let is_row = |&dimension: &usize| {
-            grid.strides[dimension] == size && cut.region.axes[dimension].step == 1
+            grid.strides[dimension] == size && partition.region.axes[dimension].step == 1
         };
         let rows =
             elements / (0..largest.len()).filter(is_row).map(|at| largest[at]).max().unwrap_or(1);
@@ -103,45 +102,42 @@ impl Pass {
             true => 8 * OPEN_COST,
             false => OPEN_COST,
         };
-        let cost = moving + CALL_COST + opening / (cut.parts / shards);
+        let cost = moving + CALL_COST + opening / (partition.parts / shards);
 
         // A second task for each thread lets its first copy overlap a read.
-        let share = cut.parts.saturating_mul(cost).max(all_bytes) / (2 * settings.nthreads as u64);
+        let share =
+            partition.parts.saturating_mul(cost).max(all_bytes) / (2 * settings.nthreads as u64);
         let share = share.max(if settings.is_remote { 1 << 20 } else { SMALLEST_SHARED as u64 });
         let packed = TaskSizes::of(settings, direction, false).packed;
         let lies_as_stored = |(at, axis): (usize, &Axis)| {
             largest[at] == 1 || (axis.step, axis.stride) == (1, grid.strides[at] as i64)
         };
-        let is_one_run = !converts && cut.region.axes.iter().enumerate().all(lies_as_stored);
+        let is_one_run = !converts && partition.region.axes.iter().enumerate().all(lies_as_stored);
         // A slice that overflows its bounce buffer by its table leaves a sliver, whose read is too
         // short to hide a copy.
-        let most = if is_one_run || settings.is_remote { LARGEST_SLICE } else { packed * 3 / 2 };
+        let most = if is_one_run || settings.is_remote { MAX_SLICE } else { packed * 3 / 2 };
         let slice = share.min(settings.task_size.min(most).max(CALL_COST as usize) as u64);
-        let slicing = Slicing::new(
-            &largest,
-            &grid.strides,
-            if is_divisible { moving.div_ceil(slice) } else { 1 },
-        );
+        let slices = if is_divisible { moving.div_ceil(slice) } else { 1 };
+        let slicing = Slicing::new(&largest, &grid.strides, slices);
         let room = share.min(packed as u64);
         let parts_per_task = if replaces || slicing.slices > 1 { 1 } else { (room / cost).max(1) };
-        Self { source, replaces, slicing, cut, parts_per_task, first_task: 0 }
+        Self { source, replaces, slicing, partition, parts_per_task, first_task: 0 }
     }
 
-    /// A part whose slice is empty goes to `pass_over` instead.
-    pub fn parts_of(&self, task: u64, pass_over: impl Fn(&Part)) -> impl Iterator<Item = Part> {
-        let Self { cut, slicing, parts_per_task, first_task, .. } = self;
+    /// A part whose slice is empty goes to `skip_empty` instead.
+    pub fn parts_of(&self, task: u64, skip_empty: impl Fn(&Part)) -> impl Iterator<Item = Part> {
+        let Self { partition, slicing, parts_per_task, first_task, .. } = self;
         let (group, slice) =
             ((task - first_task) / slicing.slices, (task - first_task) % slicing.slices);
-        (group * parts_per_task..cut.parts.min((group + 1) * parts_per_task)).filter_map(
-            move |number| {
-                let mut part = cut.part(number);
-                let is_empty = !slicing.narrow(&mut part.region, slice);
-                is_empty.then(|| pass_over(&part)).is_none().then_some(part)
-            },
-        )
+        let numbers = group * parts_per_task..partition.parts.min((group + 1) * parts_per_task);
+        numbers.filter_map(move |number| {
+            let mut part = partition.part(number);
+            let is_empty = !slicing.narrow(&mut part.region, slice);
+            is_empty.then(|| skip_empty(&part)).is_none().then_some(part)
+        })
     }
 
     fn tasks(&self) -> u64 {
-        self.cut.parts.div_ceil(self.parts_per_task) * self.slicing.slices
+        self.partition.parts.div_ceil(self.parts_per_task) * self.slicing.slices
     }
 }

@@ -8,29 +8,29 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::manifest::Manifest;
-use super::work::ArrayWork;
+use super::segments::SegmentTable;
+use super::state::ArrayWork;
 use crate::array::buffers;
 use crate::array::codec::check_size;
-use crate::array::cut::Part;
-use crate::array::dataset::{Found, Grid, Visit};
+use crate::array::dataset::{ChunkAccess, FoundChunk, Grid};
+use crate::array::partition::Part;
+use crate::array::ranges::{fetch_all, read_range};
 use crate::array::region::{Placement, Region};
-use crate::array::window::{fetch_all, read_range};
 use crate::error::Result;
 use crate::staging::Segment;
 use crate::storage::{Memory, PosixFile, Store};
 
 pub struct Runner<'a> {
     work: &'a ArrayWork,
-    visits: &'a [Box<dyn Visit>],
-    manifest: Manifest<'a>,
+    accesses: &'a [Box<dyn ChunkAccess>],
+    table: SegmentTable<'a>,
     /// The last file that was opened again for cuFile, and the result.
-    twin: RefCell<Option<[Arc<Store>; 2]>>,
+    cufile_store: RefCell<Option<[Arc<Store>; 2]>>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(work: &'a ArrayWork, visits: &'a [Box<dyn Visit>]) -> Self {
-        Self { work, visits, manifest: Manifest::new(work), twin: RefCell::default() }
+    pub fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
+        Self { work, accesses, table: SegmentTable::new(work), cufile_store: RefCell::default() }
     }
 
     /// # Safety
@@ -41,7 +41,7 @@ impl<'a> Runner<'a> {
         unsafe {
             if !plan.passes.iter().any(|pass| pass.replaces) {
                 return transfer
-                    .move_segments(&self.manifest, tasks.map(|task| self.segments_of(task)));
+                    .move_segments(&self.table, tasks.map(|task| self.segments_of(task)));
             }
             for (pass, task) in tasks.map(|task| (plan.pass_of(task), task)) {
                 plan.passes[pass].parts_of(task, |_| {}).for_each(|part| self.store(pass, &part));
@@ -59,116 +59,84 @@ impl<'a> Runner<'a> {
         part: &Part,
         attempt: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
-        (!self.work.has_failed())
-            .then(attempt)?
-            .map_err(|cause| self.work.fail_at(pass, &part.chunk, cause))
-            .ok()
+        let result = (!self.work.has_failed()).then(attempt)?;
+        result.map_err(|cause| self.work.fail_at(pass, &part.chunk, cause)).ok()
     }
 
     /// Decoded chunks reach host memory as this is iterated, and make no segments.
     unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
         let pass = self.work.plan.pass_of(task);
         let find = |part: Part| Some((self.or_fail(pass, &part, || self.find(pass, &part))?, part));
-        let parts =
-            self.work.plan.passes[pass].parts_of(task, |empty| self.visits[pass].pass_over(empty));
+        let parts = self.work.plan.passes[pass]
+            .parts_of(task, |empty| self.accesses[pass].skip_empty(empty));
         let mut found: Vec<_> = parts.map_while(find).collect();
         self.fetch_together(pass, &mut found);
-        found
-            .into_iter()
-            .flat_map(move |(found, part)| {
-                let (store, stored) =
-                    self.or_fail(pass, &part, || self.load(pass, &part.region, found))?;
-                match store {
-                    Loaded::Memory(memory) if self.is_on_host() => {
-                        // SAFETY: the promise made to `run`.
-                        self.or_fail(pass, &part, || unsafe {
-                            self.place(pass, &part.region, memory, stored)
-                        });
-                    }
-                    Loaded::Memory(memory) => {
-                        let store = Arc::new(Store::Memory(memory));
-                        return Some(self.manifest.enter(
-                            (pass, part.chunk),
-                            &part.region,
-                            store,
-                            &stored,
-                        ));
-                    }
-                    Loaded::File(store) => {
-                        return Some(self.manifest.enter(
-                            (pass, part.chunk),
-                            &part.region,
-                            store,
-                            &stored,
-                        ));
-                    }
+        let segments = move |(found, part): (FoundChunk, Part)| {
+            let (loaded, stored) =
+                self.or_fail(pass, &part, || self.load(pass, &part.region, found))?;
+            let store = match loaded {
+                Loaded::Memory(memory) if !self.work.is_on_device() => {
+                    // SAFETY: the promise made to `run`.
+                    let copy = || unsafe { self.copy_on_host(pass, &part.region, memory, stored) };
+                    return self.or_fail(pass, &part, copy).and(None);
                 }
-                None
-            })
-            .flatten()
+                Loaded::Memory(memory) => Arc::new(Store::Memory(memory)),
+                Loaded::File(store) => store,
+            };
+            Some(self.table.enter((pass, part.chunk), &part.region, store, &stored))
+        };
+        found.into_iter().flat_map(segments).flatten()
     }
 
-    fn is_on_host(&self) -> bool {
-        !self.work.selection.location.kind.is_on_device()
-    }
-
-    fn find(&self, pass: usize, part: &Part) -> Result<Found> {
-        let (grid, found) = (self.grid(pass), self.visits[pass].find(part)?);
-        if let Found::Stored { range, .. } = &found {
+    fn find(&self, pass: usize, part: &Part) -> Result<FoundChunk> {
+        let (grid, found) = (self.grid(pass), self.accesses[pass].find(part)?);
+        if let FoundChunk::Stored { range, .. } = &found {
             grid.codecs.check_stored(range.end - range.start, grid.chunk_bytes)?;
         }
         Ok(found)
     }
 
     /// Gets a task's compressed chunks from their server in one round copy for each file.
-    fn fetch_together(&self, pass: usize, found: &mut [(Found, Part)]) {
-        let Some(retry) =
-            self.work.transfer.retry.as_ref().filter(|_| !self.grid(pass).codecs.is_empty())
-        else {
-            return;
-        };
-        let stored = |found: &Found| match found {
-            Found::Stored { store, range, skipped: 0 } if store.remote().is_some() => {
+    fn fetch_together(&self, pass: usize, found: &mut [(FoundChunk, Part)]) {
+        let retry = self.work.transfer.retry.as_ref();
+        let Some(retry) = retry.filter(|_| !self.grid(pass).codecs.is_empty()) else { return };
+        let stored = |found: &FoundChunk| match found {
+            FoundChunk::Stored { store, range, skipped: 0 } if store.remote().is_some() => {
                 Some((store.clone(), range.clone()))
             }
             _ => None,
         };
         let mut wanted: Vec<_> =
             found.iter_mut().filter_map(|(found, _)| Some((stored(found)?, found))).collect();
-        for run in wanted
-            .chunk_by_mut(|((one, _), _), ((next, _), _)| Arc::ptr_eq(one, next))
-            .filter(|run| run.len() > 1)
-        {
+        let runs = wanted.chunk_by_mut(|((one, _), _), ((next, _), _)| Arc::ptr_eq(one, next));
+        for run in runs.filter(|run| run.len() > 1) {
             let ranges: Vec<Range<u64>> = run.iter().map(|((_, range), _)| range.clone()).collect();
             match fetch_all(&run[0].0.0, &ranges, retry) {
-                Ok(fetched) => run
-                    .iter_mut()
-                    .zip(fetched)
-                    .for_each(|((_, found), bytes)| **found = Found::Fetched { bytes, skipped: 0 }),
+                Ok(fetched) => run.iter_mut().zip(fetched).for_each(|((_, found), bytes)| {
+                    **found = FoundChunk::Fetched { bytes, skipped: 0 }
+                }),
                 Err(cause) => return self.work.fail_at(pass, &found[0].1.chunk, cause),
             }
         }
     }
 
-    fn load(&self, pass: usize, region: &Region, found: Found) -> Result<(Loaded, Placement)> {
+    fn load(&self, pass: usize, region: &Region, found: FoundChunk) -> Result<(Loaded, Placement)> {
         let grid = self.grid(pass);
         let packed = |memory| (Loaded::Memory(memory), region.packed(grid.element.size()));
         let (stored, skipped) = match found {
-            Found::Missing => return Ok(packed(Memory::Repeating(grid.fill))),
-            Found::Packed(bytes) => {
+            FoundChunk::Missing => return Ok(packed(Memory::Repeating(grid.fill))),
+            FoundChunk::Packed(bytes) => {
                 check_size(bytes.len() as u64, region.elements() * grid.element.size() as u64)?;
                 return Ok(packed(Memory::Owned(bytes)));
             }
-            Found::Stored { store, range, .. } if grid.codecs.is_empty() => {
-                return Ok((
-                    Loaded::File(self.for_cufile(store)?),
-                    region.placement(range.start, &grid.strides),
-                ));
+            FoundChunk::Stored { store, range, .. } if grid.codecs.is_empty() => {
+                let stored = region.placement(range.start, &grid.strides);
+                return Ok((Loaded::File(self.for_cufile(store)?), stored));
             }
-            Found::Stored { store, range, skipped } => {
+            FoundChunk::Stored { store, range, skipped } => {
                 (read_range(&store, range, self.work.transfer.retry.as_ref())?, skipped)
             }
-            Found::Fetched { bytes, skipped } => (bytes, skipped),
+            FoundChunk::Fetched { bytes, skipped } => (bytes, skipped),
         };
         let chunk = grid.codecs.decode(stored, grid.chunk_bytes, skipped)?;
         Ok((Loaded::Memory(Memory::Owned(chunk)), region.placement(0, &grid.strides)))
@@ -177,15 +145,16 @@ impl<'a> Runner<'a> {
     /// The formats open their files without cuFile, since any thread may close those.
     fn for_cufile(&self, store: Arc<Store>) -> Result<Arc<Store>> {
         let Some((mode, file)) = self.work.cufile_mode.zip(store.local()) else { return Ok(store) };
-        let mut last = self.twin.borrow_mut();
+        let mut last = self.cufile_store.borrow_mut();
         if !last.as_ref().is_some_and(|[last, _]| Arc::ptr_eq(last, &store)) {
-            let twin = Store::Local(PosixFile::from_descriptor(file.descriptor(), mode)?);
-            *last = Some([store, Arc::new(twin)]);
+            let cufile_store = Store::Local(PosixFile::from_descriptor(file.descriptor(), mode)?);
+            *last = Some([store, Arc::new(cufile_store)]);
         }
         Ok(last.as_ref().expect("it has been set")[1].clone())
     }
 
-    unsafe fn place(
+    /// Copies between a chunk in `memory` and the host buffer.
+    unsafe fn copy_on_host(
         &self,
         pass: usize,
         region: &Region,
@@ -218,21 +187,18 @@ impl<'a> Runner<'a> {
             let lent = Memory::Lent { address: into.as_mut_ptr() as usize, size: into.len() };
             // SAFETY: the promise made to `run`, and both ways are done with `into` when they return.
             unsafe {
-                if self.is_on_host() {
-                    self.place(pass, region, lent, stored)?;
+                if self.work.is_on_device() {
+                    let (chunk, store) =
+                        ((pass, part.chunk.clone()), Arc::new(Store::Memory(lent)));
+                    let segments = self.table.enter(chunk, region, store, &stored);
+                    self.work.transfer.move_segments(&self.table, std::iter::once(segments));
                 } else {
-                    let segments = self.manifest.enter(
-                        (pass, part.chunk.clone()),
-                        region,
-                        Arc::new(Store::Memory(lent)),
-                        &stored,
-                    );
-                    self.work.transfer.move_segments(&self.manifest, std::iter::once(segments));
+                    self.copy_on_host(pass, region, lent, stored)?;
                 }
             }
             self.work.status()
         };
-        self.or_fail(pass, part, || self.visits[pass].store(part, &gather));
+        self.or_fail(pass, part, || self.accesses[pass].store(part, &gather));
     }
 }
 

@@ -1,0 +1,84 @@
+//! Blosc 1, as c-blosc's README_CHUNK_FORMAT describes it: Zarr's `blosc`.
+
+use std::ffi::{CStr, c_int};
+use std::sync::Arc;
+
+use blosc_src::{blosc_cbuffer_validate, blosc_compress_ctx, blosc_decompress_ctx};
+
+use super::chain::{Codec, output_too_large};
+use super::options::ZarrOptions;
+use crate::error::{Error, Result};
+
+const COMPRESSORS: [&CStr; 5] = [c"blosclz", c"lz4", c"lz4hc", c"zlib", c"zstd"];
+/// In the order of their numbers.
+const SHUFFLES: [&str; 3] = ["noshuffle", "shuffle", "bitshuffle"];
+
+struct Blosc {
+    compressor: &'static CStr,
+    level: c_int,
+    shuffle: c_int,
+    type_size: usize,
+    block_size: usize,
+}
+
+/// Makes the codec from its options in Zarr.
+pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+    let number = |name, range, default| options.number(name, range).unwrap_or(default);
+    let compressor = options.choice("cname", &COMPRESSORS.map(CStr::to_string_lossy));
+    if let Some(wanted) = options.text("cname").filter(|_| compressor.is_none()) {
+        return Err(Error::unavailable(format!("blosc's compressor {wanted:?} is not supported")));
+    }
+    // Version 2 has numbers, of which -1 leaves the choice to the element size.
+    let shuffle = match options.text("shuffle") {
+        Some(_) => options.choice("shuffle", &SHUFFLES).unwrap_or(0) as c_int,
+        None => match number("shuffle", -1..=2, 0) {
+            -1 if options.element_size == 1 => 2,
+            -1 => 1,
+            given => given,
+        },
+    };
+    Ok(options.finish_compressor(Blosc {
+        compressor: COMPRESSORS[compressor.unwrap_or(4)],
+        level: number("clevel", 0..=9, 5),
+        shuffle,
+        type_size: number("typesize", 0..=i32::MAX, options.element_size as i32).max(1) as usize,
+        block_size: number("blocksize", 0..=i32::MAX, 0) as usize,
+    }))
+}
+
+impl Codec for Blosc {
+    fn name(&self) -> String {
+        format!("blosc ({})", self.compressor.to_string_lossy())
+    }
+
+    fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
+        let (damaged, mut size) = (|| Error::damaged("it is damaged or truncated"), 0);
+        // SAFETY: the first call makes sure that the second stays within `from`.
+        let made = unsafe {
+            if blosc_cbuffer_validate(from.as_ptr().cast(), from.len(), &mut size) != 0 {
+                return Err(damaged());
+            }
+            if size > into.len() {
+                return Err(output_too_large(into.len()));
+            }
+            blosc_decompress_ctx(from.as_ptr().cast(), into.as_mut_ptr().cast(), size, 1)
+        };
+        usize::try_from(made).map_err(|_| damaged())
+    }
+
+    fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
+        let &Self { compressor, level, shuffle, type_size, block_size: block } = self;
+        let (source, size, name) = (from.as_ptr().cast(), from.len(), compressor.as_ptr());
+        // Blosc's sizes are `int`s.
+        let (target, room) = (into.as_mut_ptr().cast(), into.len().min(c_int::MAX as usize));
+        // SAFETY: each buffer comes with its size.
+        match unsafe {
+            blosc_compress_ctx(
+                level, shuffle, type_size, size, source, target, room, name, block, 1,
+            )
+        } {
+            made @ 1.. => Ok(made as usize),
+            _ => Err(Error::invalid("the chunk is too large for it")),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Codecs, which turn a chunk's bytes into stored bytes and back, and the registry that names them.
+//!
+//! To add a codec, write a file with an `impl Codec` and a constructor for each format that has the
+//! codec, and add a row to [`REGISTRY`].
+
+#[cfg(feature = "zarr")]
+mod blosc;
+mod chain;
+#[cfg(feature = "zarr")]
+mod crc32c;
+#[cfg(any(feature = "zarr", feature = "hdf5"))]
+mod deflate;
+#[cfg(feature = "hdf5")]
+mod hdf5_builtin;
+mod hdf5_plugin;
+mod options;
+mod shuffle;
+#[cfg(feature = "zarr")]
+mod zstd;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+pub use self::chain::{Codec, CodecChain, check_size, output_too_large};
+pub use self::options::{FilterOptions, ZarrOptions};
+use crate::error::{Error, Result};
+
+type Made = Result<Arc<dyn Codec>>;
+
+/// One codec. A format that has None does not accept the codec.
+struct Row {
+    /// The codec's names in Zarr, and its constructor.
+    zarr: Option<(&'static [&'static str], FromZarr)>,
+    /// The codec's filter numbers in HDF5, and its constructor.
+    hdf5: Option<(&'static [u16], FromHdf5)>,
+}
+
+type FromZarr = fn(&ZarrOptions) -> Made;
+type FromHdf5 = fn(&FilterOptions) -> Made;
+
+#[rustfmt::skip]
+const REGISTRY: &[Row] = &[
+    Row { zarr: Some((&["shuffle"], shuffle::from_zarr)), hdf5: Some((&[2], shuffle::from_hdf5)) },
+    #[cfg(any(feature = "zarr", feature = "hdf5"))]
+    Row { zarr: Some((&["gzip", "zlib"], deflate::from_zarr)), hdf5: Some((&[1], deflate::from_hdf5)) },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["zstd"], zstd::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["blosc"], blosc::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["crc32c"], crc32c::from_zarr)), hdf5: None },
+    // Fletcher-32, SZIP, N-bit, scale-offset and LZF.
+    #[cfg(feature = "hdf5")]
+    Row { zarr: None, hdf5: Some((&[3, 4, 5, 6, 32000], hdf5_builtin::from_hdf5)) },
+];
+
+/// Makes the codec that Zarr's metadata names.
+pub fn zarr_codec(options: &ZarrOptions) -> Made {
+    let name = options.codec;
+    match REGISTRY.iter().filter_map(|row| row.zarr).find(|(names, _)| names.contains(&name)) {
+        Some((_, make)) => make(options),
+        None => Err(Error::unavailable(format!("the codec {name:?} is not supported"))),
+    }
+}
+
+/// Makes the codec for an HDF5 filter. A filter that has no row needs a plugin.
+pub fn hdf5_codec(filter: &FilterOptions) -> Made {
+    match REGISTRY.iter().filter_map(|row| row.hdf5).find(|(ids, _)| ids.contains(&filter.id)) {
+        Some((_, make)) => make(filter),
+        None => hdf5_plugin::from_hdf5(filter),
+    }
+}
+
+/// The compressors that a new array can ask for. HDF5 is written only with gzip.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+    Blosc,
+}
+
+impl Compression {
+    /// Returns the levels that a new array may ask for, and the default level.
+    pub fn levels(self) -> (RangeInclusive<i32>, i32) {
+        match self {
+            Self::Gzip => (1..=9, 4),
+            Self::Zstd => (-99..=22, 3),
+            Self::Blosc => (1..=9, 5),
+        }
+    }
+
+    /// Returns the compressor's name and options for the metadata of a new Zarr array.
+    pub fn to_zarr(self, level: i32, shuffles: bool, element_size: usize) -> (&'static str, Value) {
+        let shuffle = if shuffles { "shuffle" } else { "noshuffle" };
+        match self {
+            Self::Gzip => ("gzip", json!({"level": level})),
+            Self::Zstd => ("zstd", json!({"level": level, "checksum": false})),
+            Self::Blosc => (
+                "blosc",
+                json!({"cname": "zstd", "clevel": level, "shuffle": shuffle, "typesize": element_size, "blocksize": 0}),
+            ),
+        }
+    }
+}

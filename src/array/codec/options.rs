@@ -1,0 +1,117 @@
+//! A codec's options, as each format stores them. An unknown option is never replaced by a guess.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::chain::Codec;
+use crate::array::description::{Description, Format};
+use crate::array::json::brief;
+use crate::error::{Error, Result};
+
+/// One entry of an HDF5 dataset's filter pipeline.
+pub struct FilterOptions<'a> {
+    pub id: u16,
+    pub flags: u16,
+    pub name: &'a Option<String>,
+    /// HDF5's "client data values".
+    pub values: &'a [u32],
+}
+
+impl FilterOptions<'_> {
+    /// Returns the error for values that do not suit the filter.
+    pub fn damaged(&self) -> Error {
+        Error::damaged(format!("the options of its filter {} are damaged", self.id))
+    }
+}
+
+/// The JSON options of one Zarr codec. Each getter marks a valid option as understood.
+pub struct ZarrOptions<'a> {
+    pub codec: &'a str,
+    pub element_size: usize,
+    pub is_v2: bool,
+    values: &'a Value,
+    /// The names of the options that have not been understood so far.
+    left: RefCell<BTreeSet<&'a str>>,
+}
+
+impl<'a> ZarrOptions<'a> {
+    /// Wraps the options of a codec of `array`. Fails unless `values` is an object or null.
+    pub fn new(codec: &'a str, values: &'a Value, array: &Description) -> Result<Self> {
+        if !(values.is_object() || values.is_null()) {
+            let message = format!("the options of the codec {codec} are {}", brief(values));
+            return Err(Error::damaged(message));
+        }
+        // Version 2 has the codec's name among its options.
+        let all = values.as_object().into_iter().flatten();
+        let given = all.filter(|(name, value)| *name != "id" && !value.is_null());
+        let left = RefCell::new(given.map(|(name, _)| &**name).collect());
+        let (element_size, is_v2) = (array.element.size(), array.format == Format::Zarr2);
+        Ok(Self { codec, element_size, is_v2, values, left })
+    }
+
+    /// Fails if there is an option with another name. The caller checks the values.
+    pub fn allow_only(&self, names: &[&str]) -> Result<()> {
+        self.left.borrow_mut().retain(|name| !names.contains(name));
+        self.finish()
+    }
+
+    fn understand<T>(&self, name: &str, value: Option<T>) -> Option<T> {
+        value.inspect(|_| _ = self.left.borrow_mut().remove(name))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.values[name].as_str().filter(|text| text.parse::<i32>().is_err())
+    }
+
+    /// netCDF-C writes numbers as text.
+    pub fn number(&self, name: &str, range: RangeInclusive<i32>) -> Option<i32> {
+        let value = &self.values[name];
+        let number = value.as_i64().and_then(|number| number.try_into().ok());
+        let number = number.or_else(|| value.as_str()?.parse().ok());
+        self.understand(name, number.filter(|number| range.contains(number)))
+    }
+
+    /// The position of its value among `choices`.
+    pub fn choice<T: Clone + Into<Value>>(&self, name: &str, choices: &[T]) -> Option<usize> {
+        let is_given = |choice: &T| self.values[name] == choice.clone().into();
+        self.understand(name, choices.iter().position(is_given))
+    }
+
+    /// Fails if any option has not been understood.
+    pub fn finish(&self) -> Result<()> {
+        let Some(&name) = self.left.borrow().first() else { return Ok(()) };
+        let (codec, value) = (self.codec, brief(&self.values[name]));
+        let message =
+            format!("the option {name:?} of the codec {codec} is not supported as {value}");
+        Err(Error::unavailable(message))
+    }
+
+    /// Returns a compressor, which refuses to encode if any option has not been understood.
+    pub fn finish_compressor(&self, codec: impl Codec + 'static) -> Arc<dyn Codec> {
+        match self.finish() {
+            Ok(()) => Arc::new(codec),
+            Err(refusal) => Arc::new(DecodeOnly(codec, refusal)),
+        }
+    }
+}
+
+/// A compressor with an option that is not understood. Its stream has all that decoding needs.
+struct DecodeOnly<C>(C, Error);
+
+impl<C: Codec> Codec for DecodeOnly<C> {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
+        self.0.decode(from, into)
+    }
+
+    fn encode(&self, _: &[u8], _: &mut [u8]) -> Result<usize> {
+        Err(self.1.clone())
+    }
+}

@@ -1,0 +1,54 @@
+//! Keeping two writes to different elements of one chunk from undoing each other.
+//!
+//! Each builds its chunk without a lock, since it may wait for a device meanwhile, and starts
+//! again if another has stored the chunk since.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::error::Result;
+use crate::process::PerProcess;
+use crate::sync::lock;
+
+/// For each chunk that is being written, how often it has been stored.
+fn versions() -> &'static Mutex<HashMap<String, Arc<Mutex<u64>>>> {
+    static VERSIONS: PerProcess<Mutex<HashMap<String, Arc<Mutex<u64>>>>> = PerProcess::new();
+    VERSIONS.get_or_init(Mutex::default)
+}
+
+pub struct ChunkVersion {
+    key: String,
+    version: Option<Arc<Mutex<u64>>>,
+    /// None if the new chunk has nothing of the old one.
+    seen: Option<u64>,
+}
+
+impl ChunkVersion {
+    /// Comes before the old chunk is read.
+    pub fn observe(key: String, keeps_old: bool) -> Self {
+        let version = lock(versions()).entry(key.clone()).or_default().clone();
+        let seen = keeps_old.then(|| *lock(&version));
+        Self { key, version: Some(version), seen }
+    }
+
+    /// False, from here or from `store`, if the write must start again.
+    pub fn commit(self, store: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        let mut version = lock(self.version.as_ref().expect("held until dropped"));
+        if self.seen.is_some_and(|seen| seen != *version) {
+            return Ok(false);
+        }
+        let stored = store();
+        *version += u64::from(stored != Ok(false));
+        stored
+    }
+}
+
+impl Drop for ChunkVersion {
+    fn drop(&mut self) {
+        let mut versions = lock(versions());
+        // The other reference is the table's.
+        if self.version.take().is_some_and(|version| Arc::strong_count(&version) == 2) {
+            versions.remove(&self.key);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The fields and checksums of HDF5's structures.
+
+use rust_hdf5::format::checksum::checksum_metadata;
+use rust_hdf5::format::{FormatError, UNDEF_ADDR};
+
+use crate::error::{Error, Result};
+
+/// The size of the checksum that ends a newer structure.
+pub const CHECKSUM: usize = 4;
+
+/// Gives a structure its checksum.
+pub fn set_checksum(block: &mut [u8]) {
+    let (body, sum) = block.split_at_mut(block.len() - CHECKSUM);
+    sum.copy_from_slice(&checksum_metadata(body).to_le_bytes());
+}
+
+/// Fails unless a structure has the checksum that it ends with.
+pub fn verify_checksum(block: &[u8]) -> Result<()> {
+    match block.split_last_chunk() {
+        Some((body, sum)) if checksum_metadata(body).to_le_bytes() == *sum => Ok(()),
+        _ => Err(Error::damaged("a checksum of its metadata is wrong")),
+    }
+}
+
+/// The low bytes of a number, the lowest first.
+pub fn le_bytes(number: u64, width: u8) -> impl Iterator<Item = u8> {
+    number.to_le_bytes().into_iter().take(width.into())
+}
+
+/// The bytes of a structure that have not been read yet.
+pub struct FieldReader<'a>(pub &'a [u8]);
+
+impl<'a> FieldReader<'a> {
+    pub fn take(&mut self, size: usize) -> Result<&'a [u8]> {
+        let too_short = || Error::damaged("a part of its metadata ends too soon");
+        self.0.split_off(..size).ok_or_else(too_short)
+    }
+
+    /// Reads a number of up to 8 bytes.
+    pub fn number(&mut self, width: u8) -> Result<u64> {
+        let bytes = self.take(width.into())?.iter().rev();
+        Ok(bytes.fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
+    /// Gives `UNDEF_ADDR` for an undefined address of any width.
+    pub fn address(&mut self, width: u8) -> Result<u64> {
+        let address = self.number(width)?;
+        Ok(if address == u64::MAX >> (64 - 8 * width) { UNDEF_ADDR } else { address })
+    }
+}
+
+impl From<FormatError> for Error {
+    fn from(error: FormatError) -> Self {
+        match error {
+            FormatError::UnsupportedFeature(what) => {
+                Error::unavailable(format!("it has what is not supported: {what}"))
+            }
+            FormatError::InvalidVersion(version) => Error::damaged(format!(
+                "a part of its metadata has the version {version}, so it is damaged, or newer than this library"
+            )),
+            other => Error::damaged(format!("its metadata is damaged ({other})")),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! An open dataset, and when its file is locked.
+//!
+//! One that is only read keeps its file locked, which keeps writers out. One that is written locks it
+//! for each request, so that others can use it in between.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::describe;
+use super::external::ExternalFiles;
+use super::file::{FileView, Interruption, Lease, LockPurpose};
+use super::filters::Filters;
+use super::lookup::{Destination, Object, follow, no_such_object};
+use super::metadata::{Layout, Storage};
+use super::netcdf::NON_COORDINATE;
+use super::object_path::ObjectPath;
+use crate::array::description::{Description, Format};
+use crate::array::format::path::{FileId, StorePath};
+use crate::error::{Error, Kind, Result};
+use crate::process::PerProcess;
+use crate::storage::{OpenMode, Store};
+use crate::sync::lock;
+
+pub struct Hdf5Dataset {
+    pub description: Description,
+    /// The file that it is in, which a link may have made another than the one that was opened.
+    pub file: StorePath,
+    pub identity: Option<FileId>,
+    /// Its name there, as NetCDF means it if the file is that.
+    pub name: String,
+    /// As it was at the open.
+    pub storage: Arc<Storage>,
+    pub filters: Filters,
+    pub writes: bool,
+    /// For a contiguous one that is written, which the engine does by itself.
+    pub own_file: Option<Arc<Store>>,
+    pub external_files: Option<ExternalFiles>,
+    /// The session that all requests share, unless it is written.
+    shared: PerProcess<Mutex<Weak<Session>>>,
+    /// For a tile, what keeps its sessions.
+    pub open_sources: Option<Arc<OpenSources>>,
+}
+
+/// A lease on a dataset's file.
+pub struct Session {
+    pub lease: Lease,
+    /// That of the last image in which the dataset was found to be the same.
+    checked_epoch: AtomicU64,
+}
+
+fn changed() -> Error {
+    Error::new(Kind::Io, "the dataset has changed since it was opened").with_remedy("open it again")
+}
+
+impl Hdf5Dataset {
+    /// Nothing keeps the session but the caller.
+    pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<Session>)> {
+        let storage = object.lease.read(|view| Storage::read(view, object.path.address()))?;
+        // This may load a plugin, which must not happen while the file's other users wait.
+        let filters = Filters::of(&storage)?;
+        let (description, epoch) = object.lease.read(|view| {
+            Ok((describe::dataset(view, &object, &storage, filters.codecs.names())?, view.epoch))
+        })?;
+        let Object { lease, file, path, is_netcdf, .. } = object;
+        let own_file = writes.then(|| file.open(OpenMode::UPDATE)).transpose()?;
+        if let Some(own) = &own_file
+            && Some(FileId::of_store(own)?) != lease.identity()
+        {
+            return Err(changed());
+        }
+        let prefix = if is_netcdf { NON_COORDINATE } else { "" };
+        let names = path.names.iter().map(|name| name.strip_prefix(prefix).unwrap_or(name));
+        let is_contiguous = matches!(storage.layout, Layout::Contiguous(_));
+        let dataset = Self {
+            description,
+            identity: lease.identity(),
+            name: names.collect::<Vec<_>>().join("/"),
+            own_file: own_file.filter(|_| is_contiguous).map(Arc::new),
+            external_files: ExternalFiles::of(&file, &storage)?,
+            file,
+            storage,
+            filters,
+            writes,
+            shared: PerProcess::new(),
+            open_sources: None,
+        };
+        let session = Arc::new(Session { lease, checked_epoch: epoch.into() });
+        *lock(dataset.shared.get_or_init(Mutex::default)) = Arc::downgrade(&session);
+        Ok((dataset, session))
+    }
+
+    /// A session for one request. `changes` says whether that changes more than elements in their places.
+    pub fn session(&self, changes: bool, interruption: &Interruption) -> Result<Arc<Session>> {
+        let open = |purpose| {
+            Lease::new(&self.file, purpose, interruption.clone())
+                .map(|lease| Arc::new(Session { lease, checked_epoch: 0.into() }))
+        };
+        if self.writes {
+            return open(if changes {
+                LockPurpose::WriteRequest
+            } else {
+                LockPurpose::ReadRequest
+            });
+        }
+        let mut shared = lock(self.shared.get_or_init(Mutex::default));
+        let purpose = if self.open_sources.is_some() {
+            LockPurpose::Lookup
+        } else {
+            LockPurpose::ReadOnlyArray
+        };
+        let session = shared.upgrade().map_or_else(|| open(purpose), Ok)?;
+        *shared = Arc::downgrade(&session);
+        drop(shared);
+        self.open_sources.as_ref().inspect(|tiles| tiles.keep(&session));
+        Ok(session)
+    }
+
+    /// What the header says now. It fails if the file has come to have another dataset.
+    pub fn storage_in(&self, session: &Session, view: &mut FileView) -> Result<Arc<Storage>> {
+        if session.checked_epoch.load(Relaxed) != view.epoch {
+            let is_netcdf = self.description.format == Format::NetCdf4;
+            let is_same = match follow(view, ObjectPath::root(view), &self.name, is_netcdf)? {
+                Destination::Nowhere => return Err(no_such_object()),
+                Destination::Here(path) if path.address() == self.storage.address => {
+                    self.storage.is_like(&*Storage::read(view, path.address())?, is_netcdf)
+                }
+                _ => false,
+            };
+            if !is_same || session.lease.identity() != self.identity {
+                return Err(changed());
+            }
+            session.checked_epoch.store(view.epoch, Relaxed);
+        }
+        Storage::read(view, self.storage.address)
+    }
+}
+
+/// The sessions of the tiles that were used last.
+pub struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<Session>>>>);
+
+impl OpenSources {
+    pub fn keep(&self, session: &Arc<Session>) {
+        const MAX: usize = 32;
+        let mut kept = lock(self.0.get_or_init(Mutex::default));
+        if !kept.iter().any(|known| Arc::ptr_eq(known, session)) {
+            kept.truncate(MAX - 1);
+            kept.push_front(session.clone());
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What the application is told about a dataset or a group.
+
+use super::file::{FileView, LockPurpose};
+use super::lookup::{Destination, Object, SearchPath, follow};
+use super::metadata::{Header, Layout, ObjectKind, Storage, attributes_of, links_of};
+use super::{netcdf, scales};
+use crate::array::dataset::{Group, Member};
+use crate::array::description::{Description, Format, bytes_of, without_zeros};
+use crate::array::json::{Attributes, ObjectText};
+use crate::error::{Kind, Result};
+
+fn format_of(object: &Object) -> Format {
+    if object.is_netcdf { Format::NetCdf4 } else { Format::Hdf5 }
+}
+
+/// Without those whose types JSON has no form for, such as references.
+pub fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<Attributes> {
+    let mut text = ObjectText::default();
+    for attribute in &attributes_of(view, address)?.0 {
+        let value = match is_netcdf {
+            true => netcdf::json_of(view, attribute),
+            false => attribute.json(view, attribute.shape.as_deref()),
+        };
+        let name = &attribute.name;
+        if let Some(value) = value.map_err(|it| it.during(format!("the attribute {name:?}")))? {
+            text.push(name, &value)?;
+        }
+    }
+    Ok(text.into())
+}
+
+/// `filters` has their names.
+pub fn dataset(
+    view: &mut FileView,
+    object: &Object,
+    storage: &Storage,
+    filters: String,
+) -> Result<Description> {
+    let (path, rank) = (&object.path, storage.shape.len());
+    let (scales, shape) = match object.is_netcdf {
+        true => {
+            let scales = netcdf::scales_of(view, path.groups(), storage.address, rank)?;
+            let shape = netcdf::shape_of(view, path, storage, &scales)?;
+            (scales, shape)
+        }
+        false => (scales::scales_of(view, storage.address, rank)?, storage.shape.clone()),
+    };
+    bytes_of(&shape, storage.stored.element.size())?;
+    let (chunk_shape, words) = match &storage.layout {
+        Layout::Chunked(chunking) => (chunking.shape.clone(), filters),
+        Layout::Compact(_) => (without_zeros(&shape), "compact".into()),
+        Layout::Contiguous(_) => (without_zeros(&shape), "contiguous".into()),
+        Layout::External(_) => (without_zeros(&shape), "contiguous, in external files".into()),
+        Layout::Virtual(..) => (without_zeros(&shape), "virtual".into()),
+    };
+    Ok(Description {
+        format: format_of(object),
+        element: storage.stored.element,
+        is_big_endian: storage.stored.is_big_endian,
+        shape,
+        shard_shape: chunk_shape.clone(),
+        chunk_shape,
+        fill: storage.fill.unwrap_or_default(),
+        fill_is_mask: false,
+        dimension_names: scales::dimension_names(view, path, &scales)?,
+        attributes: attributes(view, object.path.address(), object.is_netcdf)?,
+        storage: words,
+    })
+}
+
+pub fn group(object: &Object) -> Result<Group> {
+    let attributes =
+        object.lease.read(|view| attributes(view, object.path.address(), object.is_netcdf))?;
+    Ok(Group { format: format_of(object), attributes, members: members_of(object) })
+}
+
+fn members_of(group: &Object) -> Result<Vec<Member>> {
+    let names = group.lease.read(|view| match group.is_netcdf {
+        true => netcdf::member_names(view, group.path.address()),
+        false => {
+            Ok(links_of(view, group.path.address())?.into_iter().map(|(name, _)| name).collect())
+        }
+    })?;
+    let mut members = Vec::new();
+    for name in names {
+        match kind_of(group, &name) {
+            Ok(ObjectKind::Other) => {}
+            Ok(kind) => members.push(Member { name, is_group: kind == ObjectKind::Group }),
+            Err(dangling) if dangling.kind == Kind::NotFound => {}
+            Err(error) => return Err(error.during(format!("its member {name:?}"))),
+        }
+    }
+    Ok(members)
+}
+
+fn kind_of(group: &Object, name: &str) -> Result<ObjectKind> {
+    match group.lease.read(|view| follow(view, group.path.clone(), name, group.is_netcdf))? {
+        Destination::Here(path) => {
+            Ok(group.lease.read(|view| Header::read(view, path.address()))?.kind())
+        }
+        Destination::Elsewhere { file, name } => Ok(SearchPath::for_link(&group.file, &file)
+            .open(&file, |place| Object::open(place, &name, LockPurpose::Lookup))?
+            .kind),
+        Destination::Nowhere => Ok(ObjectKind::Other),
+    }
+}

@@ -1,0 +1,74 @@
+//! The plain files that hold the elements of a dataset with external storage.
+
+use std::ops::Range;
+
+use super::lookup::SearchPath;
+use super::metadata::{ExternalSegment, Layout, Storage};
+use crate::array::codec::check_size;
+use crate::array::format::path::StorePath;
+use crate::error::{Error, Result};
+use crate::storage::OpenMode;
+
+/// Each segment, with the file that it was found to be in.
+pub struct ExternalFiles(Vec<(StorePath, ExternalSegment)>);
+
+impl ExternalFiles {
+    /// None for another layout. `own` is the dataset's file.
+    pub fn of(own: &StorePath, storage: &Storage) -> Result<Option<Self>> {
+        let Layout::External(segments) = &storage.layout else { return Ok(None) };
+        if own.local().is_none() {
+            let message = "a remote dataset with external storage is not supported";
+            return Err(Error::unavailable(message));
+        }
+        let files = segments.iter().map(|segment| &*segment.path);
+        let search = SearchPath::new(own, "HDF5_EXTFILE_PREFIX", files);
+        let find = |segment: &ExternalSegment| {
+            let mut paths = search.paths(&segment.path);
+            // libhdf5 writes these files to the current folder, so they may well be there.
+            paths.extend(std::path::absolute(&segment.path).map(|path| own.at(path)));
+            let found = paths.iter().find(|file| file.local().is_some_and(|path| path.exists()));
+            (found.unwrap_or(&paths[0]).clone(), segment.clone())
+        };
+        Ok(Some(Self(segments.iter().map(find).collect())))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &StorePath> {
+        self.0.iter().map(|(file, _)| file)
+    }
+
+    /// Gives `transfer` each file that has some of `size` bytes, their offset there, and which they are.
+    fn each(
+        &self,
+        mut skip: u64,
+        size: usize,
+        mut transfer: impl FnMut(&StorePath, u64, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let mut done = 0;
+        for (file, segment) in &self.0 {
+            let count = segment.size.saturating_sub(skip).min((size - done) as u64) as usize;
+            if count > 0 {
+                let offset = segment.offset.saturating_add(skip).min(i64::MAX as u64);
+
+                transfer(file, offset, done..done + count).map_err(|error| {
+                    error.during(format!("its external file \"{}\"", file.display()))
+                })?;
+            }
+            (skip, done) = (skip.saturating_sub(segment.size), done + count);
+        }
+        check_size(done as u64, size as u64)
+    }
+
+    /// A file that ends sooner has zeros, as for libhdf5.
+    pub fn read(&self, start: u64, into: &mut [u8]) -> Result<()> {
+        into.fill(0);
+        self.each(start, into.len(), |file, offset, range| {
+            file.open(OpenMode::READ)?.read_into(offset, &mut into[range], None).map(drop)
+        })
+    }
+
+    pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
+        self.each(start, bytes.len(), |file, offset, range| {
+            file.open(OpenMode::REPLACE.without_truncation())?.write_all(offset, &bytes[range])
+        })
+    }
+}

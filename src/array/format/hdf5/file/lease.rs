@@ -1,0 +1,266 @@
+//! An HDF5 file that is in use. All of a process's uses of a local file share one lock and one image.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+
+use super::lock::{FileLock, LockLevel, LockPurpose};
+use super::space;
+use super::view::FileView;
+use super::waiting::{Blocker, LockWait};
+use crate::array::format::hdf5::metadata::read_extension;
+use crate::array::format::path::{FileId, FileVersion, StorePath};
+use crate::engine::block_in_place;
+use crate::error::{Error, Kind, Result};
+use crate::process::{Generation, PerProcess};
+use crate::storage::{OpenMode, Store};
+use crate::sync::lock;
+
+/// The failure with which a wait for a lock is to end.
+pub type Interruption = Arc<OnceLock<Error>>;
+
+struct SharedFile {
+    place: StorePath,
+    /// None for a remote file, which is never shared, since each has pinned its own version.
+    identity: Option<FileId>,
+    state: Mutex<State>,
+}
+
+struct State {
+    store: Arc<Store>,
+    lock: FileLock,
+    /// Dropped whenever the file is not locked.
+    view: Option<FileView>,
+    /// Without locks, that of the file before the image was loaded.
+    stamp: Option<FileVersion>,
+    /// How many there are for each level of the lock.
+    leases: [usize; 4],
+    /// The numbers of the leases for [`LockPurpose::ReadOnlyArray`].
+    holders: BTreeSet<u64>,
+    /// How often uncommitted changes have been dropped, and why they last were.
+    rollbacks: (u64, Option<Error>),
+}
+
+/// One use of a file. The file stays locked for as long as any use needs that.
+pub struct Lease {
+    file: Arc<SharedFile>,
+    purpose: LockPurpose,
+    number: u64,
+    interruption: Interruption,
+    rollbacks_before: u64,
+    generation: Generation,
+}
+
+impl SharedFile {
+    fn open(place: &StorePath) -> Result<Arc<Self>> {
+        static FILES: PerProcess<Mutex<HashMap<FileId, Weak<SharedFile>>>> = PerProcess::new();
+        let store = Arc::new(place.open(OpenMode::READ)?);
+        let identity = store.local().map(|_| FileId::of_store(&store)).transpose()?;
+        let (view, stamp, leases, holders, rollbacks) = Default::default();
+        let state =
+            State { store, lock: FileLock::default(), view, stamp, leases, holders, rollbacks };
+        let fresh = Arc::new(Self { place: place.clone(), identity, state: Mutex::new(state) });
+        let Some(identity) = identity else { return Ok(fresh) };
+        let mut files = lock(FILES.get_or_init(Mutex::default));
+        if files.len() == files.capacity() {
+            files.retain(|_, file| file.strong_count() > 0);
+        }
+        let known = files.entry(identity).or_default();
+        Ok(known.upgrade().unwrap_or_else(|| {
+            *known = Arc::downgrade(&fresh);
+            fresh
+        }))
+    }
+}
+
+impl State {
+    fn has_writers(&self) -> bool {
+        self.leases[LockLevel::Exclusive as usize] > 0
+    }
+
+    /// Tries once to have the file locked at least that much.
+    fn try_lock(&mut self, place: &StorePath, level: LockLevel) -> Result<bool> {
+        let (Some(old), Some(path)) = (self.store.local(), place.local()) else { return Ok(true) };
+        if self.lock.level() >= level {
+            return Ok(true);
+        }
+        self.view = None;
+        if level == LockLevel::Exclusive && !old.mode().writes() {
+            let new = place.open(OpenMode::UPDATE)?;
+            if new.require_local()?.identity() != old.identity() {
+                return Err(Error::new(Kind::Io, "the file has been replaced since it was opened"));
+            }
+            self.lock.try_set(old, path, LockLevel::Unlocked)?;
+            self.store = Arc::new(new);
+        }
+        self.lock.try_set(self.store.require_local()?, path, level)
+    }
+
+    fn view(&mut self, identity: Option<FileId>) -> Result<&mut FileView> {
+        let writes = self.lock.level() == LockLevel::Exclusive;
+        self.lock.keep_alive();
+        if self.view.is_none() {
+            self.stamp =
+                self.lock.is_unsupported.then(|| FileVersion::of(&self.store)).transpose()?;
+            let mut view = FileView::load(self.store.clone(), writes)?;
+            read_extension(&mut view)?;
+            if let Some(file) = identity.filter(|_| writes) {
+                view.holes = space::recall(file, &self.store);
+            }
+            self.view = Some(view);
+        }
+        Ok(self.view.as_mut().expect("it has been loaded"))
+    }
+
+    /// Drops the image, and keeps what it knows of holes.
+    fn unload_view(&mut self, identity: Option<FileId>) {
+        if let Some((view, file)) = self.view.take().zip(identity) {
+            space::remember(file, &self.store, view.superblock.base, view.holes);
+        }
+    }
+
+    /// Forgets the changes that are not committed, which fails every write that has a part in them.
+    fn roll_back(&mut self, cause: &Error) {
+        (self.view, self.rollbacks) = (None, (self.rollbacks.0 + 1, Some(cause.clone())));
+    }
+}
+
+impl Lease {
+    pub fn new(
+        place: &StorePath,
+        purpose: LockPurpose,
+        interruption: Interruption,
+    ) -> Result<Self> {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let (file, number) = (SharedFile::open(place)?, NUMBERS.fetch_add(1, Relaxed));
+        let mut state = wait_for(&file, place, purpose, &interruption)?;
+        state.leases[purpose.level() as usize] += 1;
+        state.holders.extend((purpose == LockPurpose::ReadOnlyArray).then_some(number));
+        let rollbacks_before = state.rollbacks.0;
+        drop(state);
+        let generation = Generation::current();
+        Ok(Self { file, purpose, number, interruption, rollbacks_before, generation })
+    }
+
+    pub fn identity(&self) -> Option<FileId> {
+        self.file.identity
+    }
+
+    /// Whether no chunk can move while the lease lasts.
+    pub fn keeps_chunks_in_place(&self) -> bool {
+        self.file.identity.is_none()
+            || (self.purpose == LockPurpose::ReadOnlyArray && !self.lacks_locks())
+    }
+
+    /// If so, a lease for mode r keeps no other process out, and any other lease keeps all of them out.
+    pub fn lacks_locks(&self) -> bool {
+        lock(&self.file.state).lock.is_unsupported
+    }
+
+    /// Drops the image if another process has changed the file since, which it can only without locks.
+    pub fn refresh(&self) -> Result<()> {
+        let state = &mut *lock(&self.file.state);
+        let is_exposed = state.lock.is_unsupported && state.lock.level() == LockLevel::Shared;
+        if is_exposed && state.stamp != Some(FileVersion::of(&state.store)?) {
+            state.view = None;
+        }
+        Ok(())
+    }
+
+    /// A writer of this process's that had to wait may have left the file unlocked.
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        let purpose = if self.purpose == LockPurpose::WriteRequest {
+            LockPurpose::ReadRequest
+        } else {
+            self.purpose
+        };
+        wait_for(&self.file, &self.file.place, purpose, &self.interruption)
+    }
+
+    /// Runs `action` on the file's image, which no other thread uses meanwhile.
+    pub fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
+        action(self.state()?.view(self.file.identity)?)
+    }
+
+    /// The same for a change. A failure drops all changes since the last commit.
+    pub fn change<T>(&self, change: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
+        assert!(self.purpose == LockPurpose::WriteRequest, "only a writer has the exclusive lock");
+        let mut state = lock(&self.file.state);
+        if state.rollbacks.0 != self.rollbacks_before {
+            return Err(state.rollbacks.1.clone().expect("each loss has a cause"));
+        }
+        let view = state.view(self.file.identity)?;
+        crate::error::catch_panic(|| change(view)).inspect_err(|cause| state.roll_back(cause))
+    }
+
+    /// Lets `change` work on the bare file, after which nothing that was known of its metadata holds.
+    /// It gets the image as it is before, and whether this is the only lease. It returns the file's new size.
+    pub fn rewrite(&self, change: impl FnOnce(&mut FileView, bool) -> Result<u64>) -> Result<()> {
+        let mut state = lock(&self.file.state);
+        state.view(self.file.identity)?.commit().inspect_err(|cause| state.roll_back(cause))?;
+        let is_alone = state.leases.iter().sum::<usize>() == 1;
+        let changed = state
+            .view(self.file.identity)
+            .and_then(|view| change(view, is_alone).and_then(|size| view.file.commit(size)));
+        state.unload_view(self.file.identity);
+        changed.inspect_err(|_| drop(FileView::load(state.store.clone(), true)))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !self.generation.is_current() {
+            return;
+        }
+        let state = &mut *lock(&self.file.state);
+        state.leases[self.purpose.level() as usize] -= 1;
+        state.holders.remove(&self.number);
+        let mut levels = [LockLevel::Exclusive, LockLevel::Guarded, LockLevel::Shared].into_iter();
+        let needed = levels.find(|&level| state.leases[level as usize] > 0).unwrap_or_default();
+        if needed >= state.lock.level() {
+            return;
+        }
+        if self.purpose == LockPurpose::WriteRequest {
+            // Each writer commits for itself. What is left is that of one that has failed.
+            if state.view.as_mut().is_some_and(|view| view.commit().is_ok()) {
+                state.unload_view(self.file.identity);
+            }
+            state.view = None;
+            // This cuts off what a failed write has left behind the file's end.
+            if state.rollbacks.0 != self.rollbacks_before {
+                let _ = FileView::load(state.store.clone(), true);
+            }
+        }
+        state.view = None;
+        if let Some((file, path)) = state.store.local().zip(self.file.place.local()) {
+            let _ = state.lock.try_set(file, path, needed);
+        }
+    }
+}
+
+/// Waits until nothing is in the way of such a lease, and the file is locked for it.
+fn wait_for<'a>(
+    file: &'a SharedFile,
+    place: &StorePath,
+    purpose: LockPurpose,
+    interruption: &Interruption,
+) -> Result<MutexGuard<'a, State>> {
+    let mut waiting = None;
+    loop {
+        let mut state = lock(&file.state);
+        let blocker = match state.holders.first().copied() {
+            Some(holder) if purpose == LockPurpose::WriteRequest => Blocker::OwnHolder(holder),
+            _ if purpose == LockPurpose::ReadOnlyArray && state.has_writers() => Blocker::OwnWriter,
+            _ if state.try_lock(place, purpose.level())? => return Ok(state),
+            _ if state.lock.is_unsupported => Blocker::LockFile,
+            _ => Blocker::OtherDescriptor,
+        };
+        interruption.get().cloned().map_or(Ok(()), Err)?;
+        waiting.take_if(|waiting: &mut LockWait| waiting.blocker != blocker);
+        // Meanwhile, no other thread can lock the library's own descriptor, which would look like the application's.
+        let wait = waiting.get_or_insert_with(|| LockWait::new(blocker));
+        let pause = wait.next_pause(&state.store, purpose)?;
+        drop(state);
+        block_in_place(|| std::thread::sleep(pause));
+    }
+}

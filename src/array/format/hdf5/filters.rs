@@ -1,0 +1,38 @@
+//! A dataset's filters, as codecs.
+
+use std::sync::Arc;
+
+use rust_hdf5::format::messages::filter::{FLAG_OPTIONAL, Filter};
+
+use super::bit_packed::BitPacked;
+use super::metadata::{Layout, Storage};
+use crate::array::codec::{Codec, CodecChain, FilterOptions, hdf5_codec};
+use crate::error::{Error, Result};
+
+/// All that lies between a dataset's elements and its stored bytes.
+pub struct Filters {
+    /// A conversion from an unusual type comes before HDF5's own filters.
+    pub codecs: CodecChain,
+    /// A bit for each codec that may be left out when it fails.
+    pub optional: u32,
+    /// The position of the first filter among the codecs.
+    pub first: u32,
+}
+
+impl Filters {
+    pub fn of(storage: &Storage) -> Result<Self> {
+        let filters =
+            if matches!(storage.layout, Layout::Chunked(_)) { &storage.filters[..] } else { &[] };
+        if filters.len() >= CodecChain::MAX {
+            return Err(Error::unavailable(format!("{} filters are not supported", filters.len())));
+        }
+        let mut codecs =
+            Vec::from_iter(BitPacked::of(storage.stored).map(|it| Arc::new(it) as Arc<dyn Codec>));
+        let (first, mut optional) = (codecs.len() as u32, 0);
+        for &Filter { id, flags, ref name, cd_values: ref values } in filters {
+            optional |= u32::from(flags & FLAG_OPTIONAL != 0) << codecs.len();
+            codecs.push(hdf5_codec(&FilterOptions { id, flags, name, values })?);
+        }
+        Ok(Self { codecs: CodecChain(codecs), optional, first })
+    }
+}

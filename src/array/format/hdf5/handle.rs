@@ -1,0 +1,60 @@
+//! An HDF5 dataset as an open array, whether it is virtual or not.
+
+use std::sync::Arc;
+
+use super::access::Hdf5Source;
+use super::dataset::{Hdf5Dataset, Session};
+use super::external::ExternalFiles;
+use super::virtual_dataset::{Nesting, VirtualSources};
+use crate::array::dataset::{Dataset, Sources};
+use crate::array::description::Description;
+use crate::array::format::path::unless_absent;
+use crate::array::region::Region;
+use crate::error::{Error, Result};
+use crate::storage::{Direction, OpenMode};
+
+/// What the application has opened, or one tile of that.
+pub struct Hdf5Array {
+    dataset: Arc<Hdf5Dataset>,
+    tiles: Option<Arc<VirtualSources>>,
+    /// Keeps writers out, in mode r.
+    _session: Option<Arc<Session>>,
+}
+
+impl Hdf5Array {
+    pub fn new(dataset: Hdf5Dataset, session: Arc<Session>, is_sparse: bool) -> Result<Self> {
+        let kept = (!dataset.writes).then(|| session.clone());
+        Ok(Self { _session: kept, ..Self::nested(dataset, &session, Nesting::new(is_sparse))? })
+    }
+
+    /// It keeps no session.
+    pub fn nested(mut dataset: Hdf5Dataset, session: &Session, nesting: Nesting) -> Result<Self> {
+        let tiles = VirtualSources::open(&mut dataset, session, nesting)?.map(Arc::new);
+        Ok(Self { dataset: Arc::new(dataset), tiles, _session: None })
+    }
+}
+
+impl Dataset for Hdf5Array {
+    fn description(&self) -> &Description {
+        &self.dataset.description
+    }
+
+    fn sources(&self, direction: Direction, region: Region) -> Result<Sources> {
+        match (&self.tiles, direction) {
+            (Some(_), Direction::Write) => {
+                Err(Error::invalid("a virtual dataset cannot be written")
+                    .with_remedy("write its tiles"))
+            }
+            (Some(tiles), _) => tiles.sources(region),
+            (None, _) => Ok(vec![(Arc::new(Hdf5Source::new(&self.dataset, direction)?), region)]),
+        }
+    }
+
+    fn sync(&self) -> Result<()> {
+        // An external file is made by the first write to it.
+        for file in self.dataset.external_files.iter().flat_map(ExternalFiles::paths) {
+            unless_absent(file.open(OpenMode::READ))?.map_or(Ok(()), |file| file.sync())?;
+        }
+        self.dataset.file.open(OpenMode::READ)?.sync()
+    }
+}

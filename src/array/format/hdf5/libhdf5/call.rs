@@ -1,0 +1,36 @@
+//! The state of the one call into libhdf5 that is running.
+
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard};
+
+use crate::array::format::hdf5::file::Transaction;
+use crate::error::{Error, Result};
+use crate::process::PerProcess;
+use crate::sync::lock;
+
+/// What the holder of libhdf5's lock shares with the driver.
+#[derive(Default)]
+pub struct DriverCall {
+    /// Tells its file from any that libhdf5 has failed to close earlier.
+    pub number: u64,
+    pub transaction: Option<NonNull<Transaction>>,
+    /// The superblock's offset.
+    pub base: u64,
+    pub size: u64,
+    pub open_files: usize,
+    /// The first read or write that has failed.
+    pub failure: Option<Error>,
+}
+
+// SAFETY: the transaction is used only by the thread that has lent it.
+unsafe impl Send for DriverCall {}
+
+pub fn call() -> MutexGuard<'static, DriverCall> {
+    static CALL: PerProcess<Mutex<DriverCall>> = PerProcess::new();
+    lock(CALL.get_or_init(Mutex::default))
+}
+
+/// Fails from a failed read or write on. libhdf5 takes some failures to mean that a thing is absent.
+pub fn check_driver_io() -> Result<()> {
+    call().failure.clone().map_or(Ok(()), Err)
+}

@@ -1,0 +1,82 @@
+//! HDF5 and NetCDF-4. This module finds and changes the bytes, and the engine moves them. Only a new
+//! dataset or group needs libhdf5.
+
+mod access;
+mod bit_packed;
+mod bytes;
+mod create;
+mod dataset;
+mod describe;
+mod external;
+mod file;
+mod filters;
+mod handle;
+mod host_read;
+mod index;
+mod libhdf5;
+mod lookup;
+mod metadata;
+mod netcdf;
+mod object_path;
+mod scales;
+mod virtual_dataset;
+
+use std::sync::Arc;
+
+use self::create::remote_is_read_only;
+use self::dataset::Hdf5Dataset;
+use self::file::LockPurpose;
+use self::handle::Hdf5Array;
+use self::libhdf5::Hdf5Guard;
+use self::lookup::Object;
+use self::metadata::ObjectKind;
+use super::driver::{Address, FormatDriver};
+use crate::array::dataset::Opened;
+use crate::array::json::Attributes;
+use crate::array::spec::{ArraySpec, SourceTile};
+use crate::config::Settings;
+use crate::error::{Error, Result};
+
+/// Both formats. A file's contents tell which one it has.
+pub struct Hdf5 {
+    /// Whether a file that is added to becomes NetCDF-4, if it is not that already.
+    pub makes_netcdf: bool,
+}
+
+impl FormatDriver for Hdf5 {
+    fn open(&self, at: &Address, writes: bool) -> Result<Opened> {
+        if writes && at.path.local().is_none() {
+            return Err(remote_is_read_only());
+        }
+        let object = Object::open(
+            at.path,
+            at.name,
+            if writes { LockPurpose::OpenForWriting } else { LockPurpose::ReadOnlyArray },
+        )?;
+        match object.kind {
+            ObjectKind::Group => describe::group(&object).map(Opened::Group),
+            ObjectKind::Dataset => {
+                let (dataset, session) = Hdf5Dataset::open(object, writes)?;
+                Ok(Opened::Array(Arc::new(Hdf5Array::new(dataset, session, at.is_sparse)?)))
+            }
+            ObjectKind::Other => Err(Error::invalid("it is neither a dataset nor a group")),
+        }
+    }
+
+    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()> {
+        create::dataset(at, self.makes_netcdf, spec, None)
+    }
+
+    fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()> {
+        create::group(at, self.makes_netcdf, attributes)
+    }
+
+    fn library(&self, settings: &Settings) -> Result<String> {
+        let hdf5 = Hdf5Guard::lock(settings.hdf5_library)?;
+        Ok(format!("{}, {}", hdf5.version_text(), hdf5.file.display()))
+    }
+
+    fn join(&self, at: &Address, spec: &ArraySpec, tiles: &[SourceTile]) -> Result<()> {
+        create::dataset(at, self.makes_netcdf, spec, Some(tiles))
+    }
+}

@@ -1,0 +1,203 @@
+//! NetCDF-4: what its variables, dimensions and attributes are, in terms of HDF5's objects.
+//!
+//! The specification: <https://docs.unidata.ucar.edu/netcdf-c/current/file_format_specifications.html>.
+//! Each dimension is a scale that has its name. That is either its coordinate variable, or a placeholder.
+
+mod dimensions;
+
+use rust_hdf5::format::messages::link::LinkTarget;
+
+pub use self::dimensions::{Dimensions, Scale};
+use super::file::FileView;
+use super::metadata::{
+    Attribute, Header, Storage, attributes_of, find_link, links_of, tracks_link_order,
+};
+use super::object_path::ObjectPath;
+use super::scales::{self, CLASS, DIMENSION_LIST, REFERENCE_LIST};
+use crate::array::description::Shape;
+use crate::array::format::driver::HDF5_EXTENSIONS;
+use crate::array::format::path::StorePath;
+use crate::compute::{Bytes, Scalar};
+use crate::element::Element::{self, *};
+use crate::error::{Error, Result};
+
+/// Starts the stored name of a variable that has a dimension's name, and is not its coordinate.
+pub const NON_COORDINATE: &str = "_nc4_non_coord_";
+/// A scale's attribute, and how its text starts for a placeholder.
+pub const NAME: &str = "NAME";
+pub const PLACEHOLDER: &str = "This is a netCDF dimension but not a netCDF variable.";
+/// A scale's number, which no other in the file has.
+pub const DIMENSION_ID: &str = "_Netcdf4Dimid";
+/// The root's attribute that says what has written the file.
+pub const PROPERTIES: &str = "_NCProperties";
+/// The numbers of a variable's dimensions.
+const COORDINATES: &str = "_Netcdf4Coordinates";
+const CLASSIC_MODEL: &str = "_nc3_strict";
+
+/// The attributes that belong to the format, and are none of the user's.
+pub const RESERVED: [&str; 8] = [
+    CLASS.0,
+    NAME,
+    DIMENSION_LIST,
+    REFERENCE_LIST,
+    DIMENSION_ID,
+    COORDINATES,
+    PROPERTIES,
+    CLASSIC_MODEL,
+];
+
+/// Whether the file, which is at `path`, is to be taken as NetCDF-4.
+pub fn is_netcdf(view: &mut FileView, path: &StorePath) -> Result<bool> {
+    const MAX_DATASETS: usize = 256;
+    let root = view.superblock.root;
+    let marks = attributes_of(view, root)?;
+    if marks.get(PROPERTIES).or(marks.get(CLASSIC_MODEL)).is_some() {
+        // h5netcdf also writes files for h5py, and its manual has those named so.
+        let is_from_h5netcdf =
+            marks.text(view, PROPERTIES)?.is_some_and(|writer| writer.contains("h5netcdf"));
+        return Ok(!(is_from_h5netcdf && HDF5_EXTENSIONS.contains(&&*path.extension())));
+    }
+    // Before 2016, only the dimensions told.
+    let mut left = MAX_DATASETS;
+    let mut is_found = false;
+    if tracks_link_order(view, root)? {
+        scales::each_dataset(view, root, |view, _, address| {
+            is_found = is_placeholder(view, address)?
+                || attributes_of(view, address)?.get(DIMENSION_ID).is_some();
+            left -= 1;
+            Ok(!is_found && left > 0)
+        })?;
+    }
+    Ok(is_found)
+}
+
+/// A file of the classic model has no groups, and no integers of 64 bits.
+pub fn is_classic(view: &mut FileView) -> Result<bool> {
+    Ok(attributes_of(view, view.superblock.root)?.get(CLASSIC_MODEL).is_some())
+}
+
+/// NetCDF's readers have no room for a longer one.
+pub fn check_name(name: &str) -> Result<()> {
+    const MAX_BYTES: usize = 255;
+    let too_long = || Error::invalid(format!("in NetCDF, a name has at most {MAX_BYTES} bytes"));
+    (name.len() <= MAX_BYTES).then_some(()).ok_or_else(too_long)
+}
+
+fn is_placeholder(view: &mut FileView, address: u64) -> Result<bool> {
+    let name = attributes_of(view, address)?.text(view, NAME)?;
+    Ok(name.is_some_and(|name| name.starts_with(PLACEHOLDER)))
+}
+
+/// Finds a variable or a group. Returns its stored name too.
+pub fn find_member(
+    view: &mut FileView,
+    group: u64,
+    name: &str,
+) -> Result<Option<(String, LinkTarget)>> {
+    for stored in [format!("{NON_COORDINATE}{name}"), name.into()] {
+        match find_link(view, group, &stored)? {
+            Some(LinkTarget::Hard { address }) if is_placeholder(view, address)? => {}
+            Some(target) => return Ok(Some((stored, target))),
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+/// The names by which a group's members might be found. Some are only those of dimensions.
+pub fn member_names(view: &mut FileView, group: u64) -> Result<Vec<String>> {
+    let display = |(stored, _): (String, _)| {
+        stored.strip_prefix(NON_COORDINATE).unwrap_or(&stored).to_owned()
+    };
+    let mut names: Vec<_> = links_of(view, group)?.into_iter().map(display).collect();
+    names.sort();
+    names.dedup();
+    Ok(names)
+}
+
+/// An attribute's value as JSON. NetCDF has only lists, and its readers show a list of one as that value.
+pub fn json_of(view: &mut FileView, attribute: &Attribute) -> Result<Option<String>> {
+    match attribute.shape.as_deref() {
+        _ if RESERVED.contains(&&*attribute.name) => Ok(None),
+        None => Ok(Some(if attribute.is_text() { "\"\"" } else { "[]" }.into())),
+        Some([1]) => attribute.json(view, Some(&[])),
+        shape => attribute.json(view, shape),
+    }
+}
+
+fn integers_of(view: &mut FileView, address: u64, name: &str) -> Result<Vec<i128>> {
+    let integer = |number| if let Scalar::Integer(number) = number { Some(number) } else { None };
+    let numbers = attributes_of(view, address)?.get(name).map(Attribute::numbers);
+    Ok(numbers.into_iter().flatten().filter_map(integer).collect())
+}
+
+/// The scale of each dimension of a variable, which is in the last of `groups` or below it.
+pub fn scales_of(
+    view: &mut FileView,
+    groups: &[u64],
+    address: u64,
+    rank: usize,
+) -> Result<Vec<Option<u64>>> {
+    let mut found = scales::scales_of(view, address, rank)?;
+    // A scale cannot have scales, so a coordinate of several dimensions has only their numbers.
+    let numbers =
+        if found.contains(&None) { integers_of(view, address, COORDINATES)? } else { Vec::new() };
+    for &group in groups.iter().filter(|_| numbers.len() == rank) {
+        for (_, target) in links_of(view, group)? {
+            let LinkTarget::Hard { address: scale } = target else { continue };
+            let number = integers_of(view, scale, DIMENSION_ID)?.pop();
+            if scales::is_scale(view, scale)? {
+                let same = found.iter_mut().zip(&numbers).filter(|&(_, &it)| Some(it) == number);
+                same.for_each(|(found, _)| *found = Some(scale));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// An unlimited dimension is as long as the longest of its variables.
+fn record_count(view: &mut FileView, groups: &[u64], scale: u64) -> Result<u64> {
+    let mut longest = 0;
+    scales::each_dataset(view, groups[0], |view, _, address| {
+        let header = Header::read(view, address)?;
+        let [shape, largest] = Storage::shapes(view, &header)?.unwrap_or_default();
+        let may_be_longer =
+            shape.iter().zip(&largest).any(|(&length, &most)| most == u64::MAX && length > longest);
+        if may_be_longer && !is_placeholder(view, address)? {
+            let each = scales_of(view, groups, address, shape.len())?.into_iter().zip(shape);
+            let along = each.filter(|&(found, _)| found == Some(scale));
+            longest = along.fold(longest, |longest, (_, length)| longest.max(length));
+        }
+        Ok(true)
+    })?;
+    Ok(longest)
+}
+
+/// A variable's shape, which is larger than its dataset's while it lags an unlimited dimension.
+pub fn shape_of(
+    view: &mut FileView,
+    path: &ObjectPath,
+    storage: &Storage,
+    scales: &[Option<u64>],
+) -> Result<Shape> {
+    let mut shape = storage.shape.clone();
+    for ((length, &most), scale) in shape.iter_mut().zip(&storage.largest_shape).zip(scales) {
+        if let Some(scale) = scale.filter(|_| most == u64::MAX) {
+            *length = record_count(view, path.groups(), scale)?.max(*length);
+        }
+    }
+    Ok(shape)
+}
+
+/// What the records that a variable lacks hold, if it has no fill value of its own.
+pub fn default_fill(element: Element) -> Bytes {
+    let number = match element {
+        Int8 | Int16 | Int32 => Scalar::Integer(1 - (1 << (8 * element.size() - 1))),
+        Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),
+        UInt8 | UInt16 | UInt32 => Scalar::Integer((1 << (8 * element.size())) - 1),
+        UInt64 => Scalar::Integer(i128::from(u64::MAX) - 1),
+        Float32 | Float64 => Scalar::Real(1.875 * 2_f64.powi(122)),
+        _ => Scalar::Integer(0),
+    };
+    number.fit(element).unwrap_or_default()
+}

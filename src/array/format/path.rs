@@ -1,0 +1,232 @@
+//! A path or a URL, with what it takes to use the files at it and below it.
+
+use std::fs::Metadata;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::array::buffers;
+use crate::config::{CompatMode, expand_home};
+use crate::error::{Cause, Error, Kind, Native, Result};
+use crate::storage::remote::{
+    Endpoint, RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside,
+};
+use crate::storage::{Draft, OpenMode, PosixFile, Store};
+
+#[derive(Clone)]
+pub struct StorePath {
+    /// Absolute, so that the process may move on.
+    path: PathBuf,
+    permissions: u32,
+    server: Option<(Arc<RemoteOptions>, RetryControl)>,
+}
+
+/// What tells a file or a folder from all others, and from a later one that is given its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId(u64, u64, Option<SystemTime>);
+
+impl FileId {
+    pub fn of(found: &Metadata) -> Self {
+        Self(found.dev(), found.ino(), found.created().ok())
+    }
+
+    /// Identifies the file of a local store.
+    pub fn of_store(store: &Store) -> Result<Self> {
+        Ok(Self::of(&store.require_local()?.file().metadata()?))
+    }
+}
+
+/// What changes whenever the contents of a file or an object do.
+#[derive(Clone, PartialEq)]
+pub enum FileVersion {
+    Local(FileId, u64, Option<SystemTime>),
+    Remote(u64, Option<String>),
+}
+
+impl FileVersion {
+    pub fn of(store: &Store) -> Result<Self> {
+        if let Some(object) = store.remote() {
+            return Ok(Self::Remote(store.size()?, object.stamp()));
+        }
+        let found = store.require_local()?.file().metadata()?;
+        Ok(Self::Local(FileId::of(&found), found.len(), found.modified().ok()))
+    }
+}
+
+/// Whether there is plainly no such file. A missing bucket, or a file in a folder's place, is not that.
+fn is_absent(error: &Error) -> bool {
+    error.is_errno(libc::ENOENT)
+        || (error.kind == Kind::NotFound
+            && matches!(error.native, Native::Http(_))
+            && error.cause != Cause::MissingBucket)
+}
+
+pub fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
+    result.map(Some).or_else(|error| if is_absent(&error) { Ok(None) } else { Err(error) })
+}
+
+impl StorePath {
+    pub fn new(
+        path: &Path,
+        permissions: u32,
+        remote: &RemoteOptions,
+        retry: RetryControl,
+    ) -> Result<Self> {
+        if as_url(path).is_some() {
+            // One size cannot be that of all.
+            let options = Arc::new(RemoteOptions { size: None, ..remote.clone() });
+            return Ok(Self { path: path.into(), permissions, server: Some((options, retry)) });
+        }
+        remote.check_local()?;
+        // Only an empty path fails without an errno.
+        let errno = |error: std::io::Error| error.raw_os_error().unwrap_or(libc::ENOENT);
+        let path = expand_home(path);
+        // Such a folder would be made without a word.
+        if let Some(first) =
+            path.iter().next().filter(|first| matches!(first.as_bytes(), [b'~' | b'$', _, ..]))
+            && !Path::new(first).exists()
+            && first != path.as_os_str()
+        {
+            let message =
+                format!("there is no folder {first:?}, and no shell has expanded that name");
+            return Err(Error::invalid(message).with_remedy("give the whole path"));
+        }
+        let path = std::path::absolute(path).map_err(|error| Error::from_errno(errno(error)))?;
+        Ok(Self { path, permissions, server: None })
+    }
+
+    pub fn local(&self) -> Option<&Path> {
+        self.server.is_none().then_some(&self.path)
+    }
+
+    pub fn display(&self) -> String {
+        display_path(&self.path)
+    }
+
+    pub fn at(&self, path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), permissions: self.permissions, server: self.server.clone() }
+    }
+
+    /// Lets a request interrupt what is opened from here.
+    pub fn with_retry(mut self, retry: Option<&RetryControl>) -> Self {
+        self.server.iter_mut().zip(retry).for_each(|((_, own), retry)| *own = retry.clone());
+        self
+    }
+
+    /// For a URL: its text without a slash at its end, its query, and whether names are escaped in it.
+    fn url_parts(&self) -> (String, String, bool) {
+        let url = self.path.to_string_lossy();
+        let scheme = url.split(':').next().unwrap_or_default().to_ascii_lowercase();
+        let is_web = scheme.starts_with("http") || scheme.ends_with("webhdfs");
+        let (stem, query) =
+            url.split_at(url.find(['?', '#']).filter(|_| is_web).unwrap_or(url.len()));
+        (stem.trim_end_matches('/').into(), query.into(), is_web)
+    }
+
+    /// `names` has slashes between them, and may be empty.
+    pub fn join(&self, names: &str) -> Self {
+        const ESCAPED: &AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
+        if names.is_empty() {
+            return self.clone();
+        }
+        if self.server.is_none() {
+            return self.at(self.path.join(names));
+        }
+        match self.url_parts() {
+            (stem, query, true) => {
+                self.at(format!("{stem}/{}{query}", utf8_percent_encode(names, ESCAPED)))
+            }
+            (stem, ..) => self.at(format!("{stem}/{names}")),
+        }
+    }
+
+    pub fn folder(&self) -> Self {
+        if self.server.is_none() {
+            return self.at(self.path.parent().unwrap_or(&self.path));
+        }
+        let (stem, query, _) = self.url_parts();
+        self.at(format!("{}{query}", stem.rsplit_once('/').map_or(&*stem, |(folder, _)| folder)))
+    }
+
+    /// The folder above it, and its own name there. None at the top of the file system or the bucket.
+    pub fn split(&self) -> Option<(Self, String)> {
+        if self.server.is_none() {
+            return Some((self.at(self.path.parent()?), self.path.file_name()?.to_str()?.into()));
+        }
+        let (stem, _, is_web) = self.url_parts();
+        let (_, name) = stem.split_once("://")?.1.rsplit_once('/')?;
+        let name = if is_web { percent_decode_str(name).decode_utf8_lossy() } else { name.into() };
+        Some((self.folder(), name.into()))
+    }
+
+    pub fn extension(&self) -> String {
+        let path = PathBuf::from(self.display());
+        path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+    }
+
+    /// A missing remote file shows only at its first use. Nothing here ever calls CUDA.
+    pub fn open(&self, mode: OpenMode) -> Result<Store> {
+        let Some((options, retry)) = &self.server else {
+            return PosixFile::open(&self.path, mode, self.permissions, CompatMode::On)
+                .map(Store::Local);
+        };
+        let url = self.path.as_os_str().as_bytes();
+        RemoteFile::open(url, mode, options, retry.clone(), false).map(Store::Remote)
+    }
+
+    /// For a public bucket that refuses the credentials at hand: the same place, without them.
+    pub fn unsigned(&self) -> Option<Self> {
+        let (options, retry) = self.server.as_ref()?;
+        let endpoint = self.open(OpenMode::READ).ok()?.endpoint();
+        let may = endpoint == Endpoint::S3
+            && options.endpoint.is_none()
+            && options.allows(Endpoint::S3Public);
+        let options = RemoteOptions { endpoint: Some(Endpoint::S3Public), ..(**options).clone() };
+        may.then(|| Self { server: Some((Arc::new(options), retry.clone())), ..self.clone() })
+    }
+
+    /// The whole file, if `check` accepts its size. One request gets it if it has up to `likely` bytes.
+    /// The store stands for the version that was read.
+    pub fn read(
+        &self,
+        likely: u64,
+        check: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<(Vec<u8>, Store)> {
+        let store = self.open(OpenMode::READ)?;
+        let mut bytes = buffers::take(if self.server.is_some() { likely as usize } else { 0 })?;
+        let count = store.read_into(0, &mut bytes, None)?;
+        let size = store.size()?;
+        check(size)?;
+        bytes.resize(size as usize, 0);
+        let rest = store.read_into(count as u64, &mut bytes[count..], None)?;
+        bytes.truncate(count + rest);
+        Ok((bytes, store))
+    }
+
+    /// The names of the folders in this one. None where the server cannot list them.
+    pub fn folders(&self) -> Result<Option<Vec<String>>> {
+        if let Some((options, retry)) = &self.server {
+            return folders_beside(self.join("-").path.as_os_str().as_bytes(), options, retry);
+        }
+        let mut folders = Vec::new();
+        for entry in self.path.read_dir()? {
+            let entry = entry?;
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let found = entry.path().metadata().map_err(|error| Error::from(error).during(&name));
+            if unless_absent(found)?.is_some_and(|found| found.is_dir()) {
+                folders.push(name);
+            }
+        }
+        Ok(Some(folders))
+    }
+
+    /// Starts a local file that appears only when the draft is renamed.
+    pub fn draft(&self, mode: OpenMode) -> Result<(PosixFile, Draft)> {
+        Draft::begin(&self.path, mode, self.permissions, CompatMode::On)
+    }
+}

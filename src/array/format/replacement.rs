@@ -1,0 +1,181 @@
+//! A file or an object that takes the place of the old one in one step, or not at all.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::Duration;
+
+use super::path::{FileId, FileVersion, StorePath, unless_absent};
+use crate::error::{Cause, Error, Kind, Native, Result};
+use crate::process::unique_number;
+use crate::storage::{Draft, OpenMode, Store, stop_other_writer};
+
+/// What a replacement expects to replace.
+#[derive(Clone, Copy)]
+pub enum Expected<'a> {
+    Anything,
+    Nothing,
+    /// The version that this store has read.
+    Version(&'a Store),
+}
+
+pub struct Replacement<'a> {
+    base: Expected<'a>,
+    store: Option<Store>,
+    draft: Option<(Draft, FileId)>,
+    pending: Vec<u8>,
+    written: u64,
+    holds_all: bool,
+}
+
+/// Whether a failure to replace means that another writer has been faster.
+fn is_conflict(error: &Error) -> bool {
+    error.is_errno(libc::EEXIST) || matches!(error.native, Native::Http(409 | 412))
+}
+
+/// The attempts of one writer to change one file that others may be changing too.
+#[derive(Default)]
+pub struct Retries {
+    last_base: Option<FileVersion>,
+    /// How often that has been refused, although nothing had replaced it.
+    repeats: u32,
+}
+
+impl Retries {
+    /// `replace` gives what [`Replacement::publish`] does. False if the writer is to start again.
+    pub fn run(&mut self, base: Expected, replace: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        const MAX_REPEATS: u32 = 10;
+        // A remote object that has been replaced can no longer be read.
+        let is_remote = matches!(base, Expected::Version(Store::Remote(_)));
+        let refusal = match replace() {
+            Ok(false) => Error::new(Kind::Io, "it cannot be told from the file that was read"),
+            Err(error) if is_conflict(&error) || (is_remote && error.cause == Cause::Changed) => {
+                error
+            }
+            ended => return ended,
+        };
+        let stamp =
+            if let Expected::Version(old) = base { Some(FileVersion::of(old)?) } else { None };
+        let is_same = std::mem::replace(&mut self.last_base, stamp) == self.last_base;
+        self.repeats = if is_same { self.repeats + 1 } else { 0 };
+        if self.repeats > MAX_REPEATS {
+            return Err(refusal);
+        }
+        std::thread::sleep(Duration::from_micros(unique_number() % (200 << self.repeats)));
+        Ok(false)
+    }
+}
+
+impl<'a> Replacement<'a> {
+    const MIN_WRITE: usize = 1 << 20;
+
+    pub fn begin(path: &StorePath, base: Expected<'a>) -> Result<Self> {
+        let (store, draft) = match path.folder().local() {
+            Some(folder) => {
+                let mode = OpenMode::REPLACE;
+                let mode = if matches!(base, Expected::Nothing) { mode.exclusive() } else { mode };
+                let begin = || path.draft(mode);
+                let make_folder = || {
+                    std::fs::create_dir_all(folder).map_err(Error::from).map_err(|error| {
+                        if is_conflict(&error) { Error::from_errno(libc::ENOTDIR) } else { error }
+                    })
+                };
+                let (file, draft) = unless_absent(begin())?
+                    .map_or_else(|| make_folder().and_then(|()| begin()), Ok)?;
+                let store = Store::Local(file);
+                let identity = FileId::of_store(&store)?;
+                (store, Some((draft, identity)))
+            }
+            None => (path.open(OpenMode::REPLACE)?, None),
+        };
+        match (store.remote(), base) {
+            (Some(upload), Expected::Nothing) => upload.replace_only(None)?,
+            (Some(upload), Expected::Version(old)) => upload.replace_only(old.remote())?,
+            _ => {}
+        }
+        let store = Some(store);
+        Ok(Self { base, store, draft, pending: Vec::new(), written: 0, holds_all: false })
+    }
+
+    /// Replaces a small file, and gives what [`Self::publish`] does.
+    pub fn write(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
+        let mut new = Self::begin(path, base)?;
+        new.append(bytes).and_then(|()| new.seal()).and_then(|()| new.publish())
+    }
+
+    fn store(&self) -> &Store {
+        self.store.as_ref().expect("it is not sealed")
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.holds_all || self.pending.len() + bytes.len() < Self::MIN_WRITE {
+            let lack = |_| Error::new(Kind::OutOfMemory, "there is no memory for the whole object");
+            self.pending.try_reserve(bytes.len()).map_err(lack)?;
+            self.pending.extend_from_slice(bytes);
+            return Ok(());
+        }
+        self.flush()?;
+        self.store().write_all(self.written, bytes)?;
+        self.written += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.store().write_all(self.written, &self.pending)?;
+        self.written += std::mem::take(&mut self.pending).len() as u64;
+        Ok(())
+    }
+
+    /// Leaves room at the start, for [`Self::set_head`]. An upload then waits in memory.
+    pub fn reserve_head(&mut self, size: usize) -> Result<()> {
+        self.holds_all = self.draft.is_none();
+        self.append(&vec![0; size])
+    }
+
+    pub fn set_head(&mut self, head: &[u8]) -> Result<()> {
+        if self.written > 0 {
+            return self.store().write_all(0, head);
+        }
+        self.pending[..head.len()].copy_from_slice(head);
+        Ok(())
+    }
+
+    /// Does all that comes before the one step.
+    pub fn seal(&mut self) -> Result<()> {
+        self.flush()?;
+        let Some((draft, _)) = &mut self.draft else { return Ok(()) };
+        let Some(Store::Local(file)) = self.store.take() else { return Ok(()) };
+        draft.name(&file).and(file.close())
+    }
+
+    /// Follows [`Self::seal`]. It does not wait for the disk. It gives false or an error if
+    /// another writer has been in the way, and [`Retries`] tells those errors from others.
+    pub fn publish(mut self) -> Result<bool> {
+        let Some((draft, own)) = &mut self.draft else {
+            let Some(Store::Remote(upload)) = self.store.take() else { return Ok(true) };
+            return upload.finish(true, None).map(|()| true);
+        };
+        // Only an open makes NFS ask its server.
+        let is_at = |path: &Path, identity| {
+            let found = File::open(path).and_then(|file| file.metadata()).map_err(Error::from);
+            Ok(unless_absent(found)?.is_some_and(|found| FileId::of(&found) == identity))
+        };
+        match self.base {
+            Expected::Nothing => draft.rename().map(|()| true),
+            Expected::Version(old) => {
+                draft.rename_if(|target| is_at(target, FileId::of_store(old)?))
+            }
+            // One that has kept a part of the old file may have published since.
+            Expected::Anything => draft
+                .rename()
+                .and_then(|()| stop_other_writer(draft.target()))
+                .and_then(|()| is_at(draft.target(), *own)),
+        }
+    }
+}
+
+impl Drop for Replacement<'_> {
+    fn drop(&mut self) {
+        // This aborts an upload.
+        let _ = self.store.as_ref().and_then(Store::remote).map(|file| file.finish(false, None));
+    }
+}

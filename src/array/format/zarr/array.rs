@@ -1,0 +1,126 @@
+//! An open Zarr array, and finding its chunks.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+
+use super::metadata::{ArrayMetadata, KeyEncoding};
+use super::node::ZarrNode;
+use super::shard::Sharding;
+use crate::array::dataset::Grid;
+use crate::array::description::{Description, Format};
+use crate::array::format::path::{FileId, FileVersion, StorePath};
+use crate::array::unpacking::check_same_packing;
+use crate::error::{Cause, Error, Kind, Result};
+use crate::storage::{Direction, OpenMode};
+
+pub struct ZarrArray {
+    pub description: Description,
+    pub path: StorePath,
+    pub keys: KeyEncoding,
+    pub grid: Grid,
+    pub sharding: Option<Arc<Sharding>>,
+    metadata_file: &'static str,
+    /// None for a remote array.
+    folder: Option<FileId>,
+    verified: ArcSwapOption<VerifiedVersion>,
+}
+
+/// A version of the metadata that has been found to be the array's.
+struct VerifiedVersion {
+    stamp: FileVersion,
+    has_grown: bool,
+    same_packing: Result<()>,
+}
+
+fn identity_of(folder: &StorePath) -> Result<Option<FileId>> {
+    Ok(folder.local().map(std::fs::metadata).transpose()?.as_ref().map(FileId::of))
+}
+
+fn changed() -> Error {
+    Error::new(Kind::Io, "the array has changed since it was opened")
+        .with_remedy("open it again")
+        .with_cause(Cause::Changed)
+}
+
+impl ZarrArray {
+    /// `stamp` is that of its metadata, unless that is not stored yet.
+    pub fn new(
+        path: StorePath,
+        node: ZarrNode,
+        stamp: Option<FileVersion>,
+        writes: bool,
+    ) -> Result<Self> {
+        if writes && node.format() == Format::Zarr2 {
+            return Err(Error::unavailable("Zarr v2 can only be read"));
+        }
+        let attributes = node.attributes(&path)?;
+        let ArrayMetadata { mut description, chain, keys } =
+            ArrayMetadata::new(&node, attributes).map_err(|error| error.during(node.file))?;
+        let grid = chain.sharding.as_ref().map_or(chain.grid, |sharding| sharding.inner.clone());
+        if writes { grid.check_fits_memory() } else { grid.check_decodable() }?;
+        description.chunk_shape = grid.chunk_shape.clone();
+        let folder = if stamp.is_some() { identity_of(&path)? } else { None };
+        let first =
+            stamp.map(|stamp| VerifiedVersion { stamp, has_grown: false, same_packing: Ok(()) });
+        let (metadata_file, verified) = (node.file, ArcSwapOption::from_pointee(first));
+        Ok(Self {
+            description,
+            path,
+            keys,
+            grid,
+            sharding: chain.sharding,
+            metadata_file,
+            folder,
+            verified,
+        })
+    }
+
+    /// An array that has grown can still be read, but a write would take the chunks at its old edge for
+    /// whole ones. New attributes matter only to a read that `unpacks`.
+    pub fn check_unchanged(
+        &self,
+        path: &StorePath,
+        direction: Direction,
+        unpacks: bool,
+    ) -> Result<()> {
+        let gone = |error: Error| match error.kind {
+            Kind::NotFound => error.during("the array is gone").with_cause(Cause::Changed),
+            _ => error,
+        };
+        let store = path.join(self.metadata_file).open(OpenMode::READ);
+        let stamp = store.and_then(|store| FileVersion::of(&store)).map_err(gone)?;
+        let seen = match self.verified.load_full().filter(|seen| seen.stamp == stamp) {
+            Some(seen) => seen,
+            None => self
+                .verify_again(path)
+                .map(Arc::new)
+                .inspect(|seen| self.verified.store(Some(seen.clone())))?,
+        };
+        match direction {
+            Direction::Write if seen.has_grown => Err(changed()),
+            _ if unpacks => seen.same_packing.clone(),
+            _ => Ok(()),
+        }
+    }
+
+    /// zarr-python spells all fields anew with the attributes, so only what they mean is compared.
+    fn verify_again(&self, path: &StorePath) -> Result<VerifiedVersion> {
+        let (node, stamp) = ZarrNode::read_with_version(path)?.ok_or_else(changed)?;
+        let now = Self::new(path.clone(), node, None, false)
+            .map_err(|error| if error.kind == Kind::Io { error } else { changed() })?;
+        let layout = |array: &Self| {
+            let (grid, key) = (&array.grid, array.keys.of(&vec![0; array.grid.shape.len()]));
+            let shapes = [&grid.chunk_shape, &grid.shard_shape, &grid.strides].map(Clone::clone);
+            let index = array.sharding.as_ref().map(|it| (it.is_index_at_start, it.index_size()));
+            (grid.element, grid.is_big_endian, grid.fill, shapes, grid.codecs.names(), key, index)
+        };
+        let has_shrunk = self.grid.shape.iter().zip(&now.grid.shape).any(|(old, new)| new < old);
+        if has_shrunk || layout(self) != layout(&now) || identity_of(path)? != self.folder {
+            return Err(changed());
+        }
+        let same_packing =
+            check_same_packing(&self.description.attributes, &now.description.attributes);
+        Ok(VerifiedVersion { stamp, has_grown: now.grid.shape != self.grid.shape, same_packing })
+    }
+}

@@ -1,0 +1,122 @@
+//! The list of codecs that turns a chunk's elements into its stored bytes.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::node::ZarrNode;
+use super::shard::Sharding;
+use super::values::{extension_of, shape_of};
+use crate::array::codec::{Codec, CodecChain, ZarrOptions, zarr_codec};
+use crate::array::dataset::Grid;
+use crate::array::description::{Description, Shape, packed_strides};
+use crate::array::json::brief;
+use crate::error::{Error, Result};
+
+pub struct ZarrCodecs {
+    /// For a chunk that is decoded as a whole, which nothing has checked to fit in memory.
+    pub grid: Grid,
+    /// If that is all that it does, so that inner chunks can be read one by one.
+    pub sharding: Option<Arc<Sharding>>,
+}
+
+fn permuted(list: &[u64], order: &[u64]) -> Shape {
+    order.iter().map(|&at| list[at as usize]).collect()
+}
+
+fn transposed(order: &[u64], by: &Value) -> Result<Shape> {
+    let by = shape_of(by, "order")?;
+    let mut sorted = by.clone();
+    sorted.sort_unstable();
+    let wrong = || Error::damaged("the order of a transpose is no permutation of the dimensions");
+    sorted.into_iter().eq(0..order.len() as u64).then(|| permuted(order, &by)).ok_or_else(wrong)
+}
+
+fn is_big_endian(configuration: &Value, element_size: usize) -> Result<bool> {
+    match configuration["endian"].as_str() {
+        _ if element_size == 1 => Ok(false),
+        Some(order @ ("little" | "big")) => Ok(order == "big"),
+        _ => Err(Error::damaged("the codec bytes needs the endian little or big")),
+    }
+}
+
+fn list_of<'a>(codecs: &'a Value, what: &str) -> Result<&'a [Value]> {
+    let list = codecs.as_array().filter(|list| list.len() < CodecChain::MAX).map(Vec::as_slice);
+    list.ok_or_else(|| {
+        Error::damaged(format!("its {what} are not a list of fewer than {}", CodecChain::MAX))
+    })
+}
+
+/// `order` has the dimensions as they are stored, the slowest first.
+fn grid_of(
+    array: &Description,
+    shape: &[u64],
+    order: &[u64],
+    is_big_endian: bool,
+    codecs: Vec<Arc<dyn Codec>>,
+) -> Result<Grid> {
+    let mut grid = Grid::plain(array, is_big_endian, shape)?;
+    let strides = packed_strides(&permuted(shape, order), array.element.size());
+    for (&at, stride) in order.iter().zip(strides) {
+        grid.strides[at as usize] = stride;
+    }
+    Ok(Grid { has_files: true, ..grid.with_codecs(CodecChain(codecs)) })
+}
+
+impl ZarrCodecs {
+    /// For chunks of this shape.
+    pub fn of_v3(codecs: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
+        let mut order: Shape = (0..shape.len() as u64).collect();
+        let (mut big_endian, mut sharding, mut steps) = (None, None, Vec::<Arc<dyn Codec>>::new());
+        for codec in list_of(codecs, "codecs")? {
+            let (name, values) = extension_of(codec)?;
+            let options = |name| ZarrOptions::new(name, values, array);
+            let misplaced =
+                || Error::damaged(format!("the codec {name} is out of its place in the list"));
+            match (name, big_endian) {
+                ("transpose", None) => {
+                    options(name)?.allow_only(&["order"])?;
+                    order = transposed(&order, &values["order"])?
+                }
+                ("bytes", None) => {
+                    options(name)?.allow_only(&["endian"])?;
+                    big_endian = Some(is_big_endian(values, array.element.size())?)
+                }
+                ("sharding_indexed", None) => {
+                    let known = ["chunk_shape", "codecs", "index_codecs", "index_location"];
+                    options(name)?.allow_only(&known)?;
+                    let shards = Arc::new(Sharding::new(values, array, &permuted(shape, &order))?);
+                    big_endian = Some(shards.inner.is_big_endian);
+                    steps.push(sharding.insert(shards).clone());
+                }
+                ("transpose" | "bytes" | "sharding_indexed", _) => return Err(misplaced()),
+                _ => {
+                    steps.push(zarr_codec(&options(name.trim_start_matches("numcodecs."))?)?);
+                    big_endian.ok_or_else(misplaced)?;
+                }
+            }
+        }
+        let big_endian = big_endian.ok_or_else(|| Error::damaged("its codecs lack bytes"))?;
+        let sharding = sharding.filter(|_| steps.len() == 1 && order.is_sorted());
+        Ok(Self { grid: grid_of(array, shape, &order, big_endian, steps)?, sharding })
+    }
+
+    pub fn of_v2(node: &ZarrNode, array: &Description) -> Result<Self> {
+        let mut order: Shape = (0..array.shape.len() as u64).collect();
+        match node.field("order").as_str() {
+            Some("C") => {}
+            Some("F") => order.reverse(),
+            _ => return Err(Error::damaged("its order is neither C nor F")),
+        }
+        let filters = Some(node.field("filters")).filter(|filters| !filters.is_null());
+        let filters = filters.map_or(Ok(&[][..]), |filters| list_of(filters, "filters"))?;
+        let step = |codec: &Value| {
+            let nameless = || Error::damaged(format!("{} has no id", brief(codec)));
+            zarr_codec(&ZarrOptions::new(codec["id"].as_str().ok_or_else(nameless)?, codec, array)?)
+        };
+        let compressor = Some(node.field("compressor")).filter(|it| !it.is_null());
+        let steps = filters.iter().chain(compressor).map(step).collect::<Result<_>>()?;
+        let grid = grid_of(array, &array.chunk_shape, &order, array.is_big_endian, steps)?;
+        Ok(Self { grid, sharding: None })
+    }
+}

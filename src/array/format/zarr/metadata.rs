@@ -1,0 +1,130 @@
+//! An array's metadata, of either version, as a description and a way to code and name its chunks.
+
+use serde_json::Value;
+
+use super::chain::ZarrCodecs;
+use super::fill_attribute;
+use super::node::ZarrNode;
+use super::values::{
+    chunk_shape_of, element_of_v2, element_of_v3, extension_of, fill_of, shape_of,
+};
+use crate::array::description::{Description, Format, bytes_of};
+use crate::array::json::{Attributes, brief};
+use crate::error::{Error, Result};
+
+pub struct ArrayMetadata {
+    /// Its chunks and its shards are both those that are files.
+    pub description: Description,
+    pub chain: ZarrCodecs,
+    pub keys: KeyEncoding,
+}
+
+pub struct KeyEncoding {
+    /// Whether they start with a c, as v3's do by default.
+    has_prefix: bool,
+    separator: &'static str,
+}
+
+impl KeyEncoding {
+    fn new(has_prefix: bool, separator: &Value) -> Result<Self> {
+        let separator = match separator.as_str() {
+            None if separator.is_null() && has_prefix => "/",
+            None if separator.is_null() => ".",
+            Some("/") => "/",
+            Some(".") => ".",
+            _ => {
+                let message = format!("{} cannot separate the parts of a key", brief(separator));
+                return Err(Error::damaged(message));
+            }
+        };
+        Ok(Self { has_prefix, separator })
+    }
+
+    pub fn of(&self, position: &[u64]) -> String {
+        let prefix = self.has_prefix.then(|| "c".into());
+        let parts = Vec::from_iter(prefix.into_iter().chain(position.iter().map(u64::to_string)));
+        if parts.is_empty() { "0".into() } else { parts.join(self.separator) }
+    }
+}
+
+fn names_of(value: Option<&Value>, rank: usize) -> Vec<String> {
+    let names = value.and_then(Value::as_array).filter(|names| names.len() == rank);
+    (0..rank).map(|at| names.and_then(|it| it[at].as_str()).unwrap_or_default().into()).collect()
+}
+
+/// What is not understood must not be ignored, unless it says so.
+fn check_extensions(node: &ZarrNode) -> Result<()> {
+    const KNOWN: &str = "zarr_format node_type shape data_type chunk_grid chunk_key_encoding \
+        fill_value codecs dimension_names storage_transformers";
+    let is_unknown = |(name, value): &(&String, &Value)| {
+        !KNOWN.split(' ').any(|known| known == *name) && value["must_understand"] != false
+    };
+    let what =
+        match (node.fields.iter().find(is_unknown), node.field("storage_transformers").get(0)) {
+            (Some((name, _)), _) => format!("field {name:?}"),
+            (_, Some(first)) => format!("storage transformer {}", brief(first)),
+            _ => return Ok(()),
+        };
+    Err(Error::unavailable(format!("the {what} is not supported")))
+}
+
+fn layout_of_v3(node: &ZarrNode) -> Result<(&Value, KeyEncoding)> {
+    check_extensions(node)?;
+    let unsupported =
+        |what, name| Error::unavailable(format!("the {what} {name:?} is not supported"));
+    let chunks = match extension_of(node.field("chunk_grid"))? {
+        ("regular", configuration) => &configuration["chunk_shape"],
+        (name, _) => return Err(unsupported("chunk grid", name)),
+    };
+    match extension_of(node.field("chunk_key_encoding"))? {
+        (name @ ("default" | "v2"), configuration) => {
+            Ok((chunks, KeyEncoding::new(name == "default", &configuration["separator"])?))
+        }
+        (name, _) => Err(unsupported("chunk key encoding", name)),
+    }
+}
+
+impl ArrayMetadata {
+    pub fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
+        let (format, is_v3) = (node.format(), node.format() == Format::Zarr3);
+        let (element, is_big_endian) = match is_v3 {
+            true => (element_of_v3(node.field("data_type"))?, false),
+            false => element_of_v2(node.field("dtype"))?,
+        };
+        let shape = shape_of(node.field("shape"), "shape")?;
+        bytes_of(&shape, element.size())?;
+        let (chunks, keys) = match is_v3 {
+            true => layout_of_v3(node)?,
+            false => {
+                (node.field("chunks"), KeyEncoding::new(false, node.field("dimension_separator"))?)
+            }
+        };
+        let chunk_shape = chunk_shape_of(chunks, &shape, element.size())?;
+        let names = match is_v3 {
+            true => node.fields.get("dimension_names").cloned(),
+            false => attributes.get("_ARRAY_DIMENSIONS")?,
+        };
+        let mut description = Description {
+            format,
+            element,
+            is_big_endian,
+            dimension_names: names_of(names.as_ref(), shape.len()),
+            shape,
+            shard_shape: chunk_shape.clone(),
+            chunk_shape,
+            fill: fill_of(node.field("fill_value"), element)?,
+            fill_is_mask: !is_v3 && names.is_some() && !node.field("fill_value").is_null(),
+            attributes: fill_attribute::decoded(attributes)?,
+            storage: String::new(),
+        };
+        let chain = match is_v3 {
+            true => {
+                ZarrCodecs::of_v3(node.field("codecs"), &description, &description.chunk_shape)?
+            }
+            false => ZarrCodecs::of_v2(node, &description)?,
+        };
+        description.is_big_endian = chain.grid.is_big_endian;
+        description.storage = chain.grid.codecs.names();
+        Ok(Self { description, chain, keys })
+    }
+}

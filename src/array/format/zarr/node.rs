@@ -1,0 +1,97 @@
+//! Finding the metadata of an array or a group, and a group's members.
+
+use serde_json::Value;
+
+use crate::array::description::Format;
+use crate::array::format::path::{FileVersion, StorePath, unless_absent};
+use crate::array::json::{self, Attributes, Fields, brief};
+use crate::error::{Error, Native, Result};
+use crate::storage::Store;
+
+pub const METADATA: &str = "zarr.json";
+/// Ends the name of an array that is being replaced.
+pub const REPLACED: &str = ".kvikio-replaced";
+/// The field of a group that has its consolidated metadata.
+pub const CONSOLIDATED: &str = "consolidated_metadata";
+pub const ARRAY_V2: &str = ".zarray";
+
+pub struct ZarrNode {
+    /// The name of its file.
+    pub file: &'static str,
+    /// All but those that may be large.
+    pub fields: Fields,
+    /// All of the file, as strict JSON.
+    pub text: String,
+}
+
+/// The store stands for the version that was read.
+pub fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String, Store)>> {
+    let check = |size| if size > json::MAX_BYTES as u64 { Err(json::too_long()) } else { Ok(()) };
+    let found = unless_absent(folder.join(file).read(60 << 10, check));
+    let strict = |(bytes, store): (Vec<u8>, _)| Ok((json::quote_bare_words(&bytes)?, store));
+    found.and_then(|found| found.map(strict).transpose()).map_err(|error| error.during(file))
+}
+
+impl ZarrNode {
+    pub fn parse(file: &'static str, text: String) -> Result<Self> {
+        let fields =
+            json::parse_fields(&text, |name| !["attributes", CONSOLIDATED].contains(&name));
+        Ok(Self { file, fields: fields.map_err(|error| error.during(file))?, text })
+    }
+
+    pub fn read(path: &StorePath) -> Result<Option<Self>> {
+        Ok(Self::read_with_version(path)?.map(|(node, _)| node))
+    }
+
+    pub fn read_with_version(path: &StorePath) -> Result<Option<(Self, FileVersion)>> {
+        let mut refusal = None;
+        for file in [METADATA, ARRAY_V2, ".zgroup"] {
+            match read_json(path, file) {
+                Ok(None) => {}
+                // That is also S3's word for a missing key, to those who may not list the bucket.
+                Err(error) if error.native == Native::Http(403) => _ = refusal.get_or_insert(error),
+                Err(error) => return Err(error),
+                Ok(Some((text, store))) => {
+                    return Ok(Some((Self::parse(file, text)?, FileVersion::of(&store)?)));
+                }
+            }
+        }
+        refusal.map_or(Ok(None), Err)
+    }
+
+    pub fn format(&self) -> Format {
+        if self.file == METADATA { Format::Zarr3 } else { Format::Zarr2 }
+    }
+
+    pub fn field(&self, name: &str) -> &Value {
+        self.fields.get(name).unwrap_or(&Value::Null)
+    }
+
+    pub fn is_group(&self) -> Result<bool> {
+        let (found, wanted) =
+            (self.field("zarr_format"), if self.file == METADATA { 3 } else { 2 });
+        let problem = match self.field("node_type").as_str() {
+            _ if *found != wanted => {
+                format!("its zarr_format is {}, and not {wanted}", brief(found))
+            }
+            _ if self.file != METADATA => return Ok(self.file != ARRAY_V2),
+            Some(kind @ ("array" | "group")) => return Ok(kind == "group"),
+            _ => "its node_type is neither array nor group".into(),
+        };
+        Err(Error::damaged(problem).during(self.file))
+    }
+
+    pub fn attributes(&self, path: &StorePath) -> Result<Attributes> {
+        if self.file != METADATA {
+            let found =
+                read_json(path, ".zattrs")?.map(|(text, _)| Attributes::parse(&text)).transpose();
+            return Ok(found.map_err(|error| error.during(".zattrs"))?.unwrap_or_default());
+        }
+        match json::field_text(&self.text, "attributes")? {
+            None => Ok(Attributes::default()),
+            Some(text) if text.starts_with('{') => Attributes::parse(text),
+            Some(_) => Err(Error::damaged("its attributes are not an object")),
+        }
+        .map_err(|error| error.during(self.file))
+    }
+}

@@ -1,0 +1,90 @@
+//! Element types and fill values, as Zarr spells them.
+
+use serde_json::Value;
+
+use crate::array::description::{Shape, bytes_of, check_rank, without_zeros};
+use crate::array::json::{brief, real_of, scalar_of};
+use crate::compute::{Bytes, Scalar};
+use crate::element::Element::{self, *};
+use crate::error::{Error, Result};
+
+fn unsupported(name: &Value) -> Error {
+    Error::unavailable(format!("the data type {} is not supported", brief(name)))
+}
+
+pub fn element_of_v3(data_type: &Value) -> Result<Element> {
+    let name = data_type.get("name").unwrap_or(data_type);
+    Element::all().find(|element| *name == element.to_string()).ok_or_else(|| unsupported(name))
+}
+
+/// From NumPy's code, such as `>f4`. True if it is big-endian.
+pub fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
+    let code = |element: Element| match element {
+        Bool => 'b',
+        _ if element.is_complex() => 'c',
+        _ if element.is_real() => 'f',
+        _ if element.is_signed() => 'i',
+        _ => 'u',
+    };
+    let parse = || {
+        let (order, rest) = dtype.as_str()?.split_at_checked(1)?;
+        let element = Element::all()
+            .find(|&element| rest == format!("{}{}", code(element), element.size()))?;
+        let has_order = element.size() > 1;
+        (["<", ">"].contains(&order) || (order == "|" && !has_order))
+            .then_some((element, order == ">" && has_order))
+    };
+    parse().ok_or_else(|| unsupported(dtype))
+}
+
+fn number_of(value: &Value, element: Element) -> Option<Bytes> {
+    if let Some(digits) = value.as_str().and_then(|text| text.strip_prefix("0x")) {
+        let bits =
+            u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 2 * element.size())?;
+        return Some(Bytes::of(&bits.to_le_bytes()));
+    }
+    scalar_of(value)?.fit(element).or_else(|| {
+        let real = real_of(value).filter(|_| element.is_real())?;
+        let nearest = if real.abs() < 1.0 { 0.0 } else { f64::INFINITY };
+        Scalar::Real(nearest.copysign(real)).fit(element)
+    })
+}
+
+pub fn fill_of(value: &Value, element: Element) -> Result<Bytes> {
+    let part = |value| {
+        number_of(value, element.part()).map(|bytes| bytes.0[..element.part().size()].to_vec())
+    };
+    let fill = match value.as_array().map(Vec::as_slice) {
+        _ if value.is_null() => Some(Bytes::default()),
+        Some([real, imaginary]) if element.is_complex() => {
+            part(real).zip(part(imaginary)).map(|parts| Bytes::of(&[parts.0, parts.1].concat()))
+        }
+        _ => part(value).as_deref().map(Bytes::of),
+    };
+    fill.ok_or_else(|| Error::damaged(format!("the fill value {} is no {element}", brief(value))))
+}
+
+pub fn shape_of(value: &Value, what: &str) -> Result<Shape> {
+    let wrong =
+        || Error::damaged(format!("its {what}, {}, is not a list of whole numbers", brief(value)));
+    let numbers = value.as_array().ok_or_else(wrong)?;
+    check_rank(numbers.len())?;
+    numbers.iter().map(|number| number.as_u64().ok_or_else(wrong)).collect()
+}
+
+/// zarr-python gives an empty dimension chunks of 0.
+pub fn chunk_shape_of(value: &Value, shape: &[u64], element_size: usize) -> Result<Shape> {
+    let chunk = shape_of(value, "chunk shape")?;
+    let is_empty = |(&size, &length): (&u64, &u64)| size == 0 && length > 0;
+    if chunk.len() != shape.len() || chunk.iter().zip(shape).any(is_empty) {
+        let message = format!("the chunk shape {} does not suit its shape", brief(value));
+        return Err(Error::damaged(message));
+    }
+    bytes_of(&chunk, element_size).map(|_| without_zeros(&chunk))
+}
+
+/// An extension's name, and its configuration.
+pub fn extension_of(value: &Value) -> Result<(&str, &Value)> {
+    let nameless = || Error::damaged(format!("{} has no name", brief(value)));
+    Ok((value.as_str().or(value["name"].as_str()).ok_or_else(nameless)?, &value["configuration"]))
+}

@@ -1,0 +1,81 @@
+//! Replacing the file of one chunk or shard.
+
+use std::ops::Range;
+
+use super::access::{ChunkFile, ZarrAccess};
+use crate::array::buffers;
+use crate::array::codec::check_size;
+use crate::array::dataset::Gather;
+use crate::array::description::{cell_start, unravel};
+use crate::array::format::chunk_version::ChunkVersion;
+use crate::array::format::replacement::{Expected, Replacement, Retries};
+use crate::array::partition::Part;
+use crate::array::ranges::BlockCache;
+use crate::error::{Cause, Result};
+
+impl ZarrAccess {
+    /// False if another write has replaced the file meanwhile, and this one must start again.
+    pub fn try_store(&self, part: &Part, gather: &Gather, retries: &mut Retries) -> Result<bool> {
+        let (grid, path) = (&self.array.grid, self.path_of(&part.chunk));
+        let keeps_old = !grid.is_covered(&part.chunk, &grid.shard_shape, &part.region);
+        let version = ChunkVersion::observe(path.display(), keeps_old);
+        let old = match keeps_old.then(|| self.open(&part.chunk)).transpose() {
+            Err(error) if error.cause == Cause::Changed => return Ok(false),
+            old => old?.flatten(),
+        };
+        let base = match &old {
+            Some(old) => Expected::Version(&old.store),
+            None if keeps_old => Expected::Nothing,
+            None => Expected::Anything,
+        };
+        retries.run(base, || {
+            let mut new = Replacement::begin(&path, base)?;
+            self.build(part, old.as_ref(), &mut new, gather).and_then(|()| new.seal())?;
+            // The sealed file is in the array's folder, and moves away with that from now on.
+            path.local().map(|_| self.check_unchanged()).transpose()?;
+            version.commit(|| new.publish())
+        })
+    }
+
+    fn build(
+        &self,
+        part: &Part,
+        old: Option<&ChunkFile>,
+        new: &mut Replacement,
+        gather: &Gather,
+    ) -> Result<()> {
+        let (grid, mut blocks) = (&self.array.grid, BlockCache::default());
+        let mut read = |old: &ChunkFile, range: Range<u64>| {
+            grid.codecs.check_stored(range.end - range.start, grid.chunk_bytes)?;
+            let mut bytes = buffers::take((range.end - range.start) as usize)?;
+            let count = blocks.read_into(&old.store, range.start, &mut bytes)?;
+            check_size(count as u64, bytes.len() as u64).map(|()| bytes)
+        };
+        let Some(sharding) = &self.array.sharding else {
+            let stored = old.map(|old| read(old, 0..old.size)).transpose()?;
+            let chunk = grid.compose(&part.region, stored, gather)?;
+            return new.append(&chunk).map(|()| buffers::give_back(chunk));
+        };
+        let chunk = |number| {
+            let inner = unravel(number, &sharding.counts);
+            let region = part.region.in_cell(&inner, &grid.chunk_shape);
+            let mut cell = cell_start(&part.chunk, &sharding.counts);
+            cell.iter_mut().zip(&inner).for_each(|(at, inner)| *at += inner);
+            let kept = old.filter(|_| {
+                !region.as_ref().is_some_and(|it| grid.is_covered(&cell, &grid.chunk_shape, it))
+            });
+            let index = kept.and_then(|old| old.index.as_ref());
+            let range = index.map_or(Ok(None), |index| index.range_of(number))?;
+            let stored = kept.zip(range).map(|(old, range)| read(old, range)).transpose()?;
+            match region {
+                Some(region) => grid.compose(&region, stored, gather).map(Some),
+                None => Ok(stored),
+            }
+        };
+        if sharding.is_index_at_start {
+            new.reserve_head(sharding.index_size() as usize)?;
+        }
+        let index = sharding.build(chunk, |bytes| new.append(bytes))?;
+        if sharding.is_index_at_start { new.set_head(&index) } else { new.append(&index) }
+    }
+}

@@ -1,0 +1,114 @@
+//! What one thread has in its bounce buffers: which chunk each segment is of, and from which file.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use super::state::ArrayWork;
+use crate::array::buffers;
+use crate::array::description::Shape;
+use crate::array::region::{Placement, Region};
+use crate::cuda::cufile;
+use crate::engine::{StridedRuns, cufile_for};
+use crate::error::{Error, Result};
+use crate::staging::{Segment, SegmentOwner};
+use crate::storage::{Memory, Store};
+use crate::sync::lock;
+
+pub struct SegmentTable<'a> {
+    work: &'a ArrayWork,
+    state: Mutex<Entries>,
+}
+
+/// Each entry has the bytes that still need it.
+#[derive(Default)]
+struct Entries {
+    stores: HashMap<u32, (Arc<Store>, usize)>,
+    /// With the index of the pass.
+    chunks: HashMap<u32, ((usize, Shape), usize)>,
+    last_store: u32,
+    last_chunk: u32,
+}
+
+/// Counts bytes off an entry, and returns it after its last.
+fn count_off<T>(entries: &mut HashMap<u32, (T, usize)>, key: u32, bytes: usize) -> Option<T> {
+    let left = &mut entries.get_mut(&key)?.1;
+    *left -= bytes;
+    (*left == 0).then(|| entries.remove(&key))?.map(|(entry, _)| entry)
+}
+
+impl<'a> SegmentTable<'a> {
+    pub fn new(work: &'a ArrayWork) -> Self {
+        Self { work, state: Mutex::default() }
+    }
+
+    /// The segments that move a region of a chunk, whose elements lie so in `store`.
+    pub fn enter(
+        &self,
+        chunk: (usize, Shape),
+        region: &Region,
+        store: Arc<Store>,
+        stored: &Placement,
+    ) -> impl Iterator<Item = Segment> + use<> {
+        let ArrayWork { plan, selection, transfer, .. } = self.work;
+        let size = plan.passes[chunk.0].source.grid().element.size();
+        let runs = region.runs(stored, size, selection.conversion.as_ref());
+        let state = &mut *lock(&self.state);
+        // Neighbours in one file can share a system call only under one number.
+        match state.stores.get_mut(&state.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
+        {
+            Some((_, left)) => *left += runs.bytes,
+            None => {
+                state.last_store = state.last_store.wrapping_add(1);
+                state.stores.insert(state.last_store, (store, runs.bytes));
+            }
+        }
+        state.last_chunk = state.last_chunk.wrapping_add(1);
+        state.chunks.insert(state.last_chunk, (chunk, runs.bytes));
+        let (source, item, all) = (state.last_store, state.last_chunk, 0..runs.bytes as u64);
+        StridedRuns::segments(runs, transfer.direction, selection.location.device_context(), all)
+            .map(move |segment| Segment { source, item, ..segment })
+    }
+}
+
+impl SegmentOwner for SegmentTable<'_> {
+    fn storage(&self, source: u32) -> Result<Arc<Store>> {
+        Ok(lock(&self.state).stores[&source].0.clone())
+    }
+
+    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>> {
+        let store = self.work.cufile_mode.and_then(|_| self.storage(segment.source).ok())?;
+        let kind = self.work.selection.location.kind;
+        cufile_for(&store, kind, segment.piece.size, &self.work.settings)
+    }
+
+    fn limit(&self, _: u32) -> u64 {
+        if self.work.has_failed() { 0 } else { u64::MAX }
+    }
+
+    fn stop_at(&self, item: u32, _: u64, cause: Option<Error>) {
+        if !self.work.has_failed() {
+            let (pass, chunk) = lock(&self.state).chunks[&item].0.clone();
+            let cause = cause.unwrap_or_else(|| Error::damaged("it is truncated"));
+            self.work.fail_at(pass, &chunk, cause);
+        }
+    }
+
+    fn leave_storage(&self, segments: &[Segment]) {
+        let bytes = segments.iter().map(Segment::bytes).sum();
+        let left = count_off(&mut lock(&self.state).stores, segments[0].source, bytes);
+        if let Some(Store::Memory(Memory::Owned(chunk))) = left.and_then(Arc::into_inner) {
+            buffers::give_back(chunk);
+        }
+    }
+
+    fn settle(&self, segments: &[Segment], moved: usize) {
+        let chunks = &mut lock(&self.state).chunks;
+        for segments in segments.chunk_by(|one, next| one.item == next.item) {
+            count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());
+        }
+        let in_buffer =
+            self.work.transfer.conversion.map_or(moved, |it| it.real(moved as isize) as usize);
+        self.work.moved.fetch_add(in_buffer, Relaxed);
+    }
+}
