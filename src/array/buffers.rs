@@ -7,10 +7,11 @@ use std::ptr;
 
 use crate::error::{Error, Kind, Result};
 
-/// The largest chunk that is ever whole in memory.
+/// The size limit of a chunk that has to be whole in memory.
 pub const MAX_CHUNK_BYTES: u64 = 2 << 30;
 
-/// malloc keeps smaller buffers by itself. Fresh pages cost more than a copy.
+/// Smaller buffers are left to malloc's own cache. Larger ones would get fresh pages, which is
+/// slow.
 const MIN_KEPT_BYTES: usize = 64 << 10;
 const MAX_KEPT: usize = 2;
 
@@ -37,9 +38,9 @@ pub fn with_reuse<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Gives None outside [`with_reuse`].
+/// Runs `action` on this thread's spares. Returns None outside [`with_reuse`].
 fn with_spares<T>(action: impl FnOnce(&mut Spares) -> T) -> Option<T> {
-    // SAFETY: `with_reuse` takes the pointer back before its target goes.
+    // SAFETY: `with_reuse` resets the pointer before its target is dropped.
     Some(action(&mut unsafe { SPARES.get().as_ref() }?.borrow_mut()))
 }
 
@@ -49,7 +50,7 @@ pub fn take(size: usize) -> Result<Vec<u8>> {
         let fitting = buffers.iter().enumerate().filter(|(_, spare)| spare.capacity() >= size);
         match fitting.min_by_key(|(_, spare)| spare.capacity()).map(|(index, _)| index) {
             Some(index) => Some(buffers.swap_remove(index)),
-            // The new one takes its place.
+            // Free a spare that is too small, so that the new buffer can be kept in its place.
             None => buffers.pop().and(None),
         }
     };
@@ -60,7 +61,7 @@ pub fn take(size: usize) -> Result<Vec<u8>> {
     let lack =
         || Error::new(Kind::OutOfMemory, format!("there is no memory for a chunk of {size} bytes"));
     let layout = Layout::array::<u8>(size.max(1)).map_err(|_| lack())?;
-    // SAFETY: the layout is not empty, and is that of such a vector.
+    // SAFETY: the layout is not empty, and is that of a `Vec<u8>` of this capacity.
     unsafe {
         let bytes = alloc_zeroed(layout);
         (!bytes.is_null()).then(|| Vec::from_raw_parts(bytes, size, layout.size())).ok_or_else(lack)

@@ -1,4 +1,4 @@
-//! What a format provides.
+//! The traits through which a format exposes an open array, and the geometry of its chunks.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,18 +14,21 @@ use crate::error::{Error, Result};
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store, repeat_into};
 
+/// What a format has found under a name.
 pub enum Opened {
     Array(Arc<dyn Dataset>),
     Group(Group),
 }
 
+/// A group's attributes and members, as they were when it was opened.
 pub struct Group {
     pub format: Format,
     pub attributes: Attributes,
-    /// By name. A server may be unable to list them.
+    /// Sorted by name. This is an error if the server cannot list them.
     pub members: Result<Vec<Member>>,
 }
 
+/// An array or a group within a group.
 pub struct Member {
     pub name: String,
     pub is_group: bool,
@@ -36,23 +39,25 @@ pub type Sources = Vec<(Arc<dyn ChunkSource>, Region)>;
 
 /// An open array.
 pub trait Dataset: Send + Sync {
+    /// Returns the array's type, shape and attributes.
     fn description(&self) -> &Description;
 
-    /// Where the region's elements are. Each comes back once, in the coordinates of its source.
+    /// Splits a region among the sources that store it. Only a virtual dataset has several.
     fn sources(&self, direction: Direction, region: Region) -> Result<Sources>;
 
     /// Makes the completed writes durable.
     fn sync(&self) -> Result<()>;
 }
 
-/// Elements that are stored in one way.
+/// Elements that are stored in one grid of chunks, with one list of codecs.
 pub trait ChunkSource: Send + Sync {
+    /// Returns the geometry and the codecs of the chunks.
     fn grid(&self) -> &Grid;
 
-    /// For messages: that of a part's chunk, or in a write of its shard.
+    /// Names a chunk for error messages. In a write, `chunk` is the position of a shard.
     fn name_of(&self, direction: Direction, chunk: &[u64]) -> String;
 
-    /// It does no I/O yet. Each part is asked for as so many slices.
+    /// Prepares one request's access, without I/O. Each part will be asked for `slices` times.
     fn access(
         self: Arc<Self>,
         direction: Direction,
@@ -61,36 +66,40 @@ pub trait ChunkSource: Send + Sync {
     ) -> Box<dyn ChunkAccess>;
 }
 
-/// One request's use of a source. None of it may call CUDA, or hold a lock while it gathers.
+/// One request's access to the chunks of a source. An implementation must not call CUDA, and must
+/// not hold a lock while it calls [`Gather`].
 pub trait ChunkAccess: Send + Sync {
+    /// Locates or fetches the chunk that has `part`.
     fn find(&self, part: &Part) -> Result<FoundChunk>;
 
-    /// Stands for that, for a slice that is empty.
+    /// Called in place of `find` when a task's slice of the chunk is empty.
     fn skip_empty(&self, _: &Part) {}
 
-    /// For a grid that is not written in place. The part is one of a whole shard.
+    /// Rewrites the shard that has `part`. Not called for a grid that is written in place.
     fn store(&self, part: &Part, gather: &Gather) -> Result<()>;
 
-    /// Ends a wait for a lock. Any thread may call it at any time.
+    /// Ends any wait for a lock with this error. Any thread may call it at any time.
     fn interrupt(&self, _: &Error) {}
 
-    /// Follows the last of those. With `unpacks`, the request has relied on the attributes.
+    /// Commits or validates the request after its last part. `unpacks` says that the request has
+    /// relied on the array's attributes.
     fn finish(&self, _unpacks: bool) -> Result<()> {
         Ok(())
     }
 }
 
-/// Copies a region's elements from the application's memory to their places in the bytes.
+/// A callback that copies a region from the application's memory to its placement in the bytes.
 pub type Gather<'a> = dyn Fn(&Region, &mut [u8], Placement) -> Result<()> + 'a;
 
+/// Where a chunk's data is. `skipped` has a bit for each codec that the writer left out.
 pub enum FoundChunk {
-    /// It holds the fill value.
+    /// The chunk was never written, and reads as the fill value.
     Missing,
-    /// With a bit for each codec that was left out.
+    /// The chunk is a range of a file.
     Stored { store: Arc<Store>, range: Range<u64>, skipped: u32 },
-    /// The whole chunk, as it is stored.
+    /// The whole chunk is in memory, still encoded.
     Fetched { bytes: Vec<u8>, skipped: u32 },
-    /// The part's elements alone, in C order.
+    /// Only the part's elements are in memory, decoded and in C order.
     Packed(Vec<u8>),
 }
 
@@ -101,11 +110,12 @@ impl FoundChunk {
     }
 
     /// Wraps the place of a chunk to which all codecs have been applied. None is a missing chunk.
-    pub fn stored(place: Option<(Arc<Store>, Range<u64>)>) -> Self {
-        place.map_or(Self::Missing, |(store, range)| Self::Stored { store, range, skipped: 0 })
+    pub fn stored(found: Option<(Arc<Store>, Range<u64>)>) -> Self {
+        found.map_or(Self::Missing, |(store, range)| Self::Stored { store, range, skipped: 0 })
     }
 }
 
+/// How an array is divided into chunks, and how each chunk is laid out and encoded.
 #[derive(Clone)]
 pub struct Grid {
     pub element: Element,
@@ -114,22 +124,22 @@ pub struct Grid {
     pub fill: [u8; 16],
     pub shape: Shape,
     pub chunk_shape: Shape,
-    /// A write replaces that much at once.
+    /// The unit that a write replaces. Without shards, it equals `chunk_shape`.
     pub shard_shape: Shape,
-    /// In a decoded chunk, in bytes.
+    /// The byte strides within a decoded chunk.
     pub strides: Shape,
     pub chunk_bytes: u64,
     pub codecs: CodecChain,
-    /// Whether a piece of a chunk can be had without the rest.
+    /// Whether a piece of a chunk can be read without the rest.
     pub is_divisible: bool,
-    /// Whether a write goes to where [`ChunkAccess::find`] says.
+    /// Whether a write goes straight to the range that [`ChunkAccess::find`] returns.
     pub is_written_in_place: bool,
     /// Whether each shard is a file, which takes time to open.
     pub has_files: bool,
 }
 
 impl Grid {
-    /// Uncompressed, in C order, and without shards.
+    /// Returns a grid of uncompressed chunks in C order, without shards.
     pub fn plain(array: &Description, is_big_endian: bool, chunk_shape: &[u64]) -> Result<Self> {
         let (element, chunk_shape) = (array.element, without_zeros(chunk_shape));
         let mut grid = Self {
@@ -152,28 +162,31 @@ impl Grid {
         Ok(grid)
     }
 
+    /// Returns the grid with these codecs. Any codec makes the chunks indivisible.
     pub fn with_codecs(self, codecs: CodecChain) -> Self {
         Self { is_divisible: codecs.is_empty(), codecs, ..self }
     }
 
+    /// Fails if chunks must be decoded whole, and are too large for that.
     pub fn check_decodable(&self) -> Result<()> {
         if self.is_divisible { Ok(()) } else { self.check_fits_memory() }
     }
 
+    /// Fails if a decoded chunk is over [`MAX_CHUNK_BYTES`].
     pub fn check_fits_memory(&self) -> Result<()> {
         let bytes = self.chunk_bytes;
         let too_large = || format!("a chunk of {bytes} bytes is over the limit of 2 GiB");
         if bytes > MAX_CHUNK_BYTES { Err(Error::invalid(too_large())) } else { Ok(()) }
     }
 
-    /// Between the stored byte order and this machine's.
+    /// Converts elements between the stored byte order and this machine's.
     pub fn swap(&self, bytes: &mut [u8]) {
         if self.is_big_endian {
             bytes.chunks_exact_mut(self.element.part().size()).for_each(<[u8]>::reverse);
         }
     }
 
-    /// Whether the region, which is counted from the cell's start, is all that the array has there.
+    /// Returns whether `region`, counted from the cell's start, has all of the cell's elements.
     pub fn is_covered(&self, cell: &[u64], shape: &[u64], region: &Region) -> bool {
         self.lengths_in(cell, shape).eq(region.counts())
     }
@@ -183,7 +196,7 @@ impl Grid {
         (0..cell.len()).map(move |at| shape[at].min(self.shape[at] - cell[at] * shape[at]))
     }
 
-    /// The chunk as it is to be stored: the region's elements, and else what `old` has stored.
+    /// Returns an encoded chunk with the region's new elements, and the others from `old`.
     pub fn compose(
         &self,
         region: &Region,
@@ -194,7 +207,7 @@ impl Grid {
         self.codecs.encode(self.merge(region, old, gather)?)
     }
 
-    /// The same for chunks that are decoded.
+    /// Does what [`Self::compose`] does, but takes and returns decoded chunks.
     pub fn merge(&self, region: &Region, old: Option<Vec<u8>>, gather: &Gather) -> Result<Vec<u8>> {
         let has_others = region.elements() * (self.element.size() as u64) < self.chunk_bytes;
         let is_new = old.is_none();

@@ -1,4 +1,4 @@
-//! What an array is, in any format.
+//! What an array is, in any format, and arithmetic on shapes.
 
 use std::fmt::Display;
 
@@ -7,11 +7,13 @@ use crate::compute::Bytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// As in HDF5.
+/// The most dimensions that an array may have, as in HDF5.
 pub const MOST_RANK: usize = 32;
 
+/// A number for each dimension: a shape, a position or strides.
 pub type Shape = smallvec::SmallVec<[u64; 4]>;
 
+/// A file format. The numbers are those of the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     Zarr3 = 1,
@@ -21,10 +23,12 @@ pub enum Format {
 }
 
 impl Format {
+    /// Returns whether this is either version of Zarr.
     pub fn is_zarr(self) -> bool {
         matches!(self, Self::Zarr3 | Self::Zarr2)
     }
 
+    /// Returns the format's name for display.
     pub fn name(self) -> &'static str {
         match self {
             Self::Zarr3 => "Zarr v3",
@@ -35,37 +39,41 @@ impl Format {
     }
 }
 
+/// An array's type, shape and attributes.
 #[derive(Clone)]
 pub struct Description {
     pub format: Format,
     pub element: Element,
     pub is_big_endian: bool,
     pub shape: Shape,
-    /// That of the whole array, but never 0, if it has no chunks.
+    /// An array without chunks has its own shape here, with 1 in place of any 0.
     pub chunk_shape: Shape,
-    /// The same as the chunks' if it has no shards.
+    /// Equals `chunk_shape` if the array has no shards.
     pub shard_shape: Shape,
-    /// In this machine's byte order.
+    /// The fill value, in this machine's byte order.
     pub fill: Bytes,
     /// Whether readers take the fill value to mean "no data", as xarray does in Zarr v2.
     pub fill_is_mask: bool,
-    /// Empty where there is none.
+    /// A dimension without a name has an empty string.
     pub dimension_names: Vec<String>,
     pub attributes: Attributes,
-    /// How it is stored, in words.
+    /// The codecs or the layout, in words.
     pub storage: String,
 }
 
+/// Formats values as "(1, 2, 3)".
 pub fn format_list(values: &[impl Display]) -> String {
     format!("({})", values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
 }
 
+/// Fails if `rank` is over [`MOST_RANK`].
 pub fn check_rank(rank: usize) -> Result<()> {
     let too_many = || format!("{rank} dimensions are more than the limit of {MOST_RANK}");
     if rank > MOST_RANK { Err(Error::invalid(too_many())) } else { Ok(()) }
 }
 
-/// Also refuses what would overflow if its empty dimensions grew, so no product of a part does.
+/// Returns the size of an array of this shape. Fails if the size overflows an `i64` with each 0
+/// taken as 1, so that no product of some of the lengths can overflow either.
 pub fn bytes_of(shape: &[u64], element_size: usize) -> Result<u64> {
     let all =
         shape.iter().try_fold(element_size as u64, |all, &count| all.checked_mul(count.max(1)));
@@ -75,7 +83,7 @@ pub fn bytes_of(shape: &[u64], element_size: usize) -> Result<u64> {
     Ok(if shape.contains(&0) { 0 } else { all })
 }
 
-/// In bytes, for C order.
+/// Returns the byte strides of an array of this shape in C order.
 pub fn packed_strides(shape: &[u64], element_size: usize) -> Shape {
     let mut strides = Shape::from_elem(element_size as u64, shape.len());
     for dimension in (1..shape.len()).rev() {
@@ -89,7 +97,7 @@ pub fn cell_start(cell: &[u64], shape: &[u64]) -> Shape {
     cell.iter().zip(shape).map(|(at, size)| at * size).collect()
 }
 
-/// The place of the `index`th of a box's cells in C order.
+/// Returns the position of the `index`th cell, in C order, of a box of `counts` cells.
 pub fn unravel(mut index: u64, counts: &[u64]) -> Shape {
     let mut indices = Shape::from(counts);
     for at in indices.iter_mut().rev() {
@@ -98,8 +106,8 @@ pub fn unravel(mut index: u64, counts: &[u64]) -> Shape {
     indices
 }
 
-/// The shape of up to `room` elements that follow each other in an array of this shape, in C order.
-/// Such slabs cover the array evenly.
+/// Returns the shape of a slab: up to `room` consecutive elements of an array in C order. The
+/// lengths are chosen so that the slabs cover the array evenly.
 pub fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
     let mut slab = without_zeros(shape);
     for size in slab.iter_mut().rev() {
@@ -110,6 +118,7 @@ pub fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
     slab
 }
 
+/// Returns the shape with 1 in place of each 0.
 pub fn without_zeros(shape: &[u64]) -> Shape {
     shape.iter().map(|&count| count.max(1)).collect()
 }
@@ -124,11 +133,12 @@ impl Description {
         Ok(self.shape.iter().zip(block).map(|(&length, &size)| length.div_ceil(size)).collect())
     }
 
+    /// Returns how many blocks of this shape cover the array.
     pub fn block_count(&self, block: &[u64]) -> Result<u64> {
         Ok(self.block_counts(block)?.iter().product())
     }
 
-    /// Its start, and its shape as the array's edges clip it.
+    /// Returns the start of the `index`th block, and its shape as the array's edges clip it.
     pub fn block(&self, block: &[u64], index: u64) -> Result<(Shape, Shape)> {
         let all = self.block_count(block)?;
         if index >= all {

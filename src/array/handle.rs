@@ -14,12 +14,14 @@ use crate::error::{Error, Result};
 use crate::storage::OpenMode;
 use crate::storage::remote::{as_url, display_path};
 
+/// An open array or group.
 #[allow(clippy::large_enum_variant, reason = "each is taken apart at once")]
 pub enum Node {
     Array(Array),
     Group(Group),
 }
 
+/// An open array. `transfer` has its reads and writes.
 pub struct Array {
     pub description: Description,
     pub(super) context: Arc<Context>,
@@ -35,6 +37,7 @@ fn full_name(path: &Path, name: &str) -> String {
     }
 }
 
+/// Resolves a path, a name and options for `action`, and names them in any error.
 fn with_address<T>(
     verb: &str,
     (path, name): (&Path, &str),
@@ -55,6 +58,7 @@ fn with_address<T>(
     run().map_err(|error| error.during(format!("{verb} {}", full_name(path, name))))
 }
 
+/// Creates a group, and any missing groups above it. Without `format`, the path decides.
 pub fn create_group(
     path: &Path,
     name: &str,
@@ -68,6 +72,7 @@ pub fn create_group(
 }
 
 impl Node {
+    /// Opens whichever of the two `name` is. `mode` is "r" or "r+".
     pub fn open(path: &Path, name: &str, mode: &str, options: &FileOptions) -> Result<Self> {
         with_address("open", (path, name), options, |at, context| {
             let writes = match OpenMode::parse(mode) {
@@ -89,6 +94,7 @@ impl Node {
 }
 
 impl Group {
+    /// Reads a group's attributes and members. Fails for an array.
     pub fn open(path: &Path, name: &str, options: &FileOptions) -> Result<Self> {
         match Node::open(path, name, "r", options)? {
             Node::Group(group) => Ok(group),
@@ -100,6 +106,7 @@ impl Group {
 }
 
 impl Array {
+    /// Opens an array with the mode "r" or "r+". Fails for a group.
     pub fn open(path: &Path, name: &str, mode: &str, options: &FileOptions) -> Result<Self> {
         const MAX_SHOWN: usize = 10;
         let members = match Node::open(path, name, mode, options)? {
@@ -113,7 +120,7 @@ impl Array {
         Err(if names.is_empty() { error } else { error.with_remedy(remedy) })
     }
 
-    /// It is open for reading and writing.
+    /// Creates an array, and opens it for reading and writing.
     pub fn create(
         path: &Path,
         name: &str,
@@ -127,6 +134,7 @@ impl Array {
         Self::open(path, name, "r+", options)
     }
 
+    /// Creates an HDF5 virtual dataset from existing datasets, its tiles.
     pub fn join(
         path: &Path,
         name: &str,
@@ -142,6 +150,7 @@ impl Array {
         })
     }
 
+    /// Returns the format's view of the array. Fails once the array is closed.
     pub(super) fn dataset(&self) -> Result<Arc<dyn Dataset>> {
         self.handle.get().map(Arc::unwrap_or_clone)
     }
@@ -151,7 +160,7 @@ impl Array {
         self.handle.sync(|dataset| if self.writes { dataset.sync() } else { Ok(()) })
     }
 
-    /// Waits for its requests and their callbacks. It is closed whatever the result.
+    /// Waits for the array's requests and their callbacks, and closes it even if one has failed.
     pub fn close(&self) -> Result<()> {
         drop(self.handle.take());
         let about = |error: Error| error.during(format!("close {}", self.handle.name()));

@@ -1,6 +1,6 @@
 //! JSON as Python writes it: it may have bare NaN and Infinity.
 //!
-//! Large values stay text, since a tree of them would take a hundred times the memory.
+//! Large values stay text, since a `serde_json::Value` can take a hundred times the memory.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,20 +13,23 @@ use crate::compute::{Bytes, Scalar};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// The most bytes of one array's or group's metadata.
+/// The size limit of one array's or group's metadata.
 pub const MAX_BYTES: usize = 64 << 20;
-/// The most bytes of one object that are made into a tree.
+/// The most bytes of one object that are parsed into `Value`s.
 const MAX_TREE_BYTES: usize = 1 << 20;
 
-/// The numbers that JSON lacks, and their quoted forms. The needless escape tells those from real texts.
+/// The numbers that JSON lacks, and their quoted forms. The needless escape tells a quoted number
+/// from a string that the file really has.
 const BARE_WORDS: [(&str, &str); 3] = [
     ("NaN", r#""\u004eaN""#),
     ("Infinity", r#""\u0049nfinity""#),
     ("-Infinity", r#""-\u0049nfinity""#),
 ];
 
+/// The parsed fields of an object.
 pub type Fields = Map<String, Value>;
 
+/// Returns the error for metadata over [`MAX_BYTES`].
 pub fn too_long() -> Error {
     Error::invalid(format!("the metadata has more than the limit of {} MiB", MAX_BYTES >> 20))
 }
@@ -35,7 +38,7 @@ fn no_object(error: impl fmt::Display) -> Error {
     Error::damaged(format!("it is not a JSON object: {error}"))
 }
 
-/// Gives strict JSON, in which the numbers that it lacks are texts, as Zarr spells them.
+/// Returns strict JSON, in which NaN and the infinities are strings, as Zarr spells them.
 pub fn quote_bare_words(text: &[u8]) -> Result<String> {
     if text.len() > MAX_BYTES {
         return Err(too_long());
@@ -66,7 +69,7 @@ pub fn restore_bare_words(text: String) -> String {
     BARE_WORDS.into_iter().fold(text, |text, (word, form)| text.replace(form, word))
 }
 
-/// Gives `visit` the name and the text of each field of an object.
+/// Calls `visit` with the name and the unparsed text of each field of an object.
 pub fn each_field<'a>(
     object: &'a str,
     mut visit: impl FnMut(String, &'a str) -> Result<()>,
@@ -92,7 +95,7 @@ pub fn each_field<'a>(
     parser.end().map_err(no_object).and(visited)
 }
 
-/// The text of one field of an object. None also if it is null.
+/// Returns the unparsed text of one field of an object, or None if it is missing or null.
 pub fn field_text<'a>(object: &'a str, name: &str) -> Result<Option<&'a str>> {
     let mut found = None;
     each_field(object, |field, text| {
@@ -117,24 +120,25 @@ pub fn parse_fields(object: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Fi
     Ok(fields)
 }
 
-/// The text of an object that is being put together.
+/// A builder for the text of an object.
 #[derive(Default)]
 pub struct ObjectText(String);
 
 impl ObjectText {
-    /// `value` is JSON.
+    /// Adds a field whose `value` is JSON. Fails if the object grows past [`MAX_BYTES`].
     pub fn push(&mut self, name: &str, value: &str) -> Result<()> {
         let separator = if self.0.is_empty() { "" } else { "," };
         self.0.extend([separator, &Value::from(name).to_string(), ":", value]);
         if self.0.len() > MAX_BYTES { Err(too_long()) } else { Ok(()) }
     }
 
+    /// Returns the object's text.
     pub fn finish(self) -> String {
         format!("{{{}}}", self.0)
     }
 }
 
-/// The object with a new value for one field, which goes to its end if it is new. None removes it.
+/// Returns the object with one field changed or appended. None removes the field.
 pub fn with_field(object: &str, name: &str, mut value: Option<&str>) -> Result<String> {
     let mut changed = ObjectText::default();
     each_field(object, |field, old| {
@@ -155,7 +159,7 @@ impl Default for Attributes {
 }
 
 impl Attributes {
-    /// From strict JSON.
+    /// Checks and compacts an object in strict JSON.
     pub fn parse(object: &str) -> Result<Self> {
         each_field(object, |_, _| Ok(()))?;
         let mut compact = Vec::new();
@@ -165,27 +169,29 @@ impl Attributes {
         Ok(Self(String::from_utf8_lossy(&compact).into()))
     }
 
-    /// From the application's text.
+    /// Parses the application's text, which may have bare NaN and Infinity. None is no attributes.
     pub fn from_given(text: Option<&str>) -> Result<Self> {
         let parsed =
             quote_bare_words(text.unwrap_or("{}").as_bytes()).and_then(|text| Self::parse(&text));
         parsed.map_err(|error| Error::invalid(error.to_string()).during("the attributes"))
     }
 
+    /// Returns the attributes as strict JSON.
     pub fn text(&self) -> &str {
         &self.0
     }
 
-    /// Those that have one of these names.
+    /// Parses the attributes that have one of these names.
     pub fn pick(&self, names: &[&str]) -> Result<Fields> {
         parse_fields(&self.0, |name| names.contains(&name))
     }
 
+    /// Parses one attribute.
     pub fn get(&self, name: &str) -> Result<Option<Value>> {
         Ok(self.pick(&[name])?.remove(name))
     }
 
-    /// None removes it.
+    /// Returns a copy with one attribute set. None removes the attribute.
     pub fn with(&self, name: &str, value: Option<Value>) -> Result<Self> {
         with_field(&self.0, name, value.map(|it| it.to_string()).as_deref())
             .map(|text| Self(text.into()))
@@ -198,6 +204,7 @@ impl From<ObjectText> for Attributes {
     }
 }
 
+/// Reads a number, or one of Zarr's strings for NaN and the infinities.
 pub fn real_of(value: &Value) -> Option<f64> {
     match value.as_str() {
         Some("NaN") => Some(f64::NAN),
@@ -207,6 +214,7 @@ pub fn real_of(value: &Value) -> Option<f64> {
     }
 }
 
+/// Reads an integer, or a boolean as 0 or 1.
 pub fn integer_of(value: &Value) -> Option<i128> {
     value.as_number().and_then(|number| number.as_i128()).or(value.as_bool().map(Into::into))
 }
@@ -226,6 +234,7 @@ pub fn from_element(element: Element, bytes: Bytes) -> Value {
     }
 }
 
+/// Returns a number as JSON, with Zarr's strings for NaN and the infinities.
 pub fn from_real(value: f64) -> Value {
     match value {
         f64::INFINITY => "Infinity".into(),
@@ -235,7 +244,7 @@ pub fn from_real(value: f64) -> Value {
     }
 }
 
-/// For messages.
+/// Returns a value's first 100 characters, for error messages.
 pub fn brief(value: &Value) -> String {
     value.to_string().chars().take(100).collect()
 }

@@ -1,6 +1,7 @@
-//! Arrays in Zarr and HDF5. A format says where a chunk is and how it is coded; `transfer` does the rest.
+//! Arrays in Zarr, HDF5 and NetCDF-4. `format` says where a chunk is and which `codec`s it has, and
+//! `transfer` moves a selection between those chunks and the caller's memory.
 
-// Without a format, most of this has nothing to work on.
+// Most of this module is unused in a build without formats.
 #![cfg_attr(not(all(feature = "zarr", feature = "hdf5")), allow(dead_code, unused_imports))]
 
 mod buffers;

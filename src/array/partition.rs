@@ -1,4 +1,5 @@
-//! Cutting a region along a grid. Each part is computed from its number, so no list grows with the array.
+//! Dividing a region along a grid of chunks. Each part is computed from its number, so no list
+//! grows with the array.
 
 use std::ops::Range;
 
@@ -7,17 +8,17 @@ use smallvec::SmallVec;
 use super::description::{Shape, unravel};
 use super::region::{Axis, Region};
 
-/// What a region has in one chunk.
+/// The elements that a region has in one chunk.
 pub struct Part {
-    /// The chunk's place in the grid.
+    /// The chunk's position in the grid.
     pub chunk: Shape,
-    /// Counted from the chunk's start.
+    /// The elements, counted from the chunk's start.
     pub region: Region,
     /// How many parts lie in the same shard, this one included.
     pub siblings: u64,
 }
 
-/// The parts of one shard have consecutive numbers.
+/// A region, divided into one part for each chunk. A shard's parts have consecutive numbers.
 pub struct Partition {
     pub region: Region,
     lines: SmallVec<[AxisChunks; 4]>,
@@ -38,7 +39,7 @@ impl AxisChunks {
         self.axis.step >= self.chunk
     }
 
-    /// The number of the chunk that has this element of the axis.
+    /// Returns the number of the chunk that has this element of the axis.
     fn number_of(self, index: u64) -> u64 {
         let Self { axis, chunk, .. } = self;
         if self.skips_chunks() { index } else { axis.at(index) / chunk - axis.start / chunk }
@@ -53,7 +54,7 @@ impl AxisChunks {
         if self.skips_chunks() { axis.at(number) / chunk } else { axis.start / chunk + number }
     }
 
-    /// The numbers of the chunks in the same shard.
+    /// Returns the numbers of the chunks in the same shard.
     fn siblings_of(self, number: u64) -> Range<u64> {
         let start = self.position_of(number) * self.chunk / self.shard * self.shard;
         let [first, end] = [start, start + self.shard].map(|position| self.axis.before(position));
@@ -62,7 +63,7 @@ impl AxisChunks {
 }
 
 impl Partition {
-    /// Each shard is a whole number of chunks.
+    /// Divides a region. `shard_shape` must be a multiple of `chunk_shape`.
     pub fn new(region: Region, chunk_shape: &[u64], shard_shape: &[u64]) -> Self {
         let line = |at: usize| AxisChunks {
             axis: region.axes[at],
@@ -74,6 +75,7 @@ impl Partition {
         Self { region, lines, chunk_shape: chunk_shape.into(), parts }
     }
 
+    /// Computes the part that has this number, which is below `parts`.
     pub fn part(&self, mut number: u64) -> Part {
         // Each dimension in turn narrows the search to one layer of shards.
         let (mut siblings, mut firsts, mut counts) = (self.parts, Shape::new(), Shape::new());
@@ -93,7 +95,7 @@ impl Partition {
         Part { chunk, region, siblings }
     }
 
-    /// The most elements of each axis in one part.
+    /// Returns, for each axis, the most elements that one part has.
     pub fn largest_part(&self) -> Shape {
         let most = |line: &AxisChunks| line.axis.count.min(line.chunk.div_ceil(line.axis.step));
         self.lines.iter().map(most).collect()
@@ -108,7 +110,7 @@ pub struct Slicing {
 }
 
 impl Slicing {
-    /// About `wanted` slices of a part of this shape, each as compact in its chunk as can be.
+    /// Cuts a part of this shape into about `wanted` slices, along its slowest axes first.
     pub fn new(shape: &[u64], chunk_strides: &[u64], mut wanted: u64) -> Self {
         let mut slowest_first: SmallVec<[usize; 4]> = (0..shape.len()).collect();
         slowest_first.sort_by_key(|&dimension| std::cmp::Reverse(chunk_strides[dimension]));
@@ -120,7 +122,7 @@ impl Slicing {
         Self { slices: counts.iter().product(), counts }
     }
 
-    /// False if this slice of a small part is empty.
+    /// Narrows a part's region to one slice. Returns false if the slice is empty.
     pub fn narrow(&self, region: &mut Region, slice: u64) -> bool {
         unravel(slice, &self.counts).into_iter().enumerate().all(|(dimension, at)| {
             let (count, slices) = (region.axes[dimension].count, self.counts[dimension]);
@@ -137,14 +139,14 @@ mod tests {
     use super::*;
     use crate::array::description::packed_strides;
 
-    /// Each element's address, with its place in the array.
+    /// Each element's address, with its position in the array.
     fn elements(region: &Region, origin: &[u64]) -> Vec<(usize, Shape)> {
         let element = |number| {
             let each = unravel(number, &region.counts()).into_iter().zip(&region.axes);
             let address =
                 each.clone().map(|(at, axis)| at as usize * axis.stride as usize).sum::<usize>();
-            let place = each.zip(origin).map(|((at, axis), origin)| origin + axis.at(at));
-            (region.address + address, place.collect())
+            let position = each.zip(origin).map(|((at, axis), origin)| origin + axis.at(at));
+            (region.address + address, position.collect())
         };
         (0..region.elements()).map(element).collect()
     }

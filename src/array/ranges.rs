@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::storage::remote::RetryControl;
 use crate::storage::{Piece, Store};
 
+/// Reads a range into a new buffer. Fails if the file ends sooner.
 pub fn read_range(
     store: &Store,
     range: Range<u64>,
@@ -19,7 +20,7 @@ pub fn read_range(
     check_size(count as u64, bytes.len() as u64).map(|()| bytes)
 }
 
-/// Asks a server for all of them at once, and for neighbours in one request.
+/// Fetches ranges from a server concurrently. Ranges that are close together share a request.
 pub fn fetch_all(
     store: &Store,
     ranges: &[Range<u64>],
@@ -41,7 +42,7 @@ pub fn fetch_all(
         size: bytes.len(),
     };
     let pieces: Vec<_> = spans.iter().zip(&mut fetched).map(piece).collect();
-    // SAFETY: the pieces are those buffers.
+    // SAFETY: each piece is one of the buffers in `fetched`.
     for (count, piece) in unsafe { store.read_each(&pieces, retry) }.into_iter().zip(&pieces) {
         check_size(count? as u64, piece.size as u64)?;
     }
@@ -53,7 +54,7 @@ pub fn fetch_all(
     Ok(ranges.iter().map(cut).collect())
 }
 
-/// The blocks of one file that were read last, for many small reads that would each be a request.
+/// The last blocks that were read from one remote file, so that small reads share requests.
 #[derive(Default)]
 pub struct BlockCache(VecDeque<(u64, Vec<u8>)>);
 
@@ -61,7 +62,7 @@ impl BlockCache {
     const BLOCK: u64 = 256 << 10;
     const MAX_BLOCKS: usize = 32;
 
-    /// As [`read_into`].
+    /// Reads as [`Store::read_into`] does. Local files and large reads bypass the cache.
     pub fn read_into(&mut self, store: &Store, offset: u64, into: &mut [u8]) -> Result<usize> {
         if store.remote().is_none() || into.len() as u64 >= Self::BLOCK {
             return store.read_into(offset, into, None);

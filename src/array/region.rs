@@ -8,18 +8,19 @@ use crate::error::Result;
 use crate::staging::{Conversion, StridedPointer};
 use crate::storage::{Direction, Piece};
 
-/// It has at least one element.
+/// The elements that a region selects in one dimension. There is at least one.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
     pub start: u64,
     pub count: u64,
-    /// It is 1 where the count is.
+    /// The distance between elements in the array. It is 1 if `count` is 1.
     pub step: u64,
-    /// In memory, in bytes.
+    /// The distance between elements in memory, in bytes.
     pub stride: i64,
 }
 
 impl Axis {
+    /// Returns the position in the array of the `index`th element.
     pub fn at(self, index: u64) -> u64 {
         self.start + index * self.step
     }
@@ -29,49 +30,52 @@ impl Axis {
         self.at(self.count - 1)
     }
 
-    /// How many of its elements lie before `position`.
+    /// Returns how many of the elements lie before `position`.
     pub fn before(self, position: u64) -> u64 {
         position.saturating_sub(self.start).div_ceil(self.step).min(self.count)
     }
 }
 
+/// A strided box of an array's elements, with the address of each in memory.
 #[derive(Clone, Debug)]
 pub struct Region {
-    /// That of its first element.
+    /// The address of the first element.
     pub address: usize,
     pub axes: SmallVec<[Axis; 4]>,
 }
 
-/// Elements in a file, or in a chunk that is in memory.
+/// Where a region's elements are in a file, or in a chunk that is in memory.
 pub struct Placement {
     pub offset: u64,
-    /// From one of a region's elements to the next, in bytes.
+    /// The distance from one of the region's elements to the next, in bytes.
     pub strides: Shape,
 }
 
 impl Region {
-    /// The same elements, for a buffer at `address` that has them alone, in C order.
+    /// Returns the same elements, packed in C order in a buffer at `address`.
     pub fn in_buffer(mut self, address: usize, element_size: usize) -> Self {
         let strides = self.packed(element_size).strides;
         self.axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.stride = stride as i64);
         Self { address, ..self }
     }
 
-    /// A box that has no place in memory yet. No count is 0.
+    /// Returns a box that has no address in memory yet. No count may be 0.
     pub fn of_box(starts: &[u64], counts: &[u64]) -> Self {
         let axis = |(&start, &count)| Axis { start, count, step: 1, stride: 0 };
         Self { address: 0, axes: starts.iter().zip(counts).map(axis).collect() }
     }
 
+    /// Returns the number of elements on each axis.
     pub fn counts(&self) -> Shape {
         self.axes.iter().map(|axis| axis.count).collect()
     }
 
+    /// Returns the number of all elements.
     pub fn elements(&self) -> u64 {
         self.axes.iter().map(|axis| axis.count).product()
     }
 
-    /// Keeps, on one axis, the elements from the `first` up to the `end`th. False if those are none.
+    /// Keeps the elements `first..end` of one axis. Returns false if that range is empty.
     pub fn narrow(&mut self, dimension: usize, first: u64, end: u64) -> bool {
         let axis = &mut self.axes[dimension];
         if first < end {
@@ -82,7 +86,7 @@ impl Region {
         first < end
     }
 
-    /// Its part in a box, counted from that box's start.
+    /// Returns the region's part in a box, counted from the box's start, or None if it has none.
     pub fn within(&self, starts: impl Iterator<Item = u64>, shape: &[u64]) -> Option<Self> {
         let mut part = self.clone();
         for (dimension, (start, size)) in starts.zip(shape).enumerate() {
@@ -93,12 +97,12 @@ impl Region {
         Some(part)
     }
 
-    /// The same for one box of a grid.
+    /// Does what [`Self::within`] does, for one cell of a grid whose cells have this `shape`.
     pub fn in_cell(&self, cell: &[u64], shape: &[u64]) -> Option<Self> {
         self.within(cell.iter().zip(shape).map(|(at, size)| at * size), shape)
     }
 
-    /// Where its elements are in a chunk that starts at `offset`, and has these strides.
+    /// Returns where the elements are in a chunk that starts at `offset` and has these strides.
     pub fn placement(&self, offset: u64, strides: &[u64]) -> Placement {
         let each = || self.axes.iter().zip(strides);
         Placement {
@@ -107,12 +111,12 @@ impl Region {
         }
     }
 
-    /// Its elements alone, in C order.
+    /// Returns where the elements are in a buffer that has only them, in C order.
     pub fn packed(&self, element_size: usize) -> Placement {
         Placement { offset: 0, strides: packed_strides(&self.counts(), element_size) }
     }
 
-    /// As the engine moves it.
+    /// Returns the region as the byte runs that the engine moves. `size` is an element's.
     pub fn runs(
         &self,
         stored: &Placement,
@@ -131,10 +135,11 @@ impl Region {
         StridedRuns::trusted(Piece { offset: stored.offset, address, size }, &dimensions)
     }
 
-    /// Copies between its host memory, which a read writes to, and `stored`, whose offset is an address.
+    /// Copies between the region's host memory and `stored`, whose offset is an address. A read
+    /// writes to the region.
     ///
     /// # Safety
-    /// Both are lent to this call.
+    /// Both are valid memory that nothing else uses during the call.
     pub unsafe fn copy(
         &self,
         direction: Direction,
@@ -169,7 +174,7 @@ impl Region {
         Ok(())
     }
 
-    /// The place in the array of the element that has `address`. No two elements overlap in memory.
+    /// Returns the position in the array of the element at `address`. Elements must not overlap.
     pub fn index_at(&self, address: usize) -> Shape {
         let backwards = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.stride.min(0));
         let mut rest = address
@@ -189,7 +194,7 @@ impl Region {
     }
 }
 
-/// Inlined, so that a constant size makes each copy one instruction.
+/// Copies `count` runs. It is inlined, so that a constant `size` makes each copy one instruction.
 #[inline(always)]
 unsafe fn copy_runs(from: StridedPointer, to: StridedPointer, count: u64, size: usize) {
     for index in 0..count as usize {

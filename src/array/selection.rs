@@ -12,28 +12,30 @@ use crate::error::{Error, Result};
 use crate::staging::Conversion;
 use crate::storage::{Direction, Piece};
 
-/// Each list has an entry for each of the array's dimensions. None stands for the default.
+/// The elements that a caller reads or writes. Each list has an entry for each of the array's
+/// dimensions, and None stands for the default.
 #[derive(Clone, Copy, Default)]
 pub struct Selection<'a> {
     pub start: Option<&'a [u64]>,
     pub count: Option<&'a [u64]>,
     pub step: Option<&'a [i64]>,
     pub strides: Option<&'a [i64]>,
-    /// The buffer's.
+    /// The type of the buffer's elements.
     pub element: Option<Element>,
     pub unpacks: bool,
-    /// Whether a number that does not fit becomes the nearest that does. Otherwise it is a failure.
+    /// Whether a number that does not fit becomes the nearest that does, instead of an error.
     pub saturates: bool,
     pub keeps_byte_order: bool,
 }
 
+/// A selection that has been checked against an array and a buffer.
 pub struct CheckedSelection {
-    /// None if it is empty.
+    /// None if no element is selected.
     pub region: Option<Region>,
-    /// From the lowest byte to the highest.
+    /// The addresses from the lowest selected byte of the buffer to the highest.
     pub memory: Range<usize>,
     pub location: Location,
-    /// In the buffer.
+    /// The size of the selected elements in the buffer.
     pub bytes: usize,
     pub element_size: usize,
     pub conversion: Option<Conversion>,
@@ -41,7 +43,7 @@ pub struct CheckedSelection {
 }
 
 impl Selection<'_> {
-    /// Its start, count and step in one dimension.
+    /// Returns the start, the count and the step in one dimension.
     fn span(&self, dimension: usize, length: u64) -> Result<(u64, u64, i64)> {
         let step = self.step.map_or(1, |steps| steps[dimension]);
         if step == 0 {
@@ -99,14 +101,15 @@ impl Selection<'_> {
         Ok(Some(conversion).filter(|it| it.swaps || it.unpacks || it.from != it.to))
     }
 
-    /// Only the size can then show that the buffer has another type or shape than the array.
+    /// Returns whether all lists and the type are left out. Only the buffer's size can then show
+    /// that the buffer has another type or shape than the array.
     fn is_unspecified(&self) -> bool {
         let has_no_lists =
             self.start.or(self.count).is_none() && self.step.or(self.strides).is_none();
         has_no_lists && self.element.is_none()
     }
 
-    /// `buffer` has the address of the first element, and the size that the elements may span.
+    /// Checks the selection. `buffer` has the first element's address, and the size they may span.
     pub(super) fn check(
         &self,
         direction: Direction,
@@ -162,7 +165,7 @@ impl Selection<'_> {
                 buffer.size
             )));
         }
-        // Nominal addresses are up to 8 times as large.
+        // A conversion scales addresses by up to 8, which must not overflow.
         if memory.end >> 59 != 0 {
             return Err(Error::from_errno(libc::EFAULT));
         }
@@ -173,7 +176,7 @@ impl Selection<'_> {
     }
 }
 
-/// Going backwards through the array is going forwards through it, and backwards through memory.
+/// Builds a region whose steps are positive: a negative step becomes a negative memory stride.
 fn forwards(mut address: usize, spans: &[(u64, u64, i64)], strides: &[i64]) -> Region {
     let axis = |(&(start, count, step), &stride): (&(u64, u64, i64), &i64)| match step {
         _ if count == 1 => Axis { start, count, step: 1, stride: 0 },

@@ -1,4 +1,4 @@
-//! What a new array is to be.
+//! The specification of a new array, and its default chunk shape.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::compute::Bytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// None stands for the default.
+/// The type, shape and storage of a new array. None stands for the default.
 pub struct ArraySpec {
     pub format: Option<Format>,
     pub element: Element,
@@ -34,6 +34,7 @@ pub struct SourceTile {
 }
 
 impl ArraySpec {
+    /// Fails for a shape or a compression level that no format accepts.
     pub(super) fn check(&self) -> Result<()> {
         check_rank(self.shape.len())?;
         for (what, shape) in [("chunk", &self.chunk_shape), ("shard", &self.shard_shape)] {
@@ -60,10 +61,10 @@ impl ArraySpec {
         self.compression.map(|it| (it, self.level.unwrap_or(it.levels().1)))
     }
 
-    /// The given one, or else one of at most 4 MiB that is contiguous in C order.
+    /// Returns the given chunk shape, or else one of at most 4 MiB that is contiguous in C order.
     pub(super) fn chunk_shape(&self) -> Shape {
         const LARGEST: u64 = 4 << 20;
-        // A smaller step takes a whole block of the disk to write anyway.
+        // A smaller time step takes a whole block of the disk to write anyway.
         const SMALLEST_STEP: u64 = 4 << 10;
         // Single numbers, such as the times themselves, are mostly written and read all at once.
         const SERIES: u64 = 64 << 10;

@@ -11,7 +11,7 @@ use crate::staging::Conversion;
 
 const NAMES: [&str; 5] = ["_Unsigned", "_FillValue", "missing_value", "scale_factor", "add_offset"];
 
-/// Fails if what an array was opened with would unpack its elements wrongly now.
+/// Fails if the attributes for unpacking differ from those that the array was opened with.
 pub fn check_same_packing(opened: &Attributes, now: &Attributes) -> Result<()> {
     let changed = || {
         Error::new(Kind::Io, "the attributes for unpacking have changed since it was opened")
@@ -32,7 +32,8 @@ fn numbers_of(attributes: &Fields, name: &str) -> Result<Vec<Scalar>> {
     values.iter().map(|value| scalar_of(value).ok_or_else(|| wrong(value))).collect()
 }
 
-/// Readers differ on a text here. That matters only if an element could be the number in it.
+/// Reads an attribute that lists missing values. Readers disagree on what a string means here, so a
+/// string is refused if an element could equal the number in it, and ignored otherwise.
 fn missing_values(attributes: &Fields, name: &str, element: Element) -> Result<Vec<Scalar>> {
     let is_harmless = |text: &str| {
         let is_suffix = |letter: char| "fdsbl".contains(letter.to_ascii_lowercase());
@@ -54,7 +55,7 @@ fn one_number(attributes: &Fields, name: &str) -> Result<Option<f64>> {
     }
 }
 
-/// NetCDF's classic model has no types without a sign, and marks the signed ones that stand in.
+/// Applies `_Unsigned`, with which NetCDF's classic model marks signed types as unsigned.
 fn meant_type(stored: Element, attributes: &Fields) -> Element {
     let pairs = [(Int8, UInt8), (Int16, UInt16), (Int32, UInt32), (Int64, UInt64)];
     let mark = attributes.get("_Unsigned").unwrap_or(&Value::Null);
@@ -62,13 +63,13 @@ fn meant_type(stored: Element, attributes: &Fields) -> Element {
         *mark == true || mark.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("true"));
     match pairs.into_iter().find(|&(signed, unsigned)| [signed, unsigned].contains(&stored)) {
         Some((_, unsigned)) if says_unsigned => unsigned,
-        // Only xarray turns a type without a sign into a signed one, and only for this text.
+        // Only xarray turns an unsigned type into a signed one, and only for this string.
         Some((signed, _)) if mark == "false" => signed,
         _ => stored,
     }
 }
 
-/// None if no element can equal it.
+/// Returns the bits of a missing value, or None if no element can equal it.
 fn mask_of(value: Scalar, stored: Element, meant: Element) -> Option<u64> {
     match Scalar::read(meant, value.fit(stored).or(value.fit(meant))?) {
         Scalar::Integer(number) => Some(number as u64),
@@ -77,7 +78,7 @@ fn mask_of(value: Scalar, stored: Element, meant: Element) -> Option<u64> {
     }
 }
 
-/// Adds to `cast` what the array's attributes ask for.
+/// Returns `cast` with the scale, the offset and the missing values of the array's attributes.
 pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
     let attributes = &array.attributes.pick(&NAMES)?;
     let from = meant_type(array.element, attributes);
@@ -105,7 +106,7 @@ pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
         ..cast
     };
     conversion.masks[..masks.len()].copy_from_slice(&masks);
-    // As NumPy computes where all of them are of single precision.
+    // NumPy computes in single precision if all operands fit in it.
     let is_single = |number: f64| f64::from(number as f32) == number;
     conversion.in_single = conversion.unpacks
         && cast.to == Float32 as u8

@@ -10,7 +10,7 @@ use super::options::ZarrOptions;
 use crate::error::{Error, Result};
 
 const COMPRESSORS: [&CStr; 5] = [c"blosclz", c"lz4", c"lz4hc", c"zlib", c"zstd"];
-/// In the order of their numbers.
+/// The names of Blosc's shuffles, in the order of their numbers.
 const SHUFFLES: [&str; 3] = ["noshuffle", "shuffle", "bitshuffle"];
 
 struct Blosc {

@@ -1,4 +1,4 @@
-//! Codecs that turn bytes into bytes, and those of them that both formats have.
+//! The trait that each codec implements, and a chunk's list of codecs.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -6,25 +6,29 @@ use std::sync::Arc;
 use crate::array::buffers;
 use crate::error::{Error, Kind, Result};
 
+/// A reversible transformation of a chunk's bytes, such as a compressor or a checksum.
 pub trait Codec: Send + Sync {
+    /// Returns the codec's name, for messages and descriptions.
     fn name(&self) -> String;
 
-    /// The most that so many bytes can become, by any sensible writer.
+    /// Returns the largest encoded size of `size` bytes, from any reasonable writer.
     fn bound(&self, size: usize) -> usize {
         size + size / 4 + (64 << 10)
     }
 
-    /// Returns how many bytes it has made.
+    /// Decodes `from`, and returns the bytes written. Fails if `into` is too small.
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize>;
 
-    /// The same. There is room for the bound.
+    /// Encodes `from`, and returns the bytes written. `into` has the size that `bound` gives.
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize>;
 }
 
+/// Returns the error for a chunk that decodes to more than `size` bytes.
 pub fn output_too_large(size: usize) -> Error {
     Error::damaged(format!("it inflates past its declared size of {size} bytes"))
 }
 
+/// Fails, as for a damaged chunk, unless the two sizes are equal.
 pub fn check_size(found: u64, wanted: u64) -> Result<()> {
     Err(Error::damaged(match found.cmp(&wanted) {
         Ordering::Equal => return Ok(()),
@@ -33,28 +37,31 @@ pub fn check_size(found: u64, wanted: u64) -> Result<()> {
     }))
 }
 
-/// In the order in which they encode.
+/// A chunk's codecs, in the order in which they encode.
 #[derive(Clone, Default)]
 pub struct CodecChain(pub Vec<Arc<dyn Codec>>);
 
 impl CodecChain {
-    /// As in HDF5. It keeps the bounds from overflowing.
+    /// The most codecs in a chain, as in HDF5. The limit keeps the bounds from overflowing.
     pub const MAX: usize = 32;
 
+    /// Returns whether chunks are stored as they are.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// Returns the codecs' names, or "uncompressed".
     pub fn names(&self) -> String {
         let names: Vec<_> = self.0.iter().map(|codec| codec.name()).collect();
         if names.is_empty() { "uncompressed".into() } else { names.join(", ") }
     }
 
+    /// Returns the largest size of `size` bytes after all codecs.
     pub fn bound(&self, size: u64) -> u64 {
         self.0.iter().fold(size as usize, |size, codec| codec.bound(size)) as u64
     }
 
-    /// Refuses, before it is read, what cannot be the code of `size` bytes.
+    /// Fails if `stored` bytes cannot encode `size` bytes. Callers check before they read.
     pub fn check_stored(&self, stored: u64, size: u64) -> Result<()> {
         match self.is_empty() || stored > self.bound(size) {
             true => check_size(stored, size),
@@ -62,7 +69,7 @@ impl CodecChain {
         }
     }
 
-    /// `skipped` has a bit for each codec that the writer has left out.
+    /// Decodes a chunk of `size` bytes. `skipped` has a bit for each codec that was left out.
     pub fn decode(&self, mut bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
         let used = (0..).zip(&self.0).filter(|(index, _)| skipped >> index & 1 == 0);
         let with_room = used.scan(size as usize, |room, (_, codec)| {
@@ -75,12 +82,13 @@ impl CodecChain {
         check_size(bytes.len() as u64, size).map(|()| bytes)
     }
 
+    /// Encodes a chunk with all codecs.
     pub fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         self.encode_some(bytes, 0, 0).map(|(bytes, _)| bytes)
     }
 
-    /// Leaves out the codecs that `skipped` has a bit for, and the `optional` ones that fail. Returns
-    /// the bits of both.
+    /// Encodes a chunk without the codecs that have a bit in `skipped`, and without the `optional`
+    /// ones that fail. Returns the bytes, and a bit for each codec that was left out.
     pub fn encode_some(
         &self,
         mut bytes: Vec<u8>,
@@ -115,7 +123,7 @@ fn run(
     Ok(())
 }
 
-/// For a codec whose output is in memory of its own.
+/// Copies a codec's output into `into`, and returns its size. Fails if it does not fit.
 pub fn copy_output(output: &[u8], into: &mut [u8]) -> Result<usize> {
     let room = into.len();
     into.get_mut(..output.len()).ok_or_else(|| output_too_large(room))?.copy_from_slice(output);

@@ -74,12 +74,12 @@ impl Codec for Deflate {
     }
 }
 
-/// libdeflater's own does not say how much of its input it has taken.
+/// A libdeflate decompressor. The wrapper in libdeflater does not say how much input it took.
 struct Inflater(NonNull<sys::libdeflate_decompressor>);
 
 impl Inflater {
     fn new() -> Result<Self> {
-        // SAFETY: it has no preconditions.
+        // SAFETY: the call has no preconditions.
         let state = NonNull::new(unsafe { sys::libdeflate_alloc_decompressor() });
         state.map(Self).ok_or_else(|| Error::from_errno(libc::ENOMEM))
     }
@@ -87,7 +87,7 @@ impl Inflater {
 
 impl Drop for Inflater {
     fn drop(&mut self) {
-        // SAFETY: the state is this value's.
+        // SAFETY: this value owns the decompressor.
         unsafe { sys::libdeflate_free_decompressor(self.0.as_ptr()) }
     }
 }

@@ -1,4 +1,4 @@
-//! Filters that come as libhdf5's plugins, which are called without libhdf5.
+//! Any other HDF5 filter, from a plugin for libhdf5 (`H5PLextern.h`). libhdf5 itself is not used.
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
-/// It takes flags, options, and a buffer from malloc with its used and its whole size, which it may
-/// replace. It returns the new used size, or 0.
+/// `H5Z_func_t`. The arguments are flags, options, and a buffer from malloc with its used and its
+/// whole size. The filter may replace the buffer, and returns the new used size, or 0 on failure.
 type Function = unsafe extern "C" fn(
     c_uint,
     usize,
@@ -43,14 +43,14 @@ struct Plugin {
     function: Function,
 }
 
-/// The plugins that have been found. libhdf5 calls them on one thread at a time, and so does the
-/// holder of this lock.
+/// Returns the plugins that have been found. libhdf5 calls plugins on one thread at a time, so each
+/// call here holds this lock.
 fn loaded() -> &'static Mutex<HashMap<u16, Function>> {
     static LOADED: PerProcess<Mutex<HashMap<u16, Function>>> = PerProcess::new();
     LOADED.get_or_init(Mutex::default)
 }
 
-/// Those that the user names, or else where HDF5's makers, Debian and conda install them.
+/// Returns the folders in `HDF5_PLUGIN_PATH`, or else those of The HDF Group, Debian and conda.
 fn folders() -> Vec<PathBuf> {
     if let Some(named) = std::env::var_os("HDF5_PLUGIN_PATH") {
         return std::env::split_paths(&named).filter(|it| it != Path::new("")).collect();
@@ -67,7 +67,7 @@ fn load(file: &Path, id: u16) -> Option<Function> {
     let name = file.file_name()?.to_str()?;
     (name.starts_with("lib") && name.contains(".so")).then_some(())?;
     let library = Library::open(&CString::new(file.as_os_str().as_bytes()).ok()?).ok()?;
-    // SAFETY: these are the two functions of every plugin, and that of a filter returns a class.
+    // SAFETY: every plugin has these two functions, and a filter's second one returns a class.
     let class = unsafe {
         let kind = library.function::<unsafe extern "C" fn() -> c_int>("H5PLget_plugin_type\0");
         let info =
@@ -99,11 +99,11 @@ pub fn from_hdf5(
 }
 
 impl Plugin {
-    /// None if the plugin has failed.
+    /// Calls the plugin on a copy of `from`. Returns None if the plugin reports a failure.
     fn run(&self, direction: c_uint, from: &[u8], into: &mut [u8]) -> Option<Result<usize>> {
         let Self { flags, values, function, .. } = self;
         let (flags, mut size) = (flags | direction, from.len().max(1));
-        // SAFETY: the buffer is from malloc and has that size, and so has what the plugin puts in its place.
+        // SAFETY: the buffer is from malloc and has `size` bytes, as has any replacement of it.
         unsafe {
             let mut buffer = libc::malloc(size);
             if buffer.is_null() {

@@ -27,9 +27,10 @@ pub use self::chain::{Codec, CodecChain, check_size, output_too_large};
 pub use self::options::{FilterOptions, ZarrOptions};
 use crate::error::{Error, Result};
 
-type Made = Result<Arc<dyn Codec>>;
+/// What a constructor returns.
+type NewCodec = Result<Arc<dyn Codec>>;
 
-/// One codec. A format that has None does not accept the codec.
+/// A codec in the registry. None means that the format does not accept the codec.
 struct Row {
     /// The codec's names in Zarr, and its constructor.
     zarr: Option<(&'static [&'static str], FromZarr)>,
@@ -37,8 +38,8 @@ struct Row {
     hdf5: Option<(&'static [u16], FromHdf5)>,
 }
 
-type FromZarr = fn(&ZarrOptions) -> Made;
-type FromHdf5 = fn(&FilterOptions) -> Made;
+type FromZarr = fn(&ZarrOptions) -> NewCodec;
+type FromHdf5 = fn(&FilterOptions) -> NewCodec;
 
 #[rustfmt::skip]
 const REGISTRY: &[Row] = &[
@@ -57,7 +58,7 @@ const REGISTRY: &[Row] = &[
 ];
 
 /// Makes the codec that Zarr's metadata names.
-pub fn zarr_codec(options: &ZarrOptions) -> Made {
+pub fn zarr_codec(options: &ZarrOptions) -> NewCodec {
     let name = options.codec;
     match REGISTRY.iter().filter_map(|row| row.zarr).find(|(names, _)| names.contains(&name)) {
         Some((_, make)) => make(options),
@@ -66,7 +67,7 @@ pub fn zarr_codec(options: &ZarrOptions) -> Made {
 }
 
 /// Makes the codec for an HDF5 filter. A filter that has no row needs a plugin.
-pub fn hdf5_codec(filter: &FilterOptions) -> Made {
+pub fn hdf5_codec(filter: &FilterOptions) -> NewCodec {
     match REGISTRY.iter().filter_map(|row| row.hdf5).find(|(ids, _)| ids.contains(&filter.id)) {
         Some((_, make)) => make(filter),
         None => hdf5_plugin::from_hdf5(filter),

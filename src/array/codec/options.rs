@@ -63,11 +63,12 @@ impl<'a> ZarrOptions<'a> {
         value.inspect(|_| _ = self.left.borrow_mut().remove(name))
     }
 
+    /// Returns an option that is a string and no number, without marking it as understood.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.values[name].as_str().filter(|text| text.parse::<i32>().is_err())
     }
 
-    /// netCDF-C writes numbers as text.
+    /// Returns an option that is a number within `range`. netCDF-C writes numbers as strings.
     pub fn number(&self, name: &str, range: RangeInclusive<i32>) -> Option<i32> {
         let value = &self.values[name];
         let number = value.as_i64().and_then(|number| number.try_into().ok());
@@ -75,7 +76,7 @@ impl<'a> ZarrOptions<'a> {
         self.understand(name, number.filter(|number| range.contains(number)))
     }
 
-    /// The position of its value among `choices`.
+    /// Returns the position of an option's value among `choices`.
     pub fn choice<T: Clone + Into<Value>>(&self, name: &str, choices: &[T]) -> Option<usize> {
         let is_given = |choice: &T| self.values[name] == choice.clone().into();
         self.understand(name, choices.iter().position(is_given))
@@ -99,7 +100,7 @@ impl<'a> ZarrOptions<'a> {
     }
 }
 
-/// A compressor with an option that is not understood. Its stream has all that decoding needs.
+/// A compressor with an option that is not understood. Decoding needs no options.
 struct DecodeOnly<C>(C, Error);
 
 impl<C: Codec> Codec for DecodeOnly<C> {

@@ -26,7 +26,7 @@ impl Shuffle {
     }
 }
 
-/// With a constant size, the compiler turns this into vector instructions.
+/// Undoes the shuffle. With a constant size, the compiler turns this into vector instructions.
 fn unshuffle<const N: usize>(from: &[u8], into: &mut [u8]) {
     let elements = into.as_chunks_mut::<N>().0;
     let planes: [&[u8]; N] =

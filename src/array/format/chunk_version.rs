@@ -1,6 +1,6 @@
 //! Keeping two writes to different elements of one chunk from undoing each other.
 //!
-//! Each builds its chunk without a lock, since it may wait for a device meanwhile, and starts
+//! Each write builds its chunk without a lock, since it may wait for a device meanwhile, and starts
 //! again if another has stored the chunk since.
 
 use std::collections::HashMap;
@@ -10,28 +10,30 @@ use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::lock;
 
-/// For each chunk that is being written, how often it has been stored.
+/// Returns, for each chunk that this process is writing, how often it has been stored.
 fn versions() -> &'static Mutex<HashMap<String, Arc<Mutex<u64>>>> {
     static VERSIONS: PerProcess<Mutex<HashMap<String, Arc<Mutex<u64>>>>> = PerProcess::new();
     VERSIONS.get_or_init(Mutex::default)
 }
 
+/// The version of a chunk that one write builds on.
 pub struct ChunkVersion {
     key: String,
     version: Option<Arc<Mutex<u64>>>,
-    /// None if the new chunk has nothing of the old one.
+    /// None if the new chunk keeps nothing of the old one.
     seen: Option<u64>,
 }
 
 impl ChunkVersion {
-    /// Comes before the old chunk is read.
+    /// Notes the version of the chunk named `key`. Call it before reading the old chunk.
     pub fn observe(key: String, keeps_old: bool) -> Self {
         let version = lock(versions()).entry(key.clone()).or_default().clone();
         let seen = keeps_old.then(|| *lock(&version));
         Self { key, version: Some(version), seen }
     }
 
-    /// False, from here or from `store`, if the write must start again.
+    /// Runs `store` under the chunk's lock, unless the chunk has changed. Returns false, as `store`
+    /// also may, if the write must start again.
     pub fn commit(self, store: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let mut version = lock(self.version.as_ref().expect("held until dropped"));
         if self.seen.is_some_and(|seen| seen != *version) {

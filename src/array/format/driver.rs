@@ -7,43 +7,52 @@ use crate::array::spec::{ArraySpec, SourceTile};
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
 
+/// The extensions of files that are plain HDF5.
 pub const HDF5_EXTENSIONS: [&str; 4] = ["h5", "hdf5", "hdf", "he5"];
 
-/// A place, and the name of an array or a group in it.
+/// A file or a folder, and the name of an array or a group in it.
 pub struct Address<'a> {
     pub path: &'a StorePath,
-    /// With one slash between its parts. It is empty for the root.
+    /// The name has one slash between its parts, and is empty for the root.
     pub name: &'a str,
     pub settings: &'a Settings,
     /// Whether a missing tile reads as the fill value.
     pub is_sparse: bool,
 }
 
+/// A file format: opens and creates arrays and groups.
 pub trait FormatDriver {
+    /// Opens the array or the group at an address.
     fn open(&self, at: &Address, writes: bool) -> Result<Opened>;
+    /// Creates an array, and any missing groups above it. `spec` has passed its own check.
     fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()>;
+    /// Creates a group, and any missing groups above it.
     fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()>;
 
-    /// The version and the file of the library that it needs.
+    /// Returns the version and the path of the library that the format needs.
     fn library(&self, _: &Settings) -> Result<String> {
         Ok("built in".into())
     }
 
+    /// Creates a virtual dataset from tiles.
     fn join(&self, _: &Address, _: &ArraySpec, _: &[SourceTile]) -> Result<()> {
         Err(Error::invalid("only HDF5 has virtual datasets")
             .with_remedy("in Zarr, ranks write chunks of one array"))
     }
 }
 
+/// Returns the error for creating an array or a group that exists.
 pub fn name_is_taken() -> Error {
     Error::new(Kind::Exists, "there is an array or a group already")
         .with_remedy("a new array can replace an old one with KVIKIO_CREATE_REPLACE")
 }
 
+/// Returns the error for replacing a group with an array.
 pub fn cannot_replace_group() -> Error {
     Error::new(Kind::Exists, "there is a group, and only an array is replaced")
 }
 
+/// Returns a name without empty or "." parts. Fails if a part is "..".
 pub fn normalize_name(name: &str) -> Result<String> {
     let parts: Vec<_> = name.split('/').filter(|part| !["", "."].contains(part)).collect();
     match parts.contains(&"..") {

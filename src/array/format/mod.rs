@@ -1,4 +1,5 @@
-//! Telling the formats apart, and leaving out those that are not built.
+//! The file formats, and choosing among them. To add a format, implement `FormatDriver` in a new
+//! module, add a variant to `Format`, and name it in `driver_of` and `likely_format`.
 
 mod chunk_version;
 mod driver;
@@ -34,11 +35,12 @@ fn driver_of(format: Format) -> Result<&'static dyn FormatDriver> {
     }
 }
 
+/// Loads libhdf5, and returns its version and its path.
 pub fn hdf5_library(settings: &Settings) -> Result<String> {
     driver_of(Format::Hdf5)?.library(settings)
 }
 
-/// A folder is Zarr, and a file is not. Beyond that, the extension decides.
+/// Guesses the format: a folder is Zarr, a file is not, and otherwise the extension decides.
 pub fn likely_format(path: &StorePath) -> Format {
     let is_folder = path.local().and_then(|path| path.metadata().ok()).map(|found| found.is_dir());
     match (is_folder, &*path.extension()) {
@@ -51,6 +53,7 @@ pub fn likely_format(path: &StorePath) -> Format {
     }
 }
 
+/// Returns the driver that creates an array or a group. Without `format`, the path decides.
 pub fn driver_for_new(
     path: &StorePath,
     format: Option<Format>,
@@ -61,6 +64,7 @@ pub fn driver_for_new(
     }
 }
 
+/// Opens an array or a group. If S3 refuses a read, tries again without credentials.
 pub fn open(at: &Address, writes: bool) -> Result<Opened> {
     if let Some(path) = at.path.local() {
         path.metadata()?;
@@ -72,6 +76,7 @@ pub fn open(at: &Address, writes: bool) -> Result<Opened> {
     })
 }
 
+/// Opens with the likely format. For a URL, whose name may mislead, also tries the other one.
 fn open_as_given(at: &Address, writes: bool) -> Result<Opened> {
     let (likely, open) = (likely_format(at.path), |format| driver_of(format)?.open(at, writes));
     open(likely).or_else(|error| {

@@ -1,4 +1,4 @@
-//! A path or a URL, with what it takes to use the files at it and below it.
+//! The paths and URLs of a format's files, and telling when a file has changed.
 
 use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
@@ -17,19 +17,21 @@ use crate::storage::remote::{
 };
 use crate::storage::{Draft, OpenMode, PosixFile, Store};
 
+/// A local path or a URL, with the permissions or the server options for opening files there.
 #[derive(Clone)]
 pub struct StorePath {
-    /// Absolute, so that the process may move on.
+    /// A local path is absolute, so that a change of the working directory does not affect it.
     path: PathBuf,
     permissions: u32,
     server: Option<(Arc<RemoteOptions>, RetryControl)>,
 }
 
-/// What tells a file or a folder from all others, and from a later one that is given its number.
+/// A file's device, inode and creation time. The time tells it from a later file with its inode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId(u64, u64, Option<SystemTime>);
 
 impl FileId {
+    /// Identifies a file or a folder by its metadata.
     pub fn of(found: &Metadata) -> Self {
         Self(found.dev(), found.ino(), found.created().ok())
     }
@@ -40,7 +42,7 @@ impl FileId {
     }
 }
 
-/// What changes whenever the contents of a file or an object do.
+/// A value that changes whenever the contents of a file or an object do.
 #[derive(Clone, PartialEq)]
 pub enum FileVersion {
     Local(FileId, u64, Option<SystemTime>),
@@ -48,6 +50,7 @@ pub enum FileVersion {
 }
 
 impl FileVersion {
+    /// Returns the current version of a local file, or the opened version of a remote one.
     pub fn of(store: &Store) -> Result<Self> {
         if let Some(object) = store.remote() {
             return Ok(Self::Remote(store.size()?, object.stamp()));
@@ -57,7 +60,7 @@ impl FileVersion {
     }
 }
 
-/// Whether there is plainly no such file. A missing bucket, or a file in a folder's place, is not that.
+/// Returns whether the error means "no such file". A missing bucket or ENOTDIR does not.
 fn is_absent(error: &Error) -> bool {
     error.is_errno(libc::ENOENT)
         || (error.kind == Kind::NotFound
@@ -65,11 +68,13 @@ fn is_absent(error: &Error) -> bool {
             && error.cause != Cause::MissingBucket)
 }
 
+/// Turns the error for a missing file into None.
 pub fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
     result.map(Some).or_else(|error| if is_absent(&error) { Ok(None) } else { Err(error) })
 }
 
 impl StorePath {
+    /// Checks a path or a URL from the application, and expands a leading `~`.
     pub fn new(
         path: &Path,
         permissions: u32,
@@ -77,7 +82,7 @@ impl StorePath {
         retry: RetryControl,
     ) -> Result<Self> {
         if as_url(path).is_some() {
-            // One size cannot be that of all.
+            // The option gives the size of one file, and an array has many.
             let options = Arc::new(RemoteOptions { size: None, ..remote.clone() });
             return Ok(Self { path: path.into(), permissions, server: Some((options, retry)) });
         }
@@ -85,7 +90,7 @@ impl StorePath {
         // Only an empty path fails without an errno.
         let errno = |error: std::io::Error| error.raw_os_error().unwrap_or(libc::ENOENT);
         let path = expand_home(path);
-        // Such a folder would be made without a word.
+        // An unexpanded `~user` or `$NAME` would otherwise be created as a folder.
         if let Some(first) =
             path.iter().next().filter(|first| matches!(first.as_bytes(), [b'~' | b'$', _, ..]))
             && !Path::new(first).exists()
@@ -99,25 +104,29 @@ impl StorePath {
         Ok(Self { path, permissions, server: None })
     }
 
+    /// Returns the local path, or None for a URL.
     pub fn local(&self) -> Option<&Path> {
         self.server.is_none().then_some(&self.path)
     }
 
+    /// Returns the path for messages, without any credentials.
     pub fn display(&self) -> String {
         display_path(&self.path)
     }
 
+    /// Returns another path with the same options.
     pub fn at(&self, path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), permissions: self.permissions, server: self.server.clone() }
     }
 
-    /// Lets a request interrupt what is opened from here.
+    /// Uses a request's retry control, so that the request can interrupt files opened from here.
     pub fn with_retry(mut self, retry: Option<&RetryControl>) -> Self {
         self.server.iter_mut().zip(retry).for_each(|((_, own), retry)| *own = retry.clone());
         self
     }
 
-    /// For a URL: its text without a slash at its end, its query, and whether names are escaped in it.
+    /// Returns a URL's text without a trailing slash, its query, and whether names are escaped in
+    /// it.
     fn url_parts(&self) -> (String, String, bool) {
         let url = self.path.to_string_lossy();
         let scheme = url.split(':').next().unwrap_or_default().to_ascii_lowercase();
@@ -127,7 +136,7 @@ impl StorePath {
         (stem.trim_end_matches('/').into(), query.into(), is_web)
     }
 
-    /// `names` has slashes between them, and may be empty.
+    /// Appends `names`, which has slashes between its parts and may be empty.
     pub fn join(&self, names: &str) -> Self {
         const ESCAPED: &AsciiSet =
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
@@ -145,6 +154,7 @@ impl StorePath {
         }
     }
 
+    /// Returns the parent folder.
     pub fn folder(&self) -> Self {
         if self.server.is_none() {
             return self.at(self.path.parent().unwrap_or(&self.path));
@@ -153,7 +163,8 @@ impl StorePath {
         self.at(format!("{}{query}", stem.rsplit_once('/').map_or(&*stem, |(folder, _)| folder)))
     }
 
-    /// The folder above it, and its own name there. None at the top of the file system or the bucket.
+    /// Returns the parent folder and the name in it, or None at the top of the file system or
+    /// bucket.
     pub fn split(&self) -> Option<(Self, String)> {
         if self.server.is_none() {
             return Some((self.at(self.path.parent()?), self.path.file_name()?.to_str()?.into()));
@@ -164,12 +175,13 @@ impl StorePath {
         Some((self.folder(), name.into()))
     }
 
+    /// Returns the extension in lower case, or an empty string.
     pub fn extension(&self) -> String {
         let path = PathBuf::from(self.display());
         path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
     }
 
-    /// A missing remote file shows only at its first use. Nothing here ever calls CUDA.
+    /// Opens the file, without any CUDA call. A missing remote file fails only at its first use.
     pub fn open(&self, mode: OpenMode) -> Result<Store> {
         let Some((options, retry)) = &self.server else {
             return PosixFile::open(&self.path, mode, self.permissions, CompatMode::On)
@@ -179,7 +191,7 @@ impl StorePath {
         RemoteFile::open(url, mode, options, retry.clone(), false).map(Store::Remote)
     }
 
-    /// For a public bucket that refuses the credentials at hand: the same place, without them.
+    /// Returns the same S3 URL without credentials, for a public bucket that refuses them.
     pub fn unsigned(&self) -> Option<Self> {
         let (options, retry) = self.server.as_ref()?;
         let endpoint = self.open(OpenMode::READ).ok()?.endpoint();
@@ -190,8 +202,8 @@ impl StorePath {
         may.then(|| Self { server: Some((Arc::new(options), retry.clone())), ..self.clone() })
     }
 
-    /// The whole file, if `check` accepts its size. One request gets it if it has up to `likely` bytes.
-    /// The store stands for the version that was read.
+    /// Reads the whole file, if `check` accepts its size. A remote file of up to `likely` bytes
+    /// takes one request. The returned store stands for the version that was read.
     pub fn read(
         &self,
         likely: u64,
@@ -208,7 +220,7 @@ impl StorePath {
         Ok((bytes, store))
     }
 
-    /// The names of the folders in this one. None where the server cannot list them.
+    /// Returns the names of the folders in this one, or None if the server cannot list them.
     pub fn folders(&self) -> Result<Option<Vec<String>>> {
         if let Some((options, retry)) = &self.server {
             return folders_beside(self.join("-").path.as_os_str().as_bytes(), options, retry);

@@ -1,4 +1,4 @@
-//! A file or an object that takes the place of the old one in one step, or not at all.
+//! Replacing a file or an object atomically, and retrying when another writer is faster.
 
 use std::fs::File;
 use std::path::Path;
@@ -9,7 +9,7 @@ use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::process::unique_number;
 use crate::storage::{Draft, OpenMode, Store, stop_other_writer};
 
-/// What a replacement expects to replace.
+/// What a replacement expects to find at its path.
 #[derive(Clone, Copy)]
 pub enum Expected<'a> {
     Anything,
@@ -18,12 +18,15 @@ pub enum Expected<'a> {
     Version(&'a Store),
 }
 
+/// A new file or upload, which [`Self::publish`] puts in place of the old one.
 pub struct Replacement<'a> {
     base: Expected<'a>,
     store: Option<Store>,
     draft: Option<(Draft, FileId)>,
+    /// Bytes that have been appended and not written yet.
     pending: Vec<u8>,
     written: u64,
+    /// Whether all bytes stay in memory until the end, because an upload's head is written last.
     holds_all: bool,
 }
 
@@ -32,16 +35,18 @@ fn is_conflict(error: &Error) -> bool {
     error.is_errno(libc::EEXIST) || matches!(error.native, Native::Http(409 | 412))
 }
 
-/// The attempts of one writer to change one file that others may be changing too.
+/// The retries of one writer to change a file that other writers may be changing too.
 #[derive(Default)]
 pub struct Retries {
     last_base: Option<FileVersion>,
-    /// How often that has been refused, although nothing had replaced it.
+    /// How often a replacement of `last_base` has been refused, although that version is still
+    /// there.
     repeats: u32,
 }
 
 impl Retries {
-    /// `replace` gives what [`Replacement::publish`] does. False if the writer is to start again.
+    /// Runs `replace`, which returns the result of [`Replacement::publish`]. After a conflict,
+    /// sleeps briefly and returns false, and the writer must start again.
     pub fn run(&mut self, base: Expected, replace: impl FnOnce() -> Result<bool>) -> Result<bool> {
         const MAX_REPEATS: u32 = 10;
         // A remote object that has been replaced can no longer be read.
@@ -53,9 +58,9 @@ impl Retries {
             }
             ended => return ended,
         };
-        let stamp =
+        let version =
             if let Expected::Version(old) = base { Some(FileVersion::of(old)?) } else { None };
-        let is_same = std::mem::replace(&mut self.last_base, stamp) == self.last_base;
+        let is_same = std::mem::replace(&mut self.last_base, version) == self.last_base;
         self.repeats = if is_same { self.repeats + 1 } else { 0 };
         if self.repeats > MAX_REPEATS {
             return Err(refusal);
@@ -68,6 +73,7 @@ impl Retries {
 impl<'a> Replacement<'a> {
     const MIN_WRITE: usize = 1 << 20;
 
+    /// Starts the new file, and creates its folder if that is missing.
     pub fn begin(path: &StorePath, base: Expected<'a>) -> Result<Self> {
         let (store, draft) = match path.folder().local() {
             Some(folder) => {
@@ -96,7 +102,7 @@ impl<'a> Replacement<'a> {
         Ok(Self { base, store, draft, pending: Vec::new(), written: 0, holds_all: false })
     }
 
-    /// Replaces a small file, and gives what [`Self::publish`] does.
+    /// Replaces a small file, and returns the result of [`Self::publish`].
     pub fn write(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
         let mut new = Self::begin(path, base)?;
         new.append(bytes).and_then(|()| new.seal()).and_then(|()| new.publish())
@@ -106,6 +112,7 @@ impl<'a> Replacement<'a> {
         self.store.as_ref().expect("it is not sealed")
     }
 
+    /// Adds bytes at the end. Small pieces are collected into larger writes.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if self.holds_all || self.pending.len() + bytes.len() < Self::MIN_WRITE {
             let lack = |_| Error::new(Kind::OutOfMemory, "there is no memory for the whole object");
@@ -125,12 +132,13 @@ impl<'a> Replacement<'a> {
         Ok(())
     }
 
-    /// Leaves room at the start, for [`Self::set_head`]. An upload then waits in memory.
+    /// Leaves room at the start for [`Self::set_head`]. An upload is then held in memory.
     pub fn reserve_head(&mut self, size: usize) -> Result<()> {
         self.holds_all = self.draft.is_none();
         self.append(&vec![0; size])
     }
 
+    /// Fills the room that [`Self::reserve_head`] has left.
     pub fn set_head(&mut self, head: &[u8]) -> Result<()> {
         if self.written > 0 {
             return self.store().write_all(0, head);
@@ -139,7 +147,7 @@ impl<'a> Replacement<'a> {
         Ok(())
     }
 
-    /// Does all that comes before the one step.
+    /// Writes the remaining bytes, and gives a local file its temporary name.
     pub fn seal(&mut self) -> Result<()> {
         self.flush()?;
         let Some((draft, _)) = &mut self.draft else { return Ok(()) };
@@ -147,8 +155,8 @@ impl<'a> Replacement<'a> {
         draft.name(&file).and(file.close())
     }
 
-    /// Follows [`Self::seal`]. It does not wait for the disk. It gives false or an error if
-    /// another writer has been in the way, and [`Retries`] tells those errors from others.
+    /// Puts the sealed file in place, without waiting for the disk. A conflict with another writer
+    /// gives false, or an error that [`Retries`] recognizes.
     pub fn publish(mut self) -> Result<bool> {
         let Some((draft, own)) = &mut self.draft else {
             let Some(Store::Remote(upload)) = self.store.take() else { return Ok(true) };
@@ -164,7 +172,7 @@ impl<'a> Replacement<'a> {
             Expected::Version(old) => {
                 draft.rename_if(|target| is_at(target, FileId::of_store(old)?))
             }
-            // One that has kept a part of the old file may have published since.
+            // A writer that has kept a part of the old file may have published since.
             Expected::Anything => draft
                 .rename()
                 .and_then(|()| stop_other_writer(draft.target()))

@@ -1,4 +1,4 @@
-//! A selection as one request of the engine's.
+//! Reading and writing a selection, as one request of the engine's.
 
 mod plan;
 mod runner;

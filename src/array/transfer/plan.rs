@@ -10,32 +10,34 @@ use crate::engine::{SMALLEST_SHARED, TaskSizes};
 use crate::error::Result;
 use crate::storage::Direction;
 
-/// What these cost in time, as bytes that take as long to read from the page cache. The first also
-/// keeps a task's open files few.
+/// The time of an open and of a system call, in bytes that take as long to read from the page
+/// cache. The cost of an open also limits the files that one task has open.
 const OPEN_COST: u64 = 128 << 10;
 const CALL_COST: u64 = 4 << 10;
-/// Some sources have a whole slice in memory.
+/// The size limit of a slice, since some sources hold a whole slice in memory.
 const MAX_SLICE: usize = 16 << 20;
 
+/// A request's tasks, numbered through all of its passes, and how many threads run them.
 pub struct Plan {
     pub passes: Vec<Pass>,
     pub tasks: u64,
     pub threads: usize,
 }
 
-/// The tasks for one source.
+/// The tasks that move one source's part of the request.
 pub struct Pass {
     pub source: Arc<dyn ChunkSource>,
-    /// Whether its parts are whole shards, which are replaced.
+    /// Whether each part is a whole shard, which is rewritten.
     pub replaces: bool,
     pub slicing: Slicing,
     partition: Partition,
-    /// It is 1 where parts are sliced.
+    /// This is 1 if parts are sliced.
     parts_per_task: u64,
     first_task: u64,
 }
 
 impl Plan {
+    /// Plans a request. Fails if a chunk that must be whole in memory is too large.
     pub fn new(
         sources: Sources,
         direction: Direction,
@@ -64,14 +66,14 @@ impl Plan {
         Ok(Self { passes, tasks, threads })
     }
 
-    /// The index of a task's pass.
+    /// Returns the index of a task's pass.
     pub fn pass_of(&self, task: u64) -> usize {
         self.passes.partition_point(|pass| pass.first_task <= task) - 1
     }
 }
 
 impl Pass {
-    /// `all_bytes` are those of the whole request.
+    /// Plans the tasks for one source. `all_bytes` is the size of the whole request.
     fn new(
         source: Arc<dyn ChunkSource>,
         region: Region,
@@ -124,7 +126,7 @@ impl Pass {
         Self { source, replaces, slicing, partition, parts_per_task, first_task: 0 }
     }
 
-    /// A part whose slice is empty goes to `skip_empty` instead.
+    /// Returns a task's parts. A part whose slice is empty goes to `skip_empty` instead.
     pub fn parts_of(&self, task: u64, skip_empty: impl Fn(&Part)) -> impl Iterator<Item = Part> {
         let Self { partition, slicing, parts_per_task, first_task, .. } = self;
         let (group, slice) =

@@ -20,19 +20,23 @@ use crate::error::Result;
 use crate::staging::Segment;
 use crate::storage::{Memory, PosixFile, Store};
 
+/// Runs tasks of one request on the calling thread.
 pub struct Runner<'a> {
     work: &'a ArrayWork,
     accesses: &'a [Box<dyn ChunkAccess>],
     table: SegmentTable<'a>,
-    /// The last file that was opened again for cuFile, and the result.
+    /// The last file that was opened again for cuFile, and the new store.
     cufile_store: RefCell<Option<[Arc<Store>; 2]>>,
 }
 
 impl<'a> Runner<'a> {
+    /// Returns a runner. `accesses` has an entry for each pass.
     pub fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
         Self { work, accesses, table: SegmentTable::new(work), cufile_store: RefCell::default() }
     }
 
+    /// Runs the tasks, and records any failure in the request.
+    ///
     /// # Safety
     /// The selection's memory is lent to this call.
     pub unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
@@ -53,6 +57,7 @@ impl<'a> Runner<'a> {
         self.work.plan.passes[pass].source.grid()
     }
 
+    /// Runs `attempt` unless the request has failed, and records its error for the part's chunk.
     fn or_fail<T>(
         &self,
         pass: usize,
@@ -63,7 +68,8 @@ impl<'a> Runner<'a> {
         result.map_err(|cause| self.work.fail_at(pass, &part.chunk, cause)).ok()
     }
 
-    /// Decoded chunks reach host memory as this is iterated, and make no segments.
+    /// Returns a task's segments. A decoded chunk for host memory is copied during the iteration,
+    /// and has no segments.
     unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
         let pass = self.work.plan.pass_of(task);
         let find = |part: Part| Some((self.or_fail(pass, &part, || self.find(pass, &part))?, part));
@@ -96,7 +102,7 @@ impl<'a> Runner<'a> {
         Ok(found)
     }
 
-    /// Gets a task's compressed chunks from their server in one round copy for each file.
+    /// Fetches a task's compressed chunks from their server, in one round trip for each file.
     fn fetch_together(&self, pass: usize, found: &mut [(FoundChunk, Part)]) {
         let retry = self.work.transfer.retry.as_ref();
         let Some(retry) = retry.filter(|_| !self.grid(pass).codecs.is_empty()) else { return };
@@ -142,7 +148,8 @@ impl<'a> Runner<'a> {
         Ok((Loaded::Memory(Memory::Owned(chunk)), region.placement(0, &grid.strides)))
     }
 
-    /// The formats open their files without cuFile, since any thread may close those.
+    /// Reopens a file for cuFile. The formats open theirs without it, since any thread may close
+    /// them.
     fn for_cufile(&self, store: Arc<Store>) -> Result<Arc<Store>> {
         let Some((mode, file)) = self.work.cufile_mode.zip(store.local()) else { return Ok(store) };
         let mut last = self.cufile_store.borrow_mut();
@@ -185,7 +192,7 @@ impl<'a> Runner<'a> {
         let gather = |region: &Region, into: &mut [u8], stored: Placement| {
             self.work.status()?;
             let lent = Memory::Lent { address: into.as_mut_ptr() as usize, size: into.len() };
-            // SAFETY: the promise made to `run`, and both ways are done with `into` when they return.
+            // SAFETY: the promise made to `run`, and neither branch uses `into` after it returns.
             unsafe {
                 if self.work.is_on_device() {
                     let (chunk, store) =
@@ -202,6 +209,7 @@ impl<'a> Runner<'a> {
     }
 }
 
+/// Where a chunk's decoded elements are.
 enum Loaded {
     File(Arc<Store>),
     Memory(Memory),

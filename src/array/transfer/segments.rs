@@ -1,4 +1,4 @@
-//! What one thread has in its bounce buffers: which chunk each segment is of, and from which file.
+//! Tracking the chunk and the file of each segment that one thread has in the staging pipeline.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,16 +15,17 @@ use crate::staging::{Segment, SegmentOwner};
 use crate::storage::{Memory, Store};
 use crate::sync::lock;
 
+/// Maps the numbers in a thread's segments to stores and chunks, and takes the segments' results.
 pub struct SegmentTable<'a> {
     work: &'a ArrayWork,
     state: Mutex<Entries>,
 }
 
-/// Each entry has the bytes that still need it.
+/// Each entry has a count of the bytes that still need it.
 #[derive(Default)]
 struct Entries {
     stores: HashMap<u32, (Arc<Store>, usize)>,
-    /// With the index of the pass.
+    /// Each chunk is the index of its pass, and its position in the grid.
     chunks: HashMap<u32, ((usize, Shape), usize)>,
     last_store: u32,
     last_chunk: u32,
@@ -38,11 +39,12 @@ fn count_off<T>(entries: &mut HashMap<u32, (T, usize)>, key: u32, bytes: usize) 
 }
 
 impl<'a> SegmentTable<'a> {
+    /// Returns an empty table.
     pub fn new(work: &'a ArrayWork) -> Self {
         Self { work, state: Mutex::default() }
     }
 
-    /// The segments that move a region of a chunk, whose elements lie so in `store`.
+    /// Registers a region of a chunk that lies at `stored` in `store`, and returns its segments.
     pub fn enter(
         &self,
         chunk: (usize, Shape),

@@ -14,6 +14,7 @@ use crate::process::{is_readable, is_writable};
 use crate::staging::Transfer;
 use crate::storage::Direction;
 
+/// One run of a read or a write. The first failure stops it.
 pub struct ArrayWork {
     pub name: String,
     pub plan: Arc<Plan>,
@@ -22,14 +23,16 @@ pub struct ArrayWork {
     pub settings: Settings,
     /// None if cuFile is not to be used.
     pub cufile_mode: Option<CompatMode>,
-    /// One for each pass, until it concludes.
+    /// One for each pass, until the request concludes.
     pub accesses: RwLock<Vec<Box<dyn ChunkAccess>>>,
     pub moved: AtomicUsize,
     pub failure: OnceLock<Error>,
+    /// Runs [`Self::check_host_memory`] before the first task.
     pub checked: Once,
 }
 
 impl ArrayWork {
+    /// Records the request's first failure, with the name of its chunk or of its element.
     pub fn fail_at(&self, pass: usize, chunk: &[u64], cause: Error) {
         self.failure.get_or_init(|| match (cause.cause, &self.selection.region) {
             (Cause::Overflow(address), Some(region)) => {
@@ -41,19 +44,22 @@ impl ArrayWork {
         });
     }
 
+    /// Returns the first failure, if there has been one.
     pub fn status(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
+    /// Returns whether any failure has been recorded.
     pub fn has_failed(&self) -> bool {
         self.failure.get().is_some()
     }
 
+    /// Returns whether the buffer is device memory.
     pub fn is_on_device(&self) -> bool {
         self.selection.location.kind.is_on_device()
     }
 
-    /// A system call would refuse such a buffer, where a copy would crash.
+    /// Fails the request if either end of a host buffer is unmapped, since a copy would crash.
     pub unsafe fn check_host_memory(&self) {
         let Range { start, end } = self.selection.memory;
         let is_usable = |address| match self.transfer.direction {

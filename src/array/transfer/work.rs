@@ -1,4 +1,4 @@
-//! One run of an array's request: its first failure stops it.
+//! An array's request as the engine sees it.
 
 use std::ops::Range;
 use std::sync::PoisonError;
@@ -76,7 +76,7 @@ impl Work for ArrayWork {
         let mut status = self.status();
         let unpacks = self.selection.unpacks;
         for cause in accesses.into_iter().filter_map(|access| access.finish(unpacks).err()) {
-            // That an array has been replaced explains any failure of its chunks.
+            // A replaced array explains any failure of its chunks, so that error wins.
             if status.is_ok() || cause.cause == Cause::Changed {
                 status = Err(cause);
             }

@@ -6,7 +6,7 @@ use crate::compute::{Bytes, Scalar};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// Decodes to little-endian elements.
+/// The codec between stored numbers of an unusual type and little-endian elements.
 pub struct BitPacked {
     element: Element,
     packing: Packing,
@@ -24,13 +24,13 @@ fn scaled(number: f64, power: i64) -> f64 {
 }
 
 impl BitPacked {
-    /// None for a type that needs no conversion.
+    /// Returns the codec, or None for a type that needs no conversion.
     pub fn of(stored: StoredType) -> Option<Self> {
         stored.packing.map(|packing| Self { element: stored.element, packing })
     }
 
-    /// The element that one stored number stands for.
-    pub fn unpack(&self, stored: &[u8]) -> Bytes {
+    /// Returns the element that one stored number stands for.
+    fn unpack(&self, stored: &[u8]) -> Bytes {
         let shift_in = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         let bits = match self.packing.is_big_endian {
             true => stored.iter().fold(0, shift_in),
@@ -57,7 +57,7 @@ impl BitPacked {
         }
     }
 
-    /// None if the stored type cannot hold the number.
+    /// Returns a number's stored bits, or None if the stored type cannot hold it.
     fn pack(&self, number: Scalar) -> Option<u64> {
         let (position, width) = self.packing.digits;
         let (number, (sign, (at, exponent_width), bias)) = match (number, self.packing.float) {
@@ -123,7 +123,7 @@ impl Codec for BitPacked {
 }
 
 impl StoredType {
-    /// One stored element, in this machine's form.
+    /// Converts one stored number to an element in this machine's byte order.
     pub fn element_from(self, stored: &[u8]) -> Bytes {
         BitPacked::of(self).map(|packed| packed.unpack(stored)).unwrap_or_else(|| {
             let mut bytes = Bytes::of(stored);

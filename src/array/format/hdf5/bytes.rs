@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 /// The size of the checksum that ends a newer structure.
 pub const CHECKSUM: usize = 4;
 
-/// Gives a structure its checksum.
+/// Computes a structure's checksum into its last bytes.
 pub fn set_checksum(block: &mut [u8]) {
     let (body, sum) = block.split_at_mut(block.len() - CHECKSUM);
     sum.copy_from_slice(&checksum_metadata(body).to_le_bytes());
@@ -22,15 +22,16 @@ pub fn verify_checksum(block: &[u8]) -> Result<()> {
     }
 }
 
-/// The low bytes of a number, the lowest first.
+/// Returns the `width` low bytes of a number, the lowest first.
 pub fn le_bytes(number: u64, width: u8) -> impl Iterator<Item = u8> {
     number.to_le_bytes().into_iter().take(width.into())
 }
 
-/// The bytes of a structure that have not been read yet.
+/// A cursor over the bytes of a structure.
 pub struct FieldReader<'a>(pub &'a [u8]);
 
 impl<'a> FieldReader<'a> {
+    /// Reads `size` bytes. Fails if the structure ends sooner.
     pub fn take(&mut self, size: usize) -> Result<&'a [u8]> {
         let too_short = || Error::damaged("a part of its metadata ends too soon");
         self.0.split_off(..size).ok_or_else(too_short)
@@ -42,7 +43,7 @@ impl<'a> FieldReader<'a> {
         Ok(bytes.fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
-    /// Gives `UNDEF_ADDR` for an undefined address of any width.
+    /// Reads an address. An undefined address of any width gives `UNDEF_ADDR`.
     pub fn address(&mut self, width: u8) -> Result<u64> {
         let address = self.number(width)?;
         Ok(if address == u64::MAX >> (64 - 8 * width) { UNDEF_ADDR } else { address })

@@ -1,7 +1,7 @@
 //! An open dataset, and when its file is locked.
 //!
-//! One that is only read keeps its file locked, which keeps writers out. One that is written locks it
-//! for each request, so that others can use it in between.
+//! A dataset that is only read keeps its file locked, which keeps writers out. A dataset that is
+//! written locks the file for each request, so that others can use it in between.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -22,30 +22,31 @@ use crate::process::PerProcess;
 use crate::storage::{OpenMode, Store};
 use crate::sync::lock;
 
+/// An open dataset.
 pub struct Hdf5Dataset {
     pub description: Description,
-    /// The file that it is in, which a link may have made another than the one that was opened.
+    /// The dataset's file, which differs from the opened one after an external link.
     pub file: StorePath,
     pub identity: Option<FileId>,
-    /// Its name there, as NetCDF means it if the file is that.
+    /// The dataset's name in that file. In NetCDF, this is the variable's name.
     pub name: String,
-    /// As it was at the open.
+    /// The header as it was at the open.
     pub storage: Arc<Storage>,
     pub filters: Filters,
     pub writes: bool,
-    /// For a contiguous one that is written, which the engine does by itself.
+    /// A writable descriptor for a contiguous dataset, which the engine writes by itself.
     pub own_file: Option<Arc<Store>>,
     pub external_files: Option<ExternalFiles>,
-    /// The session that all requests share, unless it is written.
+    /// The session that all requests share, unless the dataset is open for writing.
     shared: PerProcess<Mutex<Weak<Session>>>,
-    /// For a tile, what keeps its sessions.
+    /// Set for a tile of a virtual dataset, to keep the tile's sessions open.
     pub open_sources: Option<Arc<OpenSources>>,
 }
 
 /// A lease on a dataset's file.
 pub struct Session {
     pub lease: Lease,
-    /// That of the last image in which the dataset was found to be the same.
+    /// The epoch of the last view in which the dataset was found to be unchanged.
     checked_epoch: AtomicU64,
 }
 
@@ -54,7 +55,7 @@ fn changed() -> Error {
 }
 
 impl Hdf5Dataset {
-    /// Nothing keeps the session but the caller.
+    /// Opens a dataset. The file stays locked only while the caller keeps the returned session.
     pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<Session>)> {
         let storage = object.lease.read(|view| Storage::read(view, object.path.address()))?;
         // This may load a plugin, which must not happen while the file's other users wait.
@@ -90,7 +91,7 @@ impl Hdf5Dataset {
         Ok((dataset, session))
     }
 
-    /// A session for one request. `changes` says whether that changes more than elements in their places.
+    /// Returns a session for one request. `changes` says that the request changes metadata.
     pub fn session(&self, changes: bool, interruption: &Interruption) -> Result<Arc<Session>> {
         let open = |purpose| {
             Lease::new(&self.file, purpose, interruption.clone())
@@ -116,7 +117,7 @@ impl Hdf5Dataset {
         Ok(session)
     }
 
-    /// What the header says now. It fails if the file has come to have another dataset.
+    /// Returns the dataset's current header. Fails if the name now leads to another dataset.
     pub fn storage_in(&self, session: &Session, view: &mut FileView) -> Result<Arc<Storage>> {
         if session.checked_epoch.load(Relaxed) != view.epoch {
             let is_netcdf = self.description.format == Format::NetCdf4;
@@ -136,10 +137,11 @@ impl Hdf5Dataset {
     }
 }
 
-/// The sessions of the tiles that were used last.
+/// The sessions of the tiles that were used last, which keep their files open.
 pub struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<Session>>>>);
 
 impl OpenSources {
+    /// Keeps a session, and drops the oldest if there are too many.
     pub fn keep(&self, session: &Arc<Session>) {
         const MAX: usize = 32;
         let mut kept = lock(self.0.get_or_init(Mutex::default));

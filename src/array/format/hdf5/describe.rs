@@ -13,7 +13,7 @@ fn format_of(object: &Object) -> Format {
     if object.is_netcdf { Format::NetCdf4 } else { Format::Hdf5 }
 }
 
-/// Without those whose types JSON has no form for, such as references.
+/// Returns an object's attributes, without those that JSON has no form for, such as references.
 pub fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<Attributes> {
     let mut text = ObjectText::default();
     for attribute in &attributes_of(view, address)?.0 {
@@ -29,7 +29,7 @@ pub fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<
     Ok(text.into())
 }
 
-/// `filters` has their names.
+/// Describes a dataset. `filters` has the names of its filters.
 pub fn dataset(
     view: &mut FileView,
     object: &Object,
@@ -68,6 +68,7 @@ pub fn dataset(
     })
 }
 
+/// Reads a group's attributes and members.
 pub fn group(object: &Object) -> Result<Group> {
     let attributes =
         object.lease.read(|view| attributes(view, object.path.address(), object.is_netcdf))?;
@@ -99,7 +100,7 @@ fn kind_of(group: &Object, name: &str) -> Result<ObjectKind> {
             Ok(group.lease.read(|view| Header::read(view, path.address()))?.kind())
         }
         Destination::Elsewhere { file, name } => Ok(SearchPath::for_link(&group.file, &file)
-            .open(&file, |place| Object::open(place, &name, LockPurpose::Lookup))?
+            .open(&file, |path| Object::open(path, &name, LockPurpose::Lookup))?
             .kind),
         Destination::Nowhere => Ok(ObjectKind::Other),
     }

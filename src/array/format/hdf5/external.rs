@@ -13,7 +13,7 @@ use crate::storage::OpenMode;
 pub struct ExternalFiles(Vec<(StorePath, ExternalSegment)>);
 
 impl ExternalFiles {
-    /// None for another layout. `own` is the dataset's file.
+    /// Finds the files, or returns None for another layout. `own` is the dataset's file.
     pub fn of(own: &StorePath, storage: &Storage) -> Result<Option<Self>> {
         let Layout::External(segments) = &storage.layout else { return Ok(None) };
         if own.local().is_none() {
@@ -32,11 +32,13 @@ impl ExternalFiles {
         Ok(Some(Self(segments.iter().map(find).collect())))
     }
 
+    /// Returns the path of each segment's file.
     pub fn paths(&self) -> impl Iterator<Item = &StorePath> {
         self.0.iter().map(|(file, _)| file)
     }
 
-    /// Gives `transfer` each file that has some of `size` bytes, their offset there, and which they are.
+    /// Calls `transfer` for each file that has some of the `size` bytes after `skip`, with their
+    /// offset in the file and their range among the bytes.
     fn each(
         &self,
         mut skip: u64,
@@ -58,7 +60,7 @@ impl ExternalFiles {
         check_size(done as u64, size as u64)
     }
 
-    /// A file that ends sooner has zeros, as for libhdf5.
+    /// Reads the dataset's bytes from `start`. Bytes past a file's end are zeros, as in libhdf5.
     pub fn read(&self, start: u64, into: &mut [u8]) -> Result<()> {
         into.fill(0);
         self.each(start, into.len(), |file, offset, range| {
@@ -66,6 +68,7 @@ impl ExternalFiles {
         })
     }
 
+    /// Writes the dataset's bytes from `start`, and creates any missing file.
     pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
         self.each(start, bytes.len(), |file, offset, range| {
             file.open(OpenMode::REPLACE.without_truncation())?.write_all(offset, &bytes[range])

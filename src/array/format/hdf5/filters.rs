@@ -9,7 +9,7 @@ use super::metadata::{Layout, Storage};
 use crate::array::codec::{Codec, CodecChain, FilterOptions, hdf5_codec};
 use crate::error::{Error, Result};
 
-/// All that lies between a dataset's elements and its stored bytes.
+/// The codecs between a dataset's elements and its stored bytes.
 pub struct Filters {
     /// A conversion from an unusual type comes before HDF5's own filters.
     pub codecs: CodecChain,
@@ -20,6 +20,7 @@ pub struct Filters {
 }
 
 impl Filters {
+    /// Makes the codecs of a dataset. This may load a plugin.
     pub fn of(storage: &Storage) -> Result<Self> {
         let filters =
             if matches!(storage.layout, Layout::Chunked(_)) { &storage.filters[..] } else { &[] };

@@ -13,21 +13,22 @@ use crate::array::region::Region;
 use crate::error::{Error, Result};
 use crate::storage::{Direction, OpenMode};
 
-/// What the application has opened, or one tile of that.
+/// A dataset that the application has opened, or one tile of a virtual dataset.
 pub struct Hdf5Array {
     dataset: Arc<Hdf5Dataset>,
     tiles: Option<Arc<VirtualSources>>,
-    /// Keeps writers out, in mode r.
+    /// Keeps writers out while the array is open in mode r.
     _session: Option<Arc<Session>>,
 }
 
 impl Hdf5Array {
+    /// Wraps a dataset that the application has opened.
     pub fn new(dataset: Hdf5Dataset, session: Arc<Session>, is_sparse: bool) -> Result<Self> {
         let kept = (!dataset.writes).then(|| session.clone());
         Ok(Self { _session: kept, ..Self::nested(dataset, &session, Nesting::new(is_sparse))? })
     }
 
-    /// It keeps no session.
+    /// Wraps a dataset without keeping its session, as a tile needs.
     pub fn nested(mut dataset: Hdf5Dataset, session: &Session, nesting: Nesting) -> Result<Self> {
         let tiles = VirtualSources::open(&mut dataset, session, nesting)?.map(Arc::new);
         Ok(Self { dataset: Arc::new(dataset), tiles, _session: None })

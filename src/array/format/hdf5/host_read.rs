@@ -10,7 +10,7 @@ use crate::array::region::{Placement, Region};
 use crate::error::Result;
 use crate::storage::{Direction, Store};
 
-/// Returns the region's elements in C order. Its place in memory does not matter.
+/// Returns the region's elements in C order. The region's own address is ignored.
 pub fn read_region(dataset: &dyn Dataset, region: Region) -> Result<Vec<u8>> {
     let size = dataset.description().element.size();
     let mut elements = buffers::take(region.elements() as usize * size)?;
@@ -61,6 +61,8 @@ pub unsafe fn copy_found(grid: &Grid, found: FoundChunk, region: &Region) -> Res
     unsafe { region.copy(Direction::Read, &stored, size, None) }.map(|()| buffers::give_back(bytes))
 }
 
+/// Reads a region of an uncompressed chunk from its file.
+///
 /// # Safety
 /// The region's memory is lent to this call.
 unsafe fn read_runs(store: &Store, region: &Region, stored: &Placement, size: usize) -> Result<()> {

@@ -13,13 +13,13 @@ use super::object_path::ObjectPath;
 use crate::array::format::path::{StorePath, unless_absent};
 use crate::error::{Error, Kind, Result};
 
-/// As in libhdf5.
+/// The most soft links, or external links, that one name may lead through, as in libhdf5.
 pub const MAX_LINKS: usize = 16;
 
 /// Where a name leads within one file.
 pub enum Destination {
     Here(ObjectPath),
-    /// To this name in that file.
+    /// The name goes on as `name` in another file.
     Elsewhere {
         file: String,
         name: String,
@@ -27,7 +27,7 @@ pub enum Destination {
     Nowhere,
 }
 
-/// Follows `name`, which starts at the end of `path`.
+/// Follows `name`, which starts at the end of `path`, as far as it stays in this file.
 pub fn follow(
     view: &mut FileView,
     mut path: ObjectPath,
@@ -63,6 +63,7 @@ pub fn follow(
     Ok(Destination::Here(path))
 }
 
+/// Returns the error for a name that leads nowhere.
 pub fn no_such_object() -> Error {
     Error::new(Kind::NotFound, "the file has no such dataset or group, or its link leads nowhere")
 }
@@ -73,17 +74,17 @@ pub struct Object {
     pub file: StorePath,
     pub path: ObjectPath,
     pub kind: ObjectKind,
-    /// Whether it is taken as NetCDF-4 means it.
+    /// Whether the file is read as NetCDF-4.
     pub is_netcdf: bool,
 }
 
 impl Object {
-    /// Finds the name as the file's own format means it.
+    /// Finds an object by its NetCDF name in a NetCDF file, and by its HDF5 name otherwise.
     pub fn open(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
         Self::find(file, name, purpose, true, MAX_LINKS)
     }
 
-    /// Finds the name as HDF5 stores it.
+    /// Finds an object by its HDF5 name, also in a NetCDF file.
     pub fn open_stored(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
         Self::find(file, name, purpose, false, MAX_LINKS)
     }
@@ -118,20 +119,21 @@ impl Object {
     }
 }
 
-/// The folders in which the files that one file names are looked for. The current one is not among them.
+/// The folders to search for the files that an HDF5 file names. The working directory is not one.
 pub struct SearchPath {
     own: StorePath,
-    /// Those that the user has named come first. Empty for a remote file.
+    /// The user's folders come first. The list is empty for a remote file.
     folders: Vec<PathBuf>,
 }
 
-/// An absolute name that is gone is tried without its folders, since the files may have moved together.
+/// Returns the name to search for. An absolute name loses its folders, since files move together.
 fn relative_part(file: &Path) -> &Path {
     if file.is_absolute() { file.file_name().unwrap_or_default().as_ref() } else { file }
 }
 
 impl SearchPath {
-    /// `variable` has more folders, as for libhdf5, and `files` are all that will be looked for.
+    /// Builds the path for the file `own`. The environment `variable` names more folders, as for
+    /// libhdf5, and `files` are all the names that will be searched for.
     pub fn new<'a>(
         own: &StorePath,
         variable: &str,
@@ -158,11 +160,12 @@ impl SearchPath {
         Self { own: own.clone(), folders }
     }
 
+    /// Builds the path for an external link from `own` to `file`.
     pub fn for_link(own: &StorePath, file: &str) -> Self {
         Self::new(own, "HDF5_EXT_PREFIX", [Path::new(file)])
     }
 
-    /// In the order in which they are tried. A remote file leads only to others within its folder.
+    /// Returns the candidates for `file`, in order. A remote file leads only below its own folder.
     pub fn paths(&self, file: &Path) -> Vec<StorePath> {
         let relative = relative_part(file);
         if file == Path::new(".") {
@@ -178,7 +181,7 @@ impl SearchPath {
         as_given.into_iter().chain(in_folders).map(|path| self.own.at(path)).collect()
     }
 
-    /// Calls `open` for the first of those that exists.
+    /// Calls `open` for each candidate, until one exists.
     pub fn open<T>(&self, file: &str, open: impl Fn(&StorePath) -> Result<T>) -> Result<T> {
         let paths = self.paths(file.as_ref());
         if let Some(opened) = paths.iter().find_map(|it| unless_absent(open(it)).transpose()) {

@@ -37,9 +37,9 @@ use crate::array::spec::{ArraySpec, SourceTile};
 use crate::config::Settings;
 use crate::error::{Error, Result};
 
-/// Both formats. A file's contents tell which one it has.
+/// The driver for HDF5 and NetCDF-4. A file's contents tell which of the two it is.
 pub struct Hdf5 {
-    /// Whether a file that is added to becomes NetCDF-4, if it is not that already.
+    /// Whether adding an object to a file makes the file NetCDF-4.
     pub makes_netcdf: bool,
 }
 

@@ -18,11 +18,12 @@ pub const REFERENCE_LIST: &str = "REFERENCE_LIST";
 /// Names for a dataset's dimensions, which need no scales.
 pub const LABELS: &str = "DIMENSION_LABELS";
 
+/// Returns whether the object at `address` is a dimension scale.
 pub fn is_scale(view: &mut FileView, address: u64) -> Result<bool> {
     Ok(attributes_of(view, address)?.text(view, CLASS.0)?.is_some_and(|class| class == CLASS.1))
 }
 
-/// The address of the first scale of each of a dataset's dimensions. A scale is its own.
+/// Returns the address of the first scale of each dimension. A scale is its own dimension's.
 pub fn scales_of(view: &mut FileView, address: u64, rank: usize) -> Result<Vec<Option<u64>>> {
     let listed =
         attributes_of(view, address)?.get(DIMENSION_LIST).map(|list| list.first_references(view));
@@ -34,8 +35,8 @@ pub fn scales_of(view: &mut FileView, address: u64, rank: usize) -> Result<Vec<O
     Ok(scales)
 }
 
-/// Shows `visit` the name and the address of each dataset in a group and below it, the nearest first,
-/// for as long as it returns true.
+/// Calls `visit` with the name and the address of each dataset in a group and below it, the nearest
+/// first, until `visit` returns false.
 pub fn each_dataset(
     view: &mut FileView,
     group: u64,
@@ -56,7 +57,7 @@ pub fn each_dataset(
     Ok(())
 }
 
-/// The labels of the dimensions of the dataset at the end of `path`, or else the names of their scales.
+/// Returns the labels of a dataset's dimensions, or else the names of their scales.
 pub fn dimension_names(
     view: &mut FileView,
     path: &ObjectPath,

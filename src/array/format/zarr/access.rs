@@ -27,7 +27,7 @@ impl Dataset for Arc<ZarrArray> {
         Ok(vec![(self.clone(), region)])
     }
 
-    /// One call for the file system is far faster than two for each chunk.
+    /// Syncs the whole file system, which is far faster than two calls for each chunk.
     fn sync(&self) -> Result<()> {
         let Some(folder) = self.path.local().map(std::fs::File::open).transpose()? else {
             return Ok(());
@@ -68,21 +68,23 @@ impl ChunkSource for ZarrArray {
     }
 }
 
+/// One request's access to a Zarr array.
 pub struct ZarrAccess {
     pub array: Arc<ZarrArray>,
     pub path: StorePath,
     direction: Direction,
     slices: u64,
-    /// Those that several tasks need, so that all read one version; with how many uses are left.
+    /// The files that several tasks need, so that all read one version, each with its remaining
+    /// uses.
     files: Mutex<HashMap<Shape, (u64, Arc<LazyFile>)>>,
     has_begun: AtomicBool,
-    /// That of a write, before it has made any folder.
+    /// The result of checking, before a write makes any folder, that the array is unchanged.
     first_check: OnceLock<Result<()>>,
 }
 
 type LazyFile = OnceLock<Result<Option<ChunkFile>>>;
 
-/// That of a chunk, or of a shard.
+/// The open file of a chunk or a shard.
 pub struct ChunkFile {
     pub store: Arc<Store>,
     pub size: u64,
@@ -90,6 +92,7 @@ pub struct ChunkFile {
 }
 
 impl ZarrAccess {
+    /// Returns the path of the chunk or shard at this grid position.
     pub fn path_of(&self, file: &[u64]) -> StorePath {
         self.path.join(&self.array.keys.of(file))
     }
@@ -99,6 +102,7 @@ impl ZarrAccess {
         self.array.check_unchanged(&self.path, self.direction, false)
     }
 
+    /// Opens a chunk's file, or a shard's with its index. Returns None if there is no such file.
     pub fn open(&self, file: &[u64]) -> Result<Option<ChunkFile>> {
         unless_absent(self.path_of(file).open(OpenMode::READ).and_then(|store| {
             let index = self.array.sharding.as_ref().map(|it| it.read_index(&store)).transpose()?;
@@ -111,6 +115,7 @@ impl ZarrAccess {
         self.array.sharding.as_ref().map_or_else(|| (chunk.clone(), 0), |it| it.locate(chunk))
     }
 
+    /// Returns the slot that the tasks share for a file, and counts one of its `uses`.
     fn share(&self, file: &Shape, uses: u64) -> Arc<LazyFile> {
         let mut files = lock(&self.files);
         let (left, lazy) = files.entry(file.clone()).or_insert_with(|| (uses, Arc::default()));
@@ -160,7 +165,7 @@ impl ChunkAccess for ZarrAccess {
         Ok(())
     }
 
-    /// Only now can a read know that all of its chunks were this array's.
+    /// Checks that the array was not replaced while its chunks were being read.
     fn finish(&self, unpacks: bool) -> Result<()> {
         match self.has_begun.load(Relaxed) {
             true => self.array.check_unchanged(&self.path, self.direction, unpacks),

@@ -1,4 +1,4 @@
-//! An open Zarr array, and finding its chunks.
+//! An open Zarr array, and noticing that it has been replaced, moved or resized.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use crate::array::unpacking::check_same_packing;
 use crate::error::{Cause, Error, Kind, Result};
 use crate::storage::{Direction, OpenMode};
 
+/// An open Zarr array.
 pub struct ZarrArray {
     pub description: Description,
     pub path: StorePath,
@@ -28,7 +29,7 @@ pub struct ZarrArray {
 
 /// A version of the metadata that has been found to be the array's.
 struct VerifiedVersion {
-    stamp: FileVersion,
+    version: FileVersion,
     has_grown: bool,
     same_packing: Result<()>,
 }
@@ -44,11 +45,12 @@ fn changed() -> Error {
 }
 
 impl ZarrArray {
-    /// `stamp` is that of its metadata, unless that is not stored yet.
+    /// Builds the array from its metadata. `version` is that file's version, or None if it is not
+    /// stored.
     pub fn new(
         path: StorePath,
         node: ZarrNode,
-        stamp: Option<FileVersion>,
+        version: Option<FileVersion>,
         writes: bool,
     ) -> Result<Self> {
         if writes && node.format() == Format::Zarr2 {
@@ -60,9 +62,12 @@ impl ZarrArray {
         let grid = chain.sharding.as_ref().map_or(chain.grid, |sharding| sharding.inner.clone());
         if writes { grid.check_fits_memory() } else { grid.check_decodable() }?;
         description.chunk_shape = grid.chunk_shape.clone();
-        let folder = if stamp.is_some() { identity_of(&path)? } else { None };
-        let first =
-            stamp.map(|stamp| VerifiedVersion { stamp, has_grown: false, same_packing: Ok(()) });
+        let folder = if version.is_some() { identity_of(&path)? } else { None };
+        let first = version.map(|version| VerifiedVersion {
+            version,
+            has_grown: false,
+            same_packing: Ok(()),
+        });
         let (metadata_file, verified) = (node.file, ArcSwapOption::from_pointee(first));
         Ok(Self {
             description,
@@ -76,8 +81,9 @@ impl ZarrArray {
         })
     }
 
-    /// An array that has grown can still be read, but a write would take the chunks at its old edge for
-    /// whole ones. New attributes matter only to a read that `unpacks`.
+    /// Fails if the stored array is no longer this one. An array that has grown can still be read,
+    /// but a write would take the chunks at its old edge for whole ones. New attributes matter only
+    /// to a read that `unpacks`.
     pub fn check_unchanged(
         &self,
         path: &StorePath,
@@ -89,8 +95,8 @@ impl ZarrArray {
             _ => error,
         };
         let store = path.join(self.metadata_file).open(OpenMode::READ);
-        let stamp = store.and_then(|store| FileVersion::of(&store)).map_err(gone)?;
-        let seen = match self.verified.load_full().filter(|seen| seen.stamp == stamp) {
+        let version = store.and_then(|store| FileVersion::of(&store)).map_err(gone)?;
+        let seen = match self.verified.load_full().filter(|seen| seen.version == version) {
             Some(seen) => seen,
             None => self
                 .verify_again(path)
@@ -104,9 +110,9 @@ impl ZarrArray {
         }
     }
 
-    /// zarr-python spells all fields anew with the attributes, so only what they mean is compared.
+    /// Compares new metadata by meaning, since zarr-python respells all fields with the attributes.
     fn verify_again(&self, path: &StorePath) -> Result<VerifiedVersion> {
-        let (node, stamp) = ZarrNode::read_with_version(path)?.ok_or_else(changed)?;
+        let (node, version) = ZarrNode::read_with_version(path)?.ok_or_else(changed)?;
         let now = Self::new(path.clone(), node, None, false)
             .map_err(|error| if error.kind == Kind::Io { error } else { changed() })?;
         let layout = |array: &Self| {
@@ -121,6 +127,6 @@ impl ZarrArray {
         }
         let same_packing =
             check_same_packing(&self.description.attributes, &now.description.attributes);
-        Ok(VerifiedVersion { stamp, has_grown: now.grid.shape != self.grid.shape, same_packing })
+        Ok(VerifiedVersion { version, has_grown: now.grid.shape != self.grid.shape, same_packing })
     }
 }

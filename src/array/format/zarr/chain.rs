@@ -1,4 +1,4 @@
-//! The list of codecs that turns a chunk's elements into its stored bytes.
+//! Parsing a Zarr array's list of codecs. The list recurses, since a shard has a list of its own.
 
 use std::sync::Arc;
 
@@ -13,10 +13,11 @@ use crate::array::description::{Description, Shape, packed_strides};
 use crate::array::json::brief;
 use crate::error::{Error, Result};
 
+/// A parsed list of codecs.
 pub struct ZarrCodecs {
-    /// For a chunk that is decoded as a whole, which nothing has checked to fit in memory.
+    /// The grid for decoding each file whole. Nothing has checked yet that a file fits in memory.
     pub grid: Grid,
-    /// If that is all that it does, so that inner chunks can be read one by one.
+    /// Set if sharding is the only codec, so that the inner chunks can be read one by one.
     pub sharding: Option<Arc<Sharding>>,
 }
 
@@ -47,7 +48,7 @@ fn list_of<'a>(codecs: &'a Value, what: &str) -> Result<&'a [Value]> {
     })
 }
 
-/// `order` has the dimensions as they are stored, the slowest first.
+/// Builds a grid. `order` lists the dimensions as they are stored, the slowest first.
 fn grid_of(
     array: &Description,
     shape: &[u64],
@@ -64,7 +65,7 @@ fn grid_of(
 }
 
 impl ZarrCodecs {
-    /// For chunks of this shape.
+    /// Parses the `codecs` of Zarr v3, for chunks of this shape.
     pub fn of_v3(codecs: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
         let mut order: Shape = (0..shape.len() as u64).collect();
         let (mut big_endian, mut sharding, mut steps) = (None, None, Vec::<Arc<dyn Codec>>::new());
@@ -101,6 +102,7 @@ impl ZarrCodecs {
         Ok(Self { grid: grid_of(array, shape, &order, big_endian, steps)?, sharding })
     }
 
+    /// Parses the `order`, the `filters` and the `compressor` of Zarr v2.
     pub fn of_v2(node: &ZarrNode, array: &Description) -> Result<Self> {
         let mut order: Shape = (0..array.shape.len() as u64).collect();
         match node.field("order").as_str() {

@@ -12,10 +12,10 @@ use crate::array::format::replacement::{Expected, Replacement, Retries};
 use crate::array::json::{ObjectText, each_field, field_text, restore_bare_words, with_field};
 use crate::error::{Cause, Error, Kind, Result};
 
-/// That of a group within the copy, whose members are listed beside it.
+/// The consolidated metadata of a group within the copy, whose members are listed beside it.
 const EMPTY: &str = r#"{"kind":"inline","must_understand":false,"metadata":{}}"#;
 
-/// The members of a group, from the root's copy. None if there is none.
+/// Returns a group's members from the root's consolidated metadata, or None if the root has none.
 pub fn members(at: &Address, format: Format) -> Result<Option<Vec<Member>>> {
     let is_v3 = format == Format::Zarr3;
     let Some((root, _)) = read_json(at.path, if is_v3 { METADATA } else { ".zmetadata" })? else {
@@ -48,7 +48,7 @@ pub fn members(at: &Address, format: Format) -> Result<Option<Vec<Member>>> {
 pub struct ConsolidatedCopies(Vec<(StorePath, String)>);
 
 impl ConsolidatedCopies {
-    /// The application's path may itself lead into a larger hierarchy.
+    /// Finds the groups, also above the application's path, which may lead into a larger hierarchy.
     pub fn find(at: &Address) -> Result<Self> {
         let has_copy =
             |node: &ZarrNode| Ok::<_, Error>(field_text(&node.text, CONSOLIDATED)?.is_some());
@@ -82,11 +82,12 @@ impl ConsolidatedCopies {
         Ok(Self(groups))
     }
 
-    /// Makes each copy say what the node, and the groups on the way to it, are now.
+    /// Writes the current metadata of the node, and of the groups above it, into each copy.
     pub fn refresh(&self) -> Result<()> {
         self.change(true)
     }
 
+    /// Removes the node from each copy.
     pub fn remove(&self) -> Result<()> {
         self.change(false)
     }
@@ -103,7 +104,7 @@ impl ConsolidatedCopies {
     }
 }
 
-/// False if another process has changed the group meanwhile.
+/// Updates one group's copy. Returns false if another process has changed the group meanwhile.
 fn try_change(
     group: &StorePath,
     path: &str,

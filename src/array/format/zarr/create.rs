@@ -78,7 +78,7 @@ fn group_text(attributes: &Attributes) -> Result<String> {
     text_of(&json!({"zarr_format": 3, "node_type": "group"}), attributes)
 }
 
-/// Other ranks may be making them too.
+/// Creates the missing groups above a name. Other processes may be creating them too.
 fn make_parents(at: &Address) -> Result<()> {
     let is_reserved = |name: &str| name.starts_with("__") || name.trim_matches('.').is_empty();
     if !at.name.is_empty() && at.name.split('/').any(is_reserved) {
@@ -100,6 +100,7 @@ fn make_parents(at: &Address) -> Result<()> {
     Ok(())
 }
 
+/// Creates a group. Fails if the name is taken.
 pub fn group(at: &Address, attributes: &Attributes) -> Result<()> {
     let (path, text) = (at.path.join(at.name), group_text(attributes)?);
     if ZarrNode::read(&path)?.is_some() {
@@ -115,17 +116,18 @@ fn add(at: &Address, text: &str) -> Result<()> {
     ConsolidatedCopies::find(at)?.refresh()
 }
 
+/// Creates an array, or replaces a local one if the spec asks for that.
 pub fn array(at: &Address, spec: &ArraySpec) -> Result<()> {
     let attributes = fill_attribute::encoded(&spec.attributes, spec.element)?;
     let (path, text) = (at.path.join(at.name), text_of(&metadata_of(spec)?, &attributes)?);
-    // Nothing is stored that could not be opened.
+    // Refuse metadata that this library could not open afterwards.
     ZarrArray::new(path.clone(), ZarrNode::parse(METADATA, text.clone())?, None, true)
         .map_err(|error| error.with_kind(Kind::InvalidArgument))?;
     match (ZarrNode::read(&path)?, path.local()) {
         (None, folder) => folder.map_or(Ok(()), require_empty).and_then(|()| add(at, &text)),
         (Some(_), _) if !spec.replaces => Err(name_is_taken()),
         (Some(old), _) if old.is_group()? => Err(cannot_replace_group()),
-        // Its group, and the tools that have made it, would not see the new one.
+        // A v2 group, and the tools that have made it, would not see a v3 array.
         (Some(old), _) if old.format() != Format::Zarr3 => {
             Err(Error::unavailable("Zarr v2 can only be read"))
         }
@@ -141,7 +143,7 @@ pub fn array(at: &Address, spec: &ArraySpec) -> Result<()> {
     }
 }
 
-/// What is there could be taken for chunks.
+/// Fails if a folder has visible files, which could be taken for chunks.
 fn require_empty(folder: &Path) -> Result<()> {
     for entry in unless_absent(folder.read_dir().map_err(Error::from))?.into_iter().flatten() {
         if !entry?.file_name().as_encoded_bytes().starts_with(b".") {
@@ -151,7 +153,7 @@ fn require_empty(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The old array is removed only once the new one is in its place.
+/// Replaces an array's folder. The old array is removed only once the new one is in its place.
 fn replace(path: &StorePath, folder: &Path, text: &str) -> Result<()> {
     let aside = folder.with_file_name(format!(".{:016x}{REPLACED}", unique_number()));
     let ownership = Ownership::of(folder, &folder.metadata()?)?;

@@ -14,7 +14,7 @@ fn from_base64(value: &Value) -> Option<f64> {
     BASE64_STANDARD.decode(value.as_str()?).ok()?.try_into().ok().map(f64::from_le_bytes)
 }
 
-/// The attributes as the application sees them, with a number there.
+/// Returns the attributes as the application sees them, with `_FillValue` as a number.
 pub fn decoded(attributes: Attributes) -> Result<Attributes> {
     let number = |value: &Value| from_base64(value).map(from_real);
     let decoded = attributes.get(NAME)?.and_then(|value| match value.as_array() {
@@ -24,7 +24,7 @@ pub fn decoded(attributes: Attributes) -> Result<Attributes> {
     if decoded.is_some() { attributes.with(NAME, decoded) } else { Ok(attributes) }
 }
 
-/// The attributes as they are stored for an array of this type.
+/// Returns the attributes as they are stored for an array of this type.
 pub fn encoded(attributes: &Attributes, element: Element) -> Result<Attributes> {
     let Some(given) = attributes.get(NAME)?.filter(|given| !given.is_null()) else {
         return attributes.with(NAME, None);

@@ -12,15 +12,17 @@ use crate::array::description::{Description, Format, bytes_of};
 use crate::array::json::{Attributes, brief};
 use crate::error::{Error, Result};
 
+/// The parsed metadata of an array.
 pub struct ArrayMetadata {
-    /// Its chunks and its shards are both those that are files.
+    /// Its chunk shape and its shard shape are both still the shape of one file.
     pub description: Description,
     pub chain: ZarrCodecs,
     pub keys: KeyEncoding,
 }
 
+/// How a chunk's position in the grid becomes the name of its file.
 pub struct KeyEncoding {
-    /// Whether they start with a c, as v3's do by default.
+    /// Whether keys start with "c", as they do by default in v3.
     has_prefix: bool,
     separator: &'static str,
 }
@@ -40,6 +42,7 @@ impl KeyEncoding {
         Ok(Self { has_prefix, separator })
     }
 
+    /// Returns the key of the chunk or shard at this position.
     pub fn of(&self, position: &[u64]) -> String {
         let prefix = self.has_prefix.then(|| "c".into());
         let parts = Vec::from_iter(prefix.into_iter().chain(position.iter().map(u64::to_string)));
@@ -52,7 +55,7 @@ fn names_of(value: Option<&Value>, rank: usize) -> Vec<String> {
     (0..rank).map(|at| names.and_then(|it| it[at].as_str()).unwrap_or_default().into()).collect()
 }
 
-/// What is not understood must not be ignored, unless it says so.
+/// Fails for an unknown field, unless the field has `"must_understand": false`.
 fn check_extensions(node: &ZarrNode) -> Result<()> {
     const KNOWN: &str = "zarr_format node_type shape data_type chunk_grid chunk_key_encoding \
         fill_value codecs dimension_names storage_transformers";
@@ -85,6 +88,7 @@ fn layout_of_v3(node: &ZarrNode) -> Result<(&Value, KeyEncoding)> {
 }
 
 impl ArrayMetadata {
+    /// Parses an array's metadata. Fails for anything that is damaged or not supported.
     pub fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
         let (format, is_v3) = (node.format(), node.format() == Format::Zarr3);
         let (element, is_big_endian) = match is_v3 {

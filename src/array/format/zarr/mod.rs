@@ -23,15 +23,16 @@ use crate::array::json::Attributes;
 use crate::array::spec::ArraySpec;
 use crate::error::{Error, Kind, Result};
 
+/// The driver for Zarr. Both versions are read, and v3 is written.
 pub struct Zarr;
 
 impl FormatDriver for Zarr {
     fn open(&self, at: &Address, writes: bool) -> Result<Opened> {
         let path = at.path.join(at.name);
         let absent = || Error::new(Kind::NotFound, "there is no zarr.json, .zarray or .zgroup");
-        let (node, stamp) = ZarrNode::read_with_version(&path)?.ok_or_else(absent)?;
+        let (node, version) = ZarrNode::read_with_version(&path)?.ok_or_else(absent)?;
         if !node.is_group()? {
-            let array = ZarrArray::new(path, node, Some(stamp), writes)?;
+            let array = ZarrArray::new(path, node, Some(version), writes)?;
             return Ok(Opened::Array(Arc::new(Arc::new(array))));
         }
         let (format, attributes) = (node.format(), node.attributes(&path)?);

@@ -1,4 +1,4 @@
-//! Finding the metadata of an array or a group, and a group's members.
+//! Reading the metadata file of an array or a group.
 
 use serde_json::Value;
 
@@ -8,23 +8,26 @@ use crate::array::json::{self, Attributes, Fields, brief};
 use crate::error::{Error, Native, Result};
 use crate::storage::Store;
 
+/// The metadata file of Zarr v3.
 pub const METADATA: &str = "zarr.json";
-/// Ends the name of an array that is being replaced.
+/// The suffix of the folder of an array that is being replaced.
 pub const REPLACED: &str = ".kvikio-replaced";
 /// The field of a group that has its consolidated metadata.
 pub const CONSOLIDATED: &str = "consolidated_metadata";
+/// The metadata file of an array in Zarr v2.
 pub const ARRAY_V2: &str = ".zarray";
 
+/// The metadata file of an array or a group.
 pub struct ZarrNode {
-    /// The name of its file.
+    /// The file's name.
     pub file: &'static str,
-    /// All but those that may be large.
+    /// The parsed fields, without the attributes and the consolidated metadata, which may be large.
     pub fields: Fields,
-    /// All of the file, as strict JSON.
+    /// The whole file, as strict JSON.
     pub text: String,
 }
 
-/// The store stands for the version that was read.
+/// Reads a file as strict JSON, with a store that stands for its version. None if it is missing.
 pub fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String, Store)>> {
     let check = |size| if size > json::MAX_BYTES as u64 { Err(json::too_long()) } else { Ok(()) };
     let found = unless_absent(folder.join(file).read(60 << 10, check));
@@ -33,22 +36,25 @@ pub fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String, Store
 }
 
 impl ZarrNode {
+    /// Parses the text of the metadata file named `file`.
     pub fn parse(file: &'static str, text: String) -> Result<Self> {
         let fields =
             json::parse_fields(&text, |name| !["attributes", CONSOLIDATED].contains(&name));
         Ok(Self { file, fields: fields.map_err(|error| error.during(file))?, text })
     }
 
+    /// Reads the metadata in a folder, of either version. Returns None if there is none.
     pub fn read(path: &StorePath) -> Result<Option<Self>> {
         Ok(Self::read_with_version(path)?.map(|(node, _)| node))
     }
 
+    /// Does what [`Self::read`] does, and also returns the file's version.
     pub fn read_with_version(path: &StorePath) -> Result<Option<(Self, FileVersion)>> {
         let mut refusal = None;
         for file in [METADATA, ARRAY_V2, ".zgroup"] {
             match read_json(path, file) {
                 Ok(None) => {}
-                // That is also S3's word for a missing key, to those who may not list the bucket.
+                // S3 also answers 403 for a missing key, to a user who may not list the bucket.
                 Err(error) if error.native == Native::Http(403) => _ = refusal.get_or_insert(error),
                 Err(error) => return Err(error),
                 Ok(Some((text, store))) => {
@@ -59,14 +65,17 @@ impl ZarrNode {
         refusal.map_or(Ok(None), Err)
     }
 
+    /// Returns the version of Zarr, by the file's name.
     pub fn format(&self) -> Format {
         if self.file == METADATA { Format::Zarr3 } else { Format::Zarr2 }
     }
 
+    /// Returns a field, or null if it is missing.
     pub fn field(&self, name: &str) -> &Value {
         self.fields.get(name).unwrap_or(&Value::Null)
     }
 
+    /// Returns whether the node is a group. Fails if its version or its type is wrong.
     pub fn is_group(&self) -> Result<bool> {
         let (found, wanted) =
             (self.field("zarr_format"), if self.file == METADATA { 3 } else { 2 });
@@ -81,6 +90,7 @@ impl ZarrNode {
         Err(Error::damaged(problem).during(self.file))
     }
 
+    /// Returns the attributes. Zarr v2 has them in another file at `path`.
     pub fn attributes(&self, path: &StorePath) -> Result<Attributes> {
         if self.file != METADATA {
             let found =

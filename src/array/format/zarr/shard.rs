@@ -18,12 +18,13 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Store, repeat_into};
 
-/// Its index then has 64 MiB.
+/// The most chunks in a shard. The index then has 64 MiB.
 const MAX_CHUNKS: u64 = 1 << 22;
 const ABSENT: u64 = u64::MAX;
 
+/// The `sharding_indexed` codec of Zarr v3.
 pub struct Sharding {
-    /// Its shard shape is that of these shards.
+    /// The grid of the inner chunks, with the shape of these shards.
     pub inner: Grid,
     /// How many chunks a shard has in each dimension.
     pub counts: Shape,
@@ -31,13 +32,14 @@ pub struct Sharding {
     index: Grid,
 }
 
-/// For each chunk in C order, its offset and then its size.
+/// One shard's index: for each chunk in C order, its offset and then its size.
 pub struct ShardIndex {
     entries: Vec<u8>,
     shard_size: u64,
 }
 
 impl ShardIndex {
+    /// Returns where a chunk is in the shard, or None if it was never written.
     pub fn range_of(&self, number: u64) -> Result<Option<Range<u64>>> {
         let words = &self.entries.as_chunks().0[2 * number as usize..];
         match [words[0], words[1]].map(u64::from_ne_bytes) {
@@ -56,6 +58,7 @@ impl ShardIndex {
 }
 
 impl Sharding {
+    /// Parses the codec's configuration, for shards of this `shape`.
     pub fn new(configuration: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
         let chunk = chunk_shape_of(&configuration["chunk_shape"], shape, array.element.size())?;
         if shape.iter().zip(&chunk).any(|(length, size)| length % size != 0) {
@@ -89,15 +92,17 @@ impl Sharding {
         Ok(Self { inner, counts, is_index_at_start, index })
     }
 
+    /// Returns the number of chunks in a shard.
     pub fn chunks(&self) -> u64 {
         self.counts.iter().product()
     }
 
+    /// Returns the size of the encoded index.
     pub fn index_size(&self) -> u64 {
         self.index.codecs.bound(self.index.chunk_bytes)
     }
 
-    /// A chunk's shard, and its number in that.
+    /// Returns the position of a chunk's shard, and the chunk's number in the shard.
     pub fn locate(&self, chunk: &[u64]) -> (Shape, u64) {
         let each = || chunk.iter().zip(&self.counts);
         let number = each().fold(0, |number, (at, count)| number * count + at % count);
@@ -120,11 +125,12 @@ impl Sharding {
         Ok(ShardIndex { entries, shard_size })
     }
 
+    /// Reads and decodes the index of a shard's file.
     pub fn read_index(&self, shard: &Store) -> Result<ShardIndex> {
         self.index_from(shard.size()?, |range| read_range(shard, range, None))
     }
 
-    /// Gives `emit` the stored chunks that `chunk` gives, in order, and returns their index.
+    /// Passes each encoded chunk from `chunk` to `emit`, in order, and returns the encoded index.
     pub fn build(
         &self,
         mut chunk: impl FnMut(u64) -> Result<Option<Vec<u8>>>,
@@ -149,7 +155,8 @@ impl Sharding {
     /// Copies between a decoded chunk and its place in a decoded shard, which a read writes to.
     ///
     /// # Safety
-    /// Both addresses are of such, and are lent to this call.
+    /// `chunk` and `shard` are the addresses of whole decoded ones, which nothing else uses
+    /// meanwhile.
     unsafe fn copy(
         &self,
         direction: Direction,

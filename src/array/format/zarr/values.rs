@@ -1,4 +1,4 @@
-//! Element types and fill values, as Zarr spells them.
+//! Element types, fill values, shapes and extensions, as Zarr's metadata spells them.
 
 use serde_json::Value;
 
@@ -12,12 +12,13 @@ fn unsupported(name: &Value) -> Error {
     Error::unavailable(format!("the data type {} is not supported", brief(name)))
 }
 
+/// Parses a `data_type` of Zarr v3.
 pub fn element_of_v3(data_type: &Value) -> Result<Element> {
     let name = data_type.get("name").unwrap_or(data_type);
     Element::all().find(|element| *name == element.to_string()).ok_or_else(|| unsupported(name))
 }
 
-/// From NumPy's code, such as `>f4`. True if it is big-endian.
+/// Parses NumPy's code for a type, such as `>f4`. The flag is true for big-endian.
 pub fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
     let code = |element: Element| match element {
         Bool => 'b',
@@ -50,6 +51,7 @@ fn number_of(value: &Value, element: Element) -> Option<Bytes> {
     })
 }
 
+/// Parses a `fill_value`. Null stands for zero.
 pub fn fill_of(value: &Value, element: Element) -> Result<Bytes> {
     let part = |value| {
         number_of(value, element.part()).map(|bytes| bytes.0[..element.part().size()].to_vec())
@@ -64,6 +66,7 @@ pub fn fill_of(value: &Value, element: Element) -> Result<Bytes> {
     fill.ok_or_else(|| Error::damaged(format!("the fill value {} is no {element}", brief(value))))
 }
 
+/// Parses a list of whole numbers. `what` names the list in errors.
 pub fn shape_of(value: &Value, what: &str) -> Result<Shape> {
     let wrong =
         || Error::damaged(format!("its {what}, {}, is not a list of whole numbers", brief(value)));
@@ -72,7 +75,7 @@ pub fn shape_of(value: &Value, what: &str) -> Result<Shape> {
     numbers.iter().map(|number| number.as_u64().ok_or_else(wrong)).collect()
 }
 
-/// zarr-python gives an empty dimension chunks of 0.
+/// Parses a chunk shape for `shape`. zarr-python gives an empty dimension chunks of 0.
 pub fn chunk_shape_of(value: &Value, shape: &[u64], element_size: usize) -> Result<Shape> {
     let chunk = shape_of(value, "chunk shape")?;
     let is_empty = |(&size, &length): (&u64, &u64)| size == 0 && length > 0;
@@ -83,7 +86,7 @@ pub fn chunk_shape_of(value: &Value, shape: &[u64], element_size: usize) -> Resu
     bytes_of(&chunk, element_size).map(|_| without_zeros(&chunk))
 }
 
-/// An extension's name, and its configuration.
+/// Returns the name and the configuration of an extension, such as a codec.
 pub fn extension_of(value: &Value) -> Result<(&str, &Value)> {
     let nameless = || Error::damaged(format!("{} has no name", brief(value)));
     Ok((value.as_str().or(value["name"].as_str()).ok_or_else(nameless)?, &value["configuration"]))

@@ -14,7 +14,7 @@ use crate::array::ranges::BlockCache;
 use crate::error::{Cause, Result};
 
 impl ZarrAccess {
-    /// False if another write has replaced the file meanwhile, and this one must start again.
+    /// Rewrites a part's file. Returns false if another write has replaced the file meanwhile.
     pub fn try_store(&self, part: &Part, gather: &Gather, retries: &mut Retries) -> Result<bool> {
         let (grid, path) = (&self.array.grid, self.path_of(&part.chunk));
         let keeps_old = !grid.is_covered(&part.chunk, &grid.shard_shape, &part.region);
@@ -31,7 +31,8 @@ impl ZarrAccess {
         retries.run(base, || {
             let mut new = Replacement::begin(&path, base)?;
             self.build(part, old.as_ref(), &mut new, gather).and_then(|()| new.seal())?;
-            // The sealed file is in the array's folder, and moves away with that from now on.
+            // The sealed file is in the array's folder, so it moves with the folder if that is
+            // replaced.
             path.local().map(|_| self.check_unchanged()).transpose()?;
             version.commit(|| new.publish())
         })

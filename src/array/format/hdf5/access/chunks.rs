@@ -1,5 +1,5 @@
-//! Datasets with chunks. A filtered chunk is never changed in its place: its new version goes to free
-//! space, and a commit makes the index name that.
+//! Datasets with chunks. A filtered chunk is never changed in place: its new version goes to free
+//! space, and a commit points the index at it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -42,13 +42,13 @@ fn is_one_run(grid: &Grid, region: &Region) -> bool {
 }
 
 impl Hdf5Access {
-    /// How far the dataset reaches in each dimension, counted from a chunk's start.
+    /// Returns how far the dataset reaches in each dimension, counted from a chunk's start.
     fn extent_from(&self, storage: &Storage, chunk: &[u64]) -> Shape {
         let lengths = storage.shape.iter().zip(self.source.start_of(chunk));
         lengths.map(|(length, start)| length.saturating_sub(start)).collect()
     }
 
-    /// The codecs that the dataset never applies to this chunk.
+    /// Returns a bit for each codec that the dataset never applies to this chunk.
     fn never_applied(&self, storage: &Storage, chunk: &[u64]) -> u32 {
         let chunking = index_of(storage).chunking;
         let is_cut = |(left, size): (u64, &u64)| left < *size;
@@ -72,7 +72,7 @@ impl Hdf5Access {
         Ok(Some(Located { store: view.file.store.clone(), range, skipped }))
     }
 
-    /// A chunk's stored bytes, and the codecs that were left out.
+    /// Reads a chunk that a writer may move meanwhile. Returns its bytes and its skipped codecs.
     fn fetch(&self, chunk: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
         const MAX_TRIES: usize = 20;
         let read = |found: Option<Located>| {
@@ -85,7 +85,9 @@ impl Hdf5Access {
                 self.read(|view, storage| Ok((version(view), self.locate(view, storage, chunk))))?;
             let fetched = found.and_then(read);
             session.lease.refresh()?;
-            // A write may have given its place to another. None of this process's runs beside a second try.
+            // A write may have reused the chunk's space. A second read under the view's lock is
+            // safe from this process's writers, but not from others if the file system has no
+            // locks.
             let is_exposed = session.lease.lacks_locks() && !self.source.dataset.writes;
             let checked = self.read(|view, storage| match version(view) == before {
                 true => fetched.map(Some),
@@ -113,12 +115,13 @@ impl Hdf5Access {
         Ok(found.map_or(FoundChunk::Missing, stored))
     }
 
+    /// Locates or fetches a part's chunk.
     pub(super) fn find_chunk(&self, part: &Part) -> Result<FoundChunk> {
         let (dataset, grid) = (&self.source.dataset, &self.source.grid);
         if dataset.storage.shape == grid.shape {
             return self.find_stored(&part.chunk);
         }
-        // It is a NetCDF variable that lacks its last records.
+        // The dataset is a NetCDF variable that lacks its last records.
         let extent = self.read(|_, storage| Ok(self.extent_from(storage, &part.chunk)))?;
         if part.region.axes.iter().zip(&extent).all(|(axis, &length)| axis.last() < length) {
             return self.find_stored(&part.chunk);
@@ -131,7 +134,7 @@ impl Hdf5Access {
         let region =
             part.region.clone().in_buffer(elements.as_mut_ptr() as usize, grid.element.size());
         if let Some(present) = region.within(std::iter::repeat(0), &extent) {
-            // SAFETY: it lies within the chunk, and within `elements`.
+            // SAFETY: `present` lies within the chunk, and within `elements`.
             unsafe { copy_found(grid, self.find_stored(&part.chunk)?, &present) }?;
         }
         Ok(FoundChunk::Packed(elements))
@@ -154,7 +157,7 @@ impl Hdf5Access {
         })?
     }
 
-    /// False if another write has changed the chunk meanwhile, and this one must start again.
+    /// Writes a part's chunk. Returns false if another write has changed the chunk meanwhile.
     pub(super) fn try_store_chunk(&self, part: &Part, gather: &Gather) -> Result<bool> {
         let (dataset, grid, chunk) = (&self.source.dataset, &self.source.grid, &part.chunk);
         if dataset.storage.shape != grid.shape {
@@ -188,7 +191,7 @@ impl Hdf5Access {
         version.commit(save).inspect(|_| buffers::give_back(bytes))
     }
 
-    /// Changes a chunk that has no filters. False if it has no place yet.
+    /// Changes an unfiltered chunk in place. Returns false if the chunk has no space yet.
     fn overwrite(&self, chunk: &[u64], offset: u64, bytes: &[u8]) -> Result<bool> {
         let found = self.read(|view, storage| self.locate(view, storage, chunk))?;
         let Some(Located { store, range, .. }) = found else { return Ok(false) };
@@ -219,8 +222,8 @@ impl Hdf5Access {
         Ok(true)
     }
 
-    /// Closes up the request's last chunks, if holes have come to be a large part of the file. They first
-    /// go behind its end, so that their places join the holes between them.
+    /// Shortens a file that has many holes by moving the request's last chunks into them. The
+    /// chunks first go past the file's end, so that their old places join the holes between them.
     pub(super) fn compact_tail(&self, view: &mut FileView, dataset: u64) -> Result<()> {
         let last = std::mem::take(&mut *lock(&self.last_chunks));
         let has_many_holes = view.holes.bytes > view.end() / 5;
@@ -250,7 +253,7 @@ impl Hdf5Access {
     }
 }
 
-/// Makes the index name a chunk's `new` version, and gives up the place of its `old` one.
+/// Points the index at a chunk's `new` version, and frees the space of its `old` one.
 fn update_index(
     view: &mut FileView,
     storage: &Storage,
@@ -259,7 +262,7 @@ fn update_index(
     new: Entry,
 ) -> Result<()> {
     index_of(storage).insert(view, chunk, new)?;
-    // Only damage names bytes past the end, and writing over it mends that.
+    // Only a damaged entry reaches past the file's end, and replacing the entry repairs it.
     let is_inside =
         |old: &Entry| old.address.checked_add(old.size).is_some_and(|end| end <= view.end());
     if let Some(old) = old.filter(is_inside) {

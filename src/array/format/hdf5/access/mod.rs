@@ -23,7 +23,7 @@ use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store};
 use crate::sync::lock;
 
-/// The unit in which elements are moved.
+/// The unit in which a dataset's elements are moved.
 #[derive(Clone, Copy, PartialEq)]
 enum TransferUnit {
     /// The engine moves any range of a contiguous dataset.
@@ -33,6 +33,7 @@ enum TransferUnit {
     Chunk,
 }
 
+/// The chunks of a dataset that is not virtual.
 pub struct Hdf5Source {
     dataset: Arc<Hdf5Dataset>,
     unit: TransferUnit,
@@ -40,7 +41,7 @@ pub struct Hdf5Source {
 }
 
 impl Hdf5Source {
-    /// The dataset is not virtual.
+    /// Chooses the unit and the grid for a read or a write.
     pub fn new(dataset: &Arc<Hdf5Dataset>, direction: Direction) -> Result<Self> {
         const SLAB: u64 = 256 << 10;
         let (array, codecs) = (&dataset.description, &dataset.filters.codecs);
@@ -96,12 +97,12 @@ impl ChunkSource for Hdf5Source {
 struct Hdf5Access {
     source: Arc<Hdf5Source>,
     direction: Direction,
-    /// A tile's is not kept here, so that a request with thousands has few open.
+    /// A tile's session is not kept here, so that a request with thousands of tiles has few open.
     session: Mutex<Option<Arc<Session>>>,
     interruption: Interruption,
     /// Where a contiguous dataset that is open for writing has been found.
     range: OnceLock<Option<(Arc<Store>, Range<u64>)>>,
-    /// By their addresses, the few chunks that it has written nearest to the file's end.
+    /// The few chunks that the request has written nearest to the file's end, by address.
     last_chunks: Mutex<BTreeMap<u64, Shape>>,
 }
 
@@ -115,7 +116,8 @@ impl Hdf5Access {
         if self.source.dataset.open_sources.is_some() {
             return open();
         }
-        // Its holder may be waiting for the file, and other files' requests must not wait with it.
+        // The mutex's holder may be waiting for the file, and other files' requests must not wait
+        // too.
         const SHORT_WAIT: Duration = Duration::from_millis(1);
         let mut since = None;
         let mut kept = loop {
@@ -130,7 +132,7 @@ impl Hdf5Access {
         kept.clone().map_or_else(|| open().inspect(|session| *kept = Some(session.clone())), Ok)
     }
 
-    /// Runs `action` on the file's image, and on the dataset as that has it.
+    /// Runs `action` on the file's view and the dataset's current header.
     fn read<T>(&self, action: impl FnOnce(&mut FileView, &Storage) -> Result<T>) -> Result<T> {
         let session = self.session()?;
         session.lease.read(|view| {
@@ -139,7 +141,7 @@ impl Hdf5Access {
         })
     }
 
-    /// The same for a change, which [`ChunkAccess::finish`] commits.
+    /// Does what [`Self::read`] does, for a change that [`ChunkAccess::finish`] commits.
     fn change<T>(&self, change: impl FnOnce(&mut FileView, &Storage) -> Result<T>) -> Result<T> {
         self.change_in(&*self.session()?, change)
     }
@@ -172,7 +174,7 @@ impl ChunkAccess for Hdf5Access {
     }
 
     fn store(&self, part: &Part, gather: &Gather) -> Result<()> {
-        // Any wait for the file comes before that for a turn.
+        // Wait for the file's lock first, and never while holding a chunk's.
         self.session()?;
         let try_store = match self.source.unit {
             TransferUnit::Chunk => Self::try_store_chunk,

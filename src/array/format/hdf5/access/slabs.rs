@@ -20,7 +20,7 @@ fn address_of(storage: &Storage) -> Option<u64> {
 }
 
 impl Hdf5Access {
-    /// All of a contiguous dataset.
+    /// Locates a contiguous dataset. A first write allocates its space.
     pub(super) fn find_range(&self) -> Result<FoundChunk> {
         let found = match self.range.get() {
             Some(found) => found.clone(),
@@ -52,7 +52,7 @@ impl Hdf5Access {
         Ok(found)
     }
 
-    /// The address of a contiguous dataset, which gets its place and its fill value if it has none yet.
+    /// Returns the address of a contiguous dataset, after allocating and filling it if needed.
     fn allocate(&self, view: &mut FileView, storage: &Storage) -> Result<u64> {
         const BLOCK: usize = 1 << 20;
         if let Some(address) = address_of(storage) {
@@ -72,7 +72,7 @@ impl Hdf5Access {
         view.commit().map(|()| address)
     }
 
-    /// Where a slab is among the stored bytes. The last one in each row of slabs may be short.
+    /// Returns a slab's range among the stored bytes. The last slab in each row may be short.
     fn bytes_of_slab(&self, slab: &[u64]) -> Range<u64> {
         let (grid, size) = (&self.source.grid, self.source.dataset.storage.stored.size());
         let starts = self.source.start_of(slab).into_iter().zip(packed_strides(&grid.shape, size));
@@ -80,13 +80,13 @@ impl Hdf5Access {
         offset..offset + grid.lengths_in(slab, &grid.chunk_shape).product::<u64>() * size as u64
     }
 
-    /// The stored bytes of a slab, with room for a whole one. None if the dataset has never been written.
+    /// Reads a slab, padded to a whole one. Returns None if the dataset has never been written.
     pub(super) fn read_slab(&self, slab: &[u64]) -> Result<Option<Vec<u8>>> {
         let (grid, Range { start, end }) = (&self.source.grid, self.bytes_of_slab(slab));
         let mut bytes = buffers::take(grid.codecs.bound(grid.chunk_bytes) as usize)?;
         let (into, rest) = bytes.split_at_mut((end - start) as usize);
         rest.fill(0);
-        let place = self.read(|view, storage| {
+        let stored = self.read(|view, storage| {
             if let Layout::Compact(all) = &storage.layout {
                 into.copy_from_slice(&all[start as usize..end as usize]);
             }
@@ -94,7 +94,7 @@ impl Hdf5Access {
             let offset = view.range_of(address + start, end - start)?.start;
             Ok(Some((view.file.store.clone(), offset)))
         })?;
-        match (place, &self.source.dataset.external_files, &self.source.dataset.storage.layout) {
+        match (stored, &self.source.dataset.external_files, &self.source.dataset.storage.layout) {
             (Some((store, offset)), ..) => {
                 check_size(store.read_into(offset, into, None)? as u64, end - start)?
             }
@@ -105,7 +105,7 @@ impl Hdf5Access {
         Ok(Some(bytes))
     }
 
-    /// False if another write has changed the slab meanwhile, and this one must start again.
+    /// Writes a part's slab. Returns false if another write has changed the slab meanwhile.
     pub(super) fn try_store_slab(&self, part: &Part, gather: &Gather) -> Result<bool> {
         let (grid, Range { start, end }) = (&self.source.grid, self.bytes_of_slab(&part.chunk));
         let keeps_old = !grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region);
@@ -114,7 +114,7 @@ impl Hdf5Access {
         let slab = grid.compose(&part.region, old, gather)?;
         let bytes = &slab[..(end - start) as usize];
         version.commit(|| {
-            let place = self.change(|view, storage| match storage.layout {
+            let stored = self.change(|view, storage| match storage.layout {
                 Layout::Compact(_) => storage.set_compact(view, start, bytes).map(|()| None),
                 Layout::Contiguous(_) => {
                     let address = self.allocate(view, storage)?;
@@ -123,7 +123,7 @@ impl Hdf5Access {
                 }
                 _ => Ok(None),
             })?;
-            place.map_or(Ok(()), |(store, offset)| store.write_all(offset, bytes))?;
+            stored.map_or(Ok(()), |(store, offset)| store.write_all(offset, bytes))?;
             let external = self.source.dataset.external_files.as_ref();
             external.map_or(Ok(()), |files| files.write(start, bytes)).map(|()| true)
         })

@@ -16,10 +16,10 @@ use crate::compute::Bytes;
 use crate::error::{Error, Result};
 use crate::storage::Store;
 
-/// A spec that suits HDF5.
+/// A spec that has been checked for HDF5.
 pub struct NewDataset<'a> {
     spec: &'a ArraySpec,
-    /// With these, it is virtual.
+    /// Set for a virtual dataset.
     tiles: Option<Vec<CheckedTile>>,
 }
 
@@ -28,6 +28,7 @@ fn wants_chunks(spec: &ArraySpec) -> bool {
 }
 
 impl<'a> NewDataset<'a> {
+    /// Fails for a spec that HDF5 cannot store, or for a tile that does not fit.
     pub fn check(at: &Address, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
         let problem = match spec.compression {
             _ if spec.shard_shape.is_some() => "HDF5 has no shards",
@@ -50,7 +51,7 @@ impl<'a> NewDataset<'a> {
         Err(Error::invalid(problem))
     }
 
-    /// Returns the file's new size.
+    /// Creates the dataset in the view's transaction, and returns the file's new size.
     pub fn add(
         &self,
         at: &Address,
@@ -82,7 +83,7 @@ impl<'a> NewDataset<'a> {
             let dataset = self.create(hdf5, parent, *creation, &largest, fill)?;
             let bytes = bytes_of(&spec.shape, spec.element.size())?;
             if is_contiguous && bytes > 0 && fill == Bytes::default() {
-                // SAFETY: it takes a plain value.
+                // SAFETY: the call takes only an identifier.
                 let start = unsafe { hdf5.H5Dget_offset(*dataset) }? as u64;
                 erase(&store, start..old_size.min(start.saturating_add(bytes)))?;
             }
@@ -98,7 +99,7 @@ impl<'a> NewDataset<'a> {
         })
     }
 
-    /// Returns whether the dataset is contiguous.
+    /// Sets the layout and the filters, and returns whether the dataset is contiguous.
     fn set_storage(&self, hdf5: &Hdf5Lib, creation: Hid, largest: &[u64]) -> Result<bool> {
         const ALLOC_TIME_EARLY: i32 = 1;
         let spec = self.spec;
@@ -106,10 +107,10 @@ impl<'a> NewDataset<'a> {
         let mut chunk = spec.chunk_shape();
         chunk.iter_mut().zip(largest).for_each(|(size, &length)| *size = length.min(*size));
         let needs_chunks = wants_chunks(spec) || largest.contains(&u64::MAX);
-        // SAFETY: the shape has that many entries.
+        // SAFETY: the chunk shape is passed with its length.
         unsafe {
             if !needs_chunks || chunk.is_empty() || chunk.contains(&0) {
-                // Many processes can then write to it at once.
+                // With its space allocated now, many processes can write to the dataset at once.
                 return hdf5.H5Pset_alloc_time(creation, ALLOC_TIME_EARLY).map(|_| true);
             }
             hdf5.H5Pset_chunk(creation, chunk.len() as i32, chunk.as_ptr())?;
@@ -143,7 +144,7 @@ impl<'a> NewDataset<'a> {
     }
 }
 
-/// A file may give a new dataset the place of one that was removed.
+/// Writes zeros, since a new dataset may get the space of one that was removed.
 fn erase(store: &Store, range: Range<u64>) -> Result<()> {
     const BLOCK: usize = 1 << 20;
     let zeros = vec![0; BLOCK];

@@ -18,7 +18,7 @@ use crate::array::spec::{ArraySpec, SourceTile};
 use crate::error::{Error, Result};
 use crate::storage::{OpenMode, Store};
 
-/// Makes the new object in the image's transaction, and returns the file's new size.
+/// A callback that makes the new object in the view's transaction, and returns the file's new size.
 type Addition<'a> = dyn Fn(&Address, &Hdf5Lib, &mut FileView, NewLink) -> Result<u64> + 'a;
 
 /// Adds to the file that the name leads to, which is made if it is missing.
@@ -31,7 +31,7 @@ fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition)
             added => return added,
         }
     }
-    // Another kind of file is not blamed on a missing libhdf5.
+    // Read the file first, so that one that is not HDF5 is not reported as a missing libhdf5.
     let found = Lease::new(at.path, LockPurpose::ReadRequest, Default::default())?
         .read(|view| NewLink::find(view, at, makes_netcdf))?;
     if let Resolved::Elsewhere { file, name } = found {
@@ -48,12 +48,8 @@ fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition)
         let Resolved::Here(link) = NewLink::find(view, at, makes_netcdf)? else {
             return Err(name_is_taken());
         };
-        addition(
-            at,
-            &*Hdf5Guard::lock(at.settings.hdf5_library)?,
-            view,
-            NewLink { is_alone, ..link },
-        )
+        let hdf5 = Hdf5Guard::lock(at.settings.hdf5_library)?;
+        addition(at, &hdf5, view, NewLink { is_alone, ..link })
     })
 }
 
@@ -76,6 +72,7 @@ fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Res
     draft.name(&file).and(file.close()).and_then(|()| draft.rename())
 }
 
+/// Creates a group, and the file and the groups above it if they are missing.
 pub fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Result<()> {
     add(at, makes_netcdf, MAX_LINKS, &|at, hdf5, view, link| {
         let (rules, is_root) = (link.rules(None), at.name.is_empty());
@@ -94,7 +91,7 @@ pub fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Resul
     })
 }
 
-/// With tiles, it is virtual.
+/// Creates a dataset, which is virtual if there are `tiles`.
 pub fn dataset(
     at: &Address,
     makes_netcdf: bool,
@@ -108,6 +105,7 @@ pub fn dataset(
     add(at, makes_netcdf, MAX_LINKS, &|at, hdf5, view, link| new.add(at, hdf5, view, &link))
 }
 
+/// Returns the error for writing to a remote file.
 pub fn remote_is_read_only() -> Error {
     Error::unavailable("a remote HDF5 file can only be read")
 }

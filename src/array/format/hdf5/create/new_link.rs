@@ -12,20 +12,21 @@ use crate::array::format::hdf5::object_path::ObjectPath;
 use crate::element::Element;
 use crate::error::{Error, Kind, Result};
 
+/// Where the name of a new object leads.
 pub enum Resolved {
     Here(NewLink),
-    /// Its group is behind a link to this name in that file.
+    /// The object's group is behind an external link, and the object is `name` in `file`.
     Elsewhere {
         file: String,
         name: String,
     },
 }
 
-/// The place of one new name.
+/// The name that a new group or dataset will get, and what the file has there so far.
 pub struct NewLink {
-    /// To the last group above it that exists.
+    /// The path of the last existing group above the name.
     pub path: ObjectPath,
-    /// The groups below that one, which are still to be made.
+    /// The groups below `path`, which are still to be made.
     pub missing_groups: Vec<String>,
     pub name: String,
     /// The link that has the name so far, with its stored name.
@@ -35,11 +36,12 @@ pub struct NewLink {
     /// Whether the file becomes NetCDF-4 only now.
     pub needs_mark: bool,
     pub is_new_file: bool,
-    /// Whether no request of this process's is using the file.
+    /// Whether no request of this process is using the file.
     pub is_alone: bool,
 }
 
 impl NewLink {
+    /// Follows the name as far as its groups exist.
     pub fn find(view: &mut FileView, at: &Address, makes_netcdf: bool) -> Result<Resolved> {
         let was_netcdf = netcdf::is_netcdf(view, at.path)?;
         let (is_netcdf, needs_mark) = (makes_netcdf || was_netcdf, makes_netcdf && !was_netcdf);
@@ -101,33 +103,33 @@ impl NewLink {
         }
     }
 
-    /// NetCDF's readers would not see one.
+    /// Fails in NetCDF's classic model, whose readers would not see a group.
     pub fn check_may_have_groups(&self) -> Result<()> {
         let message = "a file of NetCDF's classic model has no groups";
         if self.is_classic { Err(Error::invalid(message)) } else { Ok(()) }
     }
 
-    /// `element` is None for a group.
+    /// Returns the rules for the new object's attributes. `element` is None for a group.
     pub fn rules(&self, element: Option<Element>) -> AttributeRules {
         AttributeRules { is_netcdf: self.is_netcdf, is_classic: self.is_classic, element }
     }
 
-    /// The address of the dataset that loses its name.
+    /// Returns the address of the dataset that loses its name.
     pub fn replaced(&self) -> Option<u64> {
         if let Some((_, LinkTarget::Hard { address })) = self.old { Some(address) } else { None }
     }
 
-    /// Takes the name from what has it so far.
+    /// Removes the link that has the name so far.
     pub fn remove_old(&self, hdf5: &Hdf5Lib, parent: Hid) -> Result<()> {
-        // A request that is under way may still write to it, so its space must not go to others.
+        // A running request may still write to the old dataset, so its space must not be reused.
         if let Some(address) = self.replaced().filter(|_| !self.is_alone) {
-            // SAFETY: it takes a plain value.
+            // SAFETY: the call takes only an identifier.
             unsafe { hdf5.H5Oincr_refcount(*hdf5.open_at(parent, address)?) }?;
         }
         self.old.as_ref().map_or(Ok(()), |(name, _)| hdf5.unlink(parent, name))
     }
 
-    /// Gives `change` the group, which is made if it is missing. Returns the file's new size.
+    /// Calls `change` with the parent group, which is made if missing. Returns the file's new size.
     pub fn change(
         &self,
         hdf5: &Hdf5Lib,

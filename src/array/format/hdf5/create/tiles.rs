@@ -17,15 +17,16 @@ use crate::storage::resolve_for_writing;
 
 /// A tile that has been found to fit.
 pub struct CheckedTile {
-    /// Without symbolic links.
+    /// The tile's file, without symbolic links.
     file: PathBuf,
-    /// As it is stored there.
+    /// The tile's HDF5 name in that file.
     name: String,
     start: Shape,
     shape: Shape,
 }
 
 impl CheckedTile {
+    /// Opens a tile, and checks its type and that it lies within the new dataset.
     pub fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let about = |error: Error| {
             error.during(format!("the tile \"{}\" in \"{}\"", tile.name, tile.path.display()))
@@ -64,7 +65,7 @@ impl CheckedTile {
         Ok(Self { file, name, start: tile.start.clone(), shape: found.shape.clone() })
     }
 
-    /// Relative to the folder of `own`, so that the two can move together.
+    /// Returns the tile's path relative to the folder of `own`, so that the two can move together.
     fn path_from(&self, own: &Path) -> PathBuf {
         let folder = own.parent().unwrap_or(own);
         let pairs = folder.components().zip(self.file.components());
@@ -88,7 +89,7 @@ pub fn set_tiles(
 ) -> Result<()> {
     const VIRTUAL: i32 = 3;
     let own = resolve_for_writing(at.path.local().unwrap_or(Path::new("")))?;
-    // SAFETY: it takes plain values.
+    // SAFETY: the call takes only plain values.
     unsafe { hdf5.H5Pset_layout(creation, VIRTUAL) }?;
     for tile in tiles.iter().filter(|tile| !tile.shape.contains(&0)) {
         // In these names, a % starts a pattern.

@@ -16,7 +16,7 @@ use crate::compute::Bytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
-/// Refuses what NetCDF's readers could not open.
+/// Chooses a new variable's dimensions. Fails for what NetCDF's readers could not open.
 pub fn plan(
     view: &mut FileView,
     link: &NewLink,
@@ -41,7 +41,7 @@ pub fn plan(
     }
 }
 
-/// In NetCDF, `_FillValue` is what has not been written, unless the application names another value than zero.
+/// Returns the fill value: the application's if it is not zero, or else the attribute `_FillValue`.
 pub fn fill_of(spec: &ArraySpec) -> Result<Bytes> {
     let marked =
         spec.attributes.get("_FillValue")?.and_then(|it| scalar_of(&it)?.fit(spec.element));
@@ -52,11 +52,12 @@ fn largest_length(scale: &Scale) -> u64 {
     if scale.is_unlimited { u64::MAX } else { scale.length }
 }
 
+/// Returns the variable's largest shape, with `u64::MAX` for an unlimited dimension.
 pub fn largest_shape(dimensions: &Dimensions) -> Shape {
     dimensions.scales.iter().map(largest_length).collect()
 }
 
-/// `name` is its own, or the text that marks a placeholder.
+/// Makes a dataset a scale. `name` is the dimension's, or the text that marks a placeholder.
 fn mark_as_scale(hdf5: &Hdf5Lib, dataset: Hid, name: &str, id: i32) -> Result<()> {
     // libhdf5's functions for scales expect the NUL.
     hdf5.set_characters(dataset, CLASS.0, format!("{}\0", CLASS.1).as_bytes())?;
@@ -76,7 +77,7 @@ fn new_placeholder<'a>(hdf5: &'a Hdf5Lib, parent: Hid, scale: &Scale) -> Result<
         .map(|()| dataset)
 }
 
-/// Gives the dataset its name and its scales, and keeps the lists of the other variables and scales true.
+/// Gives the dataset its name and its scales, and updates the lists of other variables and scales.
 pub fn link_with_scales(
     hdf5: &Hdf5Lib,
     link: &NewLink,

@@ -1,4 +1,4 @@
-//! An HDF5 file that is in use. All of a process's uses of a local file share one lock and one image.
+//! Leases on an HDF5 file. All of a process's uses of a local file share one lock and one view.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,12 +16,12 @@ use crate::process::{Generation, PerProcess};
 use crate::storage::{OpenMode, Store};
 use crate::sync::lock;
 
-/// The failure with which a wait for a lock is to end.
+/// A slot for the error that ends a wait for a lock.
 pub type Interruption = Arc<OnceLock<Error>>;
 
 struct SharedFile {
-    place: StorePath,
-    /// None for a remote file, which is never shared, since each has pinned its own version.
+    path: StorePath,
+    /// None for a remote file, which is never shared, since each open has pinned its own version.
     identity: Option<FileId>,
     state: Mutex<State>,
 }
@@ -31,9 +31,9 @@ struct State {
     lock: FileLock,
     /// Dropped whenever the file is not locked.
     view: Option<FileView>,
-    /// Without locks, that of the file before the image was loaded.
-    stamp: Option<FileVersion>,
-    /// How many there are for each level of the lock.
+    /// On a file system without locks, the file's version before the view was loaded.
+    version: Option<FileVersion>,
+    /// The number of leases for each level of the lock.
     leases: [usize; 4],
     /// The numbers of the leases for [`LockPurpose::ReadOnlyArray`].
     holders: BTreeSet<u64>,
@@ -52,14 +52,14 @@ pub struct Lease {
 }
 
 impl SharedFile {
-    fn open(place: &StorePath) -> Result<Arc<Self>> {
+    fn open(path: &StorePath) -> Result<Arc<Self>> {
         static FILES: PerProcess<Mutex<HashMap<FileId, Weak<SharedFile>>>> = PerProcess::new();
-        let store = Arc::new(place.open(OpenMode::READ)?);
+        let store = Arc::new(path.open(OpenMode::READ)?);
         let identity = store.local().map(|_| FileId::of_store(&store)).transpose()?;
-        let (view, stamp, leases, holders, rollbacks) = Default::default();
+        let (view, version, leases, holders, rollbacks) = Default::default();
         let state =
-            State { store, lock: FileLock::default(), view, stamp, leases, holders, rollbacks };
-        let fresh = Arc::new(Self { place: place.clone(), identity, state: Mutex::new(state) });
+            State { store, lock: FileLock::default(), view, version, leases, holders, rollbacks };
+        let fresh = Arc::new(Self { path: path.clone(), identity, state: Mutex::new(state) });
         let Some(identity) = identity else { return Ok(fresh) };
         let mut files = lock(FILES.get_or_init(Mutex::default));
         if files.len() == files.capacity() {
@@ -78,29 +78,29 @@ impl State {
         self.leases[LockLevel::Exclusive as usize] > 0
     }
 
-    /// Tries once to have the file locked at least that much.
-    fn try_lock(&mut self, place: &StorePath, level: LockLevel) -> Result<bool> {
-        let (Some(old), Some(path)) = (self.store.local(), place.local()) else { return Ok(true) };
+    /// Tries once to raise the file's lock to at least `level`.
+    fn try_lock(&mut self, path: &StorePath, level: LockLevel) -> Result<bool> {
+        let (Some(old), Some(local)) = (self.store.local(), path.local()) else { return Ok(true) };
         if self.lock.level() >= level {
             return Ok(true);
         }
         self.view = None;
         if level == LockLevel::Exclusive && !old.mode().writes() {
-            let new = place.open(OpenMode::UPDATE)?;
+            let new = path.open(OpenMode::UPDATE)?;
             if new.require_local()?.identity() != old.identity() {
                 return Err(Error::new(Kind::Io, "the file has been replaced since it was opened"));
             }
-            self.lock.try_set(old, path, LockLevel::Unlocked)?;
+            self.lock.try_set(old, local, LockLevel::Unlocked)?;
             self.store = Arc::new(new);
         }
-        self.lock.try_set(self.store.require_local()?, path, level)
+        self.lock.try_set(self.store.require_local()?, local, level)
     }
 
     fn view(&mut self, identity: Option<FileId>) -> Result<&mut FileView> {
         let writes = self.lock.level() == LockLevel::Exclusive;
         self.lock.keep_alive();
         if self.view.is_none() {
-            self.stamp =
+            self.version =
                 self.lock.is_unsupported.then(|| FileVersion::of(&self.store)).transpose()?;
             let mut view = FileView::load(self.store.clone(), writes)?;
             read_extension(&mut view)?;
@@ -112,7 +112,7 @@ impl State {
         Ok(self.view.as_mut().expect("it has been loaded"))
     }
 
-    /// Drops the image, and keeps what it knows of holes.
+    /// Drops the view, and remembers its free space for the next write.
     fn unload_view(&mut self, identity: Option<FileId>) {
         if let Some((view, file)) = self.view.take().zip(identity) {
             space::remember(file, &self.store, view.superblock.base, view.holes);
@@ -126,14 +126,11 @@ impl State {
 }
 
 impl Lease {
-    pub fn new(
-        place: &StorePath,
-        purpose: LockPurpose,
-        interruption: Interruption,
-    ) -> Result<Self> {
+    /// Opens the file, and waits until it is locked for `purpose`.
+    pub fn new(path: &StorePath, purpose: LockPurpose, interruption: Interruption) -> Result<Self> {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
-        let (file, number) = (SharedFile::open(place)?, NUMBERS.fetch_add(1, Relaxed));
-        let mut state = wait_for(&file, place, purpose, &interruption)?;
+        let (file, number) = (SharedFile::open(path)?, NUMBERS.fetch_add(1, Relaxed));
+        let mut state = wait_for(&file, path, purpose, &interruption)?;
         state.leases[purpose.level() as usize] += 1;
         state.holders.extend((purpose == LockPurpose::ReadOnlyArray).then_some(number));
         let rollbacks_before = state.rollbacks.0;
@@ -142,47 +139,51 @@ impl Lease {
         Ok(Self { file, purpose, number, interruption, rollbacks_before, generation })
     }
 
+    /// Returns the identity of the file, or None if it is remote.
     pub fn identity(&self) -> Option<FileId> {
         self.file.identity
     }
 
-    /// Whether no chunk can move while the lease lasts.
+    /// Returns whether no chunk can move while the lease lasts.
     pub fn keeps_chunks_in_place(&self) -> bool {
         self.file.identity.is_none()
             || (self.purpose == LockPurpose::ReadOnlyArray && !self.lacks_locks())
     }
 
-    /// If so, a lease for mode r keeps no other process out, and any other lease keeps all of them out.
+    /// Returns whether the file system has no locks. A lease for mode r then keeps no other process
+    /// out, and any other lease keeps all of them out.
     pub fn lacks_locks(&self) -> bool {
         lock(&self.file.state).lock.is_unsupported
     }
 
-    /// Drops the image if another process has changed the file since, which it can only without locks.
+    /// Drops the view if another process has changed the file, which is possible only without
+    /// locks.
     pub fn refresh(&self) -> Result<()> {
         let state = &mut *lock(&self.file.state);
         let is_exposed = state.lock.is_unsupported && state.lock.level() == LockLevel::Shared;
-        if is_exposed && state.stamp != Some(FileVersion::of(&state.store)?) {
+        if is_exposed && state.version != Some(FileVersion::of(&state.store)?) {
             state.view = None;
         }
         Ok(())
     }
 
-    /// A writer of this process's that had to wait may have left the file unlocked.
+    /// Locks the state, and the file again if a waiting writer of this process has left it
+    /// unlocked.
     fn state(&self) -> Result<MutexGuard<'_, State>> {
         let purpose = if self.purpose == LockPurpose::WriteRequest {
             LockPurpose::ReadRequest
         } else {
             self.purpose
         };
-        wait_for(&self.file, &self.file.place, purpose, &self.interruption)
+        wait_for(&self.file, &self.file.path, purpose, &self.interruption)
     }
 
-    /// Runs `action` on the file's image, which no other thread uses meanwhile.
+    /// Runs `action` on the file's view, which no other thread uses meanwhile.
     pub fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
         action(self.state()?.view(self.file.identity)?)
     }
 
-    /// The same for a change. A failure drops all changes since the last commit.
+    /// Runs a change on the file's view. A failure drops all changes since the last commit.
     pub fn change<T>(&self, change: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
         assert!(self.purpose == LockPurpose::WriteRequest, "only a writer has the exclusive lock");
         let mut state = lock(&self.file.state);
@@ -193,8 +194,8 @@ impl Lease {
         crate::error::catch_panic(|| change(view)).inspect_err(|cause| state.roll_back(cause))
     }
 
-    /// Lets `change` work on the bare file, after which nothing that was known of its metadata holds.
-    /// It gets the image as it is before, and whether this is the only lease. It returns the file's new size.
+    /// Lets `change` work on the raw file, commits, and drops the view. `change` gets the old view
+    /// and whether this is the only lease, and returns the file's new size.
     pub fn rewrite(&self, change: impl FnOnce(&mut FileView, bool) -> Result<u64>) -> Result<()> {
         let mut state = lock(&self.file.state);
         state.view(self.file.identity)?.commit().inspect_err(|cause| state.roll_back(cause))?;
@@ -221,7 +222,7 @@ impl Drop for Lease {
             return;
         }
         if self.purpose == LockPurpose::WriteRequest {
-            // Each writer commits for itself. What is left is that of one that has failed.
+            // Each writer commits for itself, so any changes that are left are a failed writer's.
             if state.view.as_mut().is_some_and(|view| view.commit().is_ok()) {
                 state.unload_view(self.file.identity);
             }
@@ -232,16 +233,16 @@ impl Drop for Lease {
             }
         }
         state.view = None;
-        if let Some((file, path)) = state.store.local().zip(self.file.place.local()) {
+        if let Some((file, path)) = state.store.local().zip(self.file.path.local()) {
             let _ = state.lock.try_set(file, path, needed);
         }
     }
 }
 
-/// Waits until nothing is in the way of such a lease, and the file is locked for it.
+/// Waits until nothing blocks a lease for `purpose`, and the file is locked for it.
 fn wait_for<'a>(
     file: &'a SharedFile,
-    place: &StorePath,
+    path: &StorePath,
     purpose: LockPurpose,
     interruption: &Interruption,
 ) -> Result<MutexGuard<'a, State>> {
@@ -251,13 +252,14 @@ fn wait_for<'a>(
         let blocker = match state.holders.first().copied() {
             Some(holder) if purpose == LockPurpose::WriteRequest => Blocker::OwnHolder(holder),
             _ if purpose == LockPurpose::ReadOnlyArray && state.has_writers() => Blocker::OwnWriter,
-            _ if state.try_lock(place, purpose.level())? => return Ok(state),
+            _ if state.try_lock(path, purpose.level())? => return Ok(state),
             _ if state.lock.is_unsupported => Blocker::LockFile,
             _ => Blocker::OtherDescriptor,
         };
         interruption.get().cloned().map_or(Ok(()), Err)?;
         waiting.take_if(|waiting: &mut LockWait| waiting.blocker != blocker);
-        // Meanwhile, no other thread can lock the library's own descriptor, which would look like the application's.
+        // `state` is still held, or another thread's lock on the library's descriptor could be
+        // taken for the application's.
         let wait = waiting.get_or_insert_with(|| LockWait::new(blocker));
         let pause = wait.next_pause(&state.store, purpose)?;
         drop(state);

@@ -18,26 +18,28 @@ pub enum LockLevel {
     #[default]
     Unlocked,
     Shared,
-    /// The same, but without locks it keeps out this library's other users.
+    /// Shared, but on a file system without locks it takes the lock file.
     Guarded,
     Exclusive,
 }
 
-/// What a lease is for, which also says how long it waits for other processes.
+/// What a lease is for, which decides its level and how long it waits for other processes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LockPurpose {
     /// An array in mode r, which keeps out this process's writers too. It waits briefly.
     ReadOnlyArray,
     /// A group or a tile. It waits briefly.
     Lookup,
-    /// The open of an array for writing. It waits for as long as the file keeps changing.
+    /// The open of an array in mode r+. It waits for as long as the file keeps changing.
     OpenForWriting,
-    /// A request of such an array. These two wait until they are cancelled.
+    /// A request of an array in mode r+ that changes no metadata. It waits until it is cancelled.
     ReadRequest,
+    /// A change of metadata. It also waits until it is cancelled.
     WriteRequest,
 }
 
 impl LockPurpose {
+    /// Returns the lock that such a lease needs.
     pub fn level(self) -> LockLevel {
         match self {
             Self::ReadOnlyArray | Self::Lookup => LockLevel::Shared,
@@ -53,13 +55,14 @@ pub struct FileLock {
     level: LockLevel,
     /// Whether the file system has been found to have no locks.
     pub is_unsupported: bool,
-    /// Stands in for those. With when it was last touched.
+    /// The lock file that replaces `flock` there, and when it was last touched.
     lock_file: Option<(PathBuf, Instant)>,
-    /// The times of another's lock file and of the file itself, and since when they have been so.
+    /// The modification times of another process's lock file and of the file, and since when they
+    /// hold.
     watched: Option<([Option<SystemTime>; 2], Instant)>,
 }
 
-/// Returns None if locks are not available.
+/// Tries `flock` once. Returns whether it succeeded, or None if locks are not available.
 fn flock(file: &PosixFile, operation: i32) -> Option<bool> {
     let is_off =
         std::env::var("HDF5_USE_FILE_LOCKING").is_ok_and(|value| ["FALSE", "0"].contains(&&*value));
@@ -71,11 +74,12 @@ fn flock(file: &PosixFile, operation: i32) -> Option<bool> {
 }
 
 impl FileLock {
+    /// Returns the lock that this process holds now.
     pub fn level(&self) -> LockLevel {
         self.level
     }
 
-    /// Tries once. After a refusal the file is not locked at all.
+    /// Tries once to change the lock. After a refusal, the file is not locked at all.
     pub fn try_set(&mut self, file: &PosixFile, path: &Path, level: LockLevel) -> Result<bool> {
         let operations = [libc::LOCK_UN, libc::LOCK_SH, libc::LOCK_SH, libc::LOCK_EX];
         let answer = flock(file, operations[level as usize]);
@@ -96,7 +100,7 @@ impl FileLock {
         Ok(is_granted)
     }
 
-    /// Shows the others that the lock file's holder is alive.
+    /// Touches the lock file now and then, to show other processes that its holder is alive.
     pub fn keep_alive(&mut self) {
         let Some((name, touched)) = &mut self.lock_file else { return };
         if touched.elapsed() > ABANDONED_AFTER / 10 {
@@ -132,8 +136,8 @@ impl FileLock {
     }
 }
 
-/// Whether another descriptor of this process has the file locked: the application's, or one that a fork
-/// has brought along.
+/// Returns whether another descriptor of this process has the file locked: the application's, or
+/// one that was inherited through a fork.
 pub fn is_held_by_this_process(file: &PosixFile) -> bool {
     let holds = |entry: fs::DirEntry| {
         let info = || fs::read_to_string(Path::new("/proc/self/fdinfo").join(entry.file_name()));

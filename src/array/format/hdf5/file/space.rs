@@ -11,9 +11,10 @@ use crate::sync::lock;
 
 /// From this size on, data starts on a boundary that suits direct I/O.
 pub const ALIGNED_FROM: u64 = 1 << 20;
+/// The boundary for direct I/O.
 pub const ALIGNMENT: u64 = 4096;
 
-/// The free ranges of one file, which only this process knows of. All are HDF5's addresses.
+/// The holes in one file, by HDF5's addresses. Only this process knows of them.
 #[derive(Default)]
 pub struct FreeSpace {
     ends: BTreeMap<u64, u64>,
@@ -43,13 +44,13 @@ impl FreeSpace {
         self.bytes += end - start;
     }
 
-    /// Returns the start of the hole that it has removed.
+    /// Removes the hole that ends at `end`, if there is one, and returns its start.
     pub fn take_ending_at(&mut self, end: u64) -> Option<u64> {
         let (&start, _) = self.ends.range(..end).next_back().filter(|&(_, &found)| found == end)?;
         Some(self.remove(start).start)
     }
 
-    /// The start of the smallest hole that has room, if data would begin at `align` of that start.
+    /// Returns the start of the smallest hole that has room, if data begins at `align(start)`.
     pub fn find(&self, size: u64, align: impl Fn(u64) -> u64) -> Option<u64> {
         const MAX_TRIES: usize = 16;
         let mut large_enough = self.by_size.range((size, 0)..).take(MAX_TRIES);
@@ -65,8 +66,8 @@ impl FreeSpace {
     }
 }
 
-/// The holes of a file that is not locked now. Others never use them, but may make the file anew. A
-/// token in one hole shows that they have not.
+/// The holes of a file that is not locked now. Other processes never use the holes, but may rewrite
+/// the whole file. A token in one hole shows that they have not.
 struct Remembered {
     file: FileId,
     holes: FreeSpace,
@@ -92,7 +93,7 @@ pub fn remember(file: FileId, store: &Store, base: u64, holes: FreeSpace) {
     }
 }
 
-/// The holes that [`remember`] was given, if they still are holes. The file is locked for writing.
+/// Returns the holes from [`remember`], if they are still valid. The file is locked for writing.
 pub fn recall(file: FileId, store: &Store) -> FreeSpace {
     let kept = {
         let mut files = lock(remembered());

@@ -12,7 +12,7 @@ const SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 
 /// What the start of a file says about the rest.
 pub struct Superblock {
-    /// Its offset, from which all addresses count. A user block lies before it.
+    /// The superblock's offset, from which all addresses count. A user block lies before it.
     pub base: u64,
     pub widths: FormatContext,
     pub tree_sizes: BTreeV1Config,
@@ -20,9 +20,9 @@ pub struct Superblock {
     pub root: u64,
     pub extension: u64,
     pub end: u64,
-    /// A writer of libhdf5's has the file open, or did not close it.
+    /// Whether libhdf5 has the file open for writing, or did not close it.
     pub is_marked_open: bool,
-    /// The stored end counts from this, which is not `base` if a user block was added afterwards.
+    /// The stored end counts from this, which differs from `base` if a user block was added later.
     stored_base: u64,
     bytes: Vec<u8>,
 }
@@ -46,6 +46,7 @@ fn find(file: &mut Transaction) -> Result<(u64, Vec<u8>)> {
 }
 
 impl Superblock {
+    /// Finds and parses the superblock. Fails for a file that is not HDF5.
     pub fn read(file: &mut Transaction) -> Result<Self> {
         const WRITE_FLAGS: u8 = 0x5;
         let (base, mut bytes) = find(file)?;
@@ -101,7 +102,8 @@ impl Superblock {
         })
     }
 
-    /// Notes a new end. Whatever else changes, the stored end never lies before what is in use.
+    /// Stores a new end. A growing end is written first and a shrinking one last, so that the
+    /// stored end never lies before data in use.
     pub fn set_end(&mut self, file: &mut Transaction, end: u64) {
         let (width, has_checksum) =
             (usize::from(self.widths.sizeof_addr), self.bytes[SIGNATURE.len()] >= 2);

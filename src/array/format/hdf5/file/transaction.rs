@@ -1,8 +1,8 @@
 //! Changing several places in a file so that a kill at any moment leaves all of them old, or all new.
 //!
-//! Changes wait in memory. A commit writes those that lie in new space, puts a journal of the others
-//! behind the file's end, makes them in place, and cuts the journal off. Whoever finds a journal
-//! finishes its work.
+//! Changes wait in memory. A commit writes the changes that lie in new space, puts a journal of the
+//! others behind the file's end, applies them in place, and cuts the journal off. Whoever finds a
+//! journal finishes its work.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,35 +15,39 @@ use crate::storage::Store;
 const MARK: &[u8; 8] = b"kvikioJ1";
 const TRAILER: usize = 8 + 16 + MARK.len();
 
-/// Changes in place are made in rising order of this. Other programs know nothing of the journal, so
-/// the order keeps the file sound for them too, wherever the format allows that.
+/// The rank of a change in place: a commit writes the lowest first. Other programs know nothing of
+/// the journal, so the order keeps the file valid for them too, wherever the format allows.
 pub type WriteOrder = u16;
 
 /// A file, as it will be once the changes so far are committed.
 pub struct Transaction {
     pub store: Arc<Store>,
     blocks: BlockCache,
-    /// What the file had when it was last committed.
+    /// The file's size at the last commit.
     size: u64,
-    /// By their offsets. No two overlap.
+    /// The uncommitted changes, by offset. No two overlap.
     changes: BTreeMap<u64, (Vec<u8>, WriteOrder)>,
     changed_bytes: usize,
 }
 
 impl Transaction {
+    /// Starts a transaction without changes.
     pub fn new(store: Arc<Store>) -> Result<Self> {
         let (size, blocks) = (store.size()?, BlockCache::default());
         Ok(Self { store, blocks, size, changes: BTreeMap::new(), changed_bytes: 0 })
     }
 
+    /// Returns the file's size at the last commit.
     pub fn committed_size(&self) -> u64 {
         self.size
     }
 
+    /// Returns the size of the uncommitted changes.
     pub fn changed_bytes(&self) -> usize {
         self.changed_bytes
     }
 
+    /// Returns whether an uncommitted change starts at `offset`.
     pub fn has_change_at(&self, offset: u64) -> bool {
         self.changes.contains_key(&offset)
     }
@@ -55,7 +59,7 @@ impl Transaction {
         overlapping.map(|(at, _)| *at).collect()
     }
 
-    /// Space that has not been written reads as zeros.
+    /// Reads the file with the uncommitted changes. Space that has not been written reads as zeros.
     pub fn read(&mut self, offset: u64, into: &mut [u8]) -> Result<()> {
         let count = self.blocks.read_into(&self.store, offset, into)?;
         if count < into.len() && offset + (count as u64) < self.size {
@@ -86,8 +90,8 @@ impl Transaction {
         self.changes.insert(start, (merged, order));
     }
 
-    /// Makes the changes, and gives the file the size `end`. After a failure, the transaction is
-    /// useless, and the file is old or has a journal.
+    /// Applies the changes, and gives the file the size `end`. After a failure, the transaction
+    /// must be dropped, and the file is unchanged or has a journal.
     pub fn commit(&mut self, end: u64) -> Result<()> {
         let (store, mut in_place) = (&*self.store, Vec::new());
         self.changed_bytes = 0;
@@ -123,8 +127,9 @@ impl Transaction {
         Ok(())
     }
 
-    /// Takes up the changes of a commit that did not end, if the file has a journal past `end`.
-    /// With `repairs` they are made, and otherwise only reads see them. Returns whether there were any.
+    /// Replays a journal past `end` that an interrupted commit has left, and returns whether it
+    /// did. With `repairs` the changes are written, and otherwise only this transaction's reads see
+    /// them.
     pub fn recover(&mut self, end: u64, repairs: bool) -> Result<bool> {
         let Some(journal) = self.read_journal(end)? else { return Ok(false) };
         let (mut rest, mut entries) = (&journal[..], Vec::new());
@@ -162,7 +167,7 @@ impl Transaction {
     }
 }
 
-/// An entry is an offset, a size, the old bytes and the new ones.
+/// Parses one entry of a journal: an offset, a size, the old bytes and the new ones.
 fn next_entry<'a>(journal: &mut &'a [u8]) -> Option<(u64, &'a [u8], &'a [u8])> {
     let mut number = || Some(u64::from_le_bytes(journal.split_off(..8)?.try_into().ok()?));
     let (offset, size) =

@@ -1,4 +1,4 @@
-//! One file's metadata as it is while the file stays locked, with the changes that are not committed yet.
+//! A file's metadata while the file stays locked, with the changes that are not committed yet.
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
@@ -19,27 +19,29 @@ use crate::storage::Store;
 /// The cache is emptied when its values have come from this many bytes of the file.
 const CACHE_BUDGET: usize = 16 << 20;
 
-/// Reads, caches and changes structures by their addresses.
+/// A locked file as this process sees it. The view reads, caches, allocates and changes structures
+/// by their addresses.
 pub struct FileView {
     pub file: Transaction,
     pub superblock: Superblock,
-    /// Differs for each image, so that what was found in an earlier one is checked again.
+    /// A number that differs for each view, so that what was found in an earlier one is checked
+    /// again.
     pub epoch: u64,
-    /// Rises whenever the place of a chunk may have gone to other bytes.
+    /// A count that rises whenever the space of a chunk may have been reused.
     pub reuses: u64,
     /// The size of a page, in a file whose space is managed in pages.
     pub page_size: Option<u64>,
     pub holes: FreeSpace,
-    /// Notes a new end wherever the file has it besides its superblock.
+    /// Stores a new end wherever the file has it besides its superblock.
     pub on_new_end: fn(&mut Self, u64) -> Result<()>,
     /// The end of the space in use, with what has been allocated since the last commit.
     end: u64,
-    /// What the committed file still uses, and so becomes free only at the next commit.
+    /// Space that the committed file still uses, and that becomes free at the next commit.
     replaced: Vec<Range<u64>>,
     replaced_bytes: u64,
     structures: HashMap<(u64, TypeId), Arc<dyn Any + Send + Sync>>,
     bytes_read: usize,
-    /// A failure that the parser, which has errors of its own, could not pass on.
+    /// A read error that rust-hdf5, which has its own error type, could not pass on.
     read_failure: Option<Error>,
 }
 
@@ -47,7 +49,8 @@ pub struct FileView {
 struct CheckedBlock(Arc<[u8]>);
 
 impl FileView {
-    /// With `repairs`, the file is locked for writing, and what a killed writer has left is tidied.
+    /// Reads the superblock. With `repairs`, the file is locked for writing, and whatever a killed
+    /// writer has left is cleaned up.
     pub fn load(store: Arc<Store>, repairs: bool) -> Result<Self> {
         static EPOCHS: AtomicU64 = AtomicU64::new(1);
         let mut file = Transaction::new(store)?;
@@ -85,6 +88,7 @@ impl FileView {
         })
     }
 
+    /// Returns the sizes of the file's addresses and lengths.
     pub fn widths(&self) -> FormatContext {
         self.superblock.widths
     }
@@ -94,7 +98,7 @@ impl FileView {
         self.end.max(self.file.committed_size() - self.superblock.base)
     }
 
-    /// The offsets in the file of `size` bytes at an address.
+    /// Returns the file offsets of `size` bytes at an address. Fails if they pass the file's end.
     pub fn range_of(&self, address: u64, size: u64) -> Result<Range<u64>> {
         let past =
             || Error::damaged("the file is truncated or damaged: it names bytes past its end");
@@ -102,6 +106,7 @@ impl FileView {
         Ok(self.superblock.base + address..self.superblock.base + end)
     }
 
+    /// Reads `size` bytes of metadata at an address.
     pub fn read(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
         let range = self.range_of(address, size)?;
         if size > json::MAX_BYTES as u64 {
@@ -112,12 +117,12 @@ impl FileView {
         self.file.read(range.start, &mut bytes).map(|()| bytes)
     }
 
-    /// Reads less where the file ends sooner.
+    /// Reads `size` bytes of metadata, or fewer if the file ends sooner.
     pub fn read_up_to(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
         self.read(address, size.min(self.limit().saturating_sub(address)))
     }
 
-    /// Runs a function of the parser's that reads the file through [`BlockReader`].
+    /// Runs a function of rust-hdf5 that reads the file through [`BlockReader`].
     pub fn parse<T>(
         &mut self,
         parse: impl FnOnce(&mut Self, &FormatContext) -> FormatResult<T>,
@@ -126,7 +131,7 @@ impl FileView {
         self.read_failure.take().map_or_else(|| Ok(parsed?), Err)
     }
 
-    /// The structure of this type at `address`, which `load` gives if it is not cached.
+    /// Returns the structure of this type at `address`, from the cache or else from `load`.
     pub fn cached<T: Any + Send + Sync>(
         &mut self,
         address: u64,
@@ -202,7 +207,7 @@ impl FileView {
         Ok(start)
     }
 
-    /// Finds room at the file's end, which holds zeros. In a file of pages, it shares no page.
+    /// Allocates at the file's end, which holds zeros. In a paged file, the space shares no page.
     pub fn allocate_new(&mut self, size: u64) -> Result<u64> {
         match self.page_size {
             Some(page) => self.extend(self.end.next_multiple_of(page), size.next_multiple_of(page)),
@@ -210,7 +215,7 @@ impl FileView {
         }
     }
 
-    /// Finds room for a structure that is written whole, in a hole if it can.
+    /// Allocates for a structure that is written whole, in a hole if one has room.
     pub fn allocate(&mut self, size: u64) -> Result<u64> {
         let Some(start) = self.hole_for(size).filter(|_| self.page_size.is_none()) else {
             return self.allocate_new(size);
@@ -220,12 +225,12 @@ impl FileView {
         Ok(address)
     }
 
-    /// Whether the address lies in space that the file has gained since the last commit.
+    /// Returns whether the address lies in space that the file has gained since the last commit.
     pub fn is_uncommitted(&self, address: u64) -> bool {
         address >= self.superblock.end
     }
 
-    /// The start of a hole that has room for data of this size.
+    /// Returns the start of a hole that has room for data of this size.
     pub fn hole_for(&self, size: u64) -> Option<u64> {
         self.holes.find(size, |start| self.aligned(start, size))
     }
@@ -240,29 +245,30 @@ impl FileView {
         Ok(address)
     }
 
-    /// The same, but never to a hole.
+    /// Does what [`Self::write_data`] does, but always at the file's end.
     pub fn write_at_end(&mut self, bytes: &[u8]) -> Result<u64> {
         let address = self.aligned(self.end, bytes.len() as u64);
         self.file.store.write_all(self.superblock.base + address, bytes)?;
         self.extend(address, bytes.len() as u64)
     }
 
-    /// Gives up the place of data that has been replaced.
+    /// Frees the space of replaced data at the next commit.
     pub fn free(&mut self, range: Range<u64>) {
         self.replaced_bytes += range.end - range.start;
         self.replaced.push(range);
     }
 
+    /// Returns the end of the space in use.
     pub fn end(&self) -> u64 {
         self.end
     }
 
-    /// Whether the old versions of chunks, or the changes in memory, have come to take too much room.
+    /// Returns whether replaced chunks, or the changes in memory, take too much room.
     pub fn needs_commit(&self) -> bool {
         self.replaced_bytes > self.end / 16 || self.file.changed_bytes() > 8 << 20
     }
 
-    /// After a failure, the image is useless.
+    /// Commits all changes. After a failure, the view must be dropped.
     pub fn commit(&mut self) -> Result<()> {
         if self.file.changed_bytes() == 0 && self.end == self.superblock.end {
             return Ok(());

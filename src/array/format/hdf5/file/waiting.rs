@@ -7,17 +7,18 @@ use crate::error::{Error, Kind, Result};
 use crate::logging::print_warning;
 use crate::storage::Store;
 
-/// Who is in the way of a lease.
+/// What keeps a lease from getting its lock.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blocker {
+    /// An array of this process in mode r, by the number of its lease.
     OwnHolder(u64),
     OwnWriter,
     OtherDescriptor,
-    /// It goes by itself, or is taken over.
+    /// Another process's lock file, which that process removes or this one takes over.
     LockFile,
 }
 
-/// A wait for one obstacle to go.
+/// A wait for one blocker to go.
 pub struct LockWait {
     pub blocker: Blocker,
     start: Instant,
@@ -29,12 +30,13 @@ impl LockWait {
     const SHORT_WAIT: Duration = Duration::from_secs(2);
     const STALE_AFTER: Duration = Duration::from_secs(10);
 
+    /// Starts the wait.
     pub fn new(blocker: Blocker) -> Self {
         let start = Instant::now();
         Self { blocker, start, last_change: (None, start), is_long: false }
     }
 
-    /// Says how long to sleep, or gives up.
+    /// Returns how long to sleep before the next try, or fails if the lease is to give up.
     pub fn next_pause(&mut self, store: &Store, purpose: LockPurpose) -> Result<Duration> {
         const CLOSE_WRITER: &str = "close it wherever else it is open for writing";
         const CLOSE_OWN: &str = "close it wherever else this process, or its parent, has it open";

@@ -18,7 +18,7 @@ use crate::array::format::hdf5::file::{FileView, WriteOrder};
 use crate::array::format::hdf5::metadata::IndexKind;
 use crate::error::Result;
 
-/// A page must be whole before a block says that it is there, and a block before its header does.
+/// A page is written before the block that marks it as present, and a block before its header.
 const PAGE: WriteOrder = 1;
 const BLOCK: WriteOrder = 2;
 const HEADER: WriteOrder = 3;
@@ -54,6 +54,7 @@ impl Slot {
     }
 }
 
+/// A walk from an array's header to one chunk's entry.
 struct Search<'a> {
     index: &'a Index<'a>,
     view: &'a mut FileView,
@@ -117,7 +118,7 @@ impl<'a> Search<'a> {
         Ok(address)
     }
 
-    /// The address in a slot, which `make` gives if there is none yet.
+    /// Returns the address in a slot. If there is none and the search creates, `make` gives one.
     fn follow(
         &mut self,
         slot: Slot,
@@ -134,7 +135,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The slot of an entry in a page of `entries`, whose bit in a map says whether it has been written.
+    /// Returns the slot of an entry in a page of `entries`. A bit in a map says if the page exists.
     fn in_page(
         &mut self,
         (map, bit): (Slot, u64),
@@ -245,7 +246,7 @@ impl<'a> Search<'a> {
         Ok(slot)
     }
 
-    /// Counts the blocks that it makes in `header`.
+    /// Walks an extensible array's blocks, and counts in `header` the blocks that it makes.
     fn below_header(
         &mut self,
         header: &mut ExtensibleArrayHeader,
@@ -319,11 +320,13 @@ impl<'a> Search<'a> {
     }
 }
 
+/// Looks a chunk up in a fixed or an extensible array.
 pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
     let slot = Search::run(index, view, chunk, false)?;
     slot.map(|slot| slot.read(view, |view, fields| index.read_entry(view, fields))).transpose()
 }
 
+/// Stores a chunk's entry, and makes any blocks that are missing on the way.
 pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: Entry) -> Result<()> {
     let (bytes, slot) = (index.entry_bytes(view, entry)?, Search::run(index, view, chunk, true)?);
     slot.expect("the search has made what was missing").write(view, &bytes)

@@ -1,7 +1,7 @@
 //! The version 1 B-tree, which is the default of h5py and of NetCDF.
 //!
-//! A child has the chunks from the key before it up to the key behind it. A parent changes before its
-//! child does, and no node loses children in its place, so the tree is sound at each moment of a commit.
+//! A child has the chunks from the key before it up to the key after it. A parent changes before
+//! its child does, and no node loses children in place, so the tree is valid throughout a commit.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::entry::{Entry, Index, damaged_index};
 use crate::array::format::hdf5::file::{FileView, WriteOrder};
 use crate::error::{Error, Result};
 
-/// A key has the indices of a chunk's first element, and then a 0.
+/// Returns a chunk's key: the indices of its first element, and then a 0.
 fn offsets_of(index: &Index, chunk: &[u64]) -> Vec<u64> {
     chunk.iter().zip(&index.chunking.shape).map(|(at, size)| at * size).chain([0]).collect()
 }
@@ -22,7 +22,7 @@ fn node_size(index: &Index, view: &FileView) -> usize {
     view.superblock.tree_sizes.chunk_btree_node_size(width, index.chunking.shape.len())
 }
 
-/// `level` is that which the node must have.
+/// Reads and checks a node, which must have this `level` unless it is the root.
 fn read(index: &Index, view: &mut FileView, address: u64, level: Option<u8>) -> Result<Arc<Node>> {
     let shape = &index.chunking.shape;
     let node = view.cached(address, |view| {
@@ -53,6 +53,7 @@ fn count_up_to(node: &Node, offsets: &[u64]) -> usize {
     node.keys[..node.children.len()].partition_point(|key| key.offsets[..] <= *offsets)
 }
 
+/// Looks a chunk up in the tree.
 pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
     let (offsets, mut node) =
         (offsets_of(index, chunk), read(index, view, index.chunking.address, None)?);
@@ -67,6 +68,7 @@ pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<
     }
 }
 
+/// Stores a chunk's entry, and makes the tree if the dataset has none yet.
 pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: Entry) -> Result<()> {
     let too_large = |_| Error::invalid("the chunk is too large for its index");
     let chunk_size = entry.size.try_into().map_err(too_large)?;
@@ -83,7 +85,7 @@ pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: Entry) -
 /// The addresses of the two halves of a node, and the first key of the second.
 type Split = (u64, Key, u64);
 
-/// The root has no level.
+/// Inserts below a node, and returns the halves if the node has split. The root has no `level`.
 fn insert_below(
     index: &Index,
     view: &mut FileView,
@@ -153,7 +155,7 @@ fn split(
     left.keys.push(keys[0].clone());
     let right = Node { keys, children, left_sibling: left_address, ..left };
     left.right_sibling = right_address;
-    // After a kill, a neighbour may still name the old node, so its place is never given up.
+    // After a kill, a neighbour may still point at the old node, so its space is never freed.
     if right.right_sibling != UNDEF_ADDR {
         let next = Node::clone(&*read(index, view, right.right_sibling, Some(right.level))?);
         write(index, view, right.right_sibling, Node { left_sibling: right_address, ..next })?;

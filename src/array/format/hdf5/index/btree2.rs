@@ -1,7 +1,7 @@
 //! The version 2 B-tree, which indexes a dataset that has several unlimited dimensions.
 //!
-//! A node can be read only with the count that its parent has. So a changed one goes to a new place, and
-//! one write of the header makes all of them count.
+//! A node can be read only with the record count that its parent has. So a changed node goes to a
+//! new address, and one write of the header switches to all new nodes at once.
 
 use std::sync::Arc;
 
@@ -22,11 +22,11 @@ use crate::error::Result;
 struct Pointer {
     address: u64,
     records: u16,
-    /// With those of all nodes below it.
+    /// The number of records in the node and in all nodes below it.
     all_records: u64,
 }
 
-/// Each record is an entry, and then the chunk's place. A leaf has no children.
+/// A node. Each record is an entry, and then the chunk's position. A leaf has no children.
 #[derive(Clone, Default)]
 struct Node {
     records: Vec<Vec<u8>>,
@@ -38,7 +38,7 @@ type Split = (Vec<u8>, Pointer);
 
 struct Tree {
     header: Bt2Header,
-    /// It reaches one level higher than the tree, for a split of the root.
+    /// The node sizes, for one level more than the tree has, so that the root can split.
     geometry: Bt2Geometry,
     entry_size: usize,
 }
@@ -93,7 +93,7 @@ impl Tree {
         (node.children.is_empty() == (depth == 0)).then_some(node).ok_or_else(damaged_index)
     }
 
-    /// Writes a node in place of that at `address`, which may be undefined.
+    /// Writes a node that replaces the one at `address`, which is undefined for a new node.
     fn write(&self, view: &mut FileView, address: u64, depth: u16, node: Node) -> Result<Pointer> {
         let Bt2Header { record_type, record_size, node_size, .. } = self.header;
         let address = match address {
@@ -139,7 +139,7 @@ impl Tree {
         })
     }
 
-    /// Returns the node as it is now.
+    /// Inserts below a node. Returns the node's new pointer, and its new sibling if it has split.
     fn insert_below(
         &self,
         view: &mut FileView,
@@ -176,6 +176,7 @@ impl Tree {
     }
 }
 
+/// Looks a chunk up in the tree.
 pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
     let tree = Tree::read_header(index, view)?;
     let mut at = tree.root();
@@ -191,6 +192,7 @@ pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<
     Ok(None)
 }
 
+/// Stores a chunk's entry, and makes the tree if the dataset has none yet.
 pub fn insert(
     index: &Index,
     view: &mut FileView,

@@ -20,17 +20,19 @@ pub struct Index<'a> {
     pub chunking: &'a Chunking,
 }
 
+/// Returns the error for a damaged index.
 pub fn damaged_index() -> Error {
     Error::damaged("the index of its chunks is damaged")
 }
 
 impl Index<'_> {
+    /// Returns whether the dataset has filters, so that entries have a size and a mask.
     pub fn is_filtered(&self) -> bool {
         !self.storage.filters.is_empty()
     }
 
-    /// A chunk's number in C order, among all that the dataset could ever have. An unlimited dimension
-    /// counts as the slowest.
+    /// Returns a chunk's number in C order, among all chunks that the dataset could ever have. An
+    /// unlimited dimension counts as the slowest.
     pub fn number_of(&self, chunk: &[u64]) -> Result<u64> {
         let each = || chunk.iter().zip(&self.storage.largest_shape).zip(&self.chunking.shape);
         let slowest =
@@ -42,12 +44,13 @@ impl Index<'_> {
         limited.try_fold(slowest, step).ok_or_else(damaged_index)
     }
 
-    /// The size of an entry in the newer indexes, which all store it in one way.
+    /// Returns the size of an entry in the newer indexes, which all store entries alike.
     pub fn entry_size(&self, view: &FileView) -> u8 {
         view.widths().sizeof_addr
             + if self.is_filtered() { self.chunking.size_width + 4 } else { 0 }
     }
 
+    /// Parses an entry of a newer index.
     pub fn read_entry(&self, view: &FileView, fields: &mut FieldReader) -> Result<Entry> {
         let address = fields.address(view.widths().sizeof_addr)?;
         let (size, skipped) = match self.is_filtered() {
@@ -57,6 +60,7 @@ impl Index<'_> {
         Ok(Entry { address, size, skipped })
     }
 
+    /// Encodes an entry for a newer index. Fails if the chunk's size does not fit in its field.
     pub fn entry_bytes(&self, view: &FileView, entry: Entry) -> Result<Vec<u8>> {
         let mut bytes: Vec<_> = le_bytes(entry.address, view.widths().sizeof_addr).collect();
         if self.is_filtered() {

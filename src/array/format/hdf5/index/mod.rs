@@ -15,7 +15,7 @@ use super::metadata::{Chunking, IndexKind};
 use crate::error::Result;
 
 impl Index<'_> {
-    /// Looks a chunk up by its place in the grid. None if it has never been written.
+    /// Looks a chunk up by its position in the grid. Returns None if it has never been written.
     pub fn find(&self, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
         let &Chunking { address, bytes, .. } = self.chunking;
         if address == UNDEF_ADDR {
@@ -41,7 +41,7 @@ impl Index<'_> {
         Ok(found.filter(|entry| entry.address != UNDEF_ADDR))
     }
 
-    /// Enters a chunk, in place of its earlier version if it has one.
+    /// Adds a chunk to the index, in place of any earlier version.
     pub fn insert(&self, view: &mut FileView, chunk: &[u64], entry: Entry) -> Result<()> {
         match &self.chunking.index {
             IndexKind::BTree1 => btree1::insert(self, view, chunk, entry),
@@ -55,7 +55,7 @@ impl Index<'_> {
                 let before: Vec<_> = size.chain(entry.skipped.to_le_bytes()).collect();
                 self.storage.set_address(view, &before, entry.address)
             }
-            // All of its chunks are made with the dataset.
+            // An implicit index has all its chunks from the start.
             IndexKind::Implicit => Err(damaged_index()),
         }
     }

@@ -12,11 +12,11 @@ use crate::compute::Scalar;
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
-/// The CF conventions want these in their variable's type, and readers compare them with its elements.
+/// The attributes that the CF conventions want in their variable's type.
 const OF_OWN_TYPE: [&str; 6] =
     ["missing_value", "valid_min", "valid_max", "valid_range", "flag_values", "flag_masks"];
 
-/// Whose attributes they are.
+/// What decides the stored types of an object's attributes.
 #[derive(Clone, Copy)]
 pub struct AttributeRules {
     pub is_netcdf: bool,
@@ -31,7 +31,7 @@ enum Values {
     Texts(Vec<String>),
 }
 
-/// The shape of lists in lists, and the texts of what is in the innermost. None unless they make a box.
+/// Returns the shape of nested lists, and the texts of their items. None if the lists are ragged.
 fn flattened(value: &str) -> Option<(Shape, Vec<&str>)> {
     let (mut shape, mut level) = (Shape::new(), vec![value]);
     while level.first().is_some_and(|first| first.starts_with('[')) && shape.len() < MOST_RANK {
@@ -47,7 +47,7 @@ fn flattened(value: &str) -> Option<(Shape, Vec<&str>)> {
     level.iter().all(|item| !item.starts_with(['[', '{'])).then_some((shape, level))
 }
 
-/// All of the items in one type, if `number` gives each and it fits.
+/// Converts all items to one type. Returns None unless `number` accepts each item, and it fits.
 fn numbers_as(
     element: Element,
     items: &[&str],
@@ -115,6 +115,7 @@ pub fn check_attributes(attributes: &Attributes, rules: AttributeRules) -> Resul
 }
 
 impl Hdf5Lib {
+    /// Writes attributes from JSON, each in the type that h5py or NetCDF's readers expect.
     pub fn set_attributes(
         &self,
         object: Hid,
@@ -136,7 +137,8 @@ impl Hdf5Lib {
         })
     }
 
-    pub fn remove_attribute(&self, object: Hid, name: &str) -> Result<()> {
+    /// Removes an attribute, if the object has it.
+    fn remove_attribute(&self, object: Hid, name: &str) -> Result<()> {
         let name = c_text(name)?;
         // SAFETY: the name is a C string.
         let exists = unsafe { self.H5Aexists(object, name.as_ptr()) }? > 0;
@@ -144,8 +146,10 @@ impl Hdf5Lib {
         if exists { unsafe { self.H5Adelete(object, name.as_ptr()) }.map(drop) } else { Ok(()) }
     }
 
+    /// Writes an attribute of the datatype `kind`, in place of any that has its name.
+    ///
     /// # Safety
-    /// `values` has as many of that type as the shape has, and what they point to is valid.
+    /// `values` has one value of that type for each element of `shape`, and any pointers are valid.
     unsafe fn set_attribute<T>(
         &self,
         object: Hid,
@@ -164,6 +168,7 @@ impl Hdf5Lib {
         }
     }
 
+    /// Writes an attribute of little-endian numbers.
     pub fn set_numbers(
         &self,
         object: Hid,
@@ -173,7 +178,7 @@ impl Hdf5Lib {
         bytes: &[u8],
     ) -> Result<()> {
         assert_eq!(bytes.len() as u64, shape.iter().product::<u64>() * element.size() as u64);
-        // SAFETY: that has just been checked.
+        // SAFETY: the size of `bytes` has just been checked.
         unsafe { self.set_attribute(object, name, *self.datatype(element)?, shape, bytes) }
     }
 
@@ -185,14 +190,14 @@ impl Hdf5Lib {
         unsafe { self.set_attribute(object, name, *self.text_type(None)?, shape, &pointers) }
     }
 
-    /// One text of a fixed length.
+    /// Writes an attribute that is one string of a fixed length.
     pub fn set_characters(&self, object: Hid, name: &str, text: &[u8]) -> Result<()> {
         let text = if text.is_empty() { &[0] } else { text };
         // SAFETY: the type has the text's size.
         unsafe { self.set_attribute(object, name, *self.text_type(Some(text.len()))?, &[], text) }
     }
 
-    /// Gives a dataset the scale at each address, or none, for each of its dimensions.
+    /// Writes a dataset's list of scales: an address, or None, for each dimension.
     pub fn set_dimension_list(&self, dataset: Hid, scales: &[Option<u64>]) -> Result<()> {
         let list = |scale: &Option<u64>| {
             scale.as_ref().map_or([0, 0], |address| [1, address as *const u64 as usize])
@@ -205,7 +210,7 @@ impl Hdf5Lib {
         }
     }
 
-    /// Each use of the scale is a dataset's address, and the number of its dimension.
+    /// Writes a scale's list of uses. Each use is a dataset's address and a dimension's number.
     pub fn set_reference_list(&self, scale: Hid, uses: &[[u64; 2]]) -> Result<()> {
         if uses.is_empty() {
             return self.remove_attribute(scale, REFERENCE_LIST);

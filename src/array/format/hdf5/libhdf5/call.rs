@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 use crate::process::PerProcess;
 use crate::sync::lock;
 
-/// What the holder of libhdf5's lock shares with the driver.
+/// What the holder of libhdf5's lock shares with the file driver.
 #[derive(Default)]
 pub struct DriverCall {
-    /// Tells its file from any that libhdf5 has failed to close earlier.
+    /// Tells this call's file from any that libhdf5 has failed to close earlier.
     pub number: u64,
     pub transaction: Option<NonNull<Transaction>>,
     /// The superblock's offset.
@@ -25,12 +25,14 @@ pub struct DriverCall {
 // SAFETY: the transaction is used only by the thread that has lent it.
 unsafe impl Send for DriverCall {}
 
+/// Locks the state of the current call.
 pub fn call() -> MutexGuard<'static, DriverCall> {
     static CALL: PerProcess<Mutex<DriverCall>> = PerProcess::new();
     lock(CALL.get_or_init(Mutex::default))
 }
 
-/// Fails from a failed read or write on. libhdf5 takes some failures to mean that a thing is absent.
+/// Fails once the driver has failed a read or a write. libhdf5 would take some of those failures to
+/// mean that an object is absent.
 pub fn check_driver_io() -> Result<()> {
     call().failure.clone().map_or(Ok(()), Err)
 }

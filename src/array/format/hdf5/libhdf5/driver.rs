@@ -1,7 +1,7 @@
 //! The file driver through which libhdf5 works on a transaction, and never on the file itself.
 //!
-//! libhdf5 changes its structures in place, and cannot recover from a write that fails. So none fails
-//! for it: the failure is noted, and the transaction is dropped.
+//! libhdf5 changes its structures in place, and cannot recover from a write that fails. So the
+//! driver reports success to libhdf5, records the failure, and the transaction is dropped.
 
 use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
 use std::ptr;
@@ -11,8 +11,8 @@ use super::library::{Hdf5Lib, Hid};
 use crate::array::format::hdf5::file::{ALIGNED_FROM, ALIGNMENT, Transaction};
 use crate::error::{Result, catch_panic};
 
-/// Whatever file libhdf5 opens during `calls` is the transaction, whose superblock is at `base`. Returns
-/// the size that libhdf5 has given it.
+/// Runs `calls`, during which any file that libhdf5 opens is the transaction, with its superblock
+/// at `base`. Returns the size that libhdf5 has given the file.
 pub fn with_transaction(
     _: &Hdf5Lib,
     transaction: &mut Transaction,
@@ -44,7 +44,7 @@ struct File {
 }
 
 impl File {
-    /// Notes a failure. False after one.
+    /// Runs `action` on this file's transaction. Records a failure, and returns false for it.
     fn transfer(
         &self,
         action: impl FnOnce(&mut DriverCall, &mut Transaction) -> Result<()>,
@@ -58,7 +58,7 @@ impl File {
     }
 }
 
-/// Makes the driver known, and returns the file access properties that choose it.
+/// Registers the driver with libhdf5, and returns the file access properties that choose it.
 pub fn register(hdf5: &Hdf5Lib) -> Result<Hid> {
     const ANY_UNRESERVED_NUMBER: usize = 40_000;
     // Each kind of metadata shares the free space of the first kind, and the heap that of raw data.

@@ -24,16 +24,16 @@ use crate::error::{Error, Kind, Result};
 use crate::process::{PerProcess, library_at, stay_loaded};
 use crate::sync::lock;
 
-/// Of the releases 2.x, 1.14, 1.12 and 1.10.
+/// The suffixes of the releases 2.x, 1.14, 1.12 and 1.10.
 const VERSIONS: [&str; 9] = [".320", ".310", ".300", ".200", ".103", ".102", ".101", ".100", ""];
-/// Not Debian's builds for MPI, which may be another one than the application's.
+/// Debian's builds for MPI are left out, since their MPI may not be the application's.
 const BUILDS: [&str; 2] = ["", "_serial"];
 
 fn open(path: &Path) -> Result<Library> {
     Library::open(&CString::new(path.as_os_str().as_bytes()).unwrap_or_default())
 }
 
-/// `chosen` is the library, its folder or its prefix; or is empty.
+/// Loads the installed libhdf5. `chosen` is the library, its folder or its prefix, or is empty.
 fn find(chosen: &str) -> Result<Library> {
     let of_build = |build| VERSIONS.map(|version| format!("libhdf5{build}.so{version}"));
     let names = BUILDS.map(of_build).concat();
@@ -55,7 +55,8 @@ fn find(chosen: &str) -> Result<Library> {
     found.ok_or_else(|| Error::unavailable("it was not found"))
 }
 
-/// Without its name, nothing else binds to it. And it prefers its own symbols to another copy's.
+/// Replaces the SONAME with DT_SYMBOLIC, so that nothing else binds to the copy, and the copy
+/// prefers its own symbols.
 fn make_private(image: &mut [u8]) -> Option<()> {
     let segments = ElfBytes::<NativeEndian>::minimal_parse(image).ok()?.segments()?;
     let dynamic = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC)?;
@@ -68,7 +69,8 @@ fn make_private(image: &mut [u8]) -> Option<()> {
 
 fn load_from(mut file: std::fs::File, image: &[u8]) -> Result<Library> {
     file.write_all(image)?;
-    // Not "self", which a debugger would take for itself, and the loader for a parent's copy.
+    // The path has the process's number: a debugger would take "self" for itself, and the loader
+    // would take it for a parent's copy.
     let library =
         open(&Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", file.as_raw_fd())))?;
     // The loader goes by the path, which must not come to mean another file.
@@ -80,12 +82,12 @@ fn in_memory() -> Result<std::fs::File> {
     // SAFETY: the name is a C string, and the new descriptor has no other owner.
     match unsafe { libc::syscall(libc::SYS_memfd_create, c"libhdf5".as_ptr(), libc::MFD_CLOEXEC) } {
         ..0 => Err(std::io::Error::last_os_error().into()),
-        // SAFETY: as above.
+        // SAFETY: the new descriptor has no other owner.
         descriptor => Ok(unsafe { std::fs::File::from_raw_fd(descriptor as i32) }),
     }
 }
 
-/// With the file that it is a copy of.
+/// Loads a private copy of libhdf5, and returns it with the path of the original.
 fn load_copy(chosen: &str) -> Result<(Library, PathBuf)> {
     // The copy cannot find the libraries that it needs by itself, so the original brings them in.
     let original = find(chosen)?;

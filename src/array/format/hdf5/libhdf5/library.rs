@@ -1,4 +1,4 @@
-//! Calling libhdf5: its functions, its lock, its identifiers and its errors.
+//! libhdf5's functions, identifiers and errors.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::ops::Deref;
@@ -8,6 +8,7 @@ use super::call::check_driver_io;
 use crate::dylib::Library;
 use crate::error::{Error, Kind, Result};
 
+/// `hid_t`, an identifier of libhdf5's.
 pub type Hid = i64;
 /// H5P_DEFAULT, H5E_DEFAULT and H5S_ALL.
 pub const DEFAULT: Hid = 0;
@@ -15,9 +16,10 @@ pub const DEFAULT: Hid = 0;
 type Text = *const c_char;
 type Sizes = *const u64;
 type Walker = unsafe extern "C" fn(c_uint, *const Frame, *mut c_void) -> c_int;
-/// What a function returns, as an output or a failure.
+/// The return type of a libhdf5 function, in which a negative value means a failure.
 pub trait Returned<'a> {
     type Output;
+    /// Returns the function's result, or None for a failure.
     fn output(self, hdf5: &'a Hdf5Lib) -> Option<Self::Output>;
 }
 
@@ -66,7 +68,7 @@ macro_rules! functions {
             $(pub unsafe fn $name(&self, $($argument: $type),*) -> Result<<$result as Returned<'_>>::Output> {
                 let missing = || Error::unavailable(concat!("this libhdf5 lacks ", stringify!($name)));
                 let function = self.functions.$name.ok_or_else(missing)?;
-                // SAFETY: the caller keeps the function's own contract, and a table is only used under the lock.
+                // SAFETY: the caller keeps the function's own contract, and holds libhdf5's lock.
                 let output = unsafe { function($($argument),*) }.output(self);
                 check_driver_io()?;
                 output.ok_or_else(|| self.failure(stringify!($name)))
@@ -144,6 +146,7 @@ pub struct Frame {
     description: Text,
 }
 
+/// A loaded libhdf5, with a method for each function. Callers hold an `Hdf5Guard`.
 pub struct Hdf5Lib {
     functions: Functions,
     library: Library,
@@ -156,7 +159,7 @@ pub struct Hdf5Lib {
 // SAFETY: its one pointer is the loader's handle, which any thread may use.
 unsafe impl Sync for Hdf5Lib {}
 
-/// It is closed when dropped, which must be under the lock.
+/// An owned identifier. A drop closes it, and must happen under libhdf5's lock.
 pub struct Id<'a> {
     hdf5: &'a Hdf5Lib,
     id: Hid,
@@ -170,25 +173,26 @@ impl Deref for Id<'_> {
 }
 
 impl Id<'_> {
-    /// It then stays open for good.
+    /// Returns the identifier, which is then never closed.
     pub fn keep(self) -> Hid {
         std::mem::ManuallyDrop::new(self).id
     }
 
-    /// Unlike a drop, reports a failure.
+    /// Closes the identifier, and reports a failure, which a drop cannot.
     pub fn close(self) -> Result<()> {
-        // SAFETY: the identifier is this value's.
+        // SAFETY: this value owns the identifier.
         unsafe { self.hdf5.H5Idec_ref(self.keep()) }.map(drop)
     }
 }
 
 impl Drop for Id<'_> {
     fn drop(&mut self) {
-        // SAFETY: the identifier is this value's.
+        // SAFETY: this value owns the identifier.
         let _ = unsafe { self.hdf5.H5Idec_ref(self.id) };
     }
 }
 
+/// Converts text for libhdf5. Fails if it has a NUL.
 pub fn c_text(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::invalid("HDF5 cannot store text that has a NUL"))
 }
@@ -200,24 +204,25 @@ impl Hdf5Lib {
         Self { functions, library, file, version: [0; 3], access: DEFAULT }
     }
 
+    /// Returns the library's version, such as "1.14.3".
     pub fn version_text(&self) -> String {
         self.version.map(|part| part.to_string()).join(".")
     }
 
-    /// One of the identifiers that HDF5's macros stand for, such as H5T_C_S1.
+    /// Returns one of the identifiers that HDF5's macros stand for, such as H5T_C_S1.
     pub fn constant(&self, name: &str) -> Result<Hid> {
         // SAFETY: each is a variable that holds an identifier.
         let variable = unsafe { self.library.function::<&Hid>(&format!("{name}_g\0")) };
         variable.copied().ok_or_else(|| Error::unavailable(format!("this libhdf5 lacks {name}")))
     }
 
-    /// Such as FILE_ACCESS.
+    /// Creates a property list of a class, such as FILE_ACCESS.
     pub fn properties(&self, class: &str) -> Result<Id<'_>> {
-        // SAFETY: it takes a plain value.
+        // SAFETY: the call takes only an identifier.
         unsafe { self.H5Pcreate(self.constant(&format!("H5P_CLS_{class}_ID"))?) }
     }
 
-    /// The innermost of libhdf5's errors.
+    /// Returns the innermost error on libhdf5's stack, after `function` has failed.
     fn failure(&self, function: &str) -> Error {
         unsafe extern "C" fn note(_: c_uint, frame: *const Frame, frames: *mut c_void) -> c_int {
             // SAFETY: the frame is libhdf5's, and the other pointer is the one below.
@@ -240,7 +245,7 @@ impl Hdf5Lib {
         match self.constant("H5E_EXISTS") == Ok(minor) {
             true => Error::new(Kind::Exists, message),
             false if function.starts_with("H5A") => Error::invalid(message),
-            // This library has read the same structures just before.
+            // This library has just read the same structures, so the file is not damaged.
             false => Error::unavailable(message).with_remedy(
                 "if a newer HDF5 has written the file, set KVIKIO_HDF5_LIBRARY to one",
             ),

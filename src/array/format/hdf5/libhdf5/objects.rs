@@ -9,7 +9,7 @@ use crate::array::format::hdf5::file::Transaction;
 use crate::dylib::output;
 use crate::error::Result;
 
-/// NetCDF's library refuses to change a group that does not keep the order of its links.
+/// Tracks and indexes creation order. NetCDF's library refuses to change a group without that.
 const ORDERED: c_uint = 0x1 | 0x2;
 const OBJECT_REFERENCE: i32 = 0;
 
@@ -17,7 +17,7 @@ const OBJECT_REFERENCE: i32 = 0;
 // with an entry for each dimension.
 #[allow(clippy::undocumented_unsafe_blocks)]
 impl Hdf5Lib {
-    /// Makes an empty transaction a file with only its root. Returns its size.
+    /// Writes a file with only a root group to an empty transaction, and returns the file's size.
     pub fn create_file(&self, transaction: &mut Transaction, is_ordered: bool) -> Result<u64> {
         const TRUNCATES: c_uint = 2;
         let creation = self.group_properties("FILE_CREATE", is_ordered)?;
@@ -26,7 +26,8 @@ impl Hdf5Lib {
         })
     }
 
-    /// Gives `change` the file, whose superblock is at `base`. Returns its new size.
+    /// Calls `change` with the open file, whose superblock is at `base`. Returns the file's new
+    /// size.
     pub fn change_file(
         &self,
         transaction: &mut Transaction,
@@ -48,7 +49,8 @@ impl Hdf5Lib {
         Ok(creation)
     }
 
-    /// Such as DATASET_CREATE. An object that keeps the order of its attributes can also have large ones.
+    /// Creates properties of a class such as DATASET_CREATE. An object that keeps the order of its
+    /// attributes can also have large ones.
     pub fn object_properties(&self, class: &str, is_ordered: bool) -> Result<Id<'_>> {
         let creation = self.properties(class)?;
         if is_ordered {
@@ -57,20 +59,21 @@ impl Hdf5Lib {
         Ok(creation)
     }
 
-    /// It has no name yet.
+    /// Creates a group that has no name yet.
     pub fn new_group(&self, file: Hid, is_ordered: bool) -> Result<Id<'_>> {
         unsafe {
             self.H5Gcreate_anon(file, *self.group_properties("GROUP_CREATE", is_ordered)?, DEFAULT)
         }
     }
 
-    /// `address` is that of its header.
+    /// Opens the object whose header is at `address`.
     pub fn open_at(&self, file: Hid, address: u64) -> Result<Id<'_>> {
         unsafe {
             self.H5Rdereference2(file, DEFAULT, OBJECT_REFERENCE, (&raw const address).cast())
         }
     }
 
+    /// Returns the address of an object's header.
     pub fn address_of(&self, object: Hid) -> Result<u64> {
         output(0_u64, |address| {
             unsafe { self.H5Rcreate(address.cast(), object, c".".as_ptr(), OBJECT_REFERENCE, -1) }
@@ -78,6 +81,7 @@ impl Hdf5Lib {
         })
     }
 
+    /// Gives an object a name in a group.
     pub fn link(&self, group: Hid, name: &str, object: Hid) -> Result<()> {
         const UTF8: i32 = 1;
         let creation = self.properties("LINK_CREATE")?;
@@ -87,7 +91,7 @@ impl Hdf5Lib {
         }
     }
 
-    /// It does nothing if there is no such link.
+    /// Removes a name from a group, if the group has it.
     pub fn unlink(&self, group: Hid, name: &str) -> Result<()> {
         let name = c_text(name)?;
         if unsafe { self.H5Lexists(group, name.as_ptr(), DEFAULT) }? > 0 {
@@ -96,17 +100,18 @@ impl Hdf5Lib {
         Ok(())
     }
 
+    /// Creates a dataspace of a fixed shape.
     pub fn space(&self, shape: &[u64]) -> Result<Id<'_>> {
         unsafe { self.H5Screate_simple(shape.len() as i32, shape.as_ptr(), ptr::null()) }
     }
 
-    /// The largest number in `largest` stands for no limit.
+    /// Creates a dataspace that can grow to `largest`, in which `u64::MAX` stands for no limit.
     pub fn growing_space(&self, shape: &[u64], largest: &[u64]) -> Result<Id<'_>> {
         assert_eq!(shape.len(), largest.len());
         unsafe { self.H5Screate_simple(shape.len() as i32, shape.as_ptr(), largest.as_ptr()) }
     }
 
-    /// A dataspace in which a box is selected.
+    /// Creates a dataspace in which a box is selected.
     pub fn space_with_box(&self, shape: &[u64], start: &[u64], counts: &[u64]) -> Result<Id<'_>> {
         assert!(shape.len() == start.len() && shape.len() == counts.len());
         let space = self.space(shape)?;

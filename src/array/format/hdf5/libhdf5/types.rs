@@ -13,7 +13,7 @@ impl Hdf5Lib {
         unsafe { self.H5Tcopy(self.constant(&format!("H5T_{name}"))?) }
     }
 
-    /// As h5py stores each.
+    /// Creates the datatype with which h5py stores this element type.
     pub fn datatype(&self, element: Element) -> Result<Id<'_>> {
         let bits = 8 * element.size();
         match element {
@@ -42,7 +42,7 @@ impl Hdf5Lib {
         }
     }
 
-    /// Each member is a name, an offset and a type.
+    /// Creates a compound type. Each member is a name, an offset and a type.
     pub fn compound(&self, size: usize, members: [(&CStr, usize, Hid); 2]) -> Result<Id<'_>> {
         const COMPOUND: i32 = 6;
         let kind = unsafe { self.H5Tcreate(COMPOUND, size) }?;
@@ -52,7 +52,7 @@ impl Hdf5Lib {
         Ok(kind)
     }
 
-    /// Characters of that length, or else UTF-8 of any.
+    /// Creates a type for ASCII strings of this length, or else for UTF-8 strings of any length.
     pub fn text_type(&self, length: Option<usize>) -> Result<Id<'_>> {
         let kind = self.standard_type("C_S1")?;
         unsafe { self.H5Tset_size(*kind, length.unwrap_or(usize::MAX)) }?;

@@ -39,17 +39,18 @@ pub struct Attribute {
 pub struct AttributeList(pub Vec<Attribute>);
 
 impl AttributeList {
+    /// Returns the attribute that has this name.
     pub fn get(&self, name: &str) -> Option<&Attribute> {
         self.0.iter().find(|attribute| attribute.name == name)
     }
 
-    /// The value of an attribute that is one text.
+    /// Returns the first string of an attribute, or None if it is missing or has no strings.
     pub fn text(&self, view: &mut FileView, name: &str) -> Result<Option<String>> {
         Ok(self.get(name).map_or(Ok(Vec::new()), |it| it.texts(view))?.into_iter().next())
     }
 }
 
-/// Leaves out those whose type is unknown.
+/// Reads the attributes of the object at `address`, without any whose type is unknown.
 pub fn attributes_of(view: &mut FileView, address: u64) -> Result<Arc<AttributeList>> {
     view.cached(address, |view| {
         let header = Header::read(view, address)?;
@@ -69,7 +70,7 @@ pub fn attributes_of(view: &mut FileView, address: u64) -> Result<Arc<AttributeL
     })
 }
 
-/// Many or large attributes are in a heap of their own.
+/// Reads the attribute messages in dense storage, a heap for many or large attributes.
 fn dense_messages(view: &mut FileView, header: &Header) -> Result<Vec<Vec<u8>>> {
     const ID_SIZE: usize = 8;
     let Some(info) = header.find(view, MSG_ATTR_INFO)? else { return Ok(Vec::new()) };
@@ -138,6 +139,7 @@ impl Attribute {
         self.bytes.chunks(self.value_size.max(1))
     }
 
+    /// Returns whether the values are strings.
     pub fn is_text(&self) -> bool {
         matches!(self.datatype, Datatype::FixedString { .. } | Datatype::VarLenString { .. })
     }
@@ -164,12 +166,12 @@ impl Attribute {
         })
     }
 
-    /// Empty unless it has texts.
+    /// Returns the values if they are strings, and an empty list otherwise.
     pub fn texts(&self, view: &mut FileView) -> Result<Vec<String>> {
         self.values().filter(|_| self.is_text()).map(|value| self.text_of(view, value)).collect()
     }
 
-    /// Empty unless it has numbers.
+    /// Returns the values if they are numbers, and an empty list otherwise.
     pub fn numbers(&self) -> Vec<Scalar> {
         let number = |stored: StoredType| {
             self.values().map(move |value| Scalar::read(stored.element, stored.element_from(value)))
@@ -177,7 +179,7 @@ impl Attribute {
         StoredType::of(&self.datatype).into_iter().flat_map(number).collect()
     }
 
-    /// For each list of object references that it has, the address of the first.
+    /// Returns the first address in each value, if the values are lists of object references.
     pub fn first_references(&self, view: &mut FileView) -> Result<Vec<Option<u64>>> {
         let width = view.widths().sizeof_addr;
         let has_lists = matches!(&self.datatype, Datatype::VarLenSequence { base } if matches!(**base, Datatype::Reference { .. }));
@@ -187,7 +189,8 @@ impl Attribute {
         self.values().filter(|_| has_lists).map(first).collect()
     }
 
-    /// Its values as JSON lists of this shape. None for a type that JSON has no form for.
+    /// Returns the values as JSON lists of this shape, or None for a type that JSON has no form
+    /// for.
     pub fn json(&self, view: &mut FileView, shape: Option<&[u64]>) -> Result<Option<String>> {
         let Some(shape) = shape else { return Ok(Some("null".into())) };
         let stored = StoredType::of(&self.datatype).ok();

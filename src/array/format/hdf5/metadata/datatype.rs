@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 pub struct StoredType {
     pub element: Element,
     pub is_big_endian: bool,
-    /// For a type that has to be converted to that element, such as a 24-bit integer.
+    /// Set for a type that has to be converted to `element`, such as a 24-bit integer.
     pub packing: Option<Packing>,
 }
 
@@ -24,7 +24,7 @@ pub struct Packing {
     pub is_big_endian: bool,
     /// The position and the width of an integer, or of a float's fraction.
     pub digits: (u32, u32),
-    /// A float's sign bit, the position and the width of its exponent, and the bias of that.
+    /// A float's sign bit, the position and the width of its exponent, and the exponent's bias.
     pub float: Option<(u32, (u32, u32), i32)>,
 }
 
@@ -56,7 +56,7 @@ fn class_of(datatype: &Datatype) -> &'static str {
 }
 
 impl StoredType {
-    /// Fails, with the class's name, for a type that no element can stand for.
+    /// Maps a datatype to an element type. Fails, with the name of its class, if there is none.
     pub fn of(datatype: &Datatype) -> Result<Self> {
         Self::find(datatype).ok_or_else(|| {
             let (class, size) = (class_of(datatype), datatype.element_size());
@@ -64,7 +64,7 @@ impl StoredType {
         })
     }
 
-    /// The size of an element in the file.
+    /// Returns the size of an element in the file.
     pub fn size(&self) -> usize {
         self.packing.map_or(self.element.size(), |packing| packing.size)
     }

@@ -25,10 +25,10 @@ pub struct Header {
 pub struct Message {
     pub kind: u16,
     pub bytes: Vec<u8>,
-    /// If so, its bytes only say where the real message is.
+    /// Whether `bytes` only point to the real message.
     is_shared: bool,
     address: u64,
-    /// The block that it is in, if that has a checksum.
+    /// The block that has the message, if that block has a checksum.
     checked_block: Option<Range<u64>>,
 }
 
@@ -45,6 +45,7 @@ fn damaged() -> Error {
 }
 
 impl Header {
+    /// Reads the header at `address`, with its continuation blocks.
     pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| Self::load(view, address))
     }
@@ -108,6 +109,7 @@ impl Header {
         self.messages.iter().find(|message| message.kind == kind)
     }
 
+    /// Returns whether the header is a group's or a dataset's.
     pub fn kind(&self) -> ObjectKind {
         let kinds = [MSG_SYMBOL_TABLE, MSG_LINK_INFO, MSG_DATA_LAYOUT];
         match kinds.map(|kind| self.first(kind).is_some()) {
@@ -117,7 +119,7 @@ impl Header {
         }
     }
 
-    /// The bytes of the first message of a kind.
+    /// Returns the bytes of the first message of a kind.
     pub fn find(&self, view: &mut FileView, kind: u16) -> Result<Option<Cow<'_, [u8]>>> {
         self.first(kind).map(|message| message.resolved(view)).transpose()
     }
@@ -152,7 +154,7 @@ impl Header {
 }
 
 impl Message {
-    /// Its own bytes, or those of the shared message that it stands for.
+    /// Returns the message's own bytes, or those of the shared message that it points to.
     pub fn resolved(&self, view: &mut FileView) -> Result<Cow<'_, [u8]>> {
         match self.is_shared {
             true => shared_message(view, self.kind, &self.bytes).map(Cow::Owned),

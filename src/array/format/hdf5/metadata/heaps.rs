@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 pub struct LocalHeap(Vec<u8>);
 
 impl LocalHeap {
+    /// Reads the heap whose header is at `address`.
     pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| {
             let (bytes, widths) = (view.read_up_to(address, 32)?, view.widths());
@@ -23,6 +24,7 @@ impl LocalHeap {
         })
     }
 
+    /// Returns the name that starts at `offset`, without its NUL.
     pub fn name_at(&self, offset: u64) -> Result<&[u8]> {
         Ok(local_heap_get_bytes(&self.0, offset)?)
     }
@@ -30,7 +32,7 @@ impl LocalHeap {
 
 struct Collection(HashMap<u16, Arc<[u8]>>);
 
-/// One object of the global heap's collection at `address`.
+/// Returns one object of the global heap's collection at `address`.
 pub fn global_heap_object(view: &mut FileView, address: u64, index: u32) -> Result<Arc<[u8]>> {
     let load = |view: &mut FileView| {
         let size =

@@ -25,14 +25,14 @@ pub fn find_link(view: &mut FileView, address: u64, name: &str) -> Result<Option
     Ok(links.find(|(found, _)| found == name).map(|(_, target)| target))
 }
 
-/// All links of the group at `address`, in the order of their names.
+/// Returns all links of the group at `address`, in the order of their names.
 pub fn links_of(view: &mut FileView, address: u64) -> Result<Vec<(String, LinkTarget)>> {
     let mut links = search(view, address, None)?;
     links.sort_by(|(one, _), (other, _)| one.cmp(other));
     Ok(links)
 }
 
-/// Whether the group notes the order in which its links were made, as all of NetCDF's do.
+/// Returns whether the group records the creation order of its links, as all of NetCDF's do.
 pub fn tracks_link_order(view: &mut FileView, address: u64) -> Result<bool> {
     let header = Header::read(view, address)?;
     Ok(link_info(view, &header)?.is_some_and(|info| info.max_creation_order.is_some()))
@@ -43,7 +43,7 @@ fn link_info(view: &mut FileView, header: &Header) -> Result<Option<LinkInfoMess
     Ok(Some(LinkInfoMessage::decode(&bytes, &view.widths())?.0))
 }
 
-/// With a name, it may leave out the links that have another.
+/// Returns a group's links. With a `name`, links that have another name may be left out.
 fn search(
     view: &mut FileView,
     address: u64,
@@ -72,7 +72,7 @@ fn search(
     Ok(links.into_iter().map(|link| (link.name, link.target)).collect())
 }
 
-/// The index is ordered by the hash of a name, and then by the name.
+/// Finds a link in dense storage, whose index is ordered by a name's hash and then by the name.
 fn find_dense(
     view: &mut FileView,
     info: &LinkInfoMessage,

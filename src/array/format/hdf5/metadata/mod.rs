@@ -61,8 +61,8 @@ pub fn read_extension(view: &mut FileView) -> Result<()> {
     Ok(())
 }
 
-/// A file that keeps its free space has the lists of that at its end, and libhdf5 1.10 cuts off whatever
-/// follows them. So they are given up when the end moves.
+/// Drops a file's persistent free-space lists when its end moves. The lists are at the end, and
+/// libhdf5 1.10 cuts off whatever follows them.
 fn drop_free_space(view: &mut FileView, end: u64) -> Result<()> {
     const LISTS: usize = 12;
     let widths = view.widths();

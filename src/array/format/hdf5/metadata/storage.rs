@@ -26,11 +26,11 @@ use crate::error::{Error, Kind, Result};
 
 /// A dataset's type, shape and layout.
 pub struct Storage {
-    /// That of its header.
+    /// The address of the dataset's header.
     pub address: u64,
     pub stored: StoredType,
     pub shape: Shape,
-    /// The largest number stands for no limit.
+    /// `u64::MAX` stands for an unlimited dimension.
     pub largest_shape: Shape,
     /// None if the dataset has only the default, which is zeros.
     pub fill: Option<Bytes>,
@@ -66,7 +66,8 @@ pub struct ExternalSegment {
 pub struct Chunking {
     pub shape: Shape,
     pub index: IndexKind,
-    /// That of the index, or of the only or first chunk. It is undefined until the first write.
+    /// The address of the index, or of the only or first chunk. It is undefined until the first
+    /// write.
     pub address: u64,
     /// The size of a chunk in the file, before any filter.
     pub bytes: u64,
@@ -79,7 +80,8 @@ pub struct Chunking {
 #[derive(PartialEq)]
 pub enum IndexKind {
     BTree1,
-    /// With filters, it has the chunk's size, and a bit for each filter that was left out.
+    /// The only chunk. With filters, this has its size, and a bit for each filter that was left
+    /// out.
     Single(Option<(u64, u32)>),
     Implicit,
     FixedArray {
@@ -94,11 +96,13 @@ fn damaged(what: &str) -> Error {
 }
 
 impl Storage {
+    /// Parses the header of the dataset at `address`.
     pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| Self::load(view, address))
     }
 
-    /// Only the shape and the largest shape, which a dataset of any type has. None for the null dataspace.
+    /// Returns the shape and the largest shape of a dataset of any type. None for the null
+    /// dataspace.
     pub fn shapes(view: &mut FileView, header: &Header) -> Result<Option<[Shape; 2]>> {
         let bytes = header.find(view, MSG_DATASPACE)?.ok_or_else(|| damaged("shape"))?;
         let space = DataspaceMessage::decode(&bytes, &view.widths())?.0;
@@ -131,7 +135,8 @@ impl Storage {
         Ok(storage)
     }
 
-    /// Whether `now` is still this dataset. With `grows`, its unlimited dimensions may have other lengths.
+    /// Returns whether `now` is still this dataset. With `grows`, unlimited dimensions may be
+    /// longer.
     pub fn is_like(&self, now: &Self, grows: bool) -> bool {
         let has_same_layout = match (&self.layout, &now.layout) {
             (Layout::Compact(_), Layout::Compact(_))
@@ -150,7 +155,7 @@ impl Storage {
                 == (now.stored, now.fill, &now.filters, &now.largest_shape)
     }
 
-    /// The size of all elements in the file, before any filter.
+    /// Returns the size of all elements in the file, before any filter.
     pub fn bytes(&self) -> u64 {
         self.shape.iter().product::<u64>() * self.stored.size() as u64
     }
@@ -230,7 +235,7 @@ impl Storage {
         })
     }
 
-    /// `sizes` ends with that of an element.
+    /// Checks a chunk shape. `sizes` has the chunk's lengths, and then the size of an element.
     fn chunking(&self, sizes: &[u64], index: IndexKind, address: u64) -> Result<Chunking> {
         let suits = |&(&last, shape): &(&u64, &[u64])| {
             last == self.stored.size() as u64
@@ -248,7 +253,7 @@ impl Storage {
 
     fn patch(&self, view: &mut FileView, kind: u16, offset: usize, bytes: &[u8]) -> Result<()> {
         view.forget::<Self>(self.address);
-        // A header names what lies below it, so it changes after that.
+        // A header points at the index, so the header is written after the index.
         Header::read(view, self.address)?.patch(view, kind, offset, bytes, WriteOrder::MAX - 1)
     }
 

@@ -17,9 +17,9 @@ pub struct Scale {
     pub length: u64,
     pub is_unlimited: bool,
     pub id: i32,
-    /// That of its scale, unless the dimension is new.
+    /// The address of the dimension's scale, or None if the dimension is new.
     pub address: Option<u64>,
-    /// Another variable of this name in the group, which then needs the stored name for that.
+    /// A variable in the group that has the new dimension's name, and so must be renamed.
     pub displaced: Option<u64>,
 }
 
@@ -27,7 +27,7 @@ pub struct Scale {
 pub struct ScaleUser {
     pub address: u64,
     pub scales: Vec<Option<u64>>,
-    /// A coordinate has no list of its scales, and is not in theirs.
+    /// False for a coordinate, which has no list of its scales, and is not in their lists.
     pub has_list: bool,
 }
 
@@ -39,7 +39,7 @@ pub struct Dimensions {
     pub stored_name: String,
     /// All variables that have dimensions, but for the one that is replaced.
     pub users: Vec<ScaleUser>,
-    /// The scales that the replaced one has listed.
+    /// The scales that the replaced variable has listed.
     pub left_scales: Vec<u64>,
 }
 
@@ -54,8 +54,9 @@ struct Planner<'a> {
 }
 
 impl Dimensions {
-    /// `groups` ends with the variable's own if `has_group`. `names` has an entry for each dimension,
-    /// which may be empty, and `replaced` is the variable that has the name so far.
+    /// Matches a new variable's dimensions with the file's. `groups` ends with the variable's own
+    /// if `has_group`. `names` has an entry for each dimension, which may be empty, and `replaced`
+    /// is the variable that has the name so far.
     pub fn plan(
         view: &mut FileView,
         (groups, has_group): (&[u64], bool),
@@ -103,7 +104,8 @@ fn has_other_length(name: &str, length: u64, wanted: u64) -> Error {
 }
 
 impl Planner<'_> {
-    /// Finds the users, and a free number. Returns the scales of the replaced variable.
+    /// Finds the variables with scales, and a free number. Returns the scales of the replaced
+    /// variable.
     fn survey(&mut self) -> Result<Vec<u64>> {
         let (mut left, mut all, mut highest) = (Vec::new(), Vec::new(), -1);
         each_dataset(self.view, self.groups[0], |view, _, address| {
@@ -170,7 +172,7 @@ impl Planner<'_> {
         self.next_id - 1
     }
 
-    /// In NetCDF, the length 0 stands for an unlimited dimension.
+    /// Plans a new dimension. In NetCDF, the length 0 stands for an unlimited one.
     fn new_scale(&mut self, name: &str, length: u64) -> Result<Scale> {
         let taken =
             self.own_group().map(|group| find_link(self.view, group, name)).transpose()?.flatten();
@@ -208,7 +210,7 @@ impl Planner<'_> {
             _ if !is_own && !self.is_used_in_own_group(found.address)? => {
                 self.new_scale(name, length)
             }
-            // Only the variable that is replaced has it, so it may be made anew.
+            // Only the replaced variable uses the dimension, so the dimension may be made anew.
             _ if may_be_renewed && self.is_only_a_dimension(&found)? => {
                 let is_unlimited = found.is_unlimited || length == 0;
                 Ok(Scale { length, is_unlimited, address: None, ..found })
@@ -233,7 +235,8 @@ impl Planner<'_> {
         })
     }
 
-    /// A variable without scales would be given any dimension that has the length, such as lat for lon.
+    /// Plans a `phony_dim`. Readers would give a variable without scales any dimension of that
+    /// length.
     fn nameless(&mut self, length: u64, earlier: &[Scale]) -> Result<Scale> {
         for name in (0..).map(|number| format!("phony_dim_{number}")) {
             match self.existing(&name)? {

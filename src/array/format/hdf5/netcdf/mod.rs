@@ -21,12 +21,13 @@ use crate::compute::{Bytes, Scalar};
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
-/// Starts the stored name of a variable that has a dimension's name, and is not its coordinate.
+/// The prefix of the stored name of a variable that has a dimension's name, but is no coordinate.
 pub const NON_COORDINATE: &str = "_nc4_non_coord_";
-/// A scale's attribute, and how its text starts for a placeholder.
+/// The attribute that has a scale's name.
 pub const NAME: &str = "NAME";
+/// How `NAME` starts for a scale that is only a dimension, and no variable.
 pub const PLACEHOLDER: &str = "This is a netCDF dimension but not a netCDF variable.";
-/// A scale's number, which no other in the file has.
+/// The attribute that has a scale's number, which is unique in the file.
 pub const DIMENSION_ID: &str = "_Netcdf4Dimid";
 /// The root's attribute that says what has written the file.
 pub const PROPERTIES: &str = "_NCProperties";
@@ -34,7 +35,7 @@ pub const PROPERTIES: &str = "_NCProperties";
 const COORDINATES: &str = "_Netcdf4Coordinates";
 const CLASSIC_MODEL: &str = "_nc3_strict";
 
-/// The attributes that belong to the format, and are none of the user's.
+/// The attributes that belong to the format, and are hidden from the user.
 pub const RESERVED: [&str; 8] = [
     CLASS.0,
     NAME,
@@ -46,18 +47,18 @@ pub const RESERVED: [&str; 8] = [
     CLASSIC_MODEL,
 ];
 
-/// Whether the file, which is at `path`, is to be taken as NetCDF-4.
+/// Returns whether the file, which is at `path`, is to be read as NetCDF-4.
 pub fn is_netcdf(view: &mut FileView, path: &StorePath) -> Result<bool> {
     const MAX_DATASETS: usize = 256;
     let root = view.superblock.root;
     let marks = attributes_of(view, root)?;
     if marks.get(PROPERTIES).or(marks.get(CLASSIC_MODEL)).is_some() {
-        // h5netcdf also writes files for h5py, and its manual has those named so.
+        // h5netcdf also writes files for h5py, and its manual gives those an extension of HDF5's.
         let is_from_h5netcdf =
             marks.text(view, PROPERTIES)?.is_some_and(|writer| writer.contains("h5netcdf"));
         return Ok(!(is_from_h5netcdf && HDF5_EXTENSIONS.contains(&&*path.extension())));
     }
-    // Before 2016, only the dimensions told.
+    // Files from before 2016 have no such attribute, and only their dimensions tell.
     let mut left = MAX_DATASETS;
     let mut is_found = false;
     if tracks_link_order(view, root)? {
@@ -71,12 +72,12 @@ pub fn is_netcdf(view: &mut FileView, path: &StorePath) -> Result<bool> {
     Ok(is_found)
 }
 
-/// A file of the classic model has no groups, and no integers of 64 bits.
+/// Returns whether the file has the classic model, without groups and 64-bit integers.
 pub fn is_classic(view: &mut FileView) -> Result<bool> {
     Ok(attributes_of(view, view.superblock.root)?.get(CLASSIC_MODEL).is_some())
 }
 
-/// NetCDF's readers have no room for a longer one.
+/// Fails for a name that is too long for NetCDF's readers.
 pub fn check_name(name: &str) -> Result<()> {
     const MAX_BYTES: usize = 255;
     let too_long = || Error::invalid(format!("in NetCDF, a name has at most {MAX_BYTES} bytes"));
@@ -104,7 +105,7 @@ pub fn find_member(
     Ok(None)
 }
 
-/// The names by which a group's members might be found. Some are only those of dimensions.
+/// Returns the names of a group's possible members. Some are only the names of dimensions.
 pub fn member_names(view: &mut FileView, group: u64) -> Result<Vec<String>> {
     let display = |(stored, _): (String, _)| {
         stored.strip_prefix(NON_COORDINATE).unwrap_or(&stored).to_owned()
@@ -115,7 +116,8 @@ pub fn member_names(view: &mut FileView, group: u64) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// An attribute's value as JSON. NetCDF has only lists, and its readers show a list of one as that value.
+/// Returns an attribute as JSON. NetCDF has only lists, and its readers show a list of one as a
+/// scalar.
 pub fn json_of(view: &mut FileView, attribute: &Attribute) -> Result<Option<String>> {
     match attribute.shape.as_deref() {
         _ if RESERVED.contains(&&*attribute.name) => Ok(None),
@@ -131,7 +133,7 @@ fn integers_of(view: &mut FileView, address: u64, name: &str) -> Result<Vec<i128
     Ok(numbers.into_iter().flatten().filter_map(integer).collect())
 }
 
-/// The scale of each dimension of a variable, which is in the last of `groups` or below it.
+/// Returns the scale of each dimension of a variable, which is in the last of `groups` or below it.
 pub fn scales_of(
     view: &mut FileView,
     groups: &[u64],
@@ -155,7 +157,7 @@ pub fn scales_of(
     Ok(found)
 }
 
-/// An unlimited dimension is as long as the longest of its variables.
+/// Returns the length of an unlimited dimension, which is that of its longest variable.
 fn record_count(view: &mut FileView, groups: &[u64], scale: u64) -> Result<u64> {
     let mut longest = 0;
     scales::each_dataset(view, groups[0], |view, _, address| {
@@ -173,7 +175,7 @@ fn record_count(view: &mut FileView, groups: &[u64], scale: u64) -> Result<u64> 
     Ok(longest)
 }
 
-/// A variable's shape, which is larger than its dataset's while it lags an unlimited dimension.
+/// Returns a variable's shape, which exceeds its dataset's if it lags an unlimited dimension.
 pub fn shape_of(
     view: &mut FileView,
     path: &ObjectPath,
@@ -189,7 +191,7 @@ pub fn shape_of(
     Ok(shape)
 }
 
-/// What the records that a variable lacks hold, if it has no fill value of its own.
+/// Returns NetCDF's fill value for the records that a variable without its own fill value lacks.
 pub fn default_fill(element: Element) -> Bytes {
     let number = match element {
         Int8 | Int16 | Int32 => Scalar::Integer(1 - (1 << (8 * element.size() - 1))),

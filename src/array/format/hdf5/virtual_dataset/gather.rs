@@ -1,4 +1,5 @@
-//! Any other mapping, and tiles of another type: their elements are put together in host memory.
+//! The slow path for irregular mappings and for tiles of another type: their elements are put
+//! together in host memory.
 
 use std::sync::Arc;
 
@@ -16,18 +17,19 @@ use crate::staging::Conversion;
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, repeat_into};
 
-/// The most elements that are put together at once, and that are read from a tile for that.
+/// The most elements that are put together at once, and the most that are read from a tile at once.
 const SLAB: u64 = 1 << 19;
 const MAX_BOX: u64 = 4 * SLAB;
 
 /// The elements of a virtual dataset that the engine does not get from a tile.
 pub struct GatheredSource {
-    /// None for what no mapping covers.
+    /// None for elements that no mapping covers.
     tiles: Option<Arc<VirtualSources>>,
     grid: Grid,
 }
 
-/// Elements of one row of a tile, at the step of the region's last axis, and their place among the region's.
+/// Elements of one row of a tile, at the step of the region's last axis. `to` is the number of the
+/// first among the region's elements.
 struct RowPiece {
     from: Shape,
     count: u64,
@@ -35,12 +37,14 @@ struct RowPiece {
 }
 
 impl GatheredSource {
+    /// Returns the source that gathers from all mappings.
     pub fn new(tiles: &Arc<VirtualSources>) -> Result<Self> {
         let array = &tiles.description;
         let grid = Grid::plain(array, array.is_big_endian, &slab_shape(&array.shape, SLAB))?;
         Ok(Self { tiles: Some(tiles.clone()), grid: Grid { is_divisible: false, ..grid } })
     }
 
+    /// Returns the source that has only the fill value.
     pub fn unmapped(tiles: &VirtualSources) -> Result<Self> {
         let array = &tiles.description;
         Ok(Self { tiles: None, grid: Grid::plain(array, array.is_big_endian, &array.shape)? })
@@ -89,8 +93,8 @@ impl ChunkAccess for Arc<GatheredSource> {
     }
 }
 
-/// Which of a run's elements the region has: how many lie before the first, how many there are, and
-/// the number of the first among the region's.
+/// Returns which of a run's elements the region has: how many lie before the first, how many there
+/// are, and the number of the first among the region's.
 fn selected(region: &Region, run: &Run) -> Option<[u64; 3]> {
     let Some((last, outer)) = region.axes.split_last() else { return Some([0, 1, 0]) };
     let index_in = |axis: &Axis, at: u64| {
@@ -105,13 +109,13 @@ fn selected(region: &Region, run: &Run) -> Option<[u64; 3]> {
 }
 
 impl VirtualSources {
-    /// `into` has the region's elements in C order, and in this machine's byte order.
+    /// Copies one mapping's elements to `into`, which has the region in C order and native byte
+    /// order.
     fn copy_mapping(&self, mapping: &Mapping, region: &Region, into: &mut [u8]) -> Result<()> {
         let corner = |of: fn(Axis) -> u64| Shape::from_iter(region.axes.iter().copied().map(of));
         let (first, last, target) =
             (corner(|axis| axis.start), corner(Axis::last), &mapping.target);
-        let numbers = target.first_number(|place| *place < first)
-            ..target.first_number(|place| *place <= last);
+        let numbers = target.first_number(|at| *at < first)..target.first_number(|at| *at <= last);
         let mut number = numbers.start;
         // A tile that the region does not need may be missing.
         while number < numbers.end
@@ -137,7 +141,7 @@ impl VirtualSources {
         copy().map_err(|error| about_tile(error.with_cause(Cause::Other), &mapping.tile))
     }
 
-    /// Reads the box around the pieces, or else those around each half of them.
+    /// Reads the box around the pieces and copies them. If the box is too large, halves the list.
     fn copy_pieces(
         &self,
         tile: &dyn Dataset,

@@ -1,4 +1,4 @@
-//! Reading a virtual dataset's mappings, and giving an end to those that have none.
+//! A virtual dataset's mappings.
 
 use std::borrow::Cow;
 
@@ -14,21 +14,21 @@ use crate::array::format::hdf5::metadata::global_heap_object;
 use crate::array::region::Axis;
 use crate::error::{Error, Result};
 
-/// The name of a tile's file, and its name there.
+/// The name of a tile's file, and the tile's name in it.
 pub type TileName = [String; 2];
 
 /// Some elements of a virtual dataset, and those of a tile that fill them.
 pub struct Mapping {
     pub tile: TileName,
     pub target: SpaceSelection,
-    /// The target, if its elements lie at even steps.
+    /// The axes of `target`, if its elements lie at even steps.
     pub lattice: Option<Vec<Axis>>,
-    /// None for all of the tile.
+    /// The tile's elements, or None for all of them.
     pub source: Option<SpaceSelection>,
 }
 
 impl Mapping {
-    /// What it takes of a tile of this shape.
+    /// Returns the mapping's elements in a tile of this shape. Fails if they do not fit.
     pub fn source_in(&self, shape: &[u64]) -> Result<Cow<'_, SpaceSelection>> {
         let source = self
             .source
@@ -43,6 +43,7 @@ impl Mapping {
     }
 }
 
+/// Reads the mappings from the global heap.
 pub fn read_stored(view: &mut FileView, address: u64, index: u32) -> Result<Vec<VirtualMapping>> {
     if address == UNDEF_ADDR {
         return Ok(Vec::new());
@@ -51,7 +52,7 @@ pub fn read_stored(view: &mut FileView, address: u64, index: u32) -> Result<Vec<
         .mappings)
 }
 
-/// In the stored names, %b stands for the number of a block.
+/// Returns the name of a mapping's tile. In the stored names, %b stands for `block`.
 pub fn tile_name(stored: &VirtualMapping, block: u64) -> Result<TileName> {
     Ok([
         parse_source_name(&stored.source_file_name)?.build(block),

@@ -1,4 +1,5 @@
-//! Virtual datasets: which tile has each element of a region. A tile may be virtual too.
+//! Virtual datasets, whose elements come from other datasets. HDF5 calls those source datasets, and
+//! this library's API calls them tiles.
 
 mod gather;
 mod mappings;
@@ -19,6 +20,8 @@ use crate::error::Result;
 use crate::storage::Direction;
 
 impl VirtualSources {
+    /// Splits a region among the tiles. A piece that the engine cannot read from a tile is
+    /// gathered.
     pub fn sources(self: &Arc<Self>, region: Region) -> Result<Sources> {
         let (gathered, unmapped): (Arc<dyn ChunkSource>, Arc<dyn ChunkSource>) =
             (Arc::new(GatheredSource::new(self)?), Arc::new(GatheredSource::unmapped(self)?));

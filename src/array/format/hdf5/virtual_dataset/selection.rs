@@ -6,17 +6,18 @@ use crate::array::description::{Shape, bytes_of, unravel};
 use crate::array::region::Axis;
 use crate::error::{Error, Result};
 
-/// The first `length` indices in blocks that follow each other at a stride.
+/// One dimension of a hyperslab: the first `length` indices of blocks that repeat at a stride.
 #[derive(Clone, Copy)]
 pub struct Span {
     pub start: u64,
     pub stride: u64,
     pub block: u64,
-    /// It is `UNLIMITED` until the tiles have been looked at.
+    /// This is `UNLIMITED` until the tiles have been examined.
     pub length: u64,
 }
 
 impl Span {
+    /// Returns a span without gaps.
     pub fn solid(start: u64, length: u64) -> Self {
         Self { start, stride: 1, block: 1, length }
     }
@@ -43,7 +44,7 @@ impl Span {
         self.stride == self.block || self.length <= self.block
     }
 
-    /// The index behind its last. None if that is too large.
+    /// Returns the index after the last one, or None if that overflows.
     fn end(self) -> Option<u64> {
         let Some(last) = self.length.checked_sub(1) else { return Some(0) };
         let size =
@@ -51,7 +52,7 @@ impl Span {
         size.checked_add(self.start).filter(|&end| end <= i64::MAX as u64)
     }
 
-    /// How many of an unlimited span's indices lie before `end`.
+    /// Returns how many of an unlimited span's indices lie before `end`.
     pub fn length_before(self, end: u64) -> u64 {
         let room = end.saturating_sub(self.start);
         room / self.stride * self.block + self.block.min(room % self.stride)
@@ -65,6 +66,7 @@ pub struct Run {
     pub length: u64,
 }
 
+/// A selection in a dataspace: a regular hyperslab, or else a list of runs.
 #[derive(Clone)]
 pub enum SpaceSelection {
     Regular(Vec<Span>),
@@ -72,16 +74,18 @@ pub enum SpaceSelection {
     Runs(Vec<(u64, Run)>),
 }
 
+/// Returns the error for a damaged mapping.
 pub fn damaged_mapping() -> Error {
     Error::damaged("a mapping of the virtual dataset is damaged")
 }
 
 impl SpaceSelection {
+    /// Selects a whole dataset of this shape.
     pub fn all(shape: &[u64]) -> Self {
         Self::Regular(shape.iter().map(|&length| Span::solid(0, length)).collect())
     }
 
-    /// None for all of a dataset.
+    /// Converts a stored selection. Returns None for "all", whose shape is not stored.
     pub fn of(selection: &Selection) -> Result<Option<Self>> {
         Ok(Some(match selection {
             Selection::All => return Ok(None),
@@ -101,7 +105,7 @@ impl SpaceSelection {
         }))
     }
 
-    /// libhdf5 also stores a regular selection in this way, if it has few blocks.
+    /// Converts a list of blocks. libhdf5 also stores a regular selection so, if it has few blocks.
     fn of_blocks(blocks: &[HyperslabBlock], rank: usize) -> Result<Self> {
         const MAX_RUNS: u64 = 1 << 22;
         let shape_of = |block: &HyperslabBlock| {
@@ -150,13 +154,13 @@ impl SpaceSelection {
         Ok(Self::Runs(runs))
     }
 
-    /// Its span that has no end, with the dimension of that.
+    /// Returns the unlimited dimension and its span, if there is one.
     pub fn unlimited(&self) -> Option<(usize, Span)> {
         let Self::Regular(spans) = self else { return None };
         spans.iter().copied().enumerate().find(|(_, span)| span.length == UNLIMITED)
     }
 
-    /// A regular selection with another span in one dimension.
+    /// Returns a regular selection with another span in one dimension.
     pub fn with_span(&self, dimension: usize, span: Span) -> Self {
         let mut changed = self.clone();
         if let Self::Regular(spans) = &mut changed {
@@ -165,7 +169,8 @@ impl SpaceSelection {
         changed
     }
 
-    /// The smallest shape that has it. The functions below overflow only where this one fails.
+    /// Returns the smallest shape that has the selection. If this succeeds, no other method
+    /// overflows.
     pub fn extent(&self) -> Result<Shape> {
         let extent: Option<Shape> = match self {
             Self::Regular(spans) => spans.iter().map(|span| span.end()).collect(),
@@ -180,6 +185,7 @@ impl SpaceSelection {
         extent.filter(|extent| bytes_of(extent, 1).is_ok()).ok_or_else(damaged_mapping)
     }
 
+    /// Returns the number of selected elements.
     pub fn count(&self) -> u64 {
         match self {
             Self::Regular(spans) => spans.iter().map(|span| span.length).product(),
@@ -187,7 +193,7 @@ impl SpaceSelection {
         }
     }
 
-    /// Its axes, if its elements lie at even steps. Their strides mean nothing.
+    /// Returns the axes, without memory strides, if the elements lie at even steps.
     pub fn lattice(&self) -> Option<Vec<Axis>> {
         let Self::Regular(spans) = self else { return None };
         let axis = |&span: &Span| {
@@ -198,7 +204,7 @@ impl SpaceSelection {
         spans.iter().map(axis).collect()
     }
 
-    /// The run that begins with the element of this number.
+    /// Returns the run that begins with the element of this number.
     pub fn run_from(&self, mut number: u64) -> Run {
         match self {
             Self::Regular(spans) => {
@@ -222,7 +228,7 @@ impl SpaceSelection {
         }
     }
 
-    /// The number of its first element for which `is_before` is false.
+    /// Returns the number of the first element for which `is_before` is false.
     pub fn first_number(&self, is_before: impl Fn(&Shape) -> bool) -> u64 {
         let (mut low, mut high) = (0, self.count());
         while low < high {
@@ -234,7 +240,7 @@ impl SpaceSelection {
 }
 
 impl Run {
-    /// Without its first elements.
+    /// Returns the run without its first `count` elements.
     pub fn after(&self, count: u64) -> Self {
         let mut start = self.start.clone();
         start.last_mut().into_iter().for_each(|last| *last += count);

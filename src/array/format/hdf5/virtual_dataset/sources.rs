@@ -27,6 +27,7 @@ pub struct Nesting {
 }
 
 impl Nesting {
+    /// Returns the state for a dataset that the application opens.
     pub fn new(is_sparse: bool) -> Self {
         Self { is_sparse, depth: 0, open_sources: Arc::new(OpenSources(PerProcess::new())) }
     }
@@ -41,12 +42,13 @@ pub struct VirtualSources {
     tiles: PerProcess<Mutex<HashMap<TileName, Arc<Hdf5Array>>>>,
 }
 
+/// Adds a tile's name to an error.
 pub fn about_tile(error: Error, [file, name]: &TileName) -> Error {
     error.during(format!("its tile \"{name}\" in \"{file}\""))
 }
 
 impl VirtualSources {
-    /// None for another layout. The dataset gets the shape that its tiles give it.
+    /// Reads the mappings, or returns None for another layout. Gives `dataset` its tiles' extent.
     pub fn open(
         dataset: &mut Hdf5Dataset,
         session: &Session,
@@ -71,6 +73,7 @@ impl VirtualSources {
         Ok(Some(this))
     }
 
+    /// Returns a tile, which is opened at its first use.
     pub fn tile(&self, key: &TileName) -> Result<Arc<Hdf5Array>> {
         let tiles = self.tiles.get_or_init(Mutex::default);
         if let Some(tile) = lock(tiles).get(key) {
@@ -92,7 +95,7 @@ impl VirtualSources {
         Ok(lock(tiles).entry(key.clone()).or_insert(tile).clone())
     }
 
-    /// None only if the application has said that tiles may be missing.
+    /// Returns a tile, or None if it is missing and the application has allowed that.
     pub fn tile_unless_missing(&self, name: &TileName) -> Result<Option<Arc<Hdf5Array>>> {
         match self.tile(name) {
             Err(missing) if missing.kind == Kind::NotFound => match self.nesting.is_sparse {

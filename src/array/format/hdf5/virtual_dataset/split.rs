@@ -2,20 +2,19 @@
 
 use crate::array::region::{Axis, Region};
 
-/// The most interleaved pieces that a region is cut into, where it would otherwise be one.
+/// The most interleaved pieces that a region may be cut into, where it would otherwise be one.
 const MAX_PHASES: u64 = 1 << 16;
 
 fn common_divisor(one: u64, other: u64) -> u64 {
     if other == 0 { one } else { common_divisor(other, one % other) }
 }
 
-/// After how many of its elements an axis is in step with a target's again. It is 1 if all of them are
-/// in step, or none.
+/// Returns after how many elements `axis` is in step with `target` again: 1 if always or never.
 fn period(axis: &Axis, target: &Axis) -> u64 {
     (target.step / common_divisor(target.step, axis.step)).min(axis.count)
 }
 
-/// Whether [`split_region`] ends soon for these targets.
+/// Returns whether [`split_region`] makes few enough pieces for these targets.
 pub fn have_few_phases(targets: &[&[Axis]], rank: usize) -> bool {
     let multiple =
         |multiple: u64, step: u64| (multiple / common_divisor(multiple, step)).checked_mul(step);
@@ -26,7 +25,7 @@ pub fn have_few_phases(targets: &[&[Axis]], rank: usize) -> bool {
     all.is_some_and(|all| all <= MAX_PHASES)
 }
 
-/// How many of the region's elements are within a target's bounds. It is 0 if the two plainly share none.
+/// Counts the region's elements within a target's bounds. Returns 0 if the steps never meet.
 fn overlap(region: &Region, target: &[Axis]) -> u64 {
     let count = |(axis, target): (&Axis, &Axis)| {
         let is_apart =
@@ -77,8 +76,8 @@ fn halves<'a>(region: &Region, targets: impl Iterator<Item = &'a [Axis]> + Clone
     [(0, middle), (middle, region.axes[dimension].count)].map(half).into()
 }
 
-/// Deals the region's elements out to pieces, of which each is in step with the target, or never.
-/// There are none if the region is so itself.
+/// Splits a region into interleaved pieces, each always or never in step with the target. Returns
+/// no pieces if the region itself is so.
 fn phases(region: &Region, target: &[Axis]) -> Vec<Region> {
     let mut periods =
         region.axes.iter().zip(target).map(|(axis, target)| period(axis, target)).enumerate();
@@ -99,7 +98,7 @@ fn phases(region: &Region, target: &[Axis]) -> Vec<Region> {
     (0..period).map(phase).collect()
 }
 
-/// The same elements in the tile. None if the two sides of the mapping have different shapes.
+/// Maps a piece to the tile's coordinates. Returns None if the mapping's two sides differ in shape.
 pub fn translate(piece: &Region, target: &[Axis], source: &[Axis]) -> Option<Region> {
     let mut long = piece.axes.iter().zip(target).filter(|(_, target)| target.count > 1);
     let axis = |&source: &Axis| match source.count {

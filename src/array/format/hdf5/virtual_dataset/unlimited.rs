@@ -10,7 +10,7 @@ use crate::array::description::{Shape, bytes_of};
 use crate::error::{Kind, Result};
 
 impl VirtualSources {
-    /// Takes up the stored mappings. An unlimited dimension becomes as long as the tiles are now.
+    /// Adds the stored mappings. An unlimited dimension becomes as long as the tiles are now.
     pub(super) fn add_mappings(&mut self, stored: &[VirtualMapping]) -> Result<()> {
         let stored_shape = self.description.shape.clone();
         let (mut extent, mut unlimited, mut series) =
@@ -60,7 +60,7 @@ impl VirtualSources {
         bytes_of(&self.description.shape, self.description.element.size()).map(drop)
     }
 
-    /// Lets `extent` reach as far as the target does.
+    /// Adds one mapping, unless it is empty, and grows `extent` to cover its target.
     fn add(
         &mut self,
         tile: TileName,
@@ -77,7 +77,7 @@ impl VirtualSources {
         Ok(())
     }
 
-    /// How many tiles a numbered series has. `expected` is how many the stored shape has room for.
+    /// Counts the tiles of a numbered series. `expected` is how many the stored shape has room for.
     fn count_series(&self, mapping: &VirtualMapping, expected: u64) -> Result<u64> {
         const MAX_GAP: u64 = 64;
         if tile_name(mapping, 0)? == tile_name(mapping, 1)? {
@@ -91,7 +91,7 @@ impl VirtualSources {
         while exists(count)? {
             count += 1;
         }
-        // For libhdf5, the series ends there in silence, even if later tiles exist.
+        // libhdf5 silently ends the series at a gap. Here, a gap before later tiles is an error.
         let gap = if self.nesting.is_sparse { 0 } else { MAX_GAP };
         let later = (count + 1..=count + gap).map(exists).find(|found| *found != Ok(false));
         if later.transpose()?.is_some() || (count == 0 && expected > 0) {
