@@ -87,7 +87,7 @@ impl Element {
     }
 
     /// Returns whether this is a floating-point type that is not complex.
-    pub fn is_real(self) -> bool {
+    pub fn is_float(self) -> bool {
         matches!(self, Float16 | BFloat16 | Float32 | Float64)
     }
 

@@ -3,12 +3,12 @@
 use std::fmt::Display;
 
 use super::json::Attributes;
-use crate::compute::Bytes;
+use crate::compute::ScalarBytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// The most dimensions that an array may have, as in HDF5.
-pub const MOST_RANK: usize = 32;
+pub const MAX_RANK: usize = 32;
 
 /// A number for each dimension: a shape, a position or strides.
 pub type Shape = smallvec::SmallVec<[u64; 4]>;
@@ -51,7 +51,7 @@ pub struct Description {
     /// Equals `chunk_shape` if the array has no shards.
     pub shard_shape: Shape,
     /// The fill value, in this machine's byte order.
-    pub fill: Bytes,
+    pub fill: ScalarBytes,
     /// Whether readers take the fill value to mean "no data", as xarray does in Zarr v2.
     pub fill_is_mask: bool,
     /// A dimension without a name has an empty string.
@@ -66,10 +66,10 @@ pub fn format_list(values: &[impl Display]) -> String {
     format!("({})", values.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
 }
 
-/// Fails if `rank` is over [`MOST_RANK`].
+/// Fails if `rank` is over [`MAX_RANK`].
 pub fn check_rank(rank: usize) -> Result<()> {
-    let too_many = || format!("{rank} dimensions are more than the limit of {MOST_RANK}");
-    if rank > MOST_RANK { Err(Error::invalid(too_many())) } else { Ok(()) }
+    let too_many = || format!("{rank} dimensions are more than the limit of {MAX_RANK}");
+    if rank > MAX_RANK { Err(Error::invalid(too_many())) } else { Ok(()) }
 }
 
 /// Returns the size of an array of this shape. Fails if the size overflows an `i64` with each 0

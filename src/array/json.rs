@@ -9,7 +9,7 @@ use serde::de::{Deserializer as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Serializer, Value};
 
-use crate::compute::{Bytes, Scalar};
+use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -225,7 +225,7 @@ pub fn scalar_of(value: &Value) -> Option<Scalar> {
 }
 
 /// Returns one element, in this machine's byte order, as JSON.
-pub fn from_element(element: Element, bytes: Bytes) -> Value {
+pub fn from_element(element: Element, bytes: ScalarBytes) -> Value {
     match Scalar::read(element, bytes) {
         Scalar::Integer(number) if element == Element::Bool => (number != 0).into(),
         Scalar::Integer(number) => serde_json::Number::from_i128(number).into(),

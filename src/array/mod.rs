@@ -21,7 +21,7 @@ mod unpacking;
 
 pub use codec::Compression;
 pub use dataset::Group;
-pub use description::{Description, Format, MOST_RANK, Shape, check_rank, format_list, unravel};
+pub use description::{Description, Format, MAX_RANK, Shape, check_rank, format_list, unravel};
 pub use format::hdf5_library;
 pub use handle::{Array, Node, create_group};
 pub use json::Attributes;

@@ -43,7 +43,9 @@ pub fn fetch_all(
     };
     let pieces: Vec<_> = spans.iter().zip(&mut fetched).map(piece).collect();
     // SAFETY: each piece is one of the buffers in `fetched`.
-    for (count, piece) in unsafe { store.read_each(&pieces, retry) }.into_iter().zip(&pieces) {
+    for (count, piece) in
+        unsafe { store.read_concurrently(&pieces, retry) }.into_iter().zip(&pieces)
+    {
         check_size(count? as u64, piece.size as u64)?;
     }
     let cut = |range: &Range<u64>| {

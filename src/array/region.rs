@@ -123,16 +123,16 @@ impl Region {
         size: usize,
         conversion: Option<&Conversion>,
     ) -> StridedRuns {
-        let nominal = |real: isize| conversion.map_or(real, |conversion| conversion.nominal(real));
+        let scaled = |real: isize| conversion.map_or(real, |conversion| conversion.scaled(real));
         let dimension = |(axis, &stride): (&Axis, &u64)| Dimension {
             count: axis.count,
-            memory_stride: nominal(axis.stride as isize) as i64,
+            memory_stride: scaled(axis.stride as isize) as i64,
             file_stride: stride as i64,
         };
         let dimensions: SmallVec<[_; 4]> =
             self.axes.iter().zip(&stored.strides).map(dimension).collect();
-        let address = nominal(self.address as isize) as usize;
-        StridedRuns::trusted(Piece { offset: stored.offset, address, size }, &dimensions)
+        let address = scaled(self.address as isize) as usize;
+        StridedRuns::new_unchecked(Piece { offset: stored.offset, address, size }, &dimensions)
     }
 
     /// Copies between the region's host memory and `stored`, whose offset is an address. A read
@@ -149,7 +149,7 @@ impl Region {
     ) -> Result<()> {
         let runs = self.runs(stored, size, conversion);
         let real =
-            |nominal: isize| conversion.map_or(nominal, |conversion| conversion.real(nominal));
+            |scaled: isize| conversion.map_or(scaled, |conversion| conversion.unscaled(scaled));
         for (run, row) in runs.rows() {
             let chunk =
                 StridedPointer { address: run.offset as usize, stride: row.file_stride as isize };

@@ -90,7 +90,7 @@ impl Selection<'_> {
         if from.is_complex() != to.is_complex() {
             return Err(Error::invalid(format!("{from} cannot be converted to {to}")));
         }
-        if self.unpacks && !to.is_real() {
+        if self.unpacks && !to.is_float() {
             let message = format!("unpacking needs a floating-point buffer, and not one of {to}");
             return Err(Error::invalid(message));
         }
@@ -169,7 +169,7 @@ impl Selection<'_> {
         if memory.end >> 59 != 0 {
             return Err(Error::from_errno(libc::EFAULT));
         }
-        Location::check_reach(buffer.address, memory.start)?;
+        Location::check_lower_bound(buffer.address, memory.start)?;
         let location = Location::of(memory.start, memory.len())?;
         let region = Some(forwards(buffer.address, &spans, &strides));
         Ok(CheckedSelection { region, memory, location, ..empty })

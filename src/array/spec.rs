@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::codec::Compression;
 use super::description::{Format, Shape, bytes_of, check_rank, format_list, slab_shape};
 use super::json::Attributes;
-use crate::compute::Bytes;
+use crate::compute::ScalarBytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -21,7 +21,7 @@ pub struct ArraySpec {
     pub shuffles: bool,
     pub has_checksum: bool,
     pub replaces: bool,
-    pub fill: Bytes,
+    pub fill: ScalarBytes,
     pub dimension_names: Option<Vec<String>>,
     pub attributes: Attributes,
 }
@@ -63,18 +63,17 @@ impl ArraySpec {
 
     /// Returns the given chunk shape, or else one of at most 4 MiB that is contiguous in C order.
     pub(super) fn chunk_shape(&self) -> Shape {
-        const LARGEST: u64 = 4 << 20;
+        const MAX_SIZE: u64 = 4 << 20;
         // A smaller time step takes a whole block of the disk to write anyway.
-        const SMALLEST_STEP: u64 = 4 << 10;
+        const MIN_STEP: u64 = 4 << 10;
         // Single numbers, such as the times themselves, are mostly written and read all at once.
         const SERIES: u64 = 64 << 10;
         self.chunk_shape.clone().unwrap_or_else(|| {
             let size = self.element.size() as u64;
-            let mut shape = slab_shape(&self.shape, LARGEST / size);
+            let mut shape = slab_shape(&self.shape, MAX_SIZE / size);
             if self.starts_with_time() {
                 let step = size * shape[1..].iter().product::<u64>();
-                let steps =
-                    if self.shape.len() == 1 { SERIES } else { SMALLEST_STEP }.div_ceil(step);
+                let steps = if self.shape.len() == 1 { SERIES } else { MIN_STEP }.div_ceil(step);
                 shape[0] = shape[0].min(steps);
             }
             shape

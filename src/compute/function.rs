@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::argument::{Argument, ArgumentKind};
 use super::module::Module;
 use super::stream::StreamHandle;
-use super::{Scope, launch};
+use super::{CallContext, launch};
 use crate::cuda::{CudaContext, Geometry, LoadedFunction, UserStream};
 use crate::error::{Error, Result};
 use crate::sync::lock;
@@ -67,7 +67,7 @@ impl Function {
         geometry: Geometry,
         arguments: &[Argument],
         stream: StreamHandle,
-        scope: &Scope,
+        scope: &CallContext,
     ) -> Result<()> {
         launch::traced(&self.name, || {
             let arrays = arguments.iter().filter(|argument| argument.kind == ArgumentKind::Array);
@@ -88,7 +88,7 @@ unsafe fn launch_checked(
     geometry: Geometry,
     arguments: &[Argument],
     stream: &UserStream,
-    scope: &Scope,
+    scope: &CallContext,
 ) -> Result<()> {
     let sizes = function.parameter_sizes.as_deref();
     if let Some(sizes) = sizes {

@@ -1,6 +1,6 @@
 //! What surrounds every launch: a profiler's range, and with CUDA_DEBUG a wait before and after.
 
-use super::Scope;
+use super::CallContext;
 use super::stream::StreamHandle;
 use crate::cuda::{Graph, UserStream};
 use crate::error::Result;
@@ -17,7 +17,7 @@ pub fn traced(name: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
 #[inline(always)]
 pub fn with_debug_waits(
     stream: &UserStream,
-    scope: &Scope,
+    scope: &CallContext,
     queue: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     if !scope.settings.cuda_debug || stream.is_captured() {
@@ -29,7 +29,7 @@ pub fn with_debug_waits(
 }
 
 /// Queues a graph on the stream, and counts the launch.
-pub fn launch_graph(graph: &Graph, stream: StreamHandle, scope: &Scope) -> Result<()> {
+pub fn launch_graph(graph: &Graph, stream: StreamHandle, scope: &CallContext) -> Result<()> {
     traced("a graph", || {
         let context = stream.context(|| graph.context.device().map(Some))?;
         stream.enter(context, |stream| with_debug_waits(stream, scope, || graph.launch(stream)))?;

@@ -19,19 +19,19 @@ pub use launch::launch_graph;
 pub use memory::Allocators;
 pub use module::Module;
 pub use owned_handles::{EVENTS, STREAMS};
-pub use scalar::{Bytes, Scalar};
+pub use scalar::{Scalar, ScalarBytes};
 
 use crate::config::Settings;
 use crate::stats::Stats;
 
 /// What a call uses of its `kvikio_context`: the settings, the counters and the allocators.
-pub struct Scope<'a> {
+pub struct CallContext<'a> {
     pub settings: Settings,
     pub stats: &'a Arc<Stats>,
     pub allocators: &'a Allocators,
 }
 
-impl Scope<'_> {
+impl CallContext<'_> {
     /// Returns whether repeated launches may use graphs. A profiler would show such a launch
     /// without the kernel's name.
     fn may_launch_as_graph(&self) -> bool {

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::Scope;
+use super::CallContext;
 use crate::compiler::{self, CompileRequest};
 use crate::cuda::nvrtc::CompiledCode;
 use crate::cuda::{CudaContext, LoadedModule, current, image};
@@ -23,7 +23,7 @@ pub struct Module {
 
 impl Module {
     /// Compiles a source, or takes its code from the cache. Loads the code nowhere yet.
-    pub fn compile(request: &CompileRequest, scope: &Scope) -> Result<Arc<Self>> {
+    pub fn compile(request: &CompileRequest, scope: &CallContext) -> Result<Arc<Self>> {
         let code = compiler::compile(request, &scope.settings, scope.stats)?;
         let instances = Some(request.instances.iter().map(|&name| name.into()).collect());
         Ok(Arc::new(Self { code, instances, loaded: PerProcess::new() }))

@@ -9,9 +9,9 @@ use crate::element::Element::{self, *};
 /// The bytes of one value of any element type, padded with zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(align(16))]
-pub struct Bytes(pub [u8; 16]);
+pub struct ScalarBytes(pub [u8; 16]);
 
-impl Bytes {
+impl ScalarBytes {
     /// Copies up to 16 bytes.
     pub fn of(bytes: &[u8]) -> Self {
         let mut all = Self::default();
@@ -34,7 +34,7 @@ pub enum Scalar {
 
 impl Scalar {
     /// Decodes a value of the given type.
-    pub fn read(element: Element, bytes: Bytes) -> Self {
+    pub fn read(element: Element, bytes: ScalarBytes) -> Self {
         let single = |index| f32::from_ne_bytes(bytes.at(index)).into();
         let double = |index| f64::from_ne_bytes(bytes.at(index));
         let unused_bits = 128 - 8 * element.size();
@@ -54,7 +54,7 @@ impl Scalar {
 
     /// Encodes the number as `element`, or returns `None` if it does not fit. An integer type must
     /// hold the number exactly. Other types may round it, but not to 0 or to infinity.
-    pub fn fit(self, element: Element) -> Option<Bytes> {
+    pub fn fit(self, element: Element) -> Option<ScalarBytes> {
         fn rounded<T: Into<f64> + Copy>(value: f64, round: fn(f64) -> T) -> Option<T> {
             let class = |value: f64| (value == 0.0, value.is_infinite());
             Some(round(value)).filter(|&near| class(near.into()) == class(value))
@@ -67,15 +67,15 @@ impl Scalar {
         Some(match element {
             Bool | Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => {
                 let value = self.as_integer()?;
-                let low_bytes = Bytes::of(&value.to_le_bytes()[..element.size()]);
+                let low_bytes = ScalarBytes::of(&value.to_le_bytes()[..element.size()]);
                 (Self::read(element, low_bytes) == Self::Integer(value)).then_some(low_bytes)?
             }
-            Float16 => Bytes::of(&rounded(real, f16::from_f64)?.to_ne_bytes()),
-            BFloat16 => Bytes::of(&rounded(real, bf16::from_f64)?.to_ne_bytes()),
-            Float32 => Bytes::of(&single(real)?),
-            Float64 => Bytes::of(&real.to_ne_bytes()),
-            Complex64 => Bytes::of([single(real)?, single(imaginary)?].as_flattened()),
-            Complex128 => Bytes::of([real, imaginary].map(f64::to_ne_bytes).as_flattened()),
+            Float16 => ScalarBytes::of(&rounded(real, f16::from_f64)?.to_ne_bytes()),
+            BFloat16 => ScalarBytes::of(&rounded(real, bf16::from_f64)?.to_ne_bytes()),
+            Float32 => ScalarBytes::of(&single(real)?),
+            Float64 => ScalarBytes::of(&real.to_ne_bytes()),
+            Complex64 => ScalarBytes::of([single(real)?, single(imaginary)?].as_flattened()),
+            Complex128 => ScalarBytes::of([real, imaginary].map(f64::to_ne_bytes).as_flattened()),
         })
     }
 
@@ -117,7 +117,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(4);
         let is_integer = |element| (element as i32) < Float16 as i32;
         for _ in 0..2000 {
-            let bytes = Bytes((random.u128(..) >> random.u32(..128)).to_ne_bytes());
+            let bytes = ScalarBytes((random.u128(..) >> random.u32(..128)).to_ne_bytes());
             for from in Element::all() {
                 let value = Scalar::read(from, bytes);
                 let same = Scalar::read(from, value.fit(from).unwrap());

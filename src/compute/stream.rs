@@ -28,8 +28,8 @@ impl StreamHandle {
         // SAFETY: the promise made to `new`.
         match unsafe { StreamOwner::of(self.0) }? {
             StreamOwner::Context(context) => Ok(Some(context)),
-            StreamOwner::Unknown => current::of_process(),
-            StreamOwner::Nobody => Ok(None),
+            StreamOwner::NoContext => current::of_process(),
+            StreamOwner::NoCuda => Ok(None),
         }
     }
 

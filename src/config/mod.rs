@@ -164,7 +164,7 @@ impl Settings {
     }
 
     /// Returns whether there are enough threads for a cached read to saturate the PCIe link.
-    pub fn can_fill_link(&self) -> bool {
+    pub fn can_saturate_link(&self) -> bool {
         self.nthreads > 12
     }
 }

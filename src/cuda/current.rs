@@ -46,7 +46,7 @@ fn of_thread() -> Result<Option<CudaContext>> {
     // SAFETY: 0 stands for the default stream.
     Ok(match unsafe { StreamOwner::of(0) }? {
         StreamOwner::Context(context) => Some(context),
-        StreamOwner::Unknown | StreamOwner::Nobody => None,
+        StreamOwner::NoContext | StreamOwner::NoCuda => None,
     })
 }
 

@@ -65,7 +65,7 @@ impl Location {
     }
 
     /// Fails if `lowest` lies before the start of the device allocation that holds `address`.
-    pub fn check_reach(address: usize, lowest: usize) -> Result<()> {
+    pub fn check_lower_bound(address: usize, lowest: usize) -> Result<()> {
         let mut found = Region::at(address)?;
         found.widen_to(lowest..address)?;
         if found.location.kind.is_on_device() && lowest < found.mapped.start {

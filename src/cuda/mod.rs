@@ -28,5 +28,5 @@ pub use memory::{KernelAccess, Location, Locator, MemoryKind};
 pub use module::LoadedModule;
 pub use stream::{HostToDevice, Stream};
 pub use user_stream::{
-    StreamName, StreamOwner, UserStream, create_stream, destroy_stream, is_default_stream_busy,
+    StreamKey, StreamOwner, UserStream, create_stream, destroy_stream, is_default_stream_busy,
 };

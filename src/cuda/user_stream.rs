@@ -21,7 +21,7 @@ const PER_THREAD: usize = 2;
 
 /// A key that identifies a live stream, and is made without any call that a capture forbids.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct StreamName {
+pub struct StreamKey {
     context: u64,
     handle: usize,
     /// The thread of a per-thread default stream, and otherwise 0.
@@ -47,9 +47,9 @@ impl Deref for UserStream<'_> {
 pub enum StreamOwner {
     Context(CudaContext),
     /// The handle is a default stream, and no context is current.
-    Unknown,
+    NoContext,
     /// The handle is a default stream, and CUDA is not running in this process.
-    Nobody,
+    NoCuda,
 }
 
 impl StreamOwner {
@@ -65,12 +65,12 @@ impl StreamOwner {
             unsafe { driver.cuStreamGetCtx(handle as CUstream, &mut context) }?;
             return CudaContext::from_handle(driver, context).map(Self::Context);
         }
-        let Ok(driver) = Driver::loaded() else { return Ok(Self::Nobody) };
+        let Ok(driver) = Driver::loaded() else { return Ok(Self::NoCuda) };
         // SAFETY: the call only writes its output.
         match unsafe { driver.cuCtxGetCurrent(&mut context) } {
-            Err(error) if super::memory::means_no_cuda(&error) => Ok(Self::Nobody),
+            Err(error) if super::memory::means_no_cuda(&error) => Ok(Self::NoCuda),
             Err(error) => Err(error),
-            Ok(()) if context.is_null() => Ok(Self::Unknown),
+            Ok(()) if context.is_null() => Ok(Self::NoContext),
             Ok(()) => CudaContext::of_thread(driver, context).map(Self::Context),
         }
     }
@@ -130,11 +130,11 @@ impl<'a> UserStream<'a> {
     }
 
     /// Returns a key that tells this stream from all other live streams.
-    pub fn name(&self) -> StreamName {
+    pub fn name(&self) -> StreamKey {
         let handle = self.handle as usize;
         // SAFETY: the call has no preconditions.
         let thread = if handle == PER_THREAD { unsafe { libc::pthread_self() } } else { 0 };
-        StreamName { context: self.context_id, handle, thread }
+        StreamKey { context: self.context_id, handle, thread }
     }
 
     /// Returns a number that no other stream of the process ever has. Returns `None` during a

@@ -8,7 +8,7 @@ use once_cell::race::OnceBox;
 use super::request::workers::WorkerPool;
 use super::resources::Resources;
 use super::route::small_reads::merge::Merger;
-use crate::compute::{Allocators, Scope};
+use crate::compute::{Allocators, CallContext};
 use crate::config::{CompatMode, Setting, Settings, Value};
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
@@ -113,9 +113,9 @@ impl Context {
 
     /// Returns the settings, counters and allocators that the compute layer works with.
     #[inline]
-    pub fn scope(&self) -> Scope<'_> {
+    pub fn scope(&self) -> CallContext<'_> {
         let stats = &self.resources().stats;
-        Scope { settings: self.settings(), stats, allocators: &self.allocators }
+        CallContext { settings: self.settings(), stats, allocators: &self.allocators }
     }
 
     /// Frees the bounce buffers that are not in use.

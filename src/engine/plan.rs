@@ -25,14 +25,14 @@ pub struct PiecePlan {
 const LANE_BYTES: u64 = 64 << 20;
 
 /// Below this, handing a piece to another thread costs more than it saves.
-pub const SMALLEST_SHARED: usize = 256 << 10;
+pub const MIN_SHARED_TASK: usize = 256 << 10;
 
 impl PiecePlan {
     /// Cuts a range into pieces of at most `largest` bytes, and into enough of them for `threads`.
     pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
         // A second piece for each thread lets its first copy overlap a read.
         let share = (whole.size / (2 * threads)).next_power_of_two();
-        Self::in_pieces_of(whole, share.max(SMALLEST_SHARED).min(largest), threads)
+        Self::in_pieces_of(whole, share.max(MIN_SHARED_TASK).min(largest), threads)
     }
 
     /// As [`Self::new`], with pieces that are each worth an HTTP request.
@@ -97,7 +97,7 @@ impl PiecePlan {
 }
 
 /// The sizes of reads whose threads can share bounce buffers.
-pub const MIDDLE_SIZED: RangeInclusive<usize> = SMALLEST_SHARED..=64 << 20;
+pub const MIDDLE_SIZED: RangeInclusive<usize> = MIN_SHARED_TASK..=64 << 20;
 
 /// The most bytes in one task.
 #[derive(Clone, Copy)]
@@ -126,7 +126,7 @@ impl TaskSizes {
         Self {
             whole: whole.min(settings.task_size),
             packed: packed.min(settings.task_size),
-            crowds_cache: reads_cache && settings.can_fill_link(),
+            crowds_cache: reads_cache && settings.can_saturate_link(),
         }
     }
 

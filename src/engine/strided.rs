@@ -9,7 +9,7 @@ use crate::staging::Segment;
 use crate::storage::{Direction, Piece};
 
 /// The most dimensions that a strided selection can have.
-pub const MOST_DIMENSIONS: usize = 8;
+pub const MAX_DIMENSIONS: usize = 8;
 
 /// One dimension of a strided selection. The strides count bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,10 +20,10 @@ pub struct Dimension {
 }
 
 impl Dimension {
-    /// Fails for more than [`MOST_DIMENSIONS`] dimensions.
+    /// Fails for more than [`MAX_DIMENSIONS`] dimensions.
     pub fn check_rank(rank: usize) -> Result<()> {
-        let problem = || format!("{rank} dimensions are more than the limit of {MOST_DIMENSIONS}");
-        if rank <= MOST_DIMENSIONS { Ok(()) } else { Err(Error::invalid(problem())) }
+        let problem = || format!("{rank} dimensions are more than the limit of {MAX_DIMENSIONS}");
+        if rank <= MAX_DIMENSIONS { Ok(()) } else { Err(Error::invalid(problem())) }
     }
 }
 
@@ -86,7 +86,7 @@ impl StridedRuns {
     }
 
     /// Simplifies a selection that is checked and not empty. `memory` and `file` are left empty.
-    pub fn trusted(element: Piece, given: &[Dimension]) -> Self {
+    pub fn new_unchecked(element: Piece, given: &[Dimension]) -> Self {
         let bytes = given.iter().fold(element.size, |bytes, it| bytes * it.count as usize);
         let (run, dimensions) = simplify(element, given);
         Self { run, dimensions, bytes, memory: 0..0, file: 0..0 }

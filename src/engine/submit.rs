@@ -83,7 +83,7 @@ impl File {
             let selection = StridedRuns::new(direction, element, dimensions)?;
             refuse_appending(direction, self.storage()?.mode())?;
             if selection.bytes > 0 {
-                Location::check_reach(element.address, selection.memory.start)?;
+                Location::check_lower_bound(element.address, selection.memory.start)?;
             }
             let whole = Piece { size: selection.bytes, ..selection.run };
             let selection = (!selection.is_contiguous()).then(|| Arc::new(selection));

@@ -7,7 +7,7 @@ use super::boundary::{self, guard};
 use super::extensible;
 use super::file::{file_options, kvikio_file_options};
 use super::status::kvikio_status;
-use crate::array::{Array, Description, Format, MOST_RANK};
+use crate::array::{Array, Description, Format, MAX_RANK};
 use crate::error::{Error, Result};
 
 /// An open array, in Zarr or HDF5. The dimensions are in C order: the last varies fastest.
@@ -30,7 +30,7 @@ pub const KVIKIO_FORMAT_HDF5: i32 = 3;
 pub const KVIKIO_FORMAT_NETCDF4: i32 = 4;
 
 const _: () = assert!(
-    KVIKIO_MAX_ARRAY_RANK == MOST_RANK
+    KVIKIO_MAX_ARRAY_RANK == MAX_RANK
         && Format::Zarr3 as i32 == KVIKIO_FORMAT_ZARR
         && Format::Zarr2 as i32 == KVIKIO_FORMAT_ZARR_V2
         && Format::Hdf5 as i32 == KVIKIO_FORMAT_HDF5

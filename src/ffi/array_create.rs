@@ -11,7 +11,7 @@ use super::status::kvikio_status;
 use crate::array::{
     Array, ArraySpec, Attributes, Compression, Format, Shape, SourceTile, check_rank,
 };
-use crate::compute::Bytes;
+use crate::compute::ScalarBytes;
 use crate::error::{Error, Result};
 
 /// Replace an existing array of the same name. A group or a remote array is never replaced.
@@ -124,7 +124,7 @@ unsafe fn spec_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
         shuffles: given.flags & KVIKIO_CREATE_SHUFFLE != 0,
         has_checksum: given.flags & KVIKIO_CREATE_CHECKSUM != 0,
         replaces: given.flags & KVIKIO_CREATE_REPLACE != 0,
-        fill: fill.map(Bytes::of).unwrap_or_default(),
+        fill: fill.map(ScalarBytes::of).unwrap_or_default(),
         dimension_names: boundary::optional_array(given.dimension_names, rank)
             .map(|names| names.iter().map(name).collect::<Result<_>>())
             .transpose()?,

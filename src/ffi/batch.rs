@@ -9,14 +9,14 @@ use super::file::{file_options, kvikio_file, kvikio_file_options};
 use super::future::{self, kvikio_future};
 use super::status::kvikio_status;
 use super::transfer::{io_options, kvikio_io_options, note_refusal};
-use crate::engine::{BatchBuilder, MOST_ITEMS, submit_batch};
+use crate::engine::{BatchBuilder, MAX_ITEMS, submit_batch};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
 /// The most items in one batch.
 pub const KVIKIO_MAX_BATCH_ITEMS: usize = 33554432;
 
-const _: () = assert!(KVIKIO_MAX_BATCH_ITEMS == MOST_ITEMS);
+const _: () = assert!(KVIKIO_MAX_BATCH_ITEMS == MAX_ITEMS);
 
 /// One item of a batch of open files.
 #[repr(C)]
@@ -69,7 +69,7 @@ unsafe fn submit_for_files(
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
     // The builder refuses a count past the limit.
-    let ranges = boundary::array(ranges, if count <= MOST_ITEMS { count } else { 0 }, "ranges");
+    let ranges = boundary::array(ranges, if count <= MAX_ITEMS { count } else { 0 }, "ranges");
     let runs = || ranges.as_deref().unwrap_or_default().chunk_by(|one, next| one.file == next.file);
     // Take the references first, since another thread may free a handle during the call.
     let file_of = |run: &[kvikio_range]| Some(boundary::optional(run[0].file)?.0.clone());

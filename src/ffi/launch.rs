@@ -10,7 +10,7 @@ use super::extensible;
 use super::status::kvikio_status;
 use super::stream::stream_handle;
 use crate::compute::stream::StreamHandle;
-use crate::compute::{Argument, ArgumentKind, Scope};
+use crate::compute::{Argument, ArgumentKind, CallContext};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -52,7 +52,7 @@ extensible::sizes!(kvikio_launch_options: 32);
 #[inline(always)]
 pub(super) unsafe fn with_launch_options(
     options: *const kvikio_launch_options,
-    launch: impl FnOnce(StreamHandle, &Scope) -> Result<()>,
+    launch: impl FnOnce(StreamHandle, &CallContext) -> Result<()>,
 ) -> kvikio_status {
     guard(|| {
         let given = extensible::read(options)?;

@@ -79,21 +79,21 @@ extensible::sizes!(kvikio_monitor_options: 32);
 
 fn observer(function: kvikio_observer, user: usize) -> Option<Observer> {
     let function = function?;
-    Some(Box::new(move |&Observation { ref subject, id, start_ns, end_ns, done, failure }| {
-        let path = CString::new(subject.source.as_str()).unwrap_or_default();
+    Some(Box::new(move |&Observation { ref request, id, start_ns, end_ns, done, failure }| {
+        let path = CString::new(request.source.as_str()).unwrap_or_default();
         let shown = kvikio_observation {
             struct_size: size_of::<kvikio_observation>(),
             id,
             path: path.as_ptr(),
-            offset: subject.offset,
-            size: subject.size,
+            offset: request.offset,
+            size: request.size,
             done,
             start_ns,
             end_ns,
             status: failure.map_or(KVIKIO_OK, status_of),
-            backend: subject.backend as i32,
-            is_write: subject.writes.into(),
-            is_on_device: subject.is_on_device.into(),
+            backend: request.backend as i32,
+            is_write: request.writes.into(),
+            is_on_device: request.is_on_device.into(),
         };
         unsafe { function(user as _, ptr::from_ref(&shown)) }
     }))

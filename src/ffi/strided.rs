@@ -7,13 +7,13 @@ use super::file::kvikio_file;
 use super::future::kvikio_future;
 use super::status::kvikio_status;
 use super::transfer::{io_options, kvikio_io_options, start_request};
-use crate::engine::{Dimension, MOST_DIMENSIONS};
+use crate::engine::{Dimension, MAX_DIMENSIONS};
 use crate::storage::{Direction, Piece};
 
 /// The most dimensions of a strided transfer.
 pub const KVIKIO_MAX_STRIDED_RANK: usize = 8;
 
-const _: () = assert!(KVIKIO_MAX_STRIDED_RANK == MOST_DIMENSIONS);
+const _: () = assert!(KVIKIO_MAX_STRIDED_RANK == MAX_DIMENSIONS);
 
 /// One dimension of a strided transfer. Strides count bytes, and may be negative.
 #[repr(C)]

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::boundary::{self, guard};
 use super::extensible;
 use super::status::kvikio_status;
-use crate::monitor::{self, BackendTotals, Part, RemoteTotals, Summary, Totals};
+use crate::monitor::{self, BackendTotals, RemoteTotals, ReportScope, Summary, Totals};
 
 /// The totals of all requests.
 #[repr(C)]
@@ -176,7 +176,11 @@ pub unsafe extern "C" fn kvikio_summary_format(
         let known = KVIKIO_REPORT_JSON | KVIKIO_REPORT_ALL_ROWS | KVIKIO_REPORT_REMOTE_ONLY;
         boundary::check_flags(flags, known, "KVIKIO_REPORT_")?;
         let (summary, has) = (read(summary, "summary")?, |flag| flags & flag != 0);
-        let part = if has(KVIKIO_REPORT_REMOTE_ONLY) { Part::RemoteOnly } else { Part::Whole };
+        let part = if has(KVIKIO_REPORT_REMOTE_ONLY) {
+            ReportScope::RemoteOnly
+        } else {
+            ReportScope::Whole
+        };
         let text = match has(KVIKIO_REPORT_JSON) {
             true => monitor::json(&summary, part),
             false => monitor::report(&summary, part, has(KVIKIO_REPORT_ALL_ROWS)),

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 pub use observation::{Backend, Observation, RequestInfo};
-pub use report::{Part, json, report};
+pub use report::{ReportScope, json, report};
 pub use summary::{BackendTotals, RemoteTotals, Summary, Totals};
 
 use self::observation::now;
@@ -151,7 +151,7 @@ impl MonitoredRequest {
         let monitors = lock(MONITORS.get().filter(|_| !IS_OBSERVING.get())?).clone();
         let id = LAST_ID.fetch_add(1, Relaxed) + 1;
         let observation =
-            Observation { subject: info, id, start_ns: now(), end_ns: 0, done: 0, failure: None };
+            Observation { request: info, id, start_ns: now(), end_ns: 0, done: 0, failure: None };
         for monitor in monitors.iter() {
             lock(&monitor.totals).begin();
             monitor.call_observer(&observation, |observers| &observers.on_start);

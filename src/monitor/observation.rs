@@ -24,7 +24,7 @@ pub struct RequestInfo {
 
 /// One request as observers see it. Times are on the monotonic clock.
 pub struct Observation {
-    pub subject: RequestInfo,
+    pub request: RequestInfo,
     pub id: u64,
     pub start_ns: i64,
     /// `end_ns`, `done` and `failure` are blank until the request has ended.

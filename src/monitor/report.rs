@@ -6,7 +6,7 @@ use super::summary::{BACKENDS, RemoteTotals, Summary};
 
 /// How much of a summary to format.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum ReportScope {
     Whole,
     RemoteOnly,
 }
@@ -20,7 +20,7 @@ fn ratio(part: u64, whole: u64) -> f64 {
 }
 
 /// Formats a summary as one line of JSON.
-pub fn json(summary: &Summary, part: Part) -> String {
+pub fn json(summary: &Summary, part: ReportScope) -> String {
     let Summary { all, remote, .. } = summary;
     let counters = json!({
         "remote_size_probes": remote.size_probes, "remote_size_probing_ns": remote.size_probe_ns,
@@ -28,7 +28,7 @@ pub fn json(summary: &Summary, part: Part) -> String {
         "http_tcp_ns": remote.tcp_ns, "http_tls_ns": remote.tls_ns,
         "http_retries": remote.retries, "http_retry_backoff_ns": remote.backoff_ns,
     });
-    if part == Part::RemoteOnly {
+    if part == ReportScope::RemoteOnly {
         return counters.to_string();
     }
     let backends = BACKENDS.iter().zip(summary.backends).map(|(&name, one)| {
@@ -83,9 +83,9 @@ fn row(label: &str, text: String) -> String {
 }
 
 /// Formats a summary as a table. Backends and network rows with no events need `shows_unused`.
-pub fn report(summary: &Summary, part: Part, shows_unused: bool) -> String {
+pub fn report(summary: &Summary, part: ReportScope, shows_unused: bool) -> String {
     let remote = remote_rows(&summary.remote, shows_unused);
-    if part == Part::RemoteOnly {
+    if part == ReportScope::RemoteOnly {
         return remote;
     }
     let (all, wall) = (summary.all, wall_ns(summary));

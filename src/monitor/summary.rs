@@ -104,7 +104,7 @@ impl Accumulator {
         if self.is_stopped {
             return;
         }
-        let (info, done) = (&request.subject, request.done as u64);
+        let (info, done) = (&request.request, request.done as u64);
         let Summary { all, backends, .. } = &mut self.summary;
         let backend = &mut backends[info.backend as usize];
         let add = |totals: [&mut u64; 2], more| totals.into_iter().for_each(|total| *total += more);

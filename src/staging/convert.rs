@@ -48,13 +48,13 @@ impl Conversion {
 
     /// Scales an address or a stride to what it would be if the numbers kept their stored size.
     /// Segments hold such scaled values, since they take memory to advance as the file does.
-    pub fn nominal(&self, real: isize) -> isize {
+    pub fn scaled(&self, real: isize) -> isize {
         real / self.to_size as isize * self.from_size as isize
     }
 
     /// Turns a scaled address, stride or size back into the one in memory.
-    pub fn real(&self, nominal: isize) -> isize {
-        nominal / self.from_size as isize * self.to_size as isize
+    pub fn unscaled(&self, scaled: isize) -> isize {
+        scaled / self.from_size as isize * self.to_size as isize
     }
 
     /// Converts `count` runs of `size` stored bytes each. Stops at a number that does not fit, with
@@ -112,7 +112,7 @@ impl Conversion {
             Err((index, error.with_remedy("read it as a wider type, or ask for saturation")))
         };
         widen(from, block);
-        if !from.is_real() && !self.unpacks {
+        if !from.is_float() && !self.unpacks {
             let is_signed = from.is_signed();
             let unfit = self.checks.then(|| first_unfit_integer(to, is_signed, block)).flatten();
             if let Some(index) = unfit {
@@ -204,7 +204,7 @@ fn to_masked_reals<const N: usize>(from: Element, masks: [u64; N], block: &mut [
     let is_masked_real =
         |value| masks.iter().fold(false, |any, &mask| any | (f64::from_bits(mask) == value));
     match from {
-        _ if from.is_real() => each_real(block, |it| or_nan(is_masked_real(it), it)),
+        _ if from.is_float() => each_real(block, |it| or_nan(is_masked_real(it), it)),
         UInt64 => each(block, |bits| or_nan(is_masked(bits), bits as f64)),
         _ => each(block, |bits| or_nan(is_masked(bits), bits as i64 as f64)),
     }
@@ -225,7 +225,7 @@ fn limits_of(to: Element) -> (i64, u64) {
 fn first_unfit_integer(to: Element, is_signed: bool, block: &[u64]) -> Option<usize> {
     let (least, largest) = match to {
         Float16 => (-65519, 65519),
-        _ if to == Bool || to.is_real() => return None,
+        _ if to == Bool || to.is_float() => return None,
         _ => limits_of(to),
     };
     match is_signed {
@@ -270,8 +270,8 @@ fn from_integers(to: Element, is_signed: bool, block: &mut [u64]) {
         (Bool, _) => each(block, |bits| (bits != 0).into()),
         (Float64, true) => each(block, |bits| (bits as i64 as f64).to_bits()),
         (Float64, false) => each(block, |bits| (bits as f64).to_bits()),
-        (_, true) if to.is_real() => from_singles(to, block, |bits| bits as i64 as f32),
-        (_, false) if to.is_real() => from_singles(to, block, |bits| bits as f32),
+        (_, true) if to.is_float() => from_singles(to, block, |bits| bits as i64 as f32),
+        (_, false) if to.is_float() => from_singles(to, block, |bits| bits as f32),
         (_, true) => each(block, |bits| match bits as i64 {
             negative @ ..0 => negative.max(least) as u64,
             _ => bits.min(largest),
@@ -285,7 +285,7 @@ fn from_reals(to: Element, block: &mut [u64]) {
         Float64 => {}
         Bool => each_real(block, |value| (value != 0.0).into()),
         UInt64 => each_real(block, |value| value as u64),
-        _ if to.is_real() => from_singles(to, block, |bits| f64::from_bits(bits) as f32),
+        _ if to.is_float() => from_singles(to, block, |bits| f64::from_bits(bits) as f32),
         _ => {
             each_real(block, |value| value as i64 as u64);
             from_integers(to, true, block);

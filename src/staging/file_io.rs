@@ -3,7 +3,7 @@
 use super::transfer::{DirectIo, FileAccess};
 use crate::error::Result;
 use crate::process::{page_offset, page_size};
-use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, repeat};
+use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, transfer_fully};
 
 /// Returns whether direct I/O is wanted for the piece, but its memory is misaligned for that.
 pub fn needs_staging(access: FileAccess, piece: Piece) -> bool {
@@ -31,7 +31,7 @@ pub unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
         direct_end -= page_offset(direct_end) as u64;
     }
     // SAFETY: the caller keeps the memory valid.
-    repeat(direction, piece, |mut rest| unsafe {
+    transfer_fully(direction, piece, |mut rest| unsafe {
         if rest.offset < direct_end && storage.may_go_direct() {
             if page_offset(rest.offset) != 0 {
                 rest = rest.first(page_size() - page_offset(rest.offset));
@@ -77,6 +77,6 @@ unsafe fn overread(access: FileAccess, piece: Piece) -> MoveResult {
 unsafe fn direct(access: FileAccess, pages: Piece) -> Result<Option<usize>> {
     // SAFETY: the caller keeps the memory valid.
     let count = unsafe { access.storage.transfer_direct(access.transfer.direction, pages) }?;
-    access.transfer.flow().direct_bytes.add(count.unwrap_or(0));
+    access.transfer.direction_stats().direct_bytes.add(count.unwrap_or(0));
     Ok(count)
 }

@@ -44,8 +44,8 @@ pub unsafe fn copy(
 /// As for [`copy`].
 pub unsafe fn convert(conversion: &Conversion, (segment, staged): (Segment, Piece)) -> Result<()> {
     let from = StridedPointer { address: staged.address, stride: segment.pitch as isize };
-    let address = conversion.real(segment.piece.address as isize) as usize;
-    let to = StridedPointer { address, stride: conversion.real(segment.stride) };
+    let address = conversion.unscaled(segment.piece.address as isize) as usize;
+    let to = StridedPointer { address, stride: conversion.unscaled(segment.stride) };
     // SAFETY: the caller keeps the memory valid.
     unsafe { conversion.apply_to_runs(from, to, segment.rows, segment.piece.size) }
 }

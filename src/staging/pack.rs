@@ -105,7 +105,7 @@ impl Pack {
         if is_direct {
             limit -= limit % page_size();
         }
-        if tiles > TileTable::MOST_TILES || limit < start.max(self.end_before(self.spans.len())) {
+        if tiles > TileTable::MAX_TILES || limit < start.max(self.end_before(self.spans.len())) {
             return Some(segment);
         }
         let room = (limit - start) & !(transfer.unit() - 1);
@@ -226,19 +226,19 @@ impl Pack {
             unsafe { self.conversion_address(transfer).write(conversion) };
             self.has_table.set(true);
         }
-        let real = |scaled| transfer.conversion.map_or(scaled, |it| it.real(scaled));
+        let unscaled = |scaled| transfer.conversion.map_or(scaled, |it| it.unscaled(scaled));
         let seen = |address: usize| address - self.buffer.start + mapped;
         let mut count = 0;
         // A `for` loop over these nested iterators takes nearly twice as long.
         self.device_segments().for_each(|(part, staged)| {
             let mut rest = Some(part);
-            while let Some((Some(segment), more)) = rest.map(|rest| rest.split(Tile::LARGEST)) {
+            while let Some((Some(segment), more)) = rest.map(|rest| rest.split(Tile::MAX_SIZE)) {
                 let Segment { piece: Piece { offset, address, size }, rows, .. } = segment;
                 let (pitch, stride) =
                     if rows == 1 { (size, 0) } else { (segment.pitch, segment.stride) };
                 let staged = seen(staged.address + (offset - staged.offset) as usize);
                 let (size, pitch, rows) = (size as u16, pitch as u16, rows as u16);
-                let (address, stride) = (real(address as isize) as usize, real(stride));
+                let (address, stride) = (unscaled(address as isize) as usize, unscaled(stride));
                 assert!(count < room, "the table has room");
                 let tile = Tile { address, stride, staged, size, pitch, rows };
                 // SAFETY: the table is a part of the buffer that no span uses.
@@ -246,7 +246,7 @@ impl Pack {
                 (count, rest) = (count + 1, more);
             }
         });
-        transfer.flow().copies.add(self.device_bytes());
+        transfer.direction_stats().copies.add(self.device_bytes());
         let to_device = transfer.direction == Direction::Read;
         let converts = transfer.conversion.is_some();
         TileTable { address: seen(start), count, to_device, converts }
@@ -269,8 +269,8 @@ impl Pack {
         for (segment, staged) in self.device_segments() {
             for row in 0..segment.rows {
                 let Piece { address, size, .. } = segment.row(row).piece;
-                let target = conversion.real(address as isize) as usize;
-                converted.resize(conversion.real(size as isize) as usize, 0);
+                let target = conversion.unscaled(address as isize) as usize;
+                converted.resize(conversion.unscaled(size as isize) as usize, 0);
                 let pointer = |address| StridedPointer { address, stride: 0 };
                 let from = staged.address + row * segment.pitch;
                 let to = converted.as_mut_ptr() as usize;
@@ -314,8 +314,8 @@ fn start_after(floor: usize, segment: &Segment, like_file: bool) -> usize {
 fn max_tiles(segment: &Segment, room: usize) -> usize {
     let extent = segment.extent().min(room);
     match segment.rows {
-        1 => extent.div_ceil(Tile::LARGEST),
+        1 => extent.div_ceil(Tile::MAX_SIZE),
         // Tiles hold whole rows, and an early stop leaves two parts of one more.
-        _ => segment.column_count() * extent.div_ceil(Tile::LARGEST - Segment::MAX_PITCH) + 2,
+        _ => segment.column_count() * extent.div_ceil(Tile::MAX_SIZE - Segment::MAX_PITCH) + 2,
     }
 }

@@ -54,7 +54,7 @@ impl PackIo<'_> {
                     segments.clone().for_each(|at| self.pack.fail(at, self.owner, &error))
                 }
             }
-            self.owner.leave_storage(&self.pack.segments[segments]);
+            self.owner.release_storage(&self.pack.segments[segments]);
         }
         self.pack.spans = spans;
     }
@@ -87,7 +87,7 @@ impl PackIo<'_> {
                 _ => Ok(()),
             };
             // SAFETY: `run`'s caller keeps the memory valid.
-            let counts = unsafe { storage.read_each(&pieces, retry) };
+            let counts = unsafe { storage.read_concurrently(&pieces, retry) };
             return counts.into_iter().zip(&pieces).map(answer).map(QueuedRead::Answered).collect();
         }
         if !is_read || spans.len() < MIN_QUEUED {
@@ -115,7 +115,7 @@ impl PackIo<'_> {
         let pages: Vec<Piece> = queued.iter().flatten().map(|(pages, _)| *pages).collect();
         // SAFETY: the memory is valid, and the buffer holds the pages around a direct span.
         let counts = unsafe { storage.read_all_direct(&pages) };
-        self.transfer.flow().direct_bytes.add(counts.iter().sum());
+        self.transfer.direction_stats().direct_bytes.add(counts.iter().sum());
         let mut counts = counts.into_iter();
         let result = |(span, queued): (&IoSpan, Option<(Piece, QueuedRead)>)| {
             let needed = page_offset(span.staged.offset) + span.staged.size;

@@ -38,9 +38,9 @@ pub unsafe fn write(
     let Some(storage) = storage.filter(|it| is_wanted && it.may_go_direct()) else { return };
     let halves = [first.spans[0].staged, second.spans[0].staged];
     // SAFETY: the caller keeps the memory valid.
-    match unsafe { storage.write_both_direct(halves) } {
+    match unsafe { storage.write_pair_direct(halves) } {
         Ok(count) => {
-            transfer.flow().direct_bytes.add(count);
+            transfer.direction_stats().direct_bytes.add(count);
             first.is_stored = count >= halves[0].size;
             second.is_stored = count == halves[0].size + halves[1].size;
         }

@@ -193,8 +193,8 @@ impl<'a, C: Copier> Pipeline<'a, C> {
             unsafe { PackIo { transfer, owner, pack: &mut pack, halfway: None }.run() };
         }
         let (moved, on_device) = (pack.valid.iter().sum::<usize>(), pack.device_bytes());
-        transfer.flow().bounce.bytes.add(on_device);
-        transfer.flow().host.bytes.add(moved - on_device);
+        transfer.direction_stats().bounce.bytes.add(on_device);
+        transfer.direction_stats().host.bytes.add(moved - on_device);
         owner.settle(&pack.segments, moved);
         Some(buffer)
     }

@@ -156,14 +156,14 @@ impl Segment {
     }
 }
 
-/// The request that segments belong to. Each segment is passed once to [`Self::leave_storage`], and
+/// The request that segments belong to. Each segment is passed once to [`Self::release_storage`], and
 /// then once to [`Self::settle`], perhaps in parts.
 pub trait SegmentOwner: Sync {
     /// Returns the file that segments name as `source`.
     fn storage(&self, source: u32) -> Result<Arc<Store>>;
 
     /// Returns the file's handle, if this segment of device memory goes through cuFile.
-    fn cufile(&self, _segment: &Segment) -> Option<Arc<cufile::Handle>> {
+    fn cufile(&self, _segment: &Segment) -> Option<Arc<cufile::CuFileHandle>> {
         None
     }
 
@@ -174,7 +174,7 @@ pub trait SegmentOwner: Sync {
     fn stop_at(&self, item: u32, position: u64, cause: Option<Error>);
 
     /// Notes that these segments, which all have one source, no longer need their file.
-    fn leave_storage(&self, _segments: &[Segment]) {}
+    fn release_storage(&self, _segments: &[Segment]) {}
 
     /// Notes that these segments' memory is no longer touched, and how many bytes were moved.
     fn settle(&self, _segments: &[Segment], _moved: usize) {}
@@ -182,7 +182,7 @@ pub trait SegmentOwner: Sync {
     /// Leaves a segment undone.
     fn skip_segment(&self, segment: Segment, cause: Option<Error>) {
         self.stop_at(segment.item, segment.position, cause);
-        self.leave_storage(&[segment]);
+        self.release_storage(&[segment]);
         self.settle(&[segment], 0);
     }
 }

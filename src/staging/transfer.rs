@@ -84,7 +84,7 @@ impl Transfer {
     pub fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
         self.is_long = self.reads_cache() && tasks >= 4 * threads as u64;
         // A few threads would each need their buffer back before a group had filled.
-        self.grouper = (self.is_long && settings.can_fill_link()).then(CopyGrouper::default);
+        self.grouper = (self.is_long && settings.can_saturate_link()).then(CopyGrouper::default);
     }
 
     /// Returns the size of one number, whose bytes must stay together. It is a power of 2.
@@ -126,12 +126,12 @@ impl Transfer {
                 Direction::Write => stream.copy_from_device(host, device, size)?,
             }
         }
-        self.flow().copies.add(chunk.size);
+        self.direction_stats().copies.add(chunk.size);
         Ok(())
     }
 
     /// Returns the counters for the transfer's direction.
-    pub fn flow(&self) -> &DirectionStats {
+    pub fn direction_stats(&self) -> &DirectionStats {
         match self.direction {
             Direction::Read => &self.stats.read,
             Direction::Write => &self.stats.write,

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 /// How a file's data reaches device memory, with the reason to show to the user.
 pub struct DeviceRoute {
     /// The file's cuFile handle, or None if data goes through bounce buffers.
-    pub cufile: Option<Arc<cufile::Handle>>,
+    pub cufile: Option<Arc<cufile::CuFileHandle>>,
     pub reason: CString,
 }
 
@@ -50,7 +50,7 @@ impl DeviceRoute {
     /// `fd` stays open until the route is dropped.
     pub(super) unsafe fn required(name: &str, fd: RawFd) -> Result<Self> {
         // SAFETY: the caller keeps `fd` open.
-        let handle = unsafe { cufile::Handle::register(fd) }.map_err(require_cufile)?;
+        let handle = unsafe { cufile::CuFileHandle::register(fd) }.map_err(require_cufile)?;
         Ok(Self::new(name, Some(handle), "compat mode is OFF".into()))
     }
 
@@ -62,14 +62,14 @@ impl DeviceRoute {
         let register = |fd| {
             let reason = format!("GDS is available through {}", gds::confirmed()?);
             // SAFETY: the caller keeps `fd` open.
-            Ok(Self::new(name, Some(unsafe { cufile::Handle::register(fd) }?), reason))
+            Ok(Self::new(name, Some(unsafe { cufile::CuFileHandle::register(fd) }?), reason))
         };
         let fall_back = |error| Self::new(name, None, format!("no GDS: {error}"));
         direct_fd.and_then(register).unwrap_or_else(fall_back)
     }
 
     /// Makes a route, and logs it under the file's `name`.
-    pub(super) fn new(name: &str, handle: Option<cufile::Handle>, reason: String) -> Self {
+    pub(super) fn new(name: &str, handle: Option<cufile::CuFileHandle>, reason: String) -> Self {
         let reason = CString::new(reason).unwrap_or_default();
         let route = Self { cufile: handle.map(Arc::new), reason };
         log::info!("{name} reaches device memory through {route}");

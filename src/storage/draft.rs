@@ -67,7 +67,7 @@ impl Draft {
         };
         inherited.inspect(|old| old.give_to(file.file()));
         let (may_replace, generation) = (!mode.is_exclusive(), Generation::current());
-        Ok((file.named(path), Self { temporary, target, folder, may_replace, generation }))
+        Ok((file.with_name(path), Self { temporary, target, folder, may_replace, generation }))
     }
 
     /// Returns whether the draft was begun by a process from which this one was forked.
@@ -76,7 +76,7 @@ impl Draft {
     }
 
     /// Gives `file`, which is this draft's, a temporary name if it has none yet.
-    pub fn name(&mut self, file: &PosixFile) -> Result<()> {
+    pub fn link_temporary_name(&mut self, file: &PosixFile) -> Result<()> {
         if self.temporary.is_none() {
             let link = |name: &Path| {
                 let (from, to) = (c_path(&proc_path(file.descriptor()))?, c_path(name)?);
@@ -90,7 +90,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Gives the draft its real name, without waiting for the disk. Call [`Self::name`] first.
+    /// Gives the draft its real name, without waiting for the disk. Call [`Self::link_temporary_name`] first.
     pub fn rename(&mut self) -> Result<()> {
         let temporary = self.temporary.as_ref().expect("it has been named");
         match self.may_replace {
@@ -135,7 +135,9 @@ pub fn close_store(
     }
     let mut draft = draft.filter(|_| is_kept);
     let synced = draft.as_mut().map_or(Ok(()), |draft| {
-        store.require_local().and_then(|file| draft.name(file).and_then(|()| file.sync()))
+        store
+            .require_local()
+            .and_then(|file| draft.link_temporary_name(file).and_then(|()| file.sync()))
     });
     let closed = match Arc::into_inner(store) {
         Some(Store::Local(file)) => file.close(),

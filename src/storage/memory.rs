@@ -3,22 +3,22 @@
 use super::{Direction, Piece, Retry, Storage};
 use crate::error::Result;
 
-/// The backend for bytes in host memory. Only `Lent` can be written to.
-pub enum Memory {
+/// The backend for bytes in host memory. Only `Borrowed` can be written to.
+pub enum MemoryStore {
     /// Bytes that the store owns.
     Owned(Vec<u8>),
     /// A borrowed range, which its owner keeps alive and leaves alone while requests use it.
-    Lent { address: usize, size: usize },
+    Borrowed { address: usize, size: usize },
     /// A pattern that repeats without end, such as an array's fill value.
     Repeating([u8; 16]),
 }
 
-impl Memory {
+impl MemoryStore {
     /// Returns the address and the size, or None for a repeating pattern.
     fn range(&self) -> Option<(usize, usize)> {
         match *self {
             Self::Owned(ref bytes) => Some((bytes.as_ptr() as usize, bytes.len())),
-            Self::Lent { address, size } => Some((address, size)),
+            Self::Borrowed { address, size } => Some((address, size)),
             Self::Repeating(_) => None,
         }
     }
@@ -31,14 +31,14 @@ pub fn repeat_into(bytes: &mut [u8], pattern: [u8; 16]) {
     rest.copy_from_slice(&pattern[..rest.len()]);
 }
 
-impl Storage for Memory {
+impl Storage for MemoryStore {
     fn size(&self) -> Result<u64> {
         Ok(self.range().map_or(i64::MAX as u64, |(_, size)| size as u64))
     }
 
     unsafe fn transfer(&self, direction: Direction, piece: Piece, _: Retry) -> Result<usize> {
         let (start, buffer) = (piece.offset as usize, piece.address as *mut u8);
-        assert!(direction == Direction::Read || matches!(self, Self::Lent { .. }));
+        assert!(direction == Direction::Read || matches!(self, Self::Borrowed { .. }));
         if let Self::Repeating(mut pattern) = *self {
             pattern.rotate_left(start % 16);
             // SAFETY: the caller lends the piece's memory to this call.

@@ -32,11 +32,11 @@ pub use cufile::{DeviceRoute, require_cufile};
 pub use disk::Disk;
 pub use draft::{Draft, close_store, publish_path, resolve_for_writing};
 pub use mapping::Mapping;
-pub use memory::{Memory, repeat_into};
+pub use memory::{MemoryStore, repeat_into};
 pub use mode::OpenMode;
 pub use ownership::Ownership;
 pub use posix::PosixFile;
-pub use short::{MoveResult, ShortTransfer, repeat};
+pub use short::{MoveResult, ShortTransfer, transfer_fully};
 pub use store::Store;
 
 use self::remote::RetryControl;
@@ -116,7 +116,11 @@ pub trait Storage: Send + Sync {
 
     /// Reads all the pieces concurrently, each whole or up to the end of the file, with a result
     /// for each. Only high-latency backends implement this; the others return no results.
-    unsafe fn read_each(&self, _pieces: &[Piece], _retry: &RetryControl) -> Vec<Result<usize>> {
+    unsafe fn read_concurrently(
+        &self,
+        _pieces: &[Piece],
+        _retry: &RetryControl,
+    ) -> Vec<Result<usize>> {
         Vec::new()
     }
 
@@ -132,7 +136,7 @@ pub trait Storage: Send + Sync {
     }
 
     /// Writes some of two adjacent, page-aligned pieces with direct I/O. Returns 0 if it cannot.
-    unsafe fn write_both_direct(&self, _neighbours: [Piece; 2]) -> Result<usize> {
+    unsafe fn write_pair_direct(&self, _neighbours: [Piece; 2]) -> Result<usize> {
         Ok(0)
     }
 

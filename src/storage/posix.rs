@@ -62,7 +62,7 @@ impl PosixFile {
         }
         let opened = opened?;
         if mode.0 != flags {
-            opened.empty()?;
+            opened.truncate_at_open()?;
         }
         Ok(opened)
     }
@@ -124,7 +124,7 @@ impl PosixFile {
     }
 
     /// Makes messages show `path` in place of the path that was opened.
-    pub fn named(self, path: &Path) -> Self {
+    pub fn with_name(self, path: &Path) -> Self {
         Self { name: path.display().to_string(), ..self }
     }
 
@@ -134,7 +134,7 @@ impl PosixFile {
     }
 
     /// Truncates a regular file to zero bytes, as an open in mode "w" does.
-    pub fn empty(&self) -> Result<()> {
+    pub fn truncate_at_open(&self) -> Result<()> {
         if self.metadata.is_file() && self.metadata.len() > 0 { self.truncate(0) } else { Ok(()) }
     }
 
@@ -297,7 +297,7 @@ impl Storage for PosixFile {
         self.try_direct(|fd| unsafe { transfer(fd, direction, piece) })
     }
 
-    unsafe fn write_both_direct(&self, neighbours: [Piece; 2]) -> Result<usize> {
+    unsafe fn write_pair_direct(&self, neighbours: [Piece; 2]) -> Result<usize> {
         let parts = neighbours
             .map(|piece| libc::iovec { iov_base: piece.address as _, iov_len: piece.size });
         let offset = neighbours[0].offset as i64;

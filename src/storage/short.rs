@@ -32,7 +32,7 @@ impl From<Error> for ShortTransfer {
 }
 
 /// Repeats an attempt that may be short until all of `piece` is moved.
-pub fn repeat(
+pub fn transfer_fully(
     direction: Direction,
     piece: Piece,
     mut attempt: impl FnMut(Piece) -> Result<usize>,

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::remote::{Endpoint, RemoteFile};
-use super::{DeviceRoute, Direction, Memory, OpenMode, Piece, PosixFile, Retry, Storage, repeat};
+use super::{
+    DeviceRoute, Direction, MemoryStore, OpenMode, Piece, PosixFile, Retry, Storage, transfer_fully,
+};
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
 
@@ -13,7 +15,7 @@ use crate::monitor::Backend;
 pub enum Store {
     Local(PosixFile),
     Remote(RemoteFile),
-    Memory(Memory),
+    Memory(MemoryStore),
 }
 
 impl std::ops::Deref for Store {
@@ -98,7 +100,7 @@ impl Store {
         let whole = Piece { offset, address: into.as_mut_ptr() as usize, size: into.len() };
         // SAFETY: each part lies in `into`.
         let read = |rest| unsafe { self.transfer(Direction::Read, rest, retry) };
-        repeat(Direction::Read, whole, read)
+        transfer_fully(Direction::Read, whole, read)
             .map_or_else(|short| short.error.map_or(Ok(short.count), Err), |()| Ok(whole.size))
     }
 
@@ -107,7 +109,7 @@ impl Store {
         let whole = Piece { offset, address: bytes.as_ptr() as usize, size: bytes.len() };
         // SAFETY: each part lies in `bytes`.
         let write = |rest| unsafe { self.transfer(Direction::Write, rest, None) };
-        repeat(Direction::Write, whole, write)
+        transfer_fully(Direction::Write, whole, write)
             .map_err(|short| short.error.expect("a write stops only for an error"))
     }
 

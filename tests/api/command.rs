@@ -99,6 +99,6 @@ fn bench_leaves_a_folder_and_a_file_as_they_were() {
     assert_prints(no_driver().kvikio(&["bench", "missing/"]), 1, &["missing/"]);
     assert_prints(no_driver().kvikio(&["bench", ".", "--size", "0"]), 2, &["--size"]);
     assert_prints(no_driver().kvikio(&["bench", "no/such/folder"]), 1, &["no/such"]);
-    let command = no_driver().with_file("empty", "").kvikio(&["bench", "empty"]);
-    assert_prints(command, 1, &["empty", "nothing"]);
+    let machine = no_driver().with_file("empty", "");
+    assert_prints(machine.kvikio(&["bench", "empty"]), 1, &["empty", "nothing"]);
 }

@@ -29,7 +29,7 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub fn flow(&self) -> &DirectionStats {
+    pub fn direction_stats(&self) -> &DirectionStats {
         &self.stats.write
     }
 

@@ -53,7 +53,7 @@ impl FileVersion {
     /// Returns the current version of a local file, or the opened version of a remote one.
     pub fn of(store: &Store) -> Result<Self> {
         if let Some(object) = store.remote() {
-            return Ok(Self::Remote(store.size()?, object.stamp()));
+            return Ok(Self::Remote(store.size()?, object.version_tag()));
         }
         let found = store.require_local()?.file().metadata()?;
         Ok(Self::Local(FileId::of(&found), found.len(), found.modified().ok()))

@@ -94,8 +94,8 @@ impl<'a> Replacement<'a> {
             None => (path.open(OpenMode::REPLACE)?, None),
         };
         match (store.remote(), base) {
-            (Some(upload), Expected::Nothing) => upload.replace_only(None)?,
-            (Some(upload), Expected::Version(old)) => upload.replace_only(old.remote())?,
+            (Some(upload), Expected::Nothing) => upload.set_write_condition(None)?,
+            (Some(upload), Expected::Version(old)) => upload.set_write_condition(old.remote())?,
             _ => {}
         }
         let store = Some(store);
@@ -152,7 +152,7 @@ impl<'a> Replacement<'a> {
         self.flush()?;
         let Some((draft, _)) = &mut self.draft else { return Ok(()) };
         let Some(Store::Local(file)) = self.store.take() else { return Ok(()) };
-        draft.name(&file).and(file.close())
+        draft.link_temporary_name(&file).and(file.close())
     }
 
     /// Puts the sealed file in place, without waiting for the disk. A conflict with another writer

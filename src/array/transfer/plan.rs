@@ -6,7 +6,7 @@ use crate::array::dataset::{ChunkSource, Sources};
 use crate::array::partition::{Part, Partition, Slicing};
 use crate::array::region::{Axis, Region};
 use crate::config::Settings;
-use crate::engine::{SMALLEST_SHARED, TaskSizes};
+use crate::engine::{MIN_SHARED_TASK, TaskSizes};
 use crate::error::Result;
 use crate::storage::Direction;
 
@@ -109,7 +109,7 @@ impl Pass {
         // A second task for each thread lets its first copy overlap a read.
         let share =
             partition.parts.saturating_mul(cost).max(all_bytes) / (2 * settings.nthreads as u64);
-        let share = share.max(if settings.is_remote { 1 << 20 } else { SMALLEST_SHARED as u64 });
+        let share = share.max(if settings.is_remote { 1 << 20 } else { MIN_SHARED_TASK as u64 });
         let packed = TaskSizes::of(settings, direction, false).packed;
         let lies_as_stored = |(at, axis): (usize, &Axis)| {
             largest[at] == 1 || (axis.step, axis.stride) == (1, grid.strides[at] as i64)

@@ -18,7 +18,7 @@ use crate::array::ranges::{fetch_all, read_range};
 use crate::array::region::{Placement, Region};
 use crate::error::Result;
 use crate::staging::Segment;
-use crate::storage::{Memory, PosixFile, Store};
+use crate::storage::{MemoryStore, PosixFile, Store};
 
 /// Runs tasks of one request on the calling thread.
 pub struct Runner<'a> {
@@ -130,10 +130,10 @@ impl<'a> Runner<'a> {
         let grid = self.grid(pass);
         let packed = |memory| (Loaded::Memory(memory), region.packed(grid.element.size()));
         let (stored, skipped) = match found {
-            FoundChunk::Missing => return Ok(packed(Memory::Repeating(grid.fill))),
+            FoundChunk::Missing => return Ok(packed(MemoryStore::Repeating(grid.fill))),
             FoundChunk::Packed(bytes) => {
                 check_size(bytes.len() as u64, region.elements() * grid.element.size() as u64)?;
-                return Ok(packed(Memory::Owned(bytes)));
+                return Ok(packed(MemoryStore::Owned(bytes)));
             }
             FoundChunk::Stored { store, range, .. } if grid.codecs.is_empty() => {
                 let stored = region.placement(range.start, &grid.strides);
@@ -145,7 +145,7 @@ impl<'a> Runner<'a> {
             FoundChunk::Fetched { bytes, skipped } => (bytes, skipped),
         };
         let chunk = grid.codecs.decode(stored, grid.chunk_bytes, skipped)?;
-        Ok((Loaded::Memory(Memory::Owned(chunk)), region.placement(0, &grid.strides)))
+        Ok((Loaded::Memory(MemoryStore::Owned(chunk)), region.placement(0, &grid.strides)))
     }
 
     /// Reopens a file for cuFile. The formats open theirs without it, since any thread may close
@@ -165,13 +165,13 @@ impl<'a> Runner<'a> {
         &self,
         pass: usize,
         region: &Region,
-        memory: Memory,
+        memory: MemoryStore,
         mut stored: Placement,
     ) -> Result<()> {
         stored.offset += match &memory {
-            Memory::Owned(bytes) => bytes.as_ptr() as u64,
-            Memory::Lent { address, .. } => *address as u64,
-            Memory::Repeating(fill) => {
+            MemoryStore::Owned(bytes) => bytes.as_ptr() as u64,
+            MemoryStore::Borrowed { address, .. } => *address as u64,
+            MemoryStore::Repeating(fill) => {
                 stored.strides.fill(0);
                 fill.as_ptr() as u64
             }
@@ -180,9 +180,9 @@ impl<'a> Runner<'a> {
             (self.work, self.grid(pass).element.size());
         // SAFETY: the promise made to `run`, and the region lies within the chunk.
         unsafe { region.copy(transfer.direction, &stored, size, selection.conversion.as_ref()) }?;
-        transfer.flow().host.bytes.add(region.elements() as usize * size);
+        transfer.direction_stats().host.bytes.add(region.elements() as usize * size);
         self.work.moved.fetch_add(region.elements() as usize * selection.element_size, Relaxed);
-        if let Memory::Owned(bytes) = memory {
+        if let MemoryStore::Owned(bytes) = memory {
             buffers::give_back(bytes);
         }
         Ok(())
@@ -191,7 +191,8 @@ impl<'a> Runner<'a> {
     unsafe fn store(&self, pass: usize, part: &Part) {
         let gather = |region: &Region, into: &mut [u8], stored: Placement| {
             self.work.status()?;
-            let lent = Memory::Lent { address: into.as_mut_ptr() as usize, size: into.len() };
+            let lent =
+                MemoryStore::Borrowed { address: into.as_mut_ptr() as usize, size: into.len() };
             // SAFETY: the promise made to `run`, and neither branch uses `into` after it returns.
             unsafe {
                 if self.work.is_on_device() {
@@ -212,5 +213,5 @@ impl<'a> Runner<'a> {
 /// Where a chunk's decoded elements are.
 enum Loaded {
     File(Arc<Store>),
-    Memory(Memory),
+    Memory(MemoryStore),
 }

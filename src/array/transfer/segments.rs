@@ -12,7 +12,7 @@ use crate::cuda::cufile;
 use crate::engine::{StridedRuns, cufile_for};
 use crate::error::{Error, Result};
 use crate::staging::{Segment, SegmentOwner};
-use crate::storage::{Memory, Store};
+use crate::storage::{MemoryStore, Store};
 use crate::sync::lock;
 
 /// Maps the numbers in a thread's segments to stores and chunks, and takes the segments' results.
@@ -78,7 +78,7 @@ impl SegmentOwner for SegmentTable<'_> {
         Ok(lock(&self.state).stores[&source].0.clone())
     }
 
-    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>> {
+    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::CuFileHandle>> {
         let store = self.work.cufile_mode.and_then(|_| self.storage(segment.source).ok())?;
         let kind = self.work.selection.location.kind;
         cufile_for(&store, kind, segment.piece.size, &self.work.settings)
@@ -96,10 +96,10 @@ impl SegmentOwner for SegmentTable<'_> {
         }
     }
 
-    fn leave_storage(&self, segments: &[Segment]) {
+    fn release_storage(&self, segments: &[Segment]) {
         let bytes = segments.iter().map(Segment::bytes).sum();
         let left = count_off(&mut lock(&self.state).stores, segments[0].source, bytes);
-        if let Some(Store::Memory(Memory::Owned(chunk))) = left.and_then(Arc::into_inner) {
+        if let Some(Store::Memory(MemoryStore::Owned(chunk))) = left.and_then(Arc::into_inner) {
             buffers::give_back(chunk);
         }
     }
@@ -110,7 +110,7 @@ impl SegmentOwner for SegmentTable<'_> {
             count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());
         }
         let in_buffer =
-            self.work.transfer.conversion.map_or(moved, |it| it.real(moved as isize) as usize);
+            self.work.transfer.conversion.map_or(moved, |it| it.unscaled(moved as isize) as usize);
         self.work.moved.fetch_add(in_buffer, Relaxed);
     }
 }

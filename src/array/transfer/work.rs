@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::runner::Runner;
 use super::state::ArrayWork;
 use crate::array::buffers;
-use crate::engine::{DevicePath, Outcome, Routes, Target, Work};
+use crate::engine::{DevicePath, Outcome, RequestTarget, Routes, Work};
 use crate::error::{Cause, Error};
 use crate::monitor::Backend;
 use crate::staging::Transfer;
@@ -34,9 +34,9 @@ impl Work for ArrayWork {
         Routes::only(self.is_on_device().then_some(path))
     }
 
-    fn target(&self) -> Target {
+    fn target(&self) -> RequestTarget {
         let backend = if self.settings.is_remote { Backend::RemoteHttp } else { Backend::Posix };
-        Target { name: self.name.clone(), offset: 0, size: self.selection.bytes, backend }
+        RequestTarget { name: self.name.clone(), offset: 0, size: self.selection.bytes, backend }
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {

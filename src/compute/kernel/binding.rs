@@ -6,7 +6,7 @@ use super::signature::{DeclaredType::*, Parameter};
 use crate::compute::argument::ArgumentKind::{Array, Value};
 use crate::compute::argument::{Argument, ArgumentKind};
 use crate::compute::function::check_count;
-use crate::compute::scalar::{Bytes, Scalar};
+use crate::compute::scalar::{Scalar, ScalarBytes};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -66,7 +66,7 @@ pub fn argument_types(parameters: &[Parameter], arguments: &[Argument]) -> Resul
 pub struct Binding {
     pub types: ArgumentTypes,
     /// Each value, converted to its declared type. The entries of arrays are zero.
-    pub values: PerParameter<Bytes>,
+    pub values: PerParameter<ScalarBytes>,
     /// The number of elements to work through.
     pub length: usize,
 }
@@ -109,20 +109,21 @@ impl Binding {
                 return Err(Error::invalid(problem));
             }
             argument.check_array()?;
-            check_overlap(parameters, arguments, index, reduces).map(|()| Bytes::default())
+            check_overlap(parameters, arguments, index, reduces).map(|()| ScalarBytes::default())
         })?;
         Ok(Self { types, values, length })
     }
 }
 
-unsafe fn convert(value: &Argument, wanted: Element) -> Result<Bytes> {
+unsafe fn convert(value: &Argument, wanted: Element) -> Result<ScalarBytes> {
     if value.count != 1 {
         return Err(Error::invalid(format!("a value has one element, not {}", value.count))
             .with_remedy("pass it as KVIKIO_ARGUMENT_ARRAY"));
     }
     value.check_value()?;
     // SAFETY: the promise made to `Binding::new`.
-    let bytes = Bytes::of(unsafe { std::slice::from_raw_parts(value.address as _, value.size()) });
+    let bytes =
+        ScalarBytes::of(unsafe { std::slice::from_raw_parts(value.address as _, value.size()) });
     let scalar = Scalar::read(value.element, bytes);
     scalar.fit(wanted).ok_or_else(|| {
         Error::invalid(format!("{scalar} does not fit {wanted}"))

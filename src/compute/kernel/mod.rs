@@ -14,7 +14,7 @@ use self::on_device::Variants;
 use super::argument::{Argument, ArgumentKind};
 use super::module::Module;
 use super::stream::StreamHandle;
-use super::{Scope, launch};
+use super::{CallContext, launch};
 use crate::cuda::nvrtc::Architecture;
 use crate::cuda::{Location, MemoryKind};
 use crate::error::{Error, Kind, Result};
@@ -42,7 +42,7 @@ impl Kernel {
         &self,
         arguments: &[Argument],
         named: Option<Architecture>,
-        scope: &Scope,
+        scope: &CallContext,
     ) -> Result<Arc<Module>> {
         let types = binding::argument_types(&self.definition.parameters, arguments)?;
         let architecture = named.map_or_else(Architecture::of_current_device, Ok)?;
@@ -57,7 +57,7 @@ impl Kernel {
         &self,
         arguments: &[Argument],
         stream: StreamHandle,
-        scope: &Scope,
+        scope: &CallContext,
     ) -> Result<()> {
         let Self { definition, on_host, variants } = self;
         launch::traced(&definition.name, || {

@@ -12,8 +12,8 @@ use crate::compiler::CompileRequest;
 use crate::compute::argument::Argument;
 use crate::compute::memory::with_scratch;
 use crate::compute::module::Module;
-use crate::compute::scalar::Bytes;
-use crate::compute::{Scope, launch};
+use crate::compute::scalar::ScalarBytes;
+use crate::compute::{CallContext, launch};
 use crate::cuda::device::Device;
 use crate::cuda::nvrtc::Architecture;
 use crate::cuda::{CudaContext, Geometry, LoadedFunction, UserStream};
@@ -41,7 +41,7 @@ pub fn compile(
     types: &ArgumentTypes,
     architecture: Architecture,
     allows_ptx_fallback: bool,
-    scope: &Scope,
+    scope: &CallContext,
 ) -> Result<Arc<Module>> {
     let c_text = |text: String| CString::new(text).expect("its parts were C strings");
     let request = CompileRequest {
@@ -62,7 +62,7 @@ fn variant(
     variants: &Variants,
     types: &ArgumentTypes,
     context: CudaContext,
-    scope: &Scope,
+    scope: &CallContext,
 ) -> Result<Arc<Variant>> {
     let (variants, key) = (variants.get_or_init(Mutex::default), (types.clone(), context.id()));
     if let Some(variant) = lock(variants).get(&key) {
@@ -89,10 +89,10 @@ pub unsafe fn launch(
     arguments: &[Argument],
     Binding { types, values, length }: Binding,
     stream: &UserStream,
-    scope: &Scope,
+    scope: &CallContext,
 ) -> Result<()> {
     let value_of = |index| match kernel.uses_array(arguments, index) {
-        true => arguments[index].address_on(stream).map(|at| Bytes::of(&at.to_ne_bytes())),
+        true => arguments[index].address_on(stream).map(|at| ScalarBytes::of(&at.to_ne_bytes())),
         false => Ok(values[index]),
     };
     let mut values = binding::map_parameters(&kernel.parameters, value_of)?;
@@ -109,11 +109,11 @@ pub unsafe fn launch(
 impl Variant {
     unsafe fn queue(
         &self,
-        values: &mut [Bytes],
+        values: &mut [ScalarBytes],
         length: usize,
         blocks: usize,
         stream: &UserStream,
-        scope: &Scope,
+        scope: &CallContext,
     ) -> Result<()> {
         let all = values.as_mut_ptr().cast::<c_void>();
         let run = |function: &LoadedFunction, blocks: usize, mut rest: [usize; 3]| {

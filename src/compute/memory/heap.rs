@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::allocator::UserAllocation;
 use super::pool::{Pool, Reservation};
-use crate::compute::Scope;
+use crate::compute::CallContext;
 use crate::compute::stream::{StreamHandle, wait_for_default_streams};
 use crate::cuda::{CudaContext, MemoryKind, Stream, UserStream, allocation, current};
 use crate::error::{Error, Kind, Result};
@@ -54,7 +54,7 @@ fn blocks() -> MutexGuard<'static, HashMap<usize, Block>> {
 }
 
 /// Allocates and lists a block, and returns its address.
-pub fn allocate(request: &AllocationRequest, scope: &Scope) -> Result<usize> {
+pub fn allocate(request: &AllocationRequest, scope: &CallContext) -> Result<usize> {
     let &AllocationRequest { kind, size, .. } = request;
     let (address, origin) = allocate_block(request, scope).map_err(|error| {
         error.during(format!("allocate {size} bytes of {} memory", kind.name()))
@@ -69,7 +69,7 @@ pub fn allocate(request: &AllocationRequest, scope: &Scope) -> Result<usize> {
     Ok(address)
 }
 
-fn allocate_block(request: &AllocationRequest, scope: &Scope) -> Result<(usize, Origin)> {
+fn allocate_block(request: &AllocationRequest, scope: &CallContext) -> Result<(usize, Origin)> {
     let &AllocationRequest { kind, pool, stream, .. } = request;
     let size = request.size.max(1);
     if size > isize::MAX as usize / 2 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::allocator::UserAllocation;
-use crate::compute::Scope;
+use crate::compute::CallContext;
 use crate::cuda::allocation::{self, DriverPool};
 use crate::cuda::{MemoryKind, PerContext, UserStream};
 use crate::error::{Kind, Result};
@@ -12,7 +12,7 @@ use crate::error::{Kind, Result};
 pub fn with_scratch(
     stream: &UserStream,
     size: usize,
-    scope: &Scope,
+    scope: &CallContext,
     queue: impl FnOnce(usize) -> Result<()>,
 ) -> Result<()> {
     // The device's own pool releases its memory at each wait, and takes 10 ms to get it back.

@@ -7,25 +7,25 @@ use cudarc::cufile::sys::{CUfileBatchHandle_t, CUfileBatchMode_t, CUfileOpcode_t
 
 use super::driver::opened;
 use super::library::{BatchEvent, BatchRequest};
-use super::{Handle, buffers};
+use super::{CuFileHandle, buffers};
 use crate::dylib::output;
 use crate::error::Result;
 
 /// One transfer of a batch, between device memory at `address` and the file at `offset`.
-pub struct Entry<'a> {
-    pub file: &'a Handle,
+pub struct BatchEntry<'a> {
+    pub file: &'a CuFileHandle,
     pub address: usize,
     pub size: usize,
     pub offset: u64,
 }
 
 /// A cuFile batch handle, which can run up to [`Self::CAPACITY`] transfers at a time.
-pub struct Batch {
+pub struct CuFileBatch {
     handle: CUfileBatchHandle_t,
     in_flight: bool,
 }
 
-impl Batch {
+impl CuFileBatch {
     /// The most entries in one run, which is cuFile's default for `max_batch_io_size`.
     pub const CAPACITY: usize = 128;
 
@@ -42,11 +42,11 @@ impl Batch {
     ///
     /// # Safety
     /// Each range is device memory of the current context that nothing else uses meanwhile.
-    pub unsafe fn run(&mut self, reads: bool, entries: &[Entry]) -> Result<Vec<usize>> {
+    pub unsafe fn run(&mut self, reads: bool, entries: &[BatchEntry]) -> Result<Vec<usize>> {
         let functions = &opened()?.functions;
         let operation =
             if reads { CUfileOpcode_t::CUFILE_READ } else { CUfileOpcode_t::CUFILE_WRITE };
-        let request = |(cookie, entry): (usize, &Entry)| {
+        let request = |(cookie, entry): (usize, &BatchEntry)| {
             let (base, size) = buffers::base_and_size(entry.address, entry.size);
             BatchRequest {
                 mode: CUfileBatchMode_t::CUFILE_BATCH as c_uint,
@@ -86,7 +86,7 @@ impl Batch {
     }
 }
 
-impl Drop for Batch {
+impl Drop for CuFileBatch {
     fn drop(&mut self) {
         let Ok(cufile) = opened() else { return };
         // SAFETY: the handle is this batch's alone.

@@ -13,14 +13,14 @@ use crate::dylib::output;
 use crate::error::{Error, Result};
 
 /// A descriptor's registration with cuFile.
-pub struct Handle(pub(super) CUfileHandle_t);
+pub struct CuFileHandle(pub(super) CUfileHandle_t);
 
 // SAFETY: cuFile's handles are thread-safe.
-unsafe impl Send for Handle {}
+unsafe impl Send for CuFileHandle {}
 // SAFETY: as above.
-unsafe impl Sync for Handle {}
+unsafe impl Sync for CuFileHandle {}
 
-impl Handle {
+impl CuFileHandle {
     /// Registers a descriptor, and opens cuFile's driver if needed.
     ///
     /// # Safety
@@ -89,7 +89,7 @@ pub fn count_or_error(name: &str, result: isize) -> Result<usize> {
     }
 }
 
-impl Drop for Handle {
+impl Drop for CuFileHandle {
     fn drop(&mut self) {
         if let Ok(cufile) = opened() {
             // SAFETY: the handle is registered, and no longer in use.

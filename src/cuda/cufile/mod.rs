@@ -9,5 +9,5 @@ pub mod properties;
 mod queued;
 
 pub use driver::{is_open, open, version};
-pub use handle::Handle;
-pub use queued::Queued;
+pub use handle::CuFileHandle;
+pub use queued::StreamTransfer;

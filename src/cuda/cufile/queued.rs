@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
 
 use super::buffers;
 use super::driver::opened;
-use super::handle::{Handle, count_or_error};
+use super::handle::{CuFileHandle, count_or_error};
 use super::library::Functions;
 use crate::cuda::{Stream, gds};
 use crate::error::{Error, Kind, Result};
 
 /// One transfer on a stream. cuFile uses the fields when the stream reaches the transfer.
-pub struct Queued {
+pub struct StreamTransfer {
     base: usize,
     size: AtomicUsize,
     file_offset: AtomicU64,
@@ -19,7 +19,7 @@ pub struct Queued {
     result: AtomicIsize,
 }
 
-impl Queued {
+impl StreamTransfer {
     /// Describes a transfer. Returns `None` if cuFile's stream calls are missing, or would fail.
     pub fn new(address: usize, size: usize, offset: u64) -> Option<Self> {
         const BLOCK: usize = 4096;
@@ -39,7 +39,7 @@ impl Queued {
     ///
     /// # Safety
     /// `self`, the file and the memory stay valid, and in place, until the transfer has run.
-    pub unsafe fn enqueue(&self, reads: bool, file: &Handle, stream: &Stream) -> Result<()> {
+    pub unsafe fn enqueue(&self, reads: bool, file: &CuFileHandle, stream: &Stream) -> Result<()> {
         let functions = &opened()?.functions;
         let (size, result) = (self.size.as_ptr(), self.result.as_ptr());
         let (at, shift) = (self.file_offset.as_ptr(), self.buffer_offset.as_ptr());

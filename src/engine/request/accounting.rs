@@ -1,7 +1,7 @@
 //! Shows the start and the end of a request to the counters, the log, monitors and the profiler.
 
 use super::outcome::Outcome;
-use super::work::{DevicePath, Target, Work};
+use super::work::{DevicePath, RequestTarget, Work};
 use crate::error::Kind;
 use crate::monitor::{Backend, MonitoredRequest, RequestInfo};
 use crate::profile;
@@ -14,11 +14,11 @@ use crate::storage::Direction;
 pub fn begin(work: &dyn Work, may_trace: bool) -> Option<Box<Trace>> {
     let (transfer, routes) = (work.transfer(), work.routes());
     let on_device = routes.device.map(|path| match path {
-        DevicePath::BounceBuffers => &transfer.flow().bounce,
-        DevicePath::CuFile => &transfer.flow().cufile,
+        DevicePath::BounceBuffers => &transfer.direction_stats().bounce,
+        DevicePath::CuFile => &transfer.direction_stats().cufile,
         DevicePath::Mapping => &transfer.stats.mapped,
     });
-    let on_host = routes.has_host_memory.then(|| &transfer.flow().host);
+    let on_host = routes.has_host_memory.then(|| &transfer.direction_stats().host);
     on_host.into_iter().chain(on_device).for_each(|traffic| traffic.count.add(1));
     transfer.stats.queue.begin(transfer.retry.is_none());
     (may_trace && Trace::is_wanted()).then(|| Trace::begin(work, routes.device))
@@ -32,7 +32,7 @@ pub fn conclude(work: &dyn Work) -> Outcome {
     match &outcome.error {
         None => log::trace!("{} moved {}", work.describe(), outcome.done),
         Some(error) => {
-            transfer.flow().failures.add(1);
+            transfer.direction_stats().failures.add(1);
             let is_cancelled = error.kind == Kind::Cancelled;
             log::log!(if is_cancelled { log::Level::Debug } else { log::Level::Error }, "{error}");
         }
@@ -55,7 +55,7 @@ impl Trace {
 
     fn begin(work: &dyn Work, device: Option<DevicePath>) -> Box<Self> {
         let monitored = MonitoredRequest::is_wanted().then(|| {
-            let Target { name, offset, size, backend } = work.target();
+            let RequestTarget { name, offset, size, backend } = work.target();
             MonitoredRequest::begin(RequestInfo {
                 source: name,
                 offset,

@@ -36,7 +36,7 @@ pub trait Work: Send + Sync {
     fn routes(&self) -> Routes;
 
     /// Returns what the work reads or writes, for monitors.
-    fn target(&self) -> Target;
+    fn target(&self) -> RequestTarget;
 
     /// Runs one thread's share of the tasks.
     ///
@@ -118,7 +118,7 @@ impl DevicePath {
 }
 
 /// The file or array, and the range of it, that a request reads or writes.
-pub struct Target {
+pub struct RequestTarget {
     pub name: String,
     pub offset: u64,
     pub size: usize,

@@ -26,7 +26,7 @@ pub fn cufile_for(
     kind: MemoryKind,
     size: usize,
     settings: &Settings,
-) -> Option<Arc<cufile::Handle>> {
+) -> Option<Arc<cufile::CuFileHandle>> {
     // cuFile would stage managed memory itself.
     let gains_from_gds = size >= settings.gds_threshold && kind == MemoryKind::Device;
     let is_wanted = gains_from_gds

@@ -40,10 +40,10 @@ impl Geometry {
     /// Returns enough cells for each thread, within a quarter of the budget.
     fn of(settings: &Settings) -> Self {
         // Half a MiB, with room for its table and for a start in mid-page.
-        const LARGEST: usize = 528 << 10;
+        const MAX_SIZE: usize = 528 << 10;
         const MIN_EFFICIENT: usize = 64 << 10;
         let (total, wanted) = (settings.pinned_budget / 4, settings.buffers_wanted());
-        let size = (total / wanted).clamp(MIN_EFFICIENT, LARGEST);
+        let size = (total / wanted).clamp(MIN_EFFICIENT, MAX_SIZE);
         let size = size.min(total).min(settings.bounce_buffer_size);
         let cell_size = (size - size % page_size()).max(page_size());
         Self { cells: (total / cell_size).clamp(1, wanted), cell_size }

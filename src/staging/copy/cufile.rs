@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::cuda::cufile::Handle;
-use crate::cuda::cufile::batch::{Batch, Entry};
+use crate::cuda::cufile::CuFileHandle;
+use crate::cuda::cufile::batch::{BatchEntry, CuFileBatch};
 use crate::error::Result;
 use crate::staging::segment::{Segment, SegmentOwner};
 use crate::staging::transfer::Transfer;
-use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, repeat};
+use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, transfer_fully};
 
 /// One thread's segments that are waiting to go through cuFile.
 pub struct CuFileQueue<'a> {
     transfer: &'a Transfer,
     owner: &'a dyn SegmentOwner,
     /// Single rows, all of one CUDA context.
-    waiting: Vec<(Arc<Handle>, Segment)>,
-    batch: Option<Batch>,
+    waiting: Vec<(Arc<CuFileHandle>, Segment)>,
+    batch: Option<CuFileBatch>,
 }
 
 impl<'a> CuFileQueue<'a> {
@@ -28,11 +28,11 @@ impl<'a> CuFileQueue<'a> {
     ///
     /// # Safety
     /// The segment is in device memory that stays valid until [`Self::flush`] has returned.
-    pub unsafe fn add(&mut self, handle: Arc<Handle>, segment: Segment) {
+    pub unsafe fn add(&mut self, handle: Arc<CuFileHandle>, segment: Segment) {
         for segment in segment.runs() {
             let is_foreign =
                 self.waiting.first().is_some_and(|(_, first)| first.context != segment.context);
-            if is_foreign || self.waiting.len() == Batch::CAPACITY {
+            if is_foreign || self.waiting.len() == CuFileBatch::CAPACITY {
                 self.flush();
             }
             self.waiting.push((handle.clone(), segment));
@@ -56,10 +56,10 @@ impl<'a> CuFileQueue<'a> {
             if let Err(short) = moved {
                 self.owner.stop_at(segment.item, segment.position + count as u64, short.error);
             }
-            self.transfer.flow().cufile.bytes.add(count);
+            self.transfer.direction_stats().cufile.bytes.add(count);
             // The handle must not outlive its file.
             drop(handle);
-            self.owner.leave_storage(&[segment]);
+            self.owner.release_storage(&[segment]);
             self.owner.settle(&[segment], count);
         }
     }
@@ -73,7 +73,7 @@ impl<'a> CuFileQueue<'a> {
     }
 
     /// Returns each segment's count, or nothing if cuFile refuses the batch for one bad entry.
-    fn run_batch(&mut self, waiting: &[(Arc<Handle>, Segment)]) -> Vec<usize> {
+    fn run_batch(&mut self, waiting: &[(Arc<CuFileHandle>, Segment)]) -> Vec<usize> {
         let mut entries = Vec::new();
         let mut positions = Vec::new();
         for run in waiting.chunk_by(|(_, segment), (_, next)| segment.source == next.source) {
@@ -82,11 +82,11 @@ impl<'a> CuFileQueue<'a> {
                 let Piece { offset, address, size } = segment.piece;
                 let fits = size > 0 && segment.piece.end() <= end;
                 positions.push(fits.then_some(entries.len()));
-                entries.extend(fits.then(|| Entry { file, address, size, offset }));
+                entries.extend(fits.then(|| BatchEntry { file, address, size, offset }));
             }
         }
         let mut run = || -> Result<Vec<usize>> {
-            let mut batch = self.batch.take().map_or_else(Batch::new, Ok)?;
+            let mut batch = self.batch.take().map_or_else(CuFileBatch::new, Ok)?;
             // SAFETY: `add`'s caller keeps the memory valid.
             let counts =
                 unsafe { batch.run(self.transfer.direction == Direction::Read, &entries) }?;
@@ -103,16 +103,20 @@ impl<'a> CuFileQueue<'a> {
         }
     }
 
-    fn run_alone(&self, file: &Handle, segment: &Segment, done: usize) -> MoveResult {
+    fn run_alone(&self, file: &CuFileHandle, segment: &Segment, done: usize) -> MoveResult {
         let direction = self.transfer.direction;
         // SAFETY: `add`'s caller keeps the memory valid.
-        repeat(direction, segment.piece.after(done), |Piece { offset, address, size }| unsafe {
-            let left = self.end_of(segment.source)?.saturating_sub(offset);
-            match (direction, left.min(size as u64)) {
-                (Direction::Write, _) => file.write(address, size, offset),
-                (Direction::Read, 0) => Ok(0),
-                (Direction::Read, readable) => file.read(address, readable as usize, offset),
-            }
-        })
+        transfer_fully(
+            direction,
+            segment.piece.after(done),
+            |Piece { offset, address, size }| unsafe {
+                let left = self.end_of(segment.source)?.saturating_sub(offset);
+                match (direction, left.min(size as u64)) {
+                    (Direction::Write, _) => file.write(address, size, offset),
+                    (Direction::Read, 0) => Ok(0),
+                    (Direction::Read, readable) => file.read(address, readable as usize, offset),
+                }
+            },
+        )
     }
 }

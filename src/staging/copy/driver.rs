@@ -58,7 +58,7 @@ impl Copier for DriverCopier<'_> {
         if let Some(grouper) = transfer.grouper.as_ref().filter(|_| pack.is_single) {
             let (segment, staged) =
                 pack.device_segments().next().expect("the pack has device segments");
-            transfer.flow().copies.add(staged.size);
+            transfer.direction_stats().copies.add(staged.size);
             let copy =
                 HostToDevice { to: segment.piece.address, from: staged.address, size: staged.size };
             // SAFETY: the caller keeps the memory valid.
@@ -91,7 +91,7 @@ unsafe fn queue(
 ) -> Result<()> {
     if let Some(conversion) = transfer.conversion.filter(|_| !transfer.may_launch) {
         return pack.convert_on_host(&conversion, |to, row| {
-            transfer.flow().copies.add(row.len());
+            transfer.direction_stats().copies.add(row.len());
             // SAFETY: the destination is valid, and the row lasts until the copy has ended.
             unsafe { buffer.stream().copy_to_device(to, row.as_ptr() as usize, row.len()) }?;
             buffer.stream().synchronize()

@@ -14,7 +14,7 @@ const QUEUE_LENGTH: usize = 16;
 /// The layout that serve.cu has too. Whoever reads a word sets it back to 0.
 #[repr(C)]
 struct MailboxMemory {
-    arrivals: [AtomicU64; MAILBOXES],
+    started_blocks: [AtomicU64; MAILBOXES],
     commands: [[AtomicU64; QUEUE_LENGTH]; MAILBOXES],
 }
 
@@ -43,10 +43,10 @@ impl Mailboxes {
     }
 
     /// Returns the blocks that have started since the last call, by launch id. For one thread only.
-    pub fn arrivals(&'static self) -> impl Iterator<Item = (u64, Mailbox)> {
+    pub fn started_blocks(&'static self) -> impl Iterator<Item = (u64, Mailbox)> {
         // SAFETY: the buffer is large enough, began as zeros, and is never freed.
         let memory = unsafe { &*(self.buffer.address() as *const MailboxMemory) };
-        memory.arrivals.iter().zip(&memory.commands).filter_map(|(arrival, commands)| {
+        memory.started_blocks.iter().zip(&memory.commands).filter_map(|(arrival, commands)| {
             let launch_id = Some(arrival.load(Acquire)).filter(|&launch_id| launch_id != 0)?;
             arrival.store(0, Relaxed);
             Some((launch_id, Mailbox { commands, turn: 0 }))
@@ -83,7 +83,7 @@ impl Mailbox {
 
     /// Tells the block to copy a table of tiles. Returns None if the block's queue is full.
     pub fn post(&mut self, table: TileTable) -> Option<PostedCommand> {
-        assert!(table.address >> COUNT_SHIFT == 0 && table.count <= TileTable::MOST_TILES);
+        assert!(table.address >> COUNT_SHIFT == 0 && table.count <= TileTable::MAX_TILES);
         let command = (table.count << COUNT_SHIFT | table.address | table.mode()) as u64;
         let word = Some(&self.commands[self.turn]).filter(|word| word.load(Acquire) == 0)?;
         word.store(command, Release);

@@ -10,7 +10,7 @@ use crate::staging::progress::Progress;
 use crate::staging::segment::{Segment, SegmentOwner};
 use crate::staging::transfer::FileAccess;
 use crate::stats::RouteStats;
-use crate::storage::{Memory, Piece, Store};
+use crate::storage::{MemoryStore, Piece, Store};
 
 /// The most bytes that Linux writes in one call.
 pub const MAX_APPEND: usize = 0x7fff_f000;
@@ -33,7 +33,7 @@ pub unsafe fn append_from_device(
 ) {
     let gather = || {
         let mut bytes = try_with_capacity::<u8>(piece.size)?;
-        let lent = Memory::Lent { address: bytes.as_mut_ptr() as usize, size: piece.size };
+        let lent = MemoryStore::Borrowed { address: bytes.as_mut_ptr() as usize, size: piece.size };
         let store = Arc::new(Store::Memory(lent));
         let record = Record { store, progress: Progress::new(piece.size as u64) };
         let segment = Segment::of(Piece { offset: 0, ..piece }, Some(context));

@@ -135,7 +135,7 @@ impl SharedBuffers {
                 };
                 kernel.copy(stream, group.address, mapped + start, group.size)?;
             }
-            transfer.flow().copies.add(group.size);
+            transfer.direction_stats().copies.add(group.size);
             Ok(())
         };
         queue().unwrap_or_else(|error| progress.stop_at(group.offset, Some(error)));
@@ -159,6 +159,10 @@ impl SharedBuffers {
             self.pool.kernel_backoff.note(self.whole.size, start.elapsed(), Instant::now());
         }
         let filled = self.whole.first((progress.limit() - self.whole.offset) as usize);
-        progress.record(&transfer.flow().bounce, filled, copied.map_err(ShortTransfer::from));
+        progress.record(
+            &transfer.direction_stats().bounce,
+            filled,
+            copied.map_err(ShortTransfer::from),
+        );
     }
 }

@@ -64,9 +64,9 @@ impl RemoteFile {
         fn mode() -> OpenMode;
         fn endpoint() -> Endpoint;
         fn is_own_upload() -> bool;
-        fn most_connections() -> usize;
-        fn stamp() -> Option<String>;
-        fn replace_only(Option<&Self>) -> Result<()>;
+        fn max_connections() -> usize;
+        fn version_tag() -> Option<String>;
+        fn set_write_condition(Option<&Self>) -> Result<()>;
         fn sync() -> Result<()>;
         fn finish(bool, Retry) -> Result<()>;
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::request::outcome::Outcome;
-use super::request::work::{Routes, Target, Work};
+use super::request::work::{RequestTarget, Routes, Work};
 use crate::error::Error;
 use crate::staging::Transfer;
 use crate::storage::Direction;
@@ -61,7 +61,7 @@ impl Work for Tasks {
         Routes::only(None)
     }
 
-    fn target(&self) -> Target {
+    fn target(&self) -> RequestTarget {
         unreachable!("no monitor is watching")
     }
 

@@ -2,7 +2,7 @@
 
 use super::metadata::{Packing, StoredType};
 use crate::array::codec::{Codec, output_too_large};
-use crate::compute::{Bytes, Scalar};
+use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -30,7 +30,7 @@ impl BitPacked {
     }
 
     /// Returns the element that one stored number stands for.
-    fn unpack(&self, stored: &[u8]) -> Bytes {
+    fn unpack(&self, stored: &[u8]) -> ScalarBytes {
         let shift_in = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         let bits = match self.packing.is_big_endian {
             true => stored.iter().fold(0, shift_in),
@@ -41,7 +41,7 @@ impl BitPacked {
         let Some((sign, exponent, bias)) = self.packing.float else {
             let unused = if self.element.is_signed() { 64 - width } else { 0 };
             let number = (digits << unused) as i64 >> unused;
-            return Bytes::of(&number.to_le_bytes()[..self.element.size()]);
+            return ScalarBytes::of(&number.to_le_bytes()[..self.element.size()]);
         };
         let shift = i64::from(bias) + i64::from(width);
         let size = match part(exponent) {
@@ -52,8 +52,8 @@ impl BitPacked {
         };
         let number = if part((sign, 1)) == 1 { -size } else { size };
         match self.element {
-            Element::Float32 => Bytes::of(&(number as f32).to_le_bytes()),
-            _ => Bytes::of(&number.to_le_bytes()),
+            Element::Float32 => ScalarBytes::of(&(number as f32).to_le_bytes()),
+            _ => ScalarBytes::of(&number.to_le_bytes()),
         }
     }
 
@@ -110,7 +110,7 @@ impl Codec for BitPacked {
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         let elements = from.chunks_exact(self.element.size());
         for (element, stored) in elements.zip(into.chunks_exact_mut(self.packing.size)) {
-            let number = Scalar::read(self.element, Bytes::of(element));
+            let number = Scalar::read(self.element, ScalarBytes::of(element));
             let misfit = || Error::invalid(format!("{number} does not fit"));
             let bits = self.pack(number).ok_or_else(misfit)?;
             stored.copy_from_slice(&bits.to_le_bytes()[..self.packing.size]);
@@ -124,9 +124,9 @@ impl Codec for BitPacked {
 
 impl StoredType {
     /// Converts one stored number to an element in this machine's byte order.
-    pub fn element_from(self, stored: &[u8]) -> Bytes {
+    pub fn element_from(self, stored: &[u8]) -> ScalarBytes {
         BitPacked::of(self).map(|packed| packed.unpack(stored)).unwrap_or_else(|| {
-            let mut bytes = Bytes::of(stored);
+            let mut bytes = ScalarBytes::of(stored);
             if self.is_big_endian {
                 bytes.0.chunks_exact_mut(self.element.part().size()).for_each(<[u8]>::reverse);
             }

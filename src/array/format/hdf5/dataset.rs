@@ -12,7 +12,7 @@ use super::external::ExternalFiles;
 use super::file::{FileView, Interruption, Lease, LockPurpose};
 use super::filters::Filters;
 use super::lookup::{Destination, Object, follow, no_such_object};
-use super::metadata::{Layout, Storage};
+use super::metadata::{DatasetStorage, Layout};
 use super::netcdf::NON_COORDINATE;
 use super::object_path::ObjectPath;
 use crate::array::description::{Description, Format};
@@ -31,20 +31,20 @@ pub struct Hdf5Dataset {
     /// The dataset's name in that file. In NetCDF, this is the variable's name.
     pub name: String,
     /// The header as it was at the open.
-    pub storage: Arc<Storage>,
+    pub storage: Arc<DatasetStorage>,
     pub filters: Filters,
     pub writes: bool,
     /// A writable descriptor for a contiguous dataset, which the engine writes by itself.
     pub own_file: Option<Arc<Store>>,
     pub external_files: Option<ExternalFiles>,
     /// The session that all requests share, unless the dataset is open for writing.
-    shared: PerProcess<Mutex<Weak<Session>>>,
+    shared: PerProcess<Mutex<Weak<DatasetLease>>>,
     /// Set for a tile of a virtual dataset, to keep the tile's sessions open.
     pub open_sources: Option<Arc<OpenSources>>,
 }
 
 /// A lease on a dataset's file.
-pub struct Session {
+pub struct DatasetLease {
     pub lease: Lease,
     /// The epoch of the last view in which the dataset was found to be unchanged.
     checked_epoch: AtomicU64,
@@ -56,8 +56,9 @@ fn changed() -> Error {
 
 impl Hdf5Dataset {
     /// Opens a dataset. The file stays locked only while the caller keeps the returned session.
-    pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<Session>)> {
-        let storage = object.lease.read(|view| Storage::read(view, object.path.address()))?;
+    pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<DatasetLease>)> {
+        let storage =
+            object.lease.read(|view| DatasetStorage::read(view, object.path.address()))?;
         // This may load a plugin, which must not happen while the file's other users wait.
         let filters = Filters::of(&storage)?;
         let (description, epoch) = object.lease.read(|view| {
@@ -86,16 +87,16 @@ impl Hdf5Dataset {
             shared: PerProcess::new(),
             open_sources: None,
         };
-        let session = Arc::new(Session { lease, checked_epoch: epoch.into() });
+        let session = Arc::new(DatasetLease { lease, checked_epoch: epoch.into() });
         *lock(dataset.shared.get_or_init(Mutex::default)) = Arc::downgrade(&session);
         Ok((dataset, session))
     }
 
     /// Returns a session for one request. `changes` says that the request changes metadata.
-    pub fn session(&self, changes: bool, interruption: &Interruption) -> Result<Arc<Session>> {
+    pub fn session(&self, changes: bool, interruption: &Interruption) -> Result<Arc<DatasetLease>> {
         let open = |purpose| {
             Lease::new(&self.file, purpose, interruption.clone())
-                .map(|lease| Arc::new(Session { lease, checked_epoch: 0.into() }))
+                .map(|lease| Arc::new(DatasetLease { lease, checked_epoch: 0.into() }))
         };
         if self.writes {
             return open(if changes {
@@ -118,13 +119,17 @@ impl Hdf5Dataset {
     }
 
     /// Returns the dataset's current header. Fails if the name now leads to another dataset.
-    pub fn storage_in(&self, session: &Session, view: &mut FileView) -> Result<Arc<Storage>> {
+    pub fn storage_in(
+        &self,
+        session: &DatasetLease,
+        view: &mut FileView,
+    ) -> Result<Arc<DatasetStorage>> {
         if session.checked_epoch.load(Relaxed) != view.epoch {
             let is_netcdf = self.description.format == Format::NetCdf4;
             let is_same = match follow(view, ObjectPath::root(view), &self.name, is_netcdf)? {
                 Destination::Nowhere => return Err(no_such_object()),
                 Destination::Here(path) if path.address() == self.storage.address => {
-                    self.storage.is_like(&*Storage::read(view, path.address())?, is_netcdf)
+                    self.storage.is_like(&*DatasetStorage::read(view, path.address())?, is_netcdf)
                 }
                 _ => false,
             };
@@ -133,16 +138,16 @@ impl Hdf5Dataset {
             }
             session.checked_epoch.store(view.epoch, Relaxed);
         }
-        Storage::read(view, self.storage.address)
+        DatasetStorage::read(view, self.storage.address)
     }
 }
 
 /// The sessions of the tiles that were used last, which keep their files open.
-pub struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<Session>>>>);
+pub struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<DatasetLease>>>>);
 
 impl OpenSources {
     /// Keeps a session, and drops the oldest if there are too many.
-    pub fn keep(&self, session: &Arc<Session>) {
+    pub fn keep(&self, session: &Arc<DatasetLease>) {
         const MAX: usize = 32;
         let mut kept = lock(self.0.get_or_init(Mutex::default));
         if !kept.iter().any(|known| Arc::ptr_eq(known, session)) {

@@ -2,7 +2,7 @@
 
 use super::file::{FileView, LockPurpose};
 use super::lookup::{Destination, Object, SearchPath, follow};
-use super::metadata::{Header, Layout, ObjectKind, Storage, attributes_of, links_of};
+use super::metadata::{DatasetStorage, Header, Layout, ObjectKind, attributes_of, links_of};
 use super::{netcdf, scales};
 use crate::array::dataset::{Group, Member};
 use crate::array::description::{Description, Format, bytes_of, without_zeros};
@@ -33,7 +33,7 @@ pub fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<
 pub fn dataset(
     view: &mut FileView,
     object: &Object,
-    storage: &Storage,
+    storage: &DatasetStorage,
     filters: String,
 ) -> Result<Description> {
     let (path, rank) = (&object.path, storage.shape.len());

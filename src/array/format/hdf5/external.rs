@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lookup::SearchPath;
-use super::metadata::{ExternalSegment, Layout, Storage};
+use super::metadata::{DatasetStorage, ExternalSegment, Layout};
 use crate::array::codec::check_size;
 use crate::array::format::path::StorePath;
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ pub struct ExternalFiles(Vec<(StorePath, ExternalSegment)>);
 
 impl ExternalFiles {
     /// Finds the files, or returns None for another layout. `own` is the dataset's file.
-    pub fn of(own: &StorePath, storage: &Storage) -> Result<Option<Self>> {
+    pub fn of(own: &StorePath, storage: &DatasetStorage) -> Result<Option<Self>> {
         let Layout::External(segments) = &storage.layout else { return Ok(None) };
         if own.local().is_none() {
             let message = "a remote dataset with external storage is not supported";

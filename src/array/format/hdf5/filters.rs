@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rust_hdf5::format::messages::filter::{FLAG_OPTIONAL, Filter};
 
 use super::bit_packed::BitPacked;
-use super::metadata::{Layout, Storage};
+use super::metadata::{DatasetStorage, Layout};
 use crate::array::codec::{Codec, CodecChain, FilterOptions, hdf5_codec};
 use crate::error::{Error, Result};
 
@@ -21,7 +21,7 @@ pub struct Filters {
 
 impl Filters {
     /// Makes the codecs of a dataset. This may load a plugin.
-    pub fn of(storage: &Storage) -> Result<Self> {
+    pub fn of(storage: &DatasetStorage) -> Result<Self> {
         let filters =
             if matches!(storage.layout, Layout::Chunked(_)) { &storage.filters[..] } else { &[] };
         if filters.len() >= CodecChain::MAX {

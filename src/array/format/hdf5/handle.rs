@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::access::Hdf5Source;
-use super::dataset::{Hdf5Dataset, Session};
+use super::dataset::{DatasetLease, Hdf5Dataset};
 use super::external::ExternalFiles;
 use super::virtual_dataset::{Nesting, VirtualSources};
 use crate::array::dataset::{Dataset, Sources};
@@ -18,18 +18,22 @@ pub struct Hdf5Array {
     dataset: Arc<Hdf5Dataset>,
     tiles: Option<Arc<VirtualSources>>,
     /// Keeps writers out while the array is open in mode r.
-    _session: Option<Arc<Session>>,
+    _session: Option<Arc<DatasetLease>>,
 }
 
 impl Hdf5Array {
     /// Wraps a dataset that the application has opened.
-    pub fn new(dataset: Hdf5Dataset, session: Arc<Session>, is_sparse: bool) -> Result<Self> {
+    pub fn new(dataset: Hdf5Dataset, session: Arc<DatasetLease>, is_sparse: bool) -> Result<Self> {
         let kept = (!dataset.writes).then(|| session.clone());
         Ok(Self { _session: kept, ..Self::nested(dataset, &session, Nesting::new(is_sparse))? })
     }
 
     /// Wraps a dataset without keeping its session, as a tile needs.
-    pub fn nested(mut dataset: Hdf5Dataset, session: &Session, nesting: Nesting) -> Result<Self> {
+    pub fn nested(
+        mut dataset: Hdf5Dataset,
+        session: &DatasetLease,
+        nesting: Nesting,
+    ) -> Result<Self> {
         let tiles = VirtualSources::open(&mut dataset, session, nesting)?.map(Arc::new);
         Ok(Self { dataset: Arc::new(dataset), tiles, _session: None })
     }

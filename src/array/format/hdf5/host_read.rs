@@ -3,7 +3,7 @@
 use crate::array::buffers;
 use crate::array::codec::check_size;
 use crate::array::dataset::{Dataset, FoundChunk, Grid};
-use crate::array::description::MOST_RANK;
+use crate::array::description::MAX_RANK;
 use crate::array::partition::Partition;
 use crate::array::ranges::{BlockCache, read_range};
 use crate::array::region::{Placement, Region};
@@ -40,7 +40,7 @@ pub unsafe fn copy_found(grid: &Grid, found: FoundChunk, region: &Region) -> Res
         chunk.map(|chunk| (chunk, region.placement(0, &grid.strides)))
     };
     let (bytes, mut stored) = match found {
-        FoundChunk::Missing => (grid.fill.into(), region.placement(0, &[0; MOST_RANK])),
+        FoundChunk::Missing => (grid.fill.into(), region.placement(0, &[0; MAX_RANK])),
         FoundChunk::Packed(bytes) => {
             check_size(bytes.len() as u64, region.elements() * size as u64)?;
             (bytes, region.packed(size))

@@ -37,7 +37,7 @@ pub fn encoded(attributes: &Attributes, element: Element) -> Result<Attributes> 
             [real, imaginary].into_iter().map(base64).collect()
         }
         [real] if element.is_complex() => [real, &0.into()].into_iter().map(base64).collect(),
-        [only] if element.is_real() => base64(only),
+        [only] if element.is_float() => base64(only),
         [only] if integer_of(only).is_some() => Some(only.clone()),
         [only] => real(only)
             .filter(|&number| Scalar::Real(number).fit(element).is_some())

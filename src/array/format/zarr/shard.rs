@@ -10,7 +10,7 @@ use crate::array::buffers;
 use crate::array::codec::{Codec, CodecChain, check_size, output_too_large};
 use crate::array::dataset::Grid;
 use crate::array::description::{
-    Description, MOST_RANK, Shape, format_list, packed_strides, unravel,
+    Description, MAX_RANK, Shape, format_list, packed_strides, unravel,
 };
 use crate::array::ranges::read_range;
 use crate::array::region::Region;
@@ -166,7 +166,7 @@ impl Sharding {
     ) -> Result<()> {
         let Grid { shard_shape, chunk_shape, element, strides, .. } = &self.inner;
         let whole =
-            Region::of_box(&[0; MOST_RANK + 1], shard_shape).in_buffer(shard, element.size());
+            Region::of_box(&[0; MAX_RANK + 1], shard_shape).in_buffer(shard, element.size());
         let part = whole.in_cell(&unravel(number, &self.counts), chunk_shape);
         let part = part.expect("the chunk is in the shard");
         // SAFETY: the caller's promise.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::array::description::{Shape, bytes_of, check_rank, without_zeros};
 use crate::array::json::{brief, real_of, scalar_of};
-use crate::compute::{Bytes, Scalar};
+use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
@@ -23,7 +23,7 @@ pub fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
     let code = |element: Element| match element {
         Bool => 'b',
         _ if element.is_complex() => 'c',
-        _ if element.is_real() => 'f',
+        _ if element.is_float() => 'f',
         _ if element.is_signed() => 'i',
         _ => 'u',
     };
@@ -38,30 +38,30 @@ pub fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
     parse().ok_or_else(|| unsupported(dtype))
 }
 
-fn number_of(value: &Value, element: Element) -> Option<Bytes> {
+fn number_of(value: &Value, element: Element) -> Option<ScalarBytes> {
     if let Some(digits) = value.as_str().and_then(|text| text.strip_prefix("0x")) {
         let bits =
             u64::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 2 * element.size())?;
-        return Some(Bytes::of(&bits.to_le_bytes()));
+        return Some(ScalarBytes::of(&bits.to_le_bytes()));
     }
     scalar_of(value)?.fit(element).or_else(|| {
-        let real = real_of(value).filter(|_| element.is_real())?;
+        let real = real_of(value).filter(|_| element.is_float())?;
         let nearest = if real.abs() < 1.0 { 0.0 } else { f64::INFINITY };
         Scalar::Real(nearest.copysign(real)).fit(element)
     })
 }
 
 /// Parses a `fill_value`. Null stands for zero.
-pub fn fill_of(value: &Value, element: Element) -> Result<Bytes> {
+pub fn fill_of(value: &Value, element: Element) -> Result<ScalarBytes> {
     let part = |value| {
         number_of(value, element.part()).map(|bytes| bytes.0[..element.part().size()].to_vec())
     };
     let fill = match value.as_array().map(Vec::as_slice) {
-        _ if value.is_null() => Some(Bytes::default()),
-        Some([real, imaginary]) if element.is_complex() => {
-            part(real).zip(part(imaginary)).map(|parts| Bytes::of(&[parts.0, parts.1].concat()))
-        }
-        _ => part(value).as_deref().map(Bytes::of),
+        _ if value.is_null() => Some(ScalarBytes::default()),
+        Some([real, imaginary]) if element.is_complex() => part(real)
+            .zip(part(imaginary))
+            .map(|parts| ScalarBytes::of(&[parts.0, parts.1].concat())),
+        _ => part(value).as_deref().map(ScalarBytes::of),
     };
     fill.ok_or_else(|| Error::damaged(format!("the fill value {} is no {element}", brief(value))))
 }

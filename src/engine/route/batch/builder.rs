@@ -20,7 +20,7 @@ use crate::storage::remote::{as_url, display_path};
 use crate::storage::{Direction, OpenMode, Piece};
 
 /// The most items in one batch.
-pub const MOST_ITEMS: usize = 1 << 25;
+pub const MAX_ITEMS: usize = 1 << 25;
 
 /// Collects and checks a batch's items, and numbers their files. A file's number is its `source`.
 pub struct BatchBuilder {
@@ -41,8 +41,8 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     /// Starts a batch of `count` items on open files.
     pub fn of_files(direction: Direction, count: usize) -> Result<Self> {
-        if count > MOST_ITEMS {
-            let problem = format!("{count} items are more than the limit of {MOST_ITEMS}");
+        if count > MAX_ITEMS {
+            let problem = format!("{count} items are more than the limit of {MAX_ITEMS}");
             return Err(Error::invalid(problem).with_remedy("split them into several batches"));
         }
         let (locator, locations, path_options, files, modes, by_handle, paths, by_path) =

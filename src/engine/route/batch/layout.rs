@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::config::Settings;
 use crate::cuda::Location;
-use crate::engine::plan::{PiecePlan, SMALLEST_SHARED, TaskSizes};
+use crate::engine::plan::{MIN_SHARED_TASK, PiecePlan, TaskSizes};
 use crate::error::{Error, Result, try_with_capacity};
 use crate::process::page_size;
 use crate::staging::Segment;
@@ -83,7 +83,7 @@ impl BatchLayout {
         let open_cost = if files.are_paths { OPEN_COST } else { 0 };
         let cost = bytes + items.len() * ITEM_COST + names.len() * open_cost;
         // A second task for each thread lets its first copy overlap a read.
-        let share = (cost / (2 * settings.nthreads)).max(SMALLEST_SHARED);
+        let share = (cost / (2 * settings.nthreads)).max(MIN_SHARED_TASK);
         // An upload takes its bytes in order, and so from one thread.
         let is_upload = settings.is_remote && direction == Direction::Write;
         let largest = match is_upload {
@@ -115,7 +115,7 @@ impl BatchLayout {
             let (_, item) = self.in_order(index);
             let opens = source.replace(item.source) != Some(item.source);
             let cost = item.piece.size.max(ITEM_COST) + if opens { open_cost } else { 0 };
-            let is_large = item.piece.size >= SMALLEST_SHARED.min(budget);
+            let is_large = item.piece.size >= MIN_SHARED_TASK.min(budget);
             if is_large || cost > room {
                 groups.push(Group { first_item: index, first_task: tasks });
                 tasks += self.plan(item).count.max(1);

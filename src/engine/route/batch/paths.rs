@@ -164,7 +164,7 @@ impl PathFiles {
                 .with_remedy("use one spelling for all its items"));
         }
         if mode.truncates() {
-            storage.empty()?;
+            storage.truncate_at_open()?;
         }
         Ok(Opened { storage: Arc::new(Store::Local(storage)), draft })
     }

@@ -11,7 +11,7 @@ use super::results::{ItemResults, weight};
 use crate::config::Settings;
 use crate::cuda::cufile;
 use crate::engine::request::outcome::Outcome;
-use crate::engine::request::work::{DevicePath, Routes, Target, Work};
+use crate::engine::request::work::{DevicePath, RequestTarget, Routes, Work};
 use crate::engine::route::cufile::cufile_for;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
@@ -100,14 +100,14 @@ impl Work for BatchWork {
         Routes { has_host_memory: has(false), device }
     }
 
-    fn target(&self) -> Target {
+    fn target(&self) -> RequestTarget {
         let backend = match &self.stores {
             BatchStores::Open(files) => files.first().map_or(Backend::Posix, |file| file.backend()),
             BatchStores::ByPath(_) if self.settings.is_remote => Backend::RemoteHttp,
             BatchStores::ByPath(_) => Backend::Posix,
         };
         let name = self.layout().names.first().map(|name| display_path(name)).unwrap_or_default();
-        Target { name, offset: 0, size: self.layout().bytes, backend }
+        RequestTarget { name, offset: 0, size: self.layout().bytes, backend }
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
@@ -179,7 +179,7 @@ impl SegmentOwner for BatchWork {
         }
     }
 
-    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::Handle>> {
+    fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::CuFileHandle>> {
         let item = &self.layout().items[segment.item as usize];
         let kind = self.layout().location_of(item).kind;
         // A path that cannot be opened fails on the other route.
@@ -199,7 +199,7 @@ impl SegmentOwner for BatchWork {
         self.results.stop_at(item as usize, position, cause.as_ref());
     }
 
-    fn leave_storage(&self, segments: &[Segment]) {
+    fn release_storage(&self, segments: &[Segment]) {
         let BatchStores::ByPath(paths) = &self.stores else { return };
         let source = segments[0].source;
         if !paths.release(source, segments.iter().map(|segment| weight(segment.bytes())).sum()) {

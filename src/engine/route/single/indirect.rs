@@ -8,7 +8,7 @@ use super::work::SingleWork;
 use crate::engine::checks::check_range;
 use crate::engine::file::File;
 use crate::engine::request::outcome::Outcome;
-use crate::engine::request::work::{Routes, Target, Work};
+use crate::engine::request::work::{RequestTarget, Routes, Work};
 use crate::error::{Error, Kind, Native, Result};
 use crate::staging::Transfer;
 use crate::storage::Piece;
@@ -96,10 +96,10 @@ impl Work for IndirectWork {
     }
 
     /// Monitors see the range as it is at the call.
-    fn target(&self) -> Target {
+    fn target(&self) -> RequestTarget {
         let (offset, size) =
             self.range.current_range().map_or((0, 0), |range| (range.offset, range.size));
-        Target { offset, size, ..self.first_byte.target() }
+        RequestTarget { offset, size, ..self.first_byte.target() }
     }
 
     unsafe fn run(&self, lanes: &mut dyn Iterator<Item = u64>) {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Once};
 use super::work::{Route, SingleWork};
 use crate::config::Settings;
 use crate::cuda::{CudaContext, Location, MemoryKind, cufile};
-use crate::engine::plan::{MIDDLE_SIZED, PiecePlan, SMALLEST_SHARED, TaskSizes};
+use crate::engine::plan::{MIDDLE_SIZED, MIN_SHARED_TASK, PiecePlan, TaskSizes};
 use crate::engine::resources::Resources;
 use crate::engine::route::cufile::cufile_for;
 use crate::engine::strided::StridedRuns;
@@ -41,7 +41,7 @@ impl Router<'_> {
     pub fn inline(&self) -> Option<SingleWork> {
         let Settings { task_size, pinned_budget, .. } = self.call.settings;
         // The call holds a buffer for as long as that stream is busy, so others must be left.
-        let is_eligible = self.call.whole.size <= SMALLEST_SHARED.min(task_size)
+        let is_eligible = self.call.whole.size <= MIN_SHARED_TASK.min(task_size)
             && !self.call.appends
             && self.storage.mapping().is_none()
             && self.is_alone()
@@ -60,7 +60,7 @@ impl Router<'_> {
         let (size, settings) = (self.call.whole.size, &self.call.settings);
         let is_eligible = self.call.direction == Direction::Read
             && self.call.selection.is_none()
-            && (settings.gds_threshold..SMALLEST_SHARED).contains(&size)
+            && (settings.gds_threshold..MIN_SHARED_TASK).contains(&size)
             && size <= settings.task_size
             && !(settings.pool_per_block_device || settings.is_remote)
             && self.storage.mapping().is_none();
@@ -104,7 +104,7 @@ impl Router<'_> {
             None => sizes.whole(whole.size),
         };
         let remote = self.storage.remote().filter(|_| selection.is_none());
-        let plan = match remote.map(|file| file.most_connections()) {
+        let plan = match remote.map(|file| file.max_connections()) {
             Some(connections) => PiecePlan::for_server(whole, largest, threads.min(connections)),
             None => PiecePlan::new(whole, largest, threads),
         };
@@ -153,7 +153,7 @@ impl Router<'_> {
         is_eligible.then(|| unsafe { SharedBuffers::open(pool, context, whole, may_launch) })?
     }
 
-    fn cufile(&self) -> Option<Arc<cufile::Handle>> {
+    fn cufile(&self) -> Option<Arc<cufile::CuFileHandle>> {
         let run = self.call.selection.as_ref().map_or(self.call.whole, |selection| selection.run);
         cufile_for(&self.storage, self.call.location.kind, run.size, &self.call.settings)
     }

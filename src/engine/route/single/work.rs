@@ -6,7 +6,7 @@ use std::sync::{Arc, Once};
 use crate::cuda::{CudaContext, cufile};
 use crate::engine::plan::PiecePlan;
 use crate::engine::request::outcome::{Outcome, describe};
-use crate::engine::request::work::{DevicePath, Routes, Target, Work};
+use crate::engine::request::work::{DevicePath, RequestTarget, Routes, Work};
 use crate::engine::strided::StridedRuns;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
@@ -21,7 +21,7 @@ pub enum Route {
     /// Straight to host memory.
     Host,
     /// As segments, through bounce buffers that each thread has to itself, or through cuFile.
-    Segments(Option<Arc<cufile::Handle>>),
+    Segments(Option<Arc<cufile::CuFileHandle>>),
     /// Through bounce buffers that the threads share.
     SharedBuffers(SharedBuffers),
     /// One thread, one bounce buffer, and the default stream.
@@ -94,16 +94,16 @@ impl Work for SingleWork {
         }))
     }
 
-    fn target(&self) -> Target {
+    fn target(&self) -> RequestTarget {
         let is_mapped = self.direction() == Direction::Read && self.storage.mapping().is_some();
         let backend = if is_mapped { Backend::Mmap } else { self.storage.backend() };
         let Piece { offset, size, .. } = self.plan.whole;
-        Target { name: self.storage.name().into(), offset, size, backend }
+        RequestTarget { name: self.storage.name().into(), offset, size, backend }
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let (transfer, progress) = (&self.transfer, &self.progress);
-        let (access, flow) = (transfer.on(&**self.storage), transfer.flow());
+        let (access, flow) = (transfer.on(&**self.storage), transfer.direction_stats());
         let pieces =
             tasks.map(|task| self.plan.piece(task)).filter(|piece| piece.offset < progress.limit());
         let pieces = pieces.inspect(|_| self.prepare());
@@ -184,7 +184,7 @@ impl SegmentOwner for SingleWork {
         Ok(self.storage.clone())
     }
 
-    fn cufile(&self, _: &Segment) -> Option<Arc<cufile::Handle>> {
+    fn cufile(&self, _: &Segment) -> Option<Arc<cufile::CuFileHandle>> {
         if let Route::Segments(handle) = &self.route { handle.clone() } else { None }
     }
 

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use crate::cuda::UserStream;
-use crate::cuda::cufile::{Handle, Queued};
+use crate::cuda::cufile::{CuFileHandle, StreamTransfer};
 use crate::engine::call::CheckedCall;
 use crate::engine::future::Future;
 use crate::engine::request::work::Work;
@@ -18,12 +18,12 @@ use crate::storage::Direction;
 const MAX_ITEMS: usize = 32;
 
 /// The cuFile stream calls of one request, one for each item.
-pub struct CuFileTransfers(Vec<(Arc<Handle>, Row)>);
+pub struct CuFileTransfers(Vec<(Arc<CuFileHandle>, Row)>);
 
 struct Row {
     segment: Segment,
     /// Boxed, since cuFile keeps its address.
-    queued: Box<Queued>,
+    queued: Box<StreamTransfer>,
     refusal: Option<Error>,
 }
 
@@ -39,7 +39,7 @@ impl CuFileTransfers {
             let handle = segment.context.and_then(|_| owner.cufile(&segment))?;
             let store = owner.storage(segment.source).ok()?;
             store.local()?.suits_stream_call(call.direction(), piece).then_some(())?;
-            let queued = Queued::new(piece.address, piece.size, piece.offset)?;
+            let queued = StreamTransfer::new(piece.address, piece.size, piece.offset)?;
             Some((handle, Row { segment, queued: Box::new(queued), refusal: None }))
         };
         let rows = tracked.work.rows().and_then(|segments| segments.into_iter().map(row).collect());
@@ -53,7 +53,7 @@ impl CuFileTransfers {
     pub unsafe fn enqueue(self, request: Arc<Request>, stream: &UserStream) -> Future {
         if request.claim_all() {
             let reads = request.direction == Direction::Read;
-            let queue = |(handle, row): (Arc<Handle>, Row)| {
+            let queue = |(handle, row): (Arc<CuFileHandle>, Row)| {
                 // SAFETY: the memory stays valid. The request keeps the files, and `end` the rows.
                 let refusal = unsafe { row.queued.enqueue(reads, &handle, stream) }.err();
                 Row { refusal, ..row }
@@ -86,7 +86,7 @@ impl Row {
             let cause = outcome.err().or((work.direction() == Direction::Write).then(stalled));
             owner.stop_at(self.segment.item, count as u64, cause);
         }
-        work.transfer().flow().cufile.bytes.add(count);
+        work.transfer().direction_stats().cufile.bytes.add(count);
         owner.settle(&[self.segment], count);
     }
 }

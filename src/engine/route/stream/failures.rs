@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::cuda::StreamName;
+use crate::cuda::StreamKey;
 use crate::engine::request::outcome::Outcome;
 use crate::engine::request::{OutcomeListener, Request};
 use crate::error::{Error, Kind};
@@ -54,8 +54,8 @@ fn is_pending(request: &Weak<Request>) -> bool {
 
 impl StreamFailures {
     /// Finds the record of a stream. `id` is None while the stream is captured, or without CUDA.
-    pub fn of(name: StreamName, id: Option<u64>) -> Arc<Self> {
-        static STREAMS: PerProcess<Mutex<HashMap<StreamName, Arc<StreamFailures>>>> =
+    pub fn of(name: StreamKey, id: Option<u64>) -> Arc<Self> {
+        static STREAMS: PerProcess<Mutex<HashMap<StreamKey, Arc<StreamFailures>>>> =
             PerProcess::new();
         let mut streams = lock(STREAMS.get_or_init(Mutex::default));
         if streams.len() == streams.capacity() {

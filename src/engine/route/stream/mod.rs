@@ -16,7 +16,7 @@ use std::sync::Arc;
 use self::failures::StreamFailures;
 use self::launch::{StreamResources, blocks_for};
 use crate::cuda::{
-    CudaContext, EnteredContext, Location, MemoryKind, StreamName, StreamOwner, UserStream, current,
+    CudaContext, EnteredContext, Location, MemoryKind, StreamKey, StreamOwner, UserStream, current,
 };
 use crate::engine::call::CheckedCall;
 use crate::engine::context::Context;
@@ -34,8 +34,8 @@ pub unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Result<()
     // SAFETY: the caller keeps the stream alive.
     let cuda = match unsafe { StreamOwner::of(handle) }? {
         StreamOwner::Context(cuda) => cuda,
-        StreamOwner::Unknown => for_default_stream(None)?,
-        StreamOwner::Nobody => return Ok(()),
+        StreamOwner::NoContext => for_default_stream(None)?,
+        StreamOwner::NoCuda => return Ok(()),
     };
     StreamResources::new(context, &cuda.enter()?).map(drop)
 }
@@ -51,9 +51,9 @@ pub unsafe fn submit<C: CheckedCall>(
     // SAFETY: the caller keeps the stream alive.
     let cuda = match unsafe { StreamOwner::of(handle) }? {
         StreamOwner::Context(cuda) => Some(cuda),
-        StreamOwner::Unknown => None,
+        StreamOwner::NoContext => None,
         // SAFETY: the caller keeps the memory valid.
-        StreamOwner::Nobody => return unsafe { run_now(&make()?) },
+        StreamOwner::NoCuda => return unsafe { run_now(&make()?) },
     };
     // Memory from a pool is taken to be the current context's.
     let call = cuda.map(CudaContext::enter).transpose().and_then(|_entered| make())?;
@@ -92,7 +92,7 @@ unsafe fn run_now(call: &impl CheckedCall) -> Result<Future> {
     let workers = resources.workers.clone();
     let start = StartOptions { runs_here: true, uses_cuda: false, ..StartOptions::on(workers) };
     let tracked = call.make_work(resources.copy_path(), false)?;
-    let failures = StreamFailures::of(StreamName::default(), None);
+    let failures = StreamFailures::of(StreamKey::default(), None);
     if let Some(refusal) = failures.refusal().filter(|_| call.direction() == Direction::Write) {
         tracked.work.fail_remaining(refusal);
     }

@@ -90,7 +90,7 @@ impl KernelWatcher {
         const CHECK_EVERY: Duration = Duration::from_millis(250);
         let (mut last_change, mut last_check) = (Instant::now(), Instant::now());
         loop {
-            self.mailboxes.arrivals().for_each(|(id, mailbox)| self.add_block(id, mailbox));
+            self.mailboxes.started_blocks().for_each(|(id, mailbox)| self.add_block(id, mailbox));
             let (mut state, now) = (lock(&self.state), Instant::now());
             let started = state.started.len();
             state.started.retain(|kernel| !kernel.request.is_complete());

@@ -91,7 +91,7 @@ impl RemoteFile {
     }
 
     /// Returns the limit for one long read. To a nearby server, more connections would thrash the cache.
-    pub fn most_connections(&self) -> usize {
+    pub fn max_connections(&self) -> usize {
         let network = Network::get().ok().filter(|_| self.object.is_near.load(Relaxed));
         network.map_or(usize::MAX, |network| 3 * network.runtime.metrics().num_workers())
     }
@@ -102,19 +102,22 @@ impl RemoteFile {
     }
 
     /// Returns the ETag, or its substitute, of the version that has been read.
-    pub fn stamp(&self) -> Option<String> {
-        self.object.version()?.stamp.clone()
+    pub fn version_tag(&self) -> Option<String> {
+        self.object.version()?.version_tag.clone()
     }
 
     /// Makes the upload fail with HTTP 412 or 409 unless it replaces the version that `old` has
     /// read. With None, the object must not exist yet.
-    pub fn replace_only(&self, old: Option<&Self>) -> Result<()> {
+    pub fn set_write_condition(&self, old: Option<&Self>) -> Result<()> {
         let update = |old: &Self| -> Result<_> {
             let problem =
                 "the server gives no ETag, so a part of an object cannot be changed safely";
-            let version = old.object.version().filter(|version| version.stamp.is_some());
+            let version = old.object.version().filter(|version| version.version_tag.is_some());
             let version = version.ok_or_else(|| Error::unavailable(problem))?.clone();
-            Ok(PutMode::Update(UpdateVersion { e_tag: version.stamp, version: version.generation }))
+            Ok(PutMode::Update(UpdateVersion {
+                e_tag: version.version_tag,
+                version: version.generation,
+            }))
         };
         let mode = old.map_or(Ok(PutMode::Create), update)?;
         self.upload.as_ref().map_or(Ok(()), |upload| upload.set_mode(mode))
@@ -165,7 +168,7 @@ impl Storage for RemoteFile {
         let retry = retry.unwrap_or(&self.retry);
         let Some(upload) = &self.upload else {
             // SAFETY: the caller lends the memory to this call.
-            return unsafe { self.read_each(&[piece], retry) }.remove(0);
+            return unsafe { self.read_concurrently(&[piece], retry) }.remove(0);
         };
         // SAFETY: the caller lends the memory to this call.
         let bytes = unsafe {
@@ -175,7 +178,11 @@ impl Storage for RemoteFile {
         upload.write(piece.offset, bytes, retry).map(|()| piece.size)
     }
 
-    unsafe fn read_each(&self, pieces: &[Piece], retry: &RetryControl) -> Vec<Result<usize>> {
+    unsafe fn read_concurrently(
+        &self,
+        pieces: &[Piece],
+        retry: &RetryControl,
+    ) -> Vec<Result<usize>> {
         // SAFETY: the caller lends the pieces' memory to this call.
         let check = |&piece| unsafe { check_memory(Direction::Read, piece) }.map(|()| piece);
         let checked: Vec<_> = pieces.iter().map(check).collect();

@@ -50,7 +50,7 @@ pub struct RemoteObject {
 pub struct ObjectVersion {
     pub size: u64,
     /// The ETag, or whatever else the server has that changes with the contents.
-    pub stamp: Option<String>,
+    pub version_tag: Option<String>,
     /// The generation number, which Google Cloud Storage needs for a conditional write.
     pub generation: Option<String>,
 }

@@ -48,12 +48,16 @@ pub fn check_encoding(object: &RemoteObject, reply: &Response) -> Result<()> {
 
 /// Returns the version that a reply's headers give to an object of `size` bytes.
 pub fn version_of(reply: &Response, size: u64) -> ObjectVersion {
-    let stamp = match (header(reply, ETAG), header(reply, LAST_MODIFIED)) {
+    let version_tag = match (header(reply, ETAG), header(reply, LAST_MODIFIED)) {
         // A weak tag may stay while the bytes change.
         (Some(tag), Some(date)) if tag.starts_with("W/") => Some(format!("{tag} {date}")),
         (tag, date) => tag.or(date).map(String::from),
     };
-    ObjectVersion { size, stamp, generation: header(reply, "x-goog-generation").map(String::from) }
+    ObjectVersion {
+        size,
+        version_tag,
+        generation: header(reply, "x-goog-generation").map(String::from),
+    }
 }
 
 /// Buffers a short chunked reply with status 200, so that its length is known.
@@ -147,7 +151,7 @@ pub async fn probe_size(session: &Session) -> Result<u64> {
         }
         // An empty object has no first byte.
         if !object.is_pinned() {
-            object.pin(ObjectVersion { size: 0, stamp: None, generation: None })?;
+            object.pin(ObjectVersion { size: 0, version_tag: None, generation: None })?;
         }
         Ok(object.known_size().unwrap_or(0))
     };

@@ -27,8 +27,8 @@ fn version_in(body: &[u8]) -> Result<ObjectVersion> {
         return Err(Error::from_errno(libc::EISDIR));
     }
     let size = status["length"].as_u64().ok_or_else(|| bad_reply("it is no FileStatus"))?;
-    let stamp = Some(format!("{} {}", status["fileId"], status["modificationTime"]));
-    Ok(ObjectVersion { size, stamp, generation: None })
+    let version_tag = Some(format!("{} {}", status["fileId"], status["modificationTime"]));
+    Ok(ObjectVersion { size, version_tag, generation: None })
 }
 
 /// Asks for the file's status and returns its size. Fails if the version has changed.

@@ -10,8 +10,8 @@ use crate::array::dataset::{FoundChunk, Gather, Grid};
 use crate::array::description::{Description, Shape};
 use crate::array::format::hdf5::file::FileView;
 use crate::array::format::hdf5::host_read::copy_found;
-use crate::array::format::hdf5::index::{Entry, Index};
-use crate::array::format::hdf5::metadata::{Layout, Storage};
+use crate::array::format::hdf5::index::{Index, IndexEntry};
+use crate::array::format::hdf5::metadata::{DatasetStorage, Layout};
 use crate::array::format::hdf5::netcdf::default_fill;
 use crate::array::partition::Part;
 use crate::array::ranges::read_range;
@@ -27,7 +27,7 @@ struct Located {
     skipped: u32,
 }
 
-fn index_of(storage: &Storage) -> Index<'_> {
+fn index_of(storage: &DatasetStorage) -> Index<'_> {
     let Layout::Chunked(chunking) = &storage.layout else {
         unreachable!("its layout has been checked")
     };
@@ -43,13 +43,13 @@ fn is_one_run(grid: &Grid, region: &Region) -> bool {
 
 impl Hdf5Access {
     /// Returns how far the dataset reaches in each dimension, counted from a chunk's start.
-    fn extent_from(&self, storage: &Storage, chunk: &[u64]) -> Shape {
+    fn extent_from(&self, storage: &DatasetStorage, chunk: &[u64]) -> Shape {
         let lengths = storage.shape.iter().zip(self.source.start_of(chunk));
         lengths.map(|(length, start)| length.saturating_sub(start)).collect()
     }
 
     /// Returns a bit for each codec that the dataset never applies to this chunk.
-    fn never_applied(&self, storage: &Storage, chunk: &[u64]) -> u32 {
+    fn never_applied(&self, storage: &DatasetStorage, chunk: &[u64]) -> u32 {
         let chunking = index_of(storage).chunking;
         let is_cut = |(left, size): (u64, &u64)| left < *size;
         let is_unfiltered = chunking.skips_filters_at_edges
@@ -60,7 +60,7 @@ impl Hdf5Access {
     fn locate(
         &self,
         view: &mut FileView,
-        storage: &Storage,
+        storage: &DatasetStorage,
         chunk: &[u64],
     ) -> Result<Option<Located>> {
         let Some(entry) = index_of(storage).find(view, chunk)? else { return Ok(None) };
@@ -210,7 +210,7 @@ impl Hdf5Access {
                 old => old?,
             };
             let address = view.write_data(bytes)?;
-            let new = Entry { address, size: bytes.len() as u64, skipped };
+            let new = IndexEntry { address, size: bytes.len() as u64, skipped };
             update_index(view, storage, chunk, old, new)?;
             view.needs_commit().then(|| view.commit()).transpose().map(|_| Ok(address))
         })??;
@@ -228,14 +228,14 @@ impl Hdf5Access {
         let last = std::mem::take(&mut *lock(&self.last_chunks));
         let has_many_holes = view.holes.bytes > view.end() / 5;
         let Some(top) = last.values().next_back().filter(|_| has_many_holes) else { return Ok(()) };
-        let storage = Storage::read(view, dataset)?;
+        let storage = DatasetStorage::read(view, dataset)?;
         let top = index_of(&storage).find(view, top)?;
         if top.is_none_or(|entry| entry.address + entry.size != view.end()) {
             return Ok(());
         }
         for is_to_end in [true, false] {
             for chunk in last.values() {
-                let storage = Storage::read(view, dataset)?;
+                let storage = DatasetStorage::read(view, dataset)?;
                 let old = index_of(&storage).find(view, chunk)?;
                 let old = old.filter(|old| is_to_end || view.hole_for(old.size).is_some());
                 let Some(old) = old else { continue };
@@ -244,7 +244,7 @@ impl Hdf5Access {
                 // The data is stored already, so a full disk only leaves the file as long as it is.
                 let write = if is_to_end { FileView::write_at_end } else { FileView::write_data };
                 let Ok(address) = write(view, &bytes) else { break };
-                update_index(view, &storage, chunk, Some(old), Entry { address, ..old })?;
+                update_index(view, &storage, chunk, Some(old), IndexEntry { address, ..old })?;
                 buffers::give_back(bytes);
             }
             view.commit()?;
@@ -256,15 +256,15 @@ impl Hdf5Access {
 /// Points the index at a chunk's `new` version, and frees the space of its `old` one.
 fn update_index(
     view: &mut FileView,
-    storage: &Storage,
+    storage: &DatasetStorage,
     chunk: &[u64],
-    old: Option<Entry>,
-    new: Entry,
+    old: Option<IndexEntry>,
+    new: IndexEntry,
 ) -> Result<()> {
     index_of(storage).insert(view, chunk, new)?;
     // Only a damaged entry reaches past the file's end, and replacing the entry repairs it.
     let is_inside =
-        |old: &Entry| old.address.checked_add(old.size).is_some_and(|end| end <= view.end());
+        |old: &IndexEntry| old.address.checked_add(old.size).is_some_and(|end| end <= view.end());
     if let Some(old) = old.filter(is_inside) {
         view.free(old.address..old.address + old.size);
     }

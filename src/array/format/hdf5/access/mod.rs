@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::dataset::{Hdf5Dataset, Session};
+use super::dataset::{DatasetLease, Hdf5Dataset};
 use super::describe;
 use super::file::{FileView, Interruption};
-use super::metadata::{Layout, Storage};
+use super::metadata::{DatasetStorage, Layout};
 use crate::array::dataset::{ChunkAccess, ChunkSource, FoundChunk, Gather, Grid};
 use crate::array::description::{Format, Shape, cell_start, format_list, slab_shape};
 use crate::array::format::chunk_version::ChunkVersion;
@@ -98,7 +98,7 @@ struct Hdf5Access {
     source: Arc<Hdf5Source>,
     direction: Direction,
     /// A tile's session is not kept here, so that a request with thousands of tiles has few open.
-    session: Mutex<Option<Arc<Session>>>,
+    session: Mutex<Option<Arc<DatasetLease>>>,
     interruption: Interruption,
     /// Where a contiguous dataset that is open for writing has been found.
     range: OnceLock<Option<(Arc<Store>, Range<u64>)>>,
@@ -111,7 +111,7 @@ impl Hdf5Access {
         self.direction == Direction::Write && self.source.unit != TransferUnit::Range
     }
 
-    fn session(&self) -> Result<Arc<Session>> {
+    fn session(&self) -> Result<Arc<DatasetLease>> {
         let open = || self.source.dataset.session(self.changes_file(), &self.interruption);
         if self.source.dataset.open_sources.is_some() {
             return open();
@@ -133,7 +133,10 @@ impl Hdf5Access {
     }
 
     /// Runs `action` on the file's view and the dataset's current header.
-    fn read<T>(&self, action: impl FnOnce(&mut FileView, &Storage) -> Result<T>) -> Result<T> {
+    fn read<T>(
+        &self,
+        action: impl FnOnce(&mut FileView, &DatasetStorage) -> Result<T>,
+    ) -> Result<T> {
         let session = self.session()?;
         session.lease.read(|view| {
             let storage = self.source.dataset.storage_in(&session, view)?;
@@ -142,14 +145,17 @@ impl Hdf5Access {
     }
 
     /// Does what [`Self::read`] does, for a change that [`ChunkAccess::finish`] commits.
-    fn change<T>(&self, change: impl FnOnce(&mut FileView, &Storage) -> Result<T>) -> Result<T> {
+    fn change<T>(
+        &self,
+        change: impl FnOnce(&mut FileView, &DatasetStorage) -> Result<T>,
+    ) -> Result<T> {
         self.change_in(&*self.session()?, change)
     }
 
     fn change_in<T>(
         &self,
-        session: &Session,
-        change: impl FnOnce(&mut FileView, &Storage) -> Result<T>,
+        session: &DatasetLease,
+        change: impl FnOnce(&mut FileView, &DatasetStorage) -> Result<T>,
     ) -> Result<T> {
         // A dataset that is gone fails only this request, and keeps the changes of others.
         session.lease.change(|view| match self.source.dataset.storage_in(session, view) {

@@ -9,13 +9,13 @@ use crate::array::codec::check_size;
 use crate::array::dataset::{FoundChunk, Gather};
 use crate::array::description::packed_strides;
 use crate::array::format::hdf5::file::FileView;
-use crate::array::format::hdf5::metadata::{Layout, Storage};
+use crate::array::format::hdf5::metadata::{DatasetStorage, Layout};
 use crate::array::partition::Part;
 use crate::error::Result;
 use crate::storage::{Direction, Store, repeat_into};
 use crate::sync::lock;
 
-fn address_of(storage: &Storage) -> Option<u64> {
+fn address_of(storage: &DatasetStorage) -> Option<u64> {
     if let Layout::Contiguous(address) = storage.layout { address } else { None }
 }
 
@@ -36,7 +36,7 @@ impl Hdf5Access {
 
     fn locate_range(&self) -> Result<Option<(Arc<Store>, Range<u64>)>> {
         let dataset = &self.source.dataset;
-        let locate = |view: &mut FileView, storage: &Storage| {
+        let locate = |view: &mut FileView, storage: &DatasetStorage| {
             let Some(address) = address_of(storage) else { return Ok(None) };
             let store = dataset.own_file.as_ref().unwrap_or(&view.file.store).clone();
             Ok(Some((store, view.range_of(address, storage.bytes())?)))
@@ -53,7 +53,7 @@ impl Hdf5Access {
     }
 
     /// Returns the address of a contiguous dataset, after allocating and filling it if needed.
-    fn allocate(&self, view: &mut FileView, storage: &Storage) -> Result<u64> {
+    fn allocate(&self, view: &mut FileView, storage: &DatasetStorage) -> Result<u64> {
         const BLOCK: usize = 1 << 20;
         if let Some(address) = address_of(storage) {
             return Ok(address);

@@ -12,7 +12,7 @@ use crate::array::format::hdf5::file::FileView;
 use crate::array::format::hdf5::libhdf5::{DEFAULT, Hdf5Lib, Hid, Id, check_attributes};
 use crate::array::format::hdf5::scales::LABELS;
 use crate::array::spec::{ArraySpec, SourceTile};
-use crate::compute::Bytes;
+use crate::compute::ScalarBytes;
 use crate::error::{Error, Result};
 use crate::storage::Store;
 
@@ -82,7 +82,7 @@ impl<'a> NewDataset<'a> {
             }?;
             let dataset = self.create(hdf5, parent, *creation, &largest, fill)?;
             let bytes = bytes_of(&spec.shape, spec.element.size())?;
-            if is_contiguous && bytes > 0 && fill == Bytes::default() {
+            if is_contiguous && bytes > 0 && fill == ScalarBytes::default() {
                 // SAFETY: the call takes only an identifier.
                 let start = unsafe { hdf5.H5Dget_offset(*dataset) }? as u64;
                 erase(&store, start..old_size.min(start.saturating_add(bytes)))?;
@@ -128,14 +128,14 @@ impl<'a> NewDataset<'a> {
         parent: Hid,
         creation: Hid,
         largest: &[u64],
-        fill: Bytes,
+        fill: ScalarBytes,
     ) -> Result<Id<'t>> {
         let ArraySpec { element, shape, .. } = self.spec;
         let kind = hdf5.datatype(*element)?;
         // SAFETY: the fill value has the type's size.
         unsafe {
             // Setting zeros would have them written.
-            if fill != Bytes::default() {
+            if fill != ScalarBytes::default() {
                 hdf5.H5Pset_fill_value(creation, *kind, fill.0.as_ptr().cast())?;
             }
             let space = hdf5.growing_space(shape, largest)?;

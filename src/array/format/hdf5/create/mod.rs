@@ -69,7 +69,7 @@ fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Res
     let Some(Store::Local(file)) = Arc::into_inner(store) else {
         unreachable!("nothing else has the draft")
     };
-    draft.name(&file).and(file.close()).and_then(|()| draft.rename())
+    draft.link_temporary_name(&file).and(file.close()).and_then(|()| draft.rename())
 }
 
 /// Creates a group, and the file and the groups above it if they are missing.

@@ -9,7 +9,7 @@ use crate::array::format::driver::{Address, normalize_name};
 use crate::array::format::hdf5::file::LockPurpose;
 use crate::array::format::hdf5::libhdf5::{Hdf5Lib, Hid, c_text};
 use crate::array::format::hdf5::lookup::Object;
-use crate::array::format::hdf5::metadata::{ObjectKind, Storage};
+use crate::array::format::hdf5::metadata::{DatasetStorage, ObjectKind};
 use crate::array::spec::{ArraySpec, SourceTile};
 use crate::config::expand_home;
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ impl CheckedTile {
         if object.kind != ObjectKind::Dataset {
             return Err(Error::invalid("it is not a dataset"));
         }
-        let found = object.lease.read(|view| Storage::read(view, object.path.address()))?;
+        let found = object.lease.read(|view| DatasetStorage::read(view, object.path.address()))?;
         if found.stored.element != spec.element {
             let message = format!("it has {}, and not {}", found.stored.element, spec.element);
             return Err(Error::invalid(message));

@@ -12,7 +12,7 @@ use crate::array::format::hdf5::netcdf::{
 use crate::array::format::hdf5::scales::CLASS;
 use crate::array::json::scalar_of;
 use crate::array::spec::ArraySpec;
-use crate::compute::Bytes;
+use crate::compute::ScalarBytes;
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -42,10 +42,10 @@ pub fn plan(
 }
 
 /// Returns the fill value: the application's if it is not zero, or else the attribute `_FillValue`.
-pub fn fill_of(spec: &ArraySpec) -> Result<Bytes> {
+pub fn fill_of(spec: &ArraySpec) -> Result<ScalarBytes> {
     let marked =
         spec.attributes.get("_FillValue")?.and_then(|it| scalar_of(&it)?.fit(spec.element));
-    Ok(marked.filter(|_| spec.fill == Bytes::default()).unwrap_or(spec.fill))
+    Ok(marked.filter(|_| spec.fill == ScalarBytes::default()).unwrap_or(spec.fill))
 }
 
 fn largest_length(scale: &Scale) -> u64 {

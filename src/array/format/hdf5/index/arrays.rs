@@ -12,7 +12,7 @@ use rust_hdf5::format::chunk_index::extensible_array::{
 use rust_hdf5::format::chunk_index::fixed_array::FixedArrayHeader;
 use rust_hdf5::format::messages::data_layout::EarrayParams;
 
-use super::entry::{Entry, Index, damaged_index};
+use super::entry::{Index, IndexEntry, damaged_index};
 use crate::array::format::hdf5::bytes::{CHECKSUM, FieldReader, le_bytes};
 use crate::array::format::hdf5::file::{FileView, WriteOrder};
 use crate::array::format::hdf5::metadata::IndexKind;
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
     }
 
     fn no_entries(&self, count: u64) -> Result<Vec<u8>> {
-        let empty = Entry { address: UNDEF_ADDR, size: 0, skipped: 0 };
+        let empty = IndexEntry { address: UNDEF_ADDR, size: 0, skipped: 0 };
         Ok(self.index.entry_bytes(self.view, empty)?.repeat(count as usize))
     }
 
@@ -321,13 +321,13 @@ impl<'a> Search<'a> {
 }
 
 /// Looks a chunk up in a fixed or an extensible array.
-pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
+pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
     let slot = Search::run(index, view, chunk, false)?;
     slot.map(|slot| slot.read(view, |view, fields| index.read_entry(view, fields))).transpose()
 }
 
 /// Stores a chunk's entry, and makes any blocks that are missing on the way.
-pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: Entry) -> Result<()> {
+pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: IndexEntry) -> Result<()> {
     let (bytes, slot) = (index.entry_bytes(view, entry)?, Search::run(index, view, chunk, true)?);
     slot.expect("the search has made what was missing").write(view, &bytes)
 }

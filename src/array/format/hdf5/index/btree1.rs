@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rust_hdf5::format::UNDEF_ADDR;
 use rust_hdf5::format::btree_v1::{ChunkBTreeV1Node as Node, ChunkKey as Key};
 
-use super::entry::{Entry, Index, damaged_index};
+use super::entry::{Index, IndexEntry, damaged_index};
 use crate::array::format::hdf5::file::{FileView, WriteOrder};
 use crate::error::{Error, Result};
 
@@ -54,14 +54,15 @@ fn count_up_to(node: &Node, offsets: &[u64]) -> usize {
 }
 
 /// Looks a chunk up in the tree.
-pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
+pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
     let (offsets, mut node) =
         (offsets_of(index, chunk), read(index, view, index.chunking.address, None)?);
     loop {
         let Some(at) = count_up_to(&node, &offsets).checked_sub(1) else { return Ok(None) };
         let (key, address) = (&node.keys[at], node.children[at]);
         if node.level == 0 {
-            let entry = Entry { address, size: key.chunk_size.into(), skipped: key.filter_mask };
+            let entry =
+                IndexEntry { address, size: key.chunk_size.into(), skipped: key.filter_mask };
             return Ok((key.offsets == offsets).then_some(entry));
         }
         node = read(index, view, address, Some(node.level - 1))?;
@@ -69,7 +70,7 @@ pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<
 }
 
 /// Stores a chunk's entry, and makes the tree if the dataset has none yet.
-pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: Entry) -> Result<()> {
+pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: IndexEntry) -> Result<()> {
     let too_large = |_| Error::invalid("the chunk is too large for its index");
     let chunk_size = entry.size.try_into().map_err(too_large)?;
     let key = Key { chunk_size, filter_mask: entry.skipped, offsets: offsets_of(index, chunk) };

@@ -12,7 +12,7 @@ use rust_hdf5::format::chunk_index::btree_v2::{
 };
 use rust_hdf5::format::messages::data_layout::Bt2Params;
 
-use super::entry::{Entry, Index, damaged_index};
+use super::entry::{Index, IndexEntry, damaged_index};
 use crate::array::format::hdf5::bytes::FieldReader;
 use crate::array::format::hdf5::file::FileView;
 use crate::error::Result;
@@ -177,7 +177,7 @@ impl Tree {
 }
 
 /// Looks a chunk up in the tree.
-pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
+pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
     let tree = Tree::read_header(index, view)?;
     let mut at = tree.root();
     for depth in (0..=tree.header.depth).rev().take_while(|_| tree.root().address != UNDEF_ADDR) {
@@ -198,7 +198,7 @@ pub fn insert(
     view: &mut FileView,
     sizes: &Bt2Params,
     chunk: &[u64],
-    entry: Entry,
+    entry: IndexEntry,
 ) -> Result<()> {
     let mut record = index.entry_bytes(view, entry)?;
     record.extend(chunk.iter().flat_map(|at| at.to_le_bytes()));

@@ -2,12 +2,12 @@
 
 use crate::array::format::hdf5::bytes::{FieldReader, le_bytes};
 use crate::array::format::hdf5::file::FileView;
-use crate::array::format::hdf5::metadata::{Chunking, Storage};
+use crate::array::format::hdf5::metadata::{Chunking, DatasetStorage};
 use crate::error::{Error, Result};
 
 /// Where one chunk is stored.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Entry {
+pub struct IndexEntry {
     pub address: u64,
     pub size: u64,
     /// A bit for each filter that was left out.
@@ -16,7 +16,7 @@ pub struct Entry {
 
 /// The index of one chunked dataset.
 pub struct Index<'a> {
-    pub storage: &'a Storage,
+    pub storage: &'a DatasetStorage,
     pub chunking: &'a Chunking,
 }
 
@@ -51,17 +51,17 @@ impl Index<'_> {
     }
 
     /// Parses an entry of a newer index.
-    pub fn read_entry(&self, view: &FileView, fields: &mut FieldReader) -> Result<Entry> {
+    pub fn read_entry(&self, view: &FileView, fields: &mut FieldReader) -> Result<IndexEntry> {
         let address = fields.address(view.widths().sizeof_addr)?;
         let (size, skipped) = match self.is_filtered() {
             true => (fields.number(self.chunking.size_width)?, fields.number(4)? as u32),
             false => (self.chunking.bytes, 0),
         };
-        Ok(Entry { address, size, skipped })
+        Ok(IndexEntry { address, size, skipped })
     }
 
     /// Encodes an entry for a newer index. Fails if the chunk's size does not fit in its field.
-    pub fn entry_bytes(&self, view: &FileView, entry: Entry) -> Result<Vec<u8>> {
+    pub fn entry_bytes(&self, view: &FileView, entry: IndexEntry) -> Result<Vec<u8>> {
         let mut bytes: Vec<_> = le_bytes(entry.address, view.widths().sizeof_addr).collect();
         if self.is_filtered() {
             let width = self.chunking.size_width;

@@ -8,7 +8,7 @@ mod entry;
 use rust_hdf5::format::UNDEF_ADDR;
 
 use self::entry::damaged_index;
-pub use self::entry::{Entry, Index};
+pub use self::entry::{Index, IndexEntry};
 use super::bytes::le_bytes;
 use super::file::FileView;
 use super::metadata::{Chunking, IndexKind};
@@ -16,7 +16,7 @@ use crate::error::Result;
 
 impl Index<'_> {
     /// Looks a chunk up by its position in the grid. Returns None if it has never been written.
-    pub fn find(&self, view: &mut FileView, chunk: &[u64]) -> Result<Option<Entry>> {
+    pub fn find(&self, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
         let &Chunking { address, bytes, .. } = self.chunking;
         if address == UNDEF_ADDR {
             return Ok(None);
@@ -29,20 +29,20 @@ impl Index<'_> {
             }
             IndexKind::Single(filtered) => {
                 let (size, skipped) = filtered.unwrap_or((bytes, 0));
-                Some(Entry { address, size, skipped })
+                Some(IndexEntry { address, size, skipped })
             }
             IndexKind::Implicit => {
                 let offset = self.number_of(chunk)?.checked_mul(bytes);
                 let address =
                     offset.and_then(|it| it.checked_add(address)).ok_or_else(damaged_index)?;
-                Some(Entry { address, size: bytes, skipped: 0 })
+                Some(IndexEntry { address, size: bytes, skipped: 0 })
             }
         };
         Ok(found.filter(|entry| entry.address != UNDEF_ADDR))
     }
 
     /// Adds a chunk to the index, in place of any earlier version.
-    pub fn insert(&self, view: &mut FileView, chunk: &[u64], entry: Entry) -> Result<()> {
+    pub fn insert(&self, view: &mut FileView, chunk: &[u64], entry: IndexEntry) -> Result<()> {
         match &self.chunking.index {
             IndexKind::BTree1 => btree1::insert(self, view, chunk, entry),
             IndexKind::BTree2(sizes) => btree2::insert(self, view, sizes, chunk, entry),

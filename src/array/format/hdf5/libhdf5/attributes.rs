@@ -4,7 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::library::{DEFAULT, Hdf5Lib, Hid, c_text};
-use crate::array::description::{MOST_RANK, Shape};
+use crate::array::description::{MAX_RANK, Shape};
 use crate::array::format::hdf5::netcdf::{RESERVED, check_name};
 use crate::array::format::hdf5::scales::{DIMENSION_LIST, REFERENCE_LIST};
 use crate::array::json::{Attributes, each_field, integer_of, real_of};
@@ -34,7 +34,7 @@ enum Values {
 /// Returns the shape of nested lists, and the texts of their items. None if the lists are ragged.
 fn flattened(value: &str) -> Option<(Shape, Vec<&str>)> {
     let (mut shape, mut level) = (Shape::new(), vec![value]);
-    while level.first().is_some_and(|first| first.starts_with('[')) && shape.len() < MOST_RANK {
+    while level.first().is_some_and(|first| first.starts_with('[')) && shape.len() < MAX_RANK {
         let (mut next, mut length) = (Vec::new(), None);
         for list in level {
             let items: Vec<&RawValue> = serde_json::from_str(list).ok()?;

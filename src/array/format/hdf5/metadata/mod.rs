@@ -18,7 +18,7 @@ pub use self::datatype::{Packing, StoredType};
 pub use self::header::{Header, ObjectKind};
 pub use self::heaps::global_heap_object;
 pub use self::links::{find_link, links_of, tracks_link_order};
-pub use self::storage::{Chunking, ExternalSegment, IndexKind, Layout, Storage};
+pub use self::storage::{Chunking, DatasetStorage, ExternalSegment, IndexKind, Layout};
 use super::bytes::le_bytes;
 use super::file::FileView;
 use crate::error::{Error, Result};

@@ -21,11 +21,11 @@ use super::heaps::LocalHeap;
 use crate::array::description::{Shape, bytes_of};
 use crate::array::format::hdf5::bytes::{FieldReader, le_bytes};
 use crate::array::format::hdf5::file::{FileView, WriteOrder};
-use crate::compute::Bytes;
+use crate::compute::ScalarBytes;
 use crate::error::{Error, Kind, Result};
 
 /// A dataset's type, shape and layout.
-pub struct Storage {
+pub struct DatasetStorage {
     /// The address of the dataset's header.
     pub address: u64,
     pub stored: StoredType,
@@ -33,7 +33,7 @@ pub struct Storage {
     /// `u64::MAX` stands for an unlimited dimension.
     pub largest_shape: Shape,
     /// None if the dataset has only the default, which is zeros.
-    pub fill: Option<Bytes>,
+    pub fill: Option<ScalarBytes>,
     pub filters: Vec<Filter>,
     pub layout: Layout,
     /// Where the layout's message has its address, or its elements.
@@ -95,7 +95,7 @@ fn damaged(what: &str) -> Error {
     Error::damaged(format!("the dataset's {what} is damaged"))
 }
 
-impl Storage {
+impl DatasetStorage {
     /// Parses the header of the dataset at `address`.
     pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| Self::load(view, address))

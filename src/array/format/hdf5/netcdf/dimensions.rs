@@ -6,7 +6,9 @@ use super::{
     COORDINATES, DIMENSION_ID, NON_COORDINATE, integers_of, is_placeholder, record_count, scales_of,
 };
 use crate::array::format::hdf5::file::FileView;
-use crate::array::format::hdf5::metadata::{Header, ObjectKind, Storage, attributes_of, find_link};
+use crate::array::format::hdf5::metadata::{
+    DatasetStorage, Header, ObjectKind, attributes_of, find_link,
+};
 use crate::array::format::hdf5::scales::{self, DIMENSION_LIST, each_dataset};
 use crate::error::{Error, Result};
 
@@ -116,7 +118,8 @@ impl Planner<'_> {
             let has_list = attributes.get(DIMENSION_LIST).is_some();
             if has_list || attributes.get(COORDINATES).is_some() {
                 let header = Header::read(view, address)?;
-                let rank = Storage::shapes(view, &header)?.map_or(0, |[shape, _]| shape.len());
+                let rank =
+                    DatasetStorage::shapes(view, &header)?.map_or(0, |[shape, _]| shape.len());
                 let scales = scales_of(view, self.groups, address, rank)?;
                 match Some(address) == self.replaced {
                     true => left.extend(scales.into_iter().flatten()),
@@ -152,7 +155,7 @@ impl Planner<'_> {
         for &group in self.groups.iter().rev() {
             let Some(address) = self.scale_in(group, name)? else { continue };
             let header = Header::read(self.view, address)?;
-            let [shape, largest] = Storage::shapes(self.view, &header)?.unwrap_or_default();
+            let [shape, largest] = DatasetStorage::shapes(self.view, &header)?.unwrap_or_default();
             let is_unlimited = largest.first() == Some(&u64::MAX);
             let length = match is_unlimited {
                 true => record_count(self.view, self.groups, address)?,

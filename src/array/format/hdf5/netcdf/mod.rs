@@ -10,14 +10,14 @@ use rust_hdf5::format::messages::link::LinkTarget;
 pub use self::dimensions::{Dimensions, Scale};
 use super::file::FileView;
 use super::metadata::{
-    Attribute, Header, Storage, attributes_of, find_link, links_of, tracks_link_order,
+    Attribute, DatasetStorage, Header, attributes_of, find_link, links_of, tracks_link_order,
 };
 use super::object_path::ObjectPath;
 use super::scales::{self, CLASS, DIMENSION_LIST, REFERENCE_LIST};
 use crate::array::description::Shape;
 use crate::array::format::driver::HDF5_EXTENSIONS;
 use crate::array::format::path::StorePath;
-use crate::compute::{Bytes, Scalar};
+use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
@@ -162,7 +162,7 @@ fn record_count(view: &mut FileView, groups: &[u64], scale: u64) -> Result<u64> 
     let mut longest = 0;
     scales::each_dataset(view, groups[0], |view, _, address| {
         let header = Header::read(view, address)?;
-        let [shape, largest] = Storage::shapes(view, &header)?.unwrap_or_default();
+        let [shape, largest] = DatasetStorage::shapes(view, &header)?.unwrap_or_default();
         let may_be_longer =
             shape.iter().zip(&largest).any(|(&length, &most)| most == u64::MAX && length > longest);
         if may_be_longer && !is_placeholder(view, address)? {
@@ -179,7 +179,7 @@ fn record_count(view: &mut FileView, groups: &[u64], scale: u64) -> Result<u64> 
 pub fn shape_of(
     view: &mut FileView,
     path: &ObjectPath,
-    storage: &Storage,
+    storage: &DatasetStorage,
     scales: &[Option<u64>],
 ) -> Result<Shape> {
     let mut shape = storage.shape.clone();
@@ -192,7 +192,7 @@ pub fn shape_of(
 }
 
 /// Returns NetCDF's fill value for the records that a variable without its own fill value lacks.
-pub fn default_fill(element: Element) -> Bytes {
+pub fn default_fill(element: Element) -> ScalarBytes {
     let number = match element {
         Int8 | Int16 | Int32 => Scalar::Integer(1 - (1 << (8 * element.size() - 1))),
         Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),

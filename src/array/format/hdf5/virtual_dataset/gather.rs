@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::mappings::Mapping;
+use super::mappings::TileMapping;
 use super::selection::Run;
 use super::sources::{VirtualSources, about_tile};
 use crate::array::buffers;
@@ -111,7 +111,7 @@ fn selected(region: &Region, run: &Run) -> Option<[u64; 3]> {
 impl VirtualSources {
     /// Copies one mapping's elements to `into`, which has the region in C order and native byte
     /// order.
-    fn copy_mapping(&self, mapping: &Mapping, region: &Region, into: &mut [u8]) -> Result<()> {
+    fn copy_mapping(&self, mapping: &TileMapping, region: &Region, into: &mut [u8]) -> Result<()> {
         let corner = |of: fn(Axis) -> u64| Shape::from_iter(region.axes.iter().copied().map(of));
         let (first, last, target) =
             (corner(|axis| axis.start), corner(Axis::last), &mapping.target);

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 pub type TileName = [String; 2];
 
 /// Some elements of a virtual dataset, and those of a tile that fill them.
-pub struct Mapping {
+pub struct TileMapping {
     pub tile: TileName,
     pub target: SpaceSelection,
     /// The axes of `target`, if its elements lie at even steps.
@@ -27,7 +27,7 @@ pub struct Mapping {
     pub source: Option<SpaceSelection>,
 }
 
-impl Mapping {
+impl TileMapping {
     /// Returns the mapping's elements in a tile of this shape. Fails if they do not fit.
     pub fn source_in(&self, shape: &[u64]) -> Result<Cow<'_, SpaceSelection>> {
         let source = self

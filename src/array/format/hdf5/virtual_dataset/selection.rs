@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 
 /// One dimension of a hyperslab: the first `length` indices of blocks that repeat at a stride.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct SelectedSpan {
     pub start: u64,
     pub stride: u64,
     pub block: u64,
@@ -16,7 +16,7 @@ pub struct Span {
     pub length: u64,
 }
 
-impl Span {
+impl SelectedSpan {
     /// Returns a span without gaps.
     pub fn solid(start: u64, length: u64) -> Self {
         Self { start, stride: 1, block: 1, length }
@@ -69,7 +69,7 @@ pub struct Run {
 /// A selection in a dataspace: a regular hyperslab, or else a list of runs.
 #[derive(Clone)]
 pub enum SpaceSelection {
-    Regular(Vec<Span>),
+    Regular(Vec<SelectedSpan>),
     /// In C order, each with the number of elements before it.
     Runs(Vec<(u64, Run)>),
 }
@@ -82,7 +82,7 @@ pub fn damaged_mapping() -> Error {
 impl SpaceSelection {
     /// Selects a whole dataset of this shape.
     pub fn all(shape: &[u64]) -> Self {
-        Self::Regular(shape.iter().map(|&length| Span::solid(0, length)).collect())
+        Self::Regular(shape.iter().map(|&length| SelectedSpan::solid(0, length)).collect())
     }
 
     /// Converts a stored selection. Returns None for "all", whose shape is not stored.
@@ -95,7 +95,12 @@ impl SpaceSelection {
             }
             Selection::Hyperslab { form: Hyperslab::Regular(slab), .. } => {
                 let span = |at: usize| {
-                    Span::new(slab.start[at], slab.stride[at], slab.count[at], slab.block[at])
+                    SelectedSpan::new(
+                        slab.start[at],
+                        slab.stride[at],
+                        slab.count[at],
+                        slab.block[at],
+                    )
                 };
                 Self::Regular((0..slab.start.len()).map(span).collect::<Result<_>>()?)
             }
@@ -122,7 +127,7 @@ impl SpaceSelection {
                 (starts.get(1).map_or(1, |second| second - starts[0]), shapes.first()?[at]);
             let is_even = starts.windows(2).all(|pair| pair[1] - pair[0] == stride)
                 && shapes.iter().all(|shape| shape[at] == block);
-            let span = Span::new(starts[0], stride, starts.len() as u64, block).ok()?;
+            let span = SelectedSpan::new(starts[0], stride, starts.len() as u64, block).ok()?;
             is_even.then_some((starts.len(), span))
         };
         if let Some((counts, spans)) = (0..rank).map(span).collect::<Option<(Vec<_>, Vec<_>)>>()
@@ -155,13 +160,13 @@ impl SpaceSelection {
     }
 
     /// Returns the unlimited dimension and its span, if there is one.
-    pub fn unlimited(&self) -> Option<(usize, Span)> {
+    pub fn unlimited(&self) -> Option<(usize, SelectedSpan)> {
         let Self::Regular(spans) = self else { return None };
         spans.iter().copied().enumerate().find(|(_, span)| span.length == UNLIMITED)
     }
 
     /// Returns a regular selection with another span in one dimension.
-    pub fn with_span(&self, dimension: usize, span: Span) -> Self {
+    pub fn with_span(&self, dimension: usize, span: SelectedSpan) -> Self {
         let mut changed = self.clone();
         if let Self::Regular(spans) = &mut changed {
             spans[dimension] = span;
@@ -196,7 +201,7 @@ impl SpaceSelection {
     /// Returns the axes, without memory strides, if the elements lie at even steps.
     pub fn lattice(&self) -> Option<Vec<Axis>> {
         let Self::Regular(spans) = self else { return None };
-        let axis = |&span: &Span| {
+        let axis = |&span: &SelectedSpan| {
             let step = if span.is_solid() { 1 } else { span.stride };
             let axis = Axis { start: span.start, count: span.length, step, stride: 0 };
             (span.is_solid() || span.block == 1).then_some(axis)
@@ -208,7 +213,7 @@ impl SpaceSelection {
     pub fn run_from(&self, mut number: u64) -> Run {
         match self {
             Self::Regular(spans) => {
-                let rest = |span: &Span| {
+                let rest = |span: &SelectedSpan| {
                     let index = number % span.length;
                     let (left, in_block) = (span.length - index, span.block - index % span.block);
                     if span.is_solid() { left } else { left.min(in_block) }

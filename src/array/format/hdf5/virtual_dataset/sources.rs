@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::mappings::{Mapping, TileName, read_stored, tile_name};
+use super::mappings::{TileMapping, TileName, read_stored, tile_name};
 use crate::array::description::{Description, without_zeros};
-use crate::array::format::hdf5::dataset::{Hdf5Dataset, OpenSources, Session};
+use crate::array::format::hdf5::dataset::{DatasetLease, Hdf5Dataset, OpenSources};
 use crate::array::format::hdf5::file::LockPurpose;
 use crate::array::format::hdf5::handle::Hdf5Array;
 use crate::array::format::hdf5::lookup::{Object, SearchPath};
@@ -36,7 +36,7 @@ impl Nesting {
 /// The mappings of one virtual dataset, and the tiles that have been found.
 pub struct VirtualSources {
     pub description: Description,
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<TileMapping>,
     search_path: SearchPath,
     pub nesting: Nesting,
     tiles: PerProcess<Mutex<HashMap<TileName, Arc<Hdf5Array>>>>,
@@ -51,7 +51,7 @@ impl VirtualSources {
     /// Reads the mappings, or returns None for another layout. Gives `dataset` its tiles' extent.
     pub fn open(
         dataset: &mut Hdf5Dataset,
-        session: &Session,
+        session: &DatasetLease,
         nesting: Nesting,
     ) -> Result<Option<Self>> {
         let Layout::Virtual(address, index) = dataset.storage.layout else { return Ok(None) };

@@ -2,8 +2,8 @@
 
 use rust_hdf5::format::messages::virtual_mapping::VirtualMapping;
 
-use super::mappings::{Mapping, TileName, tile_name};
-use super::selection::{SpaceSelection, Span, damaged_mapping};
+use super::mappings::{TileMapping, TileName, tile_name};
+use super::selection::{SelectedSpan, SpaceSelection, damaged_mapping};
 use super::sources::VirtualSources;
 use crate::array::dataset::Dataset;
 use crate::array::description::{Shape, bytes_of};
@@ -31,8 +31,9 @@ impl VirtualSources {
                     .tile_unless_missing(&tile)?
                     .map_or(Some(0), |tile| tile.description().shape.get(along).copied());
                 let length = from.length_before(end.ok_or_else(damaged_mapping)?);
-                let source = source.map(|source| source.with_span(along, Span { length, ..from }));
-                let target = target.with_span(dimension, Span { length, ..span });
+                let source =
+                    source.map(|source| source.with_span(along, SelectedSpan { length, ..from }));
+                let target = target.with_span(dimension, SelectedSpan { length, ..span });
                 self.add(tile, target, source, &mut extent)?;
             } else {
                 let count =
@@ -72,7 +73,7 @@ impl VirtualSources {
         if target.count() > 0 {
             (end.len() == extent.len()).then_some(()).ok_or_else(damaged_mapping)?;
             extent.iter_mut().zip(end).for_each(|(length, end)| *length = end.max(*length));
-            self.mappings.push(Mapping { tile, lattice: target.lattice(), target, source });
+            self.mappings.push(TileMapping { tile, lattice: target.lattice(), target, source });
         }
         Ok(())
     }
@@ -101,10 +102,10 @@ impl VirtualSources {
     }
 }
 
-fn block_of(span: Span, number: u64) -> Result<Span> {
+fn block_of(span: SelectedSpan, number: u64) -> Result<SelectedSpan> {
     let start = number.checked_mul(span.stride).and_then(|offset| offset.checked_add(span.start));
     let start = start
         .filter(|start| start.checked_add(span.block).is_some())
         .ok_or_else(damaged_mapping)?;
-    Ok(Span::solid(start, span.block))
+    Ok(SelectedSpan::solid(start, span.block))
 }
