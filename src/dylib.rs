@@ -8,11 +8,11 @@ use once_cell::race::OnceBox;
 use crate::error::{Cause, Error, Result};
 
 /// A library that stays loaded: vendor libraries do not survive being unloaded.
-pub struct Library(*mut c_void);
+pub(crate) struct Library(*mut c_void);
 
 impl Library {
     /// Loads a library. The error has [`Cause::Shortage`] if descriptors or memory ran out.
-    pub fn open(name: &CStr) -> Result<Self> {
+    pub(crate) fn open(name: &CStr) -> Result<Self> {
         // SAFETY: `name` is a C string, and dlerror's text is copied before any other dl call.
         unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL);
@@ -31,14 +31,14 @@ impl Library {
     }
 
     /// Returns the library of this name, if the process has already loaded it.
-    pub fn already_loaded(name: &CStr) -> Option<Self> {
+    pub(crate) fn already_loaded(name: &CStr) -> Option<Self> {
         // SAFETY: `name` is a C string, and NOLOAD runs no new code.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         (!handle.is_null()).then_some(Self(handle))
     }
 
     /// Unloads a library. Call this only for one that has not been put to use.
-    pub fn close(self) {
+    pub(crate) fn close(self) {
         // SAFETY: the handle came from dlopen, and is not used again.
         unsafe { libc::dlclose(self.0) };
     }
@@ -47,14 +47,14 @@ impl Library {
     ///
     /// # Safety
     /// `name` ends in NUL, and `F` is the pointer type of the function of that name.
-    pub unsafe fn function<F>(&self, name: &str) -> Option<F> {
+    pub(crate) unsafe fn function<F>(&self, name: &str) -> Option<F> {
         // SAFETY: the caller vouches for `name` and `F`; a null address becomes `None`.
         unsafe { std::mem::transmute_copy(&libc::dlsym(self.0, name.as_ptr().cast())) }
     }
 }
 
 /// Loads a library's table once. A failure is remembered too, unless its cause is a shortage.
-pub fn load_once<T>(
+pub(crate) fn load_once<T>(
     kept: &'static OnceBox<Result<T>>,
     load: impl FnOnce() -> Result<T>,
 ) -> Result<&'static T, Cow<'static, Error>> {
@@ -73,7 +73,7 @@ pub fn load_once<T>(
 macro_rules! function_table {
     ($table:ident returning $status:ty { $($name:ident($($argument:ident: $type:ty),*);)* }) => {
         #[allow(non_snake_case)]
-        pub struct $table {
+        pub(crate) struct $table {
             $($name: Option<unsafe extern "C" fn($($type),*) -> $status>,)*
         }
 
@@ -85,7 +85,7 @@ macro_rules! function_table {
                 unsafe { Self { $($name: library.function(concat!(stringify!($name), "\0")),)* } }
             }
 
-            $(#[inline] pub unsafe fn $name(&self, $($argument: $type),*) -> $crate::error::Result<()> {
+            $(#[inline] pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> $crate::error::Result<()> {
                 let function = self.$name.ok_or_else(|| Self::missing(stringify!($name)))?;
                 // SAFETY: the caller keeps the function's own contract.
                 self.check(stringify!($name), unsafe { function($($argument),*) })
@@ -96,7 +96,7 @@ macro_rules! function_table {
 pub(crate) use function_table;
 
 /// Calls a function that has one output, and returns that output.
-pub fn output<T>(mut value: T, call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+pub(crate) fn output<T>(mut value: T, call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
     call(&mut value)?;
     Ok(value)
 }

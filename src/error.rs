@@ -155,7 +155,7 @@ impl From<io::Error> for Error {
 }
 
 /// Returns an empty vector with room for `count` values, or an error where `Vec` would abort.
-pub fn try_with_capacity<T>(count: usize) -> Result<Vec<T>> {
+pub(crate) fn try_with_capacity<T>(count: usize) -> Result<Vec<T>> {
     let mut vector = Vec::new();
     vector.try_reserve_exact(count).map_err(|_| {
         Error::new(Kind::OutOfMemory, format!("there is no memory for a table of {count} entries"))

@@ -12,7 +12,7 @@ use log::{LevelFilter, Log, Metadata, Record};
 use once_cell::race::OnceBox;
 
 /// KvikIO's level names. Nothing here is logged as critical.
-pub const LEVELS: [&str; 7] = ["OFF", "CRITICAL", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
+pub(crate) const LEVELS: [&str; 7] = ["OFF", "CRITICAL", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
 
 static LEVEL: AtomicUsize = AtomicUsize::new(0);
 static PATH: ArcSwapOption<String> = ArcSwapOption::const_empty();
@@ -23,12 +23,12 @@ static DESCRIPTOR: AtomicI32 = AtomicI32::new(libc::STDERR_FILENO);
 static FIRST_FILE: OnceBox<File> = OnceBox::new();
 
 /// Returns the index of the current level in [`LEVELS`].
-pub fn level() -> usize {
+pub(crate) fn level() -> usize {
     LEVEL.load(Relaxed)
 }
 
 /// Sets the level by its index in [`LEVELS`], and installs the logger.
-pub fn set_level(level: usize) {
+pub(crate) fn set_level(level: usize) {
     LEVEL.store(level, Relaxed);
     // Fails when the sink is installed already.
     let _ = log::set_logger(&Sink);
@@ -36,12 +36,12 @@ pub fn set_level(level: usize) {
 }
 
 /// Returns the log file's path, or empty text for standard error.
-pub fn file() -> String {
+pub(crate) fn file() -> String {
     PATH.load().as_deref().cloned().unwrap_or_default()
 }
 
 /// Appends the log to `path` from now on. An empty path goes back to standard error.
-pub fn set_file(path: &str) -> io::Result<()> {
+pub(crate) fn set_file(path: &str) -> io::Result<()> {
     let mut descriptor = libc::STDERR_FILENO;
     if !path.is_empty() {
         // Truncating the file would lose the lines of other ranks, or of the job being investigated.

@@ -18,7 +18,7 @@ use crate::sync::lock;
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// Returns a random number that differs between processes, where a forked generator would repeat.
-pub fn unique_number() -> u64 {
+pub(crate) fn unique_number() -> u64 {
     let mut number = 0_u64;
     // The getrandom crate is avoided, since its first call takes the loader's lock.
     // SAFETY: the call fills the number's bytes, and so few are never cut short.
@@ -29,18 +29,18 @@ pub fn unique_number() -> u64 {
 
 /// A count of forks, which differs between a process and each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Generation(u32);
+pub(crate) struct Generation(u32);
 
 impl Generation {
     /// Returns this process's generation.
-    pub fn current() -> Self {
+    pub(crate) fn current() -> Self {
         // A constructor in a static library may never run.
         watch_forks();
         Self(FORKS.load(Relaxed))
     }
 
     /// Returns false in a child that was forked after this value was taken.
-    pub fn is_current(self) -> bool {
+    pub(crate) fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
     }
 }
@@ -66,26 +66,26 @@ fn watch_forks() {
 /// A value made on first use, and made again in a forked child.
 ///
 /// The child leaks its parent's value, whose locks may be held by threads that it does not have.
-pub struct PerProcess<T> {
+pub(crate) struct PerProcess<T> {
     latest: AtomicPtr<(Generation, T)>,
     owns: PhantomData<std::sync::Arc<T>>,
 }
 
 impl<T> PerProcess<T> {
     /// Makes an empty cell.
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { latest: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
     }
 
     /// Returns the value, if this process has made one.
-    pub fn get(&self) -> Option<&T> {
+    pub(crate) fn get(&self) -> Option<&T> {
         // SAFETY: a stored pointer stays valid until `self` is dropped.
         let (generation, value) = unsafe { self.latest.load(Acquire).as_ref() }?;
         generation.is_current().then_some(value)
     }
 
     /// Returns the value, making it if needed. Racing threads may each run `make`; one result is kept.
-    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+    pub(crate) fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         let stale = self.latest.load(Acquire);
         if let Some(value) = self.get() {
             return value;
@@ -105,7 +105,7 @@ impl<T> PerProcess<T> {
 
 impl<T: Default> PerProcess<Mutex<T>> {
     /// Locks this process's value, which starts as the default.
-    pub fn lock(&self) -> MutexGuard<'_, T> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         lock(self.get_or_init(Mutex::default))
     }
 }
@@ -120,24 +120,24 @@ impl<T> Drop for PerProcess<T> {
 }
 
 /// A value made once, by one thread. Unlike a `OnceLock`, a fork never leaves it locked.
-pub struct MadeOnce<T> {
+pub(crate) struct MadeOnce<T> {
     value: OnceBox<T>,
     making: PerProcess<Mutex<()>>,
 }
 
 impl<T> MadeOnce<T> {
     /// Makes an empty cell.
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { value: OnceBox::new(), making: PerProcess::new() }
     }
 
     /// Returns the value, if it has been made.
-    pub fn get(&self) -> Option<&T> {
+    pub(crate) fn get(&self) -> Option<&T> {
         self.value.get()
     }
 
     /// Returns the value, making it if needed. Other threads wait meanwhile.
-    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+    pub(crate) fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         self.value.get().unwrap_or_else(|| {
             let _making = self.making.lock();
             self.value.get_or_init(|| Box::new(make()))
@@ -146,7 +146,7 @@ impl<T> MadeOnce<T> {
 
     /// Like `get_or_init`, but keeps only a success, so the call after a failure tries again.
     #[cfg(feature = "remote")]
-    pub fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    pub(crate) fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
         let _making = self.value.get().is_none().then(|| self.making.lock());
         self.value.get_or_try_init(|| make().map(Box::new))
     }
@@ -154,7 +154,7 @@ impl<T> MadeOnce<T> {
 
 /// Keeps this code mapped until the process exits, also where it is linked statically into a plugin
 /// that the application unloads while workers or driver callbacks still need it.
-pub fn stay_loaded() {
+pub(crate) fn stay_loaded() {
     static DONE: AtomicBool = AtomicBool::new(false);
     if DONE.swap(true, Relaxed) {
         return;
@@ -168,14 +168,14 @@ pub fn stay_loaded() {
 }
 
 /// A shared library, or the executable, as the dynamic loader has mapped it.
-pub struct LoadedLibrary {
+pub(crate) struct LoadedLibrary {
     pub file: PathBuf,
     /// Where the start of that file is mapped.
     pub start: usize,
 }
 
 /// Returns the loaded library that contains `address`.
-pub fn library_at(address: usize) -> Option<LoadedLibrary> {
+pub(crate) fn library_at(address: usize) -> Option<LoadedLibrary> {
     let mut module = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: `module` is read only after dladdr has filled it, and its name is a C string.
     unsafe {
@@ -188,7 +188,7 @@ pub fn library_at(address: usize) -> Option<LoadedLibrary> {
 
 /// Initializes the thread-locals that a request's I/O needs. Their first use takes the loader's
 /// lock, whose holder may be waiting for the request by the time this thread works on it.
-pub fn prepare_thread() {
+pub(crate) fn prepare_thread() {
     let (_sender, receiver) = crossbeam_channel::bounded::<()>(0);
     let _ = receiver.recv_timeout(std::time::Duration::ZERO);
     drop(arc_swap::ArcSwapOption::<()>::empty().load());
@@ -197,7 +197,7 @@ pub fn prepare_thread() {
 }
 
 /// Runs `spawn` with signals blocked, so that threads it starts never take the application's signals.
-pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     unsafe {
@@ -214,7 +214,7 @@ pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
 }
 
 /// Returns false only if the kernel says that the byte at `address` cannot be read.
-pub fn is_readable(address: usize) -> bool {
+pub(crate) fn is_readable(address: usize) -> bool {
     let mut byte = 0_u8;
     // SAFETY: only `byte` is written.
     unsafe { can_copy(address, &raw mut byte as usize) }
@@ -224,7 +224,7 @@ pub fn is_readable(address: usize) -> bool {
 ///
 /// # Safety
 /// Nothing else writes to the byte meanwhile.
-pub unsafe fn is_writable(address: usize) -> bool {
+pub(crate) unsafe fn is_writable(address: usize) -> bool {
     // SAFETY: the byte is copied onto itself, and nothing else writes to it.
     unsafe { can_copy(address, address) }
 }
@@ -238,12 +238,12 @@ unsafe fn can_copy(from: usize, to: usize) -> bool {
 }
 
 /// Returns how far `offset` is from the start of its page.
-pub fn page_offset(offset: u64) -> usize {
+pub(crate) fn page_offset(offset: u64) -> usize {
     (offset % page_size() as u64) as usize
 }
 
 /// Returns the size of a memory page, in bytes.
-pub fn page_size() -> usize {
+pub(crate) fn page_size() -> usize {
     static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
     // SAFETY: sysconf has no preconditions.
     let ask = || NonZero::new(unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);

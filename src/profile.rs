@@ -42,7 +42,7 @@ const MODULE_OF_DOMAINS: usize = 5;
 static FUNCTIONS: [[AtomicUsize; 16]; 7] = [const { [const { AtomicUsize::new(0) }; 16] }; 7];
 
 /// Looks for a profiler, once.
-pub fn attach() {
+pub(crate) fn attach() {
     static TRIED: AtomicBool = AtomicBool::new(false);
     if !TRIED.swap(true, Relaxed)
         && let Some(profiler) = load()
@@ -128,7 +128,7 @@ fn with_attributes<T>(name: String, call: impl FnOnce(&Attributes) -> T) -> T {
 
 /// Runs `body` inside a range of this thread.
 #[inline(always)]
-pub fn in_range<T>(name: impl FnOnce() -> String, body: impl FnOnce() -> T) -> T {
+pub(crate) fn in_range<T>(name: impl FnOnce() -> String, body: impl FnOnce() -> T) -> T {
     let profiler = PROFILER.get().and_then(|p| Some((p.domain, p.push?, p.pop?)));
     if let Some((domain, push, _)) = profiler {
         // SAFETY: the profiler copies the name.

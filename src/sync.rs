@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 /// would make malloc slow.
 #[derive(Default)]
 #[repr(C)]
-pub struct CachePadded<T> {
+pub(crate) struct CachePadded<T> {
     before: [u64; 7],
     value: T,
     after: [u64; 7],
@@ -17,7 +17,7 @@ pub struct CachePadded<T> {
 
 impl<T> CachePadded<T> {
     /// Pads `value`.
-    pub fn new(value: T) -> Self {
+    pub(crate) fn new(value: T) -> Self {
         Self { before: [0; 7], value, after: [0; 7] }
     }
 }
@@ -30,7 +30,7 @@ impl<T> std::ops::Deref for CachePadded<T> {
 }
 
 /// Locks `mutex`. Poison is ignored: a panic is reported by the call or request that it hit.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     const SPINS: usize = 200;
     for _ in 0..SPINS {
         match mutex.try_lock() {
@@ -43,7 +43,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Sleeps on `condvar` until `ready` holds or `deadline` passes.
-pub fn sleep_until<'a, T>(
+pub(crate) fn sleep_until<'a, T>(
     condvar: &Condvar,
     guard: MutexGuard<'a, T>,
     deadline: Option<Instant>,
@@ -58,7 +58,7 @@ pub fn sleep_until<'a, T>(
 }
 
 /// Polls for at most `timeout`, letting any other runnable thread have the core meanwhile.
-pub fn spin_for<T>(timeout: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn spin_for<T>(timeout: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     const POLLS_PER_YIELD: usize = 32;
     let start = Instant::now();
     loop {

@@ -8,7 +8,7 @@ use std::ptr;
 use crate::error::{Error, Kind, Result};
 
 /// The size limit of a chunk that has to be whole in memory.
-pub const MAX_CHUNK_BYTES: u64 = 2 << 30;
+pub(crate) const MAX_CHUNK_BYTES: u64 = 2 << 30;
 
 /// Smaller buffers are left to malloc's own cache. Larger ones would get fresh pages, which is
 /// slow.
@@ -26,7 +26,7 @@ struct Spares {
 thread_local!(static SPARES: Cell<*const RefCell<Spares>> = const { Cell::new(ptr::null()) });
 
 /// Runs `work`, and lets this thread reuse buffers and codec states until it returns.
-pub fn with_reuse<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn with_reuse<T>(work: impl FnOnce() -> T) -> T {
     struct Restore(*const RefCell<Spares>);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -45,7 +45,7 @@ fn with_spares<T>(action: impl FnOnce(&mut Spares) -> T) -> Option<T> {
 }
 
 /// Returns a buffer of `size` bytes. A reused buffer still has its old contents.
-pub fn take(size: usize) -> Result<Vec<u8>> {
+pub(crate) fn take(size: usize) -> Result<Vec<u8>> {
     let spare = |Spares { buffers, .. }: &mut Spares| {
         let fitting = buffers.iter().enumerate().filter(|(_, spare)| spare.capacity() >= size);
         match fitting.min_by_key(|(_, spare)| spare.capacity()).map(|(index, _)| index) {
@@ -69,7 +69,7 @@ pub fn take(size: usize) -> Result<Vec<u8>> {
 }
 
 /// Offers a buffer for a later [`take`].
-pub fn give_back(buffer: Vec<u8>) {
+pub(crate) fn give_back(buffer: Vec<u8>) {
     with_spares(|Spares { buffers, .. }| {
         let is_wanted = buffer.capacity() >= MIN_KEPT_BYTES && buffers.len() < MAX_KEPT;
         buffers.extend(is_wanted.then_some(buffer));
@@ -77,7 +77,7 @@ pub fn give_back(buffer: Vec<u8>) {
 }
 
 /// Runs `work` with a codec's state, which takes longer to make than a small chunk takes to decode.
-pub fn with_state<S: Any, T>(
+pub(crate) fn with_state<S: Any, T>(
     make: impl FnOnce() -> Result<S>,
     work: impl FnOnce(&mut S) -> Result<T>,
 ) -> Result<T> {

@@ -15,7 +15,7 @@ use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store, repeat_into};
 
 /// What a format has found under a name.
-pub enum Opened {
+pub(crate) enum Opened {
     Array(Arc<dyn Dataset>),
     Group(Group),
 }
@@ -35,10 +35,10 @@ pub struct Member {
 }
 
 /// The pieces of a region, each with the source that stores it, and in the coordinates of that source.
-pub type Sources = Vec<(Arc<dyn ChunkSource>, Region)>;
+pub(crate) type Sources = Vec<(Arc<dyn ChunkSource>, Region)>;
 
 /// An open array.
-pub trait Dataset: Send + Sync {
+pub(crate) trait Dataset: Send + Sync {
     /// Returns the array's type, shape and attributes.
     fn description(&self) -> &Description;
 
@@ -50,7 +50,7 @@ pub trait Dataset: Send + Sync {
 }
 
 /// Elements that are stored in one grid of chunks, with one list of codecs.
-pub trait ChunkSource: Send + Sync {
+pub(crate) trait ChunkSource: Send + Sync {
     /// Returns the geometry and the codecs of the chunks.
     fn grid(&self) -> &Grid;
 
@@ -68,7 +68,7 @@ pub trait ChunkSource: Send + Sync {
 
 /// One request's access to the chunks of a source. An implementation must not call CUDA, and must
 /// not hold a lock while it calls [`Gather`].
-pub trait ChunkAccess: Send + Sync {
+pub(crate) trait ChunkAccess: Send + Sync {
     /// Locates or fetches the chunk that has `part`.
     fn find(&self, part: &Part) -> Result<FoundChunk>;
 
@@ -89,10 +89,10 @@ pub trait ChunkAccess: Send + Sync {
 }
 
 /// A callback that copies a region from the application's memory to its placement in the bytes.
-pub type Gather<'a> = dyn Fn(&Region, &mut [u8], Placement) -> Result<()> + 'a;
+pub(crate) type Gather<'a> = dyn Fn(&Region, &mut [u8], Placement) -> Result<()> + 'a;
 
 /// Where a chunk's data is. `skipped` has a bit for each codec that the writer left out.
-pub enum FoundChunk {
+pub(crate) enum FoundChunk {
     /// The chunk was never written, and reads as the fill value.
     Missing,
     /// The chunk is a range of a file.
@@ -105,19 +105,19 @@ pub enum FoundChunk {
 
 impl FoundChunk {
     /// Wraps a chunk's stored bytes, to which all codecs have been applied. None is a missing chunk.
-    pub fn fetched(bytes: Option<Vec<u8>>) -> Self {
+    pub(crate) fn fetched(bytes: Option<Vec<u8>>) -> Self {
         bytes.map_or(Self::Missing, |bytes| Self::Fetched { bytes, skipped: 0 })
     }
 
     /// Wraps the place of a chunk to which all codecs have been applied. None is a missing chunk.
-    pub fn stored(found: Option<(Arc<Store>, Range<u64>)>) -> Self {
+    pub(crate) fn stored(found: Option<(Arc<Store>, Range<u64>)>) -> Self {
         found.map_or(Self::Missing, |(store, range)| Self::Stored { store, range, skipped: 0 })
     }
 }
 
 /// How an array is divided into chunks, and how each chunk is laid out and encoded.
 #[derive(Clone)]
-pub struct Grid {
+pub(crate) struct Grid {
     pub element: Element,
     pub is_big_endian: bool,
     /// Copies of the fill value, in the stored byte order.
@@ -140,7 +140,11 @@ pub struct Grid {
 
 impl Grid {
     /// Returns a grid of uncompressed chunks in C order, without shards.
-    pub fn plain(array: &Description, is_big_endian: bool, chunk_shape: &[u64]) -> Result<Self> {
+    pub(crate) fn plain(
+        array: &Description,
+        is_big_endian: bool,
+        chunk_shape: &[u64],
+    ) -> Result<Self> {
         let (element, chunk_shape) = (array.element, without_zeros(chunk_shape));
         let mut grid = Self {
             element,
@@ -163,41 +167,41 @@ impl Grid {
     }
 
     /// Returns the grid with these codecs. Any codec makes the chunks indivisible.
-    pub fn with_codecs(self, codecs: CodecChain) -> Self {
+    pub(crate) fn with_codecs(self, codecs: CodecChain) -> Self {
         Self { is_divisible: codecs.is_empty(), codecs, ..self }
     }
 
     /// Fails if chunks must be decoded whole, and are too large for that.
-    pub fn check_decodable(&self) -> Result<()> {
+    pub(crate) fn check_decodable(&self) -> Result<()> {
         if self.is_divisible { Ok(()) } else { self.check_fits_memory() }
     }
 
     /// Fails if a decoded chunk is over [`MAX_CHUNK_BYTES`].
-    pub fn check_fits_memory(&self) -> Result<()> {
+    pub(crate) fn check_fits_memory(&self) -> Result<()> {
         let bytes = self.chunk_bytes;
         let too_large = || format!("a chunk of {bytes} bytes is over the limit of 2 GiB");
         if bytes > MAX_CHUNK_BYTES { Err(Error::invalid(too_large())) } else { Ok(()) }
     }
 
     /// Converts elements between the stored byte order and this machine's.
-    pub fn swap(&self, bytes: &mut [u8]) {
+    pub(crate) fn swap(&self, bytes: &mut [u8]) {
         if self.is_big_endian {
             bytes.chunks_exact_mut(self.element.part().size()).for_each(<[u8]>::reverse);
         }
     }
 
     /// Returns whether `region`, counted from the cell's start, has all of the cell's elements.
-    pub fn is_covered(&self, cell: &[u64], shape: &[u64], region: &Region) -> bool {
+    pub(crate) fn is_covered(&self, cell: &[u64], shape: &[u64], region: &Region) -> bool {
         self.lengths_in(cell, shape).eq(region.counts())
     }
 
     /// Returns the lengths of one cell of a grid of this `shape`, as the array's edges clip it.
-    pub fn lengths_in(&self, cell: &[u64], shape: &[u64]) -> impl Iterator<Item = u64> {
+    pub(crate) fn lengths_in(&self, cell: &[u64], shape: &[u64]) -> impl Iterator<Item = u64> {
         (0..cell.len()).map(move |at| shape[at].min(self.shape[at] - cell[at] * shape[at]))
     }
 
     /// Returns an encoded chunk with the region's new elements, and the others from `old`.
-    pub fn compose(
+    pub(crate) fn compose(
         &self,
         region: &Region,
         old: Option<Vec<u8>>,
@@ -208,7 +212,12 @@ impl Grid {
     }
 
     /// Does what [`Self::compose`] does, but takes and returns decoded chunks.
-    pub fn merge(&self, region: &Region, old: Option<Vec<u8>>, gather: &Gather) -> Result<Vec<u8>> {
+    pub(crate) fn merge(
+        &self,
+        region: &Region,
+        old: Option<Vec<u8>>,
+        gather: &Gather,
+    ) -> Result<Vec<u8>> {
         let has_others = region.elements() * (self.element.size() as u64) < self.chunk_bytes;
         let is_new = old.is_none();
         let mut chunk = old.map_or_else(|| buffers::take(self.chunk_bytes as usize), Ok)?;

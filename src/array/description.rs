@@ -8,10 +8,10 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// The most dimensions that an array may have, as in HDF5.
-pub const MAX_RANK: usize = 32;
+pub(crate) const MAX_RANK: usize = 32;
 
 /// A number for each dimension: a shape, a position or strides.
-pub type Shape = smallvec::SmallVec<[u64; 4]>;
+pub(crate) type Shape = smallvec::SmallVec<[u64; 4]>;
 
 /// A file format. The numbers are those of the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,14 +67,14 @@ pub fn format_list(values: &[impl Display]) -> String {
 }
 
 /// Fails if `rank` is over [`MAX_RANK`].
-pub fn check_rank(rank: usize) -> Result<()> {
+pub(crate) fn check_rank(rank: usize) -> Result<()> {
     let too_many = || format!("{rank} dimensions are more than the limit of {MAX_RANK}");
     if rank > MAX_RANK { Err(Error::invalid(too_many())) } else { Ok(()) }
 }
 
 /// Returns the size of an array of this shape. Fails if the size overflows an `i64` with each 0
 /// taken as 1, so that no product of some of the lengths can overflow either.
-pub fn bytes_of(shape: &[u64], element_size: usize) -> Result<u64> {
+pub(crate) fn bytes_of(shape: &[u64], element_size: usize) -> Result<u64> {
     let all =
         shape.iter().try_fold(element_size as u64, |all, &count| all.checked_mul(count.max(1)));
     let too_large =
@@ -84,7 +84,7 @@ pub fn bytes_of(shape: &[u64], element_size: usize) -> Result<u64> {
 }
 
 /// Returns the byte strides of an array of this shape in C order.
-pub fn packed_strides(shape: &[u64], element_size: usize) -> Shape {
+pub(crate) fn packed_strides(shape: &[u64], element_size: usize) -> Shape {
     let mut strides = Shape::from_elem(element_size as u64, shape.len());
     for dimension in (1..shape.len()).rev() {
         strides[dimension - 1] = strides[dimension] * shape[dimension];
@@ -93,7 +93,7 @@ pub fn packed_strides(shape: &[u64], element_size: usize) -> Shape {
 }
 
 /// Returns the indices of the first element of one cell of a grid whose cells have this `shape`.
-pub fn cell_start(cell: &[u64], shape: &[u64]) -> Shape {
+pub(crate) fn cell_start(cell: &[u64], shape: &[u64]) -> Shape {
     cell.iter().zip(shape).map(|(at, size)| at * size).collect()
 }
 
@@ -108,7 +108,7 @@ pub fn unravel(mut index: u64, counts: &[u64]) -> Shape {
 
 /// Returns the shape of a slab: up to `room` consecutive elements of an array in C order. The
 /// lengths are chosen so that the slabs cover the array evenly.
-pub fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
+pub(crate) fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
     let mut slab = without_zeros(shape);
     for size in slab.iter_mut().rev() {
         let is_cut = *size > room;
@@ -119,7 +119,7 @@ pub fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
 }
 
 /// Returns the shape with 1 in place of each 0.
-pub fn without_zeros(shape: &[u64]) -> Shape {
+pub(crate) fn without_zeros(shape: &[u64]) -> Shape {
     shape.iter().map(|&count| count.max(1)).collect()
 }
 

@@ -59,7 +59,7 @@ fn with_address<T>(
 }
 
 /// Creates a group, and any missing groups above it. Without `format`, the path decides.
-pub fn create_group(
+pub(crate) fn create_group(
     path: &Path,
     name: &str,
     format: Option<Format>,

@@ -14,7 +14,7 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// The size limit of one array's or group's metadata.
-pub const MAX_BYTES: usize = 64 << 20;
+pub(crate) const MAX_BYTES: usize = 64 << 20;
 /// The most bytes of one object that are parsed into `Value`s.
 const MAX_TREE_BYTES: usize = 1 << 20;
 
@@ -27,10 +27,10 @@ const BARE_WORDS: [(&str, &str); 3] = [
 ];
 
 /// The parsed fields of an object.
-pub type Fields = Map<String, Value>;
+pub(crate) type Fields = Map<String, Value>;
 
 /// Returns the error for metadata over [`MAX_BYTES`].
-pub fn too_long() -> Error {
+pub(crate) fn too_long() -> Error {
     Error::invalid(format!("the metadata has more than the limit of {} MiB", MAX_BYTES >> 20))
 }
 
@@ -39,7 +39,7 @@ fn no_object(error: impl fmt::Display) -> Error {
 }
 
 /// Returns strict JSON, in which NaN and the infinities are strings, as Zarr spells them.
-pub fn quote_bare_words(text: &[u8]) -> Result<String> {
+pub(crate) fn quote_bare_words(text: &[u8]) -> Result<String> {
     if text.len() > MAX_BYTES {
         return Err(too_long());
     }
@@ -65,12 +65,12 @@ pub fn quote_bare_words(text: &[u8]) -> Result<String> {
 }
 
 /// Undoes [`quote_bare_words`], for text that is written back.
-pub fn restore_bare_words(text: String) -> String {
+pub(crate) fn restore_bare_words(text: String) -> String {
     BARE_WORDS.into_iter().fold(text, |text, (word, form)| text.replace(form, word))
 }
 
 /// Calls `visit` with the name and the unparsed text of each field of an object.
-pub fn each_field<'a>(
+pub(crate) fn each_field<'a>(
     object: &'a str,
     mut visit: impl FnMut(String, &'a str) -> Result<()>,
 ) -> Result<()> {
@@ -96,7 +96,7 @@ pub fn each_field<'a>(
 }
 
 /// Returns the unparsed text of one field of an object, or None if it is missing or null.
-pub fn field_text<'a>(object: &'a str, name: &str) -> Result<Option<&'a str>> {
+pub(crate) fn field_text<'a>(object: &'a str, name: &str) -> Result<Option<&'a str>> {
     let mut found = None;
     each_field(object, |field, text| {
         found = if field == name { Some(text) } else { found };
@@ -106,7 +106,7 @@ pub fn field_text<'a>(object: &'a str, name: &str) -> Result<Option<&'a str>> {
 }
 
 /// Parses the fields of an object whose names are wanted.
-pub fn parse_fields(object: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Fields> {
+pub(crate) fn parse_fields(object: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Fields> {
     let (mut fields, mut room) = (Fields::new(), MAX_TREE_BYTES);
     each_field(object, |name, text| {
         if is_wanted(&name) {
@@ -139,7 +139,7 @@ impl ObjectText {
 }
 
 /// Returns the object with one field changed or appended. None removes the field.
-pub fn with_field(object: &str, name: &str, mut value: Option<&str>) -> Result<String> {
+pub(crate) fn with_field(object: &str, name: &str, mut value: Option<&str>) -> Result<String> {
     let mut changed = ObjectText::default();
     each_field(object, |field, old| {
         if field == name { value.take() } else { Some(old) }
@@ -205,7 +205,7 @@ impl From<ObjectText> for Attributes {
 }
 
 /// Reads a number, or one of Zarr's strings for NaN and the infinities.
-pub fn real_of(value: &Value) -> Option<f64> {
+pub(crate) fn real_of(value: &Value) -> Option<f64> {
     match value.as_str() {
         Some("NaN") => Some(f64::NAN),
         Some("Infinity") => Some(f64::INFINITY),
@@ -215,17 +215,17 @@ pub fn real_of(value: &Value) -> Option<f64> {
 }
 
 /// Reads an integer, or a boolean as 0 or 1.
-pub fn integer_of(value: &Value) -> Option<i128> {
+pub(crate) fn integer_of(value: &Value) -> Option<i128> {
     value.as_number().and_then(|number| number.as_i128()).or(value.as_bool().map(Into::into))
 }
 
 /// Returns a number as an integer if it is one, and else as a real.
-pub fn scalar_of(value: &Value) -> Option<Scalar> {
+pub(crate) fn scalar_of(value: &Value) -> Option<Scalar> {
     integer_of(value).map(Scalar::Integer).or_else(|| real_of(value).map(Scalar::Real))
 }
 
 /// Returns one element, in this machine's byte order, as JSON.
-pub fn from_element(element: Element, bytes: ScalarBytes) -> Value {
+pub(crate) fn from_element(element: Element, bytes: ScalarBytes) -> Value {
     match Scalar::read(element, bytes) {
         Scalar::Integer(number) if element == Element::Bool => (number != 0).into(),
         Scalar::Integer(number) => serde_json::Number::from_i128(number).into(),
@@ -235,7 +235,7 @@ pub fn from_element(element: Element, bytes: ScalarBytes) -> Value {
 }
 
 /// Returns a number as JSON, with Zarr's strings for NaN and the infinities.
-pub fn from_real(value: f64) -> Value {
+pub(crate) fn from_real(value: f64) -> Value {
     match value {
         f64::INFINITY => "Infinity".into(),
         f64::NEG_INFINITY => "-Infinity".into(),
@@ -245,7 +245,7 @@ pub fn from_real(value: f64) -> Value {
 }
 
 /// Returns a value's first 100 characters, for error messages.
-pub fn brief(value: &Value) -> String {
+pub(crate) fn brief(value: &Value) -> String {
     value.to_string().chars().take(100).collect()
 }
 

@@ -19,11 +19,13 @@ mod spec;
 mod transfer;
 mod unpacking;
 
-pub use codec::Compression;
+pub(crate) use codec::Compression;
 pub use dataset::Group;
-pub use description::{Description, Format, MAX_RANK, Shape, check_rank, format_list, unravel};
+pub use description::{Description, format_list, unravel};
+pub(crate) use description::{Format, MAX_RANK, Shape, check_rank};
 pub use format::hdf5_library;
-pub use handle::{Array, Node, create_group};
-pub use json::Attributes;
+pub(crate) use handle::create_group;
+pub use handle::{Array, Node};
+pub(crate) use json::Attributes;
 pub use selection::Selection;
-pub use spec::{ArraySpec, SourceTile};
+pub(crate) use spec::{ArraySpec, SourceTile};

@@ -10,7 +10,7 @@ use crate::storage::remote::RetryControl;
 use crate::storage::{Piece, Store};
 
 /// Reads a range into a new buffer. Fails if the file ends sooner.
-pub fn read_range(
+pub(crate) fn read_range(
     store: &Store,
     range: Range<u64>,
     retry: Option<&RetryControl>,
@@ -21,7 +21,7 @@ pub fn read_range(
 }
 
 /// Fetches ranges from a server concurrently. Ranges that are close together share a request.
-pub fn fetch_all(
+pub(crate) fn fetch_all(
     store: &Store,
     ranges: &[Range<u64>],
     retry: &RetryControl,
@@ -43,9 +43,8 @@ pub fn fetch_all(
     };
     let pieces: Vec<_> = spans.iter().zip(&mut fetched).map(piece).collect();
     // SAFETY: each piece is one of the buffers in `fetched`.
-    for (count, piece) in
-        unsafe { store.read_concurrently(&pieces, retry) }.into_iter().zip(&pieces)
-    {
+    let counts = unsafe { store.read_concurrently(&pieces, retry) };
+    for (count, piece) in counts.into_iter().zip(&pieces) {
         check_size(count? as u64, piece.size as u64)?;
     }
     let cut = |range: &Range<u64>| {
@@ -58,14 +57,19 @@ pub fn fetch_all(
 
 /// The last blocks that were read from one remote file, so that small reads share requests.
 #[derive(Default)]
-pub struct BlockCache(VecDeque<(u64, Vec<u8>)>);
+pub(crate) struct BlockCache(VecDeque<(u64, Vec<u8>)>);
 
 impl BlockCache {
     const BLOCK: u64 = 256 << 10;
     const MAX_BLOCKS: usize = 32;
 
     /// Reads as [`Store::read_into`] does. Local files and large reads bypass the cache.
-    pub fn read_into(&mut self, store: &Store, offset: u64, into: &mut [u8]) -> Result<usize> {
+    pub(crate) fn read_into(
+        &mut self,
+        store: &Store,
+        offset: u64,
+        into: &mut [u8],
+    ) -> Result<usize> {
         if store.remote().is_none() || into.len() as u64 >= Self::BLOCK {
             return store.read_into(offset, into, None);
         }

@@ -29,7 +29,7 @@ pub struct Selection<'a> {
 }
 
 /// A selection that has been checked against an array and a buffer.
-pub struct CheckedSelection {
+pub(crate) struct CheckedSelection {
     /// None if no element is selected.
     pub region: Option<Region>,
     /// The addresses from the lowest selected byte of the buffer to the highest.

@@ -12,7 +12,7 @@ use crate::staging::Conversion;
 const NAMES: [&str; 5] = ["_Unsigned", "_FillValue", "missing_value", "scale_factor", "add_offset"];
 
 /// Fails if the attributes for unpacking differ from those that the array was opened with.
-pub fn check_same_packing(opened: &Attributes, now: &Attributes) -> Result<()> {
+pub(crate) fn check_same_packing(opened: &Attributes, now: &Attributes) -> Result<()> {
     let changed = || {
         Error::new(Kind::Io, "the attributes for unpacking have changed since it was opened")
             .with_remedy("open it again")
@@ -79,7 +79,7 @@ fn mask_of(value: Scalar, stored: Element, meant: Element) -> Option<u64> {
 }
 
 /// Returns `cast` with the scale, the offset and the missing values of the array's attributes.
-pub fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
+pub(crate) fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
     let attributes = &array.attributes.pick(&NAMES)?;
     let from = meant_type(array.element, attributes);
     let mut missing = missing_values(attributes, "_FillValue", from)?;

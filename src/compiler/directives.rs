@@ -11,11 +11,11 @@ use memchr::{memchr_iter, memchr2_iter, memmem};
 const MAX_DIRECTIVE: usize = 4200;
 
 /// The words that test whether a file exists. The last appears in libraries' wrapper macros.
-pub const FILE_TESTS: [&str; 3] = ["has_include", "has_embed", "HAS_INCLUDE"];
+pub(crate) const FILE_TESTS: [&str; 3] = ["has_include", "has_embed", "HAS_INCLUDE"];
 
 /// A place where a source names a file.
 #[derive(Debug, PartialEq)]
-pub enum FileReference {
+pub(crate) enum FileReference {
     /// A literal name. If `is_quoted`, the search starts in the folder of the including file.
     File { name: Vec<u8>, is_quoted: bool },
     /// A directive whose file only the preprocessor can tell.
@@ -25,7 +25,7 @@ pub enum FileReference {
 }
 
 /// Returns every reference to a file in the text. Trigraphs count as an unknown file.
-pub fn file_references(text: &[u8]) -> Vec<FileReference> {
+pub(crate) fn file_references(text: &[u8]) -> Vec<FileReference> {
     let text = &*spliced(text);
     let from = |start: usize| &text[start..text.len().min(start + MAX_DIRECTIVE)];
     let directives = memchr2_iter(b'#', b'%', text).filter_map(|at| {

@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
 /// For each file, by its path as NVRTC would spell it, a hash of all that affects the code.
-pub type HeaderHashes = BTreeMap<Vec<u8>, Hash>;
+pub(crate) type HeaderHashes = BTreeMap<Vec<u8>, Hash>;
 
 /// NVIDIA's libraries, each with a file that tells it from a user's folder of that name. Their
 /// macros are trusted to name only their own headers, and to wrap `__has_include` only in a name
@@ -31,7 +31,7 @@ const TRUSTED: [(&str, &str); 3] =
     [("thrust", "version.h"), ("cub", "version.cuh"), ("cuda", "std/version")];
 
 /// Hashes the files that the program may include. Fails if only the preprocessor can tell which.
-pub fn read(program: &Program, arguments: &Arguments) -> Result<HeaderHashes> {
+pub(crate) fn read(program: &Program, arguments: &Arguments) -> Result<HeaderHashes> {
     let with_times = arguments.records_paths;
     let mut scan = HeaderScan { folders: &arguments.folders, with_times, ..HeaderScan::default() };
     scan.scan(program.file_name.to_bytes(), program.source.to_bytes())?;

@@ -11,13 +11,17 @@ use crate::cuda::nvrtc::{Installation, Program};
 use crate::error::{Error, Result};
 
 /// A hash of everything that compiled code depends on.
-pub type CacheKey = blake3::Hash;
+pub(crate) type CacheKey = blake3::Hash;
 
 /// Change this with the layout of an entry on disk, and with the arguments that every compile gets.
 const FORMAT: &str = "kvikio kernel cache 1";
 
 /// Returns the program's key, or the reason why the program cannot be cached.
-pub fn of(program: &Program, arguments: &Arguments, nvrtc: &Installation) -> Result<CacheKey> {
+pub(crate) fn of(
+    program: &Program,
+    arguments: &Arguments,
+    nvrtc: &Installation,
+) -> Result<CacheKey> {
     if let Some(argument) = arguments.uncacheable {
         return Err(Error::invalid(format!("with {argument:?} NVRTC may use other files")));
     }

@@ -22,7 +22,7 @@ struct Cache {
 }
 
 /// A missing entry that this thread must fetch. Other threads that want the same code wait for it.
-pub struct PendingEntry(Name);
+pub(crate) struct PendingEntry(Name);
 
 fn cache() -> &'static Cache {
     static CACHE: PerProcess<Cache> = PerProcess::new();
@@ -31,7 +31,7 @@ fn cache() -> &'static Cache {
 
 /// Returns the cached code, or else the entry for the caller to fill. Waits while another thread
 /// fetches the same code.
-pub fn find(
+pub(crate) fn find(
     key: CacheKey,
     folder: Option<&'static Path>,
 ) -> Result<Arc<CompiledCode>, PendingEntry> {
@@ -46,7 +46,7 @@ pub fn find(
 
 impl PendingEntry {
     /// Caches the code, wakes the waiting threads, and returns the code.
-    pub fn fill(self, code: Arc<CompiledCode>) -> Arc<CompiledCode> {
+    pub(crate) fn fill(self, code: Arc<CompiledCode>) -> Arc<CompiledCode> {
         lock(&cache().entries).add(self.0, code.clone());
         code
     }

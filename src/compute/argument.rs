@@ -7,7 +7,7 @@ use crate::process::is_readable;
 
 /// Whether an argument is passed by value or by address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ArgumentKind {
+pub(crate) enum ArgumentKind {
     /// The kernel gets a copy of the elements.
     Value,
     /// The kernel gets the address of the elements.
@@ -16,7 +16,7 @@ pub enum ArgumentKind {
 
 /// One argument of a launch: `count` elements at `address`.
 #[derive(Clone, Copy)]
-pub struct Argument {
+pub(crate) struct Argument {
     pub kind: ArgumentKind,
     pub element: Element,
     pub address: usize,
@@ -26,7 +26,7 @@ pub struct Argument {
 
 impl Argument {
     /// Returns the size of all the elements, in bytes.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.count * self.element.size()
     }
 

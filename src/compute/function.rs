@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::sync::lock;
 
 /// A `__global__` function of a module, which is loaded into each context where it is used.
-pub struct Function {
+pub(crate) struct Function {
     name: String,
     symbol: CString,
     /// The function in the context where it was looked up, which needs no lock.
@@ -25,7 +25,7 @@ pub struct Function {
 
 impl Function {
     /// Looks up an instance or a symbol, and loads the module into `context`.
-    pub fn find(module: &Arc<Module>, name: &CStr, context: CudaContext) -> Result<Self> {
+    pub(crate) fn find(module: &Arc<Module>, name: &CStr, context: CudaContext) -> Result<Self> {
         let symbol = module.resolve(name);
         Ok(Self {
             name: name.to_string_lossy().into_owned(),
@@ -38,7 +38,7 @@ impl Function {
 
     /// Runs `body` with the function as loaded in `context`, and first loads it there if needed.
     #[inline(always)]
-    pub fn in_context<T>(
+    pub(crate) fn in_context<T>(
         &self,
         context: CudaContext,
         body: impl FnOnce(&LoadedFunction) -> Result<T>,
@@ -62,7 +62,7 @@ impl Function {
     ///
     /// # Safety
     /// Each value's elements can be read, and the arguments meet the kernel's own contract.
-    pub unsafe fn launch(
+    pub(crate) unsafe fn launch(
         &self,
         geometry: Geometry,
         arguments: &[Argument],

@@ -8,14 +8,14 @@ use crate::profile;
 
 /// Runs `body` in a profiler's range, and adds "launch `name`" to an error.
 #[inline(always)]
-pub fn traced(name: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn traced(name: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
     let describe = || format!("launch {name}");
     profile::in_range(describe, body).map_err(|error| error.during(describe()))
 }
 
 /// Runs `queue`, which puts work on the stream. With CUDA_DEBUG, waits before and after.
 #[inline(always)]
-pub fn with_debug_waits(
+pub(crate) fn with_debug_waits(
     stream: &UserStream,
     scope: &CallContext,
     queue: impl FnOnce() -> Result<()>,
@@ -29,7 +29,7 @@ pub fn with_debug_waits(
 }
 
 /// Queues a graph on the stream, and counts the launch.
-pub fn launch_graph(graph: &Graph, stream: StreamHandle, scope: &CallContext) -> Result<()> {
+pub(crate) fn launch_graph(graph: &Graph, stream: StreamHandle, scope: &CallContext) -> Result<()> {
     traced("a graph", || {
         let context = stream.context(|| graph.context.device().map(Some))?;
         stream.enter(context, |stream| with_debug_waits(stream, scope, || graph.launch(stream)))?;

@@ -4,22 +4,25 @@ mod argument;
 mod function;
 mod kernel;
 mod launch;
-pub mod memory;
+pub(crate) mod memory;
 mod module;
 mod owned_handles;
 mod scalar;
-pub mod stream;
+pub(crate) mod stream;
 
 use std::sync::Arc;
 
-pub use argument::{Argument, ArgumentKind};
-pub use function::Function;
-pub use kernel::{HostFunction, Kernel, KernelBody, KernelDefinition, KernelOptions, Reduction};
-pub use launch::launch_graph;
-pub use memory::Allocators;
-pub use module::Module;
-pub use owned_handles::{EVENTS, STREAMS};
-pub use scalar::{Scalar, ScalarBytes};
+pub(crate) use argument::{Argument, ArgumentKind};
+pub(crate) use function::Function;
+pub(crate) use kernel::{
+    HostFunction, Kernel, KernelBody, KernelDefinition, KernelOptions, Reduction,
+};
+pub(crate) use launch::launch_graph;
+pub(crate) use memory::Allocators;
+pub(crate) use module::Module;
+pub(crate) use owned_handles::{EVENTS, STREAMS};
+pub use scalar::Scalar;
+pub(crate) use scalar::ScalarBytes;
 
 use crate::config::Settings;
 use crate::stats::Stats;

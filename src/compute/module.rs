@@ -11,10 +11,9 @@ use crate::cuda::nvrtc::CompiledCode;
 use crate::cuda::{CudaContext, LoadedModule, current, image};
 use crate::error::{Error, Kind, Result, try_with_capacity};
 use crate::process::PerProcess;
-use crate::sync::lock;
 
 /// Compiled or supplied GPU code, with the contexts that it has been loaded into.
-pub struct Module {
+pub(crate) struct Module {
     code: Arc<CompiledCode>,
     /// The C++ name of each of the code's symbols; `None` for a supplied image.
     instances: Option<Vec<CString>>,
@@ -23,14 +22,14 @@ pub struct Module {
 
 impl Module {
     /// Compiles a source, or takes its code from the cache. Loads the code nowhere yet.
-    pub fn compile(request: &CompileRequest, scope: &CallContext) -> Result<Arc<Self>> {
+    pub(crate) fn compile(request: &CompileRequest, scope: &CallContext) -> Result<Arc<Self>> {
         let code = compiler::compile(request, &scope.settings, scope.stats)?;
         let instances = Some(request.instances.iter().map(|&name| name.into()).collect());
         Ok(Arc::new(Self { code, instances, loaded: PerProcess::new() }))
     }
 
     /// Copies an image, and loads it on the device at once, so that a bad image fails here.
-    pub fn load(image: &[u8], device: Option<i32>) -> Result<Arc<Self>> {
+    pub(crate) fn load(image: &[u8], device: Option<i32>) -> Result<Arc<Self>> {
         let image = image::checked_copy(image)?;
         let code = Arc::new(CompiledCode { image, log: c"".into(), symbols: vec![] });
         let module = Self { code, instances: None, loaded: PerProcess::new() };
@@ -38,7 +37,7 @@ impl Module {
     }
 
     /// As [`Self::load`], from a file.
-    pub fn load_file(path: &Path, device: Option<i32>) -> Result<Arc<Self>> {
+    pub(crate) fn load_file(path: &Path, device: Option<i32>) -> Result<Arc<Self>> {
         let load = || {
             // Opening a pipe would wait for its writer.
             let metadata = path.metadata()?;
@@ -54,17 +53,17 @@ impl Module {
     }
 
     /// Returns the cubin, PTX or fatbin. A NUL follows the slice in memory.
-    pub fn image(&self) -> &[u8] {
+    pub(crate) fn image(&self) -> &[u8] {
         self.code.image.split_last().map_or(&[], |(_, image)| image)
     }
 
     /// Returns the compiler's warnings, which are empty for a supplied image.
-    pub fn log(&self) -> &CStr {
+    pub(crate) fn log(&self) -> &CStr {
         &self.code.log
     }
 
     /// Returns an instance's mangled name. Ignores spaces and a leading `&` in `instance`.
-    pub fn symbol(&self, instance: &CStr) -> Result<&CStr> {
+    pub(crate) fn symbol(&self, instance: &CStr) -> Result<&CStr> {
         fn letters(text: &CStr) -> impl Iterator<Item = &u8> {
             let letters = text.to_bytes().iter().filter(|letter| !letter.is_ascii_whitespace());
             letters.skip_while(|&&letter| letter == b'&')
@@ -80,13 +79,13 @@ impl Module {
     }
 
     /// Returns the mangled name if `name` is an instance, and otherwise `name` itself.
-    pub fn resolve<'a>(&'a self, name: &'a CStr) -> &'a CStr {
+    pub(crate) fn resolve<'a>(&'a self, name: &'a CStr) -> &'a CStr {
         self.symbol(name).unwrap_or(name)
     }
 
     /// Returns the module as loaded in `context`, and loads it there on first use.
-    pub fn loaded_in(&self, context: CudaContext) -> Result<Arc<LoadedModule>> {
-        let mut loaded = lock(self.loaded.get_or_init(Mutex::default));
+    pub(crate) fn loaded_in(&self, context: CudaContext) -> Result<Arc<LoadedModule>> {
+        let mut loaded = self.loaded.lock();
         if let Some(found) = loaded.iter().find(|module| module.context == context) {
             return Ok(found.clone());
         }

@@ -11,20 +11,20 @@ use crate::process::PerProcess;
 use crate::sync::lock;
 
 /// The live handles of one kind that this library has created, each with its context.
-pub struct OwnedHandles {
+pub(crate) struct OwnedHandles {
     created_by: &'static str,
     destroy: unsafe fn(&EnteredContext, usize) -> Result<()>,
     contexts: PerProcess<Mutex<HashMap<usize, CudaContext>>>,
 }
 
 /// The streams from `kvikio_stream_create`.
-pub static STREAMS: OwnedHandles = OwnedHandles {
+pub(crate) static STREAMS: OwnedHandles = OwnedHandles {
     created_by: "kvikio_stream_create",
     destroy: destroy_stream,
     contexts: PerProcess::new(),
 };
 /// The events from `kvikio_event_create`.
-pub static EVENTS: OwnedHandles = OwnedHandles {
+pub(crate) static EVENTS: OwnedHandles = OwnedHandles {
     created_by: "kvikio_event_create",
     destroy: Event::destroy,
     contexts: PerProcess::new(),
@@ -35,13 +35,13 @@ impl OwnedHandles {
     ///
     /// # Safety
     /// `handle` has just been made in this context, and is of this list's kind.
-    pub unsafe fn add(&self, context: CudaContext, handle: usize) -> usize {
-        lock(self.contexts.get_or_init(Mutex::default)).insert(handle, context);
+    pub(crate) unsafe fn add(&self, context: CudaContext, handle: usize) -> usize {
+        self.contexts.lock().insert(handle, context);
         handle
     }
 
     /// Destroys a listed handle, and refuses any other.
-    pub fn free(&self, handle: usize) -> Result<()> {
+    pub(crate) fn free(&self, handle: usize) -> Result<()> {
         let context = self.contexts.get().and_then(|contexts| lock(contexts).remove(&handle));
         let context = context.ok_or_else(|| {
             Error::invalid(format!(

@@ -8,7 +8,7 @@ use super::ranks;
 const MAX_USEFUL: usize = 16;
 
 /// Returns the default of `KVIKIO_NTHREADS`: this rank's share of the cores, from 1 to 16.
-pub fn default_threads() -> usize {
+pub(crate) fn default_threads() -> usize {
     // The smaller of the affinity mask and the cgroup quota.
     let usable = std::thread::available_parallelism().map_or(1, usize::from);
     // SAFETY: sysconf has no preconditions.

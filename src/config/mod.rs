@@ -1,13 +1,14 @@
 //! Settings: their defaults, their names, and how they are read from text.
 
 mod cores;
-pub mod parse;
+pub(crate) mod parse;
 mod paths;
-pub mod ranks;
+pub(crate) mod ranks;
 mod table;
 
-pub use paths::expand_home;
-pub use table::{SETTINGS, Setting, Value};
+pub(crate) use paths::expand_home;
+pub(crate) use table::Setting;
+pub use table::{SETTINGS, Value};
 
 use crate::error::{Error, Result};
 

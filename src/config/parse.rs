@@ -14,7 +14,7 @@ pub fn size(text: &str) -> Option<u64> {
 }
 
 /// Parses ON, TRUE, YES or 1, and their opposites.
-pub fn switch(text: &str) -> Option<bool> {
+pub(crate) fn switch(text: &str) -> Option<bool> {
     match text.trim().to_ascii_uppercase().as_str() {
         "ON" | "TRUE" | "YES" | "1" => Some(true),
         "OFF" | "FALSE" | "NO" | "0" => Some(false),
@@ -23,7 +23,7 @@ pub fn switch(text: &str) -> Option<bool> {
 }
 
 /// Parses AUTO, or any spelling of a switch.
-pub fn compat_mode(text: &str) -> Option<CompatMode> {
+pub(crate) fn compat_mode(text: &str) -> Option<CompatMode> {
     match switch(text) {
         Some(true) => Some(CompatMode::On),
         Some(false) => Some(CompatMode::Off),
@@ -32,7 +32,7 @@ pub fn compat_mode(text: &str) -> Option<CompatMode> {
 }
 
 /// Parses a list of three-digit codes, and returns them joined by commas, or NONE.
-pub fn http_statuses(text: &str) -> Option<String> {
+pub(crate) fn http_statuses(text: &str) -> Option<String> {
     if text.eq_ignore_ascii_case("none") {
         return Some("NONE".into());
     }

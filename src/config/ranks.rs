@@ -20,13 +20,13 @@ fn count_and_its_variable() -> Option<(usize, &'static str)> {
 }
 
 /// Returns the number of ranks on this node, which is 1 without a launcher.
-pub fn on_node() -> usize {
+pub(crate) fn on_node() -> usize {
     count_and_its_variable().map_or(1, |(count, _)| count)
 }
 
 /// Returns the process that started this rank and others: the nearest ancestor that is not itself
 /// part of the rank, as a wrapper script is. None if the rank is alone.
-pub fn launcher() -> Option<libc::pid_t> {
+pub(crate) fn launcher() -> Option<libc::pid_t> {
     let (_, variable) = count_and_its_variable().filter(|&(count, _)| count > 1)?;
     let entry = format!("{variable}=");
     let is_of_the_rank = |process: &libc::pid_t| {
@@ -49,7 +49,7 @@ fn leading_count(text: &str) -> Option<usize> {
 }
 
 /// Returns this process's index among the node's ranks, which is 0 without a launcher.
-pub fn local_rank() -> Result<i32> {
+pub(crate) fn local_rank() -> Result<i32> {
     for (_, variable) in VARIABLES {
         let text = std::env::var_os(variable).unwrap_or_default();
         match text.to_string_lossy().trim() {

@@ -38,7 +38,11 @@ pub fn allocate(entered: &EnteredContext, kind: MemoryKind, size: usize) -> Resu
 ///
 /// # Safety
 /// `address` is an allocation of this kind, and is not used again.
-pub unsafe fn free(entered: &EnteredContext, kind: MemoryKind, address: usize) -> Result<()> {
+pub(crate) unsafe fn free(
+    entered: &EnteredContext,
+    kind: MemoryKind,
+    address: usize,
+) -> Result<()> {
     let driver = entered.context.driver;
     // SAFETY: the caller's promise.
     unsafe {
@@ -50,7 +54,7 @@ pub unsafe fn free(entered: &EnteredContext, kind: MemoryKind, address: usize) -
 }
 
 /// Allocates in stream order from the device's pool. Returns `None` if the device has no pools.
-pub fn allocate_async(stream: &Stream, size: usize) -> Result<Option<usize>> {
+pub(crate) fn allocate_async(stream: &Stream, size: usize) -> Result<Option<usize>> {
     // SAFETY: the stream is live.
     match output(0, |out| unsafe { stream.driver.cuMemAllocAsync(out, size, stream.handle) }) {
         Err(error) if is_code(&error, CUresult::CUDA_ERROR_NOT_SUPPORTED) => Ok(None),
@@ -62,7 +66,7 @@ pub fn allocate_async(stream: &Stream, size: usize) -> Result<Option<usize>> {
 ///
 /// # Safety
 /// `address` came from a pool, and no work after this on the stream uses it.
-pub unsafe fn free_async(stream: &Stream, address: usize) -> Result<()> {
+pub(crate) unsafe fn free_async(stream: &Stream, address: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { stream.driver.cuMemFreeAsync(address as u64, stream.handle) }.map_err(|error| {
         let remedy = "a graph can free only memory that a graph has allocated";
@@ -71,7 +75,7 @@ pub unsafe fn free_async(stream: &Stream, address: usize) -> Result<()> {
 }
 
 /// A CUmemoryPool. The pool keeps freed memory until it is trimmed or given a release threshold.
-pub struct DriverPool {
+pub(crate) struct DriverPool {
     context: CudaContext,
     handle: CUmemoryPool,
 }
@@ -84,7 +88,7 @@ unsafe impl Sync for DriverPool {}
 impl DriverPool {
     /// Creates a pool for the context's device. Pinned memory lies on that device's NUMA node if
     /// possible, and the device can reach it.
-    pub fn new(context: CudaContext, is_pinned: bool) -> Result<Self> {
+    pub(crate) fn new(context: CudaContext, is_pinned: bool) -> Result<Self> {
         use CUmemLocationType::*;
         let (device, _entered) = (Device::of(context)?, context.enter()?);
         let of_device = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: device.ordinal };
@@ -121,12 +125,12 @@ impl DriverPool {
     }
 
     /// Returns the CUmemoryPool.
-    pub fn handle(&self) -> usize {
+    pub(crate) fn handle(&self) -> usize {
         self.handle as usize
     }
 
     /// Allocates from the pool in stream order.
-    pub fn allocate(&self, stream: &Stream, size: usize) -> Result<usize> {
+    pub(crate) fn allocate(&self, stream: &Stream, size: usize) -> Result<usize> {
         let driver = self.context.driver;
         // SAFETY: the pool and the stream are live.
         let allocate =
@@ -135,7 +139,7 @@ impl DriverPool {
     }
 
     /// Returns the bytes that the pool holds, in use or not.
-    pub fn reserved(&self) -> Result<usize> {
+    pub(crate) fn reserved(&self) -> Result<usize> {
         let name = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
         // SAFETY: the attribute has 64 bits.
         let get =
@@ -144,7 +148,7 @@ impl DriverPool {
     }
 
     /// Makes each later wait for a stream release the unused memory beyond `bytes`.
-    pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
+    pub(crate) fn set_release_threshold(&self, bytes: usize) -> Result<()> {
         // The driver reserves in these steps. With a smaller threshold, each wait would release
         // what the next allocation needs.
         const STEP: usize = 32 << 20;
@@ -155,7 +159,7 @@ impl DriverPool {
     }
 
     /// Releases unused memory, down to a total of `keep` bytes.
-    pub fn trim(&self, keep: usize) -> Result<()> {
+    pub(crate) fn trim(&self, keep: usize) -> Result<()> {
         let _relaxed = RelaxedCapture::begin(self.context.driver)?;
         // SAFETY: the pool is live.
         unsafe { self.context.driver.cuMemPoolTrimTo(self.handle, keep) }

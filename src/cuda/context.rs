@@ -47,7 +47,7 @@ impl CudaContext {
 
     /// Returns the device's primary context, which is never released.
     pub(super) fn primary(driver: &'static Driver, device: CUdevice) -> Result<Self> {
-        let mut retained = lock(RETAINED.get_or_init(Mutex::default));
+        let mut retained = RETAINED.lock();
         // After a device reset, the handle has no id until it is retained again.
         let known = retained.get(&device).map(|context| Self::from_handle(driver, context.handle));
         if let Some(Ok(context)) = known {
@@ -147,7 +147,7 @@ pub(super) struct RelaxedCapture {
 impl RelaxedCapture {
     /// Sets the thread's capture mode to relaxed, until the result is dropped.
     #[inline]
-    pub fn begin(driver: &'static Driver) -> Result<Self> {
+    pub(crate) fn begin(driver: &'static Driver) -> Result<Self> {
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_uint;
         // SAFETY: the mode is valid, and the drop puts the old one back.
         unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) }?;
@@ -197,18 +197,17 @@ type Cell<T> = Mutex<Option<T>>;
 
 impl<T: Clone> PerContext<T> {
     /// Returns an empty table.
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self(PerProcess::new())
     }
 
     /// Returns the context's value, and makes it on first use. A failure is not cached.
-    pub fn get_or_make(
+    pub(crate) fn get_or_make(
         &self,
         entered: &EnteredContext,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let cell =
-            lock(self.0.get_or_init(Mutex::default)).entry(entered.context.id).or_default().clone();
+        let cell = self.0.lock().entry(entered.context.id).or_default().clone();
         let mut value = lock(&cell);
         let made = value.take().map_or_else(make, Ok)?;
         Ok(value.insert(made).clone())

@@ -17,7 +17,7 @@ const NONE: i32 = -1;
 static OF_PROCESS: AtomicI32 = AtomicI32::new(NONE);
 
 /// Does what `cudaSetDevice` does, and also makes the device the process's.
-pub fn select(ordinal: i32) -> Result<()> {
+pub(crate) fn select(ordinal: i32) -> Result<()> {
     let context = Device::at(ordinal)?.primary_context()?;
     // SAFETY: a primary context is never released.
     unsafe { context.driver.cuCtxSetCurrent(context.handle) }?;
@@ -27,7 +27,7 @@ pub fn select(ordinal: i32) -> Result<()> {
 
 /// Makes the context's device the process's, unless the process has one. Returns `context`.
 #[inline]
-pub fn note_use(context: CudaContext) -> Result<CudaContext> {
+pub(crate) fn note_use(context: CudaContext) -> Result<CudaContext> {
     if OF_PROCESS.load(Relaxed) == NONE {
         let _ = OF_PROCESS.compare_exchange(NONE, context.device()?, Relaxed, Relaxed);
     }
@@ -35,7 +35,7 @@ pub fn note_use(context: CudaContext) -> Result<CudaContext> {
 }
 
 /// Returns the primary context of the process's device, or `None` if no device has been used.
-pub fn of_process() -> Result<Option<CudaContext>> {
+pub(crate) fn of_process() -> Result<Option<CudaContext>> {
     match OF_PROCESS.load(Relaxed) {
         NONE => Ok(None),
         ordinal => Device::at(ordinal)?.primary_context().map(Some),
@@ -51,7 +51,7 @@ fn of_thread() -> Result<Option<CudaContext>> {
 }
 
 /// Returns the named device, or the current one. Starts no context.
-pub fn device(named: Option<i32>) -> Result<Device> {
+pub(crate) fn device(named: Option<i32>) -> Result<Device> {
     match named {
         Some(ordinal) => Device::at(ordinal),
         None => {
@@ -61,7 +61,7 @@ pub fn device(named: Option<i32>) -> Result<Device> {
 }
 
 /// Returns a context of the named or current device, without making that device the process's.
-pub fn context_for_query(named: Option<i32>) -> Result<CudaContext> {
+pub(crate) fn context_for_query(named: Option<i32>) -> Result<CudaContext> {
     match named.map_or_else(of_thread, |_| Ok(None))? {
         Some(context) => Ok(context),
         None => device(named)?.primary_context(),
@@ -69,6 +69,6 @@ pub fn context_for_query(named: Option<i32>) -> Result<CudaContext> {
 }
 
 /// Returns the context in which to create something on the named or current device.
-pub fn context(named: Option<i32>) -> Result<CudaContext> {
+pub(crate) fn context(named: Option<i32>) -> Result<CudaContext> {
     context_for_query(named).and_then(note_use)
 }

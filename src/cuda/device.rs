@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 
-pub use cudarc::driver::sys::CUdevice_attribute_enum as Attribute;
+pub(crate) use cudarc::driver::sys::CUdevice_attribute_enum as Attribute;
 use cudarc::driver::sys::{CUdevice, CUresult};
 
 use super::context::CudaContext;
@@ -101,14 +101,14 @@ impl Device {
 }
 
 /// Returns the bytes of the context's device that no process has allocated.
-pub fn free_memory(context: CudaContext) -> Result<usize> {
+pub(crate) fn free_memory(context: CudaContext) -> Result<usize> {
     let _entered = context.enter()?;
     // SAFETY: the call only writes its outputs.
     output(0, |out| unsafe { context.driver.cuMemGetInfo_v2(out, &mut 0) })
 }
 
 /// Waits for all work in the context.
-pub fn synchronize(context: CudaContext) -> Result<()> {
+pub(crate) fn synchronize(context: CudaContext) -> Result<()> {
     let _entered = context.enter()?;
     // SAFETY: a context is current.
     unsafe { context.driver.cuCtxSynchronize() }

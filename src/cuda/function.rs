@@ -19,14 +19,14 @@ use crate::error::{Error, Result};
 
 /// A launch's grid, block and dynamic shared memory.
 #[derive(Clone, Copy)]
-pub struct Geometry {
+pub(crate) struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: usize,
 }
 
 /// A kernel in one CUDA context, which keeps its module loaded.
-pub struct LoadedFunction {
+pub(crate) struct LoadedFunction {
     /// `None` before CUDA 13, where graphs are not known to be faster. This field comes first, so
     /// that the graphs are dropped before the module.
     graphs: Option<LaunchGraphs>,
@@ -45,7 +45,7 @@ unsafe impl Sync for LoadedFunction {}
 
 impl LoadedFunction {
     /// Looks up a kernel by its mangled name.
-    pub fn find(module: Arc<LoadedModule>, symbol: &CStr) -> Result<Self> {
+    pub(crate) fn find(module: Arc<LoadedModule>, symbol: &CStr) -> Result<Self> {
         use FunctionAttribute::*;
         let (handle, _entered) = (module.function(symbol)?, module.context.enter()?);
         let mut found = Self {
@@ -85,7 +85,7 @@ impl LoadedFunction {
     }
 
     /// Returns the CUfunction.
-    pub fn handle(&self) -> usize {
+    pub(crate) fn handle(&self) -> usize {
         self.handle as usize
     }
 
@@ -94,7 +94,7 @@ impl LoadedFunction {
     }
 
     /// Returns a `CUfunction_attribute` by its number.
-    pub fn get_by_number(&self, attribute: i32) -> Result<i32> {
+    pub(crate) fn get_by_number(&self, attribute: i32) -> Result<i32> {
         let (_entered, driver) = (self.module.context.enter()?, self.module.context.driver);
         // SAFETY: the driver checks the attribute.
         let get = |out| unsafe { driver.cuFuncGetAttribute(out, attribute, self.handle) };
@@ -111,7 +111,7 @@ impl LoadedFunction {
     /// The stream is of the module's context. There is a value for each parameter, and the values
     /// meet the kernel's own contract.
     #[inline]
-    pub unsafe fn launch(
+    pub(crate) unsafe fn launch(
         &self,
         stream: &UserStream,
         geometry: Geometry,

@@ -7,10 +7,10 @@ use elf::endian::LittleEndian;
 use crate::error::{Error, Result, try_with_capacity};
 
 /// The most bytes in an image.
-pub const MAX_SIZE: usize = 1 << 31;
+pub(crate) const MAX_SIZE: usize = 1 << 31;
 
 /// Fails if an image of this size is too large.
-pub fn check_size(size: u64) -> Result<()> {
+pub(crate) fn check_size(size: u64) -> Result<()> {
     match size <= MAX_SIZE as u64 {
         true => Ok(()),
         false => {
@@ -21,7 +21,7 @@ pub fn check_size(size: u64) -> Result<()> {
 
 /// Returns a copy of the image, with a NUL after it. Refuses a truncated image, which the driver
 /// would read past the end of, since it is not told the size.
-pub fn checked_copy(image: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn checked_copy(image: &[u8]) -> Result<Vec<u8>> {
     const FATBIN: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
     check_size(image.len() as u64)?;
     let damaged = |format| Error::invalid(format!("the {format} is damaged or cut short"));

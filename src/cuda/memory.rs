@@ -42,30 +42,30 @@ impl MemoryKind {
 
 /// The kind of a buffer's memory, and the CUDA context that owns it.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Location {
+pub(crate) struct Location {
     pub kind: MemoryKind,
     /// The context whose work may be using the memory; `None` for pageable memory.
     pub context: Option<CudaContext>,
 }
 
 impl Location {
-    pub const PAGEABLE: Self = Self { kind: MemoryKind::Pageable, context: None };
+    pub(crate) const PAGEABLE: Self = Self { kind: MemoryKind::Pageable, context: None };
 
     /// Recognises the memory at `address`, and refuses a size that leaves its device allocation.
-    pub fn of(address: usize, size: usize) -> Result<Self> {
+    pub(crate) fn of(address: usize, size: usize) -> Result<Self> {
         Locator::default().find(address, size)
     }
 
     /// Returns the allocation around `address`, and its location. An unknown allocation is empty or
     /// endless. In reserved virtual memory, the range is the run of mappings around `address`.
-    pub fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
+    pub(crate) fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
         let mut found = Region::at(address)?;
         found.widen_to(0..usize::MAX)?;
         Ok((found.mapped, found.location))
     }
 
     /// Fails if `lowest` lies before the start of the device allocation that holds `address`.
-    pub fn check_lower_bound(address: usize, lowest: usize) -> Result<()> {
+    pub(crate) fn check_lower_bound(address: usize, lowest: usize) -> Result<()> {
         let mut found = Region::at(address)?;
         found.widen_to(lowest..address)?;
         if found.location.kind.is_on_device() && lowest < found.mapped.start {
@@ -78,21 +78,21 @@ impl Location {
     }
 
     /// Returns the context of device or managed memory, and `None` for host memory.
-    pub fn device_context(&self) -> Option<CudaContext> {
+    pub(crate) fn device_context(&self) -> Option<CudaContext> {
         self.context.filter(|_| self.kind.is_on_device())
     }
 }
 
 /// Recognises many pointers, and asks the driver once for each run of them in one allocation.
 #[derive(Default)]
-pub struct Locator {
+pub(crate) struct Locator {
     last: Option<Region>,
 }
 
 impl Locator {
     /// As [`Location::of`], but reuses the last answer if `address` is in the same allocation.
     #[inline(always)]
-    pub fn find(&mut self, address: usize, size: usize) -> Result<Location> {
+    pub(crate) fn find(&mut self, address: usize, size: usize) -> Result<Location> {
         self.last.take_if(|last| !last.mapped.contains(&address));
         let found = match &mut self.last {
             Some(last) => last,
@@ -198,7 +198,7 @@ impl Allocation {
 }
 
 /// How the kernels of one context can reach the memory at an address.
-pub enum KernelAccess {
+pub(crate) enum KernelAccess {
     /// Pageable memory, a wild pointer, or a graph's memory before the graph has run.
     Unknown,
     /// Memory of another device or context, to which this context has no access.
@@ -211,7 +211,7 @@ pub enum KernelAccess {
 impl KernelAccess {
     /// Asks the driver how the entered context's kernels can reach `address`.
     #[inline]
-    pub fn of(entered: &EnteredContext, address: usize) -> Result<Self> {
+    pub(crate) fn of(entered: &EnteredContext, address: usize) -> Result<Self> {
         let (mut mapping_start, mut mapping_size) = (0_usize, 0_usize);
         let (mut memory_type, mut mapped, mut start, mut size): (c_uint, usize, usize, usize) =
             Default::default();
@@ -307,7 +307,7 @@ pub(super) fn not_device_memory(address: usize) -> Error {
 ///
 /// # Safety
 /// The range stays mapped until [`unpin`] has succeeded.
-pub unsafe fn pin(entered: &EnteredContext, address: usize, size: usize) -> Result<()> {
+pub(crate) unsafe fn pin(entered: &EnteredContext, address: usize, size: usize) -> Result<()> {
     let driver = entered.context.driver;
     let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
     // SAFETY: the caller's promise.
@@ -318,14 +318,18 @@ pub unsafe fn pin(entered: &EnteredContext, address: usize, size: usize) -> Resu
 ///
 /// # Safety
 /// As for [`pin`].
-pub unsafe fn pin_read_only(entered: &EnteredContext, address: usize, size: usize) -> Result<()> {
+pub(crate) unsafe fn pin_read_only(
+    entered: &EnteredContext,
+    address: usize,
+    size: usize,
+) -> Result<()> {
     let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_READ_ONLY;
     // SAFETY: the caller's promise.
     unsafe { entered.context.driver.cuMemHostRegister_v2(address as _, size, flags) }
 }
 
 /// Returns the address of pinned memory for the entered context's kernels, if they can reach it.
-pub fn device_address(entered: &EnteredContext, pinned: usize) -> Option<usize> {
+pub(crate) fn device_address(entered: &EnteredContext, pinned: usize) -> Option<usize> {
     let driver = entered.context.driver;
     // SAFETY: the call only writes its output.
     let mapped =
@@ -334,7 +338,7 @@ pub fn device_address(entered: &EnteredContext, pinned: usize) -> Option<usize> 
 }
 
 /// Returns whether `address` is in pinned host memory.
-pub fn is_pinned(address: usize) -> bool {
+pub(crate) fn is_pinned(address: usize) -> bool {
     Location::of(address, 0).is_ok_and(|location| location.kind == MemoryKind::Pinned)
 }
 
@@ -342,7 +346,7 @@ pub fn is_pinned(address: usize) -> bool {
 ///
 /// # Safety
 /// No copy is using the memory.
-pub unsafe fn unpin(address: usize) -> Result<()> {
+pub(crate) unsafe fn unpin(address: usize) -> Result<()> {
     let attempt = || {
         let Some(context) = Location::of(address, 0)?.context else { return Ok(()) };
         let _entered = context.enter()?;

@@ -1,32 +1,33 @@
 //! NVIDIA's libraries, found at run time. Nothing here is needed for host memory.
 
-pub mod allocation;
+pub(crate) mod allocation;
 mod context;
-pub mod cufile;
-pub mod current;
-pub mod device;
+pub(crate) mod cufile;
+pub(crate) mod current;
+pub(crate) mod device;
 mod driver;
-pub mod event;
+pub(crate) mod event;
 mod function;
-pub mod gds;
+pub(crate) mod gds;
 mod graph;
-pub mod image;
+pub(crate) mod image;
 mod kernels;
 mod launch_graphs;
-pub mod memory;
+pub(crate) mod memory;
 mod module;
-pub mod nvrtc;
+pub(crate) mod nvrtc;
 mod stream;
 mod user_stream;
 
 pub(crate) use context::PerContext;
-pub use context::{CudaContext, EnteredContext};
-pub use function::{Geometry, LoadedFunction};
-pub use graph::Graph;
-pub use kernels::{BuiltinKernels, Conversion, Tile, TileTable};
-pub use memory::{KernelAccess, Location, Locator, MemoryKind};
-pub use module::LoadedModule;
-pub use stream::{HostToDevice, Stream};
-pub use user_stream::{
+pub(crate) use context::{CudaContext, EnteredContext};
+pub(crate) use function::{Geometry, LoadedFunction};
+pub(crate) use graph::Graph;
+pub(crate) use kernels::{BuiltinKernels, Conversion, Tile, TileTable};
+pub use memory::MemoryKind;
+pub(crate) use memory::{KernelAccess, Location, Locator};
+pub(crate) use module::LoadedModule;
+pub(crate) use stream::{HostToDevice, Stream};
+pub(crate) use user_stream::{
     StreamKey, StreamOwner, UserStream, create_stream, destroy_stream, is_default_stream_busy,
 };

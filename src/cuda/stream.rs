@@ -12,13 +12,9 @@ use super::driver::{CopyAttributes, Driver, is_ready};
 use crate::dylib::output;
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::sync::lock;
 
-/// Returns the idle streams by context id. Each is kept forever, since its context may be gone.
-fn idle_streams() -> &'static Mutex<HashMap<u64, Vec<usize>>> {
-    static IDLE: PerProcess<Mutex<HashMap<u64, Vec<usize>>>> = PerProcess::new();
-    IDLE.get_or_init(Mutex::default)
-}
+/// The idle streams by context id. Each is kept forever, since its context may be gone.
+static IDLE_STREAMS: PerProcess<Mutex<HashMap<u64, Vec<usize>>>> = PerProcess::new();
 
 /// One copy from host memory to device memory.
 #[derive(Clone, Copy)]
@@ -44,7 +40,7 @@ impl Stream {
     /// Takes an idle stream of the entered context, or creates one.
     pub fn borrow(entered: &EnteredContext) -> Result<Self> {
         let (driver, context_id) = (entered.context.driver, entered.context.id);
-        let idle = lock(idle_streams()).get_mut(&context_id).and_then(Vec::pop);
+        let idle = IDLE_STREAMS.lock().get_mut(&context_id).and_then(Vec::pop);
         // The driver clamps this. It lets the copy kernel overtake other kernels' blocks.
         const HIGHEST_PRIORITY: c_int = -100;
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
@@ -156,6 +152,6 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        lock(idle_streams()).entry(self.context_id).or_default().push(self.handle as usize);
+        IDLE_STREAMS.lock().entry(self.context_id).or_default().push(self.handle as usize);
     }
 }

@@ -44,7 +44,7 @@ impl Deref for UserStream<'_> {
 }
 
 /// The context that a stream's handle belongs to on this thread.
-pub enum StreamOwner {
+pub(crate) enum StreamOwner {
     Context(CudaContext),
     /// The handle is a default stream, and no context is current.
     NoContext,
@@ -57,7 +57,7 @@ impl StreamOwner {
     ///
     /// # Safety
     /// `handle` is a live stream, or one of the handles that stand for a default stream.
-    pub unsafe fn of(handle: usize) -> Result<Self> {
+    pub(crate) unsafe fn of(handle: usize) -> Result<Self> {
         let mut context = ptr::null_mut();
         if handle > PER_THREAD {
             let driver = Driver::required()?;
@@ -77,7 +77,11 @@ impl StreamOwner {
 }
 
 /// Creates a stream for the application, and returns its handle. A lower `priority` runs sooner.
-pub fn create_stream(context: CudaContext, is_blocking: bool, priority: i32) -> Result<usize> {
+pub(crate) fn create_stream(
+    context: CudaContext,
+    is_blocking: bool,
+    priority: i32,
+) -> Result<usize> {
     let (_entered, flags) = (context.enter()?, c_uint::from(!is_blocking));
     // SAFETY: a context is current, and the driver clamps the priority.
     let create = |out| unsafe { context.driver.cuStreamCreateWithPriority(out, flags, priority) };
@@ -88,7 +92,7 @@ pub fn create_stream(context: CudaContext, is_blocking: bool, priority: i32) -> 
 ///
 /// # Safety
 /// `handle` came from [`create_stream`] in the entered context, and is not used again.
-pub unsafe fn destroy_stream(entered: &EnteredContext, handle: usize) -> Result<()> {
+pub(crate) unsafe fn destroy_stream(entered: &EnteredContext, handle: usize) -> Result<()> {
     // SAFETY: the caller's promise.
     unsafe { entered.context.driver.cuStreamDestroy_v2(handle as CUstream) }
 }
@@ -220,6 +224,6 @@ fn ignore_panic(action: impl FnOnce()) {
 }
 
 /// Returns whether work is still queued on the context's legacy default stream.
-pub fn is_default_stream_busy(context: CudaContext) -> Result<bool> {
+pub(crate) fn is_default_stream_busy(context: CudaContext) -> Result<bool> {
     Ok(!UserStream::legacy(&context.enter()?)?.is_idle()?)
 }

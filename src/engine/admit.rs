@@ -7,7 +7,7 @@ use super::request::Request;
 use super::request::complete::{CallbackPlace, complete};
 
 /// What [`admit`] must know of new requests, beyond their work.
-pub struct Admission {
+pub(crate) struct Admission {
     /// Whether the requests use CUDA, whose teardown at exit must then wait for them.
     pub uses_cuda: bool,
     /// Whether each request must wait for the file's earlier appends.
@@ -20,13 +20,13 @@ pub struct Admission {
 
 impl Admission {
     /// The admission of a usual request that uses CUDA.
-    pub const USUAL: Self =
+    pub(crate) const USUAL: Self =
         Self { uses_cuda: true, appends: false, may_trace: true, callbacks: CallbackPlace::Here };
 }
 
 /// Counts, traces and tracks new requests, which all have the same trackers. They stay on hold
 /// until their route releases them.
-pub fn admit(requests: &[Arc<Request>], admission: Admission) {
+pub(crate) fn admit(requests: &[Arc<Request>], admission: Admission) {
     exit::prepare(admission.uses_cuda);
     requests.iter().for_each(|request| request.begin(admission.may_trace));
     // One lock for all: taking it for each small read would cost most of the threads' time.

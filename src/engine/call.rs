@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::request::TrackedWork;
-use super::request::tracker::Trackers;
-use super::request::workers::WorkerPool;
+use super::request::{TrackedWork, Trackers, WorkerPool};
 use crate::cuda::Location;
 use crate::error::Result;
 use crate::staging::CopyPath;
 use crate::storage::Direction;
 
 /// A checked call. A graph makes new work from the same call at each replay.
-pub trait CheckedCall: Send + Sync + 'static {
+pub(crate) trait CheckedCall: Send + Sync + 'static {
     /// Returns the context whose workers and buffers run the call.
     fn context(&self) -> &Arc<Context>;
 

@@ -8,7 +8,7 @@ use crate::storage::{Direction, OpenMode, Piece};
 const MAX_OFFSET: u64 = i64::MAX as u64;
 
 /// Fails if the range ends past the largest file offset.
-pub fn check_range(offset: u64, size: u64) -> Result<()> {
+pub(crate) fn check_range(offset: u64, size: u64) -> Result<()> {
     match offset.checked_add(size) {
         Some(..=MAX_OFFSET) => Ok(()),
         _ => Err(Error::invalid("the range ends past the largest file offset, 2^63 - 1")),
@@ -16,7 +16,7 @@ pub fn check_range(offset: u64, size: u64) -> Result<()> {
 }
 
 /// Fails if the mode is for reading only.
-pub fn require_writable(mode: OpenMode) -> Result<()> {
+pub(crate) fn require_writable(mode: OpenMode) -> Result<()> {
     match mode.writes() {
         true => Ok(()),
         false => Err(Error::invalid("the file is open for reading only")
@@ -25,7 +25,7 @@ pub fn require_writable(mode: OpenMode) -> Result<()> {
 }
 
 /// Fails for a write to a file in append mode. Only plain writes can append.
-pub fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
+pub(crate) fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
     match direction == Direction::Write && mode.appends() {
         true => Err(Error::invalid("batched, strided and stream-ordered writes cannot append")
             .with_remedy("open the file with mode r+, and give offsets")),
@@ -35,7 +35,7 @@ pub fn refuse_appending(direction: Direction, mode: OpenMode) -> Result<()> {
 
 /// Fails if the mode does not allow the direction.
 #[inline]
-pub fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
+pub(crate) fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
     match direction {
         Direction::Write => require_writable(mode),
         Direction::Read if mode.reads() => Ok(()),
@@ -48,7 +48,7 @@ pub fn check_access(direction: Direction, mode: OpenMode) -> Result<()> {
 
 /// Checks a range and its buffer, and returns what kind of memory the buffer is.
 #[inline(always)]
-pub fn locate(
+pub(crate) fn locate(
     locator: &mut Locator,
     direction: Direction,
     mode: OpenMode,

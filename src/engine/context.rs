@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use once_cell::race::OnceBox;
 
-use super::request::workers::WorkerPool;
+use super::request::WorkerPool;
 use super::resources::Resources;
 use super::route::small_reads::merge::Merger;
 use crate::compute::{Allocators, CallContext};

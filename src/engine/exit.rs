@@ -8,8 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::request::Request;
-use super::request::tracker::RequestTracker;
+use super::request::{Request, RequestTracker};
 use crate::cuda::cufile;
 use crate::error::catch_panic;
 use crate::logging::print_warning;
@@ -21,7 +20,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Registers the exit handler, and again at the first use of CUDA and of cuFile. Handlers run
 /// latest first, so this one then runs before those libraries' teardown.
-pub fn prepare(uses_cuda: bool) {
+pub(crate) fn prepare(uses_cuda: bool) {
     static REGISTERED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
     let uses_cufile = uses_cuda && cufile::is_open();
     let registered = &REGISTERED[usize::from(uses_cuda) + usize::from(uses_cufile)];

@@ -8,7 +8,7 @@ use super::checks::{check_access, check_range, require_writable};
 use super::context::Context;
 use super::handle::OpenHandle;
 use super::options::FileOptions;
-use super::request::tracker::RequestTracker;
+use super::request::RequestTracker;
 use crate::config::{CompatMode, expand_home};
 use crate::cuda::CudaContext;
 use crate::error::{Error, Kind, Result};

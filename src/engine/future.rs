@@ -4,12 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::request::Request;
-use super::request::complete::run_late_callback;
-use super::request::completion::Callback;
-use super::request::outcome::Outcome;
-use super::request::replays::Replays;
-use super::request::workers::block_in_place;
+use super::request::{Callback, Outcome, Replays, Request, block_in_place, run_late_callback};
 use super::route::batch::results::ItemResults;
 use super::route::small_reads::pending::PendingReads;
 use crate::error::{Error, Result};

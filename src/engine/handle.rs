@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 
-use super::request::tracker::RequestTracker;
+use super::request::RequestTracker;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
 
 /// An open file or array, which any thread may use or close at any time, and its requests.
-pub struct OpenHandle<T> {
+pub(crate) struct OpenHandle<T> {
     name: String,
     /// Empty once closed. Each request has its own reference.
     open: ArcSwapOption<T>,
@@ -19,33 +19,33 @@ pub struct OpenHandle<T> {
 
 impl<T> OpenHandle<T> {
     /// Wraps `open`. After the close, calls fail with `closed_message`.
-    pub fn new(name: String, open: T, closed_message: &'static str) -> Self {
+    pub(crate) fn new(name: String, open: T, closed_message: &'static str) -> Self {
         let open = ArcSwapOption::from_pointee(open);
         Self { name, open, closed_message, tracker: PerProcess::new() }
     }
 
     /// Returns the name that messages use.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
     /// Returns a reference to what is open, or fails if the handle is closed.
-    pub fn get(&self) -> Result<Arc<T>> {
+    pub(crate) fn get(&self) -> Result<Arc<T>> {
         self.open.load_full().ok_or_else(|| self.closed_error())
     }
 
     /// Returns the error of a call on a closed handle.
-    pub fn closed_error(&self) -> Error {
+    pub(crate) fn closed_error(&self) -> Error {
         Error::invalid(self.closed_message)
     }
 
     /// Returns the tracker of the requests that this process has made on the handle.
-    pub fn tracker(&self) -> &Arc<RequestTracker> {
+    pub(crate) fn tracker(&self) -> &Arc<RequestTracker> {
         self.tracker.get_or_init(|| RequestTracker::new(&self.name))
     }
 
     /// Waits for the requests so far, and calls `sync`. Also fails for an unreported write failure.
-    pub fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
+    pub(crate) fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         let synced = self.get().and_then(|open| {
             self.tracker().drain();
             // The system reports a failed writeback only once.
@@ -57,7 +57,7 @@ impl<T> OpenHandle<T> {
 
     /// Waits for the requests so far and their callbacks, closes the handle to new ones, and
     /// returns what was open. Returns None if the handle was closed already.
-    pub fn take(&self) -> Option<Arc<T>> {
+    pub(crate) fn take(&self) -> Option<Arc<T>> {
         self.tracker.get().inspect(|tracker| tracker.drain_with_callbacks());
         let open = self.open.swap(None);
         if let Some(tracker) = self.tracker.get() {
@@ -69,12 +69,12 @@ impl<T> OpenHandle<T> {
     }
 
     /// Fails with the earliest write failure that no wait has reported, and forgets them all.
-    pub fn take_failures(&self) -> Result<()> {
+    pub(crate) fn take_failures(&self) -> Result<()> {
         self.tracker.get().map_or(Ok(()), |tracker| tracker.take_failures())
     }
 
     /// Returns the first write or sync that failed or was cancelled, reported or not.
-    pub fn first_loss(&self) -> Option<Error> {
+    pub(crate) fn first_loss(&self) -> Option<Error> {
         self.tracker.get()?.first_loss()
     }
 }

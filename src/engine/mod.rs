@@ -22,25 +22,26 @@ mod submit;
 
 pub use context::Context;
 pub use file::File;
-pub use future::Future;
-pub use options::{FileOptions, IoOptions, RequestOrder};
-pub use request::completion::Callback;
-pub use request::outcome::Outcome;
-pub use route::batch::builder::{BatchBuilder, MAX_ITEMS};
-pub use route::batch::submit_batch;
-pub use route::single::indirect::IndirectArguments;
-pub use route::stream::prepare_stream;
-pub use strided::{Dimension, MAX_DIMENSIONS};
+pub(crate) use future::Future;
+pub(crate) use options::RequestOrder;
+pub use options::{FileOptions, IoOptions};
+pub(crate) use request::completion::Callback;
+pub(crate) use request::outcome::Outcome;
+pub(crate) use route::batch::builder::{BatchBuilder, MAX_ITEMS};
+pub(crate) use route::batch::submit_batch;
+pub(crate) use route::single::indirect::IndirectArguments;
+pub(crate) use route::stream::prepare_stream;
+pub(crate) use strided::{Dimension, MAX_DIMENSIONS};
 
 // The array layer makes work of its own with these.
-pub use self::call::CheckedCall;
-pub use self::handle::OpenHandle;
-pub use self::plan::{MIN_SHARED_TASK, TaskSizes};
-pub use self::request::TrackedWork;
-pub use self::request::tracker::Trackers;
-pub use self::request::work::{DevicePath, RequestTarget, Routes, Work};
+pub(crate) use self::call::CheckedCall;
+pub(crate) use self::handle::OpenHandle;
+pub(crate) use self::plan::{MIN_SHARED_TASK, TaskSizes};
+pub(crate) use self::request::TrackedWork;
+pub(crate) use self::request::tracker::Trackers;
+pub(crate) use self::request::work::{DevicePath, RequestTarget, Routes, Work};
 #[cfg(feature = "hdf5")]
-pub use self::request::workers::block_in_place;
-pub use self::route::cufile::{cufile_for, may_use_cufile};
-pub use self::strided::StridedRuns;
-pub use self::submit::start_call;
+pub(crate) use self::request::workers::block_in_place;
+pub(crate) use self::route::cufile::{cufile_for, may_use_cufile};
+pub(crate) use self::strided::StridedRuns;
+pub(crate) use self::submit::start_call;

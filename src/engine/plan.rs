@@ -9,7 +9,7 @@ use crate::storage::{Direction, Piece};
 
 /// A range's pieces, one for each task. Each is computed from its index, and takes no memory.
 #[derive(Clone, Copy, Debug)]
-pub struct PiecePlan {
+pub(crate) struct PiecePlan {
     pub whole: Piece,
     /// The offset from which piece boundaries are counted.
     origin: u64,
@@ -25,30 +25,30 @@ pub struct PiecePlan {
 const LANE_BYTES: u64 = 64 << 20;
 
 /// Below this, handing a piece to another thread costs more than it saves.
-pub const MIN_SHARED_TASK: usize = 256 << 10;
+pub(crate) const MIN_SHARED_TASK: usize = 256 << 10;
 
 impl PiecePlan {
     /// Cuts a range into pieces of at most `largest` bytes, and into enough of them for `threads`.
-    pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
+    pub(crate) fn new(whole: Piece, largest: usize, threads: usize) -> Self {
         // A second piece for each thread lets its first copy overlap a read.
         let share = (whole.size / (2 * threads)).next_power_of_two();
         Self::in_pieces_of(whole, share.max(MIN_SHARED_TASK).min(largest), threads)
     }
 
     /// As [`Self::new`], with pieces that are each worth an HTTP request.
-    pub fn for_server(whole: Piece, largest: usize, threads: usize) -> Self {
+    pub(crate) fn for_server(whole: Piece, largest: usize, threads: usize) -> Self {
         let share = (whole.size / threads).next_power_of_two();
         Self::in_pieces_of(whole, share.max(1 << 20).min(largest), threads)
     }
 
     /// Returns a plan with the whole range as its only piece.
-    pub fn undivided(whole: Piece) -> Self {
+    pub(crate) fn undivided(whole: Piece) -> Self {
         let (origin, piece_size) = (whole.offset, whole.size as u64);
         Self { whole, origin, piece_size, count: 1, threads: 1, lanes: 1 }
     }
 
     /// Cuts a range into pieces of `largest` bytes, rounded down to whole pages.
-    pub fn in_pieces_of(whole: Piece, largest: usize, threads: usize) -> Self {
+    pub(crate) fn in_pieces_of(whole: Piece, largest: usize, threads: usize) -> Self {
         let mut piece_size = largest as u64;
         let mut origin = whole.offset;
         let page = page_size() as u64;
@@ -62,13 +62,13 @@ impl PiecePlan {
     }
 
     /// Takes turns among several sequential runs, if the request is long enough to gain by it.
-    pub fn in_lanes(self) -> Self {
+    pub(crate) fn in_lanes(self) -> Self {
         let lanes = (self.whole.size as u64 / (LANE_BYTES / 4)).min(self.threads as u64).max(1);
         Self { lanes, ..self }
     }
 
     /// Returns the piece of the task with this index.
-    pub fn piece(&self, index: u64) -> Piece {
+    pub(crate) fn piece(&self, index: u64) -> Piece {
         let start = self.origin + self.position(index) * self.piece_size;
         let offset = start.max(self.whole.offset);
         let piece = self.whole.after((offset - self.whole.offset) as usize);
@@ -76,7 +76,7 @@ impl PiecePlan {
     }
 
     /// Returns the lowest offset among the pieces from `index` on.
-    pub fn lowest_offset_from(&self, index: u64) -> u64 {
+    pub(crate) fn lowest_offset_from(&self, index: u64) -> u64 {
         let next_of_each_lane = index..self.count.min(index + self.lanes);
         next_of_each_lane.map(|index| self.piece(index).offset).min().unwrap_or(self.whole.end())
     }
@@ -97,11 +97,11 @@ impl PiecePlan {
 }
 
 /// The sizes of reads whose threads can share bounce buffers.
-pub const MIDDLE_SIZED: RangeInclusive<usize> = MIN_SHARED_TASK..=64 << 20;
+pub(crate) const MIDDLE_SIZED: RangeInclusive<usize> = MIN_SHARED_TASK..=64 << 20;
 
 /// The most bytes in one task.
 #[derive(Clone, Copy)]
-pub struct TaskSizes {
+pub(crate) struct TaskSizes {
     /// The limit for a part of one long range.
     whole: usize,
     /// The limit for many short ranges, which share a bounce buffer with their table.
@@ -112,7 +112,7 @@ pub struct TaskSizes {
 
 impl TaskSizes {
     /// Works out the limits from the sizes of the bounce buffers.
-    pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
+    pub(crate) fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
         let buffer = BufferPool::buffer_size(settings);
         // One direct write takes both of a thread's buffers.
         let buffers = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
@@ -131,7 +131,7 @@ impl TaskSizes {
     }
 
     /// Returns the limit for a part of one long range, in a request of `bytes` bytes.
-    pub fn whole(&self, bytes: usize) -> usize {
+    pub(crate) fn whole(&self, bytes: usize) -> usize {
         // A shorter request hardly reuses a buffer, and more tasks would have it pin more of them.
         let uses_half = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
         if uses_half { self.whole.min(1 << 20) } else { self.whole }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::request::workers::WorkerPool;
+use super::request::WorkerPool;
 use crate::config::Settings;
 use crate::staging::{BufferPool, CopyPath, Ring};
 use crate::stats::Stats;
 use crate::sync::lock;
 
 /// What a context's requests run on. A forked child makes its own.
-pub struct Resources {
+pub(crate) struct Resources {
     pub stats: Arc<Stats>,
     pub buffers: Arc<BufferPool>,
     pub workers: Arc<WorkerPool>,
@@ -25,7 +25,7 @@ pub struct Resources {
 
 impl Resources {
     /// Makes empty pools. Threads and buffers are added when a request needs them.
-    pub fn new(settings: &Settings, stats: &Arc<Stats>) -> Self {
+    pub(crate) fn new(settings: &Settings, stats: &Arc<Stats>) -> Self {
         Self {
             stats: stats.clone(),
             buffers: Arc::new(BufferPool::new(settings, stats.clone())),
@@ -37,7 +37,7 @@ impl Resources {
     }
 
     /// Returns the copy path of requests that are not on a stream.
-    pub fn copy_path(&self) -> CopyPath {
+    pub(crate) fn copy_path(&self) -> CopyPath {
         CopyPath::Driver(self.buffers.clone())
     }
 }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use super::admit::{Admission, admit};
 use super::future::Future;
 use super::options::RequestOrder;
-use super::request::workers::WorkerPool;
-use super::request::{Request, TrackedWork};
+use super::request::{Request, TrackedWork, WorkerPool};
 use crate::cuda::{CudaContext, Location, UserStream, is_default_stream_busy};
 use crate::error::Result;
 use crate::process::stay_loaded;
 
 /// Where and when a request that is not on a stream runs.
-pub struct StartOptions {
+pub(crate) struct StartOptions {
     pub workers: Arc<WorkerPool>,
     /// The contexts whose default streams the request waits for, from [`busy_contexts`].
     pub busy: Vec<CudaContext>,
@@ -23,7 +22,10 @@ pub struct StartOptions {
 }
 
 /// Returns the contexts whose default streams a request must still wait for.
-pub fn busy_contexts(locations: &[Location], order: RequestOrder) -> Result<Vec<CudaContext>> {
+pub(crate) fn busy_contexts(
+    locations: &[Location],
+    order: RequestOrder,
+) -> Result<Vec<CudaContext>> {
     let (mut busy, is_ordered) = (Vec::new(), order != RequestOrder::Unordered);
     for context in locations.iter().filter_map(|location| location.context) {
         if is_ordered && !busy.contains(&context) && is_default_stream_busy(context)? {
@@ -35,7 +37,7 @@ pub fn busy_contexts(locations: &[Location], order: RequestOrder) -> Result<Vec<
 
 impl StartOptions {
     /// Returns the options of a request that uses CUDA, and that `workers` may run at once.
-    pub fn on(workers: Arc<WorkerPool>) -> Self {
+    pub(crate) fn on(workers: Arc<WorkerPool>) -> Self {
         Self { workers, busy: Vec::new(), runs_here: false, appends: false, uses_cuda: true }
     }
 
@@ -43,7 +45,7 @@ impl StartOptions {
     ///
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
-    pub unsafe fn launch(self, tracked: TrackedWork) -> Result<Future> {
+    pub(crate) unsafe fn launch(self, tracked: TrackedWork) -> Result<Future> {
         if !self.runs_here || !self.busy.is_empty() || self.appends {
             self.workers.start()?;
         }

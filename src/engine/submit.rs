@@ -7,9 +7,7 @@ use super::checks::{check_access, locate, refuse_appending};
 use super::file::File;
 use super::future::Future;
 use super::options::{IoOptions, RequestOrder};
-use super::request::outcome::{Outcome, describe};
-use super::request::work::Work;
-use super::request::{TrackedWork, accounting};
+use super::request::{Outcome, TrackedWork, Work, accounting, describe};
 use super::route::single::indirect::{IndirectArguments, IndirectRange};
 use super::route::single::on_stream::StreamCall;
 use super::route::single::router::{FileCall, Router};
@@ -228,7 +226,7 @@ impl File {
 ///
 /// # Safety
 /// The memory stays valid, and otherwise unused, until the request completes. So does any stream.
-pub unsafe fn start_call<C: CheckedCall>(
+pub(crate) unsafe fn start_call<C: CheckedCall>(
     order: RequestOrder,
     make: impl FnOnce() -> Result<C>,
 ) -> Result<Future> {

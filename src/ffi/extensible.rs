@@ -12,7 +12,7 @@ const MAX_SIZE: usize = 4096;
 ///
 /// # Safety
 /// The type starts with its `usize` size, has no padding, and is valid when all zero.
-pub unsafe trait Extensible {
+pub(crate) unsafe trait Extensible {
     const NAME: &str;
     /// The struct's size in each release that has changed it, oldest first.
     const SIZES: &[usize];
@@ -41,7 +41,10 @@ fn check_size<T: Extensible>(size: usize) -> Result<()> {
 
 /// Runs the body of an export that fills the caller's struct, and leaves `struct_size` alone. All
 /// other fields are zero on failure, and so are fields that are newer than this library.
-pub unsafe fn fill<T: Extensible>(out: *mut T, make: impl FnOnce() -> Result<T>) -> kvikio_status {
+pub(crate) unsafe fn fill<T: Extensible>(
+    out: *mut T,
+    make: impl FnOnce() -> Result<T>,
+) -> kvikio_status {
     const SKIPPED: usize = size_of::<usize>();
     guard(|| unsafe {
         let size = *required(out.cast::<usize>(), "out")?;
@@ -56,7 +59,7 @@ pub unsafe fn fill<T: Extensible>(out: *mut T, make: impl FnOnce() -> Result<T>)
 }
 
 /// Copies the caller's struct. Fields that the caller's header lacks are zero, as are all for NULL.
-pub unsafe fn read<T: Extensible>(pointer: *const T) -> Result<T> {
+pub(crate) unsafe fn read<T: Extensible>(pointer: *const T) -> Result<T> {
     let mut value: T = unsafe { std::mem::zeroed() };
     let Some(&size) = (unsafe { optional(pointer.cast::<usize>()) }) else { return Ok(value) };
     check_size::<T>(size)?;

@@ -8,9 +8,10 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
-pub use observation::{Backend, Observation, RequestInfo};
-pub use report::{ReportScope, json, report};
-pub use summary::{BackendTotals, RemoteTotals, Summary, Totals};
+pub(crate) use observation::Observation;
+pub use observation::{Backend, RequestInfo};
+pub(crate) use report::{ReportScope, json, report};
+pub(crate) use summary::{BackendTotals, RemoteTotals, Summary, Totals};
 
 use self::observation::now;
 use self::summary::Accumulator;
@@ -19,17 +20,17 @@ use crate::process::{Generation, PerProcess};
 use crate::sync::lock;
 
 /// An application's callback for the start or the end of a request.
-pub type Observer = Box<dyn Fn(&Observation) + Send + Sync>;
+pub(crate) type Observer = Box<dyn Fn(&Observation) + Send + Sync>;
 
 /// A monitor's callbacks.
 #[derive(Default)]
-pub struct Observers {
+pub(crate) struct Observers {
     pub on_start: Option<Observer>,
     pub on_finish: Option<Observer>,
 }
 
 /// Totals, and optional callbacks, for all requests that begin while the monitor runs.
-pub struct Monitor {
+pub(crate) struct Monitor {
     totals: Mutex<Accumulator>,
     /// Read-locked while a callback runs, so that a stop can wait for it.
     observers: RwLock<Observers>,
@@ -59,7 +60,7 @@ fn edit_monitors(edit: impl FnOnce(&mut Vec<Arc<Monitor>>)) -> Result<()> {
 
 impl Monitor {
     /// Starts a monitor. Fails if called from an observer.
-    pub fn start(observers: Observers) -> Result<Arc<Self>> {
+    pub(crate) fn start(observers: Observers) -> Result<Arc<Self>> {
         let (totals, has_on_finish) =
             (Mutex::new(Accumulator::new()), observers.on_finish.is_some());
         let (observers, generation) = (RwLock::new(observers), Generation::current());
@@ -68,7 +69,7 @@ impl Monitor {
     }
 
     /// Stops the monitor, and waits for its running observers. The totals stay readable.
-    pub fn stop(&self) -> Result<()> {
+    pub(crate) fn stop(&self) -> Result<()> {
         if !self.generation.is_current() {
             return Ok(());
         }
@@ -86,12 +87,12 @@ impl Monitor {
     }
 
     /// Returns the totals since the start or the last reset.
-    pub fn summary(&self) -> Result<Summary> {
+    pub(crate) fn summary(&self) -> Result<Summary> {
         Ok(self.lock_totals()?.read())
     }
 
     /// Sets the totals back to zero.
-    pub fn reset(&self) -> Result<()> {
+    pub(crate) fn reset(&self) -> Result<()> {
         self.lock_totals().map(|mut totals| totals.reset())
     }
 
@@ -110,13 +111,13 @@ impl Monitor {
 }
 
 /// Returns the network totals since the process began.
-pub fn remote_totals() -> RemoteTotals {
+pub(crate) fn remote_totals() -> RemoteTotals {
     REMOTE_TOTALS.get().map(|totals| *lock(totals)).unwrap_or_default()
 }
 
 /// Applies `add` to the network totals of the process, and of each running monitor.
 #[cfg(feature = "remote")]
-pub fn add_to_remote(add: impl Fn(&mut RemoteTotals)) {
+pub(crate) fn add_to_remote(add: impl Fn(&mut RemoteTotals)) {
     add(&mut REMOTE_TOTALS.lock());
     if let Some(monitors) = MONITORS.get().filter(|_| MonitoredRequest::is_wanted()) {
         lock(monitors).iter().for_each(|monitor| add(lock(&monitor.totals).remote()));
@@ -125,7 +126,10 @@ pub fn add_to_remote(add: impl Fn(&mut RemoteTotals)) {
 
 /// Counts a network event: adds one to a count, and the time since `start` to a duration.
 #[cfg(feature = "remote")]
-pub fn note_remote(places: fn(&mut RemoteTotals) -> [&mut u64; 2], start: std::time::Instant) {
+pub(crate) fn note_remote(
+    places: fn(&mut RemoteTotals) -> [&mut u64; 2],
+    start: std::time::Instant,
+) {
     add_to_remote(|totals| {
         let [count, duration] = places(totals);
         (*count, *duration) = (*count + 1, *duration + start.elapsed().as_nanos() as u64);

@@ -23,7 +23,7 @@ pub struct RequestInfo {
 }
 
 /// One request as observers see it. Times are on the monotonic clock.
-pub struct Observation {
+pub(crate) struct Observation {
     pub request: RequestInfo,
     pub id: u64,
     pub start_ns: i64,
@@ -34,7 +34,7 @@ pub struct Observation {
 }
 
 /// Returns the time on `clock`, in nanoseconds.
-pub fn now_on(clock: libc::clockid_t) -> i64 {
+pub(crate) fn now_on(clock: libc::clockid_t) -> i64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call only writes its output.
     unsafe { libc::clock_gettime(clock, &mut time) };
@@ -42,6 +42,6 @@ pub fn now_on(clock: libc::clockid_t) -> i64 {
 }
 
 /// Returns nanoseconds on the monotonic clock, which is C++'s `steady_clock`.
-pub fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     now_on(libc::CLOCK_MONOTONIC)
 }

@@ -6,7 +6,7 @@ use super::summary::{BACKENDS, RemoteTotals, Summary};
 
 /// How much of a summary to format.
 #[derive(Clone, Copy, PartialEq)]
-pub enum ReportScope {
+pub(crate) enum ReportScope {
     Whole,
     RemoteOnly,
 }
@@ -20,7 +20,7 @@ fn ratio(part: u64, whole: u64) -> f64 {
 }
 
 /// Formats a summary as one line of JSON.
-pub fn json(summary: &Summary, part: ReportScope) -> String {
+pub(crate) fn json(summary: &Summary, part: ReportScope) -> String {
     let Summary { all, remote, .. } = summary;
     let counters = json!({
         "remote_size_probes": remote.size_probes, "remote_size_probing_ns": remote.size_probe_ns,
@@ -83,7 +83,7 @@ fn row(label: &str, text: String) -> String {
 }
 
 /// Formats a summary as a table. Backends and network rows with no events need `shows_unused`.
-pub fn report(summary: &Summary, part: ReportScope, shows_unused: bool) -> String {
+pub(crate) fn report(summary: &Summary, part: ReportScope, shows_unused: bool) -> String {
     let remote = remote_rows(&summary.remote, shows_unused);
     if part == ReportScope::RemoteOnly {
         return remote;

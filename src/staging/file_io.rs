@@ -6,7 +6,7 @@ use crate::process::{page_offset, page_size};
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, transfer_fully};
 
 /// Returns whether direct I/O is wanted for the piece, but its memory is misaligned for that.
-pub fn needs_staging(access: FileAccess, piece: Piece) -> bool {
+pub(crate) fn needs_staging(access: FileAccess, piece: Piece) -> bool {
     page_offset(piece.address as u64) != page_offset(piece.offset) && has_direct_part(access, piece)
 }
 
@@ -21,7 +21,7 @@ fn has_direct_part(access: FileAccess, piece: Piece) -> bool {
 ///
 /// # Safety
 /// The piece's memory is valid, and otherwise unused, during this call.
-pub unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
+pub(crate) unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
     let (storage, direction) = (access.storage, access.transfer.direction);
     let mut direct_end = 0;
     if has_direct_part(access, piece) {
@@ -49,14 +49,14 @@ pub unsafe fn move_in_place(access: FileAccess, piece: Piece) -> MoveResult {
 ///
 /// # Safety
 /// The piece is placed in a bounce buffer that nothing else uses during this call.
-pub unsafe fn fill_buffer(access: FileAccess, piece: Piece) -> MoveResult {
+pub(crate) unsafe fn fill_buffer(access: FileAccess, piece: Piece) -> MoveResult {
     let overreads = access.direct == DirectIo::Overread && piece.size > 0;
     // SAFETY: a buffer holds the whole pages around what is placed in it.
     unsafe { if overreads { overread(access, piece) } else { move_in_place(access, piece) } }
 }
 
 /// Returns the piece, widened to whole pages.
-pub fn pages_around(piece: Piece) -> Piece {
+pub(crate) fn pages_around(piece: Piece) -> Piece {
     let head = page_offset(piece.offset);
     let size = (head + piece.size).next_multiple_of(page_size());
     Piece { offset: piece.offset - head as u64, address: piece.address - head, size }

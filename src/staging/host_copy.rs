@@ -16,7 +16,7 @@ const MAX_IOVECS: usize = 1024;
 ///
 /// # Safety
 /// All the memory is valid, and otherwise unused, during this call.
-pub unsafe fn copy(
+pub(crate) unsafe fn copy(
     direction: Direction,
     segments: impl Iterator<Item = (Segment, Piece)> + Clone,
 ) -> Result<()> {
@@ -42,7 +42,10 @@ pub unsafe fn copy(
 ///
 /// # Safety
 /// As for [`copy`].
-pub unsafe fn convert(conversion: &Conversion, (segment, staged): (Segment, Piece)) -> Result<()> {
+pub(crate) unsafe fn convert(
+    conversion: &Conversion,
+    (segment, staged): (Segment, Piece),
+) -> Result<()> {
     let from = StridedPointer { address: staged.address, stride: segment.pitch as isize };
     let address = conversion.unscaled(segment.piece.address as isize) as usize;
     let to = StridedPointer { address, stride: conversion.unscaled(segment.stride) };

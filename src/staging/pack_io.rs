@@ -24,7 +24,7 @@ enum QueuedRead {
 }
 
 /// Reads or writes one pack's spans.
-pub struct PackIo<'a> {
+pub(crate) struct PackIo<'a> {
     pub transfer: &'a Transfer,
     pub owner: &'a dyn SegmentOwner,
     pub pack: &'a mut Pack,
@@ -37,7 +37,7 @@ impl PackIo<'_> {
     ///
     /// # Safety
     /// The pack's buffer and its segments' host memory are valid, and otherwise unused, meanwhile.
-    pub unsafe fn run(mut self) {
+    pub(crate) unsafe fn run(mut self) {
         let spans = std::mem::take(&mut self.pack.spans);
         let mut rest = &spans[..];
         while let Some(first) = rest.first() {

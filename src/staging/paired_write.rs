@@ -15,7 +15,7 @@ fn whole_pages(pack: &Pack) -> Option<Piece> {
 }
 
 /// Returns whether two packs are neighbours that one direct write can store.
-pub fn is_pair(first: &Pack, second: &Pack) -> bool {
+pub(crate) fn is_pair(first: &Pack, second: &Pack) -> bool {
     let halves = whole_pages(first).zip(whole_pages(second));
     halves.is_some_and(|(front, back)| {
         front.end() == back.offset && first.segments[0].item == second.segments[0].item
@@ -26,7 +26,7 @@ pub fn is_pair(first: &Pack, second: &Pack) -> bool {
 ///
 /// # Safety
 /// The packs are a pair, their copies have ended, and nothing else uses their buffers.
-pub unsafe fn write(
+pub(crate) unsafe fn write(
     transfer: &Transfer,
     owner: &dyn SegmentOwner,
     [first, second]: [&mut Pack; 2],

@@ -14,7 +14,7 @@ use crate::storage::{Direction, Piece, Storage};
 
 /// When to bypass the page cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DirectIo {
+pub(crate) enum DirectIo {
     Never,
     WholePages,
     /// A read to the device also bypasses it for partial pages, by reading those in full.
@@ -22,7 +22,7 @@ pub enum DirectIo {
 }
 
 /// Everything that the parts of one request have in common.
-pub struct Transfer {
+pub(crate) struct Transfer {
     pub direction: Direction,
     pub direct: DirectIo,
     /// A shorter range goes through the page cache.
@@ -45,7 +45,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// Returns the transfer that the settings ask for.
-    pub fn new(
+    pub(crate) fn new(
         direction: Direction,
         settings: &Settings,
         copy_path: CopyPath,
@@ -75,36 +75,36 @@ impl Transfer {
     }
 
     /// Tunes the transfer for many ranges, each of whose direct writes would wait for the disk.
-    pub fn scattered(self) -> Self {
+    pub(crate) fn scattered(self) -> Self {
         let min_direct_size = if self.direction == Direction::Write { 64 << 10 } else { 0 };
         Self { min_direct_size, ..self }
     }
 
     /// Tunes the transfer for the number of tasks that its threads will share.
-    pub fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
+    pub(crate) fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
         self.is_long = self.reads_cache() && tasks >= 4 * threads as u64;
         // A few threads would each need their buffer back before a group had filled.
         self.grouper = (self.is_long && settings.can_saturate_link()).then(CopyGrouper::default);
     }
 
     /// Returns the size of one number, whose bytes must stay together. It is a power of 2.
-    pub fn unit(&self) -> usize {
+    pub(crate) fn unit(&self) -> usize {
         self.conversion.map_or(1, |conversion| conversion.from_size.into())
     }
 
     /// Returns whether either transfer could move the other's segments.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         (self.direction, self.direct, self.may_launch)
             == (other.direction, other.direct, other.may_launch)
     }
 
     /// Returns whether the transfer reads local files through the page cache.
-    pub fn reads_cache(&self) -> bool {
+    pub(crate) fn reads_cache(&self) -> bool {
         self.direction == Direction::Read && self.direct == DirectIo::Never && self.retry.is_none()
     }
 
     /// Tells the storage that many threads are about to move `bytes` within `extent`.
-    pub fn prepare_writes(&self, storage: &dyn Storage, extent: Range<u64>, bytes: usize) {
+    pub(crate) fn prepare_writes(&self, storage: &dyn Storage, extent: Range<u64>, bytes: usize) {
         let length = extent.end - extent.start;
         // Reserving space for wide gaps would waste it.
         let is_dense = bytes as u64 >= length / 2;
@@ -117,7 +117,12 @@ impl Transfer {
     ///
     /// # Safety
     /// Both ranges stay valid until the caller has waited for the stream.
-    pub unsafe fn queue_copy(&self, stream: &Stream, chunk: Piece, staged: Piece) -> Result<()> {
+    pub(crate) unsafe fn queue_copy(
+        &self,
+        stream: &Stream,
+        chunk: Piece,
+        staged: Piece,
+    ) -> Result<()> {
         let (device, host, size) = (chunk.address, staged.address, chunk.size);
         // SAFETY: the caller keeps both ranges until it has waited for the stream.
         unsafe {
@@ -131,7 +136,7 @@ impl Transfer {
     }
 
     /// Returns the counters for the transfer's direction.
-    pub fn direction_stats(&self) -> &DirectionStats {
+    pub(crate) fn direction_stats(&self) -> &DirectionStats {
         match self.direction {
             Direction::Read => &self.stats.read,
             Direction::Write => &self.stats.write,
@@ -139,14 +144,14 @@ impl Transfer {
     }
 
     /// Pairs the transfer with one of its files.
-    pub fn on<'a>(&'a self, storage: &'a dyn Storage) -> FileAccess<'a> {
+    pub(crate) fn on<'a>(&'a self, storage: &'a dyn Storage) -> FileAccess<'a> {
         FileAccess { transfer: self, storage, direct: self.direct }
     }
 }
 
 /// A transfer's use of one file.
 #[derive(Clone, Copy)]
-pub struct FileAccess<'a> {
+pub(crate) struct FileAccess<'a> {
     pub transfer: &'a Transfer,
     pub storage: &'a dyn Storage,
     pub direct: DirectIo,

@@ -41,7 +41,7 @@ fn stop_holder(lock: &Path, holder: &OsString) -> Result<()> {
 }
 
 /// Stops any writer that has already checked `target`. Call this after replacing `target` unconditionally.
-pub fn stop_other_writer(target: &Path) -> Result<()> {
+pub(crate) fn stop_other_writer(target: &Path) -> Result<()> {
     let lock = lock_path(target);
     holder_of(&lock)?
         .map_or(Ok(()), |holder| stop_holder(&lock, &holder).map(|()| drop(fs::remove_dir(&lock))))
@@ -70,7 +70,7 @@ fn take_lock(own_folder: &Path, lock: &Path) -> Result<()> {
 
 /// Renames `new` to `target`, in the same folder, if `is_unchanged` returns true while this writer
 /// holds the lock. Otherwise, or if another writer stops this one, removes `new` and returns false.
-pub fn rename_if(
+pub(crate) fn rename_if(
     new: &Path,
     target: &Path,
     is_unchanged: impl FnOnce() -> Result<bool>,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 
 /// A whole disk, or an NVMe controller, with its kernel name and device numbers.
-pub struct Disk {
+pub(crate) struct Disk {
     pub name: String,
     pub major: u32,
     pub minor: u32,
@@ -15,7 +15,7 @@ pub struct Disk {
 
 /// Returns the disk's folder in /sys, which is equal for all partitions. Without a disk, no such
 /// folder exists.
-pub fn sysfs_folder(file: &Metadata) -> PathBuf {
+pub(crate) fn sysfs_folder(file: &Metadata) -> PathBuf {
     let id = if file.file_type().is_block_device() { file.rdev() } else { file.dev() };
     let link = PathBuf::from(format!("/sys/dev/block/{}:{}", libc::major(id), libc::minor(id)));
     whole_disk(link.canonicalize().unwrap_or(link))
@@ -30,7 +30,7 @@ fn whole_disk(mut folder: PathBuf) -> PathBuf {
 
 impl Disk {
     /// Finds the disk that holds `path`. Fails if the file system has no single block device.
-    pub fn of(path: &Path) -> Result<Self> {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
         let find = || {
             Self::in_folder(sysfs_folder(&path.metadata()?))
                 .map_err(|error| error.with_remedy("its file system has no one block device"))

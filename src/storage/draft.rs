@@ -18,7 +18,7 @@ use crate::process::{Generation, unique_number};
 ///
 /// Where the file system allows, the file is nameless until it is complete, so a killed process
 /// leaves nothing behind. A drop removes an unpublished file, unless a parent process made it.
-pub struct Draft {
+pub(crate) struct Draft {
     /// None while the file has no name, and after it has been published.
     temporary: Option<PathBuf>,
     target: PathBuf,
@@ -30,7 +30,7 @@ pub struct Draft {
 
 impl Draft {
     /// Opens a draft of `path` if `is_atomic`, and else the file itself.
-    pub fn open_if(
+    pub(crate) fn open_if(
         is_atomic: bool,
         path: &Path,
         mode: OpenMode,
@@ -44,7 +44,7 @@ impl Draft {
     }
 
     /// Creates a draft in the folder of `path`, with the ownership of any file that it will replace.
-    pub fn begin(
+    pub(crate) fn begin(
         path: &Path,
         mode: OpenMode,
         permissions: u32,
@@ -71,12 +71,12 @@ impl Draft {
     }
 
     /// Returns whether the draft was begun by a process from which this one was forked.
-    pub fn is_inherited(&self) -> bool {
+    pub(crate) fn is_inherited(&self) -> bool {
         !self.generation.is_current()
     }
 
     /// Gives `file`, which is this draft's, a temporary name if it has none yet.
-    pub fn link_temporary_name(&mut self, file: &PosixFile) -> Result<()> {
+    pub(crate) fn link_temporary_name(&mut self, file: &PosixFile) -> Result<()> {
         if self.temporary.is_none() {
             let link = |name: &Path| {
                 let (from, to) = (c_path(&proc_path(file.descriptor()))?, c_path(name)?);
@@ -91,7 +91,7 @@ impl Draft {
     }
 
     /// Gives the draft its real name, without waiting for the disk. Call [`Self::link_temporary_name`] first.
-    pub fn rename(&mut self) -> Result<()> {
+    pub(crate) fn rename(&mut self) -> Result<()> {
         let temporary = self.temporary.as_ref().expect("it has been named");
         match self.may_replace {
             true => fs::rename(temporary, &self.target)?,
@@ -103,13 +103,16 @@ impl Draft {
 
     /// Renames the draft only if `is_unchanged` holds for the target, and returns whether it did.
     /// No other conditional writer can replace the target between the check and the rename.
-    pub fn rename_if(&mut self, is_unchanged: impl FnOnce(&Path) -> Result<bool>) -> Result<bool> {
+    pub(crate) fn rename_if(
+        &mut self,
+        is_unchanged: impl FnOnce(&Path) -> Result<bool>,
+    ) -> Result<bool> {
         let temporary = self.temporary.take().expect("it has been named");
         conditional_rename::rename_if(&temporary, &self.target, || is_unchanged(&self.target))
     }
 
     /// Returns the absolute path that the draft will take, with symbolic links resolved.
-    pub fn target(&self) -> &Path {
+    pub(crate) fn target(&self) -> &Path {
         &self.target
     }
 }
@@ -124,7 +127,7 @@ impl Drop for Draft {
 
 /// Closes a file. Its draft or its upload is published if `is_kept`, and is otherwise discarded.
 /// If a call on another thread still uses a local file, the descriptor closes when that call ends.
-pub fn close_store(
+pub(crate) fn close_store(
     store: Arc<Store>,
     draft: Option<Draft>,
     is_kept: bool,
@@ -148,7 +151,7 @@ pub fn close_store(
 }
 
 /// Durably renames a file that other code has written. After a failure, the temporary name stays.
-pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
+pub(crate) fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
     let (temporary, path) = (&*expand_home(temporary), &*expand_home(path));
     let publish = || {
         let target = resolve_for_writing(path)?;
@@ -172,7 +175,7 @@ pub fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
 }
 
 /// Returns the absolute path of the file that writing to `path` would change or create.
-pub fn resolve_for_writing(path: &Path) -> Result<PathBuf> {
+pub(crate) fn resolve_for_writing(path: &Path) -> Result<PathBuf> {
     const MAX_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {

@@ -25,7 +25,7 @@ impl MemoryStore {
 }
 
 /// Fills `bytes` with copies of `pattern`.
-pub fn repeat_into(bytes: &mut [u8], pattern: [u8; 16]) {
+pub(crate) fn repeat_into(bytes: &mut [u8], pattern: [u8; 16]) {
     let (whole, rest) = bytes.as_chunks_mut();
     whole.fill(pattern);
     rest.copy_from_slice(&pattern[..rest.len()]);

@@ -18,26 +18,27 @@ mod mapping;
 mod memory;
 mod mode;
 mod ownership;
-pub mod page_cache;
+pub(crate) mod page_cache;
 mod posix;
-pub mod remote;
+pub(crate) mod remote;
 mod short;
 mod store;
 mod syscall;
 mod thread_descriptors;
 mod uring;
 
-pub use conditional_rename::stop_other_writer;
-pub use cufile::{DeviceRoute, require_cufile};
-pub use disk::Disk;
-pub use draft::{Draft, close_store, publish_path, resolve_for_writing};
-pub use mapping::Mapping;
-pub use memory::{MemoryStore, repeat_into};
-pub use mode::OpenMode;
-pub use ownership::Ownership;
-pub use posix::PosixFile;
-pub use short::{MoveResult, ShortTransfer, transfer_fully};
-pub use store::Store;
+pub(crate) use conditional_rename::stop_other_writer;
+pub(crate) use cufile::DeviceRoute;
+pub use cufile::require_cufile;
+pub(crate) use disk::Disk;
+pub(crate) use draft::{Draft, close_store, publish_path, resolve_for_writing};
+pub(crate) use mapping::Mapping;
+pub(crate) use memory::{MemoryStore, repeat_into};
+pub(crate) use mode::OpenMode;
+pub(crate) use ownership::Ownership;
+pub(crate) use posix::PosixFile;
+pub(crate) use short::{MoveResult, ShortTransfer, transfer_fully};
+pub(crate) use store::Store;
 
 use self::remote::RetryControl;
 use crate::error::Result;
@@ -100,7 +101,7 @@ impl Piece {
 }
 
 /// The retry control of the request that makes a transfer. Only the remote backend needs one.
-pub type Retry<'a> = Option<&'a RetryControl>;
+pub(crate) type Retry<'a> = Option<&'a RetryControl>;
 
 /// A backend's I/O on host memory. Device memory, batches and streams are built on top of this.
 ///

@@ -15,7 +15,7 @@ fn borrowed(fd: BorrowedFd) -> std::mem::ManuallyDrop<File> {
 }
 
 /// Returns a range's number of cached pages, and of all pages. A `size` of 0 means the rest.
-pub fn residency(fd: BorrowedFd, offset: u64, size: u64) -> Result<(u64, u64)> {
+pub(crate) fn residency(fd: BorrowedFd, offset: u64, size: u64) -> Result<(u64, u64)> {
     /// This bounds the memory for `mincore`'s answer.
     const PAGES_AT_ONCE: usize = 1 << 18;
     let (file, page) = (borrowed(fd), page_size() as u64);
@@ -38,7 +38,7 @@ pub fn residency(fd: BorrowedFd, offset: u64, size: u64) -> Result<(u64, u64)> {
 }
 
 /// Evicts a range from the cache, except dirty or mapped pages. A `size` of 0 means the rest.
-pub fn drop_range(fd: BorrowedFd, offset: u64, size: u64, syncs_first: bool) -> Result<()> {
+pub(crate) fn drop_range(fd: BorrowedFd, offset: u64, size: u64, syncs_first: bool) -> Result<()> {
     if syncs_first {
         borrowed(fd).sync_data()?;
     }
@@ -52,7 +52,7 @@ pub fn drop_range(fd: BorrowedFd, offset: u64, size: u64, syncs_first: bool) -> 
 }
 
 /// Empties the whole machine's page cache, which only root may do.
-pub fn drop_all(with_inodes: bool, syncs_first: bool) -> Result<()> {
+pub(crate) fn drop_all(with_inodes: bool, syncs_first: bool) -> Result<()> {
     const CONTROL: &str = "/proc/sys/vm/drop_caches";
     let refused =
         |error| Error::from(error).during(format!("write {CONTROL}")).with_remedy("only root can");

@@ -4,10 +4,10 @@ use super::{Direction, Piece};
 use crate::error::{Error, Kind, Result};
 
 /// The outcome of moving a piece: `Ok` if every byte was moved.
-pub type MoveResult = Result<(), ShortTransfer>;
+pub(crate) type MoveResult = Result<(), ShortTransfer>;
 
 /// A transfer that stopped after `count` bytes, before the end of its piece.
-pub struct ShortTransfer {
+pub(crate) struct ShortTransfer {
     pub count: usize,
     /// None if a read reached the end of the file.
     pub error: Option<Error>,
@@ -15,12 +15,12 @@ pub struct ShortTransfer {
 
 impl ShortTransfer {
     /// Returns how many bytes of `piece` were moved.
-    pub fn count_of(moved: &MoveResult, piece: Piece) -> usize {
+    pub(crate) fn count_of(moved: &MoveResult, piece: Piece) -> usize {
         moved.as_ref().map_or_else(|short| short.count, |()| piece.size)
     }
 
     /// Returns the same stop, counted from a piece that starts `earlier` bytes before.
-    pub fn after(self, earlier: usize) -> Self {
+    pub(crate) fn after(self, earlier: usize) -> Self {
         Self { count: earlier + self.count, ..self }
     }
 }
@@ -32,7 +32,7 @@ impl From<Error> for ShortTransfer {
 }
 
 /// Repeats an attempt that may be short until all of `piece` is moved.
-pub fn transfer_fully(
+pub(crate) fn transfer_fully(
     direction: Direction,
     piece: Piece,
     mut attempt: impl FnMut(Piece) -> Result<usize>,

@@ -12,7 +12,7 @@ use super::{Direction, Piece};
 use crate::error::{Error, Result};
 
 /// Makes a system call, again if a signal interrupts it. A negative result becomes its `errno`.
-pub fn retry_on_eintr<T: TryInto<usize>>(mut call: impl FnMut() -> T) -> Result<usize> {
+pub(crate) fn retry_on_eintr<T: TryInto<usize>>(mut call: impl FnMut() -> T) -> Result<usize> {
     loop {
         if let Ok(result) = call().try_into() {
             return Ok(result);
@@ -25,13 +25,13 @@ pub fn retry_on_eintr<T: TryInto<usize>>(mut call: impl FnMut() -> T) -> Result<
 }
 
 /// Returns `path` as a C string. Fails if the path holds a NUL byte.
-pub fn c_path(path: &Path) -> Result<CString> {
+pub(crate) fn c_path(path: &Path) -> Result<CString> {
     CString::new(path.as_os_str().as_bytes())
         .map_err(|_| Error::invalid("the path holds a NUL byte"))
 }
 
 /// Opens `path` with these flags. The descriptor is closed on exec.
-pub fn open(path: &Path, flags: c_int, permissions: u32) -> Result<File> {
+pub(crate) fn open(path: &Path, flags: c_int, permissions: u32) -> Result<File> {
     let path = c_path(path)?;
     let flags = flags | libc::O_CLOEXEC | libc::O_NOCTTY;
     // SAFETY: `path` is a C string, and the new descriptor has no other owner.
@@ -42,12 +42,12 @@ pub fn open(path: &Path, flags: c_int, permissions: u32) -> Result<File> {
 }
 
 /// Returns a path to the very file that `fd` refers to, even after a rename or an unlink.
-pub fn proc_path(fd: RawFd) -> PathBuf {
+pub(crate) fn proc_path(fd: RawFd) -> PathBuf {
     format!("/proc/self/fd/{fd}").into()
 }
 
 /// Returns whether `path` is on NFS. For a missing file, its folder decides.
-pub fn is_on_nfs(path: &Path) -> bool {
+pub(crate) fn is_on_nfs(path: &Path) -> bool {
     let file_system = |path: &Path| {
         let (path, mut info) = (c_path(path).ok()?, MaybeUninit::<libc::statfs>::uninit());
         // SAFETY: `path` is a C string, and `info` is read only after the call has filled it.
@@ -60,13 +60,13 @@ pub fn is_on_nfs(path: &Path) -> bool {
 }
 
 /// Calls `fcntl` with a command whose argument is an integer.
-pub fn fcntl(fd: RawFd, command: c_int, argument: c_int) -> Result<c_int> {
+pub(crate) fn fcntl(fd: RawFd, command: c_int, argument: c_int) -> Result<c_int> {
     // SAFETY: the commands used here take an integer, and fail on a bad descriptor.
     retry_on_eintr(|| unsafe { libc::fcntl(fd, command, argument) }).map(|flags| flags as c_int)
 }
 
 /// Returns the magic number of the file system that holds `fd`, as in `statfs`.
-pub fn file_system(fd: RawFd) -> Option<u64> {
+pub(crate) fn file_system(fd: RawFd) -> Option<u64> {
     let mut info = MaybeUninit::<libc::statfs>::uninit();
     // SAFETY: `info` is read only after the call has filled it.
     unsafe { (libc::fstatfs(fd, info.as_mut_ptr()) == 0).then(|| info.assume_init().f_type as u64) }
@@ -76,7 +76,7 @@ pub fn file_system(fd: RawFd) -> Option<u64> {
 ///
 /// # Safety
 /// The piece's memory is lent to this call.
-pub unsafe fn transfer(fd: RawFd, direction: Direction, piece: Piece) -> Result<usize> {
+pub(crate) unsafe fn transfer(fd: RawFd, direction: Direction, piece: Piece) -> Result<usize> {
     let Piece { offset, address, size } = piece;
     // SAFETY: the caller lends the memory, and the kernel checks the address.
     retry_on_eintr(|| unsafe {

@@ -19,18 +19,21 @@ static OPEN_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// A file's extra read-only descriptors, each opened on first use. They stay open as long as the
 /// file, since closing one would release the process's locks on it.
-pub struct ThreadDescriptors(MadeOnce<[MadeOnce<Option<Descriptor>>; MAX_PER_FILE]>);
+pub(crate) struct ThreadDescriptors(MadeOnce<[MadeOnce<Option<Descriptor>>; MAX_PER_FILE]>);
 
 struct Descriptor(File);
 
 impl ThreadDescriptors {
     /// Makes a set with no descriptor open yet.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(MadeOnce::new())
     }
 
     /// Returns this thread's descriptor. None means that `reopen` failed, or too many are open.
-    pub fn for_this_thread(&self, reopen: impl FnOnce() -> Result<File>) -> Option<&dyn Storage> {
+    pub(crate) fn for_this_thread(
+        &self,
+        reopen: impl FnOnce() -> Result<File>,
+    ) -> Option<&dyn Storage> {
         let open = || {
             let is_within_limit = OPEN_COUNT.fetch_add(1, Relaxed) < max_open();
             let descriptor = is_within_limit.then(reopen).and_then(Result::ok).map(Descriptor);

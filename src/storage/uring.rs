@@ -22,7 +22,7 @@ static IDLE_RINGS: PerProcess<Mutex<Vec<IoUring>>> = PerProcess::new();
 ///
 /// # Safety
 /// The pieces' memory is lent to this call.
-pub unsafe fn read_all(fd: RawFd, pieces: &[Piece]) -> Vec<usize> {
+pub(crate) unsafe fn read_all(fd: RawFd, pieces: &[Piece]) -> Vec<usize> {
     let mut counts = vec![0; pieces.len()];
     let idle = IDLE_RINGS.get_or_init(Mutex::default);
     let kept = lock(idle).pop();

@@ -22,7 +22,7 @@ struct Blosc {
 }
 
 /// Makes the codec from its options in Zarr.
-pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
     let number = |name, range, default| options.number(name, range).unwrap_or(default);
     let compressor = options.choice("cname", &COMPRESSORS.map(CStr::to_string_lossy));
     if let Some(wanted) = options.text("cname").filter(|_| compressor.is_none()) {

@@ -7,7 +7,7 @@ use crate::array::buffers;
 use crate::error::{Error, Kind, Result};
 
 /// A reversible transformation of a chunk's bytes, such as a compressor or a checksum.
-pub trait Codec: Send + Sync {
+pub(crate) trait Codec: Send + Sync {
     /// Returns the codec's name, for messages and descriptions.
     fn name(&self) -> String;
 
@@ -24,12 +24,12 @@ pub trait Codec: Send + Sync {
 }
 
 /// Returns the error for a chunk that decodes to more than `size` bytes.
-pub fn output_too_large(size: usize) -> Error {
+pub(crate) fn output_too_large(size: usize) -> Error {
     Error::damaged(format!("it inflates past its declared size of {size} bytes"))
 }
 
 /// Fails, as for a damaged chunk, unless the two sizes are equal.
-pub fn check_size(found: u64, wanted: u64) -> Result<()> {
+pub(crate) fn check_size(found: u64, wanted: u64) -> Result<()> {
     Err(Error::damaged(match found.cmp(&wanted) {
         Ordering::Equal => return Ok(()),
         Ordering::Less => format!("it is truncated: it has {found} bytes of {wanted}"),
@@ -39,30 +39,30 @@ pub fn check_size(found: u64, wanted: u64) -> Result<()> {
 
 /// A chunk's codecs, in the order in which they encode.
 #[derive(Clone, Default)]
-pub struct CodecChain(pub Vec<Arc<dyn Codec>>);
+pub(crate) struct CodecChain(pub Vec<Arc<dyn Codec>>);
 
 impl CodecChain {
     /// The most codecs in a chain, as in HDF5. The limit keeps the bounds from overflowing.
-    pub const MAX: usize = 32;
+    pub(crate) const MAX: usize = 32;
 
     /// Returns whether chunks are stored as they are.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Returns the codecs' names, or "uncompressed".
-    pub fn names(&self) -> String {
+    pub(crate) fn names(&self) -> String {
         let names: Vec<_> = self.0.iter().map(|codec| codec.name()).collect();
         if names.is_empty() { "uncompressed".into() } else { names.join(", ") }
     }
 
     /// Returns the largest size of `size` bytes after all codecs.
-    pub fn bound(&self, size: u64) -> u64 {
+    pub(crate) fn bound(&self, size: u64) -> u64 {
         self.0.iter().fold(size as usize, |size, codec| codec.bound(size)) as u64
     }
 
     /// Fails if `stored` bytes cannot encode `size` bytes. Callers check before they read.
-    pub fn check_stored(&self, stored: u64, size: u64) -> Result<()> {
+    pub(crate) fn check_stored(&self, stored: u64, size: u64) -> Result<()> {
         match self.is_empty() || stored > self.bound(size) {
             true => check_size(stored, size),
             false => Ok(()),
@@ -70,7 +70,7 @@ impl CodecChain {
     }
 
     /// Decodes a chunk of `size` bytes. `skipped` has a bit for each codec that was left out.
-    pub fn decode(&self, mut bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
+    pub(crate) fn decode(&self, mut bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
         let used = (0..).zip(&self.0).filter(|(index, _)| skipped >> index & 1 == 0);
         let with_room = used.scan(size as usize, |room, (_, codec)| {
             Some((codec, std::mem::replace(room, codec.bound(*room))))
@@ -83,13 +83,13 @@ impl CodecChain {
     }
 
     /// Encodes a chunk with all codecs.
-    pub fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub(crate) fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         self.encode_some(bytes, 0, 0).map(|(bytes, _)| bytes)
     }
 
     /// Encodes a chunk without the codecs that have a bit in `skipped`, and without the `optional`
     /// ones that fail. Returns the bytes, and a bit for each codec that was left out.
-    pub fn encode_some(
+    pub(crate) fn encode_some(
         &self,
         mut bytes: Vec<u8>,
         mut skipped: u32,
@@ -124,7 +124,7 @@ fn run(
 }
 
 /// Copies a codec's output into `into`, and returns its size. Fails if it does not fit.
-pub fn copy_output(output: &[u8], into: &mut [u8]) -> Result<usize> {
+pub(crate) fn copy_output(output: &[u8], into: &mut [u8]) -> Result<usize> {
     let room = into.len();
     into.get_mut(..output.len()).ok_or_else(|| output_too_large(room))?.copy_from_slice(output);
     Ok(output.len())

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 struct Crc32c;
 
 /// Makes the codec from its options in Zarr.
-pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
     options.choice("location", &["end"]);
     options.finish().map(|()| Arc::new(Crc32c) as _)
 }

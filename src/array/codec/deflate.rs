@@ -23,14 +23,14 @@ struct Deflate {
 }
 
 /// Makes the codec from its options in Zarr.
-pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
     // -1 stands for zlib's default, which is 6.
     let level = options.number("level", -1..=12).map_or(5, |it| if it < 0 { 6 } else { it });
     Ok(options.finish_compressor(Deflate { level, has_gzip_header: options.codec == "gzip" }))
 }
 
 /// Makes the codec from its options in HDF5.
-pub fn from_hdf5(filter: &FilterOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_hdf5(filter: &FilterOptions) -> Result<Arc<dyn Codec>> {
     let &level = filter.values.first().ok_or_else(|| filter.damaged())?;
     Ok(Arc::new(Deflate { level: level as i32, has_gzip_header: false }))
 }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 struct BuiltIn(FilterPipeline);
 
 /// Makes the codec from its options in HDF5.
-pub fn from_hdf5(
+pub(crate) fn from_hdf5(
     &FilterOptions { id, flags, name, values }: &FilterOptions,
 ) -> Result<Arc<dyn Codec>> {
     let filter = Filter { id, flags, name: name.clone(), cd_values: values.into() };

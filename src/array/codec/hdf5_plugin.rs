@@ -11,7 +11,6 @@ use super::options::FilterOptions;
 use crate::dylib::Library;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
-use crate::sync::lock;
 
 /// `H5Z_func_t`. The arguments are flags, options, and a buffer from malloc with its used and its
 /// whole size. The filter may replace the buffer, and returns the new used size, or 0 on failure.
@@ -43,12 +42,9 @@ struct Plugin {
     function: Function,
 }
 
-/// Returns the plugins that have been found. libhdf5 calls plugins on one thread at a time, so each
+/// The plugins that have been found. libhdf5 calls plugins on one thread at a time, so each
 /// call here holds this lock.
-fn loaded() -> &'static Mutex<HashMap<u16, Function>> {
-    static LOADED: PerProcess<Mutex<HashMap<u16, Function>>> = PerProcess::new();
-    LOADED.get_or_init(Mutex::default)
-}
+static LOADED: PerProcess<Mutex<HashMap<u16, Function>>> = PerProcess::new();
 
 /// Returns the folders in `HDF5_PLUGIN_PATH`, or else those of The HDF Group, Debian and conda.
 fn folders() -> Vec<PathBuf> {
@@ -83,17 +79,17 @@ fn load(file: &Path, id: u16) -> Option<Function> {
 }
 
 /// Makes the codec for a filter from its plugin. Fails if no plugin has the filter's number.
-pub fn from_hdf5(
+pub(crate) fn from_hdf5(
     &FilterOptions { id, flags, name, values }: &FilterOptions,
 ) -> Result<Arc<dyn Codec>> {
-    let known = lock(loaded()).get(&id).copied();
+    let known = LOADED.lock().get(&id).copied();
     let mut files = folders().into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
     let Some(function) = known.or_else(|| files.find_map(|file| load(&file.path(), id))) else {
         let name = name.as_deref().unwrap_or("without a name");
         let missing = Error::unavailable(format!("the filter {id} ({name}) is not supported"));
         return Err(missing.with_remedy("put its plugin on HDF5_PLUGIN_PATH"));
     };
-    lock(loaded()).insert(id, function);
+    LOADED.lock().insert(id, function);
     let name = name.clone().unwrap_or_else(|| format!("filter {id}"));
     Ok(Arc::new(Plugin { name, flags: flags.into(), values: values.into(), function }))
 }
@@ -110,7 +106,7 @@ impl Plugin {
                 return Some(Err(Error::from_errno(libc::ENOMEM)));
             }
             buffer.cast::<u8>().copy_from_nonoverlapping(from.as_ptr(), from.len());
-            let one_at_a_time = lock(loaded());
+            let one_at_a_time = LOADED.lock();
             let made =
                 function(flags, values.len(), values.as_ptr(), from.len(), &mut size, &mut buffer);
             drop(one_at_a_time);

@@ -23,8 +23,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub use self::chain::{Codec, CodecChain, check_size, output_too_large};
-pub use self::options::{FilterOptions, ZarrOptions};
+pub(crate) use self::chain::{Codec, CodecChain, check_size, output_too_large};
+pub(crate) use self::options::{FilterOptions, ZarrOptions};
 use crate::error::{Error, Result};
 
 /// What a constructor returns.
@@ -58,7 +58,7 @@ const REGISTRY: &[Row] = &[
 ];
 
 /// Makes the codec that Zarr's metadata names.
-pub fn zarr_codec(options: &ZarrOptions) -> NewCodec {
+pub(crate) fn zarr_codec(options: &ZarrOptions) -> NewCodec {
     let name = options.codec;
     match REGISTRY.iter().filter_map(|row| row.zarr).find(|(names, _)| names.contains(&name)) {
         Some((_, make)) => make(options),
@@ -67,7 +67,7 @@ pub fn zarr_codec(options: &ZarrOptions) -> NewCodec {
 }
 
 /// Makes the codec for an HDF5 filter. A filter that has no row needs a plugin.
-pub fn hdf5_codec(filter: &FilterOptions) -> NewCodec {
+pub(crate) fn hdf5_codec(filter: &FilterOptions) -> NewCodec {
     match REGISTRY.iter().filter_map(|row| row.hdf5).find(|(ids, _)| ids.contains(&filter.id)) {
         Some((_, make)) => make(filter),
         None => hdf5_plugin::from_hdf5(filter),

@@ -69,7 +69,7 @@ impl Codec for Shuffle {
 }
 
 /// Makes the codec from its options in Zarr.
-pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
     let size = match options.number("elementsize", 0..=i32::MAX) {
         // The default of numcodecs.
         None if options.is_v2 => 4,
@@ -81,7 +81,7 @@ pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
 }
 
 /// Makes the codec from its options in HDF5.
-pub fn from_hdf5(filter: &FilterOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_hdf5(filter: &FilterOptions) -> Result<Arc<dyn Codec>> {
     let &[size @ 1..=u32::MAX] = filter.values else { return Err(filter.damaged()) };
     Ok(Arc::new(Shuffle(size as usize)))
 }

@@ -17,7 +17,7 @@ struct Zstd {
 }
 
 /// Makes the codec from its options in Zarr.
-pub fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
     let level = options.number("level", -131_072..=22).unwrap_or(0);
     let has_checksum = options.choice("checksum", &[false, true]) == Some(1);
     Ok(options.finish_compressor(Zstd { level, has_checksum }))

@@ -8,10 +8,10 @@ use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
 
 /// The extensions of files that are plain HDF5.
-pub const HDF5_EXTENSIONS: [&str; 4] = ["h5", "hdf5", "hdf", "he5"];
+pub(crate) const HDF5_EXTENSIONS: [&str; 4] = ["h5", "hdf5", "hdf", "he5"];
 
 /// A file or a folder, and the name of an array or a group in it.
-pub struct Address<'a> {
+pub(crate) struct Address<'a> {
     pub path: &'a StorePath,
     /// The name has one slash between its parts, and is empty for the root.
     pub name: &'a str,
@@ -21,7 +21,7 @@ pub struct Address<'a> {
 }
 
 /// A file format: opens and creates arrays and groups.
-pub trait FormatDriver {
+pub(crate) trait FormatDriver {
     /// Opens the array or the group at an address.
     fn open(&self, at: &Address, writes: bool) -> Result<Opened>;
     /// Creates an array, and any missing groups above it. `spec` has passed its own check.
@@ -42,18 +42,18 @@ pub trait FormatDriver {
 }
 
 /// Returns the error for creating an array or a group that exists.
-pub fn name_is_taken() -> Error {
+pub(crate) fn name_is_taken() -> Error {
     Error::new(Kind::Exists, "there is an array or a group already")
         .with_remedy("a new array can replace an old one with KVIKIO_CREATE_REPLACE")
 }
 
 /// Returns the error for replacing a group with an array.
-pub fn cannot_replace_group() -> Error {
+pub(crate) fn cannot_replace_group() -> Error {
     Error::new(Kind::Exists, "there is a group, and only an array is replaced")
 }
 
 /// Returns a name without empty or "." parts. Fails if a part is "..".
-pub fn normalize_name(name: &str) -> Result<String> {
+pub(crate) fn normalize_name(name: &str) -> Result<String> {
     let parts: Vec<_> = name.split('/').filter(|part| !["", "."].contains(part)).collect();
     match parts.contains(&"..") {
         true => Err(Error::invalid("the name of an array or a group cannot have .. in it")),

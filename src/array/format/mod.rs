@@ -10,9 +10,9 @@ mod replacement;
 #[cfg(feature = "zarr")]
 mod zarr;
 
-pub use self::driver::{Address, normalize_name};
+pub(crate) use self::driver::{Address, normalize_name};
 use self::driver::{FormatDriver, HDF5_EXTENSIONS};
-pub use self::path::StorePath;
+pub(crate) use self::path::StorePath;
 use super::dataset::Opened;
 use super::description::Format;
 use crate::config::Settings;
@@ -41,7 +41,7 @@ pub fn hdf5_library(settings: &Settings) -> Result<String> {
 }
 
 /// Guesses the format: a folder is Zarr, a file is not, and otherwise the extension decides.
-pub fn likely_format(path: &StorePath) -> Format {
+pub(crate) fn likely_format(path: &StorePath) -> Format {
     let is_folder = path.local().and_then(|path| path.metadata().ok()).map(|found| found.is_dir());
     match (is_folder, &*path.extension()) {
         (Some(true), _) => Format::Zarr3,
@@ -54,7 +54,7 @@ pub fn likely_format(path: &StorePath) -> Format {
 }
 
 /// Returns the driver that creates an array or a group. Without `format`, the path decides.
-pub fn driver_for_new(
+pub(crate) fn driver_for_new(
     path: &StorePath,
     format: Option<Format>,
 ) -> Result<&'static dyn FormatDriver> {
@@ -65,7 +65,7 @@ pub fn driver_for_new(
 }
 
 /// Opens an array or a group. If S3 refuses a read, tries again without credentials.
-pub fn open(at: &Address, writes: bool) -> Result<Opened> {
+pub(crate) fn open(at: &Address, writes: bool) -> Result<Opened> {
     if let Some(path) = at.path.local() {
         path.metadata()?;
     }

@@ -11,7 +11,7 @@ use crate::storage::{Draft, OpenMode, Store, stop_other_writer};
 
 /// What a replacement expects to find at its path.
 #[derive(Clone, Copy)]
-pub enum Expected<'a> {
+pub(crate) enum Expected<'a> {
     Anything,
     Nothing,
     /// The version that this store has read.
@@ -19,7 +19,7 @@ pub enum Expected<'a> {
 }
 
 /// A new file or upload, which [`Self::publish`] puts in place of the old one.
-pub struct Replacement<'a> {
+pub(crate) struct Replacement<'a> {
     base: Expected<'a>,
     store: Option<Store>,
     draft: Option<(Draft, FileId)>,
@@ -37,7 +37,7 @@ fn is_conflict(error: &Error) -> bool {
 
 /// The retries of one writer to change a file that other writers may be changing too.
 #[derive(Default)]
-pub struct Retries {
+pub(crate) struct Retries {
     last_base: Option<FileVersion>,
     /// How often a replacement of `last_base` has been refused, although that version is still
     /// there.
@@ -47,7 +47,11 @@ pub struct Retries {
 impl Retries {
     /// Runs `replace`, which returns the result of [`Replacement::publish`]. After a conflict,
     /// sleeps briefly and returns false, and the writer must start again.
-    pub fn run(&mut self, base: Expected, replace: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    pub(crate) fn run(
+        &mut self,
+        base: Expected,
+        replace: impl FnOnce() -> Result<bool>,
+    ) -> Result<bool> {
         const MAX_REPEATS: u32 = 10;
         // A remote object that has been replaced can no longer be read.
         let is_remote = matches!(base, Expected::Version(Store::Remote(_)));
@@ -74,7 +78,7 @@ impl<'a> Replacement<'a> {
     const MIN_WRITE: usize = 1 << 20;
 
     /// Starts the new file, and creates its folder if that is missing.
-    pub fn begin(path: &StorePath, base: Expected<'a>) -> Result<Self> {
+    pub(crate) fn begin(path: &StorePath, base: Expected<'a>) -> Result<Self> {
         let (store, draft) = match path.folder().local() {
             Some(folder) => {
                 let mode = OpenMode::REPLACE;
@@ -103,7 +107,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Replaces a small file, and returns the result of [`Self::publish`].
-    pub fn write(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
+    pub(crate) fn write(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
         let mut new = Self::begin(path, base)?;
         new.append(bytes).and_then(|()| new.seal()).and_then(|()| new.publish())
     }
@@ -113,7 +117,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Adds bytes at the end. Small pieces are collected into larger writes.
-    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if self.holds_all || self.pending.len() + bytes.len() < Self::MIN_WRITE {
             let lack = |_| Error::new(Kind::OutOfMemory, "there is no memory for the whole object");
             self.pending.try_reserve(bytes.len()).map_err(lack)?;
@@ -133,13 +137,13 @@ impl<'a> Replacement<'a> {
     }
 
     /// Leaves room at the start for [`Self::set_head`]. An upload is then held in memory.
-    pub fn reserve_head(&mut self, size: usize) -> Result<()> {
+    pub(crate) fn reserve_head(&mut self, size: usize) -> Result<()> {
         self.holds_all = self.draft.is_none();
         self.append(&vec![0; size])
     }
 
     /// Fills the room that [`Self::reserve_head`] has left.
-    pub fn set_head(&mut self, head: &[u8]) -> Result<()> {
+    pub(crate) fn set_head(&mut self, head: &[u8]) -> Result<()> {
         if self.written > 0 {
             return self.store().write_all(0, head);
         }
@@ -148,7 +152,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Writes the remaining bytes, and gives a local file its temporary name.
-    pub fn seal(&mut self) -> Result<()> {
+    pub(crate) fn seal(&mut self) -> Result<()> {
         self.flush()?;
         let Some((draft, _)) = &mut self.draft else { return Ok(()) };
         let Some(Store::Local(file)) = self.store.take() else { return Ok(()) };
@@ -157,7 +161,7 @@ impl<'a> Replacement<'a> {
 
     /// Puts the sealed file in place, without waiting for the disk. A conflict with another writer
     /// gives false, or an error that [`Retries`] recognizes.
-    pub fn publish(mut self) -> Result<bool> {
+    pub(crate) fn publish(mut self) -> Result<bool> {
         let Some((draft, own)) = &mut self.draft else {
             let Some(Store::Remote(upload)) = self.store.take() else { return Ok(true) };
             return upload.finish(true, None).map(|()| true);

@@ -18,14 +18,14 @@ const CALL_COST: u64 = 4 << 10;
 const MAX_SLICE: usize = 16 << 20;
 
 /// A request's tasks, numbered through all of its passes, and how many threads run them.
-pub struct Plan {
+pub(crate) struct Plan {
     pub passes: Vec<Pass>,
     pub tasks: u64,
     pub threads: usize,
 }
 
 /// The tasks that move one source's part of the request.
-pub struct Pass {
+pub(crate) struct Pass {
     pub source: Arc<dyn ChunkSource>,
     /// Whether each part is a whole shard, which is rewritten.
     pub replaces: bool,
@@ -38,7 +38,7 @@ pub struct Pass {
 
 impl Plan {
     /// Plans a request. Fails if a chunk that must be whole in memory is too large.
-    pub fn new(
+    pub(crate) fn new(
         sources: Sources,
         direction: Direction,
         converts: bool,
@@ -67,7 +67,7 @@ impl Plan {
     }
 
     /// Returns the index of a task's pass.
-    pub fn pass_of(&self, task: u64) -> usize {
+    pub(crate) fn pass_of(&self, task: u64) -> usize {
         self.passes.partition_point(|pass| pass.first_task <= task) - 1
     }
 }
@@ -127,7 +127,11 @@ impl Pass {
     }
 
     /// Returns a task's parts. A part whose slice is empty goes to `skip_empty` instead.
-    pub fn parts_of(&self, task: u64, skip_empty: impl Fn(&Part)) -> impl Iterator<Item = Part> {
+    pub(crate) fn parts_of(
+        &self,
+        task: u64,
+        skip_empty: impl Fn(&Part),
+    ) -> impl Iterator<Item = Part> {
         let Self { partition, slicing, parts_per_task, first_task, .. } = self;
         let (group, slice) =
             ((task - first_task) / slicing.slices, (task - first_task) % slicing.slices);

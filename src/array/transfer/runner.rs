@@ -21,7 +21,7 @@ use crate::staging::Segment;
 use crate::storage::{MemoryStore, PosixFile, Store};
 
 /// Runs tasks of one request on the calling thread.
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     work: &'a ArrayWork,
     accesses: &'a [Box<dyn ChunkAccess>],
     table: SegmentTable<'a>,
@@ -31,7 +31,7 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     /// Returns a runner. `accesses` has an entry for each pass.
-    pub fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
+    pub(crate) fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
         Self { work, accesses, table: SegmentTable::new(work), cufile_store: RefCell::default() }
     }
 
@@ -39,7 +39,7 @@ impl<'a> Runner<'a> {
     ///
     /// # Safety
     /// The selection's memory is lent to this call.
-    pub unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
+    pub(crate) unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let ArrayWork { plan, transfer, .. } = self.work;
         // SAFETY: the caller's promise.
         unsafe {

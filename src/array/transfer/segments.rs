@@ -16,7 +16,7 @@ use crate::storage::{MemoryStore, Store};
 use crate::sync::lock;
 
 /// Maps the numbers in a thread's segments to stores and chunks, and takes the segments' results.
-pub struct SegmentTable<'a> {
+pub(crate) struct SegmentTable<'a> {
     work: &'a ArrayWork,
     state: Mutex<Entries>,
 }
@@ -40,12 +40,12 @@ fn count_off<T>(entries: &mut HashMap<u32, (T, usize)>, key: u32, bytes: usize) 
 
 impl<'a> SegmentTable<'a> {
     /// Returns an empty table.
-    pub fn new(work: &'a ArrayWork) -> Self {
+    pub(crate) fn new(work: &'a ArrayWork) -> Self {
         Self { work, state: Mutex::default() }
     }
 
     /// Registers a region of a chunk that lies at `stored` in `store`, and returns its segments.
-    pub fn enter(
+    pub(crate) fn enter(
         &self,
         chunk: (usize, Shape),
         region: &Region,

@@ -11,18 +11,18 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// A list with an entry for each of a kernel's parameters.
-pub type PerParameter<T> = SmallVec<[T; 8]>;
+pub(crate) type PerParameter<T> = SmallVec<[T; 8]>;
 
 /// Each argument's type and kind, which is all that the generated code depends on.
-pub type ArgumentTypes = PerParameter<(Element, ArgumentKind)>;
+pub(crate) type ArgumentTypes = PerParameter<(Element, ArgumentKind)>;
 
 /// Names an argument and its parameter, for messages.
-pub fn label(parameters: &[Parameter], index: usize) -> String {
+pub(crate) fn label(parameters: &[Parameter], index: usize) -> String {
     format!("`arguments[{index}]` ({})", parameters[index].name)
 }
 
 /// Runs `check` on each parameter's index, and names the argument in an error.
-pub fn map_parameters<T>(
+pub(crate) fn map_parameters<T>(
     parameters: &[Parameter],
     mut check: impl FnMut(usize) -> Result<T>,
 ) -> Result<PerParameter<T>> {
@@ -31,7 +31,10 @@ pub fn map_parameters<T>(
 }
 
 /// Resolves the type letters, and checks each argument's kind and type. Reads no argument's data.
-pub fn argument_types(parameters: &[Parameter], arguments: &[Argument]) -> Result<ArgumentTypes> {
+pub(crate) fn argument_types(
+    parameters: &[Parameter],
+    arguments: &[Argument],
+) -> Result<ArgumentTypes> {
     check_count(parameters.len(), arguments.len())?;
     // An array cannot be converted, so the first array decides a letter's type, before any value.
     let deciding_index = |declared| {
@@ -63,7 +66,7 @@ pub fn argument_types(parameters: &[Parameter], arguments: &[Argument]) -> Resul
 }
 
 /// One launch's checked arguments.
-pub struct Binding {
+pub(crate) struct Binding {
     pub types: ArgumentTypes,
     /// Each value, converted to its declared type. The entries of arrays are zero.
     pub values: PerParameter<ScalarBytes>,
@@ -76,7 +79,7 @@ impl Binding {
     ///
     /// # Safety
     /// Each value's element can be read.
-    pub unsafe fn new(
+    pub(crate) unsafe fn new(
         parameters: &[Parameter],
         arguments: &[Argument],
         reduces: bool,

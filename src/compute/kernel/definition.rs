@@ -7,13 +7,13 @@ use crate::compute::argument::{Argument, ArgumentKind};
 use crate::error::{Error, Result};
 
 /// The application's code: an elementwise kernel's statements, or a reduction's expressions.
-pub enum KernelBody {
+pub(crate) enum KernelBody {
     Elementwise(String),
     Reduction(Reduction),
 }
 
 /// A reduction's expressions. Each that is `None` has a default.
-pub struct Reduction {
+pub(crate) struct Reduction {
     pub map: Option<String>,
     pub reduce: String,
     pub post: Option<String>,
@@ -22,14 +22,14 @@ pub struct Reduction {
 }
 
 /// The optional parts of a kernel's code.
-pub struct KernelOptions {
+pub(crate) struct KernelOptions {
     pub name: Option<String>,
     pub preamble: String,
     pub compiler_arguments: Vec<CString>,
 }
 
 /// A kernel's checked parameters and code.
-pub struct KernelDefinition {
+pub(crate) struct KernelDefinition {
     pub name: String,
     pub parameters: Vec<Parameter>,
     pub body: KernelBody,
@@ -39,7 +39,7 @@ pub struct KernelDefinition {
 
 impl KernelDefinition {
     /// Parses and checks the parameter lists. This needs neither a GPU nor NVRTC.
-    pub fn new(
+    pub(crate) fn new(
         inputs: &str,
         outputs: &str,
         body: KernelBody,
@@ -69,13 +69,13 @@ impl KernelDefinition {
     }
 
     /// Returns whether the kernel is a reduction.
-    pub fn reduces(&self) -> bool {
+    pub(crate) fn reduces(&self) -> bool {
         matches!(self.body, KernelBody::Reduction(_))
     }
 
     /// Returns whether an argument is an array that the kernel may touch. A raw array may be
     /// indexed even if its count is 0.
-    pub fn uses_array(&self, arguments: &[Argument], index: usize) -> bool {
+    pub(crate) fn uses_array(&self, arguments: &[Argument], index: usize) -> bool {
         let argument = &arguments[index];
         let may_be_used = !argument.is_empty() || self.parameters[index].is_raw;
         argument.kind == ArgumentKind::Array && argument.address != 0 && may_be_used

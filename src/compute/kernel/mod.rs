@@ -9,7 +9,7 @@ mod source;
 use std::sync::Arc;
 
 use self::binding::{Binding, PerParameter};
-pub use self::definition::{KernelBody, KernelDefinition, KernelOptions, Reduction};
+pub(crate) use self::definition::{KernelBody, KernelDefinition, KernelOptions, Reduction};
 use self::on_device::Variants;
 use super::argument::{Argument, ArgumentKind};
 use super::module::Module;
@@ -22,10 +22,10 @@ use crate::process::is_readable;
 
 /// The application's CPU version of a kernel. Takes the arguments and the number of elements, and
 /// returns 0 or an error code of its own.
-pub type HostFunction = Box<dyn Fn(&[Argument], usize) -> i32 + Send + Sync>;
+pub(crate) type HostFunction = Box<dyn Fn(&[Argument], usize) -> i32 + Send + Sync>;
 
 /// An elementwise or reduction kernel, with the variants of it that have been loaded so far.
-pub struct Kernel {
+pub(crate) struct Kernel {
     definition: KernelDefinition,
     on_host: Option<HostFunction>,
     variants: Variants,
@@ -33,12 +33,12 @@ pub struct Kernel {
 
 impl Kernel {
     /// Makes a kernel, and compiles nothing yet.
-    pub fn new(definition: KernelDefinition, on_host: Option<HostFunction>) -> Self {
+    pub(crate) fn new(definition: KernelDefinition, on_host: Option<HostFunction>) -> Self {
         Self { definition, on_host, variants: Variants::new() }
     }
 
     /// Compiles for the arguments' types, and for the `named` architecture or the current device's.
-    pub fn compile(
+    pub(crate) fn compile(
         &self,
         arguments: &[Argument],
         named: Option<Architecture>,
@@ -53,7 +53,7 @@ impl Kernel {
     ///
     /// # Safety
     /// Each argument has as many elements as its count, and the expressions stay within raw arrays.
-    pub unsafe fn launch(
+    pub(crate) unsafe fn launch(
         &self,
         arguments: &[Argument],
         stream: StreamHandle,

@@ -26,17 +26,17 @@ use crate::sync::lock;
 const MAX_PARTIAL_SUMS: usize = 4096;
 
 /// A kernel's loaded variants, by argument types and context id.
-pub type Variants = PerProcess<Mutex<HashMap<(ArgumentTypes, u64), Arc<Variant>>>>;
+pub(crate) type Variants = PerProcess<Mutex<HashMap<(ArgumentTypes, u64), Arc<Variant>>>>;
 
 /// A kernel's code for one combination of argument types, loaded in one context.
-pub struct Variant {
+pub(crate) struct Variant {
     first: LoadedFunction,
     /// A reduction's second kernel, which adds up the partial sums.
     second: Option<LoadedFunction>,
 }
 
 /// Generates the kernel's source for these types, and compiles it or takes it from the cache.
-pub fn compile(
+pub(crate) fn compile(
     kernel: &KernelDefinition,
     types: &ArgumentTypes,
     architecture: Architecture,
@@ -83,7 +83,7 @@ fn variant(
 ///
 /// # Safety
 /// As for `Kernel::launch`.
-pub unsafe fn launch(
+pub(crate) unsafe fn launch(
     kernel: &KernelDefinition,
     variants: &Variants,
     arguments: &[Argument],

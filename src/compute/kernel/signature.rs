@@ -8,7 +8,7 @@ const MAX_PARAMETERS: usize = 128;
 
 /// A parameter's type, as the application wrote it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum DeclaredType {
+pub(crate) enum DeclaredType {
     Fixed(Element),
     /// A letter, for which each launch's arguments choose the type.
     Placeholder(char),
@@ -16,7 +16,7 @@ pub enum DeclaredType {
 
 /// One input or output of a kernel.
 #[derive(Debug, PartialEq)]
-pub struct Parameter {
+pub(crate) struct Parameter {
     pub name: String,
     pub declared: DeclaredType,
     /// Whether the expression gets the whole array, and not one element.
@@ -25,13 +25,13 @@ pub struct Parameter {
 }
 
 /// Returns whether the text is a C identifier.
-pub fn is_identifier(text: &str) -> bool {
+pub(crate) fn is_identifier(text: &str) -> bool {
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     text.starts_with(|letter: char| !letter.is_ascii_digit()) && text.chars().all(is_allowed)
 }
 
 /// Returns the inputs, followed by the outputs. No parameter may have one of the `reserved` names.
-pub fn parse(inputs: &str, outputs: &str, reserved: &[&str]) -> Result<Vec<Parameter>> {
+pub(crate) fn parse(inputs: &str, outputs: &str, reserved: &[&str]) -> Result<Vec<Parameter>> {
     let mut parameters: Vec<Parameter> = Vec::new();
     for (list, label, is_output) in [(inputs, "inputs", false), (outputs, "outputs", true)] {
         for text in list.split(',').filter(|_| !list.trim().is_empty()) {

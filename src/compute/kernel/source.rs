@@ -10,19 +10,19 @@ use crate::compute::argument::ArgumentKind;
 use crate::element::Element;
 
 /// The number of threads in a block.
-pub const THREADS: usize = 256;
+pub(crate) const THREADS: usize = 256;
 /// The most bytes in a reduction's accumulator.
-pub const MAX_SUM_SIZE: usize = 64;
+pub(crate) const MAX_SUM_SIZE: usize = 64;
 
 /// Returns how many elements a thread has in flight: on an H200, enough to fill the memory bus.
-pub fn unroll(kernel: &KernelDefinition, types: &ArgumentTypes) -> usize {
+pub(crate) fn unroll(kernel: &KernelDefinition, types: &ArgumentTypes) -> usize {
     let bytes = if kernel.reduces() { 32 } else { 16 };
     let arrays = types.iter().filter(|(_, kind)| *kind == ArgumentKind::Array);
     (bytes / arrays.map(|(element, _)| element.size()).max().unwrap_or(1)).clamp(2, 8)
 }
 
 /// Returns the names of the `__global__` functions. Only a reduction has the second.
-pub fn entry_names(kernel: &KernelDefinition) -> [String; 2] {
+pub(crate) fn entry_names(kernel: &KernelDefinition) -> [String; 2] {
     [format!("kvikio_{}", kernel.name), format!("kvikio_{}_finish", kernel.name)]
 }
 
@@ -73,7 +73,7 @@ fn with_label(label: &str, text: &str) -> String {
 const FUNCTION: &str = "\n#line 1 \"generated\"\nstatic __device__ __forceinline__";
 
 /// Returns the kernel's whole source.
-pub fn write(kernel: &KernelDefinition, types: &ArgumentTypes) -> String {
+pub(crate) fn write(kernel: &KernelDefinition, types: &ArgumentTypes) -> String {
     let bind = |(index, (parameter, &(element, kind)))| {
         let is_value = kind == ArgumentKind::Value;
         Operand { index, parameter, element, is_value }

@@ -8,13 +8,13 @@ use crate::profile;
 use crate::stats::Stats;
 
 /// The most bytes in a pattern.
-pub const MAX_PATTERN_SIZE: usize = 32;
+pub(crate) const MAX_PATTERN_SIZE: usize = 32;
 
 /// Writes `count` copies of `pattern`. Without a stream, follows the default streams, and waits.
 ///
 /// # Safety
 /// The range is valid until the fill is done.
-pub unsafe fn fill(
+pub(crate) unsafe fn fill(
     to: usize,
     pattern: &[u8],
     count: usize,

@@ -2,7 +2,7 @@
 
 use std::alloc::Layout;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::allocator::UserAllocation;
 use super::pool::{Pool, Reservation};
@@ -12,12 +12,11 @@ use crate::cuda::{CudaContext, MemoryKind, Stream, UserStream, allocation, curre
 use crate::error::{Error, Kind, Result};
 use crate::process::{PerProcess, page_size};
 use crate::stats::Stats;
-use crate::sync::lock;
 
 const NOT_GRAPH_MEMORY: &str = "and this memory is not a graph's own";
 
 /// The arguments of `kvikio_memory_alloc`.
-pub struct AllocationRequest<'a> {
+pub(crate) struct AllocationRequest<'a> {
     pub kind: MemoryKind,
     pub device: Option<i32>,
     pub size: usize,
@@ -48,20 +47,17 @@ enum Origin {
     Application(CudaContext, UserAllocation),
 }
 
-fn blocks() -> MutexGuard<'static, HashMap<usize, Block>> {
-    static BLOCKS: PerProcess<Mutex<HashMap<usize, Block>>> = PerProcess::new();
-    lock(BLOCKS.get_or_init(Mutex::default))
-}
+static BLOCKS: PerProcess<Mutex<HashMap<usize, Block>>> = PerProcess::new();
 
 /// Allocates and lists a block, and returns its address.
-pub fn allocate(request: &AllocationRequest, scope: &CallContext) -> Result<usize> {
+pub(crate) fn allocate(request: &AllocationRequest, scope: &CallContext) -> Result<usize> {
     let &AllocationRequest { kind, size, .. } = request;
     let (address, origin) = allocate_block(request, scope).map_err(|error| {
         error.during(format!("allocate {size} bytes of {} memory", kind.name()))
     })?;
     scope.stats.memory.allocations.add(1);
     scope.stats.memory.in_use.rise(size);
-    let mut blocks = blocks();
+    let mut blocks = BLOCKS.lock();
     // Any other block at this address was freed by a device reset.
     let replaced = blocks.remove(&address).map(Box::new);
     let inner = replaced.filter(|_| matches!(origin, Origin::Application(..)));
@@ -162,8 +158,8 @@ fn allocate_from_pool(
 ///
 /// # Safety
 /// Only work that is already queued on the stream, or else on the default streams, uses the memory.
-pub unsafe fn free(address: usize, stream: Option<StreamHandle>) -> Result<()> {
-    let mut listed = blocks();
+pub(crate) unsafe fn free(address: usize, stream: Option<StreamHandle>) -> Result<()> {
+    let mut listed = BLOCKS.lock();
     let mut block = listed.remove(&address).ok_or_else(|| {
         Error::invalid(format!("{address:#x} is not from kvikio_memory_alloc, or has been freed"))
     })?;
@@ -172,7 +168,7 @@ pub unsafe fn free(address: usize, stream: Option<StreamHandle>) -> Result<()> {
     // SAFETY: the caller's promise, and no other thread can find the block now.
     unsafe { block.release(address, stream) }.map_err(|error| {
         let what = format!("free {} bytes of {} memory", block.size, block.kind.name());
-        let mut listed = blocks();
+        let mut listed = BLOCKS.lock();
         block.inner = listed.remove(&address).map(Box::new);
         listed.insert(address, block);
         error.during(what)

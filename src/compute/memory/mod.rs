@@ -7,9 +7,9 @@ mod heap;
 mod pool;
 mod scratch;
 
-pub use allocator::{Allocator, Allocators};
+pub(crate) use allocator::{Allocator, Allocators};
 pub use copy::copy;
-pub use fill::{MAX_PATTERN_SIZE, fill};
-pub use heap::{AllocationRequest, allocate, free};
-pub use pool::Pool;
+pub(crate) use fill::{MAX_PATTERN_SIZE, fill};
+pub(crate) use heap::{AllocationRequest, allocate, free};
+pub(crate) use pool::Pool;
 pub(super) use scratch::with_scratch;

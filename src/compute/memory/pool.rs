@@ -8,7 +8,7 @@ use crate::cuda::{MemoryKind, current};
 use crate::error::{Error, Kind, Result};
 
 /// A pool of device or pinned memory for one device.
-pub struct Pool {
+pub(crate) struct Pool {
     pub kind: MemoryKind,
     pub device: i32,
     pub driver_pool: DriverPool,
@@ -18,7 +18,11 @@ pub struct Pool {
 
 impl Pool {
     /// Creates a pool on the named or current device.
-    pub fn new(kind: MemoryKind, device: Option<i32>, limit: Option<usize>) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        kind: MemoryKind,
+        device: Option<i32>,
+        limit: Option<usize>,
+    ) -> Result<Arc<Self>> {
         if !matches!(kind, MemoryKind::Device | MemoryKind::Pinned) {
             let problem = format!("a pool holds device or pinned memory, not {}", kind.name());
             return Err(Error::invalid(problem));
@@ -31,17 +35,17 @@ impl Pool {
     }
 
     /// Returns the sum of the sizes of the live allocations.
-    pub fn used(&self) -> usize {
+    pub(crate) fn used(&self) -> usize {
         self.used.load(Relaxed)
     }
 
     /// Returns the limit on [`Self::used`], if there is one.
-    pub fn limit(&self) -> Option<usize> {
+    pub(crate) fn limit(&self) -> Option<usize> {
         Some(self.limit.load(Relaxed)).filter(|&limit| limit != usize::MAX)
     }
 
     /// Sets or removes the limit, beyond which the driver also releases unused memory.
-    pub fn set_limit(&self, limit: Option<usize>) -> Result<()> {
+    pub(crate) fn set_limit(&self, limit: Option<usize>) -> Result<()> {
         let limit = limit.unwrap_or(usize::MAX);
         self.driver_pool.set_release_threshold(limit).map(|()| self.limit.store(limit, Relaxed))
     }

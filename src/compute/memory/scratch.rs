@@ -9,7 +9,7 @@ use crate::cuda::{MemoryKind, PerContext, UserStream};
 use crate::error::{Kind, Result};
 
 /// Calls `queue` with the address of temporary device memory, for work that it puts on the stream.
-pub fn with_scratch(
+pub(crate) fn with_scratch(
     stream: &UserStream,
     size: usize,
     scope: &CallContext,

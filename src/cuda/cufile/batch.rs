@@ -12,7 +12,7 @@ use crate::dylib::output;
 use crate::error::Result;
 
 /// One transfer of a batch, between device memory at `address` and the file at `offset`.
-pub struct BatchEntry<'a> {
+pub(crate) struct BatchEntry<'a> {
     pub file: &'a CuFileHandle,
     pub address: usize,
     pub size: usize,
@@ -20,17 +20,17 @@ pub struct BatchEntry<'a> {
 }
 
 /// A cuFile batch handle, which can run up to [`Self::CAPACITY`] transfers at a time.
-pub struct CuFileBatch {
+pub(crate) struct CuFileBatch {
     handle: CUfileBatchHandle_t,
     in_flight: bool,
 }
 
 impl CuFileBatch {
     /// The most entries in one run, which is cuFile's default for `max_batch_io_size`.
-    pub const CAPACITY: usize = 128;
+    pub(crate) const CAPACITY: usize = 128;
 
     /// Sets up a batch, and opens cuFile's driver if needed.
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let functions = &opened()?.functions;
         // SAFETY: the call only writes its output.
         let set_up = |out| unsafe { functions.cuFileBatchIOSetUp(out, Self::CAPACITY as c_uint) };
@@ -42,7 +42,7 @@ impl CuFileBatch {
     ///
     /// # Safety
     /// Each range is device memory of the current context that nothing else uses meanwhile.
-    pub unsafe fn run(&mut self, reads: bool, entries: &[BatchEntry]) -> Result<Vec<usize>> {
+    pub(crate) unsafe fn run(&mut self, reads: bool, entries: &[BatchEntry]) -> Result<Vec<usize>> {
         let functions = &opened()?.functions;
         let operation =
             if reads { CUfileOpcode_t::CUFILE_READ } else { CUfileOpcode_t::CUFILE_WRITE };

@@ -28,12 +28,12 @@ pub fn version() -> Result<i32> {
 }
 
 /// Returns whether this process, or the parent that forked it, has opened the driver.
-pub fn is_open() -> bool {
+pub(crate) fn is_open() -> bool {
     OPENED_IN.get().is_some()
 }
 
 /// Returns the lock that is held while the driver opens, and while a property is set before that.
-pub fn open_lock() -> &'static Mutex<()> {
+pub(crate) fn open_lock() -> &'static Mutex<()> {
     static OPENING: PerProcess<Mutex<()>> = PerProcess::new();
     OPENING.get_or_init(Mutex::default)
 }
@@ -44,7 +44,7 @@ pub fn open() -> Result<()> {
 }
 
 /// Returns the library, and opens the driver on first use.
-pub fn opened() -> Result<&'static CuFile> {
+pub(crate) fn opened() -> Result<&'static CuFile> {
     let cufile = CuFile::loaded()?;
     if !is_open() {
         let _opening = lock(open_lock());

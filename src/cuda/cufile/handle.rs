@@ -79,7 +79,7 @@ impl CuFileHandle {
 }
 
 /// Converts the result of the cuFile read or write called `name`.
-pub fn count_or_error(name: &str, result: isize) -> Result<usize> {
+pub(crate) fn count_or_error(name: &str, result: isize) -> Result<usize> {
     match result {
         count @ 0.. => Ok(count as usize),
         -1 => Err(Error::from(io::Error::last_os_error()).during(name)),

@@ -13,14 +13,14 @@ use crate::error::{Error, Kind, Native, Result};
 
 /// `CUfileError_t`, in plain integers.
 #[repr(C)]
-pub struct Status {
+pub(crate) struct Status {
     code: c_int,
     cuda_code: c_int,
 }
 
 /// `CUfileIOParams_t`.
 #[repr(C)]
-pub struct BatchRequest {
+pub(crate) struct BatchRequest {
     pub mode: c_uint,
     pub base: usize,
     pub file_offset: u64,
@@ -34,7 +34,7 @@ pub struct BatchRequest {
 /// `CUfileIOEvents_t`, in plain integers.
 #[derive(Clone, Default)]
 #[repr(C)]
-pub struct BatchEvent {
+pub(crate) struct BatchEvent {
     pub cookie: usize,
     pub status: c_uint,
     pub count: isize,
@@ -71,11 +71,11 @@ function_table! {
 
 /// `cuFileRead` or `cuFileWrite`. Takes the handle, the buffer's base, the size, the file offset
 /// and the offset in the buffer.
-pub type TransferFunction =
+pub(crate) type TransferFunction =
     unsafe extern "C" fn(CUfileHandle_t, *mut c_void, usize, i64, i64) -> isize;
 
 /// The loaded libcufile. The functions that return no [`Status`] have fields of their own.
-pub struct CuFile {
+pub(crate) struct CuFile {
     pub functions: Functions,
     pub read: TransferFunction,
     pub write: TransferFunction,
@@ -85,7 +85,7 @@ pub struct CuFile {
 
 impl CuFile {
     /// Returns the library, and loads it on first use. Does not open the driver.
-    pub fn loaded() -> Result<&'static Self> {
+    pub(crate) fn loaded() -> Result<&'static Self> {
         static LIBRARY: OnceBox<Result<CuFile>> = OnceBox::new();
         crate::dylib::load_once(&LIBRARY, Self::load).map_err(std::borrow::Cow::into_owned)
     }
@@ -111,12 +111,12 @@ impl CuFile {
 
 impl Functions {
     /// Returns whether libcufile has the parameter API of 1.14 and later.
-    pub fn has_parameters(&self) -> bool {
+    pub(crate) fn has_parameters(&self) -> bool {
         self.cuFileSetParameterSizeT.is_some()
     }
 
     /// Returns whether libcufile has the stream calls.
-    pub fn has_streams(&self) -> bool {
+    pub(crate) fn has_streams(&self) -> bool {
         self.cuFileReadAsync.is_some()
     }
 
@@ -136,7 +136,7 @@ impl Functions {
 }
 
 /// Returns the error for a `CUfileOpError` code, with the code's meaning.
-pub fn error(function: &str, code: c_int) -> Error {
+pub(crate) fn error(function: &str, code: c_int) -> Error {
     use CUfileOpError::*;
     const MEANINGS: &[(CUfileOpError, &str)] = &[
         (

@@ -1,13 +1,14 @@
 //! cuFile: its driver, and the files and buffers that are registered with it.
 
-pub mod batch;
-pub mod buffers;
+pub(crate) mod batch;
+pub(crate) mod buffers;
 mod driver;
 mod handle;
 mod library;
-pub mod properties;
+pub(crate) mod properties;
 mod queued;
 
-pub use driver::{is_open, open, version};
-pub use handle::CuFileHandle;
-pub use queued::StreamTransfer;
+pub(crate) use driver::is_open;
+pub use driver::{open, version};
+pub(crate) use handle::CuFileHandle;
+pub(crate) use queued::StreamTransfer;

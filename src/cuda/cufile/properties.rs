@@ -55,7 +55,7 @@ static PROPERTIES: [Property; 13] = [
 ];
 
 /// Returns the names of all properties.
-pub fn names() -> impl Iterator<Item = &'static CStr> {
+pub(crate) fn names() -> impl Iterator<Item = &'static CStr> {
     PROPERTIES.iter().map(|&(name, ..)| name)
 }
 
@@ -66,7 +66,7 @@ fn find(name: &str) -> Result<&'static Property> {
 }
 
 /// Returns a property's value, and opens the driver if needed.
-pub fn get(name: &str) -> Result<u64> {
+pub(crate) fn get(name: &str) -> Result<u64> {
     let ((_, parameter, read), functions) = (find(name)?, &opened()?.functions);
     // SAFETY: the calls only write their outputs, and the struct is all integers.
     unsafe {
@@ -85,7 +85,7 @@ pub fn get(name: &str) -> Result<u64> {
 }
 
 /// Sets a property. With libcufile 1.14 and later, fails once the driver is open.
-pub fn set(name: &str, value: u64) -> Result<()> {
+pub(crate) fn set(name: &str, value: u64) -> Result<()> {
     let (_, Some(parameter), _) = *find(name)? else {
         return Err(Error::invalid(format!("the cuFile property {name} is read-only")));
     };

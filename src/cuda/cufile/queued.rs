@@ -11,7 +11,7 @@ use crate::cuda::{Stream, gds};
 use crate::error::{Error, Kind, Result};
 
 /// One transfer on a stream. cuFile uses the fields when the stream reaches the transfer.
-pub struct StreamTransfer {
+pub(crate) struct StreamTransfer {
     base: usize,
     size: AtomicUsize,
     file_offset: AtomicU64,
@@ -21,7 +21,7 @@ pub struct StreamTransfer {
 
 impl StreamTransfer {
     /// Describes a transfer. Returns `None` if cuFile's stream calls are missing, or would fail.
-    pub fn new(address: usize, size: usize, offset: u64) -> Option<Self> {
+    pub(crate) fn new(address: usize, size: usize, offset: u64) -> Option<Self> {
         const BLOCK: usize = 4096;
         let (base, allowed) = buffers::base_and_size(address, size);
         let is_aligned = (address | size | offset as usize).is_multiple_of(BLOCK);
@@ -39,7 +39,12 @@ impl StreamTransfer {
     ///
     /// # Safety
     /// `self`, the file and the memory stay valid, and in place, until the transfer has run.
-    pub unsafe fn enqueue(&self, reads: bool, file: &CuFileHandle, stream: &Stream) -> Result<()> {
+    pub(crate) unsafe fn enqueue(
+        &self,
+        reads: bool,
+        file: &CuFileHandle,
+        stream: &Stream,
+    ) -> Result<()> {
         let functions = &opened()?.functions;
         let (size, result) = (self.size.as_ptr(), self.result.as_ptr());
         let (at, shift) = (self.file_offset.as_ptr(), self.buffer_offset.as_ptr());
@@ -49,7 +54,7 @@ impl StreamTransfer {
     }
 
     /// Returns the count. Call this only after the stream has run the transfer.
-    pub fn outcome(&self) -> Result<usize> {
+    pub(crate) fn outcome(&self) -> Result<usize> {
         const NAME: &str = "cuFile's stream call";
         match self.result.load(SeqCst) {
             // The errno stayed on one of cuFile's threads.

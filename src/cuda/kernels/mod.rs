@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
 
 use cudarc::driver::sys::{CUfunction, CUresult};
-pub use tile::{Conversion, Tile, TileTable};
+pub(crate) use tile::{Conversion, Tile, TileTable};
 
 use super::driver::is_code;
 use super::{EnteredContext, PerContext, Stream};
@@ -20,7 +20,7 @@ static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
 /// The built-in kernels, loaded into one context. Each launch needs that context to be current.
 #[derive(Clone, Copy)]
-pub struct BuiltinKernels {
+pub(crate) struct BuiltinKernels {
     copy: CUfunction,
     move_tiles: CUfunction,
     serve: CUfunction,
@@ -34,7 +34,7 @@ unsafe impl Sync for BuiltinKernels {}
 impl BuiltinKernels {
     /// Returns the context's kernels, which are never unloaded. The first call in a context loads
     /// them, which waits for every running kernel.
-    pub fn of(entered: &EnteredContext) -> Result<Self> {
+    pub(crate) fn of(entered: &EnteredContext) -> Result<Self> {
         const PERMANENT: [CUresult; 5] = [
             CUresult::CUDA_ERROR_INVALID_IMAGE,
             CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
@@ -79,7 +79,13 @@ impl BuiltinKernels {
     /// # Safety
     /// The context can reach both ranges, which stay valid, and otherwise unused, until `stream`
     /// has been waited for.
-    pub unsafe fn copy(self, stream: &Stream, to: usize, from: usize, size: usize) -> Result<()> {
+    pub(crate) unsafe fn copy(
+        self,
+        stream: &Stream,
+        to: usize,
+        from: usize,
+        size: usize,
+    ) -> Result<()> {
         const THREADS: usize = 256;
         // One load for each thread, so that all of them are in flight at once.
         let blocks = size.div_ceil(16 * THREADS);
@@ -91,7 +97,7 @@ impl BuiltinKernels {
     ///
     /// # Safety
     /// As for [`Self::copy`], for the table and all that its tiles name.
-    pub unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
+    pub(crate) unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
         const WARPS: usize = 8;
         let values = [table.address, table.count, table.mode()];
         // SAFETY: the caller's promise.
@@ -103,7 +109,7 @@ impl BuiltinKernels {
     ///
     /// # Safety
     /// The mailboxes are never freed, and every block that starts is eventually told to exit.
-    pub unsafe fn serve(
+    pub(crate) unsafe fn serve(
         self,
         on: &Stream,
         mailboxes: usize,

@@ -3,7 +3,7 @@
 /// Rows of one size, which lie `pitch` apart in a bounce buffer and `stride` apart on the device.
 #[derive(Clone, Copy)]
 #[repr(C, align(16))]
-pub struct Tile {
+pub(crate) struct Tile {
     pub address: usize,
     pub stride: isize,
     /// The first row's address in the bounce buffer, as the device sees it.
@@ -18,13 +18,13 @@ const _: () = assert!(size_of::<Tile>() == 32);
 impl Tile {
     /// The most bytes in a tile. One warp moves a tile, and with smaller tiles the warp would spend
     /// its time loading their descriptions.
-    pub const MAX_SIZE: usize = 8 << 10;
+    pub(crate) const MAX_SIZE: usize = 8 << 10;
 }
 
 /// How each number is converted on its way to memory. `from` and `to` are numbered as elements are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C, align(16))]
-pub struct Conversion {
+pub(crate) struct Conversion {
     pub scale: f64,
     pub offset: f64,
     /// The numbers that become NaN: integers of 64 bits, or else the bits of doubles.
@@ -49,7 +49,7 @@ const _: () = assert!(size_of::<Conversion>() == 96);
 
 /// An array of at least one [`Tile`], in pinned memory.
 #[derive(Clone, Copy)]
-pub struct TileTable {
+pub(crate) struct TileTable {
     /// The first tile's address, as the device sees it.
     pub address: usize,
     pub count: usize,
@@ -60,10 +60,10 @@ pub struct TileTable {
 
 impl TileTable {
     /// The most tiles in a table, since a command to serve.cu has 14 bits for the count.
-    pub const MAX_TILES: usize = (1 << 14) - 1;
+    pub(crate) const MAX_TILES: usize = (1 << 14) - 1;
 
     /// Returns `to_device` and `converts` as bits that the aligned address leaves free.
-    pub fn mode(&self) -> usize {
+    pub(crate) fn mode(&self) -> usize {
         usize::from(self.to_device) | usize::from(self.converts) << 2
     }
 }

@@ -22,7 +22,7 @@ use crate::process::page_size;
 thread_local!(static LOADING: Cell<*const CStr> = const { Cell::new(c"") });
 
 /// Opens the NVRTC at this path, or of this name. The caller is inside `guard_call`.
-pub fn open_nvrtc(name: &CStr) -> Result<Library> {
+pub(crate) fn open_nvrtc(name: &CStr) -> Result<Library> {
     // If the application has loaded NVRTC already, this handler runs before NVRTC's own.
     // SAFETY: the handler stays loaded.
     unsafe { libc::atexit(before_nvrtc_shuts_down) };

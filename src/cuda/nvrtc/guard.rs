@@ -20,7 +20,7 @@ fn inherited_calls() -> usize {
 }
 
 /// Runs `work`, which calls NVRTC. An exit waits for the call, and later calls fail.
-pub fn guard_call<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn guard_call<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     if inherited_calls() > 0 {
         let cause = "this process was forked during a compile, which has left NVRTC locked";
         return Err(Error::unavailable(cause).with_remedy("fork before or after compiling"));
@@ -52,7 +52,7 @@ impl Drop for ActiveCall {
 }
 
 /// Waits for the threads that are inside NVRTC, and makes later calls fail.
-pub extern "C" fn before_nvrtc_shuts_down() {
+pub(crate) extern "C" fn before_nvrtc_shuts_down() {
     // Only a compile that waits for the exiting thread takes this long.
     const TIMEOUT: Duration = Duration::from_secs(60);
     if IS_EXITING.swap(true, SeqCst) {

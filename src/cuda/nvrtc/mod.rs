@@ -11,4 +11,4 @@ mod table;
 
 pub use architecture::Architecture;
 pub use installation::Installation;
-pub use program::{CompiledCode, MemoryHeader, Program};
+pub(crate) use program::{CompiledCode, MemoryHeader, Program};

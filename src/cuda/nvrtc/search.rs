@@ -19,7 +19,7 @@ const ROOT_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
 const DEFAULT_ROOT: &str = "/usr/local/cuda";
 
 /// Returns the path of NVRTC. `chosen` is the library, its folder or its toolkit, or is empty.
-pub fn library(chosen: &str) -> Result<PathBuf> {
+pub(crate) fn library(chosen: &str) -> Result<PathBuf> {
     let names = names_to_prefer();
     if chosen.is_empty() {
         return names.into_iter().find_map(find_anywhere).ok_or_else(|| {
@@ -70,7 +70,7 @@ fn first_file(name: &CStr, folders: impl Iterator<Item = PathBuf>) -> Option<Pat
 }
 
 /// Returns the real paths of the folders of CUDA headers that came with `library`.
-pub fn header_folders(library: &Path) -> Vec<PathBuf> {
+pub(crate) fn header_folders(library: &Path) -> Vec<PathBuf> {
     // Each folder, with a file that it must hold. The first two are in a toolkit or the wheels for
     // CUDA 13, and the others in the wheels for CUDA 12.
     const FOLDERS_AND_MARKERS: [(&str, &str); 5] = [

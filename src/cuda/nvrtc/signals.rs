@@ -1,12 +1,11 @@
 //! Keeps the application's signal handlers in force during a compile.
 
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{ptr, thread};
 
 use crate::process::{PerProcess, library_at, without_signals};
-use crate::sync::lock;
 
 /// The signals that some releases of NVRTC take over while they compile, exiting on the first two.
 /// Those releases then restore the application's handler without its flags and its mask.
@@ -20,20 +19,17 @@ struct SavedHandlers {
     actions: Option<[libc::sigaction; SIGNALS.len()]>,
 }
 
-fn saved() -> MutexGuard<'static, SavedHandlers> {
-    static SAVED: PerProcess<Mutex<SavedHandlers>> = PerProcess::new();
-    lock(SAVED.get_or_init(Mutex::default))
-}
+static SAVED: PerProcess<Mutex<SavedHandlers>> = PerProcess::new();
 
 /// A guard that lasts for one compile, during which a thread keeps restoring the handlers.
-pub struct SignalGuard {
+pub(crate) struct SignalGuard {
     _keeps_thread: Arc<()>,
 }
 
 impl SignalGuard {
     /// Saves the application's handlers, and starts the thread.
-    pub fn begin() -> Self {
-        let mut saved = saved();
+    pub(crate) fn begin() -> Self {
+        let mut saved = SAVED.lock();
         saved.compiles += 1;
         saved.actions.get_or_insert_with(|| SIGNALS.map(action_of));
         drop(saved);
@@ -58,7 +54,7 @@ impl SignalGuard {
 impl Drop for SignalGuard {
     fn drop(&mut self) {
         restore_handlers();
-        let mut saved = saved();
+        let mut saved = SAVED.lock();
         saved.compiles -= 1;
         if saved.compiles == 0 {
             saved.actions = None;
@@ -74,7 +70,7 @@ fn restore_handlers() {
         let is_nvrtcs = library_at(handler).is_some_and(|library| {
             library.file.file_name().is_some_and(|n| n.as_encoded_bytes().starts_with(b"libnvrtc"))
         });
-        let saved = saved();
+        let saved = SAVED.lock();
         let before = saved.actions.as_ref().map(|actions| &actions[index]);
         if let Some(before) = before.filter(|before| is_nvrtcs || before.sa_sigaction == handler) {
             // SAFETY: this action was the signal's a moment ago.

@@ -11,7 +11,7 @@ use crate::storage::Direction;
 /// Counts the work as started, and traces it if `may_trace` and someone is watching.
 /// [`conclude`] must follow.
 #[inline]
-pub fn begin(work: &dyn Work, may_trace: bool) -> Option<Box<Trace>> {
+pub(crate) fn begin(work: &dyn Work, may_trace: bool) -> Option<Box<Trace>> {
     let (transfer, routes) = (work.transfer(), work.routes());
     let on_device = routes.device.map(|path| match path {
         DevicePath::BounceBuffers => &transfer.direction_stats().bounce,
@@ -26,7 +26,7 @@ pub fn begin(work: &dyn Work, may_trace: bool) -> Option<Box<Trace>> {
 
 /// Ends the work after its last task, and counts and logs the outcome.
 #[inline]
-pub fn conclude(work: &dyn Work) -> Outcome {
+pub(crate) fn conclude(work: &dyn Work) -> Outcome {
     let (outcome, transfer) = (work.conclude(), work.transfer());
     transfer.stats.queue.end(transfer.retry.is_none());
     match &outcome.error {
@@ -41,7 +41,7 @@ pub fn conclude(work: &dyn Work) -> Outcome {
 }
 
 /// A request as the profiler and the monitors see it.
-pub struct Trace {
+pub(crate) struct Trace {
     span: Option<Span>,
     monitored: Option<MonitoredRequest>,
 }
@@ -49,7 +49,7 @@ pub struct Trace {
 impl Trace {
     /// Returns whether a profiler or a monitor is watching.
     #[inline]
-    pub fn is_wanted() -> bool {
+    pub(crate) fn is_wanted() -> bool {
         profile::is_attached() || MonitoredRequest::is_wanted()
     }
 
@@ -69,7 +69,7 @@ impl Trace {
     }
 
     /// Adds the outcome to the monitors' totals. Returns the trace if [`Self::notify`] is needed.
-    pub fn count(mut self: Box<Self>, outcome: &Outcome) -> Option<Box<Self>> {
+    pub(crate) fn count(mut self: Box<Self>, outcome: &Outcome) -> Option<Box<Self>> {
         let failure = outcome.error.as_ref().map(|error| error.kind);
         self.monitored.iter_mut().for_each(|request| request.count(outcome.done, failure));
         let has_observers = self.monitored.as_ref().is_some_and(MonitoredRequest::has_observers);
@@ -77,7 +77,7 @@ impl Trace {
     }
 
     /// Calls the profiler and the monitors' callbacks, which may wait for the driver.
-    pub fn notify(self) {
+    pub(crate) fn notify(self) {
         self.span.into_iter().for_each(Span::end);
         self.monitored.into_iter().for_each(MonitoredRequest::notify);
     }

@@ -14,7 +14,7 @@ use crate::sync::spin_for;
 
 /// Where the callbacks of completed requests run.
 #[derive(Clone, Copy, PartialEq)]
-pub enum CallbackPlace {
+pub(crate) enum CallbackPlace {
     /// On this thread, unless the request is on a stream.
     Here,
     /// On a worker, because a callback might wait for this thread. The workers have been started.
@@ -23,11 +23,11 @@ pub enum CallbackPlace {
 
 /// Requests whose outcomes are visible, and whose waiters and callbacks are not yet notified.
 #[must_use]
-pub struct Completed<'a>(Cow<'a, [Arc<Request>]>);
+pub(crate) struct Completed<'a>(Cow<'a, [Arc<Request>]>);
 
 /// Sets the outcomes of requests whose last tasks are settled. If there are several, each has one
 /// tracker, and all have the same workers.
-pub fn complete<'a>(requests: impl Into<Cow<'a, [Arc<Request>]>>) -> Completed<'a> {
+pub(crate) fn complete<'a>(requests: impl Into<Cow<'a, [Arc<Request>]>>) -> Completed<'a> {
     let requests = requests.into();
     requests.iter().for_each(Request::conclude);
     Completed(requests)
@@ -35,7 +35,7 @@ pub fn complete<'a>(requests: impl Into<Cow<'a, [Arc<Request>]>>) -> Completed<'
 
 impl Completed<'_> {
     /// Wakes the waiters, runs the callbacks, and then removes the requests from their trackers.
-    pub fn run_callbacks(self, place: CallbackPlace) {
+    pub(crate) fn run_callbacks(self, place: CallbackPlace) {
         let requests = self.0;
         let with_callbacks = requests.iter().filter(|request| request.completion.wake()).count();
         if with_callbacks == 0 {
@@ -57,7 +57,7 @@ impl Completed<'_> {
 }
 
 /// Runs a callback of a completed request on a worker. A close waits for it as for any other.
-pub fn run_late_callback(request: Arc<Request>, callback: Callback) {
+pub(crate) fn run_late_callback(request: Arc<Request>, callback: Callback) {
     request.completion.keep(callback);
     let entry = tracker::next_id();
     request.trackers.iter().for_each(|tracker| tracker.add_again(entry, &request));

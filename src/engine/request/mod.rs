@@ -4,14 +4,14 @@
 //! their memory is no longer touched. Whoever settles the last task completes the request. Workers
 //! find the request in their queue, and a caller that waits joins by itself.
 
-pub mod accounting;
-pub mod complete;
-pub mod completion;
-pub mod outcome;
-pub mod replays;
-pub mod tracker;
-pub mod work;
-pub mod workers;
+pub(crate) mod accounting;
+pub(crate) mod complete;
+pub(crate) mod completion;
+pub(crate) mod outcome;
+pub(crate) mod replays;
+pub(crate) mod tracker;
+pub(crate) mod work;
+pub(crate) mod workers;
 
 use std::any::Any;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
@@ -19,13 +19,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use self::accounting::Trace;
-use self::complete::{CallbackPlace, complete};
-use self::completion::{Callback, Completion};
-use self::outcome::Outcome;
-use self::tracker::{RequestTracker, Trackers};
-use self::work::Work;
-use self::workers::{WorkerJob, WorkerPool};
+pub(crate) use self::accounting::Trace;
+use self::complete::complete;
+pub(crate) use self::complete::{CallbackPlace, run_late_callback};
+pub(crate) use self::completion::Callback;
+use self::completion::Completion;
+pub(crate) use self::outcome::{Outcome, describe};
+pub(crate) use self::replays::Replays;
+pub(crate) use self::tracker::{Deferred, RequestTracker, Trackers};
+pub(crate) use self::work::{DevicePath, RequestTarget, Routes, Work};
+pub(crate) use self::workers::{WorkerJob, WorkerPool, block_in_place};
 use super::route::batch::results::ItemResults;
 use crate::error::{Error, Kind};
 use crate::process::Generation;
@@ -39,7 +42,7 @@ const TIME_SLICE: Duration = Duration::from_millis(1);
 const SPIN_TIME: Duration = Duration::from_micros(100);
 
 /// What a request has if a stream waits for it. No thread may then call CUDA on its behalf.
-pub struct OnStream {
+pub(crate) struct OnStream {
     /// The pool that runs the tasks in place of the usual workers. It never runs a callback.
     pub stream_workers: Arc<WorkerPool>,
     pub kernel_blocks: Arc<KernelBlocks>,
@@ -48,7 +51,7 @@ pub struct OnStream {
 }
 
 /// Is told when a request ends, and when its failure is reported.
-pub trait OutcomeListener: Send + Sync {
+pub(crate) trait OutcomeListener: Send + Sync {
     /// Is called before the outcome is visible, and before the request's stream goes on.
     fn concluded(&self, request: &Arc<Request>, outcome: &Outcome);
     /// Is called when the application has been given the request's failure.
@@ -56,7 +59,7 @@ pub trait OutcomeListener: Send + Sync {
 }
 
 /// Work, and the trackers of the files that it uses.
-pub struct TrackedWork {
+pub(crate) struct TrackedWork {
     pub work: Arc<dyn Work>,
     pub trackers: Trackers,
     /// Only a batch has results for each item.
@@ -65,13 +68,13 @@ pub struct TrackedWork {
 
 impl TrackedWork {
     /// Pairs work on one file with that file's tracker.
-    pub fn of(work: impl Work + 'static, tracker: &Arc<RequestTracker>) -> Self {
+    pub(crate) fn of(work: impl Work + 'static, tracker: &Arc<RequestTracker>) -> Self {
         Self { work: Arc::new(work), trackers: [tracker.clone()].into(), results: None }
     }
 }
 
 /// A read or a write in flight, or its outcome. Threads and futures share it.
-pub struct Request {
+pub(crate) struct Request {
     pub id: u64,
     pub direction: Direction,
     pub generation: Generation,
@@ -103,7 +106,7 @@ impl Request {
     ///
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
-    pub unsafe fn new(
+    pub(crate) unsafe fn new(
         tracked: TrackedWork,
         workers: Arc<WorkerPool>,
         on_stream: Option<OnStream>,
@@ -116,7 +119,7 @@ impl Request {
     }
 
     /// Makes a request that has no work, and is complete already.
-    pub fn ended(outcome: Outcome, workers: Arc<WorkerPool>) -> Arc<Self> {
+    pub(crate) fn ended(outcome: Outcome, workers: Arc<WorkerPool>) -> Arc<Self> {
         let request = Self::blank(workers);
         request.completion.set(outcome);
         Arc::new(request)
@@ -148,18 +151,18 @@ impl Request {
 
     /// Returns whether the outcome is visible.
     #[inline]
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.completion.outcome().is_some()
     }
 
     /// Returns the name of the request's first file, for messages.
-    pub fn file_name(&self) -> &str {
+    pub(crate) fn file_name(&self) -> &str {
         self.trackers.first().map_or("a graph", |tracker| tracker.file_name())
     }
 
     /// Counts and traces the request as started, and keeps it from completing until one more
     /// task is settled. Only `admit` calls this.
-    pub fn begin(&self, may_trace: bool) {
+    pub(crate) fn begin(&self, may_trace: bool) {
         if let trace @ Some(_) = accounting::begin(&*self.claimed_work(), may_trace) {
             *lock(&self.trace) = trace;
         }
@@ -168,24 +171,24 @@ impl Request {
     }
 
     /// Adds a hold, which keeps the request from starting until it is released.
-    pub fn hold(&self) {
+    pub(crate) fn hold(&self) {
         self.holds.fetch_add(1, Relaxed);
     }
 
     /// Gives up a hold. After the last, the workers take over. This makes no CUDA call.
-    pub fn release(self: Arc<Self>) {
+    pub(crate) fn release(self: Arc<Self>) {
         if self.holds.fetch_sub(1, AcqRel) == 1 {
             self.enqueue();
         }
     }
 
     /// Gives up a hold. After the last, the caller must make the request run.
-    pub fn release_to_caller(&self) {
+    pub(crate) fn release_to_caller(&self) {
         self.holds.fetch_sub(1, AcqRel);
     }
 
     /// Gives up a hold. After the last, this thread runs the request.
-    pub fn release_and_run(self: &Arc<Self>) {
+    pub(crate) fn release_and_run(self: &Arc<Self>) {
         if self.holds.fetch_sub(1, AcqRel) != 1 {
             return;
         }
@@ -202,19 +205,19 @@ impl Request {
     }
 
     /// Makes a request that is on hold fail once it is released.
-    pub fn fail_remaining(&self, error: Error) {
+    pub(crate) fn fail_remaining(&self, error: Error) {
         lock(&self.work).as_ref().inspect(|work| work.fail_remaining(error));
     }
 
     /// Returns the bytes moved so far.
-    pub fn moved(&self) -> usize {
+    pub(crate) fn moved(&self) -> usize {
         let so_far = lock(&self.work).as_ref().map(|work| work.moved());
         // Without work, the outcome is about to be set.
         so_far.or_else(|| self.completion.wait(None).map(|outcome| outcome.done)).unwrap_or(0)
     }
 
     /// Helps with the remaining tasks, then waits for the rest.
-    pub fn help_and_wait(self: &Arc<Self>) -> &Outcome {
+    pub(crate) fn help_and_wait(self: &Arc<Self>) -> &Outcome {
         if self.holds.load(Acquire) == 0 {
             self.run(false, || false);
         }
@@ -222,37 +225,37 @@ impl Request {
     }
 
     /// Waits for the request and its callbacks.
-    pub fn wait_with_callbacks(self: &Arc<Self>) {
+    pub(crate) fn wait_with_callbacks(self: &Arc<Self>) {
         self.help_and_wait();
         self.completion.wait_for_callbacks(None);
     }
 
     /// Notes that the application has been given the request's failure.
-    pub fn note_reported(&self) {
+    pub(crate) fn note_reported(&self) {
         self.was_reported.store(true, Relaxed);
         self.trackers.iter().for_each(|tracker| tracker.mark_reported(self));
         self.listener.get().inspect(|listener| listener.reported(self));
     }
 
     /// Sets the request's only listener. A second call does nothing.
-    pub fn set_listener(&self, listener: Arc<dyn OutcomeListener>) {
+    pub(crate) fn set_listener(&self, listener: Arc<dyn OutcomeListener>) {
         let _ = self.listener.set(listener);
     }
 
     /// Aborts the request with a cancellation as its cause.
-    pub fn cancel(self: &Arc<Self>) {
+    pub(crate) fn cancel(self: &Arc<Self>) {
         self.abort(Error::new(Kind::Cancelled, "it was cancelled"));
     }
 
     /// Drops the tasks that have not started, and those that wait for a server.
-    pub fn abort(self: &Arc<Self>, cause: Error) {
+    pub(crate) fn abort(self: &Arc<Self>, cause: Error) {
         let skipped = self.skip_to(self.tasks, Some(cause.clone()));
         lock(&self.work).as_ref().inspect(|work| work.interrupt(&cause));
         self.settle(skipped);
     }
 
     /// Returns whether a read of one row would miss the page cache.
-    pub fn awaits_disk(&self) -> bool {
+    pub(crate) fn awaits_disk(&self) -> bool {
         let Some(work) = lock(&self.work).clone() else { return false };
         let is_cached = |row: &Segment| {
             let file = work.segment_owner().and_then(|owner| owner.storage(0).ok());
@@ -262,30 +265,30 @@ impl Request {
     }
 
     /// Returns whether a stream waits for the request.
-    pub fn is_on_stream(&self) -> bool {
+    pub(crate) fn is_on_stream(&self) -> bool {
         self.on_stream.is_some()
     }
 
     /// Lets the request's stream go on at exit, although a task has stalled.
-    pub fn abandon_stream(&self) {
+    pub(crate) fn abandon_stream(&self) {
         let cause = Error::new(Kind::Cancelled, "the process is exiting");
         self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.abandon(cause));
     }
 
     /// Ends a request whose start has failed. The caller reports the failure.
-    pub fn refuse(self: &Arc<Self>, cause: &Error) {
+    pub(crate) fn refuse(self: &Arc<Self>, cause: &Error) {
         self.abort(cause.clone());
         self.note_reported();
     }
 
     /// Claims all tasks, for work that is done some other way. Returns false if any was claimed or
     /// cancelled before. After true, the caller must settle the tasks.
-    pub fn claim_all(&self) -> bool {
+    pub(crate) fn claim_all(&self) -> bool {
         self.next_task.fetch_max(self.tasks, SeqCst) == 0
     }
 
     /// Lets `record` store the results in the work, and settles what [`Self::claim_all`] claimed.
-    pub fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
+    pub(crate) fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
         record(&*self.claimed_work());
         self.settle(self.tasks);
     }
@@ -345,7 +348,7 @@ impl Request {
     }
 
     /// Returns the work. The caller has an unsettled claim, so the request cannot have completed.
-    pub fn claimed_work(&self) -> Arc<dyn Work> {
+    pub(crate) fn claimed_work(&self) -> Arc<dyn Work> {
         lock(&self.work).clone().expect("the request has not completed")
     }
 
@@ -369,13 +372,13 @@ impl Request {
     }
 
     /// Puts the request in its workers' queue.
-    pub fn enqueue(self: Arc<Self>) {
+    pub(crate) fn enqueue(self: Arc<Self>) {
         self.queued.fetch_add(1, SeqCst);
         self.pool().clone().offer(self);
     }
 
     /// Counts tasks as done. Returns true if they were the last, and [`complete`] must then follow.
-    pub fn count_settled(&self, tasks: u64) -> bool {
+    pub(crate) fn count_settled(&self, tasks: u64) -> bool {
         tasks > 0 && self.unsettled.fetch_sub(tasks, AcqRel) == tasks
     }
 

@@ -28,7 +28,12 @@ impl From<Error> for Outcome {
 }
 
 /// Describes a read or a write of one file, for messages.
-pub fn describe(direction: Direction, is_strided: bool, whole: Piece, file_name: &str) -> String {
+pub(crate) fn describe(
+    direction: Direction,
+    is_strided: bool,
+    whole: Piece,
+    file_name: &str,
+) -> String {
     let (kind, verb) = (if is_strided { "strided " } else { "" }, direction.verb());
     format!("{kind}{verb} of {} bytes at offset {} of {file_name}", whole.size, whole.offset)
 }

@@ -9,7 +9,7 @@ use crate::staging::{Segment, SegmentOwner, Transfer};
 use crate::storage::Direction;
 
 /// Numbered tasks, each of which is run or skipped once.
-pub trait Work: Send + Sync {
+pub(crate) trait Work: Send + Sync {
     /// Returns the owner of the work's segments. Only work that has [`Self::rows`] needs one.
     fn segment_owner(&self) -> Option<&dyn SegmentOwner> {
         None
@@ -89,21 +89,21 @@ pub trait Work: Send + Sync {
 }
 
 /// The ways that one request's bytes take. Only a batch can have both kinds of memory.
-pub struct Routes {
+pub(crate) struct Routes {
     pub has_host_memory: bool,
     pub device: Option<DevicePath>,
 }
 
 impl Routes {
     /// Returns the routes of a request with one buffer, which is on the host if `device` is None.
-    pub fn only(device: Option<DevicePath>) -> Self {
+    pub(crate) fn only(device: Option<DevicePath>) -> Self {
         Self { has_host_memory: device.is_none(), device }
     }
 }
 
 /// How bytes get between storage and device memory.
 #[derive(Clone, Copy, PartialEq)]
-pub enum DevicePath {
+pub(crate) enum DevicePath {
     BounceBuffers,
     CuFile,
     /// The device copies from the file's registered mapping.
@@ -112,13 +112,13 @@ pub enum DevicePath {
 
 impl DevicePath {
     /// Returns the path of a request that has no registered mapping.
-    pub fn cufile_if(uses_cufile: bool) -> Self {
+    pub(crate) fn cufile_if(uses_cufile: bool) -> Self {
         if uses_cufile { Self::CuFile } else { Self::BounceBuffers }
     }
 }
 
 /// The file or array, and the range of it, that a request reads or writes.
-pub struct RequestTarget {
+pub(crate) struct RequestTarget {
     pub name: String,
     pub offset: u64,
     pub size: usize,

@@ -15,7 +15,7 @@ use crate::stats::Stats;
 use crate::sync::{lock, spin_for};
 
 /// Something for a worker thread to run.
-pub trait WorkerJob: Send + Sync {
+pub(crate) trait WorkerJob: Send + Sync {
     /// Runs the job. `was_awake` is false if the worker had to be woken, or started, for it.
     fn work(self: Arc<Self>, was_awake: bool);
 }
@@ -28,7 +28,7 @@ impl<F: FnOnce() + Send> WorkerJob for Mutex<Option<F>> {
 }
 
 /// A queue of jobs, and the threads that run them.
-pub struct WorkerPool {
+pub(crate) struct WorkerPool {
     /// `None` only wakes a worker, so that a surplus one can exit.
     queue: Sender<Option<Arc<dyn WorkerJob>>>,
     inbox: Receiver<Option<Arc<dyn WorkerJob>>>,
@@ -50,7 +50,7 @@ thread_local! {
 
 impl WorkerPool {
     /// Makes a pool of up to `wanted` threads, and starts no thread yet.
-    pub fn new(wanted: usize, stats: Arc<Stats>) -> Arc<Self> {
+    pub(crate) fn new(wanted: usize, stats: Arc<Stats>) -> Arc<Self> {
         let (queue, inbox) = crossbeam_channel::unbounded();
         let (spare, alive, blocked, spawn_lock) = Default::default();
         let wanted = wanted.into();
@@ -58,7 +58,7 @@ impl WorkerPool {
     }
 
     /// Sets the most threads. With 0, every worker exits once the queue is empty.
-    pub fn resize(&self, wanted: usize) {
+    pub(crate) fn resize(&self, wanted: usize) {
         self.wanted.store(wanted, SeqCst);
         self.stop_surplus();
     }
@@ -75,23 +75,23 @@ impl WorkerPool {
     }
 
     /// Returns how many more jobs could start at once.
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         let unstarted = self.limit().saturating_sub(self.alive.load(Relaxed));
         unstarted.saturating_add_signed(self.spare.load(Relaxed))
     }
 
     /// Returns whether a job is waiting for a worker.
-    pub fn has_queued_jobs(&self) -> bool {
+    pub(crate) fn has_queued_jobs(&self) -> bool {
         self.spare.load(SeqCst) < 0
     }
 
     /// Starts the first thread if there is none, so that an offered job is sure to run.
-    pub fn start(self: &Arc<Self>) -> Result<()> {
+    pub(crate) fn start(self: &Arc<Self>) -> Result<()> {
         self.spawn_below(1)
     }
 
     /// Queues a job, and starts another thread if none is idle and the limit allows.
-    pub fn offer(self: &Arc<Self>, job: Arc<dyn WorkerJob>) {
+    pub(crate) fn offer(self: &Arc<Self>, job: Arc<dyn WorkerJob>) {
         let had_spare = self.spare.fetch_sub(1, SeqCst) > 0;
         let _ = self.queue.send(Some(job));
         if !had_spare {
@@ -100,7 +100,7 @@ impl WorkerPool {
     }
 
     /// Queues a closure as a job.
-    pub fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
+    pub(crate) fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
         self.offer(Arc::new(Mutex::new(Some(action))));
     }
 
@@ -175,7 +175,7 @@ impl WorkerPool {
 
 /// Runs `wait`. If this thread is a worker, another takes its place meanwhile, so a callback may
 /// wait for any request, however few workers there are.
-pub fn block_in_place<T>(wait: impl FnOnce() -> T) -> T {
+pub(crate) fn block_in_place<T>(wait: impl FnOnce() -> T) -> T {
     // SAFETY: the pointer is null, or to the `Arc` in this thread's running `serve`.
     let Some(workers) = (unsafe { OWN_POOL.get().as_ref() }) else { return wait() };
     workers.blocked.fetch_add(1, SeqCst);

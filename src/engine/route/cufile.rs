@@ -8,7 +8,7 @@ use crate::storage::Store;
 
 /// Returns whether files that are yet to be opened may use cuFile. If so, cuFile is opened here, so
 /// that this library's exit handler can be put in front of cuFile's.
-pub fn may_use_cufile(compat_mode: CompatMode) -> bool {
+pub(crate) fn may_use_cufile(compat_mode: CompatMode) -> bool {
     match compat_mode {
         CompatMode::On => false,
         CompatMode::Auto => gds::confirmed().is_ok(),
@@ -21,7 +21,7 @@ pub fn may_use_cufile(compat_mode: CompatMode) -> bool {
 }
 
 /// Returns the file's cuFile handle, if runs of `size` bytes of such memory go through cuFile.
-pub fn cufile_for(
+pub(crate) fn cufile_for(
     storage: &Store,
     kind: MemoryKind,
     size: usize,

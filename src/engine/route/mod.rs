@@ -1,7 +1,7 @@
 //! The ways in which a checked call becomes work.
 
-pub mod batch;
-pub mod cufile;
-pub mod single;
-pub mod small_reads;
-pub mod stream;
+pub(crate) mod batch;
+pub(crate) mod cufile;
+pub(crate) mod single;
+pub(crate) mod small_reads;
+pub(crate) mod stream;

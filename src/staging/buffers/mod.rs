@@ -1,5 +1,5 @@
 //! Bounce buffers: pinned host memory that bytes pass through on their way to or from a device.
 
-pub mod bounce;
-pub mod pool;
-pub mod ring;
+pub(crate) mod bounce;
+pub(crate) mod pool;
+pub(crate) mod ring;

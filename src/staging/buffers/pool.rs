@@ -18,7 +18,7 @@ use crate::stats::Stats;
 use crate::sync::{lock, sleep_until};
 
 /// A context's bounce buffers. Threads that wait for one are served in order.
-pub struct BufferPool {
+pub(crate) struct BufferPool {
     state: Mutex<State>,
     changed: Condvar,
     waiting: AtomicUsize,
@@ -71,7 +71,7 @@ fn this_thread() -> pthread_t {
 
 impl BufferPool {
     /// Makes a pool that has no buffers yet.
-    pub fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
+    pub(crate) fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
         let (state, changed, waiting, kernel_backoff) = Default::default();
         let pool = Self { state, changed, waiting, stats, kernel_backoff };
         pool.configure(settings);
@@ -80,7 +80,7 @@ impl BufferPool {
 
     /// Returns the size of each buffer. With a tight budget, that shrinks to leave each thread
     /// some.
-    pub fn buffer_size(settings: &Settings) -> usize {
+    pub(crate) fn buffer_size(settings: &Settings) -> usize {
         const MIN_EFFICIENT: usize = 256 << 10;
         let share = (settings.pinned_budget / settings.buffers_wanted()).max(MIN_EFFICIENT);
         let size =
@@ -89,13 +89,13 @@ impl BufferPool {
     }
 
     /// Applies the settings' buffer size and budget.
-    pub fn configure(&self, settings: &Settings) {
+    pub(crate) fn configure(&self, settings: &Settings) {
         let configured = (Self::buffer_size(settings), settings.pinned_budget);
         self.adjust(|state| state.configured = configured);
     }
 
     /// Takes `size` bytes out of the budget, until the result is dropped.
-    pub fn set_aside(self: &Arc<Self>, size: usize) -> BudgetShare {
+    pub(crate) fn set_aside(self: &Arc<Self>, size: usize) -> BudgetShare {
         self.adjust(|state| state.set_aside += size);
         BudgetShare { pool: self.clone(), size }
     }
@@ -114,7 +114,7 @@ impl BufferPool {
     }
 
     /// Frees the buffers that are not in use.
-    pub fn free_idle(&self) {
+    pub(crate) fn free_idle(&self) {
         let mut state = lock(&self.state);
         let idle = std::mem::take(&mut state.idle);
         state.allocated -= idle.len() * state.buffer_size;
@@ -123,12 +123,12 @@ impl BufferPool {
     }
 
     /// Returns whether a thread is waiting for a buffer, so that others should give theirs back.
-    pub fn is_contended(&self) -> bool {
+    pub(crate) fn is_contended(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 
     /// Waits for a buffer. The caller must hold none.
-    pub fn take(self: &Arc<Self>) -> Result<PooledBuffer> {
+    pub(crate) fn take(self: &Arc<Self>) -> Result<PooledBuffer> {
         let mut state = lock(&self.state);
         if self.is_contended() || !state.has_buffer() {
             let turn = state.next_turn;
@@ -143,14 +143,18 @@ impl BufferPool {
     }
 
     /// Takes a buffer if one is free and no thread is waiting.
-    pub fn try_take(self: &Arc<Self>) -> Option<PooledBuffer> {
+    pub(crate) fn try_take(self: &Arc<Self>) -> Option<PooledBuffer> {
         let state = lock(&self.state);
         (!self.is_contended() && state.has_buffer()).then(|| self.hand_out(state).ok())?
     }
 
     /// Takes `count` idle buffers of `size` bytes for a request, if half the budget then stays
     /// free.
-    pub fn reserve(self: &Arc<Self>, count: usize, size: usize) -> Option<Vec<PooledBuffer>> {
+    pub(crate) fn reserve(
+        self: &Arc<Self>,
+        count: usize,
+        size: usize,
+    ) -> Option<Vec<PooledBuffer>> {
         let mut state = lock(&self.state);
         let first = state.idle.len().checked_sub(count)?;
         let fits = size == state.buffer_size && state.reserved + count * size <= state.budget / 2;
@@ -191,7 +195,7 @@ impl BufferPool {
 }
 
 /// A part of the pool's budget, which the pool gets back when this is dropped.
-pub struct BudgetShare {
+pub(crate) struct BudgetShare {
     pool: Arc<BufferPool>,
     size: usize,
 }
@@ -203,7 +207,7 @@ impl Drop for BudgetShare {
 }
 
 /// A buffer that goes back to its pool when dropped.
-pub struct PooledBuffer {
+pub(crate) struct PooledBuffer {
     pool: Arc<BufferPool>,
     reserved: bool,
     buffer: Option<BounceBuffer>,

@@ -19,7 +19,7 @@ use crate::process::page_size;
 use crate::sync::lock;
 
 /// One pinned allocation, divided into cells. Dropping it waits for every running kernel, to unpin.
-pub struct Ring {
+pub(crate) struct Ring {
     /// Locked across driver calls, so only the application's threads may lock it.
     buffer: Mutex<BounceBuffer>,
     address: usize,
@@ -52,7 +52,7 @@ impl Geometry {
 
 impl Ring {
     /// Allocates the ring, and takes its size out of the pool's budget.
-    pub fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Result<Self> {
         let geometry @ Geometry { cells, cell_size } = Geometry::of(settings);
         let _budget = pool.set_aside(cells * cell_size);
         let buffer = BounceBuffer::map(cells * cell_size, pool.stats.clone())?;
@@ -63,28 +63,28 @@ impl Ring {
     }
 
     /// Returns whether a ring made with these settings would be the same.
-    pub fn suits(&self, settings: &Settings) -> bool {
+    pub(crate) fn suits(&self, settings: &Settings) -> bool {
         self.geometry == Geometry::of(settings)
     }
 
     /// Returns the most bytes that are sure to fit in one cell.
-    pub fn piece_size(settings: &Settings) -> usize {
+    pub(crate) fn piece_size(settings: &Settings) -> usize {
         let size = Geometry::of(settings).cell_size;
         (size - (size / 33).max(page_size())).max(page_size())
     }
 
     /// Returns whether a thread is waiting for a cell.
-    pub fn is_contended(&self) -> bool {
+    pub(crate) fn is_contended(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 
     /// Takes a cell if one is free and no thread is waiting.
-    pub fn try_take(&self) -> Option<RingCell> {
+    pub(crate) fn try_take(&self) -> Option<RingCell> {
         (!self.is_contended()).then(|| self.free.1.try_recv().ok())?.map(|start| self.cell(start))
     }
 
     /// Waits for a cell. The caller must hold none.
-    pub fn take(&self) -> RingCell {
+    pub(crate) fn take(&self) -> RingCell {
         self.waiting.fetch_add(1, Relaxed);
         let start = self.free.1.recv().expect("the ring has both ends");
         self.waiting.fetch_sub(1, Relaxed);
@@ -96,18 +96,18 @@ impl Ring {
     }
 
     /// Returns the host addresses of a cell.
-    pub fn range(&self, cell: &RingCell) -> Range<usize> {
+    pub(crate) fn range(&self, cell: &RingCell) -> Range<usize> {
         self.address + cell.start..self.address + cell.start + self.geometry.cell_size
     }
 
     /// Pins the ring, and returns the address at which the entered context's kernels see it.
-    pub fn attach(&self, entered: &EnteredContext) -> Result<usize> {
+    pub(crate) fn attach(&self, entered: &EnteredContext) -> Result<usize> {
         lock(&self.buffer).attach_for_kernels(entered)
     }
 }
 
 /// One bounce buffer of a ring, which goes back to the ring when dropped.
-pub struct RingCell {
+pub(crate) struct RingCell {
     /// The offset from the start of the ring.
     pub start: usize,
     free_list: Sender<usize>,

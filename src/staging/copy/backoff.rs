@@ -10,18 +10,18 @@ use crate::sync::lock;
 
 /// The time until which the copy kernel is turned off.
 #[derive(Default)]
-pub struct Backoff {
+pub(crate) struct Backoff {
     until: Mutex<Option<Instant>>,
 }
 
 impl Backoff {
     /// Returns whether the kernel may be used.
-    pub fn is_over(&self, now: Instant) -> bool {
+    pub(crate) fn is_over(&self, now: Instant) -> bool {
         lock(&self.until).is_none_or(|until| until <= now)
     }
 
     /// Notes how long a read of `size` bytes waited for its last copies.
-    pub fn note(&self, size: usize, waited: Duration, now: Instant) {
+    pub(crate) fn note(&self, size: usize, waited: Duration, now: Instant) {
         const SLOW_LINK_BYTES_PER_MICROSECOND: usize = 10_000;
         let copying = Duration::from_micros((size / SLOW_LINK_BYTES_PER_MICROSECOND) as u64);
         if waited >= copying + Duration::from_millis(2) {

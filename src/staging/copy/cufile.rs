@@ -10,7 +10,7 @@ use crate::staging::transfer::Transfer;
 use crate::storage::{Direction, MoveResult, Piece, ShortTransfer, transfer_fully};
 
 /// One thread's segments that are waiting to go through cuFile.
-pub struct CuFileQueue<'a> {
+pub(crate) struct CuFileQueue<'a> {
     transfer: &'a Transfer,
     owner: &'a dyn SegmentOwner,
     /// Single rows, all of one CUDA context.
@@ -20,7 +20,7 @@ pub struct CuFileQueue<'a> {
 
 impl<'a> CuFileQueue<'a> {
     /// Makes an empty queue.
-    pub fn new(transfer: &'a Transfer, owner: &'a dyn SegmentOwner) -> Self {
+    pub(crate) fn new(transfer: &'a Transfer, owner: &'a dyn SegmentOwner) -> Self {
         Self { transfer, owner, waiting: Vec::new(), batch: None }
     }
 
@@ -28,7 +28,7 @@ impl<'a> CuFileQueue<'a> {
     ///
     /// # Safety
     /// The segment is in device memory that stays valid until [`Self::flush`] has returned.
-    pub unsafe fn add(&mut self, handle: Arc<CuFileHandle>, segment: Segment) {
+    pub(crate) unsafe fn add(&mut self, handle: Arc<CuFileHandle>, segment: Segment) {
         for segment in segment.runs() {
             let is_foreign =
                 self.waiting.first().is_some_and(|(_, first)| first.context != segment.context);
@@ -40,7 +40,7 @@ impl<'a> CuFileQueue<'a> {
     }
 
     /// Moves and settles the waiting segments.
-    pub fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         let Some(context) = self.waiting.first().and_then(|row| row.1.context) else { return };
         let waiting = std::mem::take(&mut self.waiting);
         let entered = context.enter();

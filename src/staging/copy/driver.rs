@@ -12,10 +12,10 @@ use crate::staging::pack::Pack;
 use crate::staging::transfer::Transfer;
 
 /// Copies with the pool's buffers, on the library's own streams.
-pub struct DriverCopier<'a>(pub &'a Arc<BufferPool>);
+pub(crate) struct DriverCopier<'a>(pub &'a Arc<BufferPool>);
 
 /// A copy that has been started, and must be waited for.
-pub enum PendingCopy {
+pub(crate) enum PendingCopy {
     /// The copy is on its buffer's stream.
     Alone(CudaContext),
     Together(Arc<CopyGroup>),

@@ -13,13 +13,13 @@ const GROUP_SIZE: usize = 4;
 
 /// Collects the copies of one request's threads into groups.
 #[derive(Default)]
-pub struct CopyGrouper {
+pub(crate) struct CopyGrouper {
     open_group: Mutex<Option<Arc<CopyGroup>>>,
 }
 
 /// Copies that are submitted when the group is full, or when a member waits for its copy. So no
 /// thread waits for another's I/O.
-pub struct CopyGroup {
+pub(crate) struct CopyGroup {
     context: CudaContext,
     /// None once the group is submitted.
     copies: Mutex<Option<Vec<HostToDevice>>>,
@@ -32,7 +32,7 @@ impl CopyGrouper {
     ///
     /// # Safety
     /// Both ranges stay valid, and otherwise unused, until [`CopyGroup::wait`] returns.
-    pub unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<CopyGroup> {
+    pub(crate) unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<CopyGroup> {
         let mut open_group = lock(&self.open_group);
         if let Some(group) = open_group.clone()
             && let Some(members) = group.try_add(context, copy)
@@ -70,7 +70,7 @@ impl CopyGroup {
     }
 
     /// Submits the group unless that has happened, and waits for all its copies.
-    pub fn wait(&self) -> Result<()> {
+    pub(crate) fn wait(&self) -> Result<()> {
         let (stream, queued) = self.submit().as_ref().map_err(Clone::clone)?;
         // A stream can be waited for even if its context cannot be entered.
         let _entered = self.context.enter();

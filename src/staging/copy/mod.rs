@@ -1,12 +1,12 @@
 //! Copies between bounce buffers and device memory, and cuFile, which needs no such buffer.
 
-pub mod backoff;
-pub mod blocks;
-pub mod cufile;
-pub mod driver;
-pub mod group;
-pub mod mailbox;
-pub mod path;
+pub(crate) mod backoff;
+pub(crate) mod blocks;
+pub(crate) mod cufile;
+pub(crate) mod driver;
+pub(crate) mod group;
+pub(crate) mod mailbox;
+pub(crate) mod path;
 mod stream_kernel;
 
 use std::ops::Range;
@@ -17,7 +17,7 @@ use crate::error::Result;
 
 /// Hands out bounce buffers, and copies between them and the device. Only a thread that holds no
 /// buffer may wait for one, so waiting cannot deadlock.
-pub trait Copier {
+pub(crate) trait Copier {
     type Buffer;
     type PendingCopy;
 

@@ -8,7 +8,7 @@ use crate::staging::buffers::ring::Ring;
 
 /// Where bounce buffers come from, and how they reach the device.
 #[derive(Clone)]
-pub enum CopyPath {
+pub(crate) enum CopyPath {
     /// Through driver calls on the library's streams.
     Driver(Arc<BufferPool>),
     /// Through a kernel on the application's stream, and without any driver call.
@@ -17,7 +17,7 @@ pub enum CopyPath {
 
 /// Copies one request's packs in the ring's cells, by commands to the request's kernel blocks.
 #[derive(Clone)]
-pub struct StreamCopier {
+pub(crate) struct StreamCopier {
     pub ring: Arc<Ring>,
     /// The ring's address on the device.
     pub mapped: usize,

@@ -13,7 +13,7 @@ use crate::stats::RouteStats;
 use crate::storage::{MemoryStore, Piece, Store};
 
 /// The most bytes that Linux writes in one call.
-pub const MAX_APPEND: usize = 0x7fff_f000;
+pub(crate) const MAX_APPEND: usize = 0x7fff_f000;
 
 /// Host memory that a record is gathered in, as if it were a file.
 struct Record {
@@ -25,7 +25,7 @@ struct Record {
 ///
 /// # Safety
 /// The piece is device memory of the context, valid and otherwise unused during this call.
-pub unsafe fn append_from_device(
+pub(crate) unsafe fn append_from_device(
     access: FileAccess,
     context: CudaContext,
     piece: Piece,

@@ -4,7 +4,7 @@
 
 /// Asks the core to pass these lines on to the shared cache. Only a hint.
 #[cfg(target_arch = "x86_64")]
-pub fn evict(address: usize, size: usize) {
+pub(crate) fn evict(address: usize, size: usize) {
     const LINE: usize = 64;
     for line in (address..address + size).step_by(LINE) {
         // SAFETY: CLDEMOTE never faults, and is a no-op where it is not implemented.

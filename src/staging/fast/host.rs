@@ -13,7 +13,7 @@ use crate::storage::{Direction, MoveResult, Piece, ShortTransfer};
 ///
 /// # Safety
 /// The piece's memory is valid, and otherwise unused, during this call.
-pub unsafe fn move_user_memory(
+pub(crate) unsafe fn move_user_memory(
     access: FileAccess,
     pool: &Arc<BufferPool>,
     piece: Piece,

@@ -16,7 +16,7 @@ use crate::storage::{Direction, MoveResult, Piece, ShortTransfer};
 ///
 /// # Safety
 /// The piece is device memory of `context`, valid and otherwise unused during this call.
-pub unsafe fn run(
+pub(crate) unsafe fn run(
     access: FileAccess,
     pool: &Arc<BufferPool>,
     context: CudaContext,

@@ -12,7 +12,7 @@ const MAX_COPY: usize = 128 << 20;
 ///
 /// # Safety
 /// The file's mapping covers the pieces, whose memory is the context's and valid during this call.
-pub unsafe fn copy(
+pub(crate) unsafe fn copy(
     transfer: &Transfer,
     file: &PosixFile,
     context: CudaContext,

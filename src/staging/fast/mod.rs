@@ -1,8 +1,8 @@
 //! Short cuts around the pipeline, each for one kind of request with a single range.
 
-pub mod append;
+pub(crate) mod append;
 mod cache;
-pub mod host;
-pub mod inline;
-pub mod mapped;
-pub mod shared;
+pub(crate) mod host;
+pub(crate) mod inline;
+pub(crate) mod mapped;
+pub(crate) mod shared;

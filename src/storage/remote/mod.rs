@@ -11,6 +11,8 @@ mod client;
 mod endpoint;
 mod options;
 
-pub use client::{RemoteFile, RetryControl, endpoint_of, folders_beside};
-pub use endpoint::{Endpoint, as_url, display_path};
-pub use options::{Credentials, Identity, Refresher, RemoteOptions};
+pub use client::RetryControl;
+pub(crate) use client::{RemoteFile, endpoint_of, folders_beside};
+pub(crate) use endpoint::Endpoint;
+pub use endpoint::{as_url, display_path};
+pub(crate) use options::{Credentials, Identity, Refresher, RemoteOptions};

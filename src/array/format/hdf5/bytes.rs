@@ -6,16 +6,16 @@ use rust_hdf5::format::{FormatError, UNDEF_ADDR};
 use crate::error::{Error, Result};
 
 /// The size of the checksum that ends a newer structure.
-pub const CHECKSUM: usize = 4;
+pub(crate) const CHECKSUM: usize = 4;
 
 /// Computes a structure's checksum into its last bytes.
-pub fn set_checksum(block: &mut [u8]) {
+pub(crate) fn set_checksum(block: &mut [u8]) {
     let (body, sum) = block.split_at_mut(block.len() - CHECKSUM);
     sum.copy_from_slice(&checksum_metadata(body).to_le_bytes());
 }
 
 /// Fails unless a structure has the checksum that it ends with.
-pub fn verify_checksum(block: &[u8]) -> Result<()> {
+pub(crate) fn verify_checksum(block: &[u8]) -> Result<()> {
     match block.split_last_chunk() {
         Some((body, sum)) if checksum_metadata(body).to_le_bytes() == *sum => Ok(()),
         _ => Err(Error::damaged("a checksum of its metadata is wrong")),
@@ -23,28 +23,28 @@ pub fn verify_checksum(block: &[u8]) -> Result<()> {
 }
 
 /// Returns the `width` low bytes of a number, the lowest first.
-pub fn le_bytes(number: u64, width: u8) -> impl Iterator<Item = u8> {
+pub(crate) fn le_bytes(number: u64, width: u8) -> impl Iterator<Item = u8> {
     number.to_le_bytes().into_iter().take(width.into())
 }
 
 /// A cursor over the bytes of a structure.
-pub struct FieldReader<'a>(pub &'a [u8]);
+pub(crate) struct FieldReader<'a>(pub &'a [u8]);
 
 impl<'a> FieldReader<'a> {
     /// Reads `size` bytes. Fails if the structure ends sooner.
-    pub fn take(&mut self, size: usize) -> Result<&'a [u8]> {
+    pub(crate) fn take(&mut self, size: usize) -> Result<&'a [u8]> {
         let too_short = || Error::damaged("a part of its metadata ends too soon");
         self.0.split_off(..size).ok_or_else(too_short)
     }
 
     /// Reads a number of up to 8 bytes.
-    pub fn number(&mut self, width: u8) -> Result<u64> {
+    pub(crate) fn number(&mut self, width: u8) -> Result<u64> {
         let bytes = self.take(width.into())?.iter().rev();
         Ok(bytes.fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     /// Reads an address. An undefined address of any width gives `UNDEF_ADDR`.
-    pub fn address(&mut self, width: u8) -> Result<u64> {
+    pub(crate) fn address(&mut self, width: u8) -> Result<u64> {
         let address = self.number(width)?;
         Ok(if address == u64::MAX >> (64 - 8 * width) { UNDEF_ADDR } else { address })
     }

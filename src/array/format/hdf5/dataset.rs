@@ -20,10 +20,9 @@ use crate::array::format::path::{FileId, StorePath};
 use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
 use crate::storage::{OpenMode, Store};
-use crate::sync::lock;
 
 /// An open dataset.
-pub struct Hdf5Dataset {
+pub(crate) struct Hdf5Dataset {
     pub description: Description,
     /// The dataset's file, which differs from the opened one after an external link.
     pub file: StorePath,
@@ -44,7 +43,7 @@ pub struct Hdf5Dataset {
 }
 
 /// A lease on a dataset's file.
-pub struct DatasetLease {
+pub(crate) struct DatasetLease {
     pub lease: Lease,
     /// The epoch of the last view in which the dataset was found to be unchanged.
     checked_epoch: AtomicU64,
@@ -56,7 +55,7 @@ fn changed() -> Error {
 
 impl Hdf5Dataset {
     /// Opens a dataset. The file stays locked only while the caller keeps the returned session.
-    pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<DatasetLease>)> {
+    pub(crate) fn open(object: Object, writes: bool) -> Result<(Self, Arc<DatasetLease>)> {
         let storage =
             object.lease.read(|view| DatasetStorage::read(view, object.path.address()))?;
         // This may load a plugin, which must not happen while the file's other users wait.
@@ -88,12 +87,16 @@ impl Hdf5Dataset {
             open_sources: None,
         };
         let session = Arc::new(DatasetLease { lease, checked_epoch: epoch.into() });
-        *lock(dataset.shared.get_or_init(Mutex::default)) = Arc::downgrade(&session);
+        *dataset.shared.lock() = Arc::downgrade(&session);
         Ok((dataset, session))
     }
 
     /// Returns a session for one request. `changes` says that the request changes metadata.
-    pub fn session(&self, changes: bool, interruption: &Interruption) -> Result<Arc<DatasetLease>> {
+    pub(crate) fn session(
+        &self,
+        changes: bool,
+        interruption: &Interruption,
+    ) -> Result<Arc<DatasetLease>> {
         let open = |purpose| {
             Lease::new(&self.file, purpose, interruption.clone())
                 .map(|lease| Arc::new(DatasetLease { lease, checked_epoch: 0.into() }))
@@ -105,7 +108,7 @@ impl Hdf5Dataset {
                 LockPurpose::ReadRequest
             });
         }
-        let mut shared = lock(self.shared.get_or_init(Mutex::default));
+        let mut shared = self.shared.lock();
         let purpose = if self.open_sources.is_some() {
             LockPurpose::Lookup
         } else {
@@ -119,7 +122,7 @@ impl Hdf5Dataset {
     }
 
     /// Returns the dataset's current header. Fails if the name now leads to another dataset.
-    pub fn storage_in(
+    pub(crate) fn storage_in(
         &self,
         session: &DatasetLease,
         view: &mut FileView,
@@ -143,13 +146,13 @@ impl Hdf5Dataset {
 }
 
 /// The sessions of the tiles that were used last, which keep their files open.
-pub struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<DatasetLease>>>>);
+pub(crate) struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<DatasetLease>>>>);
 
 impl OpenSources {
     /// Keeps a session, and drops the oldest if there are too many.
-    pub fn keep(&self, session: &Arc<DatasetLease>) {
+    pub(crate) fn keep(&self, session: &Arc<DatasetLease>) {
         const MAX: usize = 32;
-        let mut kept = lock(self.0.get_or_init(Mutex::default));
+        let mut kept = self.0.lock();
         if !kept.iter().any(|known| Arc::ptr_eq(known, session)) {
             kept.truncate(MAX - 1);
             kept.push_front(session.clone());

@@ -14,7 +14,7 @@ fn format_of(object: &Object) -> Format {
 }
 
 /// Returns an object's attributes, without those that JSON has no form for, such as references.
-pub fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<Attributes> {
+pub(crate) fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<Attributes> {
     let mut text = ObjectText::default();
     for attribute in &attributes_of(view, address)?.0 {
         let value = match is_netcdf {
@@ -30,7 +30,7 @@ pub fn attributes(view: &mut FileView, address: u64, is_netcdf: bool) -> Result<
 }
 
 /// Describes a dataset. `filters` has the names of its filters.
-pub fn dataset(
+pub(crate) fn dataset(
     view: &mut FileView,
     object: &Object,
     storage: &DatasetStorage,
@@ -69,7 +69,7 @@ pub fn dataset(
 }
 
 /// Reads a group's attributes and members.
-pub fn group(object: &Object) -> Result<Group> {
+pub(crate) fn group(object: &Object) -> Result<Group> {
     let attributes =
         object.lease.read(|view| attributes(view, object.path.address(), object.is_netcdf))?;
     Ok(Group { format: format_of(object), attributes, members: members_of(object) })

@@ -10,7 +10,7 @@ use crate::array::codec::{Codec, CodecChain, FilterOptions, hdf5_codec};
 use crate::error::{Error, Result};
 
 /// The codecs between a dataset's elements and its stored bytes.
-pub struct Filters {
+pub(crate) struct Filters {
     /// A conversion from an unusual type comes before HDF5's own filters.
     pub codecs: CodecChain,
     /// A bit for each codec that may be left out when it fails.
@@ -21,7 +21,7 @@ pub struct Filters {
 
 impl Filters {
     /// Makes the codecs of a dataset. This may load a plugin.
-    pub fn of(storage: &DatasetStorage) -> Result<Self> {
+    pub(crate) fn of(storage: &DatasetStorage) -> Result<Self> {
         let filters =
             if matches!(storage.layout, Layout::Chunked(_)) { &storage.filters[..] } else { &[] };
         if filters.len() >= CodecChain::MAX {

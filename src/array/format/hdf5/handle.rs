@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::storage::{Direction, OpenMode};
 
 /// A dataset that the application has opened, or one tile of a virtual dataset.
-pub struct Hdf5Array {
+pub(crate) struct Hdf5Array {
     dataset: Arc<Hdf5Dataset>,
     tiles: Option<Arc<VirtualSources>>,
     /// Keeps writers out while the array is open in mode r.
@@ -23,13 +23,17 @@ pub struct Hdf5Array {
 
 impl Hdf5Array {
     /// Wraps a dataset that the application has opened.
-    pub fn new(dataset: Hdf5Dataset, session: Arc<DatasetLease>, is_sparse: bool) -> Result<Self> {
+    pub(crate) fn new(
+        dataset: Hdf5Dataset,
+        session: Arc<DatasetLease>,
+        is_sparse: bool,
+    ) -> Result<Self> {
         let kept = (!dataset.writes).then(|| session.clone());
         Ok(Self { _session: kept, ..Self::nested(dataset, &session, Nesting::new(is_sparse))? })
     }
 
     /// Wraps a dataset without keeping its session, as a tile needs.
-    pub fn nested(
+    pub(crate) fn nested(
         mut dataset: Hdf5Dataset,
         session: &DatasetLease,
         nesting: Nesting,

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::storage::{Direction, Store};
 
 /// Returns the region's elements in C order. The region's own address is ignored.
-pub fn read_region(dataset: &dyn Dataset, region: Region) -> Result<Vec<u8>> {
+pub(crate) fn read_region(dataset: &dyn Dataset, region: Region) -> Result<Vec<u8>> {
     let size = dataset.description().element.size();
     let mut elements = buffers::take(region.elements() as usize * size)?;
     let region = region.in_buffer(elements.as_mut_ptr() as usize, size);
@@ -33,7 +33,7 @@ pub fn read_region(dataset: &dyn Dataset, region: Region) -> Result<Vec<u8>> {
 ///
 /// # Safety
 /// The region lies within the chunk, and its memory is lent to this call.
-pub unsafe fn copy_found(grid: &Grid, found: FoundChunk, region: &Region) -> Result<()> {
+pub(crate) unsafe fn copy_found(grid: &Grid, found: FoundChunk, region: &Region) -> Result<()> {
     let size = grid.element.size();
     let decoded = |stored, skipped| {
         let chunk = grid.codecs.decode(stored, grid.chunk_bytes, skipped);

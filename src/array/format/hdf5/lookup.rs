@@ -14,10 +14,10 @@ use crate::array::format::path::{StorePath, unless_absent};
 use crate::error::{Error, Kind, Result};
 
 /// The most soft links, or external links, that one name may lead through, as in libhdf5.
-pub const MAX_LINKS: usize = 16;
+pub(crate) const MAX_LINKS: usize = 16;
 
 /// Where a name leads within one file.
-pub enum Destination {
+pub(crate) enum Destination {
     Here(ObjectPath),
     /// The name goes on as `name` in another file.
     Elsewhere {
@@ -28,7 +28,7 @@ pub enum Destination {
 }
 
 /// Follows `name`, which starts at the end of `path`, as far as it stays in this file.
-pub fn follow(
+pub(crate) fn follow(
     view: &mut FileView,
     mut path: ObjectPath,
     name: &str,
@@ -64,12 +64,12 @@ pub fn follow(
 }
 
 /// Returns the error for a name that leads nowhere.
-pub fn no_such_object() -> Error {
+pub(crate) fn no_such_object() -> Error {
     Error::new(Kind::NotFound, "the file has no such dataset or group, or its link leads nowhere")
 }
 
 /// A dataset or a group, with a lease on the file that it has turned out to be in.
-pub struct Object {
+pub(crate) struct Object {
     pub lease: Lease,
     pub file: StorePath,
     pub path: ObjectPath,
@@ -80,12 +80,12 @@ pub struct Object {
 
 impl Object {
     /// Finds an object by its NetCDF name in a NetCDF file, and by its HDF5 name otherwise.
-    pub fn open(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
+    pub(crate) fn open(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
         Self::find(file, name, purpose, true, MAX_LINKS)
     }
 
     /// Finds an object by its HDF5 name, also in a NetCDF file.
-    pub fn open_stored(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
+    pub(crate) fn open_stored(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
         Self::find(file, name, purpose, false, MAX_LINKS)
     }
 
@@ -120,7 +120,7 @@ impl Object {
 }
 
 /// The folders to search for the files that an HDF5 file names. The working directory is not one.
-pub struct SearchPath {
+pub(crate) struct SearchPath {
     own: StorePath,
     /// The user's folders come first. The list is empty for a remote file.
     folders: Vec<PathBuf>,
@@ -134,7 +134,7 @@ fn relative_part(file: &Path) -> &Path {
 impl SearchPath {
     /// Builds the path for the file `own`. The environment `variable` names more folders, as for
     /// libhdf5, and `files` are all the names that will be searched for.
-    pub fn new<'a>(
+    pub(crate) fn new<'a>(
         own: &StorePath,
         variable: &str,
         files: impl IntoIterator<Item = &'a Path>,
@@ -161,12 +161,12 @@ impl SearchPath {
     }
 
     /// Builds the path for an external link from `own` to `file`.
-    pub fn for_link(own: &StorePath, file: &str) -> Self {
+    pub(crate) fn for_link(own: &StorePath, file: &str) -> Self {
         Self::new(own, "HDF5_EXT_PREFIX", [Path::new(file)])
     }
 
     /// Returns the candidates for `file`, in order. A remote file leads only below its own folder.
-    pub fn paths(&self, file: &Path) -> Vec<StorePath> {
+    pub(crate) fn paths(&self, file: &Path) -> Vec<StorePath> {
         let relative = relative_part(file);
         if file == Path::new(".") {
             return vec![self.own.clone()];
@@ -182,7 +182,7 @@ impl SearchPath {
     }
 
     /// Calls `open` for each candidate, until one exists.
-    pub fn open<T>(&self, file: &str, open: impl Fn(&StorePath) -> Result<T>) -> Result<T> {
+    pub(crate) fn open<T>(&self, file: &str, open: impl Fn(&StorePath) -> Result<T>) -> Result<T> {
         let paths = self.paths(file.as_ref());
         if let Some(opened) = paths.iter().find_map(|it| unless_absent(open(it)).transpose()) {
             return opened;

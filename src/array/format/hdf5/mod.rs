@@ -38,7 +38,7 @@ use crate::config::Settings;
 use crate::error::{Error, Result};
 
 /// The driver for HDF5 and NetCDF-4. A file's contents tell which of the two it is.
-pub struct Hdf5 {
+pub(crate) struct Hdf5 {
     /// Whether adding an object to a file makes the file NetCDF-4.
     pub makes_netcdf: bool,
 }

@@ -10,21 +10,25 @@ use super::object_path::ObjectPath;
 use crate::error::{Kind, Result};
 
 /// The attribute that marks a scale, and its text.
-pub const CLASS: (&str, &str) = ("CLASS", "DIMENSION_SCALE");
+pub(crate) const CLASS: (&str, &str) = ("CLASS", "DIMENSION_SCALE");
 /// A dataset's scales for each dimension.
-pub const DIMENSION_LIST: &str = "DIMENSION_LIST";
+pub(crate) const DIMENSION_LIST: &str = "DIMENSION_LIST";
 /// The datasets that use a scale.
-pub const REFERENCE_LIST: &str = "REFERENCE_LIST";
+pub(crate) const REFERENCE_LIST: &str = "REFERENCE_LIST";
 /// Names for a dataset's dimensions, which need no scales.
-pub const LABELS: &str = "DIMENSION_LABELS";
+pub(crate) const LABELS: &str = "DIMENSION_LABELS";
 
 /// Returns whether the object at `address` is a dimension scale.
-pub fn is_scale(view: &mut FileView, address: u64) -> Result<bool> {
+pub(crate) fn is_scale(view: &mut FileView, address: u64) -> Result<bool> {
     Ok(attributes_of(view, address)?.text(view, CLASS.0)?.is_some_and(|class| class == CLASS.1))
 }
 
 /// Returns the address of the first scale of each dimension. A scale is its own dimension's.
-pub fn scales_of(view: &mut FileView, address: u64, rank: usize) -> Result<Vec<Option<u64>>> {
+pub(crate) fn scales_of(
+    view: &mut FileView,
+    address: u64,
+    rank: usize,
+) -> Result<Vec<Option<u64>>> {
     let listed =
         attributes_of(view, address)?.get(DIMENSION_LIST).map(|list| list.first_references(view));
     let mut scales =
@@ -37,7 +41,7 @@ pub fn scales_of(view: &mut FileView, address: u64, rank: usize) -> Result<Vec<O
 
 /// Calls `visit` with the name and the address of each dataset in a group and below it, the nearest
 /// first, until `visit` returns false.
-pub fn each_dataset(
+pub(crate) fn each_dataset(
     view: &mut FileView,
     group: u64,
     mut visit: impl FnMut(&mut FileView, &str, u64) -> Result<bool>,
@@ -58,7 +62,7 @@ pub fn each_dataset(
 }
 
 /// Returns the labels of a dataset's dimensions, or else the names of their scales.
-pub fn dimension_names(
+pub(crate) fn dimension_names(
     view: &mut FileView,
     path: &ObjectPath,
     scales: &[Option<u64>],

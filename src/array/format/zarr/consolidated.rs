@@ -16,7 +16,7 @@ use crate::error::{Cause, Error, Kind, Result};
 const EMPTY: &str = r#"{"kind":"inline","must_understand":false,"metadata":{}}"#;
 
 /// Returns a group's members from the root's consolidated metadata, or None if the root has none.
-pub fn members(at: &Address, format: Format) -> Result<Option<Vec<Member>>> {
+pub(crate) fn members(at: &Address, format: Format) -> Result<Option<Vec<Member>>> {
     let is_v3 = format == Format::Zarr3;
     let Some((root, _)) = read_json(at.path, if is_v3 { METADATA } else { ".zmetadata" })? else {
         return Ok(None);
@@ -45,11 +45,11 @@ pub fn members(at: &Address, format: Format) -> Result<Option<Vec<Member>>> {
 }
 
 /// The groups that have a copy of one node's metadata, each with the node's path from there.
-pub struct ConsolidatedCopies(Vec<(StorePath, String)>);
+pub(crate) struct ConsolidatedCopies(Vec<(StorePath, String)>);
 
 impl ConsolidatedCopies {
     /// Finds the groups, also above the application's path, which may lead into a larger hierarchy.
-    pub fn find(at: &Address) -> Result<Self> {
+    pub(crate) fn find(at: &Address) -> Result<Self> {
         let has_copy =
             |node: &ZarrNode| Ok::<_, Error>(field_text(&node.text, CONSOLIDATED)?.is_some());
         let read = |group: &StorePath| {
@@ -83,12 +83,12 @@ impl ConsolidatedCopies {
     }
 
     /// Writes the current metadata of the node, and of the groups above it, into each copy.
-    pub fn refresh(&self) -> Result<()> {
+    pub(crate) fn refresh(&self) -> Result<()> {
         self.change(true)
     }
 
     /// Removes the node from each copy.
-    pub fn remove(&self) -> Result<()> {
+    pub(crate) fn remove(&self) -> Result<()> {
         self.change(false)
     }
 

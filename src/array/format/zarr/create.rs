@@ -101,7 +101,7 @@ fn make_parents(at: &Address) -> Result<()> {
 }
 
 /// Creates a group. Fails if the name is taken.
-pub fn group(at: &Address, attributes: &Attributes) -> Result<()> {
+pub(crate) fn group(at: &Address, attributes: &Attributes) -> Result<()> {
     let (path, text) = (at.path.join(at.name), group_text(attributes)?);
     if ZarrNode::read(&path)?.is_some() {
         return Err(name_is_taken());
@@ -117,7 +117,7 @@ fn add(at: &Address, text: &str) -> Result<()> {
 }
 
 /// Creates an array, or replaces a local one if the spec asks for that.
-pub fn array(at: &Address, spec: &ArraySpec) -> Result<()> {
+pub(crate) fn array(at: &Address, spec: &ArraySpec) -> Result<()> {
     let attributes = fill_attribute::encoded(&spec.attributes, spec.element)?;
     let (path, text) = (at.path.join(at.name), text_of(&metadata_of(spec)?, &attributes)?);
     // Refuse metadata that this library could not open afterwards.

@@ -15,7 +15,7 @@ fn from_base64(value: &Value) -> Option<f64> {
 }
 
 /// Returns the attributes as the application sees them, with `_FillValue` as a number.
-pub fn decoded(attributes: Attributes) -> Result<Attributes> {
+pub(crate) fn decoded(attributes: Attributes) -> Result<Attributes> {
     let number = |value: &Value| from_base64(value).map(from_real);
     let decoded = attributes.get(NAME)?.and_then(|value| match value.as_array() {
         Some(parts) => parts.iter().map(number).collect(),
@@ -25,7 +25,7 @@ pub fn decoded(attributes: Attributes) -> Result<Attributes> {
 }
 
 /// Returns the attributes as they are stored for an array of this type.
-pub fn encoded(attributes: &Attributes, element: Element) -> Result<Attributes> {
+pub(crate) fn encoded(attributes: &Attributes, element: Element) -> Result<Attributes> {
     let Some(given) = attributes.get(NAME)?.filter(|given| !given.is_null()) else {
         return attributes.with(NAME, None);
     };

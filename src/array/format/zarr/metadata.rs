@@ -13,7 +13,7 @@ use crate::array::json::{Attributes, brief};
 use crate::error::{Error, Result};
 
 /// The parsed metadata of an array.
-pub struct ArrayMetadata {
+pub(crate) struct ArrayMetadata {
     /// Its chunk shape and its shard shape are both still the shape of one file.
     pub description: Description,
     pub chain: ZarrCodecs,
@@ -21,7 +21,7 @@ pub struct ArrayMetadata {
 }
 
 /// How a chunk's position in the grid becomes the name of its file.
-pub struct KeyEncoding {
+pub(crate) struct KeyEncoding {
     /// Whether keys start with "c", as they do by default in v3.
     has_prefix: bool,
     separator: &'static str,
@@ -43,7 +43,7 @@ impl KeyEncoding {
     }
 
     /// Returns the key of the chunk or shard at this position.
-    pub fn of(&self, position: &[u64]) -> String {
+    pub(crate) fn of(&self, position: &[u64]) -> String {
         let prefix = self.has_prefix.then(|| "c".into());
         let parts = Vec::from_iter(prefix.into_iter().chain(position.iter().map(u64::to_string)));
         if parts.is_empty() { "0".into() } else { parts.join(self.separator) }
@@ -89,7 +89,7 @@ fn layout_of_v3(node: &ZarrNode) -> Result<(&Value, KeyEncoding)> {
 
 impl ArrayMetadata {
     /// Parses an array's metadata. Fails for anything that is damaged or not supported.
-    pub fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
+    pub(crate) fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
         let (format, is_v3) = (node.format(), node.format() == Format::Zarr3);
         let (element, is_big_endian) = match is_v3 {
             true => (element_of_v3(node.field("data_type"))?, false),

@@ -24,7 +24,7 @@ use crate::array::spec::ArraySpec;
 use crate::error::{Error, Kind, Result};
 
 /// The driver for Zarr. Both versions are read, and v3 is written.
-pub struct Zarr;
+pub(crate) struct Zarr;
 
 impl FormatDriver for Zarr {
     fn open(&self, at: &Address, writes: bool) -> Result<Opened> {

@@ -9,16 +9,16 @@ use crate::error::{Error, Native, Result};
 use crate::storage::Store;
 
 /// The metadata file of Zarr v3.
-pub const METADATA: &str = "zarr.json";
+pub(crate) const METADATA: &str = "zarr.json";
 /// The suffix of the folder of an array that is being replaced.
-pub const REPLACED: &str = ".kvikio-replaced";
+pub(crate) const REPLACED: &str = ".kvikio-replaced";
 /// The field of a group that has its consolidated metadata.
-pub const CONSOLIDATED: &str = "consolidated_metadata";
+pub(crate) const CONSOLIDATED: &str = "consolidated_metadata";
 /// The metadata file of an array in Zarr v2.
-pub const ARRAY_V2: &str = ".zarray";
+pub(crate) const ARRAY_V2: &str = ".zarray";
 
 /// The metadata file of an array or a group.
-pub struct ZarrNode {
+pub(crate) struct ZarrNode {
     /// The file's name.
     pub file: &'static str,
     /// The parsed fields, without the attributes and the consolidated metadata, which may be large.
@@ -28,7 +28,7 @@ pub struct ZarrNode {
 }
 
 /// Reads a file as strict JSON, with a store that stands for its version. None if it is missing.
-pub fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String, Store)>> {
+pub(crate) fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String, Store)>> {
     let check = |size| if size > json::MAX_BYTES as u64 { Err(json::too_long()) } else { Ok(()) };
     let found = unless_absent(folder.join(file).read(60 << 10, check));
     let strict = |(bytes, store): (Vec<u8>, _)| Ok((json::quote_bare_words(&bytes)?, store));
@@ -37,19 +37,19 @@ pub fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String, Store
 
 impl ZarrNode {
     /// Parses the text of the metadata file named `file`.
-    pub fn parse(file: &'static str, text: String) -> Result<Self> {
+    pub(crate) fn parse(file: &'static str, text: String) -> Result<Self> {
         let fields =
             json::parse_fields(&text, |name| !["attributes", CONSOLIDATED].contains(&name));
         Ok(Self { file, fields: fields.map_err(|error| error.during(file))?, text })
     }
 
     /// Reads the metadata in a folder, of either version. Returns None if there is none.
-    pub fn read(path: &StorePath) -> Result<Option<Self>> {
+    pub(crate) fn read(path: &StorePath) -> Result<Option<Self>> {
         Ok(Self::read_with_version(path)?.map(|(node, _)| node))
     }
 
     /// Does what [`Self::read`] does, and also returns the file's version.
-    pub fn read_with_version(path: &StorePath) -> Result<Option<(Self, FileVersion)>> {
+    pub(crate) fn read_with_version(path: &StorePath) -> Result<Option<(Self, FileVersion)>> {
         let mut refusal = None;
         for file in [METADATA, ARRAY_V2, ".zgroup"] {
             match read_json(path, file) {
@@ -66,17 +66,17 @@ impl ZarrNode {
     }
 
     /// Returns the version of Zarr, by the file's name.
-    pub fn format(&self) -> Format {
+    pub(crate) fn format(&self) -> Format {
         if self.file == METADATA { Format::Zarr3 } else { Format::Zarr2 }
     }
 
     /// Returns a field, or null if it is missing.
-    pub fn field(&self, name: &str) -> &Value {
+    pub(crate) fn field(&self, name: &str) -> &Value {
         self.fields.get(name).unwrap_or(&Value::Null)
     }
 
     /// Returns whether the node is a group. Fails if its version or its type is wrong.
-    pub fn is_group(&self) -> Result<bool> {
+    pub(crate) fn is_group(&self) -> Result<bool> {
         let (found, wanted) =
             (self.field("zarr_format"), if self.file == METADATA { 3 } else { 2 });
         let problem = match self.field("node_type").as_str() {
@@ -91,7 +91,7 @@ impl ZarrNode {
     }
 
     /// Returns the attributes. Zarr v2 has them in another file at `path`.
-    pub fn attributes(&self, path: &StorePath) -> Result<Attributes> {
+    pub(crate) fn attributes(&self, path: &StorePath) -> Result<Attributes> {
         if self.file != METADATA {
             let found =
                 read_json(path, ".zattrs")?.map(|(text, _)| Attributes::parse(&text)).transpose();

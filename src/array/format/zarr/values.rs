@@ -13,13 +13,13 @@ fn unsupported(name: &Value) -> Error {
 }
 
 /// Parses a `data_type` of Zarr v3.
-pub fn element_of_v3(data_type: &Value) -> Result<Element> {
+pub(crate) fn element_of_v3(data_type: &Value) -> Result<Element> {
     let name = data_type.get("name").unwrap_or(data_type);
     Element::all().find(|element| *name == element.to_string()).ok_or_else(|| unsupported(name))
 }
 
 /// Parses NumPy's code for a type, such as `>f4`. The flag is true for big-endian.
-pub fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
+pub(crate) fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
     let code = |element: Element| match element {
         Bool => 'b',
         _ if element.is_complex() => 'c',
@@ -52,7 +52,7 @@ fn number_of(value: &Value, element: Element) -> Option<ScalarBytes> {
 }
 
 /// Parses a `fill_value`. Null stands for zero.
-pub fn fill_of(value: &Value, element: Element) -> Result<ScalarBytes> {
+pub(crate) fn fill_of(value: &Value, element: Element) -> Result<ScalarBytes> {
     let part = |value| {
         number_of(value, element.part()).map(|bytes| bytes.0[..element.part().size()].to_vec())
     };
@@ -67,7 +67,7 @@ pub fn fill_of(value: &Value, element: Element) -> Result<ScalarBytes> {
 }
 
 /// Parses a list of whole numbers. `what` names the list in errors.
-pub fn shape_of(value: &Value, what: &str) -> Result<Shape> {
+pub(crate) fn shape_of(value: &Value, what: &str) -> Result<Shape> {
     let wrong =
         || Error::damaged(format!("its {what}, {}, is not a list of whole numbers", brief(value)));
     let numbers = value.as_array().ok_or_else(wrong)?;
@@ -76,7 +76,7 @@ pub fn shape_of(value: &Value, what: &str) -> Result<Shape> {
 }
 
 /// Parses a chunk shape for `shape`. zarr-python gives an empty dimension chunks of 0.
-pub fn chunk_shape_of(value: &Value, shape: &[u64], element_size: usize) -> Result<Shape> {
+pub(crate) fn chunk_shape_of(value: &Value, shape: &[u64], element_size: usize) -> Result<Shape> {
     let chunk = shape_of(value, "chunk shape")?;
     let is_empty = |(&size, &length): (&u64, &u64)| size == 0 && length > 0;
     if chunk.len() != shape.len() || chunk.iter().zip(shape).any(is_empty) {
@@ -87,7 +87,7 @@ pub fn chunk_shape_of(value: &Value, shape: &[u64], element_size: usize) -> Resu
 }
 
 /// Returns the name and the configuration of an extension, such as a codec.
-pub fn extension_of(value: &Value) -> Result<(&str, &Value)> {
+pub(crate) fn extension_of(value: &Value) -> Result<(&str, &Value)> {
     let nameless = || Error::damaged(format!("{} has no name", brief(value)));
     Ok((value.as_str().or(value["name"].as_str()).ok_or_else(nameless)?, &value["configuration"]))
 }

@@ -20,10 +20,10 @@ use crate::storage::remote::{as_url, display_path};
 use crate::storage::{Direction, OpenMode, Piece};
 
 /// The most items in one batch.
-pub const MAX_ITEMS: usize = 1 << 25;
+pub(crate) const MAX_ITEMS: usize = 1 << 25;
 
 /// Collects and checks a batch's items, and numbers their files. A file's number is its `source`.
-pub struct BatchBuilder {
+pub(crate) struct BatchBuilder {
     direction: Direction,
     items: Vec<Item>,
     locator: Locator,
@@ -40,7 +40,7 @@ pub struct BatchBuilder {
 
 impl BatchBuilder {
     /// Starts a batch of `count` items on open files.
-    pub fn of_files(direction: Direction, count: usize) -> Result<Self> {
+    pub(crate) fn of_files(direction: Direction, count: usize) -> Result<Self> {
         if count > MAX_ITEMS {
             let problem = format!("{count} items are more than the limit of {MAX_ITEMS}");
             return Err(Error::invalid(problem).with_remedy("split them into several batches"));
@@ -63,7 +63,7 @@ impl BatchBuilder {
     }
 
     /// Starts a batch of `count` items on paths, which the workers will open with `mode`.
-    pub fn of_paths(
+    pub(crate) fn of_paths(
         direction: Direction,
         count: usize,
         mode: &str,
@@ -80,7 +80,7 @@ impl BatchBuilder {
 
     /// Checks and adds an item of a batch of open files.
     #[inline]
-    pub fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
+    pub(crate) fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
         let last = self.items.last().map(|item| item.source);
         let last = last.filter(|&source| Arc::ptr_eq(&self.files[source as usize], file));
         let mut add = || {
@@ -102,7 +102,7 @@ impl BatchBuilder {
     }
 
     /// Checks and adds an item of a batch of paths.
-    pub fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
+    pub(crate) fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
         let path_options = self.path_options.as_ref().expect("it is a batch of paths");
         let (mode, next) = (path_options.mode, self.paths.len() as u32);
         let last = self.items.last().map(|item| item.source);

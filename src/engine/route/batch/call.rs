@@ -10,15 +10,13 @@ use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
 use crate::engine::call::CheckedCall;
 use crate::engine::context::Context;
-use crate::engine::request::TrackedWork;
-use crate::engine::request::tracker::{RequestTracker, Trackers};
-use crate::engine::request::workers::WorkerPool;
+use crate::engine::request::{RequestTracker, TrackedWork, Trackers, WorkerPool};
 use crate::error::Result;
 use crate::staging::{CopyPath, Transfer};
 use crate::storage::Direction;
 
 /// A batch whose items have been checked, sorted and grouped.
-pub struct BatchCall {
+pub(crate) struct BatchCall {
     pub context: Arc<Context>,
     pub settings: Settings,
     pub layout: Arc<BatchLayout>,

@@ -12,20 +12,20 @@ use crate::error::Result;
 use crate::storage::{Direction, PosixFile, Store};
 
 /// A batch's files, as the caller named them.
-pub enum BatchFiles {
+pub(crate) enum BatchFiles {
     Files(Vec<Arc<File>>),
     Paths(Arc<[Box<Path>]>, Arc<PathOptions>),
 }
 
 /// A batch's files, as one run of the batch uses them.
-pub enum BatchStores {
+pub(crate) enum BatchStores {
     Open(Vec<Arc<Store>>),
     ByPath(PathFiles),
 }
 
 impl BatchFiles {
     /// Returns what the batch's layout must know of the files.
-    pub fn facts(&self, direction: Direction) -> Result<FileFacts> {
+    pub(crate) fn facts(&self, direction: Direction) -> Result<FileFacts> {
         let is_write = direction == Direction::Write;
         let identities = if is_write { self.distinct_files()? } else { Vec::new() };
         let names = match self {
@@ -36,7 +36,7 @@ impl BatchFiles {
     }
 
     /// Returns the open files, of which a batch of paths has none.
-    pub fn handles(&self) -> &[Arc<File>] {
+    pub(crate) fn handles(&self) -> &[Arc<File>] {
         if let Self::Files(files) = self { files } else { &[] }
     }
 
@@ -55,7 +55,7 @@ impl BatchFiles {
     }
 
     /// Returns the files for one run, and whether any of them may go through cuFile.
-    pub fn stores(
+    pub(crate) fn stores(
         &self,
         layout: &BatchLayout,
         wants_cufile: bool,

@@ -18,14 +18,14 @@ const OPEN_COST: usize = 128 << 10;
 
 /// One range of a batch, with the indices of its file and of its kind of memory.
 #[derive(Clone, Copy)]
-pub struct Item {
+pub(crate) struct Item {
     pub piece: Piece,
     pub source: u32,
     pub location: u32,
 }
 
 /// What a layout must know of a batch's files.
-pub struct FileFacts {
+pub(crate) struct FileFacts {
     pub names: Arc<[Box<Path>]>,
     /// For each source of a write, the first source that is known to be the same file.
     pub identities: Vec<u32>,
@@ -41,7 +41,7 @@ struct Group {
 }
 
 /// A batch's items, sorted and grouped into tasks. It holds no file, so a future may keep it.
-pub struct BatchLayout {
+pub(crate) struct BatchLayout {
     pub direction: Direction,
     /// The items in the caller's order.
     pub items: Vec<Item>,
@@ -58,7 +58,7 @@ pub struct BatchLayout {
 
 impl BatchLayout {
     /// Sorts and groups the items. Fails if two of them would write the same bytes.
-    pub fn new(
+    pub(crate) fn new(
         direction: Direction,
         items: Vec<Item>,
         locations: Vec<Location>,
@@ -138,17 +138,17 @@ impl BatchLayout {
     }
 
     /// Returns the number of tasks.
-    pub fn tasks(&self) -> u64 {
+    pub(crate) fn tasks(&self) -> u64 {
         self.groups[self.groups.len() - 1].first_task
     }
 
     /// Returns the kind of memory that an item's buffer is.
-    pub fn location_of(&self, item: &Item) -> Location {
+    pub(crate) fn location_of(&self, item: &Item) -> Location {
         self.locations[item.location as usize]
     }
 
     /// Returns the indices of one file's items, sorted by offset.
-    pub fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
+    pub(crate) fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
         let before = |source| {
             self.order.partition_point(|&index| self.items[index as usize].source < source)
         };
@@ -170,18 +170,18 @@ impl BatchLayout {
     }
 
     /// Returns the item and the position, if the task starts in the middle of an item.
-    pub fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
+    pub(crate) fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
         let (place, position) = self.start_of(task);
         (position > 0).then(|| (self.in_order(place).0, position as u64))
     }
 
     /// Returns the first task after `task` that shares no item with it.
-    pub fn task_after_items_of(&self, task: u64) -> u64 {
+    pub(crate) fn task_after_items_of(&self, task: u64) -> u64 {
         self.groups[self.group_of(task) + 1].first_task
     }
 
     /// Returns one segment for each item that has a part in these tasks.
-    pub fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
+    pub(crate) fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
         let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
         (first..last + usize::from(end > 0)).map(move |place| {
             let (index, item) = self.in_order(place);

@@ -1,11 +1,11 @@
 //! Requests of many items, each of which has a result of its own.
 
-pub mod builder;
+pub(crate) mod builder;
 mod call;
 mod files;
 mod layout;
 mod paths;
-pub mod results;
+pub(crate) mod results;
 mod work;
 
 use self::builder::BatchBuilder;
@@ -19,7 +19,7 @@ use crate::storage::Direction;
 ///
 /// # Safety
 /// The memory stays valid, and otherwise unused, until the request completes. So does any stream.
-pub unsafe fn submit_batch(
+pub(crate) unsafe fn submit_batch(
     direction: Direction,
     options: IoOptions,
     fill: impl FnOnce() -> Result<BatchBuilder>,

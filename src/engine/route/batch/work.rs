@@ -10,8 +10,7 @@ use super::layout::BatchLayout;
 use super::results::{ItemResults, weight};
 use crate::config::Settings;
 use crate::cuda::cufile;
-use crate::engine::request::outcome::Outcome;
-use crate::engine::request::work::{DevicePath, RequestTarget, Routes, Work};
+use crate::engine::request::{DevicePath, Outcome, RequestTarget, Routes, Work};
 use crate::engine::route::cufile::cufile_for;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
@@ -20,7 +19,7 @@ use crate::storage::remote::display_path;
 use crate::storage::{Direction, Store};
 
 /// The work of one run of a batch.
-pub struct BatchWork {
+pub(crate) struct BatchWork {
     stores: BatchStores,
     may_use_cufile: bool,
     results: Arc<ItemResults>,
@@ -32,7 +31,7 @@ pub struct BatchWork {
 
 impl BatchWork {
     /// Makes the work whose layout `results` has.
-    pub fn new(
+    pub(crate) fn new(
         stores: BatchStores,
         may_use_cufile: bool,
         results: Arc<ItemResults>,

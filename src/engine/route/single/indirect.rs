@@ -7,8 +7,7 @@ use super::router::{FileCall, Router};
 use super::work::SingleWork;
 use crate::engine::checks::check_range;
 use crate::engine::file::File;
-use crate::engine::request::outcome::Outcome;
-use crate::engine::request::work::{RequestTarget, Routes, Work};
+use crate::engine::request::{Outcome, RequestTarget, Routes, Work};
 use crate::error::{Error, Kind, Native, Result};
 use crate::staging::Transfer;
 use crate::storage::Piece;
@@ -24,7 +23,7 @@ pub struct IndirectArguments {
 
 /// A range that is read from memory when the stream gets to its request.
 #[derive(Clone)]
-pub struct IndirectRange {
+pub(crate) struct IndirectRange {
     /// The address that the buffer offset is counted from.
     pub buffer: usize,
     pub arguments: IndirectArguments,
@@ -52,7 +51,7 @@ impl IndirectRange {
 }
 
 /// The work of an indirect call. Each task is one thread's share of the actual work's tasks.
-pub struct IndirectWork {
+pub(crate) struct IndirectWork {
     pub range: IndirectRange,
     pub file: Arc<File>,
     pub call: FileCall,

@@ -1,6 +1,6 @@
 //! Requests for one range, or one strided selection, of one file.
 
-pub mod indirect;
-pub mod on_stream;
-pub mod router;
-pub mod work;
+pub(crate) mod indirect;
+pub(crate) mod on_stream;
+pub(crate) mod router;
+pub(crate) mod work;

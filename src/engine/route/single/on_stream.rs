@@ -8,14 +8,13 @@ use crate::cuda::{Location, MemoryKind};
 use crate::engine::call::CheckedCall;
 use crate::engine::context::Context;
 use crate::engine::file::File;
-use crate::engine::request::TrackedWork;
-use crate::engine::request::tracker::Trackers;
+use crate::engine::request::{TrackedWork, Trackers};
 use crate::error::Result;
 use crate::staging::CopyPath;
 use crate::storage::Direction;
 
 /// A call together with its file's handle. Each run fails if the file has been closed since.
-pub struct StreamCall {
+pub(crate) struct StreamCall {
     pub file: Arc<File>,
     pub call: FileCall,
     /// If the range is not known yet, `call` has the buffer's first byte, and this has the rest.

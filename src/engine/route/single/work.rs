@@ -5,8 +5,7 @@ use std::sync::{Arc, Once};
 
 use crate::cuda::{CudaContext, cufile};
 use crate::engine::plan::PiecePlan;
-use crate::engine::request::outcome::{Outcome, describe};
-use crate::engine::request::work::{DevicePath, RequestTarget, Routes, Work};
+use crate::engine::request::{DevicePath, Outcome, RequestTarget, Routes, Work, describe};
 use crate::engine::strided::StridedRuns;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
@@ -17,7 +16,7 @@ use crate::staging::{
 use crate::storage::{Direction, Piece, Store};
 
 /// How the bytes of a request on one file move.
-pub enum Route {
+pub(crate) enum Route {
     /// Straight to host memory.
     Host,
     /// As segments, through bounce buffers that each thread has to itself, or through cuFile.
@@ -33,7 +32,7 @@ pub enum Route {
 }
 
 /// The work of one range, or of one strided selection, of one file.
-pub struct SingleWork {
+pub(crate) struct SingleWork {
     /// Declared first, so that cuFile lets go of the file before the file is closed.
     pub route: Route,
     pub storage: Arc<Store>,

@@ -9,10 +9,8 @@ use std::time::Duration;
 
 use super::pending::{GROUP_COST, PendingReads};
 use crate::cuda::{CudaContext, UserStream, is_default_stream_busy};
-use crate::engine::request::Request;
 use crate::engine::request::complete::{CallbackPlace, complete};
-use crate::engine::request::work::Work;
-use crate::engine::request::workers::{WorkerJob, WorkerPool};
+use crate::engine::request::{Request, Work, WorkerJob, WorkerPool};
 use crate::error::{Error, Result, catch_panic};
 use crate::staging::{Segment, SegmentOwner};
 use crate::storage::Store;
@@ -24,7 +22,7 @@ const MIN_DISK_GROUP: usize = 16;
 const FILL_TIME: Duration = Duration::from_micros(50);
 
 /// The queue of a context's pending reads, which workers take in groups of about [`GROUP_COST`].
-pub struct Merger {
+pub(crate) struct Merger {
     workers: Arc<WorkerPool>,
     state: Mutex<State>,
 }
@@ -42,12 +40,12 @@ struct State {
 
 impl Merger {
     /// Makes an empty queue that `workers` serve.
-    pub fn new(workers: Arc<WorkerPool>) -> Arc<Self> {
+    pub(crate) fn new(workers: Arc<WorkerPool>) -> Arc<Self> {
         Arc::new(Self { workers, state: Mutex::default() })
     }
 
     /// Counts one more read, and queues its list if that is `new`. Calls a worker if one is needed.
-    pub fn add(self: &Arc<Self>, new: Option<Arc<PendingReads>>, cost: usize) {
+    pub(crate) fn add(self: &Arc<Self>, new: Option<Arc<PendingReads>>, cost: usize) {
         let mut state = lock(&self.state);
         state.waiting.extend(new);
         // A thread for less than a group would only bring the driver calls back. This read does not

@@ -1,7 +1,7 @@
 //! Starts a small read to a device. A few reads end sooner with a worker each, and many are merged.
 
-pub mod merge;
-pub mod pending;
+pub(crate) mod merge;
+pub(crate) mod pending;
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -40,7 +40,7 @@ thread_local!(static DETECTOR: Cell<LoopDetector> = Cell::default());
 ///
 /// # Safety
 /// The call's memory stays valid, and otherwise unused, until the read completes.
-pub unsafe fn start(
+pub(crate) unsafe fn start(
     file: &File,
     router: Router,
     context: CudaContext,

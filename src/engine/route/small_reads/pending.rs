@@ -10,11 +10,9 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use crate::cuda::Location;
 use crate::engine::admit::{Admission, admit};
-use crate::engine::request::accounting::Trace;
-use crate::engine::request::complete::CallbackPlace;
-use crate::engine::request::completion::Callback;
-use crate::engine::request::tracker::{Deferred, RequestTracker};
-use crate::engine::request::{Request, TrackedWork, tracker};
+use crate::engine::request::{
+    Callback, CallbackPlace, Deferred, Request, RequestTracker, Trace, TrackedWork, tracker,
+};
 use crate::engine::resources::Resources;
 use crate::engine::route::single::router::{FileCall, Router};
 use crate::process::Generation;
@@ -22,15 +20,15 @@ use crate::storage::{Piece, Store};
 use crate::sync::lock;
 
 /// The cost at which a list is full, and which is worth a worker.
-pub const GROUP_COST: usize = 1 << 20;
+pub(crate) const GROUP_COST: usize = 1 << 20;
 
 /// Returns what a read costs in time, as bytes that take as long.
-pub fn cost_of(size: usize) -> usize {
+pub(crate) fn cost_of(size: usize) -> usize {
     size.max(4 << 10)
 }
 
 /// A list of one thread's reads of one file.
-pub struct PendingReads {
+pub(crate) struct PendingReads {
     id: u64,
     pub generation: Generation,
     pub tracker: Arc<RequestTracker>,
@@ -61,7 +59,7 @@ struct Common {
 
 /// Keeps a list's memory allocated for the looping thread to free. A worker that freed the memory
 /// would hold the lock in malloc that the loop needs.
-pub struct KeptAllocation {
+pub(crate) struct KeptAllocation {
     pub pending: Weak<PendingReads>,
     _list: Arc<Mutex<List>>,
 }
@@ -76,7 +74,7 @@ impl PendingReads {
     ///
     /// # Safety
     /// The call's memory stays valid, and otherwise unused, until its read completes.
-    pub unsafe fn new(
+    pub(crate) unsafe fn new(
         tracker: &Arc<RequestTracker>,
         router: &Router,
         is_in_loop: bool,
@@ -115,7 +113,7 @@ impl PendingReads {
     ///
     /// # Safety
     /// As for [`Self::new`].
-    pub unsafe fn add(&self, router: &Router, is_ordered: bool) -> Option<usize> {
+    pub(crate) unsafe fn add(&self, router: &Router, is_ordered: bool) -> Option<usize> {
         let mut list = lock(&self.list);
         list.common.as_ref().filter(|common| {
             Arc::ptr_eq(&common.storage, &router.storage)
@@ -132,13 +130,13 @@ impl PendingReads {
     }
 
     /// Lets no more reads join the list, and returns the cost of those that have.
-    pub fn close(&self) -> usize {
+    pub(crate) fn close(&self) -> usize {
         const CLOSED: usize = 1 << 62;
         self.cost.fetch_or(CLOSED, SeqCst) & !CLOSED
     }
 
     /// Stores a read's callback, or hands it back if the list is sealed or the read has one.
-    pub fn keep(&self, index: usize, callback: Callback) -> Option<Callback> {
+    pub(crate) fn keep(&self, index: usize, callback: Callback) -> Option<Callback> {
         match lock(&self.list).reads.get_mut(index).map(|read| &mut read.callback) {
             Some(place @ None) => place.replace(callback),
             _ => Some(callback),
@@ -146,17 +144,17 @@ impl PendingReads {
     }
 
     /// Returns a reference that keeps the list's memory, but not its file or requests.
-    pub fn keep_allocation(self: &Arc<Self>) -> KeptAllocation {
+    pub(crate) fn keep_allocation(self: &Arc<Self>) -> KeptAllocation {
         KeptAllocation { pending: Arc::downgrade(self), _list: self.list.clone() }
     }
 
     /// Returns the requests, if they have been made.
-    pub fn sealed(&self) -> Option<&[Arc<Request>]> {
+    pub(crate) fn sealed(&self) -> Option<&[Arc<Request>]> {
         self.requests.get().map(Vec::as_slice)
     }
 
     /// Makes and admits the requests, unless that has happened, and returns them.
-    pub fn seal(&self) -> &[Arc<Request>] {
+    pub(crate) fn seal(&self) -> &[Arc<Request>] {
         self.requests.get_or_init(|| {
             let mut list = lock(&self.list);
             let Common { call, storage, resources, is_traced } =

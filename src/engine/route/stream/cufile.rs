@@ -8,8 +8,7 @@ use crate::cuda::UserStream;
 use crate::cuda::cufile::{CuFileHandle, StreamTransfer};
 use crate::engine::call::CheckedCall;
 use crate::engine::future::Future;
-use crate::engine::request::work::Work;
-use crate::engine::request::{Request, TrackedWork};
+use crate::engine::request::{Request, TrackedWork, Work};
 use crate::error::{Error, Kind, Result};
 use crate::staging::{CopyPath, Segment};
 use crate::storage::Direction;
@@ -18,7 +17,7 @@ use crate::storage::Direction;
 const MAX_ITEMS: usize = 32;
 
 /// The cuFile stream calls of one request, one for each item.
-pub struct CuFileTransfers(Vec<(Arc<CuFileHandle>, Row)>);
+pub(crate) struct CuFileTransfers(Vec<(Arc<CuFileHandle>, Row)>);
 
 struct Row {
     segment: Segment,
@@ -29,7 +28,10 @@ struct Row {
 
 impl CuFileTransfers {
     /// Makes the call's work. Returns None unless cuFile's stream calls can do all of it.
-    pub fn of(call: &impl CheckedCall, copy_path: CopyPath) -> Result<Option<(TrackedWork, Self)>> {
+    pub(crate) fn of(
+        call: &impl CheckedCall,
+        copy_path: CopyPath,
+    ) -> Result<Option<(TrackedWork, Self)>> {
         if !(1..=MAX_ITEMS).contains(&call.items()) || call.bytes() == 0 {
             return Ok(None);
         }
@@ -50,7 +52,7 @@ impl CuFileTransfers {
     ///
     /// # Safety
     /// The request was admitted for the work that [`Self::of`] returned, whose memory stays valid.
-    pub unsafe fn enqueue(self, request: Arc<Request>, stream: &UserStream) -> Future {
+    pub(crate) unsafe fn enqueue(self, request: Arc<Request>, stream: &UserStream) -> Future {
         if request.claim_all() {
             let reads = request.direction == Direction::Read;
             let queue = |(handle, row): (Arc<CuFileHandle>, Row)| {

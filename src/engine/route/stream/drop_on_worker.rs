@@ -3,22 +3,22 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::engine::request::workers::WorkerPool;
+use crate::engine::request::WorkerPool;
 
 /// A shared reference. If it is the last one, a worker drops the value.
-pub struct DropOnWorker<T: Send + Sync + 'static> {
+pub(crate) struct DropOnWorker<T: Send + Sync + 'static> {
     value: Option<Arc<T>>,
     workers: Arc<WorkerPool>,
 }
 
 impl<T: Send + Sync> DropOnWorker<T> {
     /// Wraps a reference whose value `workers` may have to drop.
-    pub fn new(value: Arc<T>, workers: &Arc<WorkerPool>) -> Self {
+    pub(crate) fn new(value: Arc<T>, workers: &Arc<WorkerPool>) -> Self {
         Self { value: Some(value), workers: workers.clone() }
     }
 
     /// Returns a plain reference, which must be dropped before some `DropOnWorker` of the value is.
-    pub fn share(&self) -> Arc<T> {
+    pub(crate) fn share(&self) -> Arc<T> {
         self.value.clone().expect("held until dropped")
     }
 }

@@ -4,8 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::cuda::StreamKey;
-use crate::engine::request::outcome::Outcome;
-use crate::engine::request::{OutcomeListener, Request};
+use crate::engine::request::{Outcome, OutcomeListener, Request};
 use crate::error::{Error, Kind};
 use crate::process::PerProcess;
 use crate::storage::Direction;
@@ -13,7 +12,7 @@ use crate::sync::lock;
 
 /// One stream's requests in flight, and its failed reads that are not reported yet.
 #[derive(Default)]
-pub struct StreamFailures(Mutex<State>);
+pub(crate) struct StreamFailures(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -54,10 +53,10 @@ fn is_pending(request: &Weak<Request>) -> bool {
 
 impl StreamFailures {
     /// Finds the record of a stream. `id` is None while the stream is captured, or without CUDA.
-    pub fn of(name: StreamKey, id: Option<u64>) -> Arc<Self> {
+    pub(crate) fn of(name: StreamKey, id: Option<u64>) -> Arc<Self> {
         static STREAMS: PerProcess<Mutex<HashMap<StreamKey, Arc<StreamFailures>>>> =
             PerProcess::new();
-        let mut streams = lock(STREAMS.get_or_init(Mutex::default));
+        let mut streams = STREAMS.lock();
         if streams.len() == streams.capacity() {
             streams.retain(|_, it| Arc::strong_count(it) > 1 || !lock(&it.0).failures.is_empty());
             let live = streams.len();
@@ -73,24 +72,24 @@ impl StreamFailures {
     }
 
     /// Notes that a transfer on the stream has been captured.
-    pub fn expect_replays(&self) {
+    pub(crate) fn expect_replays(&self) {
         lock(&self.0).has_graphs = true;
     }
 
     /// Returns the error that a write must fail with if it is submitted now.
-    pub fn refusal(&self) -> Option<Error> {
+    pub(crate) fn refusal(&self) -> Option<Error> {
         let failures = &mut lock(&self.0).failures;
         failures.retain(|failure| !failure.is_reported_by_a_write());
         failures.first().map(|failure| failure.refusal.clone())
     }
 
     /// Returns whether a write that is submitted now might have to be refused.
-    pub fn may_refuse(&self) -> bool {
+    pub(crate) fn may_refuse(&self) -> bool {
         self.refusal().is_some() || lock(&self.0).reads.iter().rev().any(is_pending)
     }
 
     /// Adds a request that is on hold until its stream gets to it, or that has ended.
-    pub fn enter(self: &Arc<Self>, request: &Arc<Request>, direction: Direction) {
+    pub(crate) fn enter(self: &Arc<Self>, request: &Arc<Request>, direction: Direction) {
         if direction == Direction::Read {
             request.set_listener(self.clone());
             request.completion.outcome().inspect(|outcome| self.concluded(request, outcome));

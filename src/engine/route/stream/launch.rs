@@ -16,14 +16,14 @@ use crate::process::stay_loaded;
 use crate::staging::{CopyPath, KernelBlocks, Ring, StreamCopier};
 
 /// Returns how many blocks serve a call. One moves about 5 GB/s, and takes half a multiprocessor.
-pub fn blocks_for(call: &impl CheckedCall) -> usize {
+pub(crate) fn blocks_for(call: &impl CheckedCall) -> usize {
     const ENOUGH_FOR_THE_LINK: usize = 12;
     let copies = call.locations().iter().any(|location| location.kind.is_on_device());
     if copies { call.bytes().div_ceil(256 << 10).clamp(1, ENOUGH_FOR_THE_LINK) } else { 1 }
 }
 
 /// What requests of one library context need on the streams of one CUDA context.
-pub struct StreamResources {
+pub(crate) struct StreamResources {
     pub watcher: &'static KernelWatcher,
     kernels: BuiltinKernels,
     ring: DropOnWorker<Ring>,
@@ -34,7 +34,7 @@ pub struct StreamResources {
 
 impl StreamResources {
     /// Starts the threads, loads the kernels and pins the ring, unless that has been done.
-    pub fn new(context: &Arc<Context>, entered: &EnteredContext) -> Result<Self> {
+    pub(crate) fn new(context: &Arc<Context>, entered: &EnteredContext) -> Result<Self> {
         stay_loaded();
         let resources = context.resources();
         resources.workers.start().and(resources.stream_workers.start())?;
@@ -47,7 +47,7 @@ impl StreamResources {
     }
 
     /// Returns the copy path through these blocks of the stream's kernel.
-    pub fn copy_path(&self, kernel_blocks: &Arc<KernelBlocks>) -> CopyPath {
+    pub(crate) fn copy_path(&self, kernel_blocks: &Arc<KernelBlocks>) -> CopyPath {
         let (ring, kernel_blocks) = (self.ring.share(), kernel_blocks.clone());
         CopyPath::StreamKernel(StreamCopier { ring, mapped: self.mapped, kernel_blocks })
     }
@@ -56,7 +56,7 @@ impl StreamResources {
     ///
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
-    pub unsafe fn request(
+    pub(crate) unsafe fn request(
         &self,
         tracked: TrackedWork,
         kernel_blocks: Arc<KernelBlocks>,
@@ -74,7 +74,7 @@ impl StreamResources {
     }
 
     /// Launches the request's kernel on the stream. If that fails, the request is ended.
-    pub fn enqueue(
+    pub(crate) fn enqueue(
         &self,
         request: Arc<Request>,
         kernel_blocks: Arc<KernelBlocks>,
@@ -92,7 +92,7 @@ impl StreamResources {
     }
 
     /// Launches the kernel. The watcher must expect `launch_id` by the time the kernel runs.
-    pub fn launch(&self, launch_id: u64, blocks: usize, stream: &UserStream) -> Result<()> {
+    pub(crate) fn launch(&self, launch_id: u64, blocks: usize, stream: &UserStream) -> Result<()> {
         let mailboxes = self.watcher.mailboxes.device_address();
         // SAFETY: the mailboxes are never freed, and the watcher releases every block that starts.
         unsafe { self.kernels.serve(stream, mailboxes, launch_id, blocks) }

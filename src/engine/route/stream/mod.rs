@@ -30,7 +30,7 @@ use crate::storage::Direction;
 ///
 /// # Safety
 /// `handle` is a live stream, or stands for a default stream.
-pub unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Result<()> {
+pub(crate) unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Result<()> {
     // SAFETY: the caller keeps the stream alive.
     let cuda = match unsafe { StreamOwner::of(handle) }? {
         StreamOwner::Context(cuda) => cuda,
@@ -44,7 +44,7 @@ pub unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Result<()
 ///
 /// # Safety
 /// As for [`prepare_stream`], and the call's memory stays valid for each of its requests.
-pub unsafe fn submit<C: CheckedCall>(
+pub(crate) unsafe fn submit<C: CheckedCall>(
     handle: usize,
     make: impl FnOnce() -> Result<C>,
 ) -> Result<Future> {

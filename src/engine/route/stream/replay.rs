@@ -12,8 +12,7 @@ use crate::cuda::UserStream;
 use crate::engine::call::CheckedCall;
 use crate::engine::exit;
 use crate::engine::future::Future;
-use crate::engine::request::Request;
-use crate::engine::request::replays::Replays;
+use crate::engine::request::{Replays, Request};
 use crate::error::{Error, Result, catch_panic};
 use crate::process::is_readable;
 use crate::staging::KernelBlocks;
@@ -23,7 +22,7 @@ use crate::storage::Direction;
 ///
 /// # Safety
 /// The call's memory is valid, and otherwise unused, during each replay.
-pub unsafe fn capture(
+pub(crate) unsafe fn capture(
     resources: StreamResources,
     call: impl CheckedCall,
     stream: &UserStream,

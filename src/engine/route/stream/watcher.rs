@@ -10,14 +10,13 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::cuda::{EnteredContext, PerContext};
-use crate::engine::request::Request;
-use crate::engine::request::workers::WorkerPool;
+use crate::engine::request::{Request, WorkerPool};
 use crate::error::{Error, Result};
 use crate::staging::{KernelBlocks, Mailbox, Mailboxes};
 use crate::sync::{lock, sleep_until};
 
 /// Polls one CUDA context's mailboxes for the kernels that have started.
-pub struct KernelWatcher {
+pub(crate) struct KernelWatcher {
     pub mailboxes: &'static Mailboxes,
     state: Mutex<State>,
     changed: Condvar,
@@ -44,14 +43,14 @@ struct AwaitedKernel {
 }
 
 /// Returns an id for a kernel launch. It is never 0, which marks an empty mailbox.
-pub fn new_launch_id() -> u64 {
+pub(crate) fn new_launch_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Relaxed) + 1
 }
 
 impl KernelWatcher {
     /// Returns the watcher of the entered context, and makes it at the first call.
-    pub fn of(entered: &EnteredContext) -> Result<&'static Self> {
+    pub(crate) fn of(entered: &EnteredContext) -> Result<&'static Self> {
         static WATCHERS: PerContext<&KernelWatcher> = PerContext::new();
         WATCHERS.get_or_make(entered, || {
             let threads = WorkerPool::new(2, Arc::default());
@@ -63,7 +62,7 @@ impl KernelWatcher {
     }
 
     /// Watches for a kernel, and releases the request's first hold when its first block starts.
-    pub fn expect(
+    pub(crate) fn expect(
         &'static self,
         launch_id: u64,
         blocks: usize,
@@ -80,7 +79,7 @@ impl KernelWatcher {
     }
 
     /// Stops watching for a kernel that could not be launched.
-    pub fn forget(&self, launch_id: u64) {
+    pub(crate) fn forget(&self, launch_id: u64) {
         lock(&self.state).expected.remove(&launch_id);
     }
 

@@ -19,7 +19,7 @@ use crate::storage::remote::{Credentials, Identity};
 
 /// The HTTP client for object_store, which sends through the shared network with retries.
 #[derive(Debug)]
-pub struct Connector;
+pub(crate) struct Connector;
 
 impl HttpConnector for Connector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
@@ -94,7 +94,7 @@ impl HttpService for Connector {
 }
 
 /// Returns the library's error or the `errno` inside `error`. Other text is dropped: it may quote secrets.
-pub fn from_store_error(error: object_store::Error) -> Error {
+pub(crate) fn from_store_error(error: object_store::Error) -> Error {
     let wrapped = chain(&error).find_map(|cause| cause.downcast_ref::<Error>()).cloned();
     let unreadable = || Error::new(Kind::Io, "something is missing, or is not in its proper form");
     wrapped.or_else(|| errno_in(&error).map(Error::from_errno)).unwrap_or_else(unreadable)
@@ -119,7 +119,7 @@ struct IdentityProvider<T> {
 }
 
 /// Returns an object_store provider that gives the credentials of `identity`, through `convert`.
-pub fn credential_provider<T: Send + Sync + 'static>(
+pub(crate) fn credential_provider<T: Send + Sync + 'static>(
     identity: &Identity,
     convert: fn(&Credentials) -> Result<T>,
 ) -> Arc<dyn CredentialProvider<Credential = T>> {

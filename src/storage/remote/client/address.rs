@@ -14,7 +14,7 @@ const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
 
 /// A URL as the user wrote it.
-pub enum ParsedUrl<'a> {
+pub(crate) enum ParsedUrl<'a> {
     /// A URL such as s3://bucket/key, whose key is taken literally.
     InBucket { store: Endpoint, bucket: &'a str, key: &'a str },
     /// An HTTP or HTTPS URL. A webhdfs:// URL becomes one too.
@@ -23,7 +23,7 @@ pub enum ParsedUrl<'a> {
 
 impl<'a> ParsedUrl<'a> {
     /// Parses a URL. Every known scheme is listed here.
-    pub fn parse(url: &'a [u8]) -> Result<Self> {
+    pub(crate) fn parse(url: &'a [u8]) -> Result<Self> {
         let text = str::from_utf8(url).map_err(|_| Error::invalid("the URL is not UTF-8"))?;
         if text.len() > MAX_URL || text.contains(char::is_control) {
             let problem = format!("the URL has a control character, or more than {MAX_URL} bytes");
@@ -80,7 +80,7 @@ impl<'a> ParsedUrl<'a> {
 }
 
 /// Returns the endpoint that the options name, or else the first allowed one that the URL looks like.
-pub fn endpoint_of(url: &[u8], options: &RemoteOptions) -> Result<Endpoint> {
+pub(crate) fn endpoint_of(url: &[u8], options: &RemoteOptions) -> Result<Endpoint> {
     let parsed = ParsedUrl::parse(url)?;
     let refusal = |problem, kind: Endpoint| Error::invalid(format!("{problem} {}", kind.name()));
     let candidates: Vec<_> = match options.endpoint {
@@ -93,7 +93,7 @@ pub fn endpoint_of(url: &[u8], options: &RemoteOptions) -> Result<Endpoint> {
 }
 
 /// Parses an HTTP or HTTPS URL, and drops its fragment.
-pub fn web_url(text: &str) -> Result<Url> {
+pub(crate) fn web_url(text: &str) -> Result<Url> {
     let mut url = Url::parse(text)
         .map_err(|error| Error::invalid(format!("the URL is not valid: {error}")))?;
     url.set_fragment(None);
@@ -104,7 +104,7 @@ pub fn web_url(text: &str) -> Result<Url> {
 }
 
 /// Returns `text` if it is safe as part of a host name. `what` names the text in the error.
-pub fn plain_name<'a>(text: &'a str, what: &str) -> Result<&'a str> {
+pub(crate) fn plain_name<'a>(text: &'a str, what: &str) -> Result<&'a str> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-._$".contains(letter);
     let is_valid = text.chars().all(is_plain) && text.bytes().any(|it| it.is_ascii_alphanumeric());
     let problem = || format!("the {what}'s name must be letters, digits, dots and dashes");
@@ -121,20 +121,20 @@ fn aws_labels(url: &Url) -> Option<Vec<&str>> {
 }
 
 /// Returns the region in the host name of an S3 URL, if it has one.
-pub fn region_in(url: &Url) -> Option<&str> {
+pub(crate) fn region_in(url: &Url) -> Option<&str> {
     let last = *aws_labels(url)?.last()?;
     let region = last.strip_prefix("s3-").unwrap_or(last);
     (region.matches('-').count() >= 2).then_some(region)
 }
 
 /// Returns the URL's path as a decoded key.
-pub fn key_in(url: &Url) -> Result<String> {
+pub(crate) fn key_in(url: &Url) -> Result<String> {
     let key = percent_decode_str(url.path().strip_prefix('/').unwrap_or_default()).decode_utf8();
     key.map(String::from).map_err(|_| Error::invalid("the key is not UTF-8"))
 }
 
 /// Returns the URL of `key` under `root`, which has no slash at its end.
-pub fn url_of(root: &str, key: &str) -> Result<Url> {
+pub(crate) fn url_of(root: &str, key: &str) -> Result<Url> {
     // HTTP resolves dot segments, so the URL would name another object.
     if key.split('/').any(|part| part == "." || part == "..") {
         return Err(Error::invalid("a key cannot have . or .. between its slashes"));
@@ -143,7 +143,7 @@ pub fn url_of(root: &str, key: &str) -> Result<Url> {
 }
 
 /// Adds the user to a WebHDFS URL, and removes the parameters that each request sets.
-pub fn set_webhdfs_query(url: &mut Url, options: &RemoteOptions, settings: &RemoteSettings) {
+pub(crate) fn set_webhdfs_query(url: &mut Url, options: &RemoteOptions, settings: &RemoteSettings) {
     let mut pairs: Vec<_> = url.query_pairs().into_owned().collect();
     let in_query = pairs.iter().find(|(name, _)| name == "user.name").map(|(_, user)| user.clone());
     let of_setting = Some(settings.webhdfs_user.to_owned()).filter(|user| !user.is_empty());
@@ -156,7 +156,7 @@ pub fn set_webhdfs_query(url: &mut Url, options: &RemoteOptions, settings: &Remo
 }
 
 /// Adds a WebHDFS delegation token to a request's query, unless the query has one.
-pub fn add_delegation_token(request: &mut HttpRequest, token: &str) -> Result<()> {
+pub(crate) fn add_delegation_token(request: &mut HttpRequest, token: &str) -> Result<()> {
     let mut url = web_url(&request.uri().to_string())?;
     if !url.query_pairs().any(|(name, _)| name == "delegation") {
         url.query_pairs_mut().append_pair("delegation", token);

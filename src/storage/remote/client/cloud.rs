@@ -27,7 +27,7 @@ use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions};
 
 /// Everything that decides how a bucket is reached, except credentials from the application.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Bucket {
+pub(crate) struct Bucket {
     store: Provider,
     /// An object's URL is this, a slash, and its key.
     pub root: String,
@@ -80,7 +80,7 @@ impl Variables {
 impl Bucket {
     /// Returns a URL's bucket and key. Without credentials, requests are unsigned, unless the
     /// settings let object_store ask the instance metadata service.
-    pub fn of(
+    pub(crate) fn of(
         parsed: &ParsedUrl,
         endpoint: Endpoint,
         options: &RemoteOptions,
@@ -172,7 +172,7 @@ impl Bucket {
     }
 
     /// Returns a client. Clients that use the environment's credentials are shared, with their tokens.
-    pub fn connect(&self, identity: Option<&Identity>) -> Result<Arc<CloudClient>> {
+    pub(crate) fn connect(&self, identity: Option<&Identity>) -> Result<Arc<CloudClient>> {
         const MAX_CACHED: usize = 64;
         static CACHE: PerProcess<Mutex<HashMap<Bucket, Arc<CloudClient>>>> = PerProcess::new();
         let step = "use the store's variables and credential files";
@@ -273,11 +273,11 @@ fn for_azure(given: &Credentials) -> Result<AzureCredential> {
 }
 
 /// An object_store client that can list, put, and upload in parts.
-pub trait MultipartClient: ObjectStore + MultipartStore {}
+pub(crate) trait MultipartClient: ObjectStore + MultipartStore {}
 impl<T: ObjectStore + MultipartStore> MultipartClient for T {}
 
 /// An object_store client for one bucket, with what signing a request needs.
-pub enum CloudClient {
+pub(crate) enum CloudClient {
     /// The client, the region, and whether the requester pays.
     S3(AmazonS3, String, bool),
     Gcs(GoogleCloudStorage),
@@ -287,7 +287,7 @@ pub enum CloudClient {
 
 impl CloudClient {
     /// Returns the client, for uploads and listings.
-    pub fn client(&self) -> &dyn MultipartClient {
+    pub(crate) fn client(&self) -> &dyn MultipartClient {
         match self {
             Self::S3(store, ..) => store,
             Self::Gcs(store) => store,
@@ -296,7 +296,7 @@ impl CloudClient {
     }
 
     /// Signs a request that this library has built, fetching credentials first if needed.
-    pub async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
+    pub(crate) async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
         let failed = |error| from_store_error(error).during("get credentials");
         match self {
             Self::S3(store, region, pays) => {

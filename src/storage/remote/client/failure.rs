@@ -7,7 +7,7 @@ use super::tls;
 use crate::error::{Error, Kind, Native};
 
 /// Why one attempt at a request has failed.
-pub enum AttemptError {
+pub(crate) enum AttemptError {
     /// Another attempt would fail in the same way.
     Permanent(Error),
     /// Another attempt may succeed, after the pause that the server asks for, if any.
@@ -35,7 +35,7 @@ impl From<reqwest::Error> for AttemptError {
 type AnyError = dyn StdError + 'static;
 
 /// Returns `error` and all its causes, from the outermost.
-pub fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
+pub(crate) fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
     // An I/O error's `source` skips the error that it wraps.
     std::iter::successors(Some(error), |&error| match error.downcast_ref::<std::io::Error>() {
         Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
@@ -44,13 +44,13 @@ pub fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
 }
 
 /// Returns the messages of the two innermost causes. The outer ones only say that a request failed.
-pub fn causes(error: &AnyError) -> String {
+pub(crate) fn causes(error: &AnyError) -> String {
     let mut texts: Vec<_> = chain(error).map(ToString::to_string).collect();
     texts.dedup();
     texts[texts.len().saturating_sub(2)..].join(": ")
 }
 
 /// Returns the first `errno` among the causes of `error`.
-pub fn errno_in(error: &AnyError) -> Option<i32> {
+pub(crate) fn errno_in(error: &AnyError) -> Option<i32> {
     chain(error).find_map(|cause| cause.downcast_ref::<std::io::Error>()?.raw_os_error())
 }

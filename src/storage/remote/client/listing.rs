@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::storage::remote::RemoteOptions;
 
 /// Returns the names of the folders beside the object, or None unless the URL names a bucket.
-pub fn folders_beside(
+pub(crate) fn folders_beside(
     url: &[u8],
     options: &RemoteOptions,
     retry: &RetryControl,

@@ -21,8 +21,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub use address::endpoint_of;
-pub use listing::folders_beside;
+pub(crate) use address::endpoint_of;
+pub(crate) use listing::folders_beside;
 use object_store::{PutMode, UpdateVersion};
 pub use retry::RetryControl;
 

@@ -15,7 +15,7 @@ use crate::storage::Piece;
 use crate::storage::remote::Endpoint;
 
 /// The most ranges in one request. Apache takes 200 by default.
-pub const MAX_RANGES: usize = 32;
+pub(crate) const MAX_RANGES: usize = 32;
 /// Fewer ranges are as quick in concurrent requests.
 const MIN_RANGES: usize = 4;
 const MAX_RANGE_SIZE: usize = 256 << 10;
@@ -55,7 +55,7 @@ fn parts_of<'a>(
 ///
 /// # Safety
 /// The pieces' memory is lent to the future.
-pub async unsafe fn try_read(session: &Session, pieces: &[Piece]) -> bool {
+pub(crate) async unsafe fn try_read(session: &Session, pieces: &[Piece]) -> bool {
     let Session { object, retry } = session;
     let Some(size) = object.known_size().filter(|_| object.is_pinned()) else { return false };
     let is_short = |piece: &Piece| (1..=MAX_RANGE_SIZE).contains(&piece.size);

@@ -23,7 +23,7 @@ use crate::stats::Stats;
 use crate::storage::remote::display_path;
 
 /// The tokio runtime and the HTTP connection pools that all remote files share.
-pub struct Network {
+pub(crate) struct Network {
     pub runtime: Runtime,
     /// The two clients differ only in the total to which their connection times are added.
     plain: Client,
@@ -32,7 +32,7 @@ pub struct Network {
 
 impl Network {
     /// Returns this process's network, starting it on first use.
-    pub fn get() -> Result<&'static Self> {
+    pub(crate) fn get() -> Result<&'static Self> {
         static NETWORK: PerProcess<MadeOnce<Network>> = PerProcess::new();
         NETWORK.get_or_init(MadeOnce::new).get_or_try_init(Self::start)
     }
@@ -84,7 +84,7 @@ fn client(tls: &rustls::ClientConfig, is_secure: bool) -> Result<Client> {
 }
 
 /// Returns an `Authorization` value that is marked as sensitive.
-pub fn secret_header(scheme: &str, secret: &str) -> Result<HeaderValue> {
+pub(crate) fn secret_header(scheme: &str, secret: &str) -> Result<HeaderValue> {
     let value = HeaderValue::try_from(format!("{scheme} {secret}"));
     let mut value = value.map_err(|_| Error::invalid("a token must be printable ASCII"))?;
     value.set_sensitive(true);
@@ -92,7 +92,7 @@ pub fn secret_header(scheme: &str, secret: &str) -> Result<HeaderValue> {
 }
 
 /// Sends one request, counts it and logs it. A reply with any status is `Ok`.
-pub async fn send(
+pub(crate) async fn send(
     settings: &RemoteSettings,
     stats: &Stats,
     request: HttpRequest,

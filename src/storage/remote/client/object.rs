@@ -28,7 +28,7 @@ use crate::process::{MadeOnce, PerProcess};
 use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, display_path};
 
 /// What all HTTP requests for one remote file share.
-pub struct RemoteObject {
+pub(crate) struct RemoteObject {
     pub name: String,
     pub endpoint: Endpoint,
     /// The URL that requests go to, without a user and a password.
@@ -47,7 +47,7 @@ pub struct RemoteObject {
 
 /// One version of an object's contents, as the server identifies it.
 #[derive(Clone, PartialEq)]
-pub struct ObjectVersion {
+pub(crate) struct ObjectVersion {
     pub size: u64,
     /// The ETag, or whatever else the server has that changes with the contents.
     pub version_tag: Option<String>,
@@ -66,7 +66,7 @@ fn take_identity(url: &mut Url) -> Option<Identity> {
 
 impl RemoteObject {
     /// Works out the object's URL and credentials, without any request.
-    pub fn new(
+    pub(crate) fn new(
         url: &[u8],
         endpoint: Endpoint,
         options: &RemoteOptions,
@@ -113,29 +113,29 @@ impl RemoteObject {
     }
 
     /// Returns the object store's client, made on first use. Panics if the object has no bucket.
-    pub fn cloud(&self) -> Result<&CloudClient> {
+    pub(crate) fn cloud(&self) -> Result<&CloudClient> {
         let (bucket, _) = self.bucket.as_ref().expect("only an object store has one");
         let cloud = self.cloud.get_or_init(MadeOnce::new);
         Ok(cloud.get_or_try_init(|| bucket.connect(self.identity.as_ref()))?)
     }
 
     /// Returns the size that a reply, or else the caller, has given.
-    pub fn known_size(&self) -> Option<u64> {
+    pub(crate) fn known_size(&self) -> Option<u64> {
         self.version.get().map(|version| version.size).or(self.given_size)
     }
 
     /// Returns the pinned version, or None before the first reply.
-    pub fn version(&self) -> Option<&ObjectVersion> {
+    pub(crate) fn version(&self) -> Option<&ObjectVersion> {
         self.version.get()
     }
 
     /// Returns whether a reply has fixed the version that all later replies must have.
-    pub fn is_pinned(&self) -> bool {
+    pub(crate) fn is_pinned(&self) -> bool {
         self.version.get().is_some()
     }
 
     /// Pins the version in the first reply, and fails if a later reply has another.
-    pub fn pin(&self, seen: ObjectVersion) -> Result<()> {
+    pub(crate) fn pin(&self, seen: ObjectVersion) -> Result<()> {
         let size = seen.size;
         if let Some(given) = self.given_size.filter(|&given| given != size && !self.is_pinned()) {
             let problem = format!("it has {size} bytes, and not the {given} that were given");
@@ -146,7 +146,7 @@ impl RemoteObject {
     }
 
     /// Runs `operation`, and once more after a refusal if the application can give new credentials.
-    pub async fn with_fresh_credentials<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
+    pub(crate) async fn with_fresh_credentials<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -194,7 +194,7 @@ impl RemoteObject {
 }
 
 /// An object, with the retry control under which one call's HTTP requests for it run.
-pub struct Session {
+pub(crate) struct Session {
     pub object: Arc<RemoteObject>,
     pub retry: RetryControl,
 }
@@ -202,7 +202,11 @@ pub struct Session {
 impl Session {
     /// Makes one GET for `ranges`, or for everything if there are none, and follows redirects.
     /// Only the object's own server sees the credentials.
-    pub async fn get(&self, mut url: Url, ranges: &[Range<u64>]) -> Result<Response, AttemptError> {
+    pub(crate) async fn get(
+        &self,
+        mut url: Url,
+        ranges: &[Range<u64>],
+    ) -> Result<Response, AttemptError> {
         const MAX_REDIRECTS: usize = 10;
         let (Self { object, retry }, start) = (self, Instant::now());
         for _ in 0..=MAX_REDIRECTS {
@@ -240,7 +244,7 @@ impl Session {
 }
 
 /// Returns the error for an object that has been replaced since it was opened.
-pub fn changed_error() -> Error {
+pub(crate) fn changed_error() -> Error {
     Error::new(Kind::Io, "the object has changed since it was opened")
         .with_remedy("open it again")
         .with_cause(Cause::Changed)

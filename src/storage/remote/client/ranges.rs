@@ -13,14 +13,14 @@ use crate::error::{Error, Kind, Result};
 use crate::storage::remote::Endpoint::{self, Azure, S3, S3Presigned, S3Public};
 
 /// A reply whose body starts with the bytes that were asked for.
-pub struct RangeBody {
+pub(crate) struct RangeBody {
     pub reply: Response,
     /// The body's length in bytes, as the headers promise it.
     pub length: u64,
 }
 
 /// Parses "bytes 0-9/100" into the range and the size. Either is None where the header has `*`.
-pub fn parse_content_range(text: &str) -> Option<(Option<Range<u64>>, Option<u64>)> {
+pub(crate) fn parse_content_range(text: &str) -> Option<(Option<Range<u64>>, Option<u64>)> {
     let number = |digits: &str| digits.parse::<u64>().ok().filter(|_| !digits.starts_with('+'));
     let (unit, rest) = text.split_once(' ')?;
     let (range, size) =
@@ -34,7 +34,7 @@ pub fn parse_content_range(text: &str) -> Option<(Option<Range<u64>>, Option<u64
 }
 
 /// Fails if the server has compressed or otherwise encoded the body.
-pub fn check_encoding(object: &RemoteObject, reply: &Response) -> Result<()> {
+pub(crate) fn check_encoding(object: &RemoteObject, reply: &Response) -> Result<()> {
     // These stores label an object with the encoding that it was stored in, and send the stored bytes.
     let sends_as_stored = matches!(object.endpoint, S3 | S3Public | S3Presigned | Azure);
     let is_plain = |value: &http::HeaderValue| {
@@ -47,7 +47,7 @@ pub fn check_encoding(object: &RemoteObject, reply: &Response) -> Result<()> {
 }
 
 /// Returns the version that a reply's headers give to an object of `size` bytes.
-pub fn version_of(reply: &Response, size: u64) -> ObjectVersion {
+pub(crate) fn version_of(reply: &Response, size: u64) -> ObjectVersion {
     let version_tag = match (header(reply, ETAG), header(reply, LAST_MODIFIED)) {
         // A weak tag may stay while the bytes change.
         (Some(tag), Some(date)) if tag.starts_with("W/") => Some(format!("{tag} {date}")),
@@ -81,7 +81,7 @@ fn no_range_support() -> AttemptError {
 }
 
 /// Makes one attempt to request `wanted`, and pins the version. Returns None past the object's end.
-pub async fn request_range(
+pub(crate) async fn request_range(
     session: &Session,
     wanted: Range<u64>,
 ) -> Result<Option<RangeBody>, AttemptError> {
@@ -142,7 +142,7 @@ pub async fn request_range(
 }
 
 /// Gets the size with a request for one byte, which also works where HEAD is refused.
-pub async fn probe_size(session: &Session) -> Result<u64> {
+pub(crate) async fn probe_size(session: &Session) -> Result<u64> {
     let Session { object, retry } = session;
     let attempt = || async {
         if let Some(mut body @ RangeBody { length: 1, .. }) = request_range(session, 0..1).await? {

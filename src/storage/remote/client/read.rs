@@ -15,7 +15,7 @@ use crate::storage::remote::Endpoint;
 ///
 /// # Safety
 /// The pieces' memory is lent to the future, here and in the functions below.
-pub async unsafe fn read_all(
+pub(crate) async unsafe fn read_all(
     session: &Session,
     pieces: &[Result<Piece>],
 ) -> Result<Vec<Result<usize>>> {

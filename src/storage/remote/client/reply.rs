@@ -10,17 +10,17 @@ use super::retry::RetryControl;
 use crate::error::{Cause, Error, Kind, Native};
 
 /// Returns the error for a reply that breaks the protocol.
-pub fn bad_reply(problem: impl std::fmt::Display) -> Error {
+pub(crate) fn bad_reply(problem: impl std::fmt::Display) -> Error {
     Error::new(Kind::Io, format!("the server's reply cannot be trusted: {problem}"))
 }
 
 /// Returns a header's trimmed value, or None if it is absent or not ASCII.
-pub fn header(reply: &Response, name: impl http::header::AsHeaderName) -> Option<&str> {
+pub(crate) fn header(reply: &Response, name: impl http::header::AsHeaderName) -> Option<&str> {
     reply.headers().get(name)?.to_str().ok().map(str::trim)
 }
 
 /// Reads the body, and stops early once it has at least `limit` bytes.
-pub async fn read_body(reply: &mut Response, limit: usize) -> Result<Vec<u8>, AttemptError> {
+pub(crate) async fn read_body(reply: &mut Response, limit: usize) -> Result<Vec<u8>, AttemptError> {
     let mut body = Vec::new();
     while body.len() < limit {
         let Some(chunk) = reply.chunk().await? else { break };
@@ -37,7 +37,7 @@ fn identifier(text: &str) -> Option<&str> {
 }
 
 /// Returns the error code in an object store's XML, or the exception's name in Hadoop's JSON.
-pub fn error_code_in(body: &str) -> Option<&str> {
+pub(crate) fn error_code_in(body: &str) -> Option<&str> {
     let of_hadoop =
         || Some(body.split_once("\"exception\"")?.1.trim_start_matches([' ', ':', '"']));
     identifier(body.split_once("<Code>").map(|(_, rest)| rest).or_else(of_hadoop)?)
@@ -51,7 +51,7 @@ fn retry_after(reply: &Response) -> Option<Duration> {
 }
 
 /// Turns an unsuccessful reply into a failure, which is transient if the settings list its status.
-pub async fn status_failure(retry: &RetryControl, mut reply: Response) -> AttemptError {
+pub(crate) async fn status_failure(retry: &RetryControl, mut reply: Response) -> AttemptError {
     let body = read_body(&mut reply, 16 << 10).await.unwrap_or_default();
     let (status, body) = (reply.status(), String::from_utf8_lossy(&body));
     let code = error_code_in(&body);

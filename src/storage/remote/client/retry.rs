@@ -167,21 +167,21 @@ pub(super) fn task_result<T>(result: Result<Result<T>, tokio::task::JoinError>) 
 }
 
 /// The count of one operation's consecutive failed attempts.
-pub struct Attempts<'a> {
+pub(crate) struct Attempts<'a> {
     retry: &'a RetryControl,
     failed: u32,
 }
 
 impl Attempts<'_> {
     /// Counts a retry with no pause, and restarts the count, after an attempt that got some bytes.
-    pub fn note_progress(&mut self) {
+    pub(crate) fn note_progress(&mut self) {
         self.failed = 0;
         self.retry.stats().remote.retries.add(1);
         monitor::note_remote(|all| [&mut all.retries, &mut all.backoff_ns], Instant::now());
     }
 
     /// Sleeps until the next attempt is due, or returns the error if there is to be no other.
-    pub async fn back_off(&mut self, failure: AttemptError) -> Result<()> {
+    pub(crate) async fn back_off(&mut self, failure: AttemptError) -> Result<()> {
         const FIRST_PAUSE: Duration = Duration::from_millis(500);
         const MAX_PAUSE: Duration = Duration::from_secs(8);
         let (error, asked) = match failure {

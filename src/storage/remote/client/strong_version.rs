@@ -26,7 +26,9 @@ fn is_too_fresh(reply: &Response) -> bool {
 }
 
 /// Repeats a request until its reply has a version that later replies can be checked against.
-pub async fn with_strong_version<F>(request: impl Fn() -> F) -> Result<Response, AttemptError>
+pub(crate) async fn with_strong_version<F>(
+    request: impl Fn() -> F,
+) -> Result<Response, AttemptError>
 where
     F: Future<Output = Result<Response, AttemptError>>,
 {

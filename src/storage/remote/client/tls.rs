@@ -15,7 +15,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use crate::error::{Error, Kind, Result};
 
 /// Returns the TLS configuration for all connections, without reading any certificate yet.
-pub fn configuration() -> Result<ClientConfig> {
+pub(crate) fn configuration() -> Result<ClientConfig> {
     #[expect(deprecated, reason = "the other provider's post-quantum keys take minutes to build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder =
@@ -26,7 +26,7 @@ pub fn configuration() -> Result<ClientConfig> {
 }
 
 /// Turns a TLS error into the library's error, with a remedy if the issuer is unknown.
-pub fn explain(error: &rustls::Error) -> Error {
+pub(crate) fn explain(error: &rustls::Error) -> Error {
     let explained = Error::new(Kind::Io, format!("TLS: {error}"));
     match error {
         rustls::Error::InvalidCertificate(UnknownIssuer | Other(_)) => explained.with_remedy(

@@ -29,7 +29,7 @@ fn part_size(index: usize) -> usize {
 }
 
 /// An object that is being written: in one PUT if it is small, and otherwise in parts.
-pub struct Upload {
+pub(crate) struct Upload {
     target: Target,
     generation: Generation,
     size: AtomicU64,
@@ -85,7 +85,11 @@ impl Target {
 
 impl Upload {
     /// Prepares an upload, without any request. Fails unless `mode` replaces a whole object in a store.
-    pub fn new(object: &Arc<RemoteObject>, mode: OpenMode, retry: &RetryControl) -> Result<Self> {
+    pub(crate) fn new(
+        object: &Arc<RemoteObject>,
+        mode: OpenMode,
+        retry: &RetryControl,
+    ) -> Result<Self> {
         let Some((_, key)) = object.bucket.as_ref().filter(|_| object.url.query().is_none()) else {
             let problem = format!("a file of {} can only be read", object.endpoint.name());
             return Err(Error::invalid(problem).with_remedy("write to s3://, gs:// or az://"));
@@ -107,12 +111,12 @@ impl Upload {
     }
 
     /// Returns false in a child that was forked after the upload began.
-    pub fn is_own(&self) -> bool {
+    pub(crate) fn is_own(&self) -> bool {
         self.generation.is_current()
     }
 
     /// Returns the number of bytes written so far.
-    pub fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.size.load(Relaxed)
     }
 
@@ -130,12 +134,12 @@ impl Upload {
     }
 
     /// Sets the condition for storing the object. Call this before the first write.
-    pub fn set_mode(&self, mode: PutMode) -> Result<()> {
+    pub(crate) fn set_mode(&self, mode: PutMode) -> Result<()> {
         self.lock_state().map(|mut state| state.mode = mode)
     }
 
     /// Appends `bytes`, and sends each part that is full. `offset` must be the size so far.
-    pub fn write(&self, offset: u64, mut bytes: &[u8], retry: &RetryControl) -> Result<()> {
+    pub(crate) fn write(&self, offset: u64, mut bytes: &[u8], retry: &RetryControl) -> Result<()> {
         self.step(|state| {
             let next = self.size();
             if offset != next {
@@ -200,7 +204,7 @@ impl Upload {
     }
 
     /// Waits until every part that has been sent is stored.
-    pub fn flush(&self) -> Result<()> {
+    pub(crate) fn flush(&self) -> Result<()> {
         self.step(|state| self.wait_for_parts(state, 0, &self.target.retry))
     }
 
@@ -233,7 +237,7 @@ impl Upload {
     }
 
     /// Completes the object if `is_wanted`. Otherwise, or after a failure, aborts the upload.
-    pub fn finish(&self, is_wanted: bool, retry: &RetryControl) -> Result<()> {
+    pub(crate) fn finish(&self, is_wanted: bool, retry: &RetryControl) -> Result<()> {
         if !is_wanted && !self.is_own() {
             return Ok(());
         }

@@ -32,7 +32,7 @@ fn version_in(body: &[u8]) -> Result<ObjectVersion> {
 }
 
 /// Asks for the file's status and returns its size. Fails if the version has changed.
-pub async fn check_status(session: &Session) -> Result<u64> {
+pub(crate) async fn check_status(session: &Session) -> Result<u64> {
     let Session { object, retry } = session;
     let attempt = || async {
         let mut reply = get(session, &[("op", "GETFILESTATUS")]).await?;
@@ -43,7 +43,7 @@ pub async fn check_status(session: &Session) -> Result<u64> {
 }
 
 /// Runs `reads` between two checks of the version, so that all their bytes are of that version.
-pub async fn with_version_checks<T>(
+pub(crate) async fn with_version_checks<T>(
     session: &Session,
     reads: impl Future<Output = T>,
 ) -> Result<T> {
@@ -55,7 +55,10 @@ pub async fn with_version_checks<T>(
 }
 
 /// Requests `piece`, which must lie within the file.
-pub async fn request_range(session: &Session, piece: Piece) -> Result<RangeBody, AttemptError> {
+pub(crate) async fn request_range(
+    session: &Session,
+    piece: Piece,
+) -> Result<RangeBody, AttemptError> {
     let (offset, length) = (piece.offset.to_string(), piece.size as u64);
     let parameters = [("op", "OPEN"), ("offset", &offset), ("length", &length.to_string())];
     let reply = get(session, &parameters).await?;

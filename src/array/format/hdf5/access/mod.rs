@@ -34,7 +34,7 @@ enum TransferUnit {
 }
 
 /// The chunks of a dataset that is not virtual.
-pub struct Hdf5Source {
+pub(crate) struct Hdf5Source {
     dataset: Arc<Hdf5Dataset>,
     unit: TransferUnit,
     grid: Grid,
@@ -42,7 +42,7 @@ pub struct Hdf5Source {
 
 impl Hdf5Source {
     /// Chooses the unit and the grid for a read or a write.
-    pub fn new(dataset: &Arc<Hdf5Dataset>, direction: Direction) -> Result<Self> {
+    pub(crate) fn new(dataset: &Arc<Hdf5Dataset>, direction: Direction) -> Result<Self> {
         const SLAB: u64 = 256 << 10;
         let (array, codecs) = (&dataset.description, &dataset.filters.codecs);
         // The engine does not swap bytes on their way to a file.

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::storage::Store;
 
 /// A spec that has been checked for HDF5.
-pub struct NewDataset<'a> {
+pub(crate) struct NewDataset<'a> {
     spec: &'a ArraySpec,
     /// Set for a virtual dataset.
     tiles: Option<Vec<CheckedTile>>,
@@ -29,7 +29,11 @@ fn wants_chunks(spec: &ArraySpec) -> bool {
 
 impl<'a> NewDataset<'a> {
     /// Fails for a spec that HDF5 cannot store, or for a tile that does not fit.
-    pub fn check(at: &Address, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
+    pub(crate) fn check(
+        at: &Address,
+        spec: &'a ArraySpec,
+        tiles: Option<&[SourceTile]>,
+    ) -> Result<Self> {
         let problem = match spec.compression {
             _ if spec.shard_shape.is_some() => "HDF5 has no shards",
             _ if tiles.is_some() && wants_chunks(spec) => {
@@ -52,7 +56,7 @@ impl<'a> NewDataset<'a> {
     }
 
     /// Creates the dataset in the view's transaction, and returns the file's new size.
-    pub fn add(
+    pub(crate) fn add(
         &self,
         at: &Address,
         hdf5: &Hdf5Lib,

@@ -73,7 +73,7 @@ fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Res
 }
 
 /// Creates a group, and the file and the groups above it if they are missing.
-pub fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Result<()> {
+pub(crate) fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Result<()> {
     add(at, makes_netcdf, MAX_LINKS, &|at, hdf5, view, link| {
         let (rules, is_root) = (link.rules(None), at.name.is_empty());
         if link.old.is_some() || (is_root && !link.is_new_file) {
@@ -92,7 +92,7 @@ pub fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Resul
 }
 
 /// Creates a dataset, which is virtual if there are `tiles`.
-pub fn dataset(
+pub(crate) fn dataset(
     at: &Address,
     makes_netcdf: bool,
     spec: &ArraySpec,
@@ -106,6 +106,6 @@ pub fn dataset(
 }
 
 /// Returns the error for writing to a remote file.
-pub fn remote_is_read_only() -> Error {
+pub(crate) fn remote_is_read_only() -> Error {
     Error::unavailable("a remote HDF5 file can only be read")
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::storage::resolve_for_writing;
 
 /// A tile that has been found to fit.
-pub struct CheckedTile {
+pub(crate) struct CheckedTile {
     /// The tile's file, without symbolic links.
     file: PathBuf,
     /// The tile's HDF5 name in that file.
@@ -27,7 +27,7 @@ pub struct CheckedTile {
 
 impl CheckedTile {
     /// Opens a tile, and checks its type and that it lies within the new dataset.
-    pub fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
+    pub(crate) fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let about = |error: Error| {
             error.during(format!("the tile \"{}\" in \"{}\"", tile.name, tile.path.display()))
         };
@@ -80,7 +80,7 @@ impl CheckedTile {
 }
 
 /// Makes the creation properties those of a virtual dataset of this shape.
-pub fn set_tiles(
+pub(crate) fn set_tiles(
     at: &Address,
     hdf5: &Hdf5Lib,
     creation: Hid,

@@ -17,7 +17,7 @@ use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// Chooses a new variable's dimensions. Fails for what NetCDF's readers could not open.
-pub fn plan(
+pub(crate) fn plan(
     view: &mut FileView,
     link: &NewLink,
     spec: &ArraySpec,
@@ -42,7 +42,7 @@ pub fn plan(
 }
 
 /// Returns the fill value: the application's if it is not zero, or else the attribute `_FillValue`.
-pub fn fill_of(spec: &ArraySpec) -> Result<ScalarBytes> {
+pub(crate) fn fill_of(spec: &ArraySpec) -> Result<ScalarBytes> {
     let marked =
         spec.attributes.get("_FillValue")?.and_then(|it| scalar_of(&it)?.fit(spec.element));
     Ok(marked.filter(|_| spec.fill == ScalarBytes::default()).unwrap_or(spec.fill))
@@ -53,7 +53,7 @@ fn largest_length(scale: &Scale) -> u64 {
 }
 
 /// Returns the variable's largest shape, with `u64::MAX` for an unlimited dimension.
-pub fn largest_shape(dimensions: &Dimensions) -> Shape {
+pub(crate) fn largest_shape(dimensions: &Dimensions) -> Shape {
     dimensions.scales.iter().map(largest_length).collect()
 }
 
@@ -78,7 +78,7 @@ fn new_placeholder<'a>(hdf5: &'a Hdf5Lib, parent: Hid, scale: &Scale) -> Result<
 }
 
 /// Gives the dataset its name and its scales, and updates the lists of other variables and scales.
-pub fn link_with_scales(
+pub(crate) fn link_with_scales(
     hdf5: &Hdf5Lib,
     link: &NewLink,
     parent: Hid,

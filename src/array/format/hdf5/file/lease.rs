@@ -17,7 +17,7 @@ use crate::storage::{OpenMode, Store};
 use crate::sync::lock;
 
 /// A slot for the error that ends a wait for a lock.
-pub type Interruption = Arc<OnceLock<Error>>;
+pub(crate) type Interruption = Arc<OnceLock<Error>>;
 
 struct SharedFile {
     path: StorePath,
@@ -42,7 +42,7 @@ struct State {
 }
 
 /// One use of a file. The file stays locked for as long as any use needs that.
-pub struct Lease {
+pub(crate) struct Lease {
     file: Arc<SharedFile>,
     purpose: LockPurpose,
     number: u64,
@@ -61,7 +61,7 @@ impl SharedFile {
             State { store, lock: FileLock::default(), view, version, leases, holders, rollbacks };
         let fresh = Arc::new(Self { path: path.clone(), identity, state: Mutex::new(state) });
         let Some(identity) = identity else { return Ok(fresh) };
-        let mut files = lock(FILES.get_or_init(Mutex::default));
+        let mut files = FILES.lock();
         if files.len() == files.capacity() {
             files.retain(|_, file| file.strong_count() > 0);
         }
@@ -127,7 +127,11 @@ impl State {
 
 impl Lease {
     /// Opens the file, and waits until it is locked for `purpose`.
-    pub fn new(path: &StorePath, purpose: LockPurpose, interruption: Interruption) -> Result<Self> {
+    pub(crate) fn new(
+        path: &StorePath,
+        purpose: LockPurpose,
+        interruption: Interruption,
+    ) -> Result<Self> {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let (file, number) = (SharedFile::open(path)?, NUMBERS.fetch_add(1, Relaxed));
         let mut state = wait_for(&file, path, purpose, &interruption)?;
@@ -140,25 +144,25 @@ impl Lease {
     }
 
     /// Returns the identity of the file, or None if it is remote.
-    pub fn identity(&self) -> Option<FileId> {
+    pub(crate) fn identity(&self) -> Option<FileId> {
         self.file.identity
     }
 
     /// Returns whether no chunk can move while the lease lasts.
-    pub fn keeps_chunks_in_place(&self) -> bool {
+    pub(crate) fn keeps_chunks_in_place(&self) -> bool {
         self.file.identity.is_none()
             || (self.purpose == LockPurpose::ReadOnlyArray && !self.lacks_locks())
     }
 
     /// Returns whether the file system has no locks. A lease for mode r then keeps no other process
     /// out, and any other lease keeps all of them out.
-    pub fn lacks_locks(&self) -> bool {
+    pub(crate) fn lacks_locks(&self) -> bool {
         lock(&self.file.state).lock.is_unsupported
     }
 
     /// Drops the view if another process has changed the file, which is possible only without
     /// locks.
-    pub fn refresh(&self) -> Result<()> {
+    pub(crate) fn refresh(&self) -> Result<()> {
         let state = &mut *lock(&self.file.state);
         let is_exposed = state.lock.is_unsupported && state.lock.level() == LockLevel::Shared;
         if is_exposed && state.version != Some(FileVersion::of(&state.store)?) {
@@ -179,12 +183,12 @@ impl Lease {
     }
 
     /// Runs `action` on the file's view, which no other thread uses meanwhile.
-    pub fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
         action(self.state()?.view(self.file.identity)?)
     }
 
     /// Runs a change on the file's view. A failure drops all changes since the last commit.
-    pub fn change<T>(&self, change: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
+    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
         assert!(self.purpose == LockPurpose::WriteRequest, "only a writer has the exclusive lock");
         let mut state = lock(&self.file.state);
         if state.rollbacks.0 != self.rollbacks_before {
@@ -196,7 +200,10 @@ impl Lease {
 
     /// Lets `change` work on the raw file, commits, and drops the view. `change` gets the old view
     /// and whether this is the only lease, and returns the file's new size.
-    pub fn rewrite(&self, change: impl FnOnce(&mut FileView, bool) -> Result<u64>) -> Result<()> {
+    pub(crate) fn rewrite(
+        &self,
+        change: impl FnOnce(&mut FileView, bool) -> Result<u64>,
+    ) -> Result<()> {
         let mut state = lock(&self.file.state);
         state.view(self.file.identity)?.commit().inspect_err(|cause| state.roll_back(cause))?;
         let is_alone = state.leases.iter().sum::<usize>() == 1;

@@ -14,7 +14,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(30);
 
 /// How a process has a file locked.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum LockLevel {
+pub(crate) enum LockLevel {
     #[default]
     Unlocked,
     Shared,
@@ -25,7 +25,7 @@ pub enum LockLevel {
 
 /// What a lease is for, which decides its level and how long it waits for other processes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum LockPurpose {
+pub(crate) enum LockPurpose {
     /// An array in mode r, which keeps out this process's writers too. It waits briefly.
     ReadOnlyArray,
     /// A group or a tile. It waits briefly.
@@ -40,7 +40,7 @@ pub enum LockPurpose {
 
 impl LockPurpose {
     /// Returns the lock that such a lease needs.
-    pub fn level(self) -> LockLevel {
+    pub(crate) fn level(self) -> LockLevel {
         match self {
             Self::ReadOnlyArray | Self::Lookup => LockLevel::Shared,
             Self::OpenForWriting | Self::ReadRequest => LockLevel::Guarded,
@@ -51,7 +51,7 @@ impl LockPurpose {
 
 /// This process's lock on one file.
 #[derive(Default)]
-pub struct FileLock {
+pub(crate) struct FileLock {
     level: LockLevel,
     /// Whether the file system has been found to have no locks.
     pub is_unsupported: bool,
@@ -75,12 +75,17 @@ fn flock(file: &PosixFile, operation: i32) -> Option<bool> {
 
 impl FileLock {
     /// Returns the lock that this process holds now.
-    pub fn level(&self) -> LockLevel {
+    pub(crate) fn level(&self) -> LockLevel {
         self.level
     }
 
     /// Tries once to change the lock. After a refusal, the file is not locked at all.
-    pub fn try_set(&mut self, file: &PosixFile, path: &Path, level: LockLevel) -> Result<bool> {
+    pub(crate) fn try_set(
+        &mut self,
+        file: &PosixFile,
+        path: &Path,
+        level: LockLevel,
+    ) -> Result<bool> {
         let operations = [libc::LOCK_UN, libc::LOCK_SH, libc::LOCK_SH, libc::LOCK_EX];
         let answer = flock(file, operations[level as usize]);
         (self.level, self.is_unsupported) = (LockLevel::Unlocked, answer.is_none());
@@ -101,7 +106,7 @@ impl FileLock {
     }
 
     /// Touches the lock file now and then, to show other processes that its holder is alive.
-    pub fn keep_alive(&mut self) {
+    pub(crate) fn keep_alive(&mut self) {
         let Some((name, touched)) = &mut self.lock_file else { return };
         if touched.elapsed() > ABANDONED_AFTER / 10 {
             let file = fs::File::options().write(true).open(name);
@@ -138,7 +143,7 @@ impl FileLock {
 
 /// Returns whether another descriptor of this process has the file locked: the application's, or
 /// one that was inherited through a fork.
-pub fn is_held_by_this_process(file: &PosixFile) -> bool {
+pub(crate) fn is_held_by_this_process(file: &PosixFile) -> bool {
     let holds = |entry: fs::DirEntry| {
         let info = || fs::read_to_string(Path::new("/proc/self/fdinfo").join(entry.file_name()));
         entry.path().metadata().is_ok_and(|found| (found.dev(), found.ino()) == file.identity())

@@ -8,8 +8,8 @@ mod transaction;
 mod view;
 mod waiting;
 
-pub use self::lease::{Interruption, Lease};
-pub use self::lock::LockPurpose;
-pub use self::space::{ALIGNED_FROM, ALIGNMENT};
-pub use self::transaction::{Transaction, WriteOrder};
-pub use self::view::FileView;
+pub(crate) use self::lease::{Interruption, Lease};
+pub(crate) use self::lock::LockPurpose;
+pub(crate) use self::space::{ALIGNED_FROM, ALIGNMENT};
+pub(crate) use self::transaction::{Transaction, WriteOrder};
+pub(crate) use self::view::FileView;

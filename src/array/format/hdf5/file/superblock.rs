@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 const SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 
 /// What the start of a file says about the rest.
-pub struct Superblock {
+pub(crate) struct Superblock {
     /// The superblock's offset, from which all addresses count. A user block lies before it.
     pub base: u64,
     pub widths: FormatContext,
@@ -47,7 +47,7 @@ fn find(file: &mut Transaction) -> Result<(u64, Vec<u8>)> {
 
 impl Superblock {
     /// Finds and parses the superblock. Fails for a file that is not HDF5.
-    pub fn read(file: &mut Transaction) -> Result<Self> {
+    pub(crate) fn read(file: &mut Transaction) -> Result<Self> {
         const WRITE_FLAGS: u8 = 0x5;
         let (base, mut bytes) = find(file)?;
         let mut tree_sizes = BTreeV1Config::default();
@@ -104,7 +104,7 @@ impl Superblock {
 
     /// Stores a new end. A growing end is written first and a shrinking one last, so that the
     /// stored end never lies before data in use.
-    pub fn set_end(&mut self, file: &mut Transaction, end: u64) {
+    pub(crate) fn set_end(&mut self, file: &mut Transaction, end: u64) {
         let (width, has_checksum) =
             (usize::from(self.widths.sizeof_addr), self.bytes[SIGNATURE.len()] >= 2);
         let at = self.bytes.len() - 2 * width - if has_checksum { CHECKSUM } else { 0 };

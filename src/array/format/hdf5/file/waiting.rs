@@ -9,7 +9,7 @@ use crate::storage::Store;
 
 /// What keeps a lease from getting its lock.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Blocker {
+pub(crate) enum Blocker {
     /// An array of this process in mode r, by the number of its lease.
     OwnHolder(u64),
     OwnWriter,
@@ -19,7 +19,7 @@ pub enum Blocker {
 }
 
 /// A wait for one blocker to go.
-pub struct LockWait {
+pub(crate) struct LockWait {
     pub blocker: Blocker,
     start: Instant,
     last_change: (Option<std::time::SystemTime>, Instant),
@@ -31,13 +31,13 @@ impl LockWait {
     const STALE_AFTER: Duration = Duration::from_secs(10);
 
     /// Starts the wait.
-    pub fn new(blocker: Blocker) -> Self {
+    pub(crate) fn new(blocker: Blocker) -> Self {
         let start = Instant::now();
         Self { blocker, start, last_change: (None, start), is_long: false }
     }
 
     /// Returns how long to sleep before the next try, or fails if the lease is to give up.
-    pub fn next_pause(&mut self, store: &Store, purpose: LockPurpose) -> Result<Duration> {
+    pub(crate) fn next_pause(&mut self, store: &Store, purpose: LockPurpose) -> Result<Duration> {
         const CLOSE_WRITER: &str = "close it wherever else it is open for writing";
         const CLOSE_OWN: &str = "close it wherever else this process, or its parent, has it open";
         let (file, waited) = (store.require_local()?, self.start.elapsed());

@@ -321,13 +321,22 @@ impl<'a> Search<'a> {
 }
 
 /// Looks a chunk up in a fixed or an extensible array.
-pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
+pub(crate) fn find(
+    index: &Index,
+    view: &mut FileView,
+    chunk: &[u64],
+) -> Result<Option<IndexEntry>> {
     let slot = Search::run(index, view, chunk, false)?;
     slot.map(|slot| slot.read(view, |view, fields| index.read_entry(view, fields))).transpose()
 }
 
 /// Stores a chunk's entry, and makes any blocks that are missing on the way.
-pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: IndexEntry) -> Result<()> {
+pub(crate) fn insert(
+    index: &Index,
+    view: &mut FileView,
+    chunk: &[u64],
+    entry: IndexEntry,
+) -> Result<()> {
     let (bytes, slot) = (index.entry_bytes(view, entry)?, Search::run(index, view, chunk, true)?);
     slot.expect("the search has made what was missing").write(view, &bytes)
 }

@@ -54,7 +54,11 @@ fn count_up_to(node: &Node, offsets: &[u64]) -> usize {
 }
 
 /// Looks a chunk up in the tree.
-pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
+pub(crate) fn find(
+    index: &Index,
+    view: &mut FileView,
+    chunk: &[u64],
+) -> Result<Option<IndexEntry>> {
     let (offsets, mut node) =
         (offsets_of(index, chunk), read(index, view, index.chunking.address, None)?);
     loop {
@@ -70,7 +74,12 @@ pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<
 }
 
 /// Stores a chunk's entry, and makes the tree if the dataset has none yet.
-pub fn insert(index: &Index, view: &mut FileView, chunk: &[u64], entry: IndexEntry) -> Result<()> {
+pub(crate) fn insert(
+    index: &Index,
+    view: &mut FileView,
+    chunk: &[u64],
+    entry: IndexEntry,
+) -> Result<()> {
     let too_large = |_| Error::invalid("the chunk is too large for its index");
     let chunk_size = entry.size.try_into().map_err(too_large)?;
     let key = Key { chunk_size, filter_mask: entry.skipped, offsets: offsets_of(index, chunk) };

@@ -177,7 +177,11 @@ impl Tree {
 }
 
 /// Looks a chunk up in the tree.
-pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
+pub(crate) fn find(
+    index: &Index,
+    view: &mut FileView,
+    chunk: &[u64],
+) -> Result<Option<IndexEntry>> {
     let tree = Tree::read_header(index, view)?;
     let mut at = tree.root();
     for depth in (0..=tree.header.depth).rev().take_while(|_| tree.root().address != UNDEF_ADDR) {
@@ -193,7 +197,7 @@ pub fn find(index: &Index, view: &mut FileView, chunk: &[u64]) -> Result<Option<
 }
 
 /// Stores a chunk's entry, and makes the tree if the dataset has none yet.
-pub fn insert(
+pub(crate) fn insert(
     index: &Index,
     view: &mut FileView,
     sizes: &Bt2Params,

@@ -6,11 +6,10 @@ use std::sync::{Mutex, MutexGuard};
 use crate::array::format::hdf5::file::Transaction;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
-use crate::sync::lock;
 
 /// What the holder of libhdf5's lock shares with the file driver.
 #[derive(Default)]
-pub struct DriverCall {
+pub(crate) struct DriverCall {
     /// Tells this call's file from any that libhdf5 has failed to close earlier.
     pub number: u64,
     pub transaction: Option<NonNull<Transaction>>,
@@ -26,13 +25,13 @@ pub struct DriverCall {
 unsafe impl Send for DriverCall {}
 
 /// Locks the state of the current call.
-pub fn call() -> MutexGuard<'static, DriverCall> {
+pub(crate) fn call() -> MutexGuard<'static, DriverCall> {
     static CALL: PerProcess<Mutex<DriverCall>> = PerProcess::new();
-    lock(CALL.get_or_init(Mutex::default))
+    CALL.lock()
 }
 
 /// Fails once the driver has failed a read or a write. libhdf5 would take some of those failures to
 /// mean that an object is absent.
-pub fn check_driver_io() -> Result<()> {
+pub(crate) fn check_driver_io() -> Result<()> {
     call().failure.clone().map_or(Ok(()), Err)
 }

@@ -13,7 +13,7 @@ use crate::error::{Result, catch_panic};
 
 /// Runs `calls`, during which any file that libhdf5 opens is the transaction, with its superblock
 /// at `base`. Returns the size that libhdf5 has given the file.
-pub fn with_transaction(
+pub(crate) fn with_transaction(
     _: &Hdf5Lib,
     transaction: &mut Transaction,
     base: u64,
@@ -59,7 +59,7 @@ impl File {
 }
 
 /// Registers the driver with libhdf5, and returns the file access properties that choose it.
-pub fn register(hdf5: &Hdf5Lib) -> Result<Hid> {
+pub(crate) fn register(hdf5: &Hdf5Lib) -> Result<Hid> {
     const ANY_UNRESERVED_NUMBER: usize = 40_000;
     // Each kind of metadata shares the free space of the first kind, and the heap that of raw data.
     const FREE_LISTS: [usize; 4] = [1 | 1 << 32, 1 | 3 << 32, 3 | 1 << 32, 1];

@@ -22,7 +22,6 @@ use super::library::{DEFAULT, Hdf5Lib};
 use crate::dylib::Library;
 use crate::error::{Error, Kind, Result};
 use crate::process::{PerProcess, library_at, stay_loaded};
-use crate::sync::lock;
 
 /// The suffixes of the releases 2.x, 1.14, 1.12 and 1.10.
 const VERSIONS: [&str; 9] = [".320", ".310", ".300", ".200", ".103", ".102", ".101", ".100", ""];
@@ -130,7 +129,7 @@ fn initialize(chosen: &str) -> Result<Hdf5Lib> {
 }
 
 /// The lock that a caller of libhdf5 must hold. Its holder never calls CUDA.
-pub struct Hdf5Guard {
+pub(crate) struct Hdf5Guard {
     hdf5: &'static Hdf5Lib,
     _lock: MutexGuard<'static, HashMap<&'static str, &'static Hdf5Lib>>,
 }
@@ -144,9 +143,9 @@ impl Deref for Hdf5Guard {
 
 impl Hdf5Guard {
     /// Takes the lock, and loads the library that the setting `chosen` names, once in each process.
-    pub fn lock(chosen: &'static str) -> Result<Self> {
+    pub(crate) fn lock(chosen: &'static str) -> Result<Self> {
         static LOADED: PerProcess<Mutex<HashMap<&str, &Hdf5Lib>>> = PerProcess::new();
-        let mut loaded = lock(LOADED.get_or_init(Mutex::default));
+        let mut loaded = LOADED.lock();
         if !loaded.contains_key(chosen) {
             let hdf5 = initialize(chosen).map_err(|error| {
                 let remedy =

@@ -9,15 +9,15 @@ use crate::dylib::Library;
 use crate::error::{Error, Kind, Result};
 
 /// `hid_t`, an identifier of libhdf5's.
-pub type Hid = i64;
+pub(crate) type Hid = i64;
 /// H5P_DEFAULT, H5E_DEFAULT and H5S_ALL.
-pub const DEFAULT: Hid = 0;
+pub(crate) const DEFAULT: Hid = 0;
 
 type Text = *const c_char;
 type Sizes = *const u64;
 type Walker = unsafe extern "C" fn(c_uint, *const Frame, *mut c_void) -> c_int;
 /// The return type of a libhdf5 function, in which a negative value means a failure.
-pub trait Returned<'a> {
+pub(crate) trait Returned<'a> {
     type Output;
     /// Returns the function's result, or None for a failure.
     fn output(self, hdf5: &'a Hdf5Lib) -> Option<Self::Output>;
@@ -25,7 +25,7 @@ pub trait Returned<'a> {
 
 /// An identifier that the caller must close.
 #[repr(transparent)]
-pub struct NewId(Hid);
+pub(crate) struct NewId(Hid);
 
 impl<'a> Returned<'a> for NewId {
     type Output = Id<'a>;
@@ -65,7 +65,7 @@ macro_rules! functions {
 
         #[allow(non_snake_case, clippy::too_many_arguments)]
         impl Hdf5Lib {
-            $(pub unsafe fn $name(&self, $($argument: $type),*) -> Result<<$result as Returned<'_>>::Output> {
+            $(pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> Result<<$result as Returned<'_>>::Output> {
                 let missing = || Error::unavailable(concat!("this libhdf5 lacks ", stringify!($name)));
                 let function = self.functions.$name.ok_or_else(missing)?;
                 // SAFETY: the caller keeps the function's own contract, and holds libhdf5's lock.
@@ -136,7 +136,7 @@ functions! {
 
 /// H5E_error2_t.
 #[repr(C)]
-pub struct Frame {
+pub(crate) struct Frame {
     class: Hid,
     major: Hid,
     minor: Hid,
@@ -147,7 +147,7 @@ pub struct Frame {
 }
 
 /// A loaded libhdf5, with a method for each function. Callers hold an `Hdf5Guard`.
-pub struct Hdf5Lib {
+pub(crate) struct Hdf5Lib {
     functions: Functions,
     library: Library,
     pub file: PathBuf,
@@ -160,7 +160,7 @@ pub struct Hdf5Lib {
 unsafe impl Sync for Hdf5Lib {}
 
 /// An owned identifier. A drop closes it, and must happen under libhdf5's lock.
-pub struct Id<'a> {
+pub(crate) struct Id<'a> {
     hdf5: &'a Hdf5Lib,
     id: Hid,
 }
@@ -174,12 +174,12 @@ impl Deref for Id<'_> {
 
 impl Id<'_> {
     /// Returns the identifier, which is then never closed.
-    pub fn keep(self) -> Hid {
+    pub(crate) fn keep(self) -> Hid {
         std::mem::ManuallyDrop::new(self).id
     }
 
     /// Closes the identifier, and reports a failure, which a drop cannot.
-    pub fn close(self) -> Result<()> {
+    pub(crate) fn close(self) -> Result<()> {
         // SAFETY: this value owns the identifier.
         unsafe { self.hdf5.H5Idec_ref(self.keep()) }.map(drop)
     }
@@ -193,31 +193,31 @@ impl Drop for Id<'_> {
 }
 
 /// Converts text for libhdf5. Fails if it has a NUL.
-pub fn c_text(text: &str) -> Result<CString> {
+pub(crate) fn c_text(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::invalid("HDF5 cannot store text that has a NUL"))
 }
 
 impl Hdf5Lib {
     /// Looks up the functions of a loaded library. The caller sets `version` and `access`.
-    pub fn bind(library: Library, file: PathBuf) -> Self {
+    pub(crate) fn bind(library: Library, file: PathBuf) -> Self {
         let functions = Functions::bind(&library);
         Self { functions, library, file, version: [0; 3], access: DEFAULT }
     }
 
     /// Returns the library's version, such as "1.14.3".
-    pub fn version_text(&self) -> String {
+    pub(crate) fn version_text(&self) -> String {
         self.version.map(|part| part.to_string()).join(".")
     }
 
     /// Returns one of the identifiers that HDF5's macros stand for, such as H5T_C_S1.
-    pub fn constant(&self, name: &str) -> Result<Hid> {
+    pub(crate) fn constant(&self, name: &str) -> Result<Hid> {
         // SAFETY: each is a variable that holds an identifier.
         let variable = unsafe { self.library.function::<&Hid>(&format!("{name}_g\0")) };
         variable.copied().ok_or_else(|| Error::unavailable(format!("this libhdf5 lacks {name}")))
     }
 
     /// Creates a property list of a class, such as FILE_ACCESS.
-    pub fn properties(&self, class: &str) -> Result<Id<'_>> {
+    pub(crate) fn properties(&self, class: &str) -> Result<Id<'_>> {
         // SAFETY: the call takes only an identifier.
         unsafe { self.H5Pcreate(self.constant(&format!("H5P_CLS_{class}_ID"))?) }
     }

@@ -8,6 +8,6 @@ mod library;
 mod objects;
 mod types;
 
-pub use self::attributes::{AttributeRules, check_attributes};
-pub use self::instance::Hdf5Guard;
-pub use self::library::{DEFAULT, Hdf5Lib, Hid, Id, c_text};
+pub(crate) use self::attributes::{AttributeRules, check_attributes};
+pub(crate) use self::instance::Hdf5Guard;
+pub(crate) use self::library::{DEFAULT, Hdf5Lib, Hid, Id, c_text};

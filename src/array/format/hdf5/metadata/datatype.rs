@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// How the elements of a dataset or an attribute are stored.
 #[derive(Clone, Copy, PartialEq)]
-pub struct StoredType {
+pub(crate) struct StoredType {
     pub element: Element,
     pub is_big_endian: bool,
     /// Set for a type that has to be converted to `element`, such as a 24-bit integer.
@@ -19,7 +19,7 @@ pub struct StoredType {
 
 /// Where the bits of a number of an unusual type are. Positions count from the lowest bit.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Packing {
+pub(crate) struct Packing {
     pub size: usize,
     pub is_big_endian: bool,
     /// The position and the width of an integer, or of a float's fraction.
@@ -29,7 +29,7 @@ pub struct Packing {
 }
 
 /// Parses a datatype. HDF5 2's complex class becomes the compound that stood for it before.
-pub fn parse(bytes: &[u8], widths: &FormatContext) -> Result<Datatype> {
+pub(crate) fn parse(bytes: &[u8], widths: &FormatContext) -> Result<Datatype> {
     const COMPLEX: u8 = 11;
     let complex = bytes.split_first_chunk::<8>().filter(|(head, _)| head[0] & 0xf == COMPLEX);
     let Some((_, part)) = complex else { return Ok(Datatype::decode(bytes, widths)?.0) };
@@ -57,7 +57,7 @@ fn class_of(datatype: &Datatype) -> &'static str {
 
 impl StoredType {
     /// Maps a datatype to an element type. Fails, with the name of its class, if there is none.
-    pub fn of(datatype: &Datatype) -> Result<Self> {
+    pub(crate) fn of(datatype: &Datatype) -> Result<Self> {
         Self::find(datatype).ok_or_else(|| {
             let (class, size) = (class_of(datatype), datatype.element_size());
             Error::unavailable(format!("the datatype, {class} of {size} bytes, is not supported"))
@@ -65,7 +65,7 @@ impl StoredType {
     }
 
     /// Returns the size of an element in the file.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.packing.map_or(self.element.size(), |packing| packing.size)
     }
 

@@ -16,13 +16,13 @@ use crate::array::json;
 use crate::error::{Error, Result};
 
 /// The messages of one object.
-pub struct Header {
+pub(crate) struct Header {
     address: u64,
     pub messages: Vec<Message>,
 }
 
 /// One message, with its place in the file.
-pub struct Message {
+pub(crate) struct Message {
     pub kind: u16,
     pub bytes: Vec<u8>,
     /// Whether `bytes` only point to the real message.
@@ -34,7 +34,7 @@ pub struct Message {
 
 /// What a header describes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum ObjectKind {
+pub(crate) enum ObjectKind {
     Group,
     Dataset,
     Other,
@@ -46,7 +46,7 @@ fn damaged() -> Error {
 
 impl Header {
     /// Reads the header at `address`, with its continuation blocks.
-    pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
+    pub(crate) fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| Self::load(view, address))
     }
 
@@ -110,7 +110,7 @@ impl Header {
     }
 
     /// Returns whether the header is a group's or a dataset's.
-    pub fn kind(&self) -> ObjectKind {
+    pub(crate) fn kind(&self) -> ObjectKind {
         let kinds = [MSG_SYMBOL_TABLE, MSG_LINK_INFO, MSG_DATA_LAYOUT];
         match kinds.map(|kind| self.first(kind).is_some()) {
             [true, ..] | [_, true, _] => ObjectKind::Group,
@@ -120,12 +120,12 @@ impl Header {
     }
 
     /// Returns the bytes of the first message of a kind.
-    pub fn find(&self, view: &mut FileView, kind: u16) -> Result<Option<Cow<'_, [u8]>>> {
+    pub(crate) fn find(&self, view: &mut FileView, kind: u16) -> Result<Option<Cow<'_, [u8]>>> {
         self.first(kind).map(|message| message.resolved(view)).transpose()
     }
 
     /// Changes bytes within the first message of a kind.
-    pub fn patch(
+    pub(crate) fn patch(
         &self,
         view: &mut FileView,
         kind: u16,
@@ -155,7 +155,7 @@ impl Header {
 
 impl Message {
     /// Returns the message's own bytes, or those of the shared message that it points to.
-    pub fn resolved(&self, view: &mut FileView) -> Result<Cow<'_, [u8]>> {
+    pub(crate) fn resolved(&self, view: &mut FileView) -> Result<Cow<'_, [u8]>> {
         match self.is_shared {
             true => shared_message(view, self.kind, &self.bytes).map(Cow::Owned),
             false => Ok(self.bytes[..].into()),
@@ -164,7 +164,7 @@ impl Message {
 }
 
 /// Follows a pointer to a message in another header, or in the file's heap of shared messages.
-pub fn shared_message(view: &mut FileView, kind: u16, pointer: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn shared_message(view: &mut FileView, kind: u16, pointer: &[u8]) -> Result<Vec<u8>> {
     let pointer = SharedMessagePointer::decode(pointer, &view.widths())?;
     match pointer.location {
         SharedLocation::Sohm => shared_in_heap(view, kind, &pointer.heap_id),
@@ -177,7 +177,7 @@ pub fn shared_message(view: &mut FileView, kind: u16, pointer: &[u8]) -> Result<
 }
 
 /// Reads a message from the file's heap of shared messages.
-pub fn shared_in_heap(view: &mut FileView, kind: u16, id: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn shared_in_heap(view: &mut FileView, kind: u16, id: &[u8]) -> Result<Vec<u8>> {
     let extension = Header::read(view, view.superblock.extension)?;
     let table = extension.first(MSG_SHARED_MESSAGE_TABLE).ok_or_else(damaged)?;
     let table = SharedMessageTableMessage::decode(&table.bytes, &view.widths())?;

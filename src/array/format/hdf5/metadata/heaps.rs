@@ -10,11 +10,11 @@ use crate::array::format::hdf5::file::FileView;
 use crate::error::{Error, Result};
 
 /// The names of an older group's members, or of a dataset's external files.
-pub struct LocalHeap(Vec<u8>);
+pub(crate) struct LocalHeap(Vec<u8>);
 
 impl LocalHeap {
     /// Reads the heap whose header is at `address`.
-    pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
+    pub(crate) fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| {
             let (bytes, widths) = (view.read_up_to(address, 32)?, view.widths());
             let (address_width, size_width) =
@@ -25,7 +25,7 @@ impl LocalHeap {
     }
 
     /// Returns the name that starts at `offset`, without its NUL.
-    pub fn name_at(&self, offset: u64) -> Result<&[u8]> {
+    pub(crate) fn name_at(&self, offset: u64) -> Result<&[u8]> {
         Ok(local_heap_get_bytes(&self.0, offset)?)
     }
 }
@@ -33,7 +33,11 @@ impl LocalHeap {
 struct Collection(HashMap<u16, Arc<[u8]>>);
 
 /// Returns one object of the global heap's collection at `address`.
-pub fn global_heap_object(view: &mut FileView, address: u64, index: u32) -> Result<Arc<[u8]>> {
+pub(crate) fn global_heap_object(
+    view: &mut FileView,
+    address: u64,
+    index: u32,
+) -> Result<Arc<[u8]>> {
     let load = |view: &mut FileView| {
         let size =
             GlobalHeapCollection::decode_size(&view.read_up_to(address, 16)?, &view.widths())?;

@@ -20,20 +20,24 @@ use crate::array::format::hdf5::file::FileView;
 use crate::error::{Error, Result};
 
 /// Finds one link of the group at `address`. A dataset has none.
-pub fn find_link(view: &mut FileView, address: u64, name: &str) -> Result<Option<LinkTarget>> {
+pub(crate) fn find_link(
+    view: &mut FileView,
+    address: u64,
+    name: &str,
+) -> Result<Option<LinkTarget>> {
     let mut links = search(view, address, Some(name))?.into_iter();
     Ok(links.find(|(found, _)| found == name).map(|(_, target)| target))
 }
 
 /// Returns all links of the group at `address`, in the order of their names.
-pub fn links_of(view: &mut FileView, address: u64) -> Result<Vec<(String, LinkTarget)>> {
+pub(crate) fn links_of(view: &mut FileView, address: u64) -> Result<Vec<(String, LinkTarget)>> {
     let mut links = search(view, address, None)?;
     links.sort_by(|(one, _), (other, _)| one.cmp(other));
     Ok(links)
 }
 
 /// Returns whether the group records the creation order of its links, as all of NetCDF's do.
-pub fn tracks_link_order(view: &mut FileView, address: u64) -> Result<bool> {
+pub(crate) fn tracks_link_order(view: &mut FileView, address: u64) -> Result<bool> {
     let header = Header::read(view, address)?;
     Ok(link_info(view, &header)?.is_some_and(|info| info.max_creation_order.is_some()))
 }

@@ -13,18 +13,18 @@ use rust_hdf5::format::messages::superblock_ext::{
 };
 use rust_hdf5::format::messages::{MSG_BTREE_K, MSG_DRIVER_INFO, MSG_FILE_SPACE_INFO};
 
-pub use self::attributes::{Attribute, attributes_of};
-pub use self::datatype::{Packing, StoredType};
-pub use self::header::{Header, ObjectKind};
-pub use self::heaps::global_heap_object;
-pub use self::links::{find_link, links_of, tracks_link_order};
-pub use self::storage::{Chunking, DatasetStorage, ExternalSegment, IndexKind, Layout};
+pub(crate) use self::attributes::{Attribute, attributes_of};
+pub(crate) use self::datatype::{Packing, StoredType};
+pub(crate) use self::header::{Header, ObjectKind};
+pub(crate) use self::heaps::global_heap_object;
+pub(crate) use self::links::{find_link, links_of, tracks_link_order};
+pub(crate) use self::storage::{Chunking, DatasetStorage, ExternalSegment, IndexKind, Layout};
 use super::bytes::le_bytes;
 use super::file::FileView;
 use crate::error::{Error, Result};
 
 /// Applies what the superblock's extension says, and refuses what would make the file read wrongly.
-pub fn read_extension(view: &mut FileView) -> Result<()> {
+pub(crate) fn read_extension(view: &mut FileView) -> Result<()> {
     const MSG_CACHE_IMAGE: u16 = 0x18;
     if view.superblock.extension == UNDEF_ADDR {
         return Ok(());

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 
 /// One dimension of a new variable.
 #[derive(Clone)]
-pub struct Scale {
+pub(crate) struct Scale {
     pub name: String,
     pub length: u64,
     pub is_unlimited: bool,
@@ -26,7 +26,7 @@ pub struct Scale {
 }
 
 /// A variable, with the scale of each of its dimensions.
-pub struct ScaleUser {
+pub(crate) struct ScaleUser {
     pub address: u64,
     pub scales: Vec<Option<u64>>,
     /// False for a coordinate, which has no list of its scales, and is not in their lists.
@@ -34,7 +34,7 @@ pub struct ScaleUser {
 }
 
 /// What must be written, besides the dataset, for a new variable.
-pub struct Dimensions {
+pub(crate) struct Dimensions {
     pub scales: Vec<Scale>,
     /// Whether the variable becomes the scale of its one dimension.
     pub is_coordinate: bool,
@@ -59,7 +59,7 @@ impl Dimensions {
     /// Matches a new variable's dimensions with the file's. `groups` ends with the variable's own
     /// if `has_group`. `names` has an entry for each dimension, which may be empty, and `replaced`
     /// is the variable that has the name so far.
-    pub fn plan(
+    pub(crate) fn plan(
         view: &mut FileView,
         (groups, has_group): (&[u64], bool),
         name: &str,

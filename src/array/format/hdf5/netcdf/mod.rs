@@ -7,7 +7,7 @@ mod dimensions;
 
 use rust_hdf5::format::messages::link::LinkTarget;
 
-pub use self::dimensions::{Dimensions, Scale};
+pub(crate) use self::dimensions::{Dimensions, Scale};
 use super::file::FileView;
 use super::metadata::{
     Attribute, DatasetStorage, Header, attributes_of, find_link, links_of, tracks_link_order,
@@ -22,21 +22,21 @@ use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
 /// The prefix of the stored name of a variable that has a dimension's name, but is no coordinate.
-pub const NON_COORDINATE: &str = "_nc4_non_coord_";
+pub(crate) const NON_COORDINATE: &str = "_nc4_non_coord_";
 /// The attribute that has a scale's name.
-pub const NAME: &str = "NAME";
+pub(crate) const NAME: &str = "NAME";
 /// How `NAME` starts for a scale that is only a dimension, and no variable.
-pub const PLACEHOLDER: &str = "This is a netCDF dimension but not a netCDF variable.";
+pub(crate) const PLACEHOLDER: &str = "This is a netCDF dimension but not a netCDF variable.";
 /// The attribute that has a scale's number, which is unique in the file.
-pub const DIMENSION_ID: &str = "_Netcdf4Dimid";
+pub(crate) const DIMENSION_ID: &str = "_Netcdf4Dimid";
 /// The root's attribute that says what has written the file.
-pub const PROPERTIES: &str = "_NCProperties";
+pub(crate) const PROPERTIES: &str = "_NCProperties";
 /// The numbers of a variable's dimensions.
 const COORDINATES: &str = "_Netcdf4Coordinates";
 const CLASSIC_MODEL: &str = "_nc3_strict";
 
 /// The attributes that belong to the format, and are hidden from the user.
-pub const RESERVED: [&str; 8] = [
+pub(crate) const RESERVED: [&str; 8] = [
     CLASS.0,
     NAME,
     DIMENSION_LIST,
@@ -48,7 +48,7 @@ pub const RESERVED: [&str; 8] = [
 ];
 
 /// Returns whether the file, which is at `path`, is to be read as NetCDF-4.
-pub fn is_netcdf(view: &mut FileView, path: &StorePath) -> Result<bool> {
+pub(crate) fn is_netcdf(view: &mut FileView, path: &StorePath) -> Result<bool> {
     const MAX_DATASETS: usize = 256;
     let root = view.superblock.root;
     let marks = attributes_of(view, root)?;
@@ -73,12 +73,12 @@ pub fn is_netcdf(view: &mut FileView, path: &StorePath) -> Result<bool> {
 }
 
 /// Returns whether the file has the classic model, without groups and 64-bit integers.
-pub fn is_classic(view: &mut FileView) -> Result<bool> {
+pub(crate) fn is_classic(view: &mut FileView) -> Result<bool> {
     Ok(attributes_of(view, view.superblock.root)?.get(CLASSIC_MODEL).is_some())
 }
 
 /// Fails for a name that is too long for NetCDF's readers.
-pub fn check_name(name: &str) -> Result<()> {
+pub(crate) fn check_name(name: &str) -> Result<()> {
     const MAX_BYTES: usize = 255;
     let too_long = || Error::invalid(format!("in NetCDF, a name has at most {MAX_BYTES} bytes"));
     (name.len() <= MAX_BYTES).then_some(()).ok_or_else(too_long)
@@ -90,7 +90,7 @@ fn is_placeholder(view: &mut FileView, address: u64) -> Result<bool> {
 }
 
 /// Finds a variable or a group. Returns its stored name too.
-pub fn find_member(
+pub(crate) fn find_member(
     view: &mut FileView,
     group: u64,
     name: &str,
@@ -106,7 +106,7 @@ pub fn find_member(
 }
 
 /// Returns the names of a group's possible members. Some are only the names of dimensions.
-pub fn member_names(view: &mut FileView, group: u64) -> Result<Vec<String>> {
+pub(crate) fn member_names(view: &mut FileView, group: u64) -> Result<Vec<String>> {
     let display = |(stored, _): (String, _)| {
         stored.strip_prefix(NON_COORDINATE).unwrap_or(&stored).to_owned()
     };
@@ -118,7 +118,7 @@ pub fn member_names(view: &mut FileView, group: u64) -> Result<Vec<String>> {
 
 /// Returns an attribute as JSON. NetCDF has only lists, and its readers show a list of one as a
 /// scalar.
-pub fn json_of(view: &mut FileView, attribute: &Attribute) -> Result<Option<String>> {
+pub(crate) fn json_of(view: &mut FileView, attribute: &Attribute) -> Result<Option<String>> {
     match attribute.shape.as_deref() {
         _ if RESERVED.contains(&&*attribute.name) => Ok(None),
         None => Ok(Some(if attribute.is_text() { "\"\"" } else { "[]" }.into())),
@@ -134,7 +134,7 @@ fn integers_of(view: &mut FileView, address: u64, name: &str) -> Result<Vec<i128
 }
 
 /// Returns the scale of each dimension of a variable, which is in the last of `groups` or below it.
-pub fn scales_of(
+pub(crate) fn scales_of(
     view: &mut FileView,
     groups: &[u64],
     address: u64,
@@ -176,7 +176,7 @@ fn record_count(view: &mut FileView, groups: &[u64], scale: u64) -> Result<u64> 
 }
 
 /// Returns a variable's shape, which exceeds its dataset's if it lags an unlimited dimension.
-pub fn shape_of(
+pub(crate) fn shape_of(
     view: &mut FileView,
     path: &ObjectPath,
     storage: &DatasetStorage,
@@ -192,7 +192,7 @@ pub fn shape_of(
 }
 
 /// Returns NetCDF's fill value for the records that a variable without its own fill value lacks.
-pub fn default_fill(element: Element) -> ScalarBytes {
+pub(crate) fn default_fill(element: Element) -> ScalarBytes {
     let number = match element {
         Int8 | Int16 | Int32 => Scalar::Integer(1 - (1 << (8 * element.size() - 1))),
         Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),

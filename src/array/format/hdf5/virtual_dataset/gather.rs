@@ -22,7 +22,7 @@ const SLAB: u64 = 1 << 19;
 const MAX_BOX: u64 = 4 * SLAB;
 
 /// The elements of a virtual dataset that the engine does not get from a tile.
-pub struct GatheredSource {
+pub(crate) struct GatheredSource {
     /// None for elements that no mapping covers.
     tiles: Option<Arc<VirtualSources>>,
     grid: Grid,
@@ -38,14 +38,14 @@ struct RowPiece {
 
 impl GatheredSource {
     /// Returns the source that gathers from all mappings.
-    pub fn new(tiles: &Arc<VirtualSources>) -> Result<Self> {
+    pub(crate) fn new(tiles: &Arc<VirtualSources>) -> Result<Self> {
         let array = &tiles.description;
         let grid = Grid::plain(array, array.is_big_endian, &slab_shape(&array.shape, SLAB))?;
         Ok(Self { tiles: Some(tiles.clone()), grid: Grid { is_divisible: false, ..grid } })
     }
 
     /// Returns the source that has only the fill value.
-    pub fn unmapped(tiles: &VirtualSources) -> Result<Self> {
+    pub(crate) fn unmapped(tiles: &VirtualSources) -> Result<Self> {
         let array = &tiles.description;
         Ok(Self { tiles: None, grid: Grid::plain(array, array.is_big_endian, &array.shape)? })
     }

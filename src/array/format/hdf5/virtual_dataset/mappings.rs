@@ -15,10 +15,10 @@ use crate::array::region::Axis;
 use crate::error::{Error, Result};
 
 /// The name of a tile's file, and the tile's name in it.
-pub type TileName = [String; 2];
+pub(crate) type TileName = [String; 2];
 
 /// Some elements of a virtual dataset, and those of a tile that fill them.
-pub struct TileMapping {
+pub(crate) struct TileMapping {
     pub tile: TileName,
     pub target: SpaceSelection,
     /// The axes of `target`, if its elements lie at even steps.
@@ -29,7 +29,7 @@ pub struct TileMapping {
 
 impl TileMapping {
     /// Returns the mapping's elements in a tile of this shape. Fails if they do not fit.
-    pub fn source_in(&self, shape: &[u64]) -> Result<Cow<'_, SpaceSelection>> {
+    pub(crate) fn source_in(&self, shape: &[u64]) -> Result<Cow<'_, SpaceSelection>> {
         let source = self
             .source
             .as_ref()
@@ -44,7 +44,11 @@ impl TileMapping {
 }
 
 /// Reads the mappings from the global heap.
-pub fn read_stored(view: &mut FileView, address: u64, index: u32) -> Result<Vec<VirtualMapping>> {
+pub(crate) fn read_stored(
+    view: &mut FileView,
+    address: u64,
+    index: u32,
+) -> Result<Vec<VirtualMapping>> {
     if address == UNDEF_ADDR {
         return Ok(Vec::new());
     }
@@ -53,7 +57,7 @@ pub fn read_stored(view: &mut FileView, address: u64, index: u32) -> Result<Vec<
 }
 
 /// Returns the name of a mapping's tile. In the stored names, %b stands for `block`.
-pub fn tile_name(stored: &VirtualMapping, block: u64) -> Result<TileName> {
+pub(crate) fn tile_name(stored: &VirtualMapping, block: u64) -> Result<TileName> {
     Ok([
         parse_source_name(&stored.source_file_name)?.build(block),
         parse_source_name(&stored.source_dset_name)?.build(block),

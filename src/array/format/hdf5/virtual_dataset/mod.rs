@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use self::gather::GatheredSource;
 use self::sources::about_tile;
-pub use self::sources::{Nesting, VirtualSources};
+pub(crate) use self::sources::{Nesting, VirtualSources};
 use self::split::{have_few_phases, split_region, translate};
 use crate::array::dataset::{ChunkSource, Dataset, Sources};
 use crate::array::region::Region;
@@ -22,7 +22,7 @@ use crate::storage::Direction;
 impl VirtualSources {
     /// Splits a region among the tiles. A piece that the engine cannot read from a tile is
     /// gathered.
-    pub fn sources(self: &Arc<Self>, region: Region) -> Result<Sources> {
+    pub(crate) fn sources(self: &Arc<Self>, region: Region) -> Result<Sources> {
         let (gathered, unmapped): (Arc<dyn ChunkSource>, Arc<dyn ChunkSource>) =
             (Arc::new(GatheredSource::new(self)?), Arc::new(GatheredSource::unmapped(self)?));
         let targets: Option<Vec<_>> =

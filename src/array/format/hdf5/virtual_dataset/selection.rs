@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 
 /// One dimension of a hyperslab: the first `length` indices of blocks that repeat at a stride.
 #[derive(Clone, Copy)]
-pub struct SelectedSpan {
+pub(crate) struct SelectedSpan {
     pub start: u64,
     pub stride: u64,
     pub block: u64,
@@ -18,7 +18,7 @@ pub struct SelectedSpan {
 
 impl SelectedSpan {
     /// Returns a span without gaps.
-    pub fn solid(start: u64, length: u64) -> Self {
+    pub(crate) fn solid(start: u64, length: u64) -> Self {
         Self { start, stride: 1, block: 1, length }
     }
 
@@ -53,7 +53,7 @@ impl SelectedSpan {
     }
 
     /// Returns how many of an unlimited span's indices lie before `end`.
-    pub fn length_before(self, end: u64) -> u64 {
+    pub(crate) fn length_before(self, end: u64) -> u64 {
         let room = end.saturating_sub(self.start);
         room / self.stride * self.block + self.block.min(room % self.stride)
     }
@@ -61,32 +61,32 @@ impl SelectedSpan {
 
 /// Elements that follow each other in the last dimension.
 #[derive(Clone)]
-pub struct Run {
+pub(crate) struct Run {
     pub start: Shape,
     pub length: u64,
 }
 
 /// A selection in a dataspace: a regular hyperslab, or else a list of runs.
 #[derive(Clone)]
-pub enum SpaceSelection {
+pub(crate) enum SpaceSelection {
     Regular(Vec<SelectedSpan>),
     /// In C order, each with the number of elements before it.
     Runs(Vec<(u64, Run)>),
 }
 
 /// Returns the error for a damaged mapping.
-pub fn damaged_mapping() -> Error {
+pub(crate) fn damaged_mapping() -> Error {
     Error::damaged("a mapping of the virtual dataset is damaged")
 }
 
 impl SpaceSelection {
     /// Selects a whole dataset of this shape.
-    pub fn all(shape: &[u64]) -> Self {
+    pub(crate) fn all(shape: &[u64]) -> Self {
         Self::Regular(shape.iter().map(|&length| SelectedSpan::solid(0, length)).collect())
     }
 
     /// Converts a stored selection. Returns None for "all", whose shape is not stored.
-    pub fn of(selection: &Selection) -> Result<Option<Self>> {
+    pub(crate) fn of(selection: &Selection) -> Result<Option<Self>> {
         Ok(Some(match selection {
             Selection::All => return Ok(None),
             Selection::None => Self::Runs(Vec::new()),
@@ -160,13 +160,13 @@ impl SpaceSelection {
     }
 
     /// Returns the unlimited dimension and its span, if there is one.
-    pub fn unlimited(&self) -> Option<(usize, SelectedSpan)> {
+    pub(crate) fn unlimited(&self) -> Option<(usize, SelectedSpan)> {
         let Self::Regular(spans) = self else { return None };
         spans.iter().copied().enumerate().find(|(_, span)| span.length == UNLIMITED)
     }
 
     /// Returns a regular selection with another span in one dimension.
-    pub fn with_span(&self, dimension: usize, span: SelectedSpan) -> Self {
+    pub(crate) fn with_span(&self, dimension: usize, span: SelectedSpan) -> Self {
         let mut changed = self.clone();
         if let Self::Regular(spans) = &mut changed {
             spans[dimension] = span;
@@ -176,7 +176,7 @@ impl SpaceSelection {
 
     /// Returns the smallest shape that has the selection. If this succeeds, no other method
     /// overflows.
-    pub fn extent(&self) -> Result<Shape> {
+    pub(crate) fn extent(&self) -> Result<Shape> {
         let extent: Option<Shape> = match self {
             Self::Regular(spans) => spans.iter().map(|span| span.end()).collect(),
             Self::Runs(runs) => {
@@ -191,7 +191,7 @@ impl SpaceSelection {
     }
 
     /// Returns the number of selected elements.
-    pub fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         match self {
             Self::Regular(spans) => spans.iter().map(|span| span.length).product(),
             Self::Runs(runs) => runs.last().map_or(0, |(before, run)| before + run.length),
@@ -199,7 +199,7 @@ impl SpaceSelection {
     }
 
     /// Returns the axes, without memory strides, if the elements lie at even steps.
-    pub fn lattice(&self) -> Option<Vec<Axis>> {
+    pub(crate) fn lattice(&self) -> Option<Vec<Axis>> {
         let Self::Regular(spans) = self else { return None };
         let axis = |&span: &SelectedSpan| {
             let step = if span.is_solid() { 1 } else { span.stride };
@@ -210,7 +210,7 @@ impl SpaceSelection {
     }
 
     /// Returns the run that begins with the element of this number.
-    pub fn run_from(&self, mut number: u64) -> Run {
+    pub(crate) fn run_from(&self, mut number: u64) -> Run {
         match self {
             Self::Regular(spans) => {
                 let rest = |span: &SelectedSpan| {
@@ -234,7 +234,7 @@ impl SpaceSelection {
     }
 
     /// Returns the number of the first element for which `is_before` is false.
-    pub fn first_number(&self, is_before: impl Fn(&Shape) -> bool) -> u64 {
+    pub(crate) fn first_number(&self, is_before: impl Fn(&Shape) -> bool) -> u64 {
         let (mut low, mut high) = (0, self.count());
         while low < high {
             let middle = low.midpoint(high);
@@ -246,7 +246,7 @@ impl SpaceSelection {
 
 impl Run {
     /// Returns the run without its first `count` elements.
-    pub fn after(&self, count: u64) -> Self {
+    pub(crate) fn after(&self, count: u64) -> Self {
         let mut start = self.start.clone();
         start.last_mut().into_iter().for_each(|last| *last += count);
         Self { start, length: self.length - count }

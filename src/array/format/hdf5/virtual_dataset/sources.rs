@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 16;
 
 /// What a virtual dataset passes on to its tiles.
 #[derive(Clone)]
-pub struct Nesting {
+pub(crate) struct Nesting {
     pub is_sparse: bool,
     depth: usize,
     open_sources: Arc<OpenSources>,
@@ -28,13 +28,13 @@ pub struct Nesting {
 
 impl Nesting {
     /// Returns the state for a dataset that the application opens.
-    pub fn new(is_sparse: bool) -> Self {
+    pub(crate) fn new(is_sparse: bool) -> Self {
         Self { is_sparse, depth: 0, open_sources: Arc::new(OpenSources(PerProcess::new())) }
     }
 }
 
 /// The mappings of one virtual dataset, and the tiles that have been found.
-pub struct VirtualSources {
+pub(crate) struct VirtualSources {
     pub description: Description,
     pub mappings: Vec<TileMapping>,
     search_path: SearchPath,
@@ -43,13 +43,13 @@ pub struct VirtualSources {
 }
 
 /// Adds a tile's name to an error.
-pub fn about_tile(error: Error, [file, name]: &TileName) -> Error {
+pub(crate) fn about_tile(error: Error, [file, name]: &TileName) -> Error {
     error.during(format!("its tile \"{name}\" in \"{file}\""))
 }
 
 impl VirtualSources {
     /// Reads the mappings, or returns None for another layout. Gives `dataset` its tiles' extent.
-    pub fn open(
+    pub(crate) fn open(
         dataset: &mut Hdf5Dataset,
         session: &DatasetLease,
         nesting: Nesting,
@@ -74,7 +74,7 @@ impl VirtualSources {
     }
 
     /// Returns a tile, which is opened at its first use.
-    pub fn tile(&self, key: &TileName) -> Result<Arc<Hdf5Array>> {
+    pub(crate) fn tile(&self, key: &TileName) -> Result<Arc<Hdf5Array>> {
         let tiles = self.tiles.get_or_init(Mutex::default);
         if let Some(tile) = lock(tiles).get(key) {
             return Ok(tile.clone());
@@ -96,7 +96,7 @@ impl VirtualSources {
     }
 
     /// Returns a tile, or None if it is missing and the application has allowed that.
-    pub fn tile_unless_missing(&self, name: &TileName) -> Result<Option<Arc<Hdf5Array>>> {
+    pub(crate) fn tile_unless_missing(&self, name: &TileName) -> Result<Option<Arc<Hdf5Array>>> {
         match self.tile(name) {
             Err(missing) if missing.kind == Kind::NotFound => match self.nesting.is_sparse {
                 true => Ok(None),

@@ -15,7 +15,7 @@ fn period(axis: &Axis, target: &Axis) -> u64 {
 }
 
 /// Returns whether [`split_region`] makes few enough pieces for these targets.
-pub fn have_few_phases(targets: &[&[Axis]], rank: usize) -> bool {
+pub(crate) fn have_few_phases(targets: &[&[Axis]], rank: usize) -> bool {
     let multiple =
         |multiple: u64, step: u64| (multiple / common_divisor(multiple, step)).checked_mul(step);
     let phases = |dimension: usize| {
@@ -36,7 +36,7 @@ fn overlap(region: &Region, target: &[Axis]) -> u64 {
 }
 
 /// Cuts a region until each piece lies in one target, or in none. The later of two targets wins.
-pub fn split_region(region: Region, targets: &[&[Axis]]) -> Vec<(Option<usize>, Region)> {
+pub(crate) fn split_region(region: Region, targets: &[&[Axis]]) -> Vec<(Option<usize>, Region)> {
     let (mut pieces, mut pending) = (Vec::new(), vec![(region, Vec::from_iter(0..targets.len()))]);
     while let Some((region, mut touching)) = pending.pop() {
         touching.retain(|&index| overlap(&region, targets[index]) > 0);
@@ -99,7 +99,7 @@ fn phases(region: &Region, target: &[Axis]) -> Vec<Region> {
 }
 
 /// Maps a piece to the tile's coordinates. Returns None if the mapping's two sides differ in shape.
-pub fn translate(piece: &Region, target: &[Axis], source: &[Axis]) -> Option<Region> {
+pub(crate) fn translate(piece: &Region, target: &[Axis], source: &[Axis]) -> Option<Region> {
     let mut long = piece.axes.iter().zip(target).filter(|(_, target)| target.count > 1);
     let axis = |&source: &Axis| match source.count {
         1 => Some(Axis { step: 1, ..source }),
