@@ -12,7 +12,7 @@ pub(crate) struct Library(*mut c_void);
 
 impl Library {
     /// Loads a library. The error has [`Cause::Shortage`] if descriptors or memory ran out.
-    pub(crate) fn open(name: &CStr) -> Result<Self> {
+    pub fn open(name: &CStr) -> Result<Self> {
         // SAFETY: `name` is a C string, and dlerror's text is copied before any other dl call.
         unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL);
@@ -31,14 +31,14 @@ impl Library {
     }
 
     /// Returns the library of this name, if the process has already loaded it.
-    pub(crate) fn already_loaded(name: &CStr) -> Option<Self> {
+    pub fn already_loaded(name: &CStr) -> Option<Self> {
         // SAFETY: `name` is a C string, and NOLOAD runs no new code.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         (!handle.is_null()).then_some(Self(handle))
     }
 
     /// Unloads a library. Call this only for one that has not been put to use.
-    pub(crate) fn close(self) {
+    pub fn close(self) {
         // SAFETY: the handle came from dlopen, and is not used again.
         unsafe { libc::dlclose(self.0) };
     }
@@ -47,7 +47,7 @@ impl Library {
     ///
     /// # Safety
     /// `name` ends in NUL, and `F` is the pointer type of the function of that name.
-    pub(crate) unsafe fn function<F>(&self, name: &str) -> Option<F> {
+    pub unsafe fn function<F>(&self, name: &str) -> Option<F> {
         // SAFETY: the caller vouches for `name` and `F`; a null address becomes `None`.
         unsafe { std::mem::transmute_copy(&libc::dlsym(self.0, name.as_ptr().cast())) }
     }
@@ -85,7 +85,7 @@ macro_rules! function_table {
                 unsafe { Self { $($name: library.function(concat!(stringify!($name), "\0")),)* } }
             }
 
-            $(#[inline] pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> $crate::error::Result<()> {
+            $(#[inline] pub unsafe fn $name(&self, $($argument: $type),*) -> $crate::error::Result<()> {
                 let function = self.$name.ok_or_else(|| Self::missing(stringify!($name)))?;
                 // SAFETY: the caller keeps the function's own contract.
                 self.check(stringify!($name), unsafe { function($($argument),*) })

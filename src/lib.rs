@@ -3,8 +3,6 @@
 //! The stable interface is the C API in [`ffi`]. Imports point down the list of modules below,
 //! never up, and docs/architecture.md says what each module is for.
 
-#![warn(unreachable_pub)]
-
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("kvikio supports 64-bit, little-endian Linux only");
 

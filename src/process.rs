@@ -33,14 +33,14 @@ pub(crate) struct Generation(u32);
 
 impl Generation {
     /// Returns this process's generation.
-    pub(crate) fn current() -> Self {
+    pub fn current() -> Self {
         // A constructor in a static library may never run.
         watch_forks();
         Self(FORKS.load(Relaxed))
     }
 
     /// Returns false in a child that was forked after this value was taken.
-    pub(crate) fn is_current(self) -> bool {
+    pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
     }
 }
@@ -73,19 +73,19 @@ pub(crate) struct PerProcess<T> {
 
 impl<T> PerProcess<T> {
     /// Makes an empty cell.
-    pub(crate) const fn new() -> Self {
+    pub const fn new() -> Self {
         Self { latest: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
     }
 
     /// Returns the value, if this process has made one.
-    pub(crate) fn get(&self) -> Option<&T> {
+    pub fn get(&self) -> Option<&T> {
         // SAFETY: a stored pointer stays valid until `self` is dropped.
         let (generation, value) = unsafe { self.latest.load(Acquire).as_ref() }?;
         generation.is_current().then_some(value)
     }
 
     /// Returns the value, making it if needed. Racing threads may each run `make`; one result is kept.
-    pub(crate) fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         let stale = self.latest.load(Acquire);
         if let Some(value) = self.get() {
             return value;
@@ -105,7 +105,7 @@ impl<T> PerProcess<T> {
 
 impl<T: Default> PerProcess<Mutex<T>> {
     /// Locks this process's value, which starts as the default.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+    pub fn lock(&self) -> MutexGuard<'_, T> {
         lock(self.get_or_init(Mutex::default))
     }
 }
@@ -127,17 +127,17 @@ pub(crate) struct MadeOnce<T> {
 
 impl<T> MadeOnce<T> {
     /// Makes an empty cell.
-    pub(crate) const fn new() -> Self {
+    pub const fn new() -> Self {
         Self { value: OnceBox::new(), making: PerProcess::new() }
     }
 
     /// Returns the value, if it has been made.
-    pub(crate) fn get(&self) -> Option<&T> {
+    pub fn get(&self) -> Option<&T> {
         self.value.get()
     }
 
     /// Returns the value, making it if needed. Other threads wait meanwhile.
-    pub(crate) fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         self.value.get().unwrap_or_else(|| {
             let _making = self.making.lock();
             self.value.get_or_init(|| Box::new(make()))
@@ -146,7 +146,7 @@ impl<T> MadeOnce<T> {
 
     /// Like `get_or_init`, but keeps only a success, so the call after a failure tries again.
     #[cfg(feature = "remote")]
-    pub(crate) fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    pub fn get_or_try_init<E>(&self, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
         let _making = self.value.get().is_none().then(|| self.making.lock());
         self.value.get_or_try_init(|| make().map(Box::new))
     }

@@ -17,7 +17,7 @@ pub(crate) struct CachePadded<T> {
 
 impl<T> CachePadded<T> {
     /// Pads `value`.
-    pub(crate) fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         Self { before: [0; 7], value, after: [0; 7] }
     }
 }

@@ -105,12 +105,12 @@ pub(crate) enum FoundChunk {
 
 impl FoundChunk {
     /// Wraps a chunk's stored bytes, to which all codecs have been applied. None is a missing chunk.
-    pub(crate) fn fetched(bytes: Option<Vec<u8>>) -> Self {
+    pub fn fetched(bytes: Option<Vec<u8>>) -> Self {
         bytes.map_or(Self::Missing, |bytes| Self::Fetched { bytes, skipped: 0 })
     }
 
     /// Wraps the place of a chunk to which all codecs have been applied. None is a missing chunk.
-    pub(crate) fn stored(found: Option<(Arc<Store>, Range<u64>)>) -> Self {
+    pub fn stored(found: Option<(Arc<Store>, Range<u64>)>) -> Self {
         found.map_or(Self::Missing, |(store, range)| Self::Stored { store, range, skipped: 0 })
     }
 }
@@ -140,11 +140,7 @@ pub(crate) struct Grid {
 
 impl Grid {
     /// Returns a grid of uncompressed chunks in C order, without shards.
-    pub(crate) fn plain(
-        array: &Description,
-        is_big_endian: bool,
-        chunk_shape: &[u64],
-    ) -> Result<Self> {
+    pub fn plain(array: &Description, is_big_endian: bool, chunk_shape: &[u64]) -> Result<Self> {
         let (element, chunk_shape) = (array.element, without_zeros(chunk_shape));
         let mut grid = Self {
             element,
@@ -167,41 +163,41 @@ impl Grid {
     }
 
     /// Returns the grid with these codecs. Any codec makes the chunks indivisible.
-    pub(crate) fn with_codecs(self, codecs: CodecChain) -> Self {
+    pub fn with_codecs(self, codecs: CodecChain) -> Self {
         Self { is_divisible: codecs.is_empty(), codecs, ..self }
     }
 
     /// Fails if chunks must be decoded whole, and are too large for that.
-    pub(crate) fn check_decodable(&self) -> Result<()> {
+    pub fn check_decodable(&self) -> Result<()> {
         if self.is_divisible { Ok(()) } else { self.check_fits_memory() }
     }
 
     /// Fails if a decoded chunk is over [`MAX_CHUNK_BYTES`].
-    pub(crate) fn check_fits_memory(&self) -> Result<()> {
+    pub fn check_fits_memory(&self) -> Result<()> {
         let bytes = self.chunk_bytes;
         let too_large = || format!("a chunk of {bytes} bytes is over the limit of 2 GiB");
         if bytes > MAX_CHUNK_BYTES { Err(Error::invalid(too_large())) } else { Ok(()) }
     }
 
     /// Converts elements between the stored byte order and this machine's.
-    pub(crate) fn swap(&self, bytes: &mut [u8]) {
+    pub fn swap(&self, bytes: &mut [u8]) {
         if self.is_big_endian {
             bytes.chunks_exact_mut(self.element.part().size()).for_each(<[u8]>::reverse);
         }
     }
 
     /// Returns whether `region`, counted from the cell's start, has all of the cell's elements.
-    pub(crate) fn is_covered(&self, cell: &[u64], shape: &[u64], region: &Region) -> bool {
+    pub fn is_covered(&self, cell: &[u64], shape: &[u64], region: &Region) -> bool {
         self.lengths_in(cell, shape).eq(region.counts())
     }
 
     /// Returns the lengths of one cell of a grid of this `shape`, as the array's edges clip it.
-    pub(crate) fn lengths_in(&self, cell: &[u64], shape: &[u64]) -> impl Iterator<Item = u64> {
+    pub fn lengths_in(&self, cell: &[u64], shape: &[u64]) -> impl Iterator<Item = u64> {
         (0..cell.len()).map(move |at| shape[at].min(self.shape[at] - cell[at] * shape[at]))
     }
 
     /// Returns an encoded chunk with the region's new elements, and the others from `old`.
-    pub(crate) fn compose(
+    pub fn compose(
         &self,
         region: &Region,
         old: Option<Vec<u8>>,
@@ -212,12 +208,7 @@ impl Grid {
     }
 
     /// Does what [`Self::compose`] does, but takes and returns decoded chunks.
-    pub(crate) fn merge(
-        &self,
-        region: &Region,
-        old: Option<Vec<u8>>,
-        gather: &Gather,
-    ) -> Result<Vec<u8>> {
+    pub fn merge(&self, region: &Region, old: Option<Vec<u8>>, gather: &Gather) -> Result<Vec<u8>> {
         let has_others = region.elements() * (self.element.size() as u64) < self.chunk_bytes;
         let is_new = old.is_none();
         let mut chunk = old.map_or_else(|| buffers::take(self.chunk_bytes as usize), Ok)?;

@@ -64,7 +64,7 @@ impl AxisChunks {
 
 impl Partition {
     /// Divides a region. `shard_shape` must be a multiple of `chunk_shape`.
-    pub(crate) fn new(region: Region, chunk_shape: &[u64], shard_shape: &[u64]) -> Self {
+    pub fn new(region: Region, chunk_shape: &[u64], shard_shape: &[u64]) -> Self {
         let line = |at: usize| AxisChunks {
             axis: region.axes[at],
             chunk: chunk_shape[at],
@@ -76,7 +76,7 @@ impl Partition {
     }
 
     /// Computes the part that has this number, which is below `parts`.
-    pub(crate) fn part(&self, mut number: u64) -> Part {
+    pub fn part(&self, mut number: u64) -> Part {
         // Each dimension in turn narrows the search to one layer of shards.
         let (mut siblings, mut firsts, mut counts) = (self.parts, Shape::new(), Shape::new());
         for line in &self.lines {
@@ -96,7 +96,7 @@ impl Partition {
     }
 
     /// Returns, for each axis, the most elements that one part has.
-    pub(crate) fn largest_part(&self) -> Shape {
+    pub fn largest_part(&self) -> Shape {
         let most = |line: &AxisChunks| line.axis.count.min(line.chunk.div_ceil(line.axis.step));
         self.lines.iter().map(most).collect()
     }
@@ -111,7 +111,7 @@ pub(crate) struct Slicing {
 
 impl Slicing {
     /// Cuts a part of this shape into about `wanted` slices, along its slowest axes first.
-    pub(crate) fn new(shape: &[u64], chunk_strides: &[u64], mut wanted: u64) -> Self {
+    pub fn new(shape: &[u64], chunk_strides: &[u64], mut wanted: u64) -> Self {
         let mut slowest_first: SmallVec<[usize; 4]> = (0..shape.len()).collect();
         slowest_first.sort_by_key(|&dimension| std::cmp::Reverse(chunk_strides[dimension]));
         let mut counts = Shape::from(shape);
@@ -123,7 +123,7 @@ impl Slicing {
     }
 
     /// Narrows a part's region to one slice. Returns false if the slice is empty.
-    pub(crate) fn narrow(&self, region: &mut Region, slice: u64) -> bool {
+    pub fn narrow(&self, region: &mut Region, slice: u64) -> bool {
         unravel(slice, &self.counts).into_iter().enumerate().all(|(dimension, at)| {
             let (count, slices) = (region.axes[dimension].count, self.counts[dimension]);
             let bound = |at: u64| (u128::from(count) * u128::from(at) / u128::from(slices)) as u64;

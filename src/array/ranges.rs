@@ -64,12 +64,7 @@ impl BlockCache {
     const MAX_BLOCKS: usize = 32;
 
     /// Reads as [`Store::read_into`] does. Local files and large reads bypass the cache.
-    pub(crate) fn read_into(
-        &mut self,
-        store: &Store,
-        offset: u64,
-        into: &mut [u8],
-    ) -> Result<usize> {
+    pub fn read_into(&mut self, store: &Store, offset: u64, into: &mut [u8]) -> Result<usize> {
         if store.remote().is_none() || into.len() as u64 >= Self::BLOCK {
             return store.read_into(offset, into, None);
         }

@@ -21,17 +21,17 @@ pub(crate) struct Axis {
 
 impl Axis {
     /// Returns the position in the array of the `index`th element.
-    pub(crate) fn at(self, index: u64) -> u64 {
+    pub fn at(self, index: u64) -> u64 {
         self.start + index * self.step
     }
 
     /// Returns the position of the last element.
-    pub(crate) fn last(self) -> u64 {
+    pub fn last(self) -> u64 {
         self.at(self.count - 1)
     }
 
     /// Returns how many of the elements lie before `position`.
-    pub(crate) fn before(self, position: u64) -> u64 {
+    pub fn before(self, position: u64) -> u64 {
         position.saturating_sub(self.start).div_ceil(self.step).min(self.count)
     }
 }
@@ -53,30 +53,30 @@ pub(crate) struct Placement {
 
 impl Region {
     /// Returns the same elements, packed in C order in a buffer at `address`.
-    pub(crate) fn in_buffer(mut self, address: usize, element_size: usize) -> Self {
+    pub fn in_buffer(mut self, address: usize, element_size: usize) -> Self {
         let strides = self.packed(element_size).strides;
         self.axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.stride = stride as i64);
         Self { address, ..self }
     }
 
     /// Returns a box that has no address in memory yet. No count may be 0.
-    pub(crate) fn of_box(starts: &[u64], counts: &[u64]) -> Self {
+    pub fn of_box(starts: &[u64], counts: &[u64]) -> Self {
         let axis = |(&start, &count)| Axis { start, count, step: 1, stride: 0 };
         Self { address: 0, axes: starts.iter().zip(counts).map(axis).collect() }
     }
 
     /// Returns the number of elements on each axis.
-    pub(crate) fn counts(&self) -> Shape {
+    pub fn counts(&self) -> Shape {
         self.axes.iter().map(|axis| axis.count).collect()
     }
 
     /// Returns the number of all elements.
-    pub(crate) fn elements(&self) -> u64 {
+    pub fn elements(&self) -> u64 {
         self.axes.iter().map(|axis| axis.count).product()
     }
 
     /// Keeps the elements `first..end` of one axis. Returns false if that range is empty.
-    pub(crate) fn narrow(&mut self, dimension: usize, first: u64, end: u64) -> bool {
+    pub fn narrow(&mut self, dimension: usize, first: u64, end: u64) -> bool {
         let axis = &mut self.axes[dimension];
         if first < end {
             self.address = self.address.wrapping_add_signed((first as i64 * axis.stride) as isize);
@@ -87,7 +87,7 @@ impl Region {
     }
 
     /// Returns the region's part in a box, counted from the box's start, or None if it has none.
-    pub(crate) fn within(&self, starts: impl Iterator<Item = u64>, shape: &[u64]) -> Option<Self> {
+    pub fn within(&self, starts: impl Iterator<Item = u64>, shape: &[u64]) -> Option<Self> {
         let mut part = self.clone();
         for (dimension, (start, size)) in starts.zip(shape).enumerate() {
             let axis = self.axes[dimension];
@@ -98,12 +98,12 @@ impl Region {
     }
 
     /// Does what [`Self::within`] does, for one cell of a grid whose cells have this `shape`.
-    pub(crate) fn in_cell(&self, cell: &[u64], shape: &[u64]) -> Option<Self> {
+    pub fn in_cell(&self, cell: &[u64], shape: &[u64]) -> Option<Self> {
         self.within(cell.iter().zip(shape).map(|(at, size)| at * size), shape)
     }
 
     /// Returns where the elements are in a chunk that starts at `offset` and has these strides.
-    pub(crate) fn placement(&self, offset: u64, strides: &[u64]) -> Placement {
+    pub fn placement(&self, offset: u64, strides: &[u64]) -> Placement {
         let each = || self.axes.iter().zip(strides);
         Placement {
             offset: offset + each().map(|(axis, stride)| axis.start * stride).sum::<u64>(),
@@ -112,12 +112,12 @@ impl Region {
     }
 
     /// Returns where the elements are in a buffer that has only them, in C order.
-    pub(crate) fn packed(&self, element_size: usize) -> Placement {
+    pub fn packed(&self, element_size: usize) -> Placement {
         Placement { offset: 0, strides: packed_strides(&self.counts(), element_size) }
     }
 
     /// Returns the region as the byte runs that the engine moves. `size` is an element's.
-    pub(crate) fn runs(
+    pub fn runs(
         &self,
         stored: &Placement,
         size: usize,
@@ -140,7 +140,7 @@ impl Region {
     ///
     /// # Safety
     /// Both are valid memory that nothing else uses during the call.
-    pub(crate) unsafe fn copy(
+    pub unsafe fn copy(
         &self,
         direction: Direction,
         stored: &Placement,
@@ -175,7 +175,7 @@ impl Region {
     }
 
     /// Returns the position in the array of the element at `address`. Elements must not overlap.
-    pub(crate) fn index_at(&self, address: usize) -> Shape {
+    pub fn index_at(&self, address: usize) -> Shape {
         let backwards = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.stride.min(0));
         let mut rest = address
             .wrapping_sub(self.address)

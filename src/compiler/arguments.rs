@@ -22,7 +22,7 @@ pub(crate) struct Arguments<'a> {
 
 impl<'a> Arguments<'a> {
     /// Sorts the arguments. Fails for an architecture, and for a path option without a path.
-    pub(crate) fn parse(given: &[&'a CStr]) -> Result<Self> {
+    pub fn parse(given: &[&'a CStr]) -> Result<Self> {
         let mut parsed = Self::default();
         let mut rest = given.iter().copied();
         while let Some(argument) = rest.next() {
@@ -65,13 +65,13 @@ impl<'a> Arguments<'a> {
     }
 
     /// Adds header folders, which are searched after the application's.
-    pub(crate) fn add_folders(&mut self, folders: &[PathBuf]) {
+    pub fn add_folders(&mut self, folders: &[PathBuf]) {
         self.folders.extend(folders.iter().map(|folder| folder.as_os_str().as_bytes().to_vec()));
     }
 
     /// Returns the arguments to give NVRTC. Path options are spelled in one way, so that NVRTC
     /// cannot parse them differently than this module has.
-    pub(crate) fn for_nvrtc(&self) -> Vec<CString> {
+    pub fn for_nvrtc(&self) -> Vec<CString> {
         let joined = |name: &[u8], value: &[u8]| {
             CString::new([name, value].concat()).expect("paths have no NUL")
         };

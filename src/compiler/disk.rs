@@ -33,7 +33,7 @@ pub(crate) struct DiskCache {
 
 impl DiskCache {
     /// Returns the cache that the settings name, or `None` if they turn it off.
-    pub(crate) fn of(settings: &Settings) -> Option<Self> {
+    pub fn of(settings: &Settings) -> Option<Self> {
         let (folder, max_bytes) = (settings.kernel_cache_dir, settings.kernel_cache_size as u64);
         (!folder.is_empty() && max_bytes > 0).then(|| Self { folder: folder.as_ref(), max_bytes })
     }
@@ -43,7 +43,7 @@ impl DiskCache {
     }
 
     /// Returns the cached code, or `None` if the entry is missing, unreadable or damaged.
-    pub(crate) fn load(self, key: CacheKey) -> Option<CompiledCode> {
+    pub fn load(self, key: CacheKey) -> Option<CompiledCode> {
         let report = |error: &io::Error| {
             if error.kind() != ErrorKind::NotFound {
                 log::warn!("compiling again, in place of {}: {error}", self.path_of(key).display());
@@ -68,7 +68,7 @@ impl DiskCache {
     }
 
     /// Adds an entry, and evicts others to stay within the limits. A failure is only logged.
-    pub(crate) fn store(self, key: CacheKey, code: &CompiledCode) {
+    pub fn store(self, key: CacheKey, code: &CompiledCode) {
         if let Err(error) = self.write(key, &encode(key, code)).and_then(|()| self.trim(key)) {
             log::warn!("the kernel cache in {} is not kept up: {error}", self.folder.display());
         }

@@ -46,7 +46,7 @@ pub(crate) fn find(
 
 impl PendingEntry {
     /// Caches the code, wakes the waiting threads, and returns the code.
-    pub(crate) fn fill(self, code: Arc<CompiledCode>) -> Arc<CompiledCode> {
+    pub fn fill(self, code: Arc<CompiledCode>) -> Arc<CompiledCode> {
         lock(&cache().entries).add(self.0, code.clone());
         code
     }

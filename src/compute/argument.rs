@@ -26,7 +26,7 @@ pub(crate) struct Argument {
 
 impl Argument {
     /// Returns the size of all the elements, in bytes.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.count * self.element.size()
     }
 

@@ -25,7 +25,7 @@ pub(crate) struct Function {
 
 impl Function {
     /// Looks up an instance or a symbol, and loads the module into `context`.
-    pub(crate) fn find(module: &Arc<Module>, name: &CStr, context: CudaContext) -> Result<Self> {
+    pub fn find(module: &Arc<Module>, name: &CStr, context: CudaContext) -> Result<Self> {
         let symbol = module.resolve(name);
         Ok(Self {
             name: name.to_string_lossy().into_owned(),
@@ -38,7 +38,7 @@ impl Function {
 
     /// Runs `body` with the function as loaded in `context`, and first loads it there if needed.
     #[inline(always)]
-    pub(crate) fn in_context<T>(
+    pub fn in_context<T>(
         &self,
         context: CudaContext,
         body: impl FnOnce(&LoadedFunction) -> Result<T>,
@@ -62,7 +62,7 @@ impl Function {
     ///
     /// # Safety
     /// Each value's elements can be read, and the arguments meet the kernel's own contract.
-    pub(crate) unsafe fn launch(
+    pub unsafe fn launch(
         &self,
         geometry: Geometry,
         arguments: &[Argument],

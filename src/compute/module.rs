@@ -22,14 +22,14 @@ pub(crate) struct Module {
 
 impl Module {
     /// Compiles a source, or takes its code from the cache. Loads the code nowhere yet.
-    pub(crate) fn compile(request: &CompileRequest, scope: &CallContext) -> Result<Arc<Self>> {
+    pub fn compile(request: &CompileRequest, scope: &CallContext) -> Result<Arc<Self>> {
         let code = compiler::compile(request, &scope.settings, scope.stats)?;
         let instances = Some(request.instances.iter().map(|&name| name.into()).collect());
         Ok(Arc::new(Self { code, instances, loaded: PerProcess::new() }))
     }
 
     /// Copies an image, and loads it on the device at once, so that a bad image fails here.
-    pub(crate) fn load(image: &[u8], device: Option<i32>) -> Result<Arc<Self>> {
+    pub fn load(image: &[u8], device: Option<i32>) -> Result<Arc<Self>> {
         let image = image::checked_copy(image)?;
         let code = Arc::new(CompiledCode { image, log: c"".into(), symbols: vec![] });
         let module = Self { code, instances: None, loaded: PerProcess::new() };
@@ -37,7 +37,7 @@ impl Module {
     }
 
     /// As [`Self::load`], from a file.
-    pub(crate) fn load_file(path: &Path, device: Option<i32>) -> Result<Arc<Self>> {
+    pub fn load_file(path: &Path, device: Option<i32>) -> Result<Arc<Self>> {
         let load = || {
             // Opening a pipe would wait for its writer.
             let metadata = path.metadata()?;
@@ -53,17 +53,17 @@ impl Module {
     }
 
     /// Returns the cubin, PTX or fatbin. A NUL follows the slice in memory.
-    pub(crate) fn image(&self) -> &[u8] {
+    pub fn image(&self) -> &[u8] {
         self.code.image.split_last().map_or(&[], |(_, image)| image)
     }
 
     /// Returns the compiler's warnings, which are empty for a supplied image.
-    pub(crate) fn log(&self) -> &CStr {
+    pub fn log(&self) -> &CStr {
         &self.code.log
     }
 
     /// Returns an instance's mangled name. Ignores spaces and a leading `&` in `instance`.
-    pub(crate) fn symbol(&self, instance: &CStr) -> Result<&CStr> {
+    pub fn symbol(&self, instance: &CStr) -> Result<&CStr> {
         fn letters(text: &CStr) -> impl Iterator<Item = &u8> {
             let letters = text.to_bytes().iter().filter(|letter| !letter.is_ascii_whitespace());
             letters.skip_while(|&&letter| letter == b'&')
@@ -79,12 +79,12 @@ impl Module {
     }
 
     /// Returns the mangled name if `name` is an instance, and otherwise `name` itself.
-    pub(crate) fn resolve<'a>(&'a self, name: &'a CStr) -> &'a CStr {
+    pub fn resolve<'a>(&'a self, name: &'a CStr) -> &'a CStr {
         self.symbol(name).unwrap_or(name)
     }
 
     /// Returns the module as loaded in `context`, and loads it there on first use.
-    pub(crate) fn loaded_in(&self, context: CudaContext) -> Result<Arc<LoadedModule>> {
+    pub fn loaded_in(&self, context: CudaContext) -> Result<Arc<LoadedModule>> {
         let mut loaded = self.loaded.lock();
         if let Some(found) = loaded.iter().find(|module| module.context == context) {
             return Ok(found.clone());

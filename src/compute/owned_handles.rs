@@ -35,13 +35,13 @@ impl OwnedHandles {
     ///
     /// # Safety
     /// `handle` has just been made in this context, and is of this list's kind.
-    pub(crate) unsafe fn add(&self, context: CudaContext, handle: usize) -> usize {
+    pub unsafe fn add(&self, context: CudaContext, handle: usize) -> usize {
         self.contexts.lock().insert(handle, context);
         handle
     }
 
     /// Destroys a listed handle, and refuses any other.
-    pub(crate) fn free(&self, handle: usize) -> Result<()> {
+    pub fn free(&self, handle: usize) -> Result<()> {
         let context = self.contexts.get().and_then(|contexts| lock(contexts).remove(&handle));
         let context = context.ok_or_else(|| {
             Error::invalid(format!(

@@ -88,7 +88,7 @@ unsafe impl Sync for DriverPool {}
 impl DriverPool {
     /// Creates a pool for the context's device. Pinned memory lies on that device's NUMA node if
     /// possible, and the device can reach it.
-    pub(crate) fn new(context: CudaContext, is_pinned: bool) -> Result<Self> {
+    pub fn new(context: CudaContext, is_pinned: bool) -> Result<Self> {
         use CUmemLocationType::*;
         let (device, _entered) = (Device::of(context)?, context.enter()?);
         let of_device = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: device.ordinal };
@@ -125,12 +125,12 @@ impl DriverPool {
     }
 
     /// Returns the CUmemoryPool.
-    pub(crate) fn handle(&self) -> usize {
+    pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
     /// Allocates from the pool in stream order.
-    pub(crate) fn allocate(&self, stream: &Stream, size: usize) -> Result<usize> {
+    pub fn allocate(&self, stream: &Stream, size: usize) -> Result<usize> {
         let driver = self.context.driver;
         // SAFETY: the pool and the stream are live.
         let allocate =
@@ -139,7 +139,7 @@ impl DriverPool {
     }
 
     /// Returns the bytes that the pool holds, in use or not.
-    pub(crate) fn reserved(&self) -> Result<usize> {
+    pub fn reserved(&self) -> Result<usize> {
         let name = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;
         // SAFETY: the attribute has 64 bits.
         let get =
@@ -148,7 +148,7 @@ impl DriverPool {
     }
 
     /// Makes each later wait for a stream release the unused memory beyond `bytes`.
-    pub(crate) fn set_release_threshold(&self, bytes: usize) -> Result<()> {
+    pub fn set_release_threshold(&self, bytes: usize) -> Result<()> {
         // The driver reserves in these steps. With a smaller threshold, each wait would release
         // what the next allocation needs.
         const STEP: usize = 32 << 20;
@@ -159,7 +159,7 @@ impl DriverPool {
     }
 
     /// Releases unused memory, down to a total of `keep` bytes.
-    pub(crate) fn trim(&self, keep: usize) -> Result<()> {
+    pub fn trim(&self, keep: usize) -> Result<()> {
         let _relaxed = RelaxedCapture::begin(self.context.driver)?;
         // SAFETY: the pool is live.
         unsafe { self.context.driver.cuMemPoolTrimTo(self.handle, keep) }

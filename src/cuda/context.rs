@@ -147,7 +147,7 @@ pub(super) struct RelaxedCapture {
 impl RelaxedCapture {
     /// Sets the thread's capture mode to relaxed, until the result is dropped.
     #[inline]
-    pub(crate) fn begin(driver: &'static Driver) -> Result<Self> {
+    pub fn begin(driver: &'static Driver) -> Result<Self> {
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as c_uint;
         // SAFETY: the mode is valid, and the drop puts the old one back.
         unsafe { driver.cuThreadExchangeStreamCaptureMode(&mut mode) }?;
@@ -197,12 +197,12 @@ type Cell<T> = Mutex<Option<T>>;
 
 impl<T: Clone> PerContext<T> {
     /// Returns an empty table.
-    pub(crate) const fn new() -> Self {
+    pub const fn new() -> Self {
         Self(PerProcess::new())
     }
 
     /// Returns the context's value, and makes it on first use. A failure is not cached.
-    pub(crate) fn get_or_make(
+    pub fn get_or_make(
         &self,
         entered: &EnteredContext,
         make: impl FnOnce() -> Result<T>,

@@ -151,7 +151,7 @@ impl Driver {
     /// Returns the driver, loaded but not initialised, so that a process that does only host I/O
     /// can still fork and use CUDA in the child. The error is borrowed, since such a process may
     /// get it for each request.
-    pub(crate) fn loaded() -> Result<&'static Self, Cow<'static, Error>> {
+    pub fn loaded() -> Result<&'static Self, Cow<'static, Error>> {
         static DRIVER: OnceBox<Result<Driver>> = OnceBox::new();
         let load = || match Library::open(c"libcuda.so.1") {
             Ok(library) => Ok(Self::bind(&library)),
@@ -163,12 +163,12 @@ impl Driver {
     }
 
     /// As [`Self::loaded`], for a caller that reports the error.
-    pub(crate) fn required() -> Result<&'static Self> {
+    pub fn required() -> Result<&'static Self> {
         Self::loaded().map_err(Cow::into_owned)
     }
 
     /// Returns the driver, and starts CUDA if needed.
-    pub(crate) fn initialised() -> Result<&'static Self> {
+    pub fn initialised() -> Result<&'static Self> {
         let driver = Self::required()?;
         // A stub library has no version, and cuInit gives the better message for it.
         if let Ok(version @ 1..12000) = driver.version() {
@@ -192,19 +192,19 @@ impl Driver {
     }
 
     /// Returns the newest CUDA that the driver supports, as 1000 × major + 10 × minor.
-    pub(crate) fn version(&self) -> Result<i32> {
+    pub fn version(&self) -> Result<i32> {
         // SAFETY: the call only writes its output.
         output(0, |out| unsafe { self.cuDriverGetVersion(out) })
     }
 
     /// Returns whether the driver can tell a kernel's parameter sizes, as from CUDA 12.4.
-    pub(crate) fn can_list_parameters(&self) -> bool {
+    pub fn can_list_parameters(&self) -> bool {
         self.cuFuncGetParamInfo.is_some()
     }
 
     /// Converts the code that `function` has returned.
     #[inline]
-    pub(crate) fn check(&self, function: &str, code: c_int) -> Result<()> {
+    pub fn check(&self, function: &str, code: c_int) -> Result<()> {
         const SUCCESS: c_int = CUresult::CUDA_SUCCESS as c_int;
         if code == SUCCESS { Ok(()) } else { Err(self.error(function, code)) }
     }
@@ -245,7 +245,7 @@ impl Driver {
     ///
     /// # Safety
     /// Each value points to the type that its attribute has.
-    pub(crate) unsafe fn pointer_attributes<const N: usize>(
+    pub unsafe fn pointer_attributes<const N: usize>(
         &self,
         names: [CUpointer_attribute; N],
         mut values: [*mut c_void; N],

@@ -45,7 +45,7 @@ unsafe impl Sync for LoadedFunction {}
 
 impl LoadedFunction {
     /// Looks up a kernel by its mangled name.
-    pub(crate) fn find(module: Arc<LoadedModule>, symbol: &CStr) -> Result<Self> {
+    pub fn find(module: Arc<LoadedModule>, symbol: &CStr) -> Result<Self> {
         use FunctionAttribute::*;
         let (handle, _entered) = (module.function(symbol)?, module.context.enter()?);
         let mut found = Self {
@@ -85,7 +85,7 @@ impl LoadedFunction {
     }
 
     /// Returns the CUfunction.
-    pub(crate) fn handle(&self) -> usize {
+    pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
@@ -94,7 +94,7 @@ impl LoadedFunction {
     }
 
     /// Returns a `CUfunction_attribute` by its number.
-    pub(crate) fn get_by_number(&self, attribute: i32) -> Result<i32> {
+    pub fn get_by_number(&self, attribute: i32) -> Result<i32> {
         let (_entered, driver) = (self.module.context.enter()?, self.module.context.driver);
         // SAFETY: the driver checks the attribute.
         let get = |out| unsafe { driver.cuFuncGetAttribute(out, attribute, self.handle) };
@@ -111,7 +111,7 @@ impl LoadedFunction {
     /// The stream is of the module's context. There is a value for each parameter, and the values
     /// meet the kernel's own contract.
     #[inline]
-    pub(crate) unsafe fn launch(
+    pub unsafe fn launch(
         &self,
         stream: &UserStream,
         geometry: Geometry,

@@ -52,7 +52,7 @@ impl LaunchGraphs {
     /// # Safety
     /// As for a plain launch, and the stream is not being captured.
     #[inline]
-    pub(crate) unsafe fn launch(&self, stream: &UserStream, launch: &Launch) -> Option<Result<()>> {
+    pub unsafe fn launch(&self, stream: &UserStream, launch: &Launch) -> Option<Result<()>> {
         // Do not wait for the lock: its holder may be waiting for room on a full stream.
         let mut cache = self.0.try_lock().ok()?;
         // SAFETY: the stream is live. Unlike its handle, its id is never reused.

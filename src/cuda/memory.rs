@@ -49,23 +49,23 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    pub(crate) const PAGEABLE: Self = Self { kind: MemoryKind::Pageable, context: None };
+    pub const PAGEABLE: Self = Self { kind: MemoryKind::Pageable, context: None };
 
     /// Recognises the memory at `address`, and refuses a size that leaves its device allocation.
-    pub(crate) fn of(address: usize, size: usize) -> Result<Self> {
+    pub fn of(address: usize, size: usize) -> Result<Self> {
         Locator::default().find(address, size)
     }
 
     /// Returns the allocation around `address`, and its location. An unknown allocation is empty or
     /// endless. In reserved virtual memory, the range is the run of mappings around `address`.
-    pub(crate) fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
+    pub fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
         let mut found = Region::at(address)?;
         found.widen_to(0..usize::MAX)?;
         Ok((found.mapped, found.location))
     }
 
     /// Fails if `lowest` lies before the start of the device allocation that holds `address`.
-    pub(crate) fn check_lower_bound(address: usize, lowest: usize) -> Result<()> {
+    pub fn check_lower_bound(address: usize, lowest: usize) -> Result<()> {
         let mut found = Region::at(address)?;
         found.widen_to(lowest..address)?;
         if found.location.kind.is_on_device() && lowest < found.mapped.start {
@@ -78,7 +78,7 @@ impl Location {
     }
 
     /// Returns the context of device or managed memory, and `None` for host memory.
-    pub(crate) fn device_context(&self) -> Option<CudaContext> {
+    pub fn device_context(&self) -> Option<CudaContext> {
         self.context.filter(|_| self.kind.is_on_device())
     }
 }
@@ -92,7 +92,7 @@ pub(crate) struct Locator {
 impl Locator {
     /// As [`Location::of`], but reuses the last answer if `address` is in the same allocation.
     #[inline(always)]
-    pub(crate) fn find(&mut self, address: usize, size: usize) -> Result<Location> {
+    pub fn find(&mut self, address: usize, size: usize) -> Result<Location> {
         self.last.take_if(|last| !last.mapped.contains(&address));
         let found = match &mut self.last {
             Some(last) => last,
@@ -211,7 +211,7 @@ pub(crate) enum KernelAccess {
 impl KernelAccess {
     /// Asks the driver how the entered context's kernels can reach `address`.
     #[inline]
-    pub(crate) fn of(entered: &EnteredContext, address: usize) -> Result<Self> {
+    pub fn of(entered: &EnteredContext, address: usize) -> Result<Self> {
         let (mut mapping_start, mut mapping_size) = (0_usize, 0_usize);
         let (mut memory_type, mut mapped, mut start, mut size): (c_uint, usize, usize, usize) =
             Default::default();

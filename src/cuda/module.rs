@@ -30,7 +30,7 @@ impl LoadedModule {
     ///
     /// # Safety
     /// `image` is not truncated, and a NUL follows it.
-    pub(crate) unsafe fn new(context: CudaContext, image: &[u8]) -> Result<Self> {
+    pub unsafe fn new(context: CudaContext, image: &[u8]) -> Result<Self> {
         const OPTIONS: [c_uint; 2] = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER as c_uint,
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES as c_uint,
@@ -48,7 +48,7 @@ impl LoadedModule {
     }
 
     /// Returns the CUmodule.
-    pub(crate) fn handle(&self) -> usize {
+    pub fn handle(&self) -> usize {
         self.handle as usize
     }
 
@@ -61,7 +61,7 @@ impl LoadedModule {
     }
 
     /// Returns the address and the size of a variable.
-    pub(crate) fn global(&self, symbol: &CStr) -> Result<(usize, usize)> {
+    pub fn global(&self, symbol: &CStr) -> Result<(usize, usize)> {
         let (_entered, driver, mut size) = (self.context.enter()?, self.context.driver, 0);
         // SAFETY: the module is live.
         let address = output(0, |out| unsafe {

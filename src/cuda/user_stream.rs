@@ -57,7 +57,7 @@ impl StreamOwner {
     ///
     /// # Safety
     /// `handle` is a live stream, or one of the handles that stand for a default stream.
-    pub(crate) unsafe fn of(handle: usize) -> Result<Self> {
+    pub unsafe fn of(handle: usize) -> Result<Self> {
         let mut context = ptr::null_mut();
         if handle > PER_THREAD {
             let driver = Driver::required()?;

@@ -20,7 +20,7 @@ pub(crate) struct Admission {
 
 impl Admission {
     /// The admission of a usual request that uses CUDA.
-    pub(crate) const USUAL: Self =
+    pub const USUAL: Self =
         Self { uses_cuda: true, appends: false, may_trace: true, callbacks: CallbackPlace::Here };
 }
 

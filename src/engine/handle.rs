@@ -19,33 +19,33 @@ pub(crate) struct OpenHandle<T> {
 
 impl<T> OpenHandle<T> {
     /// Wraps `open`. After the close, calls fail with `closed_message`.
-    pub(crate) fn new(name: String, open: T, closed_message: &'static str) -> Self {
+    pub fn new(name: String, open: T, closed_message: &'static str) -> Self {
         let open = ArcSwapOption::from_pointee(open);
         Self { name, open, closed_message, tracker: PerProcess::new() }
     }
 
     /// Returns the name that messages use.
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.name
     }
 
     /// Returns a reference to what is open, or fails if the handle is closed.
-    pub(crate) fn get(&self) -> Result<Arc<T>> {
+    pub fn get(&self) -> Result<Arc<T>> {
         self.open.load_full().ok_or_else(|| self.closed_error())
     }
 
     /// Returns the error of a call on a closed handle.
-    pub(crate) fn closed_error(&self) -> Error {
+    pub fn closed_error(&self) -> Error {
         Error::invalid(self.closed_message)
     }
 
     /// Returns the tracker of the requests that this process has made on the handle.
-    pub(crate) fn tracker(&self) -> &Arc<RequestTracker> {
+    pub fn tracker(&self) -> &Arc<RequestTracker> {
         self.tracker.get_or_init(|| RequestTracker::new(&self.name))
     }
 
     /// Waits for the requests so far, and calls `sync`. Also fails for an unreported write failure.
-    pub(crate) fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
+    pub fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         let synced = self.get().and_then(|open| {
             self.tracker().drain();
             // The system reports a failed writeback only once.
@@ -57,7 +57,7 @@ impl<T> OpenHandle<T> {
 
     /// Waits for the requests so far and their callbacks, closes the handle to new ones, and
     /// returns what was open. Returns None if the handle was closed already.
-    pub(crate) fn take(&self) -> Option<Arc<T>> {
+    pub fn take(&self) -> Option<Arc<T>> {
         self.tracker.get().inspect(|tracker| tracker.drain_with_callbacks());
         let open = self.open.swap(None);
         if let Some(tracker) = self.tracker.get() {
@@ -69,12 +69,12 @@ impl<T> OpenHandle<T> {
     }
 
     /// Fails with the earliest write failure that no wait has reported, and forgets them all.
-    pub(crate) fn take_failures(&self) -> Result<()> {
+    pub fn take_failures(&self) -> Result<()> {
         self.tracker.get().map_or(Ok(()), |tracker| tracker.take_failures())
     }
 
     /// Returns the first write or sync that failed or was cancelled, reported or not.
-    pub(crate) fn first_loss(&self) -> Option<Error> {
+    pub fn first_loss(&self) -> Option<Error> {
         self.tracker.get()?.first_loss()
     }
 }

@@ -29,26 +29,26 @@ pub(crate) const MIN_SHARED_TASK: usize = 256 << 10;
 
 impl PiecePlan {
     /// Cuts a range into pieces of at most `largest` bytes, and into enough of them for `threads`.
-    pub(crate) fn new(whole: Piece, largest: usize, threads: usize) -> Self {
+    pub fn new(whole: Piece, largest: usize, threads: usize) -> Self {
         // A second piece for each thread lets its first copy overlap a read.
         let share = (whole.size / (2 * threads)).next_power_of_two();
         Self::in_pieces_of(whole, share.max(MIN_SHARED_TASK).min(largest), threads)
     }
 
     /// As [`Self::new`], with pieces that are each worth an HTTP request.
-    pub(crate) fn for_server(whole: Piece, largest: usize, threads: usize) -> Self {
+    pub fn for_server(whole: Piece, largest: usize, threads: usize) -> Self {
         let share = (whole.size / threads).next_power_of_two();
         Self::in_pieces_of(whole, share.max(1 << 20).min(largest), threads)
     }
 
     /// Returns a plan with the whole range as its only piece.
-    pub(crate) fn undivided(whole: Piece) -> Self {
+    pub fn undivided(whole: Piece) -> Self {
         let (origin, piece_size) = (whole.offset, whole.size as u64);
         Self { whole, origin, piece_size, count: 1, threads: 1, lanes: 1 }
     }
 
     /// Cuts a range into pieces of `largest` bytes, rounded down to whole pages.
-    pub(crate) fn in_pieces_of(whole: Piece, largest: usize, threads: usize) -> Self {
+    pub fn in_pieces_of(whole: Piece, largest: usize, threads: usize) -> Self {
         let mut piece_size = largest as u64;
         let mut origin = whole.offset;
         let page = page_size() as u64;
@@ -62,13 +62,13 @@ impl PiecePlan {
     }
 
     /// Takes turns among several sequential runs, if the request is long enough to gain by it.
-    pub(crate) fn in_lanes(self) -> Self {
+    pub fn in_lanes(self) -> Self {
         let lanes = (self.whole.size as u64 / (LANE_BYTES / 4)).min(self.threads as u64).max(1);
         Self { lanes, ..self }
     }
 
     /// Returns the piece of the task with this index.
-    pub(crate) fn piece(&self, index: u64) -> Piece {
+    pub fn piece(&self, index: u64) -> Piece {
         let start = self.origin + self.position(index) * self.piece_size;
         let offset = start.max(self.whole.offset);
         let piece = self.whole.after((offset - self.whole.offset) as usize);
@@ -76,7 +76,7 @@ impl PiecePlan {
     }
 
     /// Returns the lowest offset among the pieces from `index` on.
-    pub(crate) fn lowest_offset_from(&self, index: u64) -> u64 {
+    pub fn lowest_offset_from(&self, index: u64) -> u64 {
         let next_of_each_lane = index..self.count.min(index + self.lanes);
         next_of_each_lane.map(|index| self.piece(index).offset).min().unwrap_or(self.whole.end())
     }
@@ -112,7 +112,7 @@ pub(crate) struct TaskSizes {
 
 impl TaskSizes {
     /// Works out the limits from the sizes of the bounce buffers.
-    pub(crate) fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
+    pub fn of(settings: &Settings, direction: Direction, on_stream: bool) -> Self {
         let buffer = BufferPool::buffer_size(settings);
         // One direct write takes both of a thread's buffers.
         let buffers = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
@@ -131,7 +131,7 @@ impl TaskSizes {
     }
 
     /// Returns the limit for a part of one long range, in a request of `bytes` bytes.
-    pub(crate) fn whole(&self, bytes: usize) -> usize {
+    pub fn whole(&self, bytes: usize) -> usize {
         // A shorter request hardly reuses a buffer, and more tasks would have it pin more of them.
         let uses_half = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
         if uses_half { self.whole.min(1 << 20) } else { self.whole }

@@ -25,7 +25,7 @@ pub(crate) struct Resources {
 
 impl Resources {
     /// Makes empty pools. Threads and buffers are added when a request needs them.
-    pub(crate) fn new(settings: &Settings, stats: &Arc<Stats>) -> Self {
+    pub fn new(settings: &Settings, stats: &Arc<Stats>) -> Self {
         Self {
             stats: stats.clone(),
             buffers: Arc::new(BufferPool::new(settings, stats.clone())),
@@ -37,7 +37,7 @@ impl Resources {
     }
 
     /// Returns the copy path of requests that are not on a stream.
-    pub(crate) fn copy_path(&self) -> CopyPath {
+    pub fn copy_path(&self) -> CopyPath {
         CopyPath::Driver(self.buffers.clone())
     }
 }

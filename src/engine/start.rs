@@ -37,7 +37,7 @@ pub(crate) fn busy_contexts(
 
 impl StartOptions {
     /// Returns the options of a request that uses CUDA, and that `workers` may run at once.
-    pub(crate) fn on(workers: Arc<WorkerPool>) -> Self {
+    pub fn on(workers: Arc<WorkerPool>) -> Self {
         Self { workers, busy: Vec::new(), runs_here: false, appends: false, uses_cuda: true }
     }
 
@@ -45,7 +45,7 @@ impl StartOptions {
     ///
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
-    pub(crate) unsafe fn launch(self, tracked: TrackedWork) -> Result<Future> {
+    pub unsafe fn launch(self, tracked: TrackedWork) -> Result<Future> {
         if !self.runs_here || !self.busy.is_empty() || self.appends {
             self.workers.start()?;
         }

@@ -42,7 +42,7 @@ pub(crate) struct StridedRuns {
 
 impl StridedRuns {
     /// Checks and simplifies a selection. `element` is the one whose indices are all 0.
-    pub(crate) fn new(direction: Direction, element: Piece, given: &[Dimension]) -> Result<Self> {
+    pub fn new(direction: Direction, element: Piece, given: &[Dimension]) -> Result<Self> {
         Dimension::check_rank(given.len())?;
         if element.size == 0 {
             return Err(Error::invalid("the element size is 0"));
@@ -74,7 +74,7 @@ impl StridedRuns {
 
     /// Checks the strides in memory, and returns the addresses that the elements cover. `side` has
     /// the counts above 1, with their strides.
-    pub(crate) fn check_memory(
+    pub fn check_memory(
         direction: Direction,
         element: Piece,
         side: Vec<(u64, i64)>,
@@ -86,19 +86,19 @@ impl StridedRuns {
     }
 
     /// Simplifies a selection that is checked and not empty. `memory` and `file` are left empty.
-    pub(crate) fn new_unchecked(element: Piece, given: &[Dimension]) -> Self {
+    pub fn new_unchecked(element: Piece, given: &[Dimension]) -> Self {
         let bytes = given.iter().fold(element.size, |bytes, it| bytes * it.count as usize);
         let (run, dimensions) = simplify(element, given);
         Self { run, dimensions, bytes, memory: 0..0, file: 0..0 }
     }
 
     /// Returns whether the selection is a single run.
-    pub(crate) fn is_contiguous(&self) -> bool {
+    pub fn is_contiguous(&self) -> bool {
         self.dimensions.is_empty()
     }
 
     /// Returns how many of the selection's bytes take as long to move as `budget` contiguous ones.
-    pub(crate) fn share_of(&self, budget: usize) -> usize {
+    pub fn share_of(&self, budget: usize) -> usize {
         const SYSTEM_CALL: usize = 4 << 10;
         let pitch = self.dimensions.first().map_or(0, |inner| inner.file_stride as usize);
         let cost = self.run.size.max(pitch.min(SYSTEM_CALL));
@@ -106,7 +106,7 @@ impl StridedRuns {
     }
 
     /// Returns the segments for a range of the selected bytes, counted without the gaps.
-    pub(crate) fn segments(
+    pub fn segments(
         selection: impl Borrow<Self>,
         direction: Direction,
         context: Option<CudaContext>,
@@ -136,7 +136,7 @@ impl StridedRuns {
     }
 
     /// Returns the first run of each row, with the dimension along which the other runs follow.
-    pub(crate) fn rows(&self) -> impl Iterator<Item = (Piece, Dimension)> {
+    pub fn rows(&self) -> impl Iterator<Item = (Piece, Dimension)> {
         let one_run = Dimension { count: 1, memory_stride: 0, file_stride: 0 };
         let row = self.dimensions.first().copied().unwrap_or(one_run);
         let runs = (self.bytes / self.run.size) as u64;

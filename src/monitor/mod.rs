@@ -60,7 +60,7 @@ fn edit_monitors(edit: impl FnOnce(&mut Vec<Arc<Monitor>>)) -> Result<()> {
 
 impl Monitor {
     /// Starts a monitor. Fails if called from an observer.
-    pub(crate) fn start(observers: Observers) -> Result<Arc<Self>> {
+    pub fn start(observers: Observers) -> Result<Arc<Self>> {
         let (totals, has_on_finish) =
             (Mutex::new(Accumulator::new()), observers.on_finish.is_some());
         let (observers, generation) = (RwLock::new(observers), Generation::current());
@@ -69,7 +69,7 @@ impl Monitor {
     }
 
     /// Stops the monitor, and waits for its running observers. The totals stay readable.
-    pub(crate) fn stop(&self) -> Result<()> {
+    pub fn stop(&self) -> Result<()> {
         if !self.generation.is_current() {
             return Ok(());
         }
@@ -87,12 +87,12 @@ impl Monitor {
     }
 
     /// Returns the totals since the start or the last reset.
-    pub(crate) fn summary(&self) -> Result<Summary> {
+    pub fn summary(&self) -> Result<Summary> {
         Ok(self.lock_totals()?.read())
     }
 
     /// Sets the totals back to zero.
-    pub(crate) fn reset(&self) -> Result<()> {
+    pub fn reset(&self) -> Result<()> {
         self.lock_totals().map(|mut totals| totals.reset())
     }
 

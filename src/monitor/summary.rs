@@ -76,7 +76,7 @@ pub(crate) struct Accumulator {
 
 impl Accumulator {
     /// Starts a span now, with all totals at zero.
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         let (anchor_ns, anchor_unix_ns) = (now(), now_on(libc::CLOCK_REALTIME));
         let (start_ns, end_ns) = (anchor_ns, anchor_ns);
         let summary = Summary { start_ns, end_ns, anchor_ns, anchor_unix_ns, ..Summary::default() };
@@ -92,13 +92,13 @@ impl Accumulator {
     }
 
     /// Notes that a request has started.
-    pub(crate) fn begin(&mut self) {
+    pub fn begin(&mut self) {
         self.advance_clock();
         self.in_flight += 1;
     }
 
     /// Adds a finished request to the totals, unless the monitor has stopped.
-    pub(crate) fn end(&mut self, request: &Observation) {
+    pub fn end(&mut self, request: &Observation) {
         self.advance_clock();
         self.in_flight -= 1;
         if self.is_stopped {
@@ -120,18 +120,18 @@ impl Accumulator {
 
     /// Returns the network totals, for adding to them.
     #[cfg(feature = "remote")]
-    pub(crate) fn remote(&mut self) -> &mut RemoteTotals {
+    pub fn remote(&mut self) -> &mut RemoteTotals {
         &mut self.summary.remote
     }
 
     /// Returns the totals up to now, or up to the stop.
-    pub(crate) fn read(&mut self) -> Summary {
+    pub fn read(&mut self) -> Summary {
         self.advance_clock();
         self.summary
     }
 
     /// Starts a new span, with all totals at zero.
-    pub(crate) fn reset(&mut self) {
+    pub fn reset(&mut self) {
         let Summary { end_ns, anchor_ns, anchor_unix_ns, .. } = self.read();
         let start_ns = if self.is_stopped { now() } else { end_ns };
         self.summary =
@@ -139,7 +139,7 @@ impl Accumulator {
     }
 
     /// Ends the span. Requests that finish later are not counted.
-    pub(crate) fn stop(&mut self) {
+    pub fn stop(&mut self) {
         self.advance_clock();
         self.is_stopped = true;
     }

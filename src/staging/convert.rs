@@ -17,7 +17,7 @@ pub(crate) struct StridedPointer {
 
 impl StridedPointer {
     /// Returns a pointer to the number with this index.
-    pub(crate) fn at(self, index: usize) -> Self {
+    pub fn at(self, index: usize) -> Self {
         Self { address: self.address.wrapping_add_signed(index as isize * self.stride), ..self }
     }
 }
@@ -27,7 +27,7 @@ const BLOCK: usize = 256;
 
 impl Conversion {
     /// Returns a plain conversion between two types that are not complex.
-    pub(crate) fn new(from: Element, to: Element, swaps: bool) -> Self {
+    pub fn new(from: Element, to: Element, swaps: bool) -> Self {
         Self {
             scale: 1.0,
             // Adding -0.0 changes no number, where 0.0 would change -0.0.
@@ -48,12 +48,12 @@ impl Conversion {
 
     /// Scales an address or a stride to what it would be if the numbers kept their stored size.
     /// Segments hold such scaled values, since they take memory to advance as the file does.
-    pub(crate) fn scaled(&self, real: isize) -> isize {
+    pub fn scaled(&self, real: isize) -> isize {
         real / self.to_size as isize * self.from_size as isize
     }
 
     /// Turns a scaled address, stride or size back into the one in memory.
-    pub(crate) fn unscaled(&self, scaled: isize) -> isize {
+    pub fn unscaled(&self, scaled: isize) -> isize {
         scaled / self.from_size as isize * self.to_size as isize
     }
 
@@ -62,7 +62,7 @@ impl Conversion {
     ///
     /// # Safety
     /// Both pointers have `count` runs, which nothing else uses during this call.
-    pub(crate) unsafe fn apply_to_runs(
+    pub unsafe fn apply_to_runs(
         &self,
         from: StridedPointer,
         to: StridedPointer,

@@ -56,24 +56,24 @@ impl IoSpan {
     }
 
     /// Returns how many of a segment's bytes lie in the span's first `length`.
-    pub(crate) fn bytes_within(&self, segment: &Segment, length: usize) -> usize {
+    pub fn bytes_within(&self, segment: &Segment, length: usize) -> usize {
         segment.bytes_within(length.saturating_sub(self.distance_to(segment)))
     }
 
     /// Returns where one of the span's segments is in the buffer.
-    pub(crate) fn place(&self, segment: &Segment) -> Piece {
+    pub fn place(&self, segment: &Segment) -> Piece {
         self.staged.after(self.distance_to(segment)).first(segment.extent())
     }
 }
 
 impl Pack {
     /// Makes an empty pack for the buffer at these addresses.
-    pub(crate) fn new(buffer: Range<usize>) -> Self {
+    pub fn new(buffer: Range<usize>) -> Self {
         Self { buffer, ..Self::default() }
     }
 
     /// Adds as much of the segment as fits, and returns the rest. An empty pack always takes some.
-    pub(crate) fn add(
+    pub fn add(
         &mut self,
         transfer: &Transfer,
         segment: Segment,
@@ -169,7 +169,7 @@ impl Pack {
     }
 
     /// Ends the last span. A span that is too short for direct I/O gives up its padding.
-    pub(crate) fn close(&mut self, transfer: &Transfer) {
+    pub fn close(&mut self, transfer: &Transfer) {
         let floor = self.end_before(self.spans.len().saturating_sub(1));
         if let Some(span) = self.spans.last_mut()
             && span.is_direct
@@ -186,7 +186,7 @@ impl Pack {
     }
 
     /// Returns the valid parts of the segments in device memory, each with its place in the buffer.
-    pub(crate) fn device_segments(&self) -> impl Iterator<Item = (Segment, Piece)> {
+    pub fn device_segments(&self) -> impl Iterator<Item = (Segment, Piece)> {
         self.spans.iter().flat_map(move |span| {
             let on_device =
                 span.segments.clone().filter(|&index| self.segments[index].context.is_some());
@@ -196,20 +196,20 @@ impl Pack {
     }
 
     /// Returns the valid bytes of the segments in device memory.
-    pub(crate) fn device_bytes(&self) -> usize {
+    pub fn device_bytes(&self) -> usize {
         let segments = self.segments.iter().zip(&self.valid);
         segments.filter(|(segment, _)| segment.context.is_some()).map(|(_, valid)| valid).sum()
     }
 
     /// Fails one segment, and stops its item there.
-    pub(crate) fn fail(&mut self, index: usize, owner: &dyn SegmentOwner, error: &Error) {
+    pub fn fail(&mut self, index: usize, owner: &dyn SegmentOwner, error: &Error) {
         self.valid[index] = 0;
         let segment = &self.segments[index];
         owner.stop_at(segment.item, segment.position, Some(error.clone()));
     }
 
     /// Fails the segments in device memory, after their copy has failed.
-    pub(crate) fn fail_device_segments(&mut self, owner: &dyn SegmentOwner, error: &Error) {
+    pub fn fail_device_segments(&mut self, owner: &dyn SegmentOwner, error: &Error) {
         for index in 0..self.segments.len() {
             if self.segments[index].context.is_some() && self.valid[index] > 0 {
                 self.fail(index, owner, error);
@@ -218,7 +218,7 @@ impl Pack {
     }
 
     /// Writes the table of tiles for a kernel that sees the buffer at `mapped`, and counts a copy.
-    pub(crate) fn write_table(&self, transfer: &Transfer, mapped: usize) -> TileTable {
+    pub fn write_table(&self, transfer: &Transfer, mapped: usize) -> TileTable {
         let room = self.tiles - header_tiles(transfer);
         let start = self.buffer.end - room * size_of::<Tile>();
         if let Some(conversion) = transfer.conversion {
@@ -260,7 +260,7 @@ impl Pack {
 
     /// Converts the device segments on the CPU, and gives `deliver` each row and its device
     /// address.
-    pub(crate) fn convert_on_host(
+    pub fn convert_on_host(
         &self,
         conversion: &Conversion,
         mut deliver: impl FnMut(usize, &[u8]) -> Result<()>,
@@ -287,7 +287,7 @@ impl Pack {
     }
 
     /// Fails if the kernel that has converted the pack met a number that does not fit.
-    pub(crate) fn check_conversion(&self, transfer: &Transfer) -> Result<()> {
+    pub fn check_conversion(&self, transfer: &Transfer) -> Result<()> {
         let checked = transfer.conversion.filter(|it| it.checks && self.has_table.get());
         let Some(conversion) = checked else { return Ok(()) };
         let in_buffer = self.conversion_address(transfer);

@@ -37,7 +37,7 @@ impl PackIo<'_> {
     ///
     /// # Safety
     /// The pack's buffer and its segments' host memory are valid, and otherwise unused, meanwhile.
-    pub(crate) unsafe fn run(mut self) {
+    pub unsafe fn run(mut self) {
         let spans = std::mem::take(&mut self.pack.spans);
         let mut rest = &spans[..];
         while let Some(first) = rest.first() {

@@ -19,7 +19,7 @@ impl Transfer {
     ///
     /// # Safety
     /// Each segment's memory is of the kind that it says, valid, and otherwise unused meanwhile.
-    pub(crate) unsafe fn move_segments(
+    pub unsafe fn move_segments(
         &self,
         owner: &dyn SegmentOwner,
         tasks: impl Iterator<Item = impl Iterator<Item = Segment>>,

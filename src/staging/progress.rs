@@ -19,27 +19,27 @@ pub(crate) struct Progress {
 
 impl Progress {
     /// Starts a transfer that ends at the offset `end`.
-    pub(crate) fn new(end: u64) -> Self {
+    pub fn new(end: u64) -> Self {
         Self { moved: AtomicUsize::new(0), limit: AtomicU64::new(end), cause: Mutex::new(None) }
     }
 
     /// Counts bytes as moved.
-    pub(crate) fn advance(&self, bytes: usize) {
+    pub fn advance(&self, bytes: usize) {
         self.moved.fetch_add(bytes, Relaxed);
     }
 
     /// Returns the bytes moved so far.
-    pub(crate) fn moved(&self) -> usize {
+    pub fn moved(&self) -> usize {
         self.moved.load(Relaxed)
     }
 
     /// Returns the storage offset from which on nothing is worth moving.
-    pub(crate) fn limit(&self) -> u64 {
+    pub fn limit(&self) -> u64 {
         self.limit.load(Relaxed)
     }
 
     /// Lowers the limit to `offset`, unless it is lower already.
-    pub(crate) fn stop_at(&self, offset: u64, cause: Option<Error>) {
+    pub fn stop_at(&self, offset: u64, cause: Option<Error>) {
         let mut recorded = lock(&self.cause);
         if offset < self.limit.fetch_min(offset, Relaxed) {
             *recorded = cause;
@@ -47,7 +47,7 @@ impl Progress {
     }
 
     /// Counts a piece's bytes, here and in `traffic`, and stops where the piece came up short.
-    pub(crate) fn record(&self, traffic: &RouteStats, piece: Piece, moved: MoveResult) {
+    pub fn record(&self, traffic: &RouteStats, piece: Piece, moved: MoveResult) {
         let count = ShortTransfer::count_of(&moved, piece);
         traffic.bytes.add(count);
         self.advance(count);
@@ -57,7 +57,7 @@ impl Progress {
     }
 
     /// Takes the error of the lowest stop, if that had one.
-    pub(crate) fn take_cause(&self) -> Option<Error> {
+    pub fn take_cause(&self) -> Option<Error> {
         lock(&self.cause).take()
     }
 }

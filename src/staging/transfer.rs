@@ -45,7 +45,7 @@ pub(crate) struct Transfer {
 
 impl Transfer {
     /// Returns the transfer that the settings ask for.
-    pub(crate) fn new(
+    pub fn new(
         direction: Direction,
         settings: &Settings,
         copy_path: CopyPath,
@@ -75,36 +75,36 @@ impl Transfer {
     }
 
     /// Tunes the transfer for many ranges, each of whose direct writes would wait for the disk.
-    pub(crate) fn scattered(self) -> Self {
+    pub fn scattered(self) -> Self {
         let min_direct_size = if self.direction == Direction::Write { 64 << 10 } else { 0 };
         Self { min_direct_size, ..self }
     }
 
     /// Tunes the transfer for the number of tasks that its threads will share.
-    pub(crate) fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
+    pub fn expect_tasks(&mut self, tasks: u64, threads: usize, settings: &Settings) {
         self.is_long = self.reads_cache() && tasks >= 4 * threads as u64;
         // A few threads would each need their buffer back before a group had filled.
         self.grouper = (self.is_long && settings.can_saturate_link()).then(CopyGrouper::default);
     }
 
     /// Returns the size of one number, whose bytes must stay together. It is a power of 2.
-    pub(crate) fn unit(&self) -> usize {
+    pub fn unit(&self) -> usize {
         self.conversion.map_or(1, |conversion| conversion.from_size.into())
     }
 
     /// Returns whether either transfer could move the other's segments.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         (self.direction, self.direct, self.may_launch)
             == (other.direction, other.direct, other.may_launch)
     }
 
     /// Returns whether the transfer reads local files through the page cache.
-    pub(crate) fn reads_cache(&self) -> bool {
+    pub fn reads_cache(&self) -> bool {
         self.direction == Direction::Read && self.direct == DirectIo::Never && self.retry.is_none()
     }
 
     /// Tells the storage that many threads are about to move `bytes` within `extent`.
-    pub(crate) fn prepare_writes(&self, storage: &dyn Storage, extent: Range<u64>, bytes: usize) {
+    pub fn prepare_writes(&self, storage: &dyn Storage, extent: Range<u64>, bytes: usize) {
         let length = extent.end - extent.start;
         // Reserving space for wide gaps would waste it.
         let is_dense = bytes as u64 >= length / 2;
@@ -117,12 +117,7 @@ impl Transfer {
     ///
     /// # Safety
     /// Both ranges stay valid until the caller has waited for the stream.
-    pub(crate) unsafe fn queue_copy(
-        &self,
-        stream: &Stream,
-        chunk: Piece,
-        staged: Piece,
-    ) -> Result<()> {
+    pub unsafe fn queue_copy(&self, stream: &Stream, chunk: Piece, staged: Piece) -> Result<()> {
         let (device, host, size) = (chunk.address, staged.address, chunk.size);
         // SAFETY: the caller keeps both ranges until it has waited for the stream.
         unsafe {
@@ -136,7 +131,7 @@ impl Transfer {
     }
 
     /// Returns the counters for the transfer's direction.
-    pub(crate) fn direction_stats(&self) -> &DirectionStats {
+    pub fn direction_stats(&self) -> &DirectionStats {
         match self.direction {
             Direction::Read => &self.stats.read,
             Direction::Write => &self.stats.write,
@@ -144,7 +139,7 @@ impl Transfer {
     }
 
     /// Pairs the transfer with one of its files.
-    pub(crate) fn on<'a>(&'a self, storage: &'a dyn Storage) -> FileAccess<'a> {
+    pub fn on<'a>(&'a self, storage: &'a dyn Storage) -> FileAccess<'a> {
         FileAccess { transfer: self, storage, direct: self.direct }
     }
 }

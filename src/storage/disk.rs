@@ -30,7 +30,7 @@ fn whole_disk(mut folder: PathBuf) -> PathBuf {
 
 impl Disk {
     /// Finds the disk that holds `path`. Fails if the file system has no single block device.
-    pub(crate) fn of(path: &Path) -> Result<Self> {
+    pub fn of(path: &Path) -> Result<Self> {
         let find = || {
             Self::in_folder(sysfs_folder(&path.metadata()?))
                 .map_err(|error| error.with_remedy("its file system has no one block device"))

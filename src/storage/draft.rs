@@ -30,7 +30,7 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// Opens a draft of `path` if `is_atomic`, and else the file itself.
-    pub(crate) fn open_if(
+    pub fn open_if(
         is_atomic: bool,
         path: &Path,
         mode: OpenMode,
@@ -44,7 +44,7 @@ impl Draft {
     }
 
     /// Creates a draft in the folder of `path`, with the ownership of any file that it will replace.
-    pub(crate) fn begin(
+    pub fn begin(
         path: &Path,
         mode: OpenMode,
         permissions: u32,
@@ -71,12 +71,12 @@ impl Draft {
     }
 
     /// Returns whether the draft was begun by a process from which this one was forked.
-    pub(crate) fn is_inherited(&self) -> bool {
+    pub fn is_inherited(&self) -> bool {
         !self.generation.is_current()
     }
 
     /// Gives `file`, which is this draft's, a temporary name if it has none yet.
-    pub(crate) fn link_temporary_name(&mut self, file: &PosixFile) -> Result<()> {
+    pub fn link_temporary_name(&mut self, file: &PosixFile) -> Result<()> {
         if self.temporary.is_none() {
             let link = |name: &Path| {
                 let (from, to) = (c_path(&proc_path(file.descriptor()))?, c_path(name)?);
@@ -91,7 +91,7 @@ impl Draft {
     }
 
     /// Gives the draft its real name, without waiting for the disk. Call [`Self::link_temporary_name`] first.
-    pub(crate) fn rename(&mut self) -> Result<()> {
+    pub fn rename(&mut self) -> Result<()> {
         let temporary = self.temporary.as_ref().expect("it has been named");
         match self.may_replace {
             true => fs::rename(temporary, &self.target)?,
@@ -103,16 +103,13 @@ impl Draft {
 
     /// Renames the draft only if `is_unchanged` holds for the target, and returns whether it did.
     /// No other conditional writer can replace the target between the check and the rename.
-    pub(crate) fn rename_if(
-        &mut self,
-        is_unchanged: impl FnOnce(&Path) -> Result<bool>,
-    ) -> Result<bool> {
+    pub fn rename_if(&mut self, is_unchanged: impl FnOnce(&Path) -> Result<bool>) -> Result<bool> {
         let temporary = self.temporary.take().expect("it has been named");
         conditional_rename::rename_if(&temporary, &self.target, || is_unchanged(&self.target))
     }
 
     /// Returns the absolute path that the draft will take, with symbolic links resolved.
-    pub(crate) fn target(&self) -> &Path {
+    pub fn target(&self) -> &Path {
         &self.target
     }
 }

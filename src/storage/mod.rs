@@ -44,8 +44,9 @@ use self::remote::RetryControl;
 use crate::error::Result;
 
 /// Whether a transfer reads from storage or writes to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Direction {
+    #[default]
     Read,
     Write,
 }

@@ -21,7 +21,7 @@ pub(crate) struct Ownership {
 
 impl Ownership {
     /// Reads the ownership of `path`, whose `metadata` the caller has already.
-    pub(crate) fn of(path: &Path, metadata: &Metadata) -> Result<Self> {
+    pub fn of(path: &Path, metadata: &Metadata) -> Result<Self> {
         let path = c_path(path)?;
         let get = |into: &mut [u8]| {
             // SAFETY: both names are C strings, and the buffer comes with its size.
@@ -42,7 +42,7 @@ impl Ownership {
     }
 
     /// Applies as much to `file` as this process may. Whatever fails leaves the file more private.
-    pub(crate) fn give_to(&self, file: &File) {
+    pub fn give_to(&self, file: &File) {
         let Ok(now) = file.metadata() else { return };
         let has_group = now.gid() == self.group || fchown(file, None, Some(self.group)).is_ok();
         let fd = file.as_raw_fd();

@@ -15,12 +15,12 @@ pub(crate) struct ShortTransfer {
 
 impl ShortTransfer {
     /// Returns how many bytes of `piece` were moved.
-    pub(crate) fn count_of(moved: &MoveResult, piece: Piece) -> usize {
+    pub fn count_of(moved: &MoveResult, piece: Piece) -> usize {
         moved.as_ref().map_or_else(|short| short.count, |()| piece.size)
     }
 
     /// Returns the same stop, counted from a piece that starts `earlier` bytes before.
-    pub(crate) fn after(self, earlier: usize) -> Self {
+    pub fn after(self, earlier: usize) -> Self {
         Self { count: earlier + self.count, ..self }
     }
 }

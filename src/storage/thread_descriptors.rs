@@ -25,15 +25,12 @@ struct Descriptor(File);
 
 impl ThreadDescriptors {
     /// Makes a set with no descriptor open yet.
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         Self(MadeOnce::new())
     }
 
     /// Returns this thread's descriptor. None means that `reopen` failed, or too many are open.
-    pub(crate) fn for_this_thread(
-        &self,
-        reopen: impl FnOnce() -> Result<File>,
-    ) -> Option<&dyn Storage> {
+    pub fn for_this_thread(&self, reopen: impl FnOnce() -> Result<File>) -> Option<&dyn Storage> {
         let open = || {
             let is_within_limit = OPEN_COUNT.fetch_add(1, Relaxed) < max_open();
             let descriptor = is_within_limit.then(reopen).and_then(Result::ok).map(Descriptor);

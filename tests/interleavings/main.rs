@@ -2,7 +2,7 @@
 //! the order of their steps. It finds deadlocks too, and threads that never end.
 
 // The tests use only a part of each file.
-#![allow(dead_code, hidden_glob_reexports)]
+#![allow(dead_code, unused_imports, hidden_glob_reexports)]
 
 // With these, `std::sync` and the like in that source mean the modules of this crate.
 extern crate self as crossbeam_channel;
@@ -37,6 +37,12 @@ mod process {
 
         pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
             Box::leak(Box::new(make()))
+        }
+    }
+
+    impl<T: Default> PerProcess<crate::sync::Mutex<T>> {
+        pub fn lock(&self) -> crate::sync::MutexGuard<'_, T> {
+            crate::sync::lock(self.get_or_init(Default::default))
         }
     }
 

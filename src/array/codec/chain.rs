@@ -43,26 +43,26 @@ pub(crate) struct CodecChain(pub Vec<Arc<dyn Codec>>);
 
 impl CodecChain {
     /// The most codecs in a chain, as in HDF5. The limit keeps the bounds from overflowing.
-    pub(crate) const MAX: usize = 32;
+    pub const MAX: usize = 32;
 
     /// Returns whether chunks are stored as they are.
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Returns the codecs' names, or "uncompressed".
-    pub(crate) fn names(&self) -> String {
+    pub fn names(&self) -> String {
         let names: Vec<_> = self.0.iter().map(|codec| codec.name()).collect();
         if names.is_empty() { "uncompressed".into() } else { names.join(", ") }
     }
 
     /// Returns the largest size of `size` bytes after all codecs.
-    pub(crate) fn bound(&self, size: u64) -> u64 {
+    pub fn bound(&self, size: u64) -> u64 {
         self.0.iter().fold(size as usize, |size, codec| codec.bound(size)) as u64
     }
 
     /// Fails if `stored` bytes cannot encode `size` bytes. Callers check before they read.
-    pub(crate) fn check_stored(&self, stored: u64, size: u64) -> Result<()> {
+    pub fn check_stored(&self, stored: u64, size: u64) -> Result<()> {
         match self.is_empty() || stored > self.bound(size) {
             true => check_size(stored, size),
             false => Ok(()),
@@ -70,7 +70,7 @@ impl CodecChain {
     }
 
     /// Decodes a chunk of `size` bytes. `skipped` has a bit for each codec that was left out.
-    pub(crate) fn decode(&self, mut bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
+    pub fn decode(&self, mut bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
         let used = (0..).zip(&self.0).filter(|(index, _)| skipped >> index & 1 == 0);
         let with_room = used.scan(size as usize, |room, (_, codec)| {
             Some((codec, std::mem::replace(room, codec.bound(*room))))
@@ -83,13 +83,13 @@ impl CodecChain {
     }
 
     /// Encodes a chunk with all codecs.
-    pub(crate) fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub fn encode(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         self.encode_some(bytes, 0, 0).map(|(bytes, _)| bytes)
     }
 
     /// Encodes a chunk without the codecs that have a bit in `skipped`, and without the `optional`
     /// ones that fail. Returns the bytes, and a bit for each codec that was left out.
-    pub(crate) fn encode_some(
+    pub fn encode_some(
         &self,
         mut bytes: Vec<u8>,
         mut skipped: u32,

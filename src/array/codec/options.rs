@@ -23,7 +23,7 @@ pub(crate) struct FilterOptions<'a> {
 
 impl FilterOptions<'_> {
     /// Returns the error for values that do not suit the filter.
-    pub(crate) fn damaged(&self) -> Error {
+    pub fn damaged(&self) -> Error {
         Error::damaged(format!("the options of its filter {} are damaged", self.id))
     }
 }
@@ -40,7 +40,7 @@ pub(crate) struct ZarrOptions<'a> {
 
 impl<'a> ZarrOptions<'a> {
     /// Wraps the options of a codec of `array`. Fails unless `values` is an object or null.
-    pub(crate) fn new(codec: &'a str, values: &'a Value, array: &Description) -> Result<Self> {
+    pub fn new(codec: &'a str, values: &'a Value, array: &Description) -> Result<Self> {
         if !(values.is_object() || values.is_null()) {
             let message = format!("the options of the codec {codec} are {}", brief(values));
             return Err(Error::damaged(message));
@@ -54,7 +54,7 @@ impl<'a> ZarrOptions<'a> {
     }
 
     /// Fails if there is an option with another name. The caller checks the values.
-    pub(crate) fn allow_only(&self, names: &[&str]) -> Result<()> {
+    pub fn allow_only(&self, names: &[&str]) -> Result<()> {
         self.left.borrow_mut().retain(|name| !names.contains(name));
         self.finish()
     }
@@ -64,12 +64,12 @@ impl<'a> ZarrOptions<'a> {
     }
 
     /// Returns an option that is a string and no number, without marking it as understood.
-    pub(crate) fn text(&self, name: &str) -> Option<&str> {
+    pub fn text(&self, name: &str) -> Option<&str> {
         self.values[name].as_str().filter(|text| text.parse::<i32>().is_err())
     }
 
     /// Returns an option that is a number within `range`. netCDF-C writes numbers as strings.
-    pub(crate) fn number(&self, name: &str, range: RangeInclusive<i32>) -> Option<i32> {
+    pub fn number(&self, name: &str, range: RangeInclusive<i32>) -> Option<i32> {
         let value = &self.values[name];
         let number = value.as_i64().and_then(|number| number.try_into().ok());
         let number = number.or_else(|| value.as_str()?.parse().ok());
@@ -77,17 +77,13 @@ impl<'a> ZarrOptions<'a> {
     }
 
     /// Returns the position of an option's value among `choices`.
-    pub(crate) fn choice<T: Clone + Into<Value>>(
-        &self,
-        name: &str,
-        choices: &[T],
-    ) -> Option<usize> {
+    pub fn choice<T: Clone + Into<Value>>(&self, name: &str, choices: &[T]) -> Option<usize> {
         let is_given = |choice: &T| self.values[name] == choice.clone().into();
         self.understand(name, choices.iter().position(is_given))
     }
 
     /// Fails if any option has not been understood.
-    pub(crate) fn finish(&self) -> Result<()> {
+    pub fn finish(&self) -> Result<()> {
         let Some(&name) = self.left.borrow().first() else { return Ok(()) };
         let (codec, value) = (self.codec, brief(&self.values[name]));
         let message =
@@ -96,7 +92,7 @@ impl<'a> ZarrOptions<'a> {
     }
 
     /// Returns a compressor, which refuses to encode if any option has not been understood.
-    pub(crate) fn finish_compressor(&self, codec: impl Codec + 'static) -> Arc<dyn Codec> {
+    pub fn finish_compressor(&self, codec: impl Codec + 'static) -> Arc<dyn Codec> {
         match self.finish() {
             Ok(()) => Arc::new(codec),
             Err(refusal) => Arc::new(DecodeOnly(codec, refusal)),

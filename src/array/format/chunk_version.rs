@@ -23,7 +23,7 @@ pub(crate) struct ChunkVersion {
 
 impl ChunkVersion {
     /// Notes the version of the chunk named `key`. Call it before reading the old chunk.
-    pub(crate) fn observe(key: String, keeps_old: bool) -> Self {
+    pub fn observe(key: String, keeps_old: bool) -> Self {
         let version = VERSIONS.lock().entry(key.clone()).or_default().clone();
         let seen = keeps_old.then(|| *lock(&version));
         Self { key, version: Some(version), seen }
@@ -31,7 +31,7 @@ impl ChunkVersion {
 
     /// Runs `store` under the chunk's lock, unless the chunk has changed. Returns false, as `store`
     /// also may, if the write must start again.
-    pub(crate) fn commit(self, store: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    pub fn commit(self, store: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let mut version = lock(self.version.as_ref().expect("held until dropped"));
         if self.seen.is_some_and(|seen| seen != *version) {
             return Ok(false);

@@ -32,12 +32,12 @@ pub(crate) struct FileId(u64, u64, Option<SystemTime>);
 
 impl FileId {
     /// Identifies a file or a folder by its metadata.
-    pub(crate) fn of(found: &Metadata) -> Self {
+    pub fn of(found: &Metadata) -> Self {
         Self(found.dev(), found.ino(), found.created().ok())
     }
 
     /// Identifies the file of a local store.
-    pub(crate) fn of_store(store: &Store) -> Result<Self> {
+    pub fn of_store(store: &Store) -> Result<Self> {
         Ok(Self::of(&store.require_local()?.file().metadata()?))
     }
 }
@@ -51,7 +51,7 @@ pub(crate) enum FileVersion {
 
 impl FileVersion {
     /// Returns the current version of a local file, or the opened version of a remote one.
-    pub(crate) fn of(store: &Store) -> Result<Self> {
+    pub fn of(store: &Store) -> Result<Self> {
         if let Some(object) = store.remote() {
             return Ok(Self::Remote(store.size()?, object.version_tag()));
         }
@@ -75,7 +75,7 @@ pub(crate) fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
 
 impl StorePath {
     /// Checks a path or a URL from the application, and expands a leading `~`.
-    pub(crate) fn new(
+    pub fn new(
         path: &Path,
         permissions: u32,
         remote: &RemoteOptions,
@@ -105,22 +105,22 @@ impl StorePath {
     }
 
     /// Returns the local path, or None for a URL.
-    pub(crate) fn local(&self) -> Option<&Path> {
+    pub fn local(&self) -> Option<&Path> {
         self.server.is_none().then_some(&self.path)
     }
 
     /// Returns the path for messages, without any credentials.
-    pub(crate) fn display(&self) -> String {
+    pub fn display(&self) -> String {
         display_path(&self.path)
     }
 
     /// Returns another path with the same options.
-    pub(crate) fn at(&self, path: impl Into<PathBuf>) -> Self {
+    pub fn at(&self, path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), permissions: self.permissions, server: self.server.clone() }
     }
 
     /// Uses a request's retry control, so that the request can interrupt files opened from here.
-    pub(crate) fn with_retry(mut self, retry: Option<&RetryControl>) -> Self {
+    pub fn with_retry(mut self, retry: Option<&RetryControl>) -> Self {
         self.server.iter_mut().zip(retry).for_each(|((_, own), retry)| *own = retry.clone());
         self
     }
@@ -137,7 +137,7 @@ impl StorePath {
     }
 
     /// Appends `names`, which has slashes between its parts and may be empty.
-    pub(crate) fn join(&self, names: &str) -> Self {
+    pub fn join(&self, names: &str) -> Self {
         const ESCAPED: &AsciiSet =
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
         if names.is_empty() {
@@ -155,7 +155,7 @@ impl StorePath {
     }
 
     /// Returns the parent folder.
-    pub(crate) fn folder(&self) -> Self {
+    pub fn folder(&self) -> Self {
         if self.server.is_none() {
             return self.at(self.path.parent().unwrap_or(&self.path));
         }
@@ -165,7 +165,7 @@ impl StorePath {
 
     /// Returns the parent folder and the name in it, or None at the top of the file system or
     /// bucket.
-    pub(crate) fn split(&self) -> Option<(Self, String)> {
+    pub fn split(&self) -> Option<(Self, String)> {
         if self.server.is_none() {
             return Some((self.at(self.path.parent()?), self.path.file_name()?.to_str()?.into()));
         }
@@ -176,13 +176,13 @@ impl StorePath {
     }
 
     /// Returns the extension in lower case, or an empty string.
-    pub(crate) fn extension(&self) -> String {
+    pub fn extension(&self) -> String {
         let path = PathBuf::from(self.display());
         path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
     }
 
     /// Opens the file, without any CUDA call. A missing remote file fails only at its first use.
-    pub(crate) fn open(&self, mode: OpenMode) -> Result<Store> {
+    pub fn open(&self, mode: OpenMode) -> Result<Store> {
         let Some((options, retry)) = &self.server else {
             return PosixFile::open(&self.path, mode, self.permissions, CompatMode::On)
                 .map(Store::Local);
@@ -192,7 +192,7 @@ impl StorePath {
     }
 
     /// Returns the same S3 URL without credentials, for a public bucket that refuses them.
-    pub(crate) fn unsigned(&self) -> Option<Self> {
+    pub fn unsigned(&self) -> Option<Self> {
         let (options, retry) = self.server.as_ref()?;
         let endpoint = self.open(OpenMode::READ).ok()?.endpoint();
         let may = endpoint == Endpoint::S3
@@ -204,7 +204,7 @@ impl StorePath {
 
     /// Reads the whole file, if `check` accepts its size. A remote file of up to `likely` bytes
     /// takes one request. The returned store stands for the version that was read.
-    pub(crate) fn read(
+    pub fn read(
         &self,
         likely: u64,
         check: impl FnOnce(u64) -> Result<()>,
@@ -221,7 +221,7 @@ impl StorePath {
     }
 
     /// Returns the names of the folders in this one, or None if the server cannot list them.
-    pub(crate) fn folders(&self) -> Result<Option<Vec<String>>> {
+    pub fn folders(&self) -> Result<Option<Vec<String>>> {
         if let Some((options, retry)) = &self.server {
             return folders_beside(self.join("-").path.as_os_str().as_bytes(), options, retry);
         }
@@ -238,7 +238,7 @@ impl StorePath {
     }
 
     /// Starts a local file that appears only when the draft is renamed.
-    pub(crate) fn draft(&self, mode: OpenMode) -> Result<(PosixFile, Draft)> {
+    pub fn draft(&self, mode: OpenMode) -> Result<(PosixFile, Draft)> {
         Draft::begin(&self.path, mode, self.permissions, CompatMode::On)
     }
 }

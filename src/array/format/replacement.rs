@@ -47,11 +47,7 @@ pub(crate) struct Retries {
 impl Retries {
     /// Runs `replace`, which returns the result of [`Replacement::publish`]. After a conflict,
     /// sleeps briefly and returns false, and the writer must start again.
-    pub(crate) fn run(
-        &mut self,
-        base: Expected,
-        replace: impl FnOnce() -> Result<bool>,
-    ) -> Result<bool> {
+    pub fn run(&mut self, base: Expected, replace: impl FnOnce() -> Result<bool>) -> Result<bool> {
         const MAX_REPEATS: u32 = 10;
         // A remote object that has been replaced can no longer be read.
         let is_remote = matches!(base, Expected::Version(Store::Remote(_)));
@@ -78,7 +74,7 @@ impl<'a> Replacement<'a> {
     const MIN_WRITE: usize = 1 << 20;
 
     /// Starts the new file, and creates its folder if that is missing.
-    pub(crate) fn begin(path: &StorePath, base: Expected<'a>) -> Result<Self> {
+    pub fn begin(path: &StorePath, base: Expected<'a>) -> Result<Self> {
         let (store, draft) = match path.folder().local() {
             Some(folder) => {
                 let mode = OpenMode::REPLACE;
@@ -107,7 +103,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Replaces a small file, and returns the result of [`Self::publish`].
-    pub(crate) fn write(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
+    pub fn write(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
         let mut new = Self::begin(path, base)?;
         new.append(bytes).and_then(|()| new.seal()).and_then(|()| new.publish())
     }
@@ -117,7 +113,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Adds bytes at the end. Small pieces are collected into larger writes.
-    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<()> {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if self.holds_all || self.pending.len() + bytes.len() < Self::MIN_WRITE {
             let lack = |_| Error::new(Kind::OutOfMemory, "there is no memory for the whole object");
             self.pending.try_reserve(bytes.len()).map_err(lack)?;
@@ -137,13 +133,13 @@ impl<'a> Replacement<'a> {
     }
 
     /// Leaves room at the start for [`Self::set_head`]. An upload is then held in memory.
-    pub(crate) fn reserve_head(&mut self, size: usize) -> Result<()> {
+    pub fn reserve_head(&mut self, size: usize) -> Result<()> {
         self.holds_all = self.draft.is_none();
         self.append(&vec![0; size])
     }
 
     /// Fills the room that [`Self::reserve_head`] has left.
-    pub(crate) fn set_head(&mut self, head: &[u8]) -> Result<()> {
+    pub fn set_head(&mut self, head: &[u8]) -> Result<()> {
         if self.written > 0 {
             return self.store().write_all(0, head);
         }
@@ -152,7 +148,7 @@ impl<'a> Replacement<'a> {
     }
 
     /// Writes the remaining bytes, and gives a local file its temporary name.
-    pub(crate) fn seal(&mut self) -> Result<()> {
+    pub fn seal(&mut self) -> Result<()> {
         self.flush()?;
         let Some((draft, _)) = &mut self.draft else { return Ok(()) };
         let Some(Store::Local(file)) = self.store.take() else { return Ok(()) };
@@ -161,7 +157,7 @@ impl<'a> Replacement<'a> {
 
     /// Puts the sealed file in place, without waiting for the disk. A conflict with another writer
     /// gives false, or an error that [`Retries`] recognizes.
-    pub(crate) fn publish(mut self) -> Result<bool> {
+    pub fn publish(mut self) -> Result<bool> {
         let Some((draft, own)) = &mut self.draft else {
             let Some(Store::Remote(upload)) = self.store.take() else { return Ok(true) };
             return upload.finish(true, None).map(|()| true);

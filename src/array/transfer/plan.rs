@@ -38,7 +38,7 @@ pub(crate) struct Pass {
 
 impl Plan {
     /// Plans a request. Fails if a chunk that must be whole in memory is too large.
-    pub(crate) fn new(
+    pub fn new(
         sources: Sources,
         direction: Direction,
         converts: bool,
@@ -67,7 +67,7 @@ impl Plan {
     }
 
     /// Returns the index of a task's pass.
-    pub(crate) fn pass_of(&self, task: u64) -> usize {
+    pub fn pass_of(&self, task: u64) -> usize {
         self.passes.partition_point(|pass| pass.first_task <= task) - 1
     }
 }
@@ -127,11 +127,7 @@ impl Pass {
     }
 
     /// Returns a task's parts. A part whose slice is empty goes to `skip_empty` instead.
-    pub(crate) fn parts_of(
-        &self,
-        task: u64,
-        skip_empty: impl Fn(&Part),
-    ) -> impl Iterator<Item = Part> {
+    pub fn parts_of(&self, task: u64, skip_empty: impl Fn(&Part)) -> impl Iterator<Item = Part> {
         let Self { partition, slicing, parts_per_task, first_task, .. } = self;
         let (group, slice) =
             ((task - first_task) / slicing.slices, (task - first_task) % slicing.slices);

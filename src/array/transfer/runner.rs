@@ -31,7 +31,7 @@ pub(crate) struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     /// Returns a runner. `accesses` has an entry for each pass.
-    pub(crate) fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
+    pub fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
         Self { work, accesses, table: SegmentTable::new(work), cufile_store: RefCell::default() }
     }
 
@@ -39,7 +39,7 @@ impl<'a> Runner<'a> {
     ///
     /// # Safety
     /// The selection's memory is lent to this call.
-    pub(crate) unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
+    pub unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let ArrayWork { plan, transfer, .. } = self.work;
         // SAFETY: the caller's promise.
         unsafe {

@@ -40,12 +40,12 @@ fn count_off<T>(entries: &mut HashMap<u32, (T, usize)>, key: u32, bytes: usize) 
 
 impl<'a> SegmentTable<'a> {
     /// Returns an empty table.
-    pub(crate) fn new(work: &'a ArrayWork) -> Self {
+    pub fn new(work: &'a ArrayWork) -> Self {
         Self { work, state: Mutex::default() }
     }
 
     /// Registers a region of a chunk that lies at `stored` in `store`, and returns its segments.
-    pub(crate) fn enter(
+    pub fn enter(
         &self,
         chunk: (usize, Shape),
         region: &Region,

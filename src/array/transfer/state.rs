@@ -33,7 +33,7 @@ pub(crate) struct ArrayWork {
 
 impl ArrayWork {
     /// Records the request's first failure, with the name of its chunk or of its element.
-    pub(crate) fn fail_at(&self, pass: usize, chunk: &[u64], cause: Error) {
+    pub fn fail_at(&self, pass: usize, chunk: &[u64], cause: Error) {
         self.failure.get_or_init(|| match (cause.cause, &self.selection.region) {
             (Cause::Overflow(address), Some(region)) => {
                 cause.during(format!("element {}", format_list(&region.index_at(address))))
@@ -45,22 +45,22 @@ impl ArrayWork {
     }
 
     /// Returns the first failure, if there has been one.
-    pub(crate) fn status(&self) -> Result<()> {
+    pub fn status(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Returns whether any failure has been recorded.
-    pub(crate) fn has_failed(&self) -> bool {
+    pub fn has_failed(&self) -> bool {
         self.failure.get().is_some()
     }
 
     /// Returns whether the buffer is device memory.
-    pub(crate) fn is_on_device(&self) -> bool {
+    pub fn is_on_device(&self) -> bool {
         self.selection.location.kind.is_on_device()
     }
 
     /// Fails the request if either end of a host buffer is unmapped, since a copy would crash.
-    pub(crate) unsafe fn check_host_memory(&self) {
+    pub unsafe fn check_host_memory(&self) {
         let Range { start, end } = self.selection.memory;
         let is_usable = |address| match self.transfer.direction {
             // SAFETY: both bytes are selected, and no task has begun.

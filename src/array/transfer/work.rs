@@ -1,6 +1,5 @@
 //! An array's request as the engine sees it.
 
-use std::ops::Range;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -50,10 +49,6 @@ impl Work for ArrayWork {
 
     fn next_useful(&self, task: u64) -> u64 {
         if self.has_failed() { self.tasks() } else { task }
-    }
-
-    fn skip(&self, _: Range<u64>, cause: Option<Error>) {
-        cause.into_iter().for_each(|cause| self.fail_remaining(cause));
     }
 
     fn interrupt(&self, cause: &Error) {

@@ -79,7 +79,7 @@ impl Binding {
     ///
     /// # Safety
     /// Each value's element can be read.
-    pub(crate) unsafe fn new(
+    pub unsafe fn new(
         parameters: &[Parameter],
         arguments: &[Argument],
         reduces: bool,

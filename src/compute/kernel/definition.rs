@@ -39,7 +39,7 @@ pub(crate) struct KernelDefinition {
 
 impl KernelDefinition {
     /// Parses and checks the parameter lists. This needs neither a GPU nor NVRTC.
-    pub(crate) fn new(
+    pub fn new(
         inputs: &str,
         outputs: &str,
         body: KernelBody,
@@ -69,13 +69,13 @@ impl KernelDefinition {
     }
 
     /// Returns whether the kernel is a reduction.
-    pub(crate) fn reduces(&self) -> bool {
+    pub fn reduces(&self) -> bool {
         matches!(self.body, KernelBody::Reduction(_))
     }
 
     /// Returns whether an argument is an array that the kernel may touch. A raw array may be
     /// indexed even if its count is 0.
-    pub(crate) fn uses_array(&self, arguments: &[Argument], index: usize) -> bool {
+    pub fn uses_array(&self, arguments: &[Argument], index: usize) -> bool {
         let argument = &arguments[index];
         let may_be_used = !argument.is_empty() || self.parameters[index].is_raw;
         argument.kind == ArgumentKind::Array && argument.address != 0 && may_be_used

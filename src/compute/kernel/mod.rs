@@ -33,12 +33,12 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// Makes a kernel, and compiles nothing yet.
-    pub(crate) fn new(definition: KernelDefinition, on_host: Option<HostFunction>) -> Self {
+    pub fn new(definition: KernelDefinition, on_host: Option<HostFunction>) -> Self {
         Self { definition, on_host, variants: Variants::new() }
     }
 
     /// Compiles for the arguments' types, and for the `named` architecture or the current device's.
-    pub(crate) fn compile(
+    pub fn compile(
         &self,
         arguments: &[Argument],
         named: Option<Architecture>,
@@ -53,7 +53,7 @@ impl Kernel {
     ///
     /// # Safety
     /// Each argument has as many elements as its count, and the expressions stay within raw arrays.
-    pub(crate) unsafe fn launch(
+    pub unsafe fn launch(
         &self,
         arguments: &[Argument],
         stream: StreamHandle,

@@ -52,7 +52,7 @@ pub(super) struct UserAllocation {
 
 impl UserAllocation {
     /// Allocates on the stream, and checks the kind and the size of what the allocator returns.
-    pub(crate) fn new(
+    pub fn new(
         allocator: Arc<Box<dyn Allocator>>,
         kind: MemoryKind,
         size: usize,
@@ -83,7 +83,7 @@ impl UserAllocation {
     ///
     /// # Safety
     /// As for [`Allocator::free`], and this is called once.
-    pub(crate) unsafe fn free(&self, stream: usize) {
+    pub unsafe fn free(&self, stream: usize) {
         // SAFETY: the caller's promise.
         unsafe { self.allocator.free(self.address, self.size, self.device, stream) }
     }

@@ -18,11 +18,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     /// Creates a pool on the named or current device.
-    pub(crate) fn new(
-        kind: MemoryKind,
-        device: Option<i32>,
-        limit: Option<usize>,
-    ) -> Result<Arc<Self>> {
+    pub fn new(kind: MemoryKind, device: Option<i32>, limit: Option<usize>) -> Result<Arc<Self>> {
         if !matches!(kind, MemoryKind::Device | MemoryKind::Pinned) {
             let problem = format!("a pool holds device or pinned memory, not {}", kind.name());
             return Err(Error::invalid(problem));
@@ -35,17 +31,17 @@ impl Pool {
     }
 
     /// Returns the sum of the sizes of the live allocations.
-    pub(crate) fn used(&self) -> usize {
+    pub fn used(&self) -> usize {
         self.used.load(Relaxed)
     }
 
     /// Returns the limit on [`Self::used`], if there is one.
-    pub(crate) fn limit(&self) -> Option<usize> {
+    pub fn limit(&self) -> Option<usize> {
         Some(self.limit.load(Relaxed)).filter(|&limit| limit != usize::MAX)
     }
 
     /// Sets or removes the limit, beyond which the driver also releases unused memory.
-    pub(crate) fn set_limit(&self, limit: Option<usize>) -> Result<()> {
+    pub fn set_limit(&self, limit: Option<usize>) -> Result<()> {
         let limit = limit.unwrap_or(usize::MAX);
         self.driver_pool.set_release_threshold(limit).map(|()| self.limit.store(limit, Relaxed))
     }

@@ -27,10 +27,10 @@ pub(crate) struct CuFileBatch {
 
 impl CuFileBatch {
     /// The most entries in one run, which is cuFile's default for `max_batch_io_size`.
-    pub(crate) const CAPACITY: usize = 128;
+    pub const CAPACITY: usize = 128;
 
     /// Sets up a batch, and opens cuFile's driver if needed.
-    pub(crate) fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let functions = &opened()?.functions;
         // SAFETY: the call only writes its output.
         let set_up = |out| unsafe { functions.cuFileBatchIOSetUp(out, Self::CAPACITY as c_uint) };
@@ -42,7 +42,7 @@ impl CuFileBatch {
     ///
     /// # Safety
     /// Each range is device memory of the current context that nothing else uses meanwhile.
-    pub(crate) unsafe fn run(&mut self, reads: bool, entries: &[BatchEntry]) -> Result<Vec<usize>> {
+    pub unsafe fn run(&mut self, reads: bool, entries: &[BatchEntry]) -> Result<Vec<usize>> {
         let functions = &opened()?.functions;
         let operation =
             if reads { CUfileOpcode_t::CUFILE_READ } else { CUfileOpcode_t::CUFILE_WRITE };

@@ -85,7 +85,7 @@ pub(crate) struct CuFile {
 
 impl CuFile {
     /// Returns the library, and loads it on first use. Does not open the driver.
-    pub(crate) fn loaded() -> Result<&'static Self> {
+    pub fn loaded() -> Result<&'static Self> {
         static LIBRARY: OnceBox<Result<CuFile>> = OnceBox::new();
         crate::dylib::load_once(&LIBRARY, Self::load).map_err(std::borrow::Cow::into_owned)
     }
@@ -111,12 +111,12 @@ impl CuFile {
 
 impl Functions {
     /// Returns whether libcufile has the parameter API of 1.14 and later.
-    pub(crate) fn has_parameters(&self) -> bool {
+    pub fn has_parameters(&self) -> bool {
         self.cuFileSetParameterSizeT.is_some()
     }
 
     /// Returns whether libcufile has the stream calls.
-    pub(crate) fn has_streams(&self) -> bool {
+    pub fn has_streams(&self) -> bool {
         self.cuFileReadAsync.is_some()
     }
 

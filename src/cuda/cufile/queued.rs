@@ -21,7 +21,7 @@ pub(crate) struct StreamTransfer {
 
 impl StreamTransfer {
     /// Describes a transfer. Returns `None` if cuFile's stream calls are missing, or would fail.
-    pub(crate) fn new(address: usize, size: usize, offset: u64) -> Option<Self> {
+    pub fn new(address: usize, size: usize, offset: u64) -> Option<Self> {
         const BLOCK: usize = 4096;
         let (base, allowed) = buffers::base_and_size(address, size);
         let is_aligned = (address | size | offset as usize).is_multiple_of(BLOCK);
@@ -39,12 +39,7 @@ impl StreamTransfer {
     ///
     /// # Safety
     /// `self`, the file and the memory stay valid, and in place, until the transfer has run.
-    pub(crate) unsafe fn enqueue(
-        &self,
-        reads: bool,
-        file: &CuFileHandle,
-        stream: &Stream,
-    ) -> Result<()> {
+    pub unsafe fn enqueue(&self, reads: bool, file: &CuFileHandle, stream: &Stream) -> Result<()> {
         let functions = &opened()?.functions;
         let (size, result) = (self.size.as_ptr(), self.result.as_ptr());
         let (at, shift) = (self.file_offset.as_ptr(), self.buffer_offset.as_ptr());
@@ -54,7 +49,7 @@ impl StreamTransfer {
     }
 
     /// Returns the count. Call this only after the stream has run the transfer.
-    pub(crate) fn outcome(&self) -> Result<usize> {
+    pub fn outcome(&self) -> Result<usize> {
         const NAME: &str = "cuFile's stream call";
         match self.result.load(SeqCst) {
             // The errno stayed on one of cuFile's threads.

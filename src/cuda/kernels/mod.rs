@@ -34,7 +34,7 @@ unsafe impl Sync for BuiltinKernels {}
 impl BuiltinKernels {
     /// Returns the context's kernels, which are never unloaded. The first call in a context loads
     /// them, which waits for every running kernel.
-    pub(crate) fn of(entered: &EnteredContext) -> Result<Self> {
+    pub fn of(entered: &EnteredContext) -> Result<Self> {
         const PERMANENT: [CUresult; 5] = [
             CUresult::CUDA_ERROR_INVALID_IMAGE,
             CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU,
@@ -79,13 +79,7 @@ impl BuiltinKernels {
     /// # Safety
     /// The context can reach both ranges, which stay valid, and otherwise unused, until `stream`
     /// has been waited for.
-    pub(crate) unsafe fn copy(
-        self,
-        stream: &Stream,
-        to: usize,
-        from: usize,
-        size: usize,
-    ) -> Result<()> {
+    pub unsafe fn copy(self, stream: &Stream, to: usize, from: usize, size: usize) -> Result<()> {
         const THREADS: usize = 256;
         // One load for each thread, so that all of them are in flight at once.
         let blocks = size.div_ceil(16 * THREADS);
@@ -97,7 +91,7 @@ impl BuiltinKernels {
     ///
     /// # Safety
     /// As for [`Self::copy`], for the table and all that its tiles name.
-    pub(crate) unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
+    pub unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
         const WARPS: usize = 8;
         let values = [table.address, table.count, table.mode()];
         // SAFETY: the caller's promise.
@@ -109,7 +103,7 @@ impl BuiltinKernels {
     ///
     /// # Safety
     /// The mailboxes are never freed, and every block that starts is eventually told to exit.
-    pub(crate) unsafe fn serve(
+    pub unsafe fn serve(
         self,
         on: &Stream,
         mailboxes: usize,

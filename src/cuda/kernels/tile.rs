@@ -18,7 +18,7 @@ const _: () = assert!(size_of::<Tile>() == 32);
 impl Tile {
     /// The most bytes in a tile. One warp moves a tile, and with smaller tiles the warp would spend
     /// its time loading their descriptions.
-    pub(crate) const MAX_SIZE: usize = 8 << 10;
+    pub const MAX_SIZE: usize = 8 << 10;
 }
 
 /// How each number is converted on its way to memory. `from` and `to` are numbered as elements are.
@@ -60,10 +60,10 @@ pub(crate) struct TileTable {
 
 impl TileTable {
     /// The most tiles in a table, since a command to serve.cu has 14 bits for the count.
-    pub(crate) const MAX_TILES: usize = (1 << 14) - 1;
+    pub const MAX_TILES: usize = (1 << 14) - 1;
 
     /// Returns `to_device` and `converts` as bits that the aligned address leaves free.
-    pub(crate) fn mode(&self) -> usize {
+    pub fn mode(&self) -> usize {
         usize::from(self.to_device) | usize::from(self.converts) << 2
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct SignalGuard {
 
 impl SignalGuard {
     /// Saves the application's handlers, and starts the thread.
-    pub(crate) fn begin() -> Self {
+    pub fn begin() -> Self {
         let mut saved = SAVED.lock();
         saved.compiles += 1;
         saved.actions.get_or_insert_with(|| SIGNALS.map(action_of));

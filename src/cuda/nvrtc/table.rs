@@ -36,7 +36,7 @@ function_table! {
 
 impl Nvrtc {
     /// Loads the NVRTC at `path`, and its builtins library. Refuses a version before 12.
-    pub(crate) fn load(path: &Path) -> Result<Self> {
+    pub fn load(path: &Path) -> Result<Self> {
         let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
         let nvrtc = Self::bind(&open_nvrtc(&c_string(path))?);
         let (major, minor) = nvrtc.version()?;
@@ -53,7 +53,7 @@ impl Nvrtc {
     }
 
     /// Returns the major and the minor version.
-    pub(crate) fn version(&self) -> Result<(i32, i32)> {
+    pub fn version(&self) -> Result<(i32, i32)> {
         let mut major = 0;
         // SAFETY: the call only writes its outputs.
         let minor = output(0, |minor| unsafe { self.nvrtcVersion(&mut major, minor) })?;
@@ -61,7 +61,7 @@ impl Nvrtc {
     }
 
     /// Returns the compute capabilities that NVRTC compiles for, as 10 × major + minor.
-    pub(crate) fn capabilities(&self) -> Result<Vec<i32>> {
+    pub fn capabilities(&self) -> Result<Vec<i32>> {
         // SAFETY: the second call writes as many numbers as the first has announced.
         unsafe {
             let count = output(0, |out| self.nvrtcGetNumSupportedArchs(out))?;
@@ -71,12 +71,12 @@ impl Nvrtc {
     }
 
     /// Returns the path from which `library`, an NVRTC, was loaded.
-    pub(crate) fn file_of(library: Library) -> Option<PathBuf> {
+    pub fn file_of(library: Library) -> Option<PathBuf> {
         Self::bind(&library).in_memory().map(|loaded| loaded.file)
     }
 
     /// Returns whether NVRTC was loaded from a file that starts with `head`, judging by one page.
-    pub(crate) fn starts_with(&self, head: &[u8]) -> bool {
+    pub fn starts_with(&self, head: &[u8]) -> bool {
         let size = head.len().min(page_size());
         self.in_memory().is_some_and(|loaded| {
             // SAFETY: a library's first page is readable, and this one is never unloaded.

@@ -49,7 +49,7 @@ pub(crate) struct Trace {
 impl Trace {
     /// Returns whether a profiler or a monitor is watching.
     #[inline]
-    pub(crate) fn is_wanted() -> bool {
+    pub fn is_wanted() -> bool {
         profile::is_attached() || MonitoredRequest::is_wanted()
     }
 
@@ -69,7 +69,7 @@ impl Trace {
     }
 
     /// Adds the outcome to the monitors' totals. Returns the trace if [`Self::notify`] is needed.
-    pub(crate) fn count(mut self: Box<Self>, outcome: &Outcome) -> Option<Box<Self>> {
+    pub fn count(mut self: Box<Self>, outcome: &Outcome) -> Option<Box<Self>> {
         let failure = outcome.error.as_ref().map(|error| error.kind);
         self.monitored.iter_mut().for_each(|request| request.count(outcome.done, failure));
         let has_observers = self.monitored.as_ref().is_some_and(MonitoredRequest::has_observers);
@@ -77,7 +77,7 @@ impl Trace {
     }
 
     /// Calls the profiler and the monitors' callbacks, which may wait for the driver.
-    pub(crate) fn notify(self) {
+    pub fn notify(self) {
         self.span.into_iter().for_each(Span::end);
         self.monitored.into_iter().for_each(MonitoredRequest::notify);
     }

@@ -35,7 +35,7 @@ pub(crate) fn complete<'a>(requests: impl Into<Cow<'a, [Arc<Request>]>>) -> Comp
 
 impl Completed<'_> {
     /// Wakes the waiters, runs the callbacks, and then removes the requests from their trackers.
-    pub(crate) fn run_callbacks(self, place: CallbackPlace) {
+    pub fn run_callbacks(self, place: CallbackPlace) {
         let requests = self.0;
         let with_callbacks = requests.iter().filter(|request| request.completion.wake()).count();
         if with_callbacks == 0 {

@@ -49,17 +49,17 @@ struct Listeners {
 
 impl Completion {
     /// Returns the outcome, or None while the request is in flight.
-    pub(crate) fn outcome(&self) -> Option<&Outcome> {
+    pub fn outcome(&self) -> Option<&Outcome> {
         self.outcome.get()
     }
 
     /// Makes the outcome visible. [`Self::wake`] must follow.
-    pub(crate) fn set(&self, outcome: Outcome) {
+    pub fn set(&self, outcome: Outcome) {
         self.outcome.set(outcome).expect("a request completes once");
     }
 
     /// Wakes the waiters, and returns whether [`Self::run_callbacks`] has any to run.
-    pub(crate) fn wake(&self) -> bool {
+    pub fn wake(&self) -> bool {
         let mut listeners = lock(&self.listeners);
         for watcher in listeners.watchers.drain(..) {
             let _ = watcher.try_send(());
@@ -71,7 +71,7 @@ impl Completion {
     }
 
     /// Runs the callbacks that have been kept. [`Self::wake`] comes first.
-    pub(crate) fn run_callbacks(&self) {
+    pub fn run_callbacks(&self) {
         let mut listeners = lock(&self.listeners);
         let callbacks = std::mem::take(&mut listeners.callbacks);
         if !callbacks.is_empty() {
@@ -88,7 +88,7 @@ impl Completion {
     }
 
     /// Keeps `callback` for [`Self::run_callbacks`], or hands it back if the outcome is set.
-    pub(crate) fn keep_if_pending(&self, callback: Callback) -> Option<Callback> {
+    pub fn keep_if_pending(&self, callback: Callback) -> Option<Callback> {
         let mut listeners = lock(&self.listeners);
         if self.outcome().is_some() {
             return Some(callback);
@@ -98,22 +98,22 @@ impl Completion {
     }
 
     /// Keeps `callback` for another [`Self::run_callbacks`], which the caller arranges.
-    pub(crate) fn keep(&self, callback: Callback) {
+    pub fn keep(&self, callback: Callback) {
         lock(&self.listeners).callbacks.push(callback);
     }
 
     /// Signals `watcher` on completion. Check the outcome afterwards, in case that was earlier.
-    pub(crate) fn watch(&self, watcher: &Sender<()>) {
+    pub fn watch(&self, watcher: &Sender<()>) {
         lock(&self.listeners).watchers.push(watcher.clone());
     }
 
     /// Undoes [`Self::watch`].
-    pub(crate) fn unwatch(&self, watcher: &Sender<()>) {
+    pub fn unwatch(&self, watcher: &Sender<()>) {
         lock(&self.listeners).watchers.retain(|other| !other.same_channel(watcher));
     }
 
     /// Waits for the outcome. Returns None if the deadline passes first.
-    pub(crate) fn wait(&self, deadline: Option<Instant>) -> Option<&Outcome> {
+    pub fn wait(&self, deadline: Option<Instant>) -> Option<&Outcome> {
         // About as long as the other threads' last pieces of a middle-sized request take.
         const SPIN_TIME: Duration = Duration::from_micros(300);
         if self.outcome().is_some() {
@@ -130,7 +130,7 @@ impl Completion {
     }
 
     /// After completion, waits until no callback is running, unless this thread is inside one.
-    pub(crate) fn wait_for_callbacks(&self, deadline: Option<Instant>) -> bool {
+    pub fn wait_for_callbacks(&self, deadline: Option<Instant>) -> bool {
         let finished = |listeners: &mut Listeners| match listeners.calling.is_empty() {
             true => listeners.callbacks.is_empty(),
             false => listeners.calling.contains(&std::thread::current().id()),

@@ -68,7 +68,7 @@ pub(crate) struct TrackedWork {
 
 impl TrackedWork {
     /// Pairs work on one file with that file's tracker.
-    pub(crate) fn of(work: impl Work + 'static, tracker: &Arc<RequestTracker>) -> Self {
+    pub fn of(work: impl Work + 'static, tracker: &Arc<RequestTracker>) -> Self {
         Self { work: Arc::new(work), trackers: [tracker.clone()].into(), results: None }
     }
 }
@@ -106,7 +106,7 @@ impl Request {
     ///
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
-    pub(crate) unsafe fn new(
+    pub unsafe fn new(
         tracked: TrackedWork,
         workers: Arc<WorkerPool>,
         on_stream: Option<OnStream>,
@@ -119,7 +119,7 @@ impl Request {
     }
 
     /// Makes a request that has no work, and is complete already.
-    pub(crate) fn ended(outcome: Outcome, workers: Arc<WorkerPool>) -> Arc<Self> {
+    pub fn ended(outcome: Outcome, workers: Arc<WorkerPool>) -> Arc<Self> {
         let request = Self::blank(workers);
         request.completion.set(outcome);
         Arc::new(request)
@@ -151,18 +151,18 @@ impl Request {
 
     /// Returns whether the outcome is visible.
     #[inline]
-    pub(crate) fn is_complete(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.completion.outcome().is_some()
     }
 
     /// Returns the name of the request's first file, for messages.
-    pub(crate) fn file_name(&self) -> &str {
+    pub fn file_name(&self) -> &str {
         self.trackers.first().map_or("a graph", |tracker| tracker.file_name())
     }
 
     /// Counts and traces the request as started, and keeps it from completing until one more
     /// task is settled. Only `admit` calls this.
-    pub(crate) fn begin(&self, may_trace: bool) {
+    pub fn begin(&self, may_trace: bool) {
         if let trace @ Some(_) = accounting::begin(&*self.claimed_work(), may_trace) {
             *lock(&self.trace) = trace;
         }
@@ -171,24 +171,24 @@ impl Request {
     }
 
     /// Adds a hold, which keeps the request from starting until it is released.
-    pub(crate) fn hold(&self) {
+    pub fn hold(&self) {
         self.holds.fetch_add(1, Relaxed);
     }
 
     /// Gives up a hold. After the last, the workers take over. This makes no CUDA call.
-    pub(crate) fn release(self: Arc<Self>) {
+    pub fn release(self: Arc<Self>) {
         if self.holds.fetch_sub(1, AcqRel) == 1 {
             self.enqueue();
         }
     }
 
     /// Gives up a hold. After the last, the caller must make the request run.
-    pub(crate) fn release_to_caller(&self) {
+    pub fn release_to_caller(&self) {
         self.holds.fetch_sub(1, AcqRel);
     }
 
     /// Gives up a hold. After the last, this thread runs the request.
-    pub(crate) fn release_and_run(self: &Arc<Self>) {
+    pub fn release_and_run(self: &Arc<Self>) {
         if self.holds.fetch_sub(1, AcqRel) != 1 {
             return;
         }
@@ -205,19 +205,19 @@ impl Request {
     }
 
     /// Makes a request that is on hold fail once it is released.
-    pub(crate) fn fail_remaining(&self, error: Error) {
+    pub fn fail_remaining(&self, error: Error) {
         lock(&self.work).as_ref().inspect(|work| work.fail_remaining(error));
     }
 
     /// Returns the bytes moved so far.
-    pub(crate) fn moved(&self) -> usize {
+    pub fn moved(&self) -> usize {
         let so_far = lock(&self.work).as_ref().map(|work| work.moved());
         // Without work, the outcome is about to be set.
         so_far.or_else(|| self.completion.wait(None).map(|outcome| outcome.done)).unwrap_or(0)
     }
 
     /// Helps with the remaining tasks, then waits for the rest.
-    pub(crate) fn help_and_wait(self: &Arc<Self>) -> &Outcome {
+    pub fn help_and_wait(self: &Arc<Self>) -> &Outcome {
         if self.holds.load(Acquire) == 0 {
             self.run(false, || false);
         }
@@ -225,37 +225,37 @@ impl Request {
     }
 
     /// Waits for the request and its callbacks.
-    pub(crate) fn wait_with_callbacks(self: &Arc<Self>) {
+    pub fn wait_with_callbacks(self: &Arc<Self>) {
         self.help_and_wait();
         self.completion.wait_for_callbacks(None);
     }
 
     /// Notes that the application has been given the request's failure.
-    pub(crate) fn note_reported(&self) {
+    pub fn note_reported(&self) {
         self.was_reported.store(true, Relaxed);
         self.trackers.iter().for_each(|tracker| tracker.mark_reported(self));
         self.listener.get().inspect(|listener| listener.reported(self));
     }
 
     /// Sets the request's only listener. A second call does nothing.
-    pub(crate) fn set_listener(&self, listener: Arc<dyn OutcomeListener>) {
+    pub fn set_listener(&self, listener: Arc<dyn OutcomeListener>) {
         let _ = self.listener.set(listener);
     }
 
     /// Aborts the request with a cancellation as its cause.
-    pub(crate) fn cancel(self: &Arc<Self>) {
+    pub fn cancel(self: &Arc<Self>) {
         self.abort(Error::new(Kind::Cancelled, "it was cancelled"));
     }
 
     /// Drops the tasks that have not started, and those that wait for a server.
-    pub(crate) fn abort(self: &Arc<Self>, cause: Error) {
+    pub fn abort(self: &Arc<Self>, cause: Error) {
         let skipped = self.skip_to(self.tasks, Some(cause.clone()));
         lock(&self.work).as_ref().inspect(|work| work.interrupt(&cause));
         self.settle(skipped);
     }
 
     /// Returns whether a read of one row would miss the page cache.
-    pub(crate) fn awaits_disk(&self) -> bool {
+    pub fn awaits_disk(&self) -> bool {
         let Some(work) = lock(&self.work).clone() else { return false };
         let is_cached = |row: &Segment| {
             let file = work.segment_owner().and_then(|owner| owner.storage(0).ok());
@@ -265,30 +265,30 @@ impl Request {
     }
 
     /// Returns whether a stream waits for the request.
-    pub(crate) fn is_on_stream(&self) -> bool {
+    pub fn is_on_stream(&self) -> bool {
         self.on_stream.is_some()
     }
 
     /// Lets the request's stream go on at exit, although a task has stalled.
-    pub(crate) fn abandon_stream(&self) {
+    pub fn abandon_stream(&self) {
         let cause = Error::new(Kind::Cancelled, "the process is exiting");
         self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.abandon(cause));
     }
 
     /// Ends a request whose start has failed. The caller reports the failure.
-    pub(crate) fn refuse(self: &Arc<Self>, cause: &Error) {
+    pub fn refuse(self: &Arc<Self>, cause: &Error) {
         self.abort(cause.clone());
         self.note_reported();
     }
 
     /// Claims all tasks, for work that is done some other way. Returns false if any was claimed or
     /// cancelled before. After true, the caller must settle the tasks.
-    pub(crate) fn claim_all(&self) -> bool {
+    pub fn claim_all(&self) -> bool {
         self.next_task.fetch_max(self.tasks, SeqCst) == 0
     }
 
     /// Lets `record` store the results in the work, and settles what [`Self::claim_all`] claimed.
-    pub(crate) fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
+    pub fn settle_all(self: &Arc<Self>, record: impl FnOnce(&dyn Work)) {
         record(&*self.claimed_work());
         self.settle(self.tasks);
     }
@@ -348,7 +348,7 @@ impl Request {
     }
 
     /// Returns the work. The caller has an unsettled claim, so the request cannot have completed.
-    pub(crate) fn claimed_work(&self) -> Arc<dyn Work> {
+    pub fn claimed_work(&self) -> Arc<dyn Work> {
         lock(&self.work).clone().expect("the request has not completed")
     }
 
@@ -372,13 +372,13 @@ impl Request {
     }
 
     /// Puts the request in its workers' queue.
-    pub(crate) fn enqueue(self: Arc<Self>) {
+    pub fn enqueue(self: Arc<Self>) {
         self.queued.fetch_add(1, SeqCst);
         self.pool().clone().offer(self);
     }
 
     /// Counts tasks as done. Returns true if they were the last, and [`complete`] must then follow.
-    pub(crate) fn count_settled(&self, tasks: u64) -> bool {
+    pub fn count_settled(&self, tasks: u64) -> bool {
         tasks > 0 && self.unsettled.fetch_sub(tasks, AcqRel) == tasks
     }
 

@@ -23,7 +23,7 @@ struct State {
 
 impl Replays {
     /// Makes the record of a transfer that has just been captured.
-    pub(crate) fn new(workers: Arc<WorkerPool>) -> Arc<Self> {
+    pub fn new(workers: Arc<WorkerPool>) -> Arc<Self> {
         let too_early = Error::invalid("the transfer was captured, and no replay of it has begun")
             .with_remedy("launch the graph, and wait for its stream");
         let latest = Request::ended(too_early.into(), workers);
@@ -32,25 +32,25 @@ impl Replays {
     }
 
     /// Returns the request of the latest replay.
-    pub(crate) fn latest(&self) -> Arc<Request> {
+    pub fn latest(&self) -> Arc<Request> {
         lock(&self.0).latest.clone()
     }
 
     /// Takes an earlier replay whose failure a wait must report first.
-    pub(crate) fn take_failed(&self) -> Option<Arc<Request>> {
+    pub fn take_failed(&self) -> Option<Arc<Request>> {
         let mut state = lock(&self.0);
         state.last_reported = state.failed.take();
         state.last_reported.clone()
     }
 
     /// Returns the replay whose items explain what the last wait returned.
-    pub(crate) fn last_reported(&self) -> Arc<Request> {
+    pub fn last_reported(&self) -> Arc<Request> {
         let state = lock(&self.0);
         state.last_reported.as_ref().unwrap_or(&state.latest).clone()
     }
 
     /// Makes `request` the latest replay, and remembers an earlier failure.
-    pub(crate) fn begin(&self, request: Arc<Request>) {
+    pub fn begin(&self, request: Arc<Request>) {
         let mut state = lock(&self.0);
         let previous = std::mem::replace(&mut state.latest, request);
         let has_failed =

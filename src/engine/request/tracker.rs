@@ -67,7 +67,7 @@ pub(crate) fn next_id() -> u64 {
 
 impl RequestTracker {
     /// Makes a tracker, and lists it for the exit handler.
-    pub(crate) fn new(file_name: &str) -> Arc<Self> {
+    pub fn new(file_name: &str) -> Arc<Self> {
         let (state, deferred, inline_transfers, admitting) = Default::default();
         let file_name = file_name.to_owned();
         let tracker = Arc::new(Self { file_name, state, deferred, inline_transfers, admitting });
@@ -82,33 +82,33 @@ impl RequestTracker {
     }
 
     /// Returns every live tracker of this process.
-    pub(crate) fn all() -> Vec<Arc<Self>> {
+    pub fn all() -> Vec<Arc<Self>> {
         ALL.get().map_or(Vec::new(), |all| lock(all).iter().filter_map(Weak::upgrade).collect())
     }
 
     /// Returns the name that messages use.
-    pub(crate) fn file_name(&self) -> &str {
+    pub fn file_name(&self) -> &str {
         &self.file_name
     }
 
     /// Announces a request. Drains wait until the guard is dropped.
-    pub(crate) fn begin_admission(&self) -> AdmissionGuard<'_> {
+    pub fn begin_admission(&self) -> AdmissionGuard<'_> {
         self.admitting.fetch_add(1, SeqCst);
         AdmissionGuard(&self.admitting)
     }
 
     /// Notes calls that have no requests yet, so that a drain can have those made.
-    pub(crate) fn add_deferred(&self, id: u64, calls: Arc<dyn Deferred>) {
+    pub fn add_deferred(&self, id: u64, calls: Arc<dyn Deferred>) {
         lock(&self.deferred).insert(id, calls);
     }
 
     /// Forgets deferred calls, once their requests are admitted.
-    pub(crate) fn remove_deferred(&self, id: u64) {
+    pub fn remove_deferred(&self, id: u64) {
         lock(&self.deferred).remove(&id);
     }
 
     /// Lists requests as in flight. One that appends is put on hold behind earlier appends.
-    pub(crate) fn add(&self, requests: &[Arc<Request>], appends: bool) {
+    pub fn add(&self, requests: &[Arc<Request>], appends: bool) {
         let mut state = lock(&self.state);
         state.in_flight.extend(requests.iter().map(|it| (it.id, it.clone())));
         for request in requests.iter().filter(|_| appends) {
@@ -122,23 +122,23 @@ impl RequestTracker {
     }
 
     /// Removes entries whose callbacks have run. The caller holds references to their requests.
-    pub(crate) fn remove(&self, entries: impl IntoIterator<Item = u64>) {
+    pub fn remove(&self, entries: impl IntoIterator<Item = u64>) {
         let mut state = lock(&self.state);
         entries.into_iter().for_each(|entry| drop(state.in_flight.remove(&entry)));
     }
 
     /// Notes that written data is lost. Only the first such error is kept.
-    pub(crate) fn note_loss(&self, error: &Error) {
+    pub fn note_loss(&self, error: &Error) {
         lock(&self.state).first_loss.get_or_insert_with(|| error.clone());
     }
 
     /// Returns the first write or sync that failed or was cancelled, reported or not.
-    pub(crate) fn first_loss(&self) -> Option<Error> {
+    pub fn first_loss(&self) -> Option<Error> {
         lock(&self.state).first_loss.clone()
     }
 
     /// Notes a failed write. This comes before the outcome is visible, so no sync misses it.
-    pub(crate) fn note_failure(&self, request: &Request, error: &Error) {
+    pub fn note_failure(&self, request: &Request, error: &Error) {
         self.note_loss(error);
         if error.kind != Kind::Cancelled {
             lock(&self.state).unreported.insert(request.id, error.clone());
@@ -146,7 +146,7 @@ impl RequestTracker {
     }
 
     /// Lets the next append go, if this request was one.
-    pub(crate) fn release_next_append(&self, request: &Request) {
+    pub fn release_next_append(&self, request: &Request) {
         let mut state = lock(&self.state);
         state.waiting_to_append.remove(&request.id);
         if state.appending == Some(request.id) {
@@ -158,22 +158,22 @@ impl RequestTracker {
     }
 
     /// Notes that the application has been given this request's failure.
-    pub(crate) fn mark_reported(&self, request: &Request) {
+    pub fn mark_reported(&self, request: &Request) {
         lock(&self.state).unreported.remove(&request.id);
     }
 
     /// Returns whether a write's failure is still to be reported.
-    pub(crate) fn is_unreported(&self, request: &Request) -> bool {
+    pub fn is_unreported(&self, request: &Request) -> bool {
         lock(&self.state).unreported.contains_key(&request.id)
     }
 
     /// Notes whether the file is an atomic one, or an upload, that is still open.
-    pub(crate) fn set_awaits_close(&self, awaits_close: bool) {
+    pub fn set_awaits_close(&self, awaits_close: bool) {
         lock(&self.state).awaits_close = awaits_close;
     }
 
     /// Tells the user of losses that no call can report any more.
-    pub(crate) fn report_losses(&self) {
+    pub fn report_losses(&self) {
         if let Err(failure) = self.take_failures() {
             print_warning(format!("a write has failed, and nothing has waited for it: {failure}"));
         }
@@ -184,12 +184,12 @@ impl RequestTracker {
     }
 
     /// Lists a completed request again, for a late callback.
-    pub(crate) fn add_again(&self, entry: u64, request: &Arc<Request>) {
+    pub fn add_again(&self, entry: u64, request: &Arc<Request>) {
         lock(&self.state).in_flight.insert(entry, request.clone());
     }
 
     /// Runs a transfer that has no request, so that [`Self::drain`] still waits for it.
-    pub(crate) fn run_without_request(
+    pub fn run_without_request(
         &self,
         direction: Direction,
         transfer: impl FnOnce() -> Outcome,
@@ -203,7 +203,7 @@ impl RequestTracker {
     }
 
     /// Returns the requests in flight that are not in `seen`, and sets `seen` to all in flight.
-    pub(crate) fn new_requests(&self, seen: &mut BTreeSet<u64>) -> Vec<Arc<Request>> {
+    pub fn new_requests(&self, seen: &mut BTreeSet<u64>) -> Vec<Arc<Request>> {
         let deferred: Vec<_> = lock(&self.deferred).values().cloned().collect();
         deferred.iter().for_each(|calls| calls.make_requests());
         let state = lock(&self.state);
@@ -212,7 +212,7 @@ impl RequestTracker {
     }
 
     /// Waits for the requests submitted so far.
-    pub(crate) fn drain(&self) {
+    pub fn drain(&self) {
         while self.admitting.load(SeqCst) > 0 {
             std::thread::yield_now();
         }
@@ -223,7 +223,7 @@ impl RequestTracker {
     }
 
     /// Waits for the requests so far, their callbacks, and the requests that those start.
-    pub(crate) fn drain_with_callbacks(&self) {
+    pub fn drain_with_callbacks(&self) {
         let mut seen = BTreeSet::new();
         loop {
             drop(self.inline_transfers.write());
@@ -236,7 +236,7 @@ impl RequestTracker {
     }
 
     /// Fails with the earliest unreported write failure, and marks them all as reported.
-    pub(crate) fn take_failures(&self) -> Result<()> {
+    pub fn take_failures(&self) -> Result<()> {
         let mut failures = std::mem::take(&mut lock(&self.state).unreported).into_values();
         match (failures.next(), failures.len()) {
             (None, _) => Ok(()),

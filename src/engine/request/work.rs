@@ -60,8 +60,11 @@ pub(crate) trait Work: Send + Sync {
     /// Returns the first task from `task` on that may still be needed after an early stop.
     fn next_useful(&self, task: u64) -> u64;
 
-    /// Leaves tasks undone. The cause is None if an earlier stop has made them needless.
-    fn skip(&self, tasks: Range<u64>, cause: Option<Error>);
+    /// Leaves tasks undone. The cause is None if an earlier stop has made them needless, and by
+    /// default any other fails the whole request.
+    fn skip(&self, _tasks: Range<u64>, cause: Option<Error>) {
+        cause.into_iter().for_each(|cause| self.fail_remaining(cause));
+    }
 
     /// Stops the tasks that are waiting for a server.
     fn interrupt(&self, cause: &Error) {
@@ -96,7 +99,7 @@ pub(crate) struct Routes {
 
 impl Routes {
     /// Returns the routes of a request with one buffer, which is on the host if `device` is None.
-    pub(crate) fn only(device: Option<DevicePath>) -> Self {
+    pub fn only(device: Option<DevicePath>) -> Self {
         Self { has_host_memory: device.is_none(), device }
     }
 }
@@ -112,7 +115,7 @@ pub(crate) enum DevicePath {
 
 impl DevicePath {
     /// Returns the path of a request that has no registered mapping.
-    pub(crate) fn cufile_if(uses_cufile: bool) -> Self {
+    pub fn cufile_if(uses_cufile: bool) -> Self {
         if uses_cufile { Self::CuFile } else { Self::BounceBuffers }
     }
 }

@@ -50,7 +50,7 @@ thread_local! {
 
 impl WorkerPool {
     /// Makes a pool of up to `wanted` threads, and starts no thread yet.
-    pub(crate) fn new(wanted: usize, stats: Arc<Stats>) -> Arc<Self> {
+    pub fn new(wanted: usize, stats: Arc<Stats>) -> Arc<Self> {
         let (queue, inbox) = crossbeam_channel::unbounded();
         let (spare, alive, blocked, spawn_lock) = Default::default();
         let wanted = wanted.into();
@@ -58,7 +58,7 @@ impl WorkerPool {
     }
 
     /// Sets the most threads. With 0, every worker exits once the queue is empty.
-    pub(crate) fn resize(&self, wanted: usize) {
+    pub fn resize(&self, wanted: usize) {
         self.wanted.store(wanted, SeqCst);
         self.stop_surplus();
     }
@@ -75,23 +75,23 @@ impl WorkerPool {
     }
 
     /// Returns how many more jobs could start at once.
-    pub(crate) fn capacity(&self) -> usize {
+    pub fn capacity(&self) -> usize {
         let unstarted = self.limit().saturating_sub(self.alive.load(Relaxed));
         unstarted.saturating_add_signed(self.spare.load(Relaxed))
     }
 
     /// Returns whether a job is waiting for a worker.
-    pub(crate) fn has_queued_jobs(&self) -> bool {
+    pub fn has_queued_jobs(&self) -> bool {
         self.spare.load(SeqCst) < 0
     }
 
     /// Starts the first thread if there is none, so that an offered job is sure to run.
-    pub(crate) fn start(self: &Arc<Self>) -> Result<()> {
+    pub fn start(self: &Arc<Self>) -> Result<()> {
         self.spawn_below(1)
     }
 
     /// Queues a job, and starts another thread if none is idle and the limit allows.
-    pub(crate) fn offer(self: &Arc<Self>, job: Arc<dyn WorkerJob>) {
+    pub fn offer(self: &Arc<Self>, job: Arc<dyn WorkerJob>) {
         let had_spare = self.spare.fetch_sub(1, SeqCst) > 0;
         let _ = self.queue.send(Some(job));
         if !had_spare {
@@ -100,7 +100,7 @@ impl WorkerPool {
     }
 
     /// Queues a closure as a job.
-    pub(crate) fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
+    pub fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
         self.offer(Arc::new(Mutex::new(Some(action))));
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct BounceBuffer {
 
 impl BounceBuffer {
     /// Allocates a buffer that is not pinned yet.
-    pub(crate) fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
+    pub fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
         let (alignment, padded) =
             if size >= HUGE_PAGE { (HUGE_PAGE, size + HUGE_PAGE) } else { (1, size) };
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -56,21 +56,17 @@ impl BounceBuffer {
     }
 
     /// Returns the buffer's host address.
-    pub(crate) fn address(&self) -> usize {
+    pub fn address(&self) -> usize {
         self.address
     }
 
     /// Returns the buffer's size in bytes.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.size
     }
 
     /// Moves `piece` in parts that fit, until one of them stops short.
-    pub(crate) fn in_chunks(
-        &self,
-        piece: Piece,
-        mut step: impl FnMut(Piece) -> MoveResult,
-    ) -> MoveResult {
+    pub fn in_chunks(&self, piece: Piece, mut step: impl FnMut(Piece) -> MoveResult) -> MoveResult {
         let mut done = 0;
         while done < piece.size {
             let rest = piece.after(done);
@@ -82,13 +78,13 @@ impl BounceBuffer {
     }
 
     /// Returns where `chunk` goes in the buffer, so that pages of the file fall on pages of memory.
-    pub(crate) fn place(&self, chunk: Piece) -> Piece {
+    pub fn place(&self, chunk: Piece) -> Piece {
         assert!(page_offset(chunk.offset) + chunk.size <= self.size, "the chunk fits its buffer");
         chunk.at(self.address + page_offset(chunk.offset))
     }
 
     /// Pins the buffer if it can, and gives it a stream in the entered context.
-    pub(crate) fn attach(&mut self, entered: &EnteredContext) -> Result<()> {
+    pub fn attach(&mut self, entered: &EnteredContext) -> Result<()> {
         let context = entered.context_id();
         let was_unpinned = self.pinned_by.is_some_and(|owner| owner != context)
             && !memory::is_pinned(self.address);
@@ -121,7 +117,7 @@ impl BounceBuffer {
     }
 
     /// As [`Self::attach`], but returns the device address, and fails if pinning does.
-    pub(crate) fn attach_for_kernels(&mut self, entered: &EnteredContext) -> Result<usize> {
+    pub fn attach_for_kernels(&mut self, entered: &EnteredContext) -> Result<usize> {
         if self.pinned_by.is_none() {
             // Without a stream, `attach` tries to pin again.
             self.stream = None;
@@ -136,12 +132,12 @@ impl BounceBuffer {
     }
 
     /// Returns the address at which kernels see the buffer, if it is pinned.
-    pub(crate) fn device_address(&self) -> Option<usize> {
+    pub fn device_address(&self) -> Option<usize> {
         self.device_address
     }
 
     /// Returns the stream of an attached buffer.
-    pub(crate) fn stream(&self) -> &Stream {
+    pub fn stream(&self) -> &Stream {
         self.stream.as_ref().expect("the buffer is attached")
     }
 }

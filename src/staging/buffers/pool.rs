@@ -71,7 +71,7 @@ fn this_thread() -> pthread_t {
 
 impl BufferPool {
     /// Makes a pool that has no buffers yet.
-    pub(crate) fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
+    pub fn new(settings: &Settings, stats: Arc<Stats>) -> Self {
         let (state, changed, waiting, kernel_backoff) = Default::default();
         let pool = Self { state, changed, waiting, stats, kernel_backoff };
         pool.configure(settings);
@@ -80,7 +80,7 @@ impl BufferPool {
 
     /// Returns the size of each buffer. With a tight budget, that shrinks to leave each thread
     /// some.
-    pub(crate) fn buffer_size(settings: &Settings) -> usize {
+    pub fn buffer_size(settings: &Settings) -> usize {
         const MIN_EFFICIENT: usize = 256 << 10;
         let share = (settings.pinned_budget / settings.buffers_wanted()).max(MIN_EFFICIENT);
         let size =
@@ -89,13 +89,13 @@ impl BufferPool {
     }
 
     /// Applies the settings' buffer size and budget.
-    pub(crate) fn configure(&self, settings: &Settings) {
+    pub fn configure(&self, settings: &Settings) {
         let configured = (Self::buffer_size(settings), settings.pinned_budget);
         self.adjust(|state| state.configured = configured);
     }
 
     /// Takes `size` bytes out of the budget, until the result is dropped.
-    pub(crate) fn set_aside(self: &Arc<Self>, size: usize) -> BudgetShare {
+    pub fn set_aside(self: &Arc<Self>, size: usize) -> BudgetShare {
         self.adjust(|state| state.set_aside += size);
         BudgetShare { pool: self.clone(), size }
     }
@@ -114,7 +114,7 @@ impl BufferPool {
     }
 
     /// Frees the buffers that are not in use.
-    pub(crate) fn free_idle(&self) {
+    pub fn free_idle(&self) {
         let mut state = lock(&self.state);
         let idle = std::mem::take(&mut state.idle);
         state.allocated -= idle.len() * state.buffer_size;
@@ -123,12 +123,12 @@ impl BufferPool {
     }
 
     /// Returns whether a thread is waiting for a buffer, so that others should give theirs back.
-    pub(crate) fn is_contended(&self) -> bool {
+    pub fn is_contended(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 
     /// Waits for a buffer. The caller must hold none.
-    pub(crate) fn take(self: &Arc<Self>) -> Result<PooledBuffer> {
+    pub fn take(self: &Arc<Self>) -> Result<PooledBuffer> {
         let mut state = lock(&self.state);
         if self.is_contended() || !state.has_buffer() {
             let turn = state.next_turn;
@@ -143,18 +143,14 @@ impl BufferPool {
     }
 
     /// Takes a buffer if one is free and no thread is waiting.
-    pub(crate) fn try_take(self: &Arc<Self>) -> Option<PooledBuffer> {
+    pub fn try_take(self: &Arc<Self>) -> Option<PooledBuffer> {
         let state = lock(&self.state);
         (!self.is_contended() && state.has_buffer()).then(|| self.hand_out(state).ok())?
     }
 
     /// Takes `count` idle buffers of `size` bytes for a request, if half the budget then stays
     /// free.
-    pub(crate) fn reserve(
-        self: &Arc<Self>,
-        count: usize,
-        size: usize,
-    ) -> Option<Vec<PooledBuffer>> {
+    pub fn reserve(self: &Arc<Self>, count: usize, size: usize) -> Option<Vec<PooledBuffer>> {
         let mut state = lock(&self.state);
         let first = state.idle.len().checked_sub(count)?;
         let fits = size == state.buffer_size && state.reserved + count * size <= state.budget / 2;

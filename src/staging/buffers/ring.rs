@@ -52,7 +52,7 @@ impl Geometry {
 
 impl Ring {
     /// Allocates the ring, and takes its size out of the pool's budget.
-    pub(crate) fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Result<Self> {
+    pub fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Result<Self> {
         let geometry @ Geometry { cells, cell_size } = Geometry::of(settings);
         let _budget = pool.set_aside(cells * cell_size);
         let buffer = BounceBuffer::map(cells * cell_size, pool.stats.clone())?;
@@ -63,28 +63,28 @@ impl Ring {
     }
 
     /// Returns whether a ring made with these settings would be the same.
-    pub(crate) fn suits(&self, settings: &Settings) -> bool {
+    pub fn suits(&self, settings: &Settings) -> bool {
         self.geometry == Geometry::of(settings)
     }
 
     /// Returns the most bytes that are sure to fit in one cell.
-    pub(crate) fn piece_size(settings: &Settings) -> usize {
+    pub fn piece_size(settings: &Settings) -> usize {
         let size = Geometry::of(settings).cell_size;
         (size - (size / 33).max(page_size())).max(page_size())
     }
 
     /// Returns whether a thread is waiting for a cell.
-    pub(crate) fn is_contended(&self) -> bool {
+    pub fn is_contended(&self) -> bool {
         self.waiting.load(Relaxed) > 0
     }
 
     /// Takes a cell if one is free and no thread is waiting.
-    pub(crate) fn try_take(&self) -> Option<RingCell> {
+    pub fn try_take(&self) -> Option<RingCell> {
         (!self.is_contended()).then(|| self.free.1.try_recv().ok())?.map(|start| self.cell(start))
     }
 
     /// Waits for a cell. The caller must hold none.
-    pub(crate) fn take(&self) -> RingCell {
+    pub fn take(&self) -> RingCell {
         self.waiting.fetch_add(1, Relaxed);
         let start = self.free.1.recv().expect("the ring has both ends");
         self.waiting.fetch_sub(1, Relaxed);
@@ -96,12 +96,12 @@ impl Ring {
     }
 
     /// Returns the host addresses of a cell.
-    pub(crate) fn range(&self, cell: &RingCell) -> Range<usize> {
+    pub fn range(&self, cell: &RingCell) -> Range<usize> {
         self.address + cell.start..self.address + cell.start + self.geometry.cell_size
     }
 
     /// Pins the ring, and returns the address at which the entered context's kernels see it.
-    pub(crate) fn attach(&self, entered: &EnteredContext) -> Result<usize> {
+    pub fn attach(&self, entered: &EnteredContext) -> Result<usize> {
         lock(&self.buffer).attach_for_kernels(entered)
     }
 }

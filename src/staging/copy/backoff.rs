@@ -16,12 +16,12 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     /// Returns whether the kernel may be used.
-    pub(crate) fn is_over(&self, now: Instant) -> bool {
+    pub fn is_over(&self, now: Instant) -> bool {
         lock(&self.until).is_none_or(|until| until <= now)
     }
 
     /// Notes how long a read of `size` bytes waited for its last copies.
-    pub(crate) fn note(&self, size: usize, waited: Duration, now: Instant) {
+    pub fn note(&self, size: usize, waited: Duration, now: Instant) {
         const SLOW_LINK_BYTES_PER_MICROSECOND: usize = 10_000;
         let copying = Duration::from_micros((size / SLOW_LINK_BYTES_PER_MICROSECOND) as u64);
         if waited >= copying + Duration::from_millis(2) {

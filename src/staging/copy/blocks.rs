@@ -24,7 +24,7 @@ impl Default for KernelBlocks {
 
 impl KernelBlocks {
     /// Adds a block that has started, or lets it exit at once if the stream is released.
-    pub(crate) fn add_block(&self, mailbox: Mailbox) {
+    pub fn add_block(&self, mailbox: Mailbox) {
         match &mut *lock(&self.mailboxes) {
             Some(mailboxes) => mailboxes.push(mailbox),
             None => mailbox.release(),
@@ -32,17 +32,17 @@ impl KernelBlocks {
     }
 
     /// Lets the stream go on, now or when the blocks start. No command may be unfinished.
-    pub(crate) fn release(&self) {
+    pub fn release(&self) {
         lock(&self.mailboxes).take().into_iter().flatten().for_each(Mailbox::release);
     }
 
     /// Makes every wait for the blocks fail with `cause`.
-    pub(crate) fn mark_failed(&self, cause: Error) {
+    pub fn mark_failed(&self, cause: Error) {
         self.failure.get_or_init(|| cause);
     }
 
     /// Lets the stream go on while threads may still be using the blocks.
-    pub(crate) fn abandon(&self, cause: Error) {
+    pub fn abandon(&self, cause: Error) {
         self.mark_failed(cause);
         for mailbox in lock(&self.mailboxes).take().into_iter().flatten() {
             spin_for(Duration::from_millis(100), || (mailbox.backlog() == 0).then_some(()));
@@ -51,7 +51,7 @@ impl KernelBlocks {
     }
 
     /// Gives the least busy block a table of tiles to copy. Waits until a block has room.
-    pub(crate) fn post(&self, table: TileTable) -> Result<PostedCommand> {
+    pub fn post(&self, table: TileTable) -> Result<PostedCommand> {
         self.poll(|| {
             let mut mailboxes = lock(&self.mailboxes);
             mailboxes.iter_mut().flatten().min_by_key(|mailbox| mailbox.backlog())?.post(table)
@@ -59,7 +59,7 @@ impl KernelBlocks {
     }
 
     /// Waits until a block has finished the command.
-    pub(crate) fn wait(&self, posted: &PostedCommand) -> Result<()> {
+    pub fn wait(&self, posted: &PostedCommand) -> Result<()> {
         self.poll(|| posted.is_done().then_some(()))
     }
 

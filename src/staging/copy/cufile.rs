@@ -20,7 +20,7 @@ pub(crate) struct CuFileQueue<'a> {
 
 impl<'a> CuFileQueue<'a> {
     /// Makes an empty queue.
-    pub(crate) fn new(transfer: &'a Transfer, owner: &'a dyn SegmentOwner) -> Self {
+    pub fn new(transfer: &'a Transfer, owner: &'a dyn SegmentOwner) -> Self {
         Self { transfer, owner, waiting: Vec::new(), batch: None }
     }
 
@@ -28,7 +28,7 @@ impl<'a> CuFileQueue<'a> {
     ///
     /// # Safety
     /// The segment is in device memory that stays valid until [`Self::flush`] has returned.
-    pub(crate) unsafe fn add(&mut self, handle: Arc<CuFileHandle>, segment: Segment) {
+    pub unsafe fn add(&mut self, handle: Arc<CuFileHandle>, segment: Segment) {
         for segment in segment.runs() {
             let is_foreign =
                 self.waiting.first().is_some_and(|(_, first)| first.context != segment.context);
@@ -40,7 +40,7 @@ impl<'a> CuFileQueue<'a> {
     }
 
     /// Moves and settles the waiting segments.
-    pub(crate) fn flush(&mut self) {
+    pub fn flush(&mut self) {
         let Some(context) = self.waiting.first().and_then(|row| row.1.context) else { return };
         let waiting = std::mem::take(&mut self.waiting);
         let entered = context.enter();

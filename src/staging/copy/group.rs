@@ -32,7 +32,7 @@ impl CopyGrouper {
     ///
     /// # Safety
     /// Both ranges stay valid, and otherwise unused, until [`CopyGroup::wait`] returns.
-    pub(crate) unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<CopyGroup> {
+    pub unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<CopyGroup> {
         let mut open_group = lock(&self.open_group);
         if let Some(group) = open_group.clone()
             && let Some(members) = group.try_add(context, copy)
@@ -70,7 +70,7 @@ impl CopyGroup {
     }
 
     /// Submits the group unless that has happened, and waits for all its copies.
-    pub(crate) fn wait(&self) -> Result<()> {
+    pub fn wait(&self) -> Result<()> {
         let (stream, queued) = self.submit().as_ref().map_err(Clone::clone)?;
         // A stream can be waited for even if its context cannot be entered.
         let _entered = self.context.enter();

@@ -30,7 +30,7 @@ pub(crate) struct Mailboxes {
 
 impl Mailboxes {
     /// Allocates and pins the mailboxes for the entered context.
-    pub(crate) fn new(entered: &EnteredContext) -> Result<&'static Self> {
+    pub fn new(entered: &EnteredContext) -> Result<&'static Self> {
         let size = size_of::<MailboxMemory>().next_multiple_of(page_size());
         let mut buffer = BounceBuffer::map(size, Default::default())?;
         let mapped = buffer.attach_for_kernels(entered)?;
@@ -38,12 +38,12 @@ impl Mailboxes {
     }
 
     /// Returns the address at which kernels see the mailboxes.
-    pub(crate) fn device_address(&self) -> usize {
+    pub fn device_address(&self) -> usize {
         self.mapped
     }
 
     /// Returns the blocks that have started since the last call, by launch id. For one thread only.
-    pub(crate) fn started_blocks(&'static self) -> impl Iterator<Item = (u64, Mailbox)> {
+    pub fn started_blocks(&'static self) -> impl Iterator<Item = (u64, Mailbox)> {
         // SAFETY: the buffer is large enough, began as zeros, and is never freed.
         let memory = unsafe { &*(self.buffer.address() as *const MailboxMemory) };
         memory.started_blocks.iter().zip(&memory.commands).filter_map(|(arrival, commands)| {
@@ -54,7 +54,7 @@ impl Mailboxes {
     }
 
     /// Fails if the context can run no more work. This may stall in the driver.
-    pub(crate) fn check_context(&self) -> Result<()> {
+    pub fn check_context(&self) -> Result<()> {
         self.context.check_exists()?;
         let _entered = self.context.enter()?;
         self.buffer.stream().is_idle().map(drop)
@@ -75,14 +75,14 @@ pub(crate) struct PostedCommand {
 
 impl Mailbox {
     /// Returns how many commands the block has yet to finish.
-    pub(crate) fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         let earlier =
             (1..=QUEUE_LENGTH).map(|back| (self.turn + QUEUE_LENGTH - back) % QUEUE_LENGTH);
         earlier.take_while(|&turn| self.commands[turn].load(Acquire) != 0).count()
     }
 
     /// Tells the block to copy a table of tiles. Returns None if the block's queue is full.
-    pub(crate) fn post(&mut self, table: TileTable) -> Option<PostedCommand> {
+    pub fn post(&mut self, table: TileTable) -> Option<PostedCommand> {
         assert!(table.address >> COUNT_SHIFT == 0 && table.count <= TileTable::MAX_TILES);
         let command = (table.count << COUNT_SHIFT | table.address | table.mode()) as u64;
         let word = Some(&self.commands[self.turn]).filter(|word| word.load(Acquire) == 0)?;
@@ -92,14 +92,14 @@ impl Mailbox {
     }
 
     /// Lets the block exit. The block has finished its commands, or never will.
-    pub(crate) fn release(self) {
+    pub fn release(self) {
         self.commands[self.turn].store(EXIT, Release);
     }
 }
 
 impl PostedCommand {
     /// Returns whether the command is finished. A later one in its word has another buffer's table.
-    pub(crate) fn is_done(&self) -> bool {
+    pub fn is_done(&self) -> bool {
         self.word.load(Acquire) != self.command
     }
 }

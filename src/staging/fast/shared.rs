@@ -39,7 +39,7 @@ pub(crate) struct SharedBuffers {
 
 impl SharedBuffers {
     /// Returns the size of the pieces to read, counted from the page in which the read starts.
-    pub(crate) fn piece_size(whole: Piece) -> usize {
+    pub fn piece_size(whole: Piece) -> usize {
         // Smaller pieces start the link sooner, and larger ones cost fewer system calls.
         page_size().max(if whole.size <= 8 << 20 { 32 << 10 } else { 64 << 10 })
     }
@@ -49,7 +49,7 @@ impl SharedBuffers {
     ///
     /// # Safety
     /// `whole` is device memory of the context, and stays valid until [`Self::close`] returns.
-    pub(crate) unsafe fn open(
+    pub unsafe fn open(
         pool: &Arc<BufferPool>,
         context: CudaContext,
         whole: Piece,
@@ -98,7 +98,7 @@ impl SharedBuffers {
     ///
     /// # Safety
     /// The pieces are parts of the read that no other call has.
-    pub(crate) unsafe fn fill(
+    pub unsafe fn fill(
         &self,
         access: FileAccess,
         pieces: impl Iterator<Item = Piece>,
@@ -142,7 +142,7 @@ impl SharedBuffers {
     }
 
     /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.
-    pub(crate) fn close(&self, transfer: &Transfer, progress: &Progress) {
+    pub fn close(&self, transfer: &Transfer, progress: &Progress) {
         for (index, missing) in self.missing.iter().enumerate() {
             let group = self.group(index);
             let filled = progress.limit().saturating_sub(group.offset) as usize;

@@ -25,7 +25,7 @@ fn scaled(number: f64, power: i64) -> f64 {
 
 impl BitPacked {
     /// Returns the codec, or None for a type that needs no conversion.
-    pub(crate) fn of(stored: StoredType) -> Option<Self> {
+    pub fn of(stored: StoredType) -> Option<Self> {
         stored.packing.map(|packing| Self { element: stored.element, packing })
     }
 
@@ -124,7 +124,7 @@ impl Codec for BitPacked {
 
 impl StoredType {
     /// Converts one stored number to an element in this machine's byte order.
-    pub(crate) fn element_from(self, stored: &[u8]) -> ScalarBytes {
+    pub fn element_from(self, stored: &[u8]) -> ScalarBytes {
         BitPacked::of(self).map(|packed| packed.unpack(stored)).unwrap_or_else(|| {
             let mut bytes = ScalarBytes::of(stored);
             if self.is_big_endian {

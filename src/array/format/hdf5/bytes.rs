@@ -32,19 +32,19 @@ pub(crate) struct FieldReader<'a>(pub &'a [u8]);
 
 impl<'a> FieldReader<'a> {
     /// Reads `size` bytes. Fails if the structure ends sooner.
-    pub(crate) fn take(&mut self, size: usize) -> Result<&'a [u8]> {
+    pub fn take(&mut self, size: usize) -> Result<&'a [u8]> {
         let too_short = || Error::damaged("a part of its metadata ends too soon");
         self.0.split_off(..size).ok_or_else(too_short)
     }
 
     /// Reads a number of up to 8 bytes.
-    pub(crate) fn number(&mut self, width: u8) -> Result<u64> {
+    pub fn number(&mut self, width: u8) -> Result<u64> {
         let bytes = self.take(width.into())?.iter().rev();
         Ok(bytes.fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
 
     /// Reads an address. An undefined address of any width gives `UNDEF_ADDR`.
-    pub(crate) fn address(&mut self, width: u8) -> Result<u64> {
+    pub fn address(&mut self, width: u8) -> Result<u64> {
         let address = self.number(width)?;
         Ok(if address == u64::MAX >> (64 - 8 * width) { UNDEF_ADDR } else { address })
     }

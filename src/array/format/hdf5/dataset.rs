@@ -37,13 +37,13 @@ pub(crate) struct Hdf5Dataset {
     pub own_file: Option<Arc<Store>>,
     pub external_files: Option<ExternalFiles>,
     /// The session that all requests share, unless the dataset is open for writing.
-    shared: PerProcess<Mutex<Weak<DatasetLease>>>,
+    shared: PerProcess<Mutex<Weak<DatasetSession>>>,
     /// Set for a tile of a virtual dataset, to keep the tile's sessions open.
     pub open_sources: Option<Arc<OpenSources>>,
 }
 
 /// A lease on a dataset's file.
-pub(crate) struct DatasetLease {
+pub(crate) struct DatasetSession {
     pub lease: Lease,
     /// The epoch of the last view in which the dataset was found to be unchanged.
     checked_epoch: AtomicU64,
@@ -55,7 +55,7 @@ fn changed() -> Error {
 
 impl Hdf5Dataset {
     /// Opens a dataset. The file stays locked only while the caller keeps the returned session.
-    pub(crate) fn open(object: Object, writes: bool) -> Result<(Self, Arc<DatasetLease>)> {
+    pub fn open(object: Object, writes: bool) -> Result<(Self, Arc<DatasetSession>)> {
         let storage =
             object.lease.read(|view| DatasetStorage::read(view, object.path.address()))?;
         // This may load a plugin, which must not happen while the file's other users wait.
@@ -86,20 +86,20 @@ impl Hdf5Dataset {
             shared: PerProcess::new(),
             open_sources: None,
         };
-        let session = Arc::new(DatasetLease { lease, checked_epoch: epoch.into() });
+        let session = Arc::new(DatasetSession { lease, checked_epoch: epoch.into() });
         *dataset.shared.lock() = Arc::downgrade(&session);
         Ok((dataset, session))
     }
 
     /// Returns a session for one request. `changes` says that the request changes metadata.
-    pub(crate) fn session(
+    pub fn session(
         &self,
         changes: bool,
         interruption: &Interruption,
-    ) -> Result<Arc<DatasetLease>> {
+    ) -> Result<Arc<DatasetSession>> {
         let open = |purpose| {
             Lease::new(&self.file, purpose, interruption.clone())
-                .map(|lease| Arc::new(DatasetLease { lease, checked_epoch: 0.into() }))
+                .map(|lease| Arc::new(DatasetSession { lease, checked_epoch: 0.into() }))
         };
         if self.writes {
             return open(if changes {
@@ -122,9 +122,9 @@ impl Hdf5Dataset {
     }
 
     /// Returns the dataset's current header. Fails if the name now leads to another dataset.
-    pub(crate) fn storage_in(
+    pub fn storage_in(
         &self,
-        session: &DatasetLease,
+        session: &DatasetSession,
         view: &mut FileView,
     ) -> Result<Arc<DatasetStorage>> {
         if session.checked_epoch.load(Relaxed) != view.epoch {
@@ -146,11 +146,11 @@ impl Hdf5Dataset {
 }
 
 /// The sessions of the tiles that were used last, which keep their files open.
-pub(crate) struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<DatasetLease>>>>);
+pub(crate) struct OpenSources(pub PerProcess<Mutex<VecDeque<Arc<DatasetSession>>>>);
 
 impl OpenSources {
     /// Keeps a session, and drops the oldest if there are too many.
-    pub(crate) fn keep(&self, session: &Arc<DatasetLease>) {
+    pub fn keep(&self, session: &Arc<DatasetSession>) {
         const MAX: usize = 32;
         let mut kept = self.0.lock();
         if !kept.iter().any(|known| Arc::ptr_eq(known, session)) {

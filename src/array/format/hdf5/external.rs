@@ -14,7 +14,7 @@ pub(crate) struct ExternalFiles(Vec<(StorePath, ExternalSegment)>);
 
 impl ExternalFiles {
     /// Finds the files, or returns None for another layout. `own` is the dataset's file.
-    pub(crate) fn of(own: &StorePath, storage: &DatasetStorage) -> Result<Option<Self>> {
+    pub fn of(own: &StorePath, storage: &DatasetStorage) -> Result<Option<Self>> {
         let Layout::External(segments) = &storage.layout else { return Ok(None) };
         if own.local().is_none() {
             let message = "a remote dataset with external storage is not supported";
@@ -33,7 +33,7 @@ impl ExternalFiles {
     }
 
     /// Returns the path of each segment's file.
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &StorePath> {
+    pub fn paths(&self) -> impl Iterator<Item = &StorePath> {
         self.0.iter().map(|(file, _)| file)
     }
 
@@ -61,7 +61,7 @@ impl ExternalFiles {
     }
 
     /// Reads the dataset's bytes from `start`. Bytes past a file's end are zeros, as in libhdf5.
-    pub(crate) fn read(&self, start: u64, into: &mut [u8]) -> Result<()> {
+    pub fn read(&self, start: u64, into: &mut [u8]) -> Result<()> {
         into.fill(0);
         self.each(start, into.len(), |file, offset, range| {
             file.open(OpenMode::READ)?.read_into(offset, &mut into[range], None).map(drop)
@@ -69,7 +69,7 @@ impl ExternalFiles {
     }
 
     /// Writes the dataset's bytes from `start`, and creates any missing file.
-    pub(crate) fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
         self.each(start, bytes.len(), |file, offset, range| {
             file.open(OpenMode::REPLACE.without_truncation())?.write_all(offset, &bytes[range])
         })

@@ -21,7 +21,7 @@ pub(crate) struct Filters {
 
 impl Filters {
     /// Makes the codecs of a dataset. This may load a plugin.
-    pub(crate) fn of(storage: &DatasetStorage) -> Result<Self> {
+    pub fn of(storage: &DatasetStorage) -> Result<Self> {
         let filters =
             if matches!(storage.layout, Layout::Chunked(_)) { &storage.filters[..] } else { &[] };
         if filters.len() >= CodecChain::MAX {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::access::Hdf5Source;
-use super::dataset::{DatasetLease, Hdf5Dataset};
+use super::dataset::{DatasetSession, Hdf5Dataset};
 use super::external::ExternalFiles;
 use super::virtual_dataset::{Nesting, VirtualSources};
 use crate::array::dataset::{Dataset, Sources};
@@ -18,14 +18,14 @@ pub(crate) struct Hdf5Array {
     dataset: Arc<Hdf5Dataset>,
     tiles: Option<Arc<VirtualSources>>,
     /// Keeps writers out while the array is open in mode r.
-    _session: Option<Arc<DatasetLease>>,
+    _session: Option<Arc<DatasetSession>>,
 }
 
 impl Hdf5Array {
     /// Wraps a dataset that the application has opened.
-    pub(crate) fn new(
+    pub fn new(
         dataset: Hdf5Dataset,
-        session: Arc<DatasetLease>,
+        session: Arc<DatasetSession>,
         is_sparse: bool,
     ) -> Result<Self> {
         let kept = (!dataset.writes).then(|| session.clone());
@@ -33,9 +33,9 @@ impl Hdf5Array {
     }
 
     /// Wraps a dataset without keeping its session, as a tile needs.
-    pub(crate) fn nested(
+    pub fn nested(
         mut dataset: Hdf5Dataset,
-        session: &DatasetLease,
+        session: &DatasetSession,
         nesting: Nesting,
     ) -> Result<Self> {
         let tiles = VirtualSources::open(&mut dataset, session, nesting)?.map(Arc::new);

@@ -80,12 +80,12 @@ pub(crate) struct Object {
 
 impl Object {
     /// Finds an object by its NetCDF name in a NetCDF file, and by its HDF5 name otherwise.
-    pub(crate) fn open(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
+    pub fn open(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
         Self::find(file, name, purpose, true, MAX_LINKS)
     }
 
     /// Finds an object by its HDF5 name, also in a NetCDF file.
-    pub(crate) fn open_stored(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
+    pub fn open_stored(file: &StorePath, name: &str, purpose: LockPurpose) -> Result<Self> {
         Self::find(file, name, purpose, false, MAX_LINKS)
     }
 
@@ -134,7 +134,7 @@ fn relative_part(file: &Path) -> &Path {
 impl SearchPath {
     /// Builds the path for the file `own`. The environment `variable` names more folders, as for
     /// libhdf5, and `files` are all the names that will be searched for.
-    pub(crate) fn new<'a>(
+    pub fn new<'a>(
         own: &StorePath,
         variable: &str,
         files: impl IntoIterator<Item = &'a Path>,
@@ -161,12 +161,12 @@ impl SearchPath {
     }
 
     /// Builds the path for an external link from `own` to `file`.
-    pub(crate) fn for_link(own: &StorePath, file: &str) -> Self {
+    pub fn for_link(own: &StorePath, file: &str) -> Self {
         Self::new(own, "HDF5_EXT_PREFIX", [Path::new(file)])
     }
 
     /// Returns the candidates for `file`, in order. A remote file leads only below its own folder.
-    pub(crate) fn paths(&self, file: &Path) -> Vec<StorePath> {
+    pub fn paths(&self, file: &Path) -> Vec<StorePath> {
         let relative = relative_part(file);
         if file == Path::new(".") {
             return vec![self.own.clone()];
@@ -182,7 +182,7 @@ impl SearchPath {
     }
 
     /// Calls `open` for each candidate, until one exists.
-    pub(crate) fn open<T>(&self, file: &str, open: impl Fn(&StorePath) -> Result<T>) -> Result<T> {
+    pub fn open<T>(&self, file: &str, open: impl Fn(&StorePath) -> Result<T>) -> Result<T> {
         let paths = self.paths(file.as_ref());
         if let Some(opened) = paths.iter().find_map(|it| unless_absent(open(it)).transpose()) {
             return opened;

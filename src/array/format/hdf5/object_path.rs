@@ -12,22 +12,22 @@ pub(crate) struct ObjectPath {
 
 impl ObjectPath {
     /// Returns the path of the root group.
-    pub(crate) fn root(view: &FileView) -> Self {
+    pub fn root(view: &FileView) -> Self {
         Self { names: Vec::new(), addresses: vec![view.superblock.root] }
     }
 
     /// Returns the address of the object's header.
-    pub(crate) fn address(&self) -> u64 {
+    pub fn address(&self) -> u64 {
         self.addresses[self.names.len()]
     }
 
     /// Returns the addresses of the groups above the object, the root first.
-    pub(crate) fn groups(&self) -> &[u64] {
+    pub fn groups(&self) -> &[u64] {
         &self.addresses[..self.names.len()]
     }
 
     /// Extends the path by one link.
-    pub(crate) fn push(&mut self, name: &str, address: u64) {
+    pub fn push(&mut self, name: &str, address: u64) {
         self.names.push(name.into());
         self.addresses.push(address);
     }

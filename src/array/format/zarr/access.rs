@@ -93,17 +93,17 @@ pub(crate) struct ChunkFile {
 
 impl ZarrAccess {
     /// Returns the path of the chunk or shard at this grid position.
-    pub(crate) fn path_of(&self, file: &[u64]) -> StorePath {
+    pub fn path_of(&self, file: &[u64]) -> StorePath {
         self.path.join(&self.array.keys.of(file))
     }
 
     /// Fails if the array is gone, or another has taken its place.
-    pub(crate) fn check_unchanged(&self) -> Result<()> {
+    pub fn check_unchanged(&self) -> Result<()> {
         self.array.check_unchanged(&self.path, self.direction, false)
     }
 
     /// Opens a chunk's file, or a shard's with its index. Returns None if there is no such file.
-    pub(crate) fn open(&self, file: &[u64]) -> Result<Option<ChunkFile>> {
+    pub fn open(&self, file: &[u64]) -> Result<Option<ChunkFile>> {
         unless_absent(self.path_of(file).open(OpenMode::READ).and_then(|store| {
             let index = self.array.sharding.as_ref().map(|it| it.read_index(&store)).transpose()?;
             Ok(ChunkFile { size: store.size()?, store: Arc::new(store), index })

@@ -47,7 +47,7 @@ fn changed() -> Error {
 impl ZarrArray {
     /// Builds the array from its metadata. `version` is that file's version, or None if it is not
     /// stored.
-    pub(crate) fn new(
+    pub fn new(
         path: StorePath,
         node: ZarrNode,
         version: Option<FileVersion>,
@@ -84,7 +84,7 @@ impl ZarrArray {
     /// Fails if the stored array is no longer this one. An array that has grown can still be read,
     /// but a write would take the chunks at its old edge for whole ones. New attributes matter only
     /// to a read that `unpacks`.
-    pub(crate) fn check_unchanged(
+    pub fn check_unchanged(
         &self,
         path: &StorePath,
         direction: Direction,

@@ -66,7 +66,7 @@ fn grid_of(
 
 impl ZarrCodecs {
     /// Parses the `codecs` of Zarr v3, for chunks of this shape.
-    pub(crate) fn of_v3(codecs: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
+    pub fn of_v3(codecs: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
         let mut order: Shape = (0..shape.len() as u64).collect();
         let (mut big_endian, mut sharding, mut steps) = (None, None, Vec::<Arc<dyn Codec>>::new());
         for codec in list_of(codecs, "codecs")? {
@@ -103,7 +103,7 @@ impl ZarrCodecs {
     }
 
     /// Parses the `order`, the `filters` and the `compressor` of Zarr v2.
-    pub(crate) fn of_v2(node: &ZarrNode, array: &Description) -> Result<Self> {
+    pub fn of_v2(node: &ZarrNode, array: &Description) -> Result<Self> {
         let mut order: Shape = (0..array.shape.len() as u64).collect();
         match node.field("order").as_str() {
             Some("C") => {}

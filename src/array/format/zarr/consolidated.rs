@@ -49,7 +49,7 @@ pub(crate) struct ConsolidatedCopies(Vec<(StorePath, String)>);
 
 impl ConsolidatedCopies {
     /// Finds the groups, also above the application's path, which may lead into a larger hierarchy.
-    pub(crate) fn find(at: &Address) -> Result<Self> {
+    pub fn find(at: &Address) -> Result<Self> {
         let has_copy =
             |node: &ZarrNode| Ok::<_, Error>(field_text(&node.text, CONSOLIDATED)?.is_some());
         let read = |group: &StorePath| {
@@ -83,12 +83,12 @@ impl ConsolidatedCopies {
     }
 
     /// Writes the current metadata of the node, and of the groups above it, into each copy.
-    pub(crate) fn refresh(&self) -> Result<()> {
+    pub fn refresh(&self) -> Result<()> {
         self.change(true)
     }
 
     /// Removes the node from each copy.
-    pub(crate) fn remove(&self) -> Result<()> {
+    pub fn remove(&self) -> Result<()> {
         self.change(false)
     }
 

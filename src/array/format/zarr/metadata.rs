@@ -43,7 +43,7 @@ impl KeyEncoding {
     }
 
     /// Returns the key of the chunk or shard at this position.
-    pub(crate) fn of(&self, position: &[u64]) -> String {
+    pub fn of(&self, position: &[u64]) -> String {
         let prefix = self.has_prefix.then(|| "c".into());
         let parts = Vec::from_iter(prefix.into_iter().chain(position.iter().map(u64::to_string)));
         if parts.is_empty() { "0".into() } else { parts.join(self.separator) }
@@ -89,7 +89,7 @@ fn layout_of_v3(node: &ZarrNode) -> Result<(&Value, KeyEncoding)> {
 
 impl ArrayMetadata {
     /// Parses an array's metadata. Fails for anything that is damaged or not supported.
-    pub(crate) fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
+    pub fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
         let (format, is_v3) = (node.format(), node.format() == Format::Zarr3);
         let (element, is_big_endian) = match is_v3 {
             true => (element_of_v3(node.field("data_type"))?, false),

@@ -37,19 +37,19 @@ pub(crate) fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String
 
 impl ZarrNode {
     /// Parses the text of the metadata file named `file`.
-    pub(crate) fn parse(file: &'static str, text: String) -> Result<Self> {
+    pub fn parse(file: &'static str, text: String) -> Result<Self> {
         let fields =
             json::parse_fields(&text, |name| !["attributes", CONSOLIDATED].contains(&name));
         Ok(Self { file, fields: fields.map_err(|error| error.during(file))?, text })
     }
 
     /// Reads the metadata in a folder, of either version. Returns None if there is none.
-    pub(crate) fn read(path: &StorePath) -> Result<Option<Self>> {
+    pub fn read(path: &StorePath) -> Result<Option<Self>> {
         Ok(Self::read_with_version(path)?.map(|(node, _)| node))
     }
 
     /// Does what [`Self::read`] does, and also returns the file's version.
-    pub(crate) fn read_with_version(path: &StorePath) -> Result<Option<(Self, FileVersion)>> {
+    pub fn read_with_version(path: &StorePath) -> Result<Option<(Self, FileVersion)>> {
         let mut refusal = None;
         for file in [METADATA, ARRAY_V2, ".zgroup"] {
             match read_json(path, file) {
@@ -66,17 +66,17 @@ impl ZarrNode {
     }
 
     /// Returns the version of Zarr, by the file's name.
-    pub(crate) fn format(&self) -> Format {
+    pub fn format(&self) -> Format {
         if self.file == METADATA { Format::Zarr3 } else { Format::Zarr2 }
     }
 
     /// Returns a field, or null if it is missing.
-    pub(crate) fn field(&self, name: &str) -> &Value {
+    pub fn field(&self, name: &str) -> &Value {
         self.fields.get(name).unwrap_or(&Value::Null)
     }
 
     /// Returns whether the node is a group. Fails if its version or its type is wrong.
-    pub(crate) fn is_group(&self) -> Result<bool> {
+    pub fn is_group(&self) -> Result<bool> {
         let (found, wanted) =
             (self.field("zarr_format"), if self.file == METADATA { 3 } else { 2 });
         let problem = match self.field("node_type").as_str() {
@@ -91,7 +91,7 @@ impl ZarrNode {
     }
 
     /// Returns the attributes. Zarr v2 has them in another file at `path`.
-    pub(crate) fn attributes(&self, path: &StorePath) -> Result<Attributes> {
+    pub fn attributes(&self, path: &StorePath) -> Result<Attributes> {
         if self.file != METADATA {
             let found =
                 read_json(path, ".zattrs")?.map(|(text, _)| Attributes::parse(&text)).transpose();

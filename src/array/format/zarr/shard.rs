@@ -40,7 +40,7 @@ pub(crate) struct ShardIndex {
 
 impl ShardIndex {
     /// Returns where a chunk is in the shard, or None if it was never written.
-    pub(crate) fn range_of(&self, number: u64) -> Result<Option<Range<u64>>> {
+    pub fn range_of(&self, number: u64) -> Result<Option<Range<u64>>> {
         let words = &self.entries.as_chunks().0[2 * number as usize..];
         match [words[0], words[1]].map(u64::from_ne_bytes) {
             [ABSENT, ABSENT] => Ok(None),
@@ -59,7 +59,7 @@ impl ShardIndex {
 
 impl Sharding {
     /// Parses the codec's configuration, for shards of this `shape`.
-    pub(crate) fn new(configuration: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
+    pub fn new(configuration: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
         let chunk = chunk_shape_of(&configuration["chunk_shape"], shape, array.element.size())?;
         if shape.iter().zip(&chunk).any(|(length, size)| length % size != 0) {
             let [shape, chunk] = [shape, &chunk].map(format_list);
@@ -93,17 +93,17 @@ impl Sharding {
     }
 
     /// Returns the number of chunks in a shard.
-    pub(crate) fn chunks(&self) -> u64 {
+    pub fn chunks(&self) -> u64 {
         self.counts.iter().product()
     }
 
     /// Returns the size of the encoded index.
-    pub(crate) fn index_size(&self) -> u64 {
+    pub fn index_size(&self) -> u64 {
         self.index.codecs.bound(self.index.chunk_bytes)
     }
 
     /// Returns the position of a chunk's shard, and the chunk's number in the shard.
-    pub(crate) fn locate(&self, chunk: &[u64]) -> (Shape, u64) {
+    pub fn locate(&self, chunk: &[u64]) -> (Shape, u64) {
         let each = || chunk.iter().zip(&self.counts);
         let number = each().fold(0, |number, (at, count)| number * count + at % count);
         (each().map(|(at, count)| at / count).collect(), number)
@@ -126,12 +126,12 @@ impl Sharding {
     }
 
     /// Reads and decodes the index of a shard's file.
-    pub(crate) fn read_index(&self, shard: &Store) -> Result<ShardIndex> {
+    pub fn read_index(&self, shard: &Store) -> Result<ShardIndex> {
         self.index_from(shard.size()?, |range| read_range(shard, range, None))
     }
 
     /// Passes each encoded chunk from `chunk` to `emit`, in order, and returns the encoded index.
-    pub(crate) fn build(
+    pub fn build(
         &self,
         mut chunk: impl FnMut(u64) -> Result<Option<Vec<u8>>>,
         mut emit: impl FnMut(&[u8]) -> Result<()>,

@@ -15,12 +15,7 @@ use crate::error::{Cause, Result};
 
 impl ZarrAccess {
     /// Rewrites a part's file. Returns false if another write has replaced the file meanwhile.
-    pub(crate) fn try_store(
-        &self,
-        part: &Part,
-        gather: &Gather,
-        retries: &mut Retries,
-    ) -> Result<bool> {
+    pub fn try_store(&self, part: &Part, gather: &Gather, retries: &mut Retries) -> Result<bool> {
         let (grid, path) = (&self.array.grid, self.path_of(&part.chunk));
         let keeps_old = !grid.is_covered(&part.chunk, &grid.shard_shape, &part.region);
         let version = ChunkVersion::observe(path.display(), keeps_old);

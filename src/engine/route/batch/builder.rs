@@ -23,6 +23,7 @@ use crate::storage::{Direction, OpenMode, Piece};
 pub(crate) const MAX_ITEMS: usize = 1 << 25;
 
 /// Collects and checks a batch's items, and numbers their files. A file's number is its `source`.
+#[derive(Default)]
 pub(crate) struct BatchBuilder {
     direction: Direction,
     items: Vec<Item>,
@@ -40,30 +41,16 @@ pub(crate) struct BatchBuilder {
 
 impl BatchBuilder {
     /// Starts a batch of `count` items on open files.
-    pub(crate) fn of_files(direction: Direction, count: usize) -> Result<Self> {
+    pub fn of_files(direction: Direction, count: usize) -> Result<Self> {
         if count > MAX_ITEMS {
             let problem = format!("{count} items are more than the limit of {MAX_ITEMS}");
             return Err(Error::invalid(problem).with_remedy("split them into several batches"));
         }
-        let (locator, locations, path_options, files, modes, by_handle, paths, by_path) =
-            Default::default();
-        let items = try_with_capacity(count)?;
-        Ok(Self {
-            direction,
-            items,
-            locator,
-            locations,
-            path_options,
-            files,
-            modes,
-            by_handle,
-            paths,
-            by_path,
-        })
+        Ok(Self { direction, items: try_with_capacity(count)?, ..Self::default() })
     }
 
     /// Starts a batch of `count` items on paths, which the workers will open with `mode`.
-    pub(crate) fn of_paths(
+    pub fn of_paths(
         direction: Direction,
         count: usize,
         mode: &str,
@@ -80,7 +67,7 @@ impl BatchBuilder {
 
     /// Checks and adds an item of a batch of open files.
     #[inline]
-    pub(crate) fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
+    pub fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
         let last = self.items.last().map(|item| item.source);
         let last = last.filter(|&source| Arc::ptr_eq(&self.files[source as usize], file));
         let mut add = || {
@@ -102,7 +89,7 @@ impl BatchBuilder {
     }
 
     /// Checks and adds an item of a batch of paths.
-    pub(crate) fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
+    pub fn add_path(&mut self, path: &Path, piece: Piece) -> Result<()> {
         let path_options = self.path_options.as_ref().expect("it is a batch of paths");
         let (mode, next) = (path_options.mode, self.paths.len() as u32);
         let last = self.items.last().map(|item| item.source);

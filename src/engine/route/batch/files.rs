@@ -25,7 +25,7 @@ pub(crate) enum BatchStores {
 
 impl BatchFiles {
     /// Returns what the batch's layout must know of the files.
-    pub(crate) fn facts(&self, direction: Direction) -> Result<FileFacts> {
+    pub fn facts(&self, direction: Direction) -> Result<FileFacts> {
         let is_write = direction == Direction::Write;
         let identities = if is_write { self.distinct_files()? } else { Vec::new() };
         let names = match self {
@@ -36,7 +36,7 @@ impl BatchFiles {
     }
 
     /// Returns the open files, of which a batch of paths has none.
-    pub(crate) fn handles(&self) -> &[Arc<File>] {
+    pub fn handles(&self) -> &[Arc<File>] {
         if let Self::Files(files) = self { files } else { &[] }
     }
 
@@ -55,7 +55,7 @@ impl BatchFiles {
     }
 
     /// Returns the files for one run, and whether any of them may go through cuFile.
-    pub(crate) fn stores(
+    pub fn stores(
         &self,
         layout: &BatchLayout,
         wants_cufile: bool,

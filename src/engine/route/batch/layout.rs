@@ -58,7 +58,7 @@ pub(crate) struct BatchLayout {
 
 impl BatchLayout {
     /// Sorts and groups the items. Fails if two of them would write the same bytes.
-    pub(crate) fn new(
+    pub fn new(
         direction: Direction,
         items: Vec<Item>,
         locations: Vec<Location>,
@@ -138,17 +138,17 @@ impl BatchLayout {
     }
 
     /// Returns the number of tasks.
-    pub(crate) fn tasks(&self) -> u64 {
+    pub fn tasks(&self) -> u64 {
         self.groups[self.groups.len() - 1].first_task
     }
 
     /// Returns the kind of memory that an item's buffer is.
-    pub(crate) fn location_of(&self, item: &Item) -> Location {
+    pub fn location_of(&self, item: &Item) -> Location {
         self.locations[item.location as usize]
     }
 
     /// Returns the indices of one file's items, sorted by offset.
-    pub(crate) fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
+    pub fn items_of(&self, source: u32) -> impl Iterator<Item = usize> + Clone {
         let before = |source| {
             self.order.partition_point(|&index| self.items[index as usize].source < source)
         };
@@ -170,18 +170,18 @@ impl BatchLayout {
     }
 
     /// Returns the item and the position, if the task starts in the middle of an item.
-    pub(crate) fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
+    pub fn continued_by(&self, task: u64) -> Option<(usize, u64)> {
         let (place, position) = self.start_of(task);
         (position > 0).then(|| (self.in_order(place).0, position as u64))
     }
 
     /// Returns the first task after `task` that shares no item with it.
-    pub(crate) fn task_after_items_of(&self, task: u64) -> u64 {
+    pub fn task_after_items_of(&self, task: u64) -> u64 {
         self.groups[self.group_of(task) + 1].first_task
     }
 
     /// Returns one segment for each item that has a part in these tasks.
-    pub(crate) fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
+    pub fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
         let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
         (first..last + usize::from(end > 0)).map(move |place| {
             let (index, item) = self.in_order(place);

@@ -34,7 +34,7 @@ pub(crate) struct PathOptions {
 
 impl PathOptions {
     /// Checks the mode and the options, and fills in the defaults.
-    pub(crate) fn new(mode: &str, options: &FileOptions) -> Result<Self> {
+    pub fn new(mode: &str, options: &FileOptions) -> Result<Self> {
         let (context, mode) = (options.context()?, options.mode(mode)?);
         let compat_mode = options.compat_mode.unwrap_or(context.settings().compat_mode);
         let folder = std::env::current_dir().unwrap_or_default();
@@ -46,7 +46,7 @@ impl PathOptions {
 
     /// Returns a key that is equal for paths to share one open file. An atomic file's path is
     /// resolved, since two drafts of one file would each publish a part.
-    pub(crate) fn key(&self, path: &Path) -> OsString {
+    pub fn key(&self, path: &Path) -> OsString {
         let target = (self.is_atomic && as_url(path).is_none())
             .then(|| resolve_for_writing(&self.absolute(path)).ok())
             .flatten();
@@ -95,7 +95,7 @@ struct Opened {
 
 impl PathFiles {
     /// Counts the segments that need each file, and opens none yet.
-    pub(crate) fn new(
+    pub fn new(
         layout: &BatchLayout,
         options: Arc<PathOptions>,
         may_use_cufile: bool,
@@ -111,7 +111,7 @@ impl PathFiles {
     }
 
     /// Returns a path's file. Only the first call opens it, and later ones repeat a failure.
-    pub(crate) fn open(&self, source: u32) -> Result<Arc<Store>> {
+    pub fn open(&self, source: u32) -> Result<Arc<Store>> {
         let mut opened = lock(&self.files[source as usize].opened);
         let opened = opened.get_or_insert_with(|| Box::new(self.open_with_retries(source)));
         opened.as_ref().as_ref().map(|opened| opened.storage.clone()).map_err(Error::clone)
@@ -179,22 +179,17 @@ impl PathFiles {
     }
 
     /// Counts segments as done with a file. After true, for the last, [`Self::close`] must follow.
-    pub(crate) fn release(&self, source: u32, weight: u64) -> bool {
+    pub fn release(&self, source: u32, weight: u64) -> bool {
         self.files[source as usize].users.fetch_sub(weight, AcqRel) == weight
     }
 
     /// Returns whether a file is discarded as a whole if one of its writes fails.
-    pub(crate) fn is_all_or_nothing(&self, source: u32) -> bool {
+    pub fn is_all_or_nothing(&self, source: u32) -> bool {
         self.options.is_atomic || as_url(&self.names[source as usize]).is_some()
     }
 
     /// Closes a file. A draft or an upload is published if `is_whole`, and is otherwise removed.
-    pub(crate) fn close(
-        &self,
-        source: u32,
-        is_whole: bool,
-        retry: Option<&RetryControl>,
-    ) -> Result<()> {
+    pub fn close(&self, source: u32, is_whole: bool, retry: Option<&RetryControl>) -> Result<()> {
         let opened = lock(&self.files[source as usize].opened).take();
         let Some(Ok(Opened { storage, draft })) = opened.map(|opened| *opened) else {
             return Ok(());

@@ -44,7 +44,7 @@ pub(crate) fn weight(bytes: usize) -> u64 {
 
 impl ItemResults {
     /// Makes the results of a run in which no item has finished.
-    pub(crate) fn new(layout: Arc<BatchLayout>) -> Result<Self> {
+    pub fn new(layout: Arc<BatchLayout>) -> Result<Self> {
         let mut states = try_with_capacity(layout.items.len())?;
         states.extend(layout.items.iter().map(|item| State {
             unsettled: weight(item.piece.size).into(),
@@ -59,12 +59,12 @@ impl ItemResults {
     }
 
     /// Returns the position from which on nothing of the item is worth moving.
-    pub(crate) fn limit(&self, item: usize) -> u64 {
+    pub fn limit(&self, item: usize) -> u64 {
         self.states[item].limit.load(Relaxed)
     }
 
     /// Stops an item at `position`. The lowest stop wins, and a finished item stays as it is.
-    pub(crate) fn stop_at(&self, item: usize, position: u64, cause: Option<&Error>) {
+    pub fn stop_at(&self, item: usize, position: u64, cause: Option<&Error>) {
         let state = &self.states[item];
         if position >= self.limit(item) {
             return;
@@ -79,7 +79,7 @@ impl ItemResults {
     }
 
     /// Counts segments as done, and finishes each item whose last segment is among them.
-    pub(crate) fn settle(&self, segments: &[Segment]) {
+    pub fn settle(&self, segments: &[Segment]) {
         let is_last = |segment: &&Segment| {
             let weight = weight(segment.bytes());
             self.states[segment.item as usize].unsettled.fetch_sub(weight, AcqRel) == weight
@@ -88,7 +88,7 @@ impl ItemResults {
     }
 
     /// Makes the results of these items final, and visible.
-    pub(crate) fn finish(&self, items: impl Iterator<Item = usize>) {
+    pub fn finish(&self, items: impl Iterator<Item = usize>) {
         let newly = items.filter(|&item| !self.states[item].is_finished.swap(true, Release));
         let indices: Vec<u32> = newly.map(|item| item as u32).collect();
         if !indices.is_empty() {
@@ -101,12 +101,12 @@ impl ItemResults {
     }
 
     /// Returns whether every item has finished.
-    pub(crate) fn are_all_finished(&self) -> bool {
+    pub fn are_all_finished(&self) -> bool {
         lock(&self.finished).indices.len() == self.states.len()
     }
 
     /// Returns how many leading bytes of a finished item were moved.
-    pub(crate) fn done(&self, item: usize) -> usize {
+    pub fn done(&self, item: usize) -> usize {
         self.layout.items[item].piece.size.min(self.limit(item) as usize)
     }
 
@@ -121,7 +121,7 @@ impl ItemResults {
 
     /// Returns the error of the lowest failed item among these. A cancellation hides no other
     /// error.
-    pub(crate) fn first_failure(&self, items: impl Iterator<Item = usize>) -> Option<Error> {
+    pub fn first_failure(&self, items: impl Iterator<Item = usize>) -> Option<Error> {
         let causes = lock(&self.causes);
         let rank = |item: usize| {
             let cause = &causes[self.states[item].cause.load(Relaxed) as usize - 1];
@@ -139,7 +139,7 @@ impl ItemResults {
     }
 
     /// Returns an item's outcome, or None while the item is not finished.
-    pub(crate) fn outcome_of(&self, item: usize) -> Result<Option<Outcome>> {
+    pub fn outcome_of(&self, item: usize) -> Result<Option<Outcome>> {
         let count = self.states.len();
         let missing = || Error::invalid(format!("a batch of {count} has no item {item}"));
         let state = self.states.get(item).ok_or_else(missing)?;
@@ -149,7 +149,7 @@ impl ItemResults {
 
     /// Waits for finished items that no call has returned, and returns up to `most` indices. The
     /// list is empty once all have been returned. None means that the deadline has passed.
-    pub(crate) fn take_finished(&self, most: usize, deadline: Option<Instant>) -> Option<Vec<u32>> {
+    pub fn take_finished(&self, most: usize, deadline: Option<Instant>) -> Option<Vec<u32>> {
         let is_ready = |finished: &mut Finished| {
             finished.collected < finished.indices.len() || finished.collected == self.states.len()
         };

@@ -31,7 +31,7 @@ pub(crate) struct BatchWork {
 
 impl BatchWork {
     /// Makes the work whose layout `results` has.
-    pub(crate) fn new(
+    pub fn new(
         stores: BatchStores,
         may_use_cufile: bool,
         results: Arc<ItemResults>,

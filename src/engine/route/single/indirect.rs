@@ -118,10 +118,6 @@ impl Work for IndirectWork {
         lane
     }
 
-    fn skip(&self, _: Range<u64>, cause: Option<Error>) {
-        cause.into_iter().for_each(|cause| self.fail_remaining(cause));
-    }
-
     fn interrupt(&self, cause: &Error) {
         if self.transfer().retry.is_some()
             && let Ok(work) = self.actual.get_or_init(|| Err(cause.clone()))

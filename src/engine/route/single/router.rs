@@ -38,7 +38,7 @@ pub(crate) struct Router<'a> {
 
 impl Router<'_> {
     /// Returns the work of a small blocking call, if its copy can go on the default stream.
-    pub(crate) fn inline(&self) -> Option<SingleWork> {
+    pub fn inline(&self) -> Option<SingleWork> {
         let Settings { task_size, pinned_budget, .. } = self.call.settings;
         // The call holds a buffer for as long as that stream is busy, so others must be left.
         let is_eligible = self.call.whole.size <= MIN_SHARED_TASK.min(task_size)
@@ -56,7 +56,7 @@ impl Router<'_> {
     }
 
     /// Returns the device's context, if the call is a read that gains by being merged with others.
-    pub(crate) fn mergeable_in(&self) -> Option<CudaContext> {
+    pub fn mergeable_in(&self) -> Option<CudaContext> {
         let (size, settings) = (self.call.whole.size, &self.call.settings);
         let is_eligible = self.call.direction == Direction::Read
             && self.call.selection.is_none()
@@ -68,18 +68,13 @@ impl Router<'_> {
     }
 
     /// Returns the work of a mergeable read, as one task.
-    pub(crate) fn in_one_piece(&self) -> SingleWork {
+    pub fn in_one_piece(&self) -> SingleWork {
         let transfer = self.transfer(self.resources.copy_path());
         self.single(Route::Segments(None), transfer, PiecePlan::undivided(self.call.whole))
     }
 
     /// Returns the work of any call. `starts_now` is false if the work must wait for a stream.
-    pub(crate) fn work(
-        &self,
-        copy_path: CopyPath,
-        may_use_cufile: bool,
-        starts_now: bool,
-    ) -> SingleWork {
+    pub fn work(&self, copy_path: CopyPath, may_use_cufile: bool, starts_now: bool) -> SingleWork {
         let FileCall { direction, whole, ref selection, appends, ref settings, .. } = self.call;
         let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
         let mut transfer = self.transfer(copy_path);

@@ -40,12 +40,12 @@ struct State {
 
 impl Merger {
     /// Makes an empty queue that `workers` serve.
-    pub(crate) fn new(workers: Arc<WorkerPool>) -> Arc<Self> {
+    pub fn new(workers: Arc<WorkerPool>) -> Arc<Self> {
         Arc::new(Self { workers, state: Mutex::default() })
     }
 
     /// Counts one more read, and queues its list if that is `new`. Calls a worker if one is needed.
-    pub(crate) fn add(self: &Arc<Self>, new: Option<Arc<PendingReads>>, cost: usize) {
+    pub fn add(self: &Arc<Self>, new: Option<Arc<PendingReads>>, cost: usize) {
         let mut state = lock(&self.state);
         state.waiting.extend(new);
         // A thread for less than a group would only bring the driver calls back. This read does not

@@ -74,7 +74,7 @@ impl PendingReads {
     ///
     /// # Safety
     /// The call's memory stays valid, and otherwise unused, until its read completes.
-    pub(crate) unsafe fn new(
+    pub unsafe fn new(
         tracker: &Arc<RequestTracker>,
         router: &Router,
         is_in_loop: bool,
@@ -113,7 +113,7 @@ impl PendingReads {
     ///
     /// # Safety
     /// As for [`Self::new`].
-    pub(crate) unsafe fn add(&self, router: &Router, is_ordered: bool) -> Option<usize> {
+    pub unsafe fn add(&self, router: &Router, is_ordered: bool) -> Option<usize> {
         let mut list = lock(&self.list);
         list.common.as_ref().filter(|common| {
             Arc::ptr_eq(&common.storage, &router.storage)
@@ -130,13 +130,13 @@ impl PendingReads {
     }
 
     /// Lets no more reads join the list, and returns the cost of those that have.
-    pub(crate) fn close(&self) -> usize {
+    pub fn close(&self) -> usize {
         const CLOSED: usize = 1 << 62;
         self.cost.fetch_or(CLOSED, SeqCst) & !CLOSED
     }
 
     /// Stores a read's callback, or hands it back if the list is sealed or the read has one.
-    pub(crate) fn keep(&self, index: usize, callback: Callback) -> Option<Callback> {
+    pub fn keep(&self, index: usize, callback: Callback) -> Option<Callback> {
         match lock(&self.list).reads.get_mut(index).map(|read| &mut read.callback) {
             Some(place @ None) => place.replace(callback),
             _ => Some(callback),
@@ -144,17 +144,17 @@ impl PendingReads {
     }
 
     /// Returns a reference that keeps the list's memory, but not its file or requests.
-    pub(crate) fn keep_allocation(self: &Arc<Self>) -> KeptAllocation {
+    pub fn keep_allocation(self: &Arc<Self>) -> KeptAllocation {
         KeptAllocation { pending: Arc::downgrade(self), _list: self.list.clone() }
     }
 
     /// Returns the requests, if they have been made.
-    pub(crate) fn sealed(&self) -> Option<&[Arc<Request>]> {
+    pub fn sealed(&self) -> Option<&[Arc<Request>]> {
         self.requests.get().map(Vec::as_slice)
     }
 
     /// Makes and admits the requests, unless that has happened, and returns them.
-    pub(crate) fn seal(&self) -> &[Arc<Request>] {
+    pub fn seal(&self) -> &[Arc<Request>] {
         self.requests.get_or_init(|| {
             let mut list = lock(&self.list);
             let Common { call, storage, resources, is_traced } =

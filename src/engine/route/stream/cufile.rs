@@ -28,10 +28,7 @@ struct Row {
 
 impl CuFileTransfers {
     /// Makes the call's work. Returns None unless cuFile's stream calls can do all of it.
-    pub(crate) fn of(
-        call: &impl CheckedCall,
-        copy_path: CopyPath,
-    ) -> Result<Option<(TrackedWork, Self)>> {
+    pub fn of(call: &impl CheckedCall, copy_path: CopyPath) -> Result<Option<(TrackedWork, Self)>> {
         if !(1..=MAX_ITEMS).contains(&call.items()) || call.bytes() == 0 {
             return Ok(None);
         }
@@ -52,7 +49,7 @@ impl CuFileTransfers {
     ///
     /// # Safety
     /// The request was admitted for the work that [`Self::of`] returned, whose memory stays valid.
-    pub(crate) unsafe fn enqueue(self, request: Arc<Request>, stream: &UserStream) -> Future {
+    pub unsafe fn enqueue(self, request: Arc<Request>, stream: &UserStream) -> Future {
         if request.claim_all() {
             let reads = request.direction == Direction::Read;
             let queue = |(handle, row): (Arc<CuFileHandle>, Row)| {

@@ -13,12 +13,12 @@ pub(crate) struct DropOnWorker<T: Send + Sync + 'static> {
 
 impl<T: Send + Sync> DropOnWorker<T> {
     /// Wraps a reference whose value `workers` may have to drop.
-    pub(crate) fn new(value: Arc<T>, workers: &Arc<WorkerPool>) -> Self {
+    pub fn new(value: Arc<T>, workers: &Arc<WorkerPool>) -> Self {
         Self { value: Some(value), workers: workers.clone() }
     }
 
     /// Returns a plain reference, which must be dropped before some `DropOnWorker` of the value is.
-    pub(crate) fn share(&self) -> Arc<T> {
+    pub fn share(&self) -> Arc<T> {
         self.value.clone().expect("held until dropped")
     }
 }

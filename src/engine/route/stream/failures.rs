@@ -53,7 +53,7 @@ fn is_pending(request: &Weak<Request>) -> bool {
 
 impl StreamFailures {
     /// Finds the record of a stream. `id` is None while the stream is captured, or without CUDA.
-    pub(crate) fn of(name: StreamKey, id: Option<u64>) -> Arc<Self> {
+    pub fn of(name: StreamKey, id: Option<u64>) -> Arc<Self> {
         static STREAMS: PerProcess<Mutex<HashMap<StreamKey, Arc<StreamFailures>>>> =
             PerProcess::new();
         let mut streams = STREAMS.lock();
@@ -72,24 +72,24 @@ impl StreamFailures {
     }
 
     /// Notes that a transfer on the stream has been captured.
-    pub(crate) fn expect_replays(&self) {
+    pub fn expect_replays(&self) {
         lock(&self.0).has_graphs = true;
     }
 
     /// Returns the error that a write must fail with if it is submitted now.
-    pub(crate) fn refusal(&self) -> Option<Error> {
+    pub fn refusal(&self) -> Option<Error> {
         let failures = &mut lock(&self.0).failures;
         failures.retain(|failure| !failure.is_reported_by_a_write());
         failures.first().map(|failure| failure.refusal.clone())
     }
 
     /// Returns whether a write that is submitted now might have to be refused.
-    pub(crate) fn may_refuse(&self) -> bool {
+    pub fn may_refuse(&self) -> bool {
         self.refusal().is_some() || lock(&self.0).reads.iter().rev().any(is_pending)
     }
 
     /// Adds a request that is on hold until its stream gets to it, or that has ended.
-    pub(crate) fn enter(self: &Arc<Self>, request: &Arc<Request>, direction: Direction) {
+    pub fn enter(self: &Arc<Self>, request: &Arc<Request>, direction: Direction) {
         if direction == Direction::Read {
             request.set_listener(self.clone());
             request.completion.outcome().inspect(|outcome| self.concluded(request, outcome));

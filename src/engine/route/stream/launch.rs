@@ -34,7 +34,7 @@ pub(crate) struct StreamResources {
 
 impl StreamResources {
     /// Starts the threads, loads the kernels and pins the ring, unless that has been done.
-    pub(crate) fn new(context: &Arc<Context>, entered: &EnteredContext) -> Result<Self> {
+    pub fn new(context: &Arc<Context>, entered: &EnteredContext) -> Result<Self> {
         stay_loaded();
         let resources = context.resources();
         resources.workers.start().and(resources.stream_workers.start())?;
@@ -47,7 +47,7 @@ impl StreamResources {
     }
 
     /// Returns the copy path through these blocks of the stream's kernel.
-    pub(crate) fn copy_path(&self, kernel_blocks: &Arc<KernelBlocks>) -> CopyPath {
+    pub fn copy_path(&self, kernel_blocks: &Arc<KernelBlocks>) -> CopyPath {
         let (ring, kernel_blocks) = (self.ring.share(), kernel_blocks.clone());
         CopyPath::StreamKernel(StreamCopier { ring, mapped: self.mapped, kernel_blocks })
     }
@@ -56,7 +56,7 @@ impl StreamResources {
     ///
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
-    pub(crate) unsafe fn request(
+    pub unsafe fn request(
         &self,
         tracked: TrackedWork,
         kernel_blocks: Arc<KernelBlocks>,
@@ -74,7 +74,7 @@ impl StreamResources {
     }
 
     /// Launches the request's kernel on the stream. If that fails, the request is ended.
-    pub(crate) fn enqueue(
+    pub fn enqueue(
         &self,
         request: Arc<Request>,
         kernel_blocks: Arc<KernelBlocks>,
@@ -92,7 +92,7 @@ impl StreamResources {
     }
 
     /// Launches the kernel. The watcher must expect `launch_id` by the time the kernel runs.
-    pub(crate) fn launch(&self, launch_id: u64, blocks: usize, stream: &UserStream) -> Result<()> {
+    pub fn launch(&self, launch_id: u64, blocks: usize, stream: &UserStream) -> Result<()> {
         let mailboxes = self.watcher.mailboxes.device_address();
         // SAFETY: the mailboxes are never freed, and the watcher releases every block that starts.
         unsafe { self.kernels.serve(stream, mailboxes, launch_id, blocks) }

@@ -50,7 +50,7 @@ pub(crate) fn new_launch_id() -> u64 {
 
 impl KernelWatcher {
     /// Returns the watcher of the entered context, and makes it at the first call.
-    pub(crate) fn of(entered: &EnteredContext) -> Result<&'static Self> {
+    pub fn of(entered: &EnteredContext) -> Result<&'static Self> {
         static WATCHERS: PerContext<&KernelWatcher> = PerContext::new();
         WATCHERS.get_or_make(entered, || {
             let threads = WorkerPool::new(2, Arc::default());
@@ -62,7 +62,7 @@ impl KernelWatcher {
     }
 
     /// Watches for a kernel, and releases the request's first hold when its first block starts.
-    pub(crate) fn expect(
+    pub fn expect(
         &'static self,
         launch_id: u64,
         blocks: usize,
@@ -79,7 +79,7 @@ impl KernelWatcher {
     }
 
     /// Stops watching for a kernel that could not be launched.
-    pub(crate) fn forget(&self, launch_id: u64) {
+    pub fn forget(&self, launch_id: u64) {
         lock(&self.state).expected.remove(&launch_id);
     }
 

@@ -23,7 +23,7 @@ pub(crate) enum ParsedUrl<'a> {
 
 impl<'a> ParsedUrl<'a> {
     /// Parses a URL. Every known scheme is listed here.
-    pub(crate) fn parse(url: &'a [u8]) -> Result<Self> {
+    pub fn parse(url: &'a [u8]) -> Result<Self> {
         let text = str::from_utf8(url).map_err(|_| Error::invalid("the URL is not UTF-8"))?;
         if text.len() > MAX_URL || text.contains(char::is_control) {
             let problem = format!("the URL has a control character, or more than {MAX_URL} bytes");

@@ -80,7 +80,7 @@ impl Variables {
 impl Bucket {
     /// Returns a URL's bucket and key. Without credentials, requests are unsigned, unless the
     /// settings let object_store ask the instance metadata service.
-    pub(crate) fn of(
+    pub fn of(
         parsed: &ParsedUrl,
         endpoint: Endpoint,
         options: &RemoteOptions,
@@ -172,7 +172,7 @@ impl Bucket {
     }
 
     /// Returns a client. Clients that use the environment's credentials are shared, with their tokens.
-    pub(crate) fn connect(&self, identity: Option<&Identity>) -> Result<Arc<CloudClient>> {
+    pub fn connect(&self, identity: Option<&Identity>) -> Result<Arc<CloudClient>> {
         const MAX_CACHED: usize = 64;
         static CACHE: PerProcess<Mutex<HashMap<Bucket, Arc<CloudClient>>>> = PerProcess::new();
         let step = "use the store's variables and credential files";
@@ -287,7 +287,7 @@ pub(crate) enum CloudClient {
 
 impl CloudClient {
     /// Returns the client, for uploads and listings.
-    pub(crate) fn client(&self) -> &dyn MultipartClient {
+    pub fn client(&self) -> &dyn MultipartClient {
         match self {
             Self::S3(store, ..) => store,
             Self::Gcs(store) => store,
@@ -296,7 +296,7 @@ impl CloudClient {
     }
 
     /// Signs a request that this library has built, fetching credentials first if needed.
-    pub(crate) async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
+    pub async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
         let failed = |error| from_store_error(error).during("get credentials");
         match self {
             Self::S3(store, region, pays) => {

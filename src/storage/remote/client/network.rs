@@ -32,7 +32,7 @@ pub(crate) struct Network {
 
 impl Network {
     /// Returns this process's network, starting it on first use.
-    pub(crate) fn get() -> Result<&'static Self> {
+    pub fn get() -> Result<&'static Self> {
         static NETWORK: PerProcess<MadeOnce<Network>> = PerProcess::new();
         NETWORK.get_or_init(MadeOnce::new).get_or_try_init(Self::start)
     }

@@ -66,7 +66,7 @@ fn take_identity(url: &mut Url) -> Option<Identity> {
 
 impl RemoteObject {
     /// Works out the object's URL and credentials, without any request.
-    pub(crate) fn new(
+    pub fn new(
         url: &[u8],
         endpoint: Endpoint,
         options: &RemoteOptions,
@@ -113,29 +113,29 @@ impl RemoteObject {
     }
 
     /// Returns the object store's client, made on first use. Panics if the object has no bucket.
-    pub(crate) fn cloud(&self) -> Result<&CloudClient> {
+    pub fn cloud(&self) -> Result<&CloudClient> {
         let (bucket, _) = self.bucket.as_ref().expect("only an object store has one");
         let cloud = self.cloud.get_or_init(MadeOnce::new);
         Ok(cloud.get_or_try_init(|| bucket.connect(self.identity.as_ref()))?)
     }
 
     /// Returns the size that a reply, or else the caller, has given.
-    pub(crate) fn known_size(&self) -> Option<u64> {
+    pub fn known_size(&self) -> Option<u64> {
         self.version.get().map(|version| version.size).or(self.given_size)
     }
 
     /// Returns the pinned version, or None before the first reply.
-    pub(crate) fn version(&self) -> Option<&ObjectVersion> {
+    pub fn version(&self) -> Option<&ObjectVersion> {
         self.version.get()
     }
 
     /// Returns whether a reply has fixed the version that all later replies must have.
-    pub(crate) fn is_pinned(&self) -> bool {
+    pub fn is_pinned(&self) -> bool {
         self.version.get().is_some()
     }
 
     /// Pins the version in the first reply, and fails if a later reply has another.
-    pub(crate) fn pin(&self, seen: ObjectVersion) -> Result<()> {
+    pub fn pin(&self, seen: ObjectVersion) -> Result<()> {
         let size = seen.size;
         if let Some(given) = self.given_size.filter(|&given| given != size && !self.is_pinned()) {
             let problem = format!("it has {size} bytes, and not the {given} that were given");
@@ -146,7 +146,7 @@ impl RemoteObject {
     }
 
     /// Runs `operation`, and once more after a refusal if the application can give new credentials.
-    pub(crate) async fn with_fresh_credentials<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
+    pub async fn with_fresh_credentials<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -202,11 +202,7 @@ pub(crate) struct Session {
 impl Session {
     /// Makes one GET for `ranges`, or for everything if there are none, and follows redirects.
     /// Only the object's own server sees the credentials.
-    pub(crate) async fn get(
-        &self,
-        mut url: Url,
-        ranges: &[Range<u64>],
-    ) -> Result<Response, AttemptError> {
+    pub async fn get(&self, mut url: Url, ranges: &[Range<u64>]) -> Result<Response, AttemptError> {
         const MAX_REDIRECTS: usize = 10;
         let (Self { object, retry }, start) = (self, Instant::now());
         for _ in 0..=MAX_REDIRECTS {

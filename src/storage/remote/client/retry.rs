@@ -174,14 +174,14 @@ pub(crate) struct Attempts<'a> {
 
 impl Attempts<'_> {
     /// Counts a retry with no pause, and restarts the count, after an attempt that got some bytes.
-    pub(crate) fn note_progress(&mut self) {
+    pub fn note_progress(&mut self) {
         self.failed = 0;
         self.retry.stats().remote.retries.add(1);
         monitor::note_remote(|all| [&mut all.retries, &mut all.backoff_ns], Instant::now());
     }
 
     /// Sleeps until the next attempt is due, or returns the error if there is to be no other.
-    pub(crate) async fn back_off(&mut self, failure: AttemptError) -> Result<()> {
+    pub async fn back_off(&mut self, failure: AttemptError) -> Result<()> {
         const FIRST_PAUSE: Duration = Duration::from_millis(500);
         const MAX_PAUSE: Duration = Duration::from_secs(8);
         let (error, asked) = match failure {

@@ -85,11 +85,7 @@ impl Target {
 
 impl Upload {
     /// Prepares an upload, without any request. Fails unless `mode` replaces a whole object in a store.
-    pub(crate) fn new(
-        object: &Arc<RemoteObject>,
-        mode: OpenMode,
-        retry: &RetryControl,
-    ) -> Result<Self> {
+    pub fn new(object: &Arc<RemoteObject>, mode: OpenMode, retry: &RetryControl) -> Result<Self> {
         let Some((_, key)) = object.bucket.as_ref().filter(|_| object.url.query().is_none()) else {
             let problem = format!("a file of {} can only be read", object.endpoint.name());
             return Err(Error::invalid(problem).with_remedy("write to s3://, gs:// or az://"));
@@ -111,12 +107,12 @@ impl Upload {
     }
 
     /// Returns false in a child that was forked after the upload began.
-    pub(crate) fn is_own(&self) -> bool {
+    pub fn is_own(&self) -> bool {
         self.generation.is_current()
     }
 
     /// Returns the number of bytes written so far.
-    pub(crate) fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.size.load(Relaxed)
     }
 
@@ -134,12 +130,12 @@ impl Upload {
     }
 
     /// Sets the condition for storing the object. Call this before the first write.
-    pub(crate) fn set_mode(&self, mode: PutMode) -> Result<()> {
+    pub fn set_mode(&self, mode: PutMode) -> Result<()> {
         self.lock_state().map(|mut state| state.mode = mode)
     }
 
     /// Appends `bytes`, and sends each part that is full. `offset` must be the size so far.
-    pub(crate) fn write(&self, offset: u64, mut bytes: &[u8], retry: &RetryControl) -> Result<()> {
+    pub fn write(&self, offset: u64, mut bytes: &[u8], retry: &RetryControl) -> Result<()> {
         self.step(|state| {
             let next = self.size();
             if offset != next {
@@ -204,7 +200,7 @@ impl Upload {
     }
 
     /// Waits until every part that has been sent is stored.
-    pub(crate) fn flush(&self) -> Result<()> {
+    pub fn flush(&self) -> Result<()> {
         self.step(|state| self.wait_for_parts(state, 0, &self.target.retry))
     }
 
@@ -237,7 +233,7 @@ impl Upload {
     }
 
     /// Completes the object if `is_wanted`. Otherwise, or after a failure, aborts the upload.
-    pub(crate) fn finish(&self, is_wanted: bool, retry: &RetryControl) -> Result<()> {
+    pub fn finish(&self, is_wanted: bool, retry: &RetryControl) -> Result<()> {
         if !is_wanted && !self.is_own() {
             return Ok(());
         }

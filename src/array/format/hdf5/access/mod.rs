@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::dataset::{DatasetLease, Hdf5Dataset};
+use super::dataset::{DatasetSession, Hdf5Dataset};
 use super::describe;
 use super::file::{FileView, Interruption};
 use super::metadata::{DatasetStorage, Layout};
@@ -42,7 +42,7 @@ pub(crate) struct Hdf5Source {
 
 impl Hdf5Source {
     /// Chooses the unit and the grid for a read or a write.
-    pub(crate) fn new(dataset: &Arc<Hdf5Dataset>, direction: Direction) -> Result<Self> {
+    pub fn new(dataset: &Arc<Hdf5Dataset>, direction: Direction) -> Result<Self> {
         const SLAB: u64 = 256 << 10;
         let (array, codecs) = (&dataset.description, &dataset.filters.codecs);
         // The engine does not swap bytes on their way to a file.
@@ -98,7 +98,7 @@ struct Hdf5Access {
     source: Arc<Hdf5Source>,
     direction: Direction,
     /// A tile's session is not kept here, so that a request with thousands of tiles has few open.
-    session: Mutex<Option<Arc<DatasetLease>>>,
+    session: Mutex<Option<Arc<DatasetSession>>>,
     interruption: Interruption,
     /// Where a contiguous dataset that is open for writing has been found.
     range: OnceLock<Option<(Arc<Store>, Range<u64>)>>,
@@ -111,7 +111,7 @@ impl Hdf5Access {
         self.direction == Direction::Write && self.source.unit != TransferUnit::Range
     }
 
-    fn session(&self) -> Result<Arc<DatasetLease>> {
+    fn session(&self) -> Result<Arc<DatasetSession>> {
         let open = || self.source.dataset.session(self.changes_file(), &self.interruption);
         if self.source.dataset.open_sources.is_some() {
             return open();
@@ -154,7 +154,7 @@ impl Hdf5Access {
 
     fn change_in<T>(
         &self,
-        session: &DatasetLease,
+        session: &DatasetSession,
         change: impl FnOnce(&mut FileView, &DatasetStorage) -> Result<T>,
     ) -> Result<T> {
         // A dataset that is gone fails only this request, and keeps the changes of others.

@@ -29,11 +29,7 @@ fn wants_chunks(spec: &ArraySpec) -> bool {
 
 impl<'a> NewDataset<'a> {
     /// Fails for a spec that HDF5 cannot store, or for a tile that does not fit.
-    pub(crate) fn check(
-        at: &Address,
-        spec: &'a ArraySpec,
-        tiles: Option<&[SourceTile]>,
-    ) -> Result<Self> {
+    pub fn check(at: &Address, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
         let problem = match spec.compression {
             _ if spec.shard_shape.is_some() => "HDF5 has no shards",
             _ if tiles.is_some() && wants_chunks(spec) => {
@@ -56,7 +52,7 @@ impl<'a> NewDataset<'a> {
     }
 
     /// Creates the dataset in the view's transaction, and returns the file's new size.
-    pub(crate) fn add(
+    pub fn add(
         &self,
         at: &Address,
         hdf5: &Hdf5Lib,

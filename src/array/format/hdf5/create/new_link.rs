@@ -42,7 +42,7 @@ pub(crate) struct NewLink {
 
 impl NewLink {
     /// Follows the name as far as its groups exist.
-    pub(crate) fn find(view: &mut FileView, at: &Address, makes_netcdf: bool) -> Result<Resolved> {
+    pub fn find(view: &mut FileView, at: &Address, makes_netcdf: bool) -> Result<Resolved> {
         let was_netcdf = netcdf::is_netcdf(view, at.path)?;
         let (is_netcdf, needs_mark) = (makes_netcdf || was_netcdf, makes_netcdf && !was_netcdf);
         let (mut path, mut rest) = (ObjectPath::root(view), at.name);
@@ -86,7 +86,7 @@ impl NewLink {
     }
 
     /// Fails unless the name is free, or is a dataset's that may be replaced.
-    pub(crate) fn check_name_is_free(&self, view: &mut FileView, replaces: bool) -> Result<()> {
+    pub fn check_name_is_free(&self, view: &mut FileView, replaces: bool) -> Result<()> {
         let Some((name, _)) = &self.old else { return Ok(()) };
         match follow(view, self.path.clone(), name, false)? {
             _ if !replaces => Err(name_is_taken()),
@@ -104,23 +104,23 @@ impl NewLink {
     }
 
     /// Fails in NetCDF's classic model, whose readers would not see a group.
-    pub(crate) fn check_may_have_groups(&self) -> Result<()> {
+    pub fn check_may_have_groups(&self) -> Result<()> {
         let message = "a file of NetCDF's classic model has no groups";
         if self.is_classic { Err(Error::invalid(message)) } else { Ok(()) }
     }
 
     /// Returns the rules for the new object's attributes. `element` is None for a group.
-    pub(crate) fn rules(&self, element: Option<Element>) -> AttributeRules {
+    pub fn rules(&self, element: Option<Element>) -> AttributeRules {
         AttributeRules { is_netcdf: self.is_netcdf, is_classic: self.is_classic, element }
     }
 
     /// Returns the address of the dataset that loses its name.
-    pub(crate) fn replaced(&self) -> Option<u64> {
+    pub fn replaced(&self) -> Option<u64> {
         if let Some((_, LinkTarget::Hard { address })) = self.old { Some(address) } else { None }
     }
 
     /// Removes the link that has the name so far.
-    pub(crate) fn remove_old(&self, hdf5: &Hdf5Lib, parent: Hid) -> Result<()> {
+    pub fn remove_old(&self, hdf5: &Hdf5Lib, parent: Hid) -> Result<()> {
         // A running request may still write to the old dataset, so its space must not be reused.
         if let Some(address) = self.replaced().filter(|_| !self.is_alone) {
             // SAFETY: the call takes only an identifier.
@@ -130,7 +130,7 @@ impl NewLink {
     }
 
     /// Calls `change` with the parent group, which is made if missing. Returns the file's new size.
-    pub(crate) fn change(
+    pub fn change(
         &self,
         hdf5: &Hdf5Lib,
         view: &mut FileView,

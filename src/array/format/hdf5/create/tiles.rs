@@ -27,7 +27,7 @@ pub(crate) struct CheckedTile {
 
 impl CheckedTile {
     /// Opens a tile, and checks its type and that it lies within the new dataset.
-    pub(crate) fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
+    pub fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let about = |error: Error| {
             error.during(format!("the tile \"{}\" in \"{}\"", tile.name, tile.path.display()))
         };

@@ -127,11 +127,7 @@ impl State {
 
 impl Lease {
     /// Opens the file, and waits until it is locked for `purpose`.
-    pub(crate) fn new(
-        path: &StorePath,
-        purpose: LockPurpose,
-        interruption: Interruption,
-    ) -> Result<Self> {
+    pub fn new(path: &StorePath, purpose: LockPurpose, interruption: Interruption) -> Result<Self> {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let (file, number) = (SharedFile::open(path)?, NUMBERS.fetch_add(1, Relaxed));
         let mut state = wait_for(&file, path, purpose, &interruption)?;
@@ -144,25 +140,25 @@ impl Lease {
     }
 
     /// Returns the identity of the file, or None if it is remote.
-    pub(crate) fn identity(&self) -> Option<FileId> {
+    pub fn identity(&self) -> Option<FileId> {
         self.file.identity
     }
 
     /// Returns whether no chunk can move while the lease lasts.
-    pub(crate) fn keeps_chunks_in_place(&self) -> bool {
+    pub fn keeps_chunks_in_place(&self) -> bool {
         self.file.identity.is_none()
             || (self.purpose == LockPurpose::ReadOnlyArray && !self.lacks_locks())
     }
 
     /// Returns whether the file system has no locks. A lease for mode r then keeps no other process
     /// out, and any other lease keeps all of them out.
-    pub(crate) fn lacks_locks(&self) -> bool {
+    pub fn lacks_locks(&self) -> bool {
         lock(&self.file.state).lock.is_unsupported
     }
 
     /// Drops the view if another process has changed the file, which is possible only without
     /// locks.
-    pub(crate) fn refresh(&self) -> Result<()> {
+    pub fn refresh(&self) -> Result<()> {
         let state = &mut *lock(&self.file.state);
         let is_exposed = state.lock.is_unsupported && state.lock.level() == LockLevel::Shared;
         if is_exposed && state.version != Some(FileVersion::of(&state.store)?) {
@@ -183,12 +179,12 @@ impl Lease {
     }
 
     /// Runs `action` on the file's view, which no other thread uses meanwhile.
-    pub(crate) fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
+    pub fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
         action(self.state()?.view(self.file.identity)?)
     }
 
     /// Runs a change on the file's view. A failure drops all changes since the last commit.
-    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
+    pub fn change<T>(&self, change: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
         assert!(self.purpose == LockPurpose::WriteRequest, "only a writer has the exclusive lock");
         let mut state = lock(&self.file.state);
         if state.rollbacks.0 != self.rollbacks_before {
@@ -200,10 +196,7 @@ impl Lease {
 
     /// Lets `change` work on the raw file, commits, and drops the view. `change` gets the old view
     /// and whether this is the only lease, and returns the file's new size.
-    pub(crate) fn rewrite(
-        &self,
-        change: impl FnOnce(&mut FileView, bool) -> Result<u64>,
-    ) -> Result<()> {
+    pub fn rewrite(&self, change: impl FnOnce(&mut FileView, bool) -> Result<u64>) -> Result<()> {
         let mut state = lock(&self.file.state);
         state.view(self.file.identity)?.commit().inspect_err(|cause| state.roll_back(cause))?;
         let is_alone = state.leases.iter().sum::<usize>() == 1;

@@ -40,7 +40,7 @@ pub(crate) enum LockPurpose {
 
 impl LockPurpose {
     /// Returns the lock that such a lease needs.
-    pub(crate) fn level(self) -> LockLevel {
+    pub fn level(self) -> LockLevel {
         match self {
             Self::ReadOnlyArray | Self::Lookup => LockLevel::Shared,
             Self::OpenForWriting | Self::ReadRequest => LockLevel::Guarded,
@@ -75,17 +75,12 @@ fn flock(file: &PosixFile, operation: i32) -> Option<bool> {
 
 impl FileLock {
     /// Returns the lock that this process holds now.
-    pub(crate) fn level(&self) -> LockLevel {
+    pub fn level(&self) -> LockLevel {
         self.level
     }
 
     /// Tries once to change the lock. After a refusal, the file is not locked at all.
-    pub(crate) fn try_set(
-        &mut self,
-        file: &PosixFile,
-        path: &Path,
-        level: LockLevel,
-    ) -> Result<bool> {
+    pub fn try_set(&mut self, file: &PosixFile, path: &Path, level: LockLevel) -> Result<bool> {
         let operations = [libc::LOCK_UN, libc::LOCK_SH, libc::LOCK_SH, libc::LOCK_EX];
         let answer = flock(file, operations[level as usize]);
         (self.level, self.is_unsupported) = (LockLevel::Unlocked, answer.is_none());
@@ -106,7 +101,7 @@ impl FileLock {
     }
 
     /// Touches the lock file now and then, to show other processes that its holder is alive.
-    pub(crate) fn keep_alive(&mut self) {
+    pub fn keep_alive(&mut self) {
         let Some((name, touched)) = &mut self.lock_file else { return };
         if touched.elapsed() > ABANDONED_AFTER / 10 {
             let file = fs::File::options().write(true).open(name);

@@ -30,7 +30,7 @@ impl FreeSpace {
     }
 
     /// Adds a range, and joins it to its neighbours.
-    pub(crate) fn add(&mut self, Range { mut start, mut end }: Range<u64>) {
+    pub fn add(&mut self, Range { mut start, mut end }: Range<u64>) {
         if start == end {
             return;
         }
@@ -44,13 +44,13 @@ impl FreeSpace {
     }
 
     /// Removes the hole that ends at `end`, if there is one, and returns its start.
-    pub(crate) fn take_ending_at(&mut self, end: u64) -> Option<u64> {
+    pub fn take_ending_at(&mut self, end: u64) -> Option<u64> {
         let (&start, _) = self.ends.range(..end).next_back().filter(|&(_, &found)| found == end)?;
         Some(self.remove(start).start)
     }
 
     /// Returns the start of the smallest hole that has room, if data begins at `align(start)`.
-    pub(crate) fn find(&self, size: u64, align: impl Fn(u64) -> u64) -> Option<u64> {
+    pub fn find(&self, size: u64, align: impl Fn(u64) -> u64) -> Option<u64> {
         const MAX_TRIES: usize = 16;
         let mut large_enough = self.by_size.range((size, 0)..).take(MAX_TRIES);
         let found = large_enough.find(|&&(room, start)| align(start) + size <= start + room);
@@ -58,7 +58,7 @@ impl FreeSpace {
     }
 
     /// Takes a range out of the hole that begins at `start`.
-    pub(crate) fn take(&mut self, start: u64, taken: Range<u64>) {
+    pub fn take(&mut self, start: u64, taken: Range<u64>) {
         let hole = self.remove(start);
         self.add(hole.start..taken.start);
         self.add(taken.end..hole.end);

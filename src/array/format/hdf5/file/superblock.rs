@@ -47,7 +47,7 @@ fn find(file: &mut Transaction) -> Result<(u64, Vec<u8>)> {
 
 impl Superblock {
     /// Finds and parses the superblock. Fails for a file that is not HDF5.
-    pub(crate) fn read(file: &mut Transaction) -> Result<Self> {
+    pub fn read(file: &mut Transaction) -> Result<Self> {
         const WRITE_FLAGS: u8 = 0x5;
         let (base, mut bytes) = find(file)?;
         let mut tree_sizes = BTreeV1Config::default();
@@ -104,7 +104,7 @@ impl Superblock {
 
     /// Stores a new end. A growing end is written first and a shrinking one last, so that the
     /// stored end never lies before data in use.
-    pub(crate) fn set_end(&mut self, file: &mut Transaction, end: u64) {
+    pub fn set_end(&mut self, file: &mut Transaction, end: u64) {
         let (width, has_checksum) =
             (usize::from(self.widths.sizeof_addr), self.bytes[SIGNATURE.len()] >= 2);
         let at = self.bytes.len() - 2 * width - if has_checksum { CHECKSUM } else { 0 };

@@ -32,23 +32,23 @@ pub(crate) struct Transaction {
 
 impl Transaction {
     /// Starts a transaction without changes.
-    pub(crate) fn new(store: Arc<Store>) -> Result<Self> {
+    pub fn new(store: Arc<Store>) -> Result<Self> {
         let (size, blocks) = (store.size()?, BlockCache::default());
         Ok(Self { store, blocks, size, changes: BTreeMap::new(), changed_bytes: 0 })
     }
 
     /// Returns the file's size at the last commit.
-    pub(crate) fn committed_size(&self) -> u64 {
+    pub fn committed_size(&self) -> u64 {
         self.size
     }
 
     /// Returns the size of the uncommitted changes.
-    pub(crate) fn changed_bytes(&self) -> usize {
+    pub fn changed_bytes(&self) -> usize {
         self.changed_bytes
     }
 
     /// Returns whether an uncommitted change starts at `offset`.
-    pub(crate) fn has_change_at(&self, offset: u64) -> bool {
+    pub fn has_change_at(&self, offset: u64) -> bool {
         self.changes.contains_key(&offset)
     }
 
@@ -60,7 +60,7 @@ impl Transaction {
     }
 
     /// Reads the file with the uncommitted changes. Space that has not been written reads as zeros.
-    pub(crate) fn read(&mut self, offset: u64, into: &mut [u8]) -> Result<()> {
+    pub fn read(&mut self, offset: u64, into: &mut [u8]) -> Result<()> {
         let count = self.blocks.read_into(&self.store, offset, into)?;
         if count < into.len() && offset + (count as u64) < self.size {
             return Err(Error::damaged("the file has been truncated since it was opened"));
@@ -77,7 +77,7 @@ impl Transaction {
     }
 
     /// Notes a change for the next commit.
-    pub(crate) fn write(&mut self, offset: u64, bytes: &[u8], order: WriteOrder) {
+    pub fn write(&mut self, offset: u64, bytes: &[u8], order: WriteOrder) {
         let (mut start, mut merged) = (offset, bytes.to_vec());
         for at in self.changes_in(offset, bytes.len()) {
             let (old, _) = self.changes.remove(&at).expect("it has just been found");
@@ -92,7 +92,7 @@ impl Transaction {
 
     /// Applies the changes, and gives the file the size `end`. After a failure, the transaction
     /// must be dropped, and the file is unchanged or has a journal.
-    pub(crate) fn commit(&mut self, end: u64) -> Result<()> {
+    pub fn commit(&mut self, end: u64) -> Result<()> {
         let (store, mut in_place) = (&*self.store, Vec::new());
         self.changed_bytes = 0;
         for (offset, (bytes, order)) in std::mem::take(&mut self.changes) {
@@ -119,7 +119,7 @@ impl Transaction {
     }
 
     /// Drops what lies past `end`, such as the leftovers of a writer that has failed.
-    pub(crate) fn cut_to(&mut self, end: u64) -> Result<()> {
+    pub fn cut_to(&mut self, end: u64) -> Result<()> {
         if self.store.size()? != end {
             self.store.require_local()?.truncate(end)?;
         }
@@ -130,7 +130,7 @@ impl Transaction {
     /// Replays a journal past `end` that an interrupted commit has left, and returns whether it
     /// did. With `repairs` the changes are written, and otherwise only this transaction's reads see
     /// them.
-    pub(crate) fn recover(&mut self, end: u64, repairs: bool) -> Result<bool> {
+    pub fn recover(&mut self, end: u64, repairs: bool) -> Result<bool> {
         let Some(journal) = self.read_journal(end)? else { return Ok(false) };
         let (mut rest, mut entries) = (&journal[..], Vec::new());
         while let Some((offset, old, new)) = next_entry(&mut rest) {

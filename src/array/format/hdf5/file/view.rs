@@ -51,7 +51,7 @@ struct CheckedBlock(Arc<[u8]>);
 impl FileView {
     /// Reads the superblock. With `repairs`, the file is locked for writing, and whatever a killed
     /// writer has left is cleaned up.
-    pub(crate) fn load(store: Arc<Store>, repairs: bool) -> Result<Self> {
+    pub fn load(store: Arc<Store>, repairs: bool) -> Result<Self> {
         static EPOCHS: AtomicU64 = AtomicU64::new(1);
         let mut file = Transaction::new(store)?;
         let mut superblock = Superblock::read(&mut file)?;
@@ -89,7 +89,7 @@ impl FileView {
     }
 
     /// Returns the sizes of the file's addresses and lengths.
-    pub(crate) fn widths(&self) -> FormatContext {
+    pub fn widths(&self) -> FormatContext {
         self.superblock.widths
     }
 
@@ -99,7 +99,7 @@ impl FileView {
     }
 
     /// Returns the file offsets of `size` bytes at an address. Fails if they pass the file's end.
-    pub(crate) fn range_of(&self, address: u64, size: u64) -> Result<Range<u64>> {
+    pub fn range_of(&self, address: u64, size: u64) -> Result<Range<u64>> {
         let past =
             || Error::damaged("the file is truncated or damaged: it names bytes past its end");
         let end = address.checked_add(size).filter(|&end| end <= self.limit()).ok_or_else(past)?;
@@ -107,7 +107,7 @@ impl FileView {
     }
 
     /// Reads `size` bytes of metadata at an address.
-    pub(crate) fn read(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
+    pub fn read(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
         let range = self.range_of(address, size)?;
         if size > json::MAX_BYTES as u64 {
             return Err(json::too_long());
@@ -118,12 +118,12 @@ impl FileView {
     }
 
     /// Reads `size` bytes of metadata, or fewer if the file ends sooner.
-    pub(crate) fn read_up_to(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
+    pub fn read_up_to(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
         self.read(address, size.min(self.limit().saturating_sub(address)))
     }
 
     /// Runs a function of rust-hdf5 that reads the file through [`BlockReader`].
-    pub(crate) fn parse<T>(
+    pub fn parse<T>(
         &mut self,
         parse: impl FnOnce(&mut Self, &FormatContext) -> FormatResult<T>,
     ) -> Result<T> {
@@ -132,7 +132,7 @@ impl FileView {
     }
 
     /// Returns the structure of this type at `address`, from the cache or else from `load`.
-    pub(crate) fn cached<T: Any + Send + Sync>(
+    pub fn cached<T: Any + Send + Sync>(
         &mut self,
         address: u64,
         load: impl FnOnce(&mut Self) -> Result<T>,
@@ -149,12 +149,12 @@ impl FileView {
     }
 
     /// Drops a cached structure that is about to change.
-    pub(crate) fn forget<T: Any>(&mut self, address: u64) {
+    pub fn forget<T: Any>(&mut self, address: u64) {
         self.structures.remove(&(address, TypeId::of::<T>()));
     }
 
     /// Changes a structure at the next commit, and caches it in its parsed form.
-    pub(crate) fn replace<T: Any + Send + Sync>(
+    pub fn replace<T: Any + Send + Sync>(
         &mut self,
         address: u64,
         parsed: T,
@@ -166,12 +166,12 @@ impl FileView {
     }
 
     /// Changes bytes at the next commit.
-    pub(crate) fn write(&mut self, address: u64, bytes: &[u8], order: WriteOrder) {
+    pub fn write(&mut self, address: u64, bytes: &[u8], order: WriteOrder) {
         self.file.write(self.superblock.base + address, bytes, order);
     }
 
     /// Reads a structure that ends with a checksum.
-    pub(crate) fn read_checked(&mut self, address: u64, size: u64) -> Result<Arc<[u8]>> {
+    pub fn read_checked(&mut self, address: u64, size: u64) -> Result<Arc<[u8]>> {
         let load = |view: &mut Self| {
             let bytes = view.read(address, size)?;
             verify_checksum(&bytes).map(|()| CheckedBlock(bytes.into()))
@@ -182,7 +182,7 @@ impl FileView {
     }
 
     /// Writes a structure whose last bytes are room for its checksum.
-    pub(crate) fn write_checked(&mut self, address: u64, mut bytes: Vec<u8>, order: WriteOrder) {
+    pub fn write_checked(&mut self, address: u64, mut bytes: Vec<u8>, order: WriteOrder) {
         set_checksum(&mut bytes);
         self.replace(address, CheckedBlock(bytes[..].into()), &bytes, order);
     }
@@ -208,7 +208,7 @@ impl FileView {
     }
 
     /// Allocates at the file's end, which holds zeros. In a paged file, the space shares no page.
-    pub(crate) fn allocate_new(&mut self, size: u64) -> Result<u64> {
+    pub fn allocate_new(&mut self, size: u64) -> Result<u64> {
         match self.page_size {
             Some(page) => self.extend(self.end.next_multiple_of(page), size.next_multiple_of(page)),
             None => self.extend(self.aligned(self.end, size), size),
@@ -216,7 +216,7 @@ impl FileView {
     }
 
     /// Allocates for a structure that is written whole, in a hole if one has room.
-    pub(crate) fn allocate(&mut self, size: u64) -> Result<u64> {
+    pub fn allocate(&mut self, size: u64) -> Result<u64> {
         let Some(start) = self.hole_for(size).filter(|_| self.page_size.is_none()) else {
             return self.allocate_new(size);
         };
@@ -226,17 +226,17 @@ impl FileView {
     }
 
     /// Returns whether the address lies in space that the file has gained since the last commit.
-    pub(crate) fn is_uncommitted(&self, address: u64) -> bool {
+    pub fn is_uncommitted(&self, address: u64) -> bool {
         address >= self.superblock.end
     }
 
     /// Returns the start of a hole that has room for data of this size.
-    pub(crate) fn hole_for(&self, size: u64) -> Option<u64> {
+    pub fn hole_for(&self, size: u64) -> Option<u64> {
         self.holes.find(size, |start| self.aligned(start, size))
     }
 
     /// Writes data, at once, to a place that the committed file does not use. Returns its address.
-    pub(crate) fn write_data(&mut self, bytes: &[u8]) -> Result<u64> {
+    pub fn write_data(&mut self, bytes: &[u8]) -> Result<u64> {
         let size = bytes.len() as u64;
         let Some(start) = self.hole_for(size) else { return self.write_at_end(bytes) };
         let address = self.aligned(start, size);
@@ -246,30 +246,30 @@ impl FileView {
     }
 
     /// Does what [`Self::write_data`] does, but always at the file's end.
-    pub(crate) fn write_at_end(&mut self, bytes: &[u8]) -> Result<u64> {
+    pub fn write_at_end(&mut self, bytes: &[u8]) -> Result<u64> {
         let address = self.aligned(self.end, bytes.len() as u64);
         self.file.store.write_all(self.superblock.base + address, bytes)?;
         self.extend(address, bytes.len() as u64)
     }
 
     /// Frees the space of replaced data at the next commit.
-    pub(crate) fn free(&mut self, range: Range<u64>) {
+    pub fn free(&mut self, range: Range<u64>) {
         self.replaced_bytes += range.end - range.start;
         self.replaced.push(range);
     }
 
     /// Returns the end of the space in use.
-    pub(crate) fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.end
     }
 
     /// Returns whether replaced chunks, or the changes in memory, take too much room.
-    pub(crate) fn needs_commit(&self) -> bool {
+    pub fn needs_commit(&self) -> bool {
         self.replaced_bytes > self.end / 16 || self.file.changed_bytes() > 8 << 20
     }
 
     /// Commits all changes. After a failure, the view must be dropped.
-    pub(crate) fn commit(&mut self) -> Result<()> {
+    pub fn commit(&mut self) -> Result<()> {
         if self.file.changed_bytes() == 0 && self.end == self.superblock.end {
             return Ok(());
         }

@@ -31,13 +31,13 @@ impl LockWait {
     const STALE_AFTER: Duration = Duration::from_secs(10);
 
     /// Starts the wait.
-    pub(crate) fn new(blocker: Blocker) -> Self {
+    pub fn new(blocker: Blocker) -> Self {
         let start = Instant::now();
         Self { blocker, start, last_change: (None, start), is_long: false }
     }
 
     /// Returns how long to sleep before the next try, or fails if the lease is to give up.
-    pub(crate) fn next_pause(&mut self, store: &Store, purpose: LockPurpose) -> Result<Duration> {
+    pub fn next_pause(&mut self, store: &Store, purpose: LockPurpose) -> Result<Duration> {
         const CLOSE_WRITER: &str = "close it wherever else it is open for writing";
         const CLOSE_OWN: &str = "close it wherever else this process, or its parent, has it open";
         let (file, waited) = (store.require_local()?, self.start.elapsed());

@@ -27,13 +27,13 @@ pub(crate) fn damaged_index() -> Error {
 
 impl Index<'_> {
     /// Returns whether the dataset has filters, so that entries have a size and a mask.
-    pub(crate) fn is_filtered(&self) -> bool {
+    pub fn is_filtered(&self) -> bool {
         !self.storage.filters.is_empty()
     }
 
     /// Returns a chunk's number in C order, among all chunks that the dataset could ever have. An
     /// unlimited dimension counts as the slowest.
-    pub(crate) fn number_of(&self, chunk: &[u64]) -> Result<u64> {
+    pub fn number_of(&self, chunk: &[u64]) -> Result<u64> {
         let each = || chunk.iter().zip(&self.storage.largest_shape).zip(&self.chunking.shape);
         let slowest =
             each().find(|((_, largest), _)| **largest == u64::MAX).map_or(0, |((&at, _), _)| at);
@@ -45,17 +45,13 @@ impl Index<'_> {
     }
 
     /// Returns the size of an entry in the newer indexes, which all store entries alike.
-    pub(crate) fn entry_size(&self, view: &FileView) -> u8 {
+    pub fn entry_size(&self, view: &FileView) -> u8 {
         view.widths().sizeof_addr
             + if self.is_filtered() { self.chunking.size_width + 4 } else { 0 }
     }
 
     /// Parses an entry of a newer index.
-    pub(crate) fn read_entry(
-        &self,
-        view: &FileView,
-        fields: &mut FieldReader,
-    ) -> Result<IndexEntry> {
+    pub fn read_entry(&self, view: &FileView, fields: &mut FieldReader) -> Result<IndexEntry> {
         let address = fields.address(view.widths().sizeof_addr)?;
         let (size, skipped) = match self.is_filtered() {
             true => (fields.number(self.chunking.size_width)?, fields.number(4)? as u32),
@@ -65,7 +61,7 @@ impl Index<'_> {
     }
 
     /// Encodes an entry for a newer index. Fails if the chunk's size does not fit in its field.
-    pub(crate) fn entry_bytes(&self, view: &FileView, entry: IndexEntry) -> Result<Vec<u8>> {
+    pub fn entry_bytes(&self, view: &FileView, entry: IndexEntry) -> Result<Vec<u8>> {
         let mut bytes: Vec<_> = le_bytes(entry.address, view.widths().sizeof_addr).collect();
         if self.is_filtered() {
             let width = self.chunking.size_width;

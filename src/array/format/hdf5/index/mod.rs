@@ -16,7 +16,7 @@ use crate::error::Result;
 
 impl Index<'_> {
     /// Looks a chunk up by its position in the grid. Returns None if it has never been written.
-    pub(crate) fn find(&self, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
+    pub fn find(&self, view: &mut FileView, chunk: &[u64]) -> Result<Option<IndexEntry>> {
         let &Chunking { address, bytes, .. } = self.chunking;
         if address == UNDEF_ADDR {
             return Ok(None);
@@ -42,12 +42,7 @@ impl Index<'_> {
     }
 
     /// Adds a chunk to the index, in place of any earlier version.
-    pub(crate) fn insert(
-        &self,
-        view: &mut FileView,
-        chunk: &[u64],
-        entry: IndexEntry,
-    ) -> Result<()> {
+    pub fn insert(&self, view: &mut FileView, chunk: &[u64], entry: IndexEntry) -> Result<()> {
         match &self.chunking.index {
             IndexKind::BTree1 => btree1::insert(self, view, chunk, entry),
             IndexKind::BTree2(sizes) => btree2::insert(self, view, sizes, chunk, entry),

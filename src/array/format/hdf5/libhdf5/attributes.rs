@@ -116,7 +116,7 @@ pub(crate) fn check_attributes(attributes: &Attributes, rules: AttributeRules) -
 
 impl Hdf5Lib {
     /// Writes attributes from JSON, each in the type that h5py or NetCDF's readers expect.
-    pub(crate) fn set_attributes(
+    pub fn set_attributes(
         &self,
         object: Hid,
         attributes: &Attributes,
@@ -169,7 +169,7 @@ impl Hdf5Lib {
     }
 
     /// Writes an attribute of little-endian numbers.
-    pub(crate) fn set_numbers(
+    pub fn set_numbers(
         &self,
         object: Hid,
         name: &str,
@@ -191,14 +191,14 @@ impl Hdf5Lib {
     }
 
     /// Writes an attribute that is one string of a fixed length.
-    pub(crate) fn set_characters(&self, object: Hid, name: &str, text: &[u8]) -> Result<()> {
+    pub fn set_characters(&self, object: Hid, name: &str, text: &[u8]) -> Result<()> {
         let text = if text.is_empty() { &[0] } else { text };
         // SAFETY: the type has the text's size.
         unsafe { self.set_attribute(object, name, *self.text_type(Some(text.len()))?, &[], text) }
     }
 
     /// Writes a dataset's list of scales: an address, or None, for each dimension.
-    pub(crate) fn set_dimension_list(&self, dataset: Hid, scales: &[Option<u64>]) -> Result<()> {
+    pub fn set_dimension_list(&self, dataset: Hid, scales: &[Option<u64>]) -> Result<()> {
         let list = |scale: &Option<u64>| {
             scale.as_ref().map_or([0, 0], |address| [1, address as *const u64 as usize])
         };
@@ -211,7 +211,7 @@ impl Hdf5Lib {
     }
 
     /// Writes a scale's list of uses. Each use is a dataset's address and a dimension's number.
-    pub(crate) fn set_reference_list(&self, scale: Hid, uses: &[[u64; 2]]) -> Result<()> {
+    pub fn set_reference_list(&self, scale: Hid, uses: &[[u64; 2]]) -> Result<()> {
         if uses.is_empty() {
             return self.remove_attribute(scale, REFERENCE_LIST);
         }

@@ -143,7 +143,7 @@ impl Deref for Hdf5Guard {
 
 impl Hdf5Guard {
     /// Takes the lock, and loads the library that the setting `chosen` names, once in each process.
-    pub(crate) fn lock(chosen: &'static str) -> Result<Self> {
+    pub fn lock(chosen: &'static str) -> Result<Self> {
         static LOADED: PerProcess<Mutex<HashMap<&str, &Hdf5Lib>>> = PerProcess::new();
         let mut loaded = LOADED.lock();
         if !loaded.contains_key(chosen) {

@@ -65,7 +65,7 @@ macro_rules! functions {
 
         #[allow(non_snake_case, clippy::too_many_arguments)]
         impl Hdf5Lib {
-            $(pub(crate) unsafe fn $name(&self, $($argument: $type),*) -> Result<<$result as Returned<'_>>::Output> {
+            $(pub unsafe fn $name(&self, $($argument: $type),*) -> Result<<$result as Returned<'_>>::Output> {
                 let missing = || Error::unavailable(concat!("this libhdf5 lacks ", stringify!($name)));
                 let function = self.functions.$name.ok_or_else(missing)?;
                 // SAFETY: the caller keeps the function's own contract, and holds libhdf5's lock.
@@ -174,12 +174,12 @@ impl Deref for Id<'_> {
 
 impl Id<'_> {
     /// Returns the identifier, which is then never closed.
-    pub(crate) fn keep(self) -> Hid {
+    pub fn keep(self) -> Hid {
         std::mem::ManuallyDrop::new(self).id
     }
 
     /// Closes the identifier, and reports a failure, which a drop cannot.
-    pub(crate) fn close(self) -> Result<()> {
+    pub fn close(self) -> Result<()> {
         // SAFETY: this value owns the identifier.
         unsafe { self.hdf5.H5Idec_ref(self.keep()) }.map(drop)
     }
@@ -199,25 +199,25 @@ pub(crate) fn c_text(text: &str) -> Result<CString> {
 
 impl Hdf5Lib {
     /// Looks up the functions of a loaded library. The caller sets `version` and `access`.
-    pub(crate) fn bind(library: Library, file: PathBuf) -> Self {
+    pub fn bind(library: Library, file: PathBuf) -> Self {
         let functions = Functions::bind(&library);
         Self { functions, library, file, version: [0; 3], access: DEFAULT }
     }
 
     /// Returns the library's version, such as "1.14.3".
-    pub(crate) fn version_text(&self) -> String {
+    pub fn version_text(&self) -> String {
         self.version.map(|part| part.to_string()).join(".")
     }
 
     /// Returns one of the identifiers that HDF5's macros stand for, such as H5T_C_S1.
-    pub(crate) fn constant(&self, name: &str) -> Result<Hid> {
+    pub fn constant(&self, name: &str) -> Result<Hid> {
         // SAFETY: each is a variable that holds an identifier.
         let variable = unsafe { self.library.function::<&Hid>(&format!("{name}_g\0")) };
         variable.copied().ok_or_else(|| Error::unavailable(format!("this libhdf5 lacks {name}")))
     }
 
     /// Creates a property list of a class, such as FILE_ACCESS.
-    pub(crate) fn properties(&self, class: &str) -> Result<Id<'_>> {
+    pub fn properties(&self, class: &str) -> Result<Id<'_>> {
         // SAFETY: the call takes only an identifier.
         unsafe { self.H5Pcreate(self.constant(&format!("H5P_CLS_{class}_ID"))?) }
     }

@@ -18,11 +18,7 @@ const OBJECT_REFERENCE: i32 = 0;
 #[allow(clippy::undocumented_unsafe_blocks)]
 impl Hdf5Lib {
     /// Writes a file with only a root group to an empty transaction, and returns the file's size.
-    pub(crate) fn create_file(
-        &self,
-        transaction: &mut Transaction,
-        is_ordered: bool,
-    ) -> Result<u64> {
+    pub fn create_file(&self, transaction: &mut Transaction, is_ordered: bool) -> Result<u64> {
         const TRUNCATES: c_uint = 2;
         let creation = self.group_properties("FILE_CREATE", is_ordered)?;
         driver::with_transaction(self, transaction, 0, || {
@@ -32,7 +28,7 @@ impl Hdf5Lib {
 
     /// Calls `change` with the open file, whose superblock is at `base`. Returns the file's new
     /// size.
-    pub(crate) fn change_file(
+    pub fn change_file(
         &self,
         transaction: &mut Transaction,
         base: u64,
@@ -55,7 +51,7 @@ impl Hdf5Lib {
 
     /// Creates properties of a class such as DATASET_CREATE. An object that keeps the order of its
     /// attributes can also have large ones.
-    pub(crate) fn object_properties(&self, class: &str, is_ordered: bool) -> Result<Id<'_>> {
+    pub fn object_properties(&self, class: &str, is_ordered: bool) -> Result<Id<'_>> {
         let creation = self.properties(class)?;
         if is_ordered {
             unsafe { self.H5Pset_attr_creation_order(*creation, ORDERED) }?;
@@ -64,21 +60,21 @@ impl Hdf5Lib {
     }
 
     /// Creates a group that has no name yet.
-    pub(crate) fn new_group(&self, file: Hid, is_ordered: bool) -> Result<Id<'_>> {
+    pub fn new_group(&self, file: Hid, is_ordered: bool) -> Result<Id<'_>> {
         unsafe {
             self.H5Gcreate_anon(file, *self.group_properties("GROUP_CREATE", is_ordered)?, DEFAULT)
         }
     }
 
     /// Opens the object whose header is at `address`.
-    pub(crate) fn open_at(&self, file: Hid, address: u64) -> Result<Id<'_>> {
+    pub fn open_at(&self, file: Hid, address: u64) -> Result<Id<'_>> {
         unsafe {
             self.H5Rdereference2(file, DEFAULT, OBJECT_REFERENCE, (&raw const address).cast())
         }
     }
 
     /// Returns the address of an object's header.
-    pub(crate) fn address_of(&self, object: Hid) -> Result<u64> {
+    pub fn address_of(&self, object: Hid) -> Result<u64> {
         output(0_u64, |address| {
             unsafe { self.H5Rcreate(address.cast(), object, c".".as_ptr(), OBJECT_REFERENCE, -1) }
                 .map(drop)
@@ -86,7 +82,7 @@ impl Hdf5Lib {
     }
 
     /// Gives an object a name in a group.
-    pub(crate) fn link(&self, group: Hid, name: &str, object: Hid) -> Result<()> {
+    pub fn link(&self, group: Hid, name: &str, object: Hid) -> Result<()> {
         const UTF8: i32 = 1;
         let creation = self.properties("LINK_CREATE")?;
         unsafe {
@@ -96,7 +92,7 @@ impl Hdf5Lib {
     }
 
     /// Removes a name from a group, if the group has it.
-    pub(crate) fn unlink(&self, group: Hid, name: &str) -> Result<()> {
+    pub fn unlink(&self, group: Hid, name: &str) -> Result<()> {
         let name = c_text(name)?;
         if unsafe { self.H5Lexists(group, name.as_ptr(), DEFAULT) }? > 0 {
             unsafe { self.H5Ldelete(group, name.as_ptr(), DEFAULT) }?;
@@ -105,23 +101,18 @@ impl Hdf5Lib {
     }
 
     /// Creates a dataspace of a fixed shape.
-    pub(crate) fn space(&self, shape: &[u64]) -> Result<Id<'_>> {
+    pub fn space(&self, shape: &[u64]) -> Result<Id<'_>> {
         unsafe { self.H5Screate_simple(shape.len() as i32, shape.as_ptr(), ptr::null()) }
     }
 
     /// Creates a dataspace that can grow to `largest`, in which `u64::MAX` stands for no limit.
-    pub(crate) fn growing_space(&self, shape: &[u64], largest: &[u64]) -> Result<Id<'_>> {
+    pub fn growing_space(&self, shape: &[u64], largest: &[u64]) -> Result<Id<'_>> {
         assert_eq!(shape.len(), largest.len());
         unsafe { self.H5Screate_simple(shape.len() as i32, shape.as_ptr(), largest.as_ptr()) }
     }
 
     /// Creates a dataspace in which a box is selected.
-    pub(crate) fn space_with_box(
-        &self,
-        shape: &[u64],
-        start: &[u64],
-        counts: &[u64],
-    ) -> Result<Id<'_>> {
+    pub fn space_with_box(&self, shape: &[u64], start: &[u64], counts: &[u64]) -> Result<Id<'_>> {
         assert!(shape.len() == start.len() && shape.len() == counts.len());
         let space = self.space(shape)?;
         let (start, counts, unit) = (start.as_ptr(), counts.as_ptr(), ptr::null());

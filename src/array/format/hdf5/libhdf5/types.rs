@@ -14,7 +14,7 @@ impl Hdf5Lib {
     }
 
     /// Creates the datatype with which h5py stores this element type.
-    pub(crate) fn datatype(&self, element: Element) -> Result<Id<'_>> {
+    pub fn datatype(&self, element: Element) -> Result<Id<'_>> {
         let bits = 8 * element.size();
         match element {
             Bool => unsafe {
@@ -43,11 +43,7 @@ impl Hdf5Lib {
     }
 
     /// Creates a compound type. Each member is a name, an offset and a type.
-    pub(crate) fn compound(
-        &self,
-        size: usize,
-        members: [(&CStr, usize, Hid); 2],
-    ) -> Result<Id<'_>> {
+    pub fn compound(&self, size: usize, members: [(&CStr, usize, Hid); 2]) -> Result<Id<'_>> {
         const COMPOUND: i32 = 6;
         let kind = unsafe { self.H5Tcreate(COMPOUND, size) }?;
         members.into_iter().try_for_each(|(name, offset, member)| {
@@ -57,7 +53,7 @@ impl Hdf5Lib {
     }
 
     /// Creates a type for ASCII strings of this length, or else for UTF-8 strings of any length.
-    pub(crate) fn text_type(&self, length: Option<usize>) -> Result<Id<'_>> {
+    pub fn text_type(&self, length: Option<usize>) -> Result<Id<'_>> {
         let kind = self.standard_type("C_S1")?;
         unsafe { self.H5Tset_size(*kind, length.unwrap_or(usize::MAX)) }?;
         unsafe { self.H5Tset_cset(*kind, length.is_none().into()) }.map(|_| kind)

@@ -40,12 +40,12 @@ pub(crate) struct AttributeList(pub Vec<Attribute>);
 
 impl AttributeList {
     /// Returns the attribute that has this name.
-    pub(crate) fn get(&self, name: &str) -> Option<&Attribute> {
+    pub fn get(&self, name: &str) -> Option<&Attribute> {
         self.0.iter().find(|attribute| attribute.name == name)
     }
 
     /// Returns the first string of an attribute, or None if it is missing or has no strings.
-    pub(crate) fn text(&self, view: &mut FileView, name: &str) -> Result<Option<String>> {
+    pub fn text(&self, view: &mut FileView, name: &str) -> Result<Option<String>> {
         Ok(self.get(name).map_or(Ok(Vec::new()), |it| it.texts(view))?.into_iter().next())
     }
 }
@@ -140,7 +140,7 @@ impl Attribute {
     }
 
     /// Returns whether the values are strings.
-    pub(crate) fn is_text(&self) -> bool {
+    pub fn is_text(&self) -> bool {
         matches!(self.datatype, Datatype::FixedString { .. } | Datatype::VarLenString { .. })
     }
 
@@ -167,12 +167,12 @@ impl Attribute {
     }
 
     /// Returns the values if they are strings, and an empty list otherwise.
-    pub(crate) fn texts(&self, view: &mut FileView) -> Result<Vec<String>> {
+    pub fn texts(&self, view: &mut FileView) -> Result<Vec<String>> {
         self.values().filter(|_| self.is_text()).map(|value| self.text_of(view, value)).collect()
     }
 
     /// Returns the values if they are numbers, and an empty list otherwise.
-    pub(crate) fn numbers(&self) -> Vec<Scalar> {
+    pub fn numbers(&self) -> Vec<Scalar> {
         let number = |stored: StoredType| {
             self.values().map(move |value| Scalar::read(stored.element, stored.element_from(value)))
         };
@@ -180,7 +180,7 @@ impl Attribute {
     }
 
     /// Returns the first address in each value, if the values are lists of object references.
-    pub(crate) fn first_references(&self, view: &mut FileView) -> Result<Vec<Option<u64>>> {
+    pub fn first_references(&self, view: &mut FileView) -> Result<Vec<Option<u64>>> {
         let width = view.widths().sizeof_addr;
         let has_lists = matches!(&self.datatype, Datatype::VarLenSequence { base } if matches!(**base, Datatype::Reference { .. }));
         let first = |value| {
@@ -191,11 +191,7 @@ impl Attribute {
 
     /// Returns the values as JSON lists of this shape, or None for a type that JSON has no form
     /// for.
-    pub(crate) fn json(
-        &self,
-        view: &mut FileView,
-        shape: Option<&[u64]>,
-    ) -> Result<Option<String>> {
+    pub fn json(&self, view: &mut FileView, shape: Option<&[u64]>) -> Result<Option<String>> {
         let Some(shape) = shape else { return Ok(Some("null".into())) };
         let stored = StoredType::of(&self.datatype).ok();
         if stored.is_none() && !self.is_text() {

@@ -57,7 +57,7 @@ fn class_of(datatype: &Datatype) -> &'static str {
 
 impl StoredType {
     /// Maps a datatype to an element type. Fails, with the name of its class, if there is none.
-    pub(crate) fn of(datatype: &Datatype) -> Result<Self> {
+    pub fn of(datatype: &Datatype) -> Result<Self> {
         Self::find(datatype).ok_or_else(|| {
             let (class, size) = (class_of(datatype), datatype.element_size());
             Error::unavailable(format!("the datatype, {class} of {size} bytes, is not supported"))
@@ -65,7 +65,7 @@ impl StoredType {
     }
 
     /// Returns the size of an element in the file.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.packing.map_or(self.element.size(), |packing| packing.size)
     }
 

@@ -46,7 +46,7 @@ fn damaged() -> Error {
 
 impl Header {
     /// Reads the header at `address`, with its continuation blocks.
-    pub(crate) fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
+    pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| Self::load(view, address))
     }
 
@@ -110,7 +110,7 @@ impl Header {
     }
 
     /// Returns whether the header is a group's or a dataset's.
-    pub(crate) fn kind(&self) -> ObjectKind {
+    pub fn kind(&self) -> ObjectKind {
         let kinds = [MSG_SYMBOL_TABLE, MSG_LINK_INFO, MSG_DATA_LAYOUT];
         match kinds.map(|kind| self.first(kind).is_some()) {
             [true, ..] | [_, true, _] => ObjectKind::Group,
@@ -120,12 +120,12 @@ impl Header {
     }
 
     /// Returns the bytes of the first message of a kind.
-    pub(crate) fn find(&self, view: &mut FileView, kind: u16) -> Result<Option<Cow<'_, [u8]>>> {
+    pub fn find(&self, view: &mut FileView, kind: u16) -> Result<Option<Cow<'_, [u8]>>> {
         self.first(kind).map(|message| message.resolved(view)).transpose()
     }
 
     /// Changes bytes within the first message of a kind.
-    pub(crate) fn patch(
+    pub fn patch(
         &self,
         view: &mut FileView,
         kind: u16,
@@ -155,7 +155,7 @@ impl Header {
 
 impl Message {
     /// Returns the message's own bytes, or those of the shared message that it points to.
-    pub(crate) fn resolved(&self, view: &mut FileView) -> Result<Cow<'_, [u8]>> {
+    pub fn resolved(&self, view: &mut FileView) -> Result<Cow<'_, [u8]>> {
         match self.is_shared {
             true => shared_message(view, self.kind, &self.bytes).map(Cow::Owned),
             false => Ok(self.bytes[..].into()),

@@ -14,7 +14,7 @@ pub(crate) struct LocalHeap(Vec<u8>);
 
 impl LocalHeap {
     /// Reads the heap whose header is at `address`.
-    pub(crate) fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
+    pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| {
             let (bytes, widths) = (view.read_up_to(address, 32)?, view.widths());
             let (address_width, size_width) =
@@ -25,7 +25,7 @@ impl LocalHeap {
     }
 
     /// Returns the name that starts at `offset`, without its NUL.
-    pub(crate) fn name_at(&self, offset: u64) -> Result<&[u8]> {
+    pub fn name_at(&self, offset: u64) -> Result<&[u8]> {
         Ok(local_heap_get_bytes(&self.0, offset)?)
     }
 }

@@ -97,13 +97,13 @@ fn damaged(what: &str) -> Error {
 
 impl DatasetStorage {
     /// Parses the header of the dataset at `address`.
-    pub(crate) fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
+    pub fn read(view: &mut FileView, address: u64) -> Result<Arc<Self>> {
         view.cached(address, |view| Self::load(view, address))
     }
 
     /// Returns the shape and the largest shape of a dataset of any type. None for the null
     /// dataspace.
-    pub(crate) fn shapes(view: &mut FileView, header: &Header) -> Result<Option<[Shape; 2]>> {
+    pub fn shapes(view: &mut FileView, header: &Header) -> Result<Option<[Shape; 2]>> {
         let bytes = header.find(view, MSG_DATASPACE)?.ok_or_else(|| damaged("shape"))?;
         let space = DataspaceMessage::decode(&bytes, &view.widths())?.0;
         let unlimited = u64::MAX >> (64 - 8 * view.widths().sizeof_size);
@@ -137,7 +137,7 @@ impl DatasetStorage {
 
     /// Returns whether `now` is still this dataset. With `grows`, unlimited dimensions may be
     /// longer.
-    pub(crate) fn is_like(&self, now: &Self, grows: bool) -> bool {
+    pub fn is_like(&self, now: &Self, grows: bool) -> bool {
         let has_same_layout = match (&self.layout, &now.layout) {
             (Layout::Compact(_), Layout::Compact(_))
             | (Layout::Contiguous(None), Layout::Contiguous(_)) => true,
@@ -156,7 +156,7 @@ impl DatasetStorage {
     }
 
     /// Returns the size of all elements in the file, before any filter.
-    pub(crate) fn bytes(&self) -> u64 {
+    pub fn bytes(&self) -> u64 {
         self.shape.iter().product::<u64>() * self.stored.size() as u64
     }
 
@@ -258,24 +258,19 @@ impl DatasetStorage {
     }
 
     /// Stores the address of the elements, or of their index, after the fields that come just before it.
-    pub(crate) fn set_address(
-        &self,
-        view: &mut FileView,
-        before: &[u8],
-        address: u64,
-    ) -> Result<()> {
+    pub fn set_address(&self, view: &mut FileView, before: &[u8], address: u64) -> Result<()> {
         let bytes: Vec<_> =
             before.iter().copied().chain(le_bytes(address, view.widths().sizeof_addr)).collect();
         self.patch(view, MSG_DATA_LAYOUT, self.layout_field - before.len(), &bytes)
     }
 
     /// Changes the elements of a compact dataset.
-    pub(crate) fn set_compact(&self, view: &mut FileView, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub fn set_compact(&self, view: &mut FileView, offset: u64, bytes: &[u8]) -> Result<()> {
         self.patch(view, MSG_DATA_LAYOUT, self.layout_field + offset as usize, bytes)
     }
 
     /// Makes a chunked dataset larger.
-    pub(crate) fn set_shape(&self, view: &mut FileView, shape: &[u64]) -> Result<()> {
+    pub fn set_shape(&self, view: &mut FileView, shape: &[u64]) -> Result<()> {
         let header = Header::read(view, self.address)?;
         let is_old = header.find(view, MSG_DATASPACE)?.is_some_and(|bytes| bytes[0] == 1);
         let bytes: Vec<_> =

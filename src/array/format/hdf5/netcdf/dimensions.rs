@@ -59,7 +59,7 @@ impl Dimensions {
     /// Matches a new variable's dimensions with the file's. `groups` ends with the variable's own
     /// if `has_group`. `names` has an entry for each dimension, which may be empty, and `replaced`
     /// is the variable that has the name so far.
-    pub(crate) fn plan(
+    pub fn plan(
         view: &mut FileView,
         (groups, has_group): (&[u64], bool),
         name: &str,

@@ -38,14 +38,14 @@ struct RowPiece {
 
 impl GatheredSource {
     /// Returns the source that gathers from all mappings.
-    pub(crate) fn new(tiles: &Arc<VirtualSources>) -> Result<Self> {
+    pub fn new(tiles: &Arc<VirtualSources>) -> Result<Self> {
         let array = &tiles.description;
         let grid = Grid::plain(array, array.is_big_endian, &slab_shape(&array.shape, SLAB))?;
         Ok(Self { tiles: Some(tiles.clone()), grid: Grid { is_divisible: false, ..grid } })
     }
 
     /// Returns the source that has only the fill value.
-    pub(crate) fn unmapped(tiles: &VirtualSources) -> Result<Self> {
+    pub fn unmapped(tiles: &VirtualSources) -> Result<Self> {
         let array = &tiles.description;
         Ok(Self { tiles: None, grid: Grid::plain(array, array.is_big_endian, &array.shape)? })
     }

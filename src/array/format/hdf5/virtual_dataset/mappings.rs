@@ -29,7 +29,7 @@ pub(crate) struct TileMapping {
 
 impl TileMapping {
     /// Returns the mapping's elements in a tile of this shape. Fails if they do not fit.
-    pub(crate) fn source_in(&self, shape: &[u64]) -> Result<Cow<'_, SpaceSelection>> {
+    pub fn source_in(&self, shape: &[u64]) -> Result<Cow<'_, SpaceSelection>> {
         let source = self
             .source
             .as_ref()

@@ -22,7 +22,7 @@ use crate::storage::Direction;
 impl VirtualSources {
     /// Splits a region among the tiles. A piece that the engine cannot read from a tile is
     /// gathered.
-    pub(crate) fn sources(self: &Arc<Self>, region: Region) -> Result<Sources> {
+    pub fn sources(self: &Arc<Self>, region: Region) -> Result<Sources> {
         let (gathered, unmapped): (Arc<dyn ChunkSource>, Arc<dyn ChunkSource>) =
             (Arc::new(GatheredSource::new(self)?), Arc::new(GatheredSource::unmapped(self)?));
         let targets: Option<Vec<_>> =

@@ -18,7 +18,7 @@ pub(crate) struct SelectedSpan {
 
 impl SelectedSpan {
     /// Returns a span without gaps.
-    pub(crate) fn solid(start: u64, length: u64) -> Self {
+    pub fn solid(start: u64, length: u64) -> Self {
         Self { start, stride: 1, block: 1, length }
     }
 
@@ -53,7 +53,7 @@ impl SelectedSpan {
     }
 
     /// Returns how many of an unlimited span's indices lie before `end`.
-    pub(crate) fn length_before(self, end: u64) -> u64 {
+    pub fn length_before(self, end: u64) -> u64 {
         let room = end.saturating_sub(self.start);
         room / self.stride * self.block + self.block.min(room % self.stride)
     }
@@ -81,12 +81,12 @@ pub(crate) fn damaged_mapping() -> Error {
 
 impl SpaceSelection {
     /// Selects a whole dataset of this shape.
-    pub(crate) fn all(shape: &[u64]) -> Self {
+    pub fn all(shape: &[u64]) -> Self {
         Self::Regular(shape.iter().map(|&length| SelectedSpan::solid(0, length)).collect())
     }
 
     /// Converts a stored selection. Returns None for "all", whose shape is not stored.
-    pub(crate) fn of(selection: &Selection) -> Result<Option<Self>> {
+    pub fn of(selection: &Selection) -> Result<Option<Self>> {
         Ok(Some(match selection {
             Selection::All => return Ok(None),
             Selection::None => Self::Runs(Vec::new()),
@@ -160,13 +160,13 @@ impl SpaceSelection {
     }
 
     /// Returns the unlimited dimension and its span, if there is one.
-    pub(crate) fn unlimited(&self) -> Option<(usize, SelectedSpan)> {
+    pub fn unlimited(&self) -> Option<(usize, SelectedSpan)> {
         let Self::Regular(spans) = self else { return None };
         spans.iter().copied().enumerate().find(|(_, span)| span.length == UNLIMITED)
     }
 
     /// Returns a regular selection with another span in one dimension.
-    pub(crate) fn with_span(&self, dimension: usize, span: SelectedSpan) -> Self {
+    pub fn with_span(&self, dimension: usize, span: SelectedSpan) -> Self {
         let mut changed = self.clone();
         if let Self::Regular(spans) = &mut changed {
             spans[dimension] = span;
@@ -176,7 +176,7 @@ impl SpaceSelection {
 
     /// Returns the smallest shape that has the selection. If this succeeds, no other method
     /// overflows.
-    pub(crate) fn extent(&self) -> Result<Shape> {
+    pub fn extent(&self) -> Result<Shape> {
         let extent: Option<Shape> = match self {
             Self::Regular(spans) => spans.iter().map(|span| span.end()).collect(),
             Self::Runs(runs) => {
@@ -191,7 +191,7 @@ impl SpaceSelection {
     }
 
     /// Returns the number of selected elements.
-    pub(crate) fn count(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         match self {
             Self::Regular(spans) => spans.iter().map(|span| span.length).product(),
             Self::Runs(runs) => runs.last().map_or(0, |(before, run)| before + run.length),
@@ -199,7 +199,7 @@ impl SpaceSelection {
     }
 
     /// Returns the axes, without memory strides, if the elements lie at even steps.
-    pub(crate) fn lattice(&self) -> Option<Vec<Axis>> {
+    pub fn lattice(&self) -> Option<Vec<Axis>> {
         let Self::Regular(spans) = self else { return None };
         let axis = |&span: &SelectedSpan| {
             let step = if span.is_solid() { 1 } else { span.stride };
@@ -210,7 +210,7 @@ impl SpaceSelection {
     }
 
     /// Returns the run that begins with the element of this number.
-    pub(crate) fn run_from(&self, mut number: u64) -> Run {
+    pub fn run_from(&self, mut number: u64) -> Run {
         match self {
             Self::Regular(spans) => {
                 let rest = |span: &SelectedSpan| {
@@ -234,7 +234,7 @@ impl SpaceSelection {
     }
 
     /// Returns the number of the first element for which `is_before` is false.
-    pub(crate) fn first_number(&self, is_before: impl Fn(&Shape) -> bool) -> u64 {
+    pub fn first_number(&self, is_before: impl Fn(&Shape) -> bool) -> u64 {
         let (mut low, mut high) = (0, self.count());
         while low < high {
             let middle = low.midpoint(high);
@@ -246,7 +246,7 @@ impl SpaceSelection {
 
 impl Run {
     /// Returns the run without its first `count` elements.
-    pub(crate) fn after(&self, count: u64) -> Self {
+    pub fn after(&self, count: u64) -> Self {
         let mut start = self.start.clone();
         start.last_mut().into_iter().for_each(|last| *last += count);
         Self { start, length: self.length - count }

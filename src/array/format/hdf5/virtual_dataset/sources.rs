@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::mappings::{TileMapping, TileName, read_stored, tile_name};
 use crate::array::description::{Description, without_zeros};
-use crate::array::format::hdf5::dataset::{DatasetLease, Hdf5Dataset, OpenSources};
+use crate::array::format::hdf5::dataset::{DatasetSession, Hdf5Dataset, OpenSources};
 use crate::array::format::hdf5::file::LockPurpose;
 use crate::array::format::hdf5::handle::Hdf5Array;
 use crate::array::format::hdf5::lookup::{Object, SearchPath};
@@ -28,7 +28,7 @@ pub(crate) struct Nesting {
 
 impl Nesting {
     /// Returns the state for a dataset that the application opens.
-    pub(crate) fn new(is_sparse: bool) -> Self {
+    pub fn new(is_sparse: bool) -> Self {
         Self { is_sparse, depth: 0, open_sources: Arc::new(OpenSources(PerProcess::new())) }
     }
 }
@@ -49,9 +49,9 @@ pub(crate) fn about_tile(error: Error, [file, name]: &TileName) -> Error {
 
 impl VirtualSources {
     /// Reads the mappings, or returns None for another layout. Gives `dataset` its tiles' extent.
-    pub(crate) fn open(
+    pub fn open(
         dataset: &mut Hdf5Dataset,
-        session: &DatasetLease,
+        session: &DatasetSession,
         nesting: Nesting,
     ) -> Result<Option<Self>> {
         let Layout::Virtual(address, index) = dataset.storage.layout else { return Ok(None) };
@@ -74,7 +74,7 @@ impl VirtualSources {
     }
 
     /// Returns a tile, which is opened at its first use.
-    pub(crate) fn tile(&self, key: &TileName) -> Result<Arc<Hdf5Array>> {
+    pub fn tile(&self, key: &TileName) -> Result<Arc<Hdf5Array>> {
         let tiles = self.tiles.get_or_init(Mutex::default);
         if let Some(tile) = lock(tiles).get(key) {
             return Ok(tile.clone());
@@ -96,7 +96,7 @@ impl VirtualSources {
     }
 
     /// Returns a tile, or None if it is missing and the application has allowed that.
-    pub(crate) fn tile_unless_missing(&self, name: &TileName) -> Result<Option<Arc<Hdf5Array>>> {
+    pub fn tile_unless_missing(&self, name: &TileName) -> Result<Option<Arc<Hdf5Array>>> {
         match self.tile(name) {
             Err(missing) if missing.kind == Kind::NotFound => match self.nesting.is_sparse {
                 true => Ok(None),
