@@ -1294,8 +1294,8 @@ typedef struct kvikio_array_spec {
   const uint64_t *shape;
   /**
    * The shape of a chunk. A default chunk has up to 4 MiB, and one step of the first dimension
-   * if that dimension's name means time. An HDF5 dataset is contiguous if it has no chunk shape,
-   * no compression, no shuffle and no checksum.
+   * if that dimension's name means time; very small steps are grouped. An HDF5 dataset is
+   * contiguous if it has no chunk shape, no compression, no shuffle and no checksum.
    */
   const uint64_t *chunk_shape;
   /** For Zarr: the shape of a shard, which is a file of whole chunks. The default is no shards. */

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::dataset::{Dataset, Group, Opened};
 use super::description::{Description, Format};
-use super::format::{self, Address, StorePath, driver_for_new, likely_format, normalize_name};
+use super::format::{self, NodePath, StorePath, driver_for_new, likely_format, normalize_name};
 use super::json::Attributes;
 use super::spec::{ArraySpec, SourceTile};
 use crate::config::CompatMode;
@@ -42,7 +42,7 @@ fn with_address<T>(
     verb: &str,
     (path, name): (&Path, &str),
     options: &FileOptions,
-    action: impl FnOnce(&Address, &Arc<Context>) -> Result<T>,
+    action: impl FnOnce(&NodePath, &Arc<Context>) -> Result<T>,
 ) -> Result<T> {
     let run = || {
         if options.is_atomic || options.keep_contents {
@@ -53,7 +53,7 @@ fn with_address<T>(
         let context = if as_url(path).is_some() { context.for_remote_files() } else { &context };
         let root = StorePath::new(path, options.permissions(), &options.remote, context.retry())?;
         let (name, settings) = (&normalize_name(name)?, &context.settings());
-        action(&Address { path: &root, name, settings, is_sparse: options.is_sparse }, context)
+        action(&NodePath { path: &root, name, settings, is_sparse: options.is_sparse }, context)
     };
     run().map_err(|error| error.during(format!("{verb} {}", full_name(path, name))))
 }

@@ -13,7 +13,7 @@ use crate::sync::{lock, sleep_until};
 const MAX_BYTES: usize = 64 << 20;
 
 /// A key with the folder of the disk cache, so that a context with another folder fills that too.
-type Name = (CacheKey, Option<&'static Path>);
+type EntryKey = (CacheKey, Option<&'static Path>);
 
 #[derive(Default)]
 struct Cache {
@@ -22,7 +22,7 @@ struct Cache {
 }
 
 /// A missing entry that this thread must fetch. Other threads that want the same code wait for it.
-pub(crate) struct PendingEntry(Name);
+pub(crate) struct PendingEntry(EntryKey);
 
 fn cache() -> &'static Cache {
     static CACHE: PerProcess<Cache> = PerProcess::new();
@@ -61,14 +61,14 @@ impl Drop for PendingEntry {
 
 #[derive(Default)]
 struct Entries {
-    codes: HashMap<Name, Arc<CompiledCode>>,
-    oldest_first: VecDeque<Name>,
+    codes: HashMap<EntryKey, Arc<CompiledCode>>,
+    oldest_first: VecDeque<EntryKey>,
     bytes: usize,
-    being_fetched: HashSet<Name>,
+    being_fetched: HashSet<EntryKey>,
 }
 
 impl Entries {
-    fn add(&mut self, name: Name, code: Arc<CompiledCode>) {
+    fn add(&mut self, name: EntryKey, code: Arc<CompiledCode>) {
         let size = |code: &CompiledCode| code.image.len() + code.log.count_bytes();
         if size(&code) > MAX_BYTES || self.codes.contains_key(&name) {
             return;

@@ -56,17 +56,18 @@ impl Location {
         Locator::default().find(address, size)
     }
 
-    /// Returns the allocation around `address`, and its location. An unknown allocation is empty or
-    /// endless. In reserved virtual memory, the range is the run of mappings around `address`.
+    /// Returns the allocation around `address`, and its location. If the driver gives no bounds,
+    /// the range is empty or the whole address space. In reserved virtual memory, the range is the
+    /// run of mappings around `address`.
     pub fn with_range(address: usize) -> Result<(Range<usize>, Self)> {
-        let mut found = Region::at(address)?;
+        let mut found = MappedRange::at(address)?;
         found.widen_to(0..usize::MAX)?;
         Ok((found.mapped, found.location))
     }
 
     /// Fails if `lowest` lies before the start of the device allocation that holds `address`.
     pub fn check_lower_bound(address: usize, lowest: usize) -> Result<()> {
-        let mut found = Region::at(address)?;
+        let mut found = MappedRange::at(address)?;
         found.widen_to(lowest..address)?;
         if found.location.kind.is_on_device() && lowest < found.mapped.start {
             let (room, reach) = (address - found.mapped.start, address - lowest);
@@ -86,7 +87,7 @@ impl Location {
 /// Recognises many pointers, and asks the driver once for each run of them in one allocation.
 #[derive(Default)]
 pub(crate) struct Locator {
-    last: Option<Region>,
+    last: Option<MappedRange>,
 }
 
 impl Locator {
@@ -96,7 +97,7 @@ impl Locator {
         self.last.take_if(|last| !last.mapped.contains(&address));
         let found = match &mut self.last {
             Some(last) => last,
-            None => self.last.insert(Region::at(address)?),
+            None => self.last.insert(MappedRange::at(address)?),
         };
         if found.location.kind.is_on_device() && size > found.mapped.end.saturating_sub(address) {
             found.check_room(address, size)?;
@@ -106,14 +107,14 @@ impl Locator {
 }
 
 /// The memory around an address. A pool's allocation, or a reservation, may have many mappings.
-struct Region {
+struct MappedRange {
     location: Location,
     allocation: Range<usize>,
     /// The part of the allocation that is known to be mapped.
     mapped: Range<usize>,
 }
 
-impl Region {
+impl MappedRange {
     fn at(address: usize) -> Result<Self> {
         let pageable = |range: Range<usize>| Self {
             location: Location::PAGEABLE,

@@ -49,6 +49,7 @@ pub(crate) trait CheckedCall: Send + Sync + 'static {
         false
     }
 
-    /// Makes the work for one run. For the stream kernel, this calls CUDA only if `may_use_cufile`.
+    /// Makes the work for one run. With `CopyPath::StreamKernel` and without `may_use_cufile`, this
+    /// makes no CUDA call.
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork>;
 }

@@ -188,7 +188,7 @@ impl File {
         }
     }
 
-    fn check_whole(&self) -> Result<()> {
+    fn check_no_write_failed(&self) -> Result<()> {
         self.handle.first_loss().map_or(Ok(()), |loss| {
             Err(loss.during("the old file stays, since the new one is not whole"))
         })
@@ -210,7 +210,7 @@ impl File {
             let storage = self.handle.take().ok_or_else(|| self.handle.closed_error())?;
             // Each of these failures is also a loss, which the next line reports.
             let _ = self.handle.take_failures();
-            let whole = self.check_whole();
+            let whole = self.check_no_write_failed();
             whole.clone().and(close_store(storage, draft, whole.is_ok(), None))
         };
         publish().map_err(|error| error.during(format!("publish {}", self.name())))
@@ -221,7 +221,7 @@ impl File {
         let Some(storage) = self.handle.take() else { return Ok(()) };
         let written = self.handle.take_failures();
         let is_upload = storage.remote().is_some_and(RemoteFile::is_own_upload);
-        let whole = if is_upload { self.check_whole() } else { Ok(()) };
+        let whole = if is_upload { self.check_no_write_failed() } else { Ok(()) };
         let is_wanted = is_upload && whole.is_ok() && !self.is_atomic;
         let mut closed = whole.and(written).and(close_store(storage, None, is_wanted, None));
         let has_draft = lock(&self.draft).take().is_some_and(|draft| !draft.is_inherited());

@@ -103,7 +103,7 @@ pub(crate) const MIDDLE_SIZED: RangeInclusive<usize> = MIN_SHARED_TASK..=64 << 2
 #[derive(Clone, Copy)]
 pub(crate) struct TaskSizes {
     /// The limit for a part of one long range.
-    whole: usize,
+    contiguous: usize,
     /// The limit for many short ranges, which share a bounce buffer with their table.
     pub packed: usize,
     /// Whether so many threads read the page cache that their buffers crowd the shared cache.
@@ -116,7 +116,7 @@ impl TaskSizes {
         let buffer = BufferPool::buffer_size(settings);
         // One direct write takes both of a thread's buffers.
         let buffers = if direction == Direction::Write && settings.direct_write { 2 } else { 1 };
-        let [whole, packed] = if on_stream {
+        let [contiguous, packed] = if on_stream {
             [Ring::piece_size(settings); 2]
         } else {
             [buffers * buffer, buffer / 2]
@@ -124,17 +124,17 @@ impl TaskSizes {
         let reads_cache =
             direction == Direction::Read && !(settings.direct_read || settings.is_remote);
         Self {
-            whole: whole.min(settings.task_size),
+            contiguous: contiguous.min(settings.task_size),
             packed: packed.min(settings.task_size),
             crowds_cache: reads_cache && settings.can_saturate_link(),
         }
     }
 
     /// Returns the limit for a part of one long range, in a request of `bytes` bytes.
-    pub fn whole(&self, bytes: usize) -> usize {
+    pub fn contiguous(&self, bytes: usize) -> usize {
         // A shorter request hardly reuses a buffer, and more tasks would have it pin more of them.
-        let uses_half = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
-        if uses_half { self.whole.min(1 << 20) } else { self.whole }
+        let is_capped = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
+        if is_capped { self.contiguous.min(1 << 20) } else { self.contiguous }
     }
 }
 

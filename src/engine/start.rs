@@ -17,7 +17,7 @@ pub(crate) struct StartOptions {
     pub busy: Vec<CudaContext>,
     /// Whether the calling thread runs the request, unless that has to wait.
     pub runs_here: bool,
-    pub appends: bool,
+    pub is_serial: bool,
     pub uses_cuda: bool,
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn busy_contexts(
 impl StartOptions {
     /// Returns the options of a request that uses CUDA, and that `workers` may run at once.
     pub fn on(workers: Arc<WorkerPool>) -> Self {
-        Self { workers, busy: Vec::new(), runs_here: false, appends: false, uses_cuda: true }
+        Self { workers, busy: Vec::new(), runs_here: false, is_serial: false, uses_cuda: true }
     }
 
     /// Makes a request of the work, and lets it run once the default streams have got here.
@@ -46,15 +46,18 @@ impl StartOptions {
     /// # Safety
     /// The work's memory stays valid, and otherwise unused, until the request completes.
     pub unsafe fn launch(self, tracked: TrackedWork) -> Result<Future> {
-        if !self.runs_here || !self.busy.is_empty() || self.appends {
+        if !self.runs_here || !self.busy.is_empty() || self.is_serial {
             self.workers.start()?;
         }
         // SAFETY: the caller keeps the memory valid.
         let request = unsafe { Request::new(tracked, self.workers, None) };
         // After a failure the request keeps its first hold, so it never runs.
         self.busy.into_iter().try_for_each(|context| hold_until_idle(&request, context))?;
-        let Self { uses_cuda, appends, .. } = self;
-        admit(std::slice::from_ref(&request), Admission { uses_cuda, appends, ..Admission::USUAL });
+        let Self { uses_cuda, is_serial, .. } = self;
+        admit(
+            std::slice::from_ref(&request),
+            Admission { uses_cuda, is_serial, ..Admission::USUAL },
+        );
         match self.runs_here {
             true => request.release_and_run(),
             false => request.clone().release(),
@@ -77,5 +80,5 @@ fn hold_until_idle(request: &Arc<Request>, context: CudaContext) -> Result<()> {
         held.release();
     };
     let queued = context.enter().and_then(|entered| UserStream::legacy(&entered)?.then(release));
-    queued.inspect_err(|_| request.release_to_caller())
+    queued.inspect_err(|_| request.release_without_starting())
 }

@@ -37,7 +37,7 @@ impl File {
                     UserStream::legacy(&context.enter()?)?.synchronize()?;
                 }
                 let work = router.work(router.resources.copy_path(), true, true);
-                if work.tasks() == 1 && !router.call.appends {
+                if work.tasks() == 1 && !router.call.is_serial {
                     return Ok(self.run_here(work));
                 }
                 Ok(self.start(router, work, Vec::new())?.wait())
@@ -166,10 +166,10 @@ impl File {
         options: IoOptions,
     ) -> Result<Router<'_>> {
         let (storage, mut settings) = (self.storage()?, options.settings(&self.context));
-        let mut appends = direction == Direction::Write && storage.mode().appends();
-        let whole = if appends { Piece { offset: 0, ..whole } } else { whole };
+        let mut is_serial = direction == Direction::Write && storage.mode().appends();
+        let whole = if is_serial { Piece { offset: 0, ..whole } } else { whole };
         if direction == Direction::Write && settings.is_remote {
-            (appends, settings.nthreads) = (true, 1);
+            (is_serial, settings.nthreads) = (true, 1);
         }
         let location = match &selection {
             Some(selection) => {
@@ -180,7 +180,7 @@ impl File {
         };
         let is_blocking = false;
         let call =
-            FileCall { direction, whole, selection, location, is_blocking, appends, settings };
+            FileCall { direction, whole, selection, location, is_blocking, is_serial, settings };
         Ok(Router { call, storage, resources: self.context.resources() })
     }
 
@@ -212,7 +212,7 @@ impl File {
             workers: self.context.workers_for(settings, Some(&router.storage)),
             busy,
             runs_here: router.call.is_blocking || is_small,
-            appends: router.call.appends,
+            is_serial: router.call.is_serial,
             uses_cuda: location.context.is_some(),
         };
         // The request alone keeps the file open from here on.
@@ -239,7 +239,7 @@ pub(crate) unsafe fn start_call<C: CheckedCall>(
         workers: call.workers(),
         busy: busy_contexts(call.locations(), order)?,
         runs_here: call.is_quick(),
-        appends: false,
+        is_serial: false,
         uses_cuda: call.locations().iter().any(|location| location.context.is_some()),
     };
     // SAFETY: the caller keeps the memory valid.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::boundary::{guard, is_null};
+use super::boundary::{guard, null_error};
 use super::context::{kvikio_context, or_default};
 use super::extensible;
 use super::memory_kind::memory_kind;
@@ -80,8 +80,8 @@ pub unsafe extern "C" fn kvikio_context_set_allocator(
         let mut checked: Option<Box<dyn Allocator>> = None;
         if !allocator.is_null() {
             let given = extensible::read(allocator)?;
-            given.alloc.ok_or_else(|| is_null("allocator->alloc"))?;
-            given.release.ok_or_else(|| is_null("allocator->release"))?;
+            given.alloc.ok_or_else(|| null_error("allocator->alloc"))?;
+            given.release.ok_or_else(|| null_error("allocator->release"))?;
             checked = Some(Box::new(UserAllocator(given)));
         }
         or_default(context)?.allocators.set(memory_kind(kind)?, checked)

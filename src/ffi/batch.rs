@@ -80,7 +80,7 @@ unsafe fn submit_for_files(
         let items =
             runs().zip(&files).flat_map(|(run, file)| run.iter().map(move |range| (range, file)));
         for (index, (range, file)) in items.enumerate() {
-            let file = file.as_ref().ok_or_else(|| in_item(index)(boundary::is_null("file")))?;
+            let file = file.as_ref().ok_or_else(|| in_item(index)(boundary::null_error("file")))?;
             batch.add_file(file, piece(range.buffer, range.size, range.offset))?;
         }
         Ok(batch)

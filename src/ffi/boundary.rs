@@ -25,18 +25,18 @@ pub(crate) unsafe fn free_handle<T>(handle: *mut T) {
 }
 
 /// Returns the error for an argument that is NULL.
-pub(crate) fn is_null(name: &str) -> Error {
+pub(crate) fn null_error(name: &str) -> Error {
     Error::invalid(format!("the argument `{name}` is NULL"))
 }
 
 /// Fails if the pointer is NULL.
 pub(crate) fn not_null<T>(pointer: *const T, name: &str) -> Result<()> {
-    if pointer.is_null() { Err(is_null(name)) } else { Ok(()) }
+    if pointer.is_null() { Err(null_error(name)) } else { Ok(()) }
 }
 
 /// Returns a reference, and fails for NULL.
 pub(crate) unsafe fn required<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
-    unsafe { pointer.as_ref() }.ok_or_else(|| is_null(name))
+    unsafe { pointer.as_ref() }.ok_or_else(|| null_error(name))
 }
 
 /// Returns a reference, or `None` for NULL.
@@ -136,7 +136,7 @@ pub(crate) unsafe fn store_all<T>(out: *mut T, values: impl Iterator<Item = T>) 
 }
 
 /// Runs the body of an export that moves bytes, and stores the count in `done`, on failure too.
-pub(crate) unsafe fn deliver(
+pub(crate) unsafe fn produce_count(
     done: *mut usize,
     outcome: impl FnOnce() -> Result<Outcome>,
 ) -> kvikio_status {

@@ -56,7 +56,7 @@ pub(super) unsafe fn produce_if_ready<T: Copy>(
     })
 }
 
-/// As [`boundary::deliver`], but returns KVIKIO_NOT_READY if `outcome` gives `None`.
+/// As [`boundary::produce_count`], but returns KVIKIO_NOT_READY if `outcome` gives `None`.
 pub(super) unsafe fn deliver_if_ready(
     done: *mut usize,
     outcome: impl FnOnce() -> Result<Option<Outcome>>,
@@ -67,7 +67,7 @@ pub(super) unsafe fn deliver_if_ready(
         ready = outcome.is_some();
         Ok(outcome.unwrap_or(Outcome::NOTHING))
     };
-    let status = boundary::deliver(done, or_nothing);
+    let status = boundary::produce_count(done, or_nothing);
     not_ready_unless(ready, status)
 }
 
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn kvikio_future_wait(
     future: *mut kvikio_future,
     done: *mut usize,
 ) -> kvikio_status {
-    boundary::deliver(done, || Ok(borrow(future)?.wait()))
+    boundary::produce_count(done, || Ok(borrow(future)?.wait()))
 }
 
 /// Waits like kvikio_future_wait, for at most `timeout_ns` nanoseconds. After the timeout, returns
@@ -169,7 +169,7 @@ pub unsafe extern "C" fn kvikio_future_notify(
     user: *mut c_void,
 ) -> kvikio_status {
     guard(|| {
-        let callback = callback.ok_or_else(|| boundary::is_null("callback"))?;
+        let callback = callback.ok_or_else(|| boundary::null_error("callback"))?;
         borrow(future)?.notify(Callback::Foreign(callback, user as usize));
         Ok(())
     })

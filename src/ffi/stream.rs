@@ -90,7 +90,7 @@ pub unsafe extern "C" fn kvikio_stream_notify(
 ) -> kvikio_status {
     guard(|| {
         let (callback, user) =
-            (callback.ok_or_else(|| boundary::is_null("callback"))?, user as usize);
+            (callback.ok_or_else(|| boundary::null_error("callback"))?, user as usize);
         stream_handle(stream).add_callback(move || callback(user as _))
     })
 }

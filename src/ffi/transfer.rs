@@ -122,7 +122,7 @@ pub unsafe extern "C" fn kvikio_file_read(
     done: *mut usize,
 ) -> kvikio_status {
     let whole = Piece { offset, address: buffer as usize, size };
-    boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Read, whole)))
+    boundary::produce_count(done, || Ok(borrow(file)?.transfer(Direction::Read, whole)))
 }
 
 /// Writes `size` bytes from host or device memory at `offset`, in parallel, and waits.
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn kvikio_file_write(
     done: *mut usize,
 ) -> kvikio_status {
     let whole = Piece { offset, address: buffer as usize, size };
-    boundary::deliver(done, || Ok(borrow(file)?.transfer(Direction::Write, whole)))
+    boundary::produce_count(done, || Ok(borrow(file)?.transfer(Direction::Write, whole)))
 }
 
 /// Starts a read like kvikio_file_read, and gets its future. The buffer belongs to the request

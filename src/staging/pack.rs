@@ -19,13 +19,13 @@ const LARGE: usize = 256 << 10;
 pub(crate) struct Pack {
     buffer: Range<usize>,
     pub segments: Vec<Segment>,
-    /// How many leading bytes of each segment nothing has gone wrong with.
+    /// For each segment, the number of leading bytes that are still valid.
     pub valid: Vec<usize>,
     pub spans: Vec<IoSpan>,
     /// The context of all the segments that are in device memory.
     pub context: Option<CudaContext>,
     /// Whether the pack has one segment, which may fill the buffer and leave no room for a table.
-    pub is_single: bool,
+    pub has_one_segment: bool,
     /// Whether a paired write has stored the pack already.
     pub is_stored: bool,
     /// The most tiles that the segments can make. Their table lies at the buffer's end.
@@ -83,7 +83,7 @@ impl Pack {
         let goes_alone = may_go_alone && is_large && transfer.conversion.is_none();
         let is_foreign =
             self.context.zip(segment.context).is_some_and(|(ours, other)| ours != other);
-        if self.is_single || is_foreign || (goes_alone && !self.segments.is_empty()) {
+        if self.has_one_segment || is_foreign || (goes_alone && !self.segments.is_empty()) {
             return Some(segment);
         }
         // A short row may cross a page boundary, and the table needs a page of its own.
@@ -110,7 +110,7 @@ impl Pack {
         }
         let room = (limit - start) & !(transfer.unit() - 1);
         let (Some(first), rest) = segment.split(room) else { return Some(segment) };
-        (self.tiles, self.is_single) = (tiles, goes_alone);
+        (self.tiles, self.has_one_segment) = (tiles, goes_alone);
         self.push(first, joins, start, is_direct);
         rest
     }

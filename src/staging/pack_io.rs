@@ -66,8 +66,8 @@ impl PackIo<'_> {
                 return;
             }
             let mut queued = self.queue_reads(access, spans).into_iter();
-            let is_crowded = self.transfer.is_long && spans.len() >= MIN_CONTENDED;
-            let storage = is_crowded.then(|| access.storage.for_this_thread()).flatten();
+            let is_contended = self.transfer.is_long && spans.len() >= MIN_CONTENDED;
+            let storage = is_contended.then(|| access.storage.for_this_thread()).flatten();
             let access = FileAccess { storage: storage.unwrap_or(access.storage), ..access };
             for span in spans {
                 self.move_span(access, span, queued.next().unwrap_or(QueuedRead::NotDone));

@@ -8,7 +8,7 @@ use crate::storage::Piece;
 
 /// Returns the pack's one span, if that can be one half of a direct write.
 fn whole_pages(pack: &Pack) -> Option<Piece> {
-    let is_device_only = pack.is_single && pack.context.is_some();
+    let is_device_only = pack.has_one_segment && pack.context.is_some();
     let staged = pack.spans.first().filter(|span| is_device_only && span.is_direct)?.staged;
     let is_aligned = page_offset(staged.offset) == 0 && page_offset(staged.end()) == 0;
     (!pack.is_stored && is_aligned).then_some(staged)

@@ -1,4 +1,4 @@
-//! One thread's way from segments to finished packs: copies run during its I/O calls.
+//! One thread's pipeline, which packs segments into bounce buffers and overlaps copies with I/O.
 
 use std::collections::VecDeque;
 
@@ -125,8 +125,8 @@ impl<'a, C: Copier> Pipeline<'a, C> {
         let (transfer, owner) = (self.transfer, self.owner);
         packed.pack.close(transfer);
         if transfer.direction == Direction::Read {
-            let is_single = packed.pack.is_single && packed.pack.context.is_some();
-            if !is_single {
+            let has_one_segment = packed.pack.has_one_segment && packed.pack.context.is_some();
+            if !has_one_segment {
                 self.release_held_back();
             }
             let splits = self.held_back.is_some();
@@ -135,7 +135,7 @@ impl<'a, C: Copier> Pipeline<'a, C> {
             // SAFETY: the segments' memory is valid, and the buffer is ours.
             unsafe { PackIo { transfer, owner, pack: &mut packed.pack, halfway }.run() };
             self.release_held_back();
-            if is_single && transfer.is_long {
+            if has_one_segment && transfer.is_long {
                 return self.held_back = Some(packed);
             }
         }
@@ -195,7 +195,7 @@ impl<'a, C: Copier> Pipeline<'a, C> {
         let (moved, on_device) = (pack.valid.iter().sum::<usize>(), pack.device_bytes());
         transfer.direction_stats().bounce.bytes.add(on_device);
         transfer.direction_stats().host.bytes.add(moved - on_device);
-        owner.settle(&pack.segments, moved);
+        owner.finish_segments(&pack.segments, moved);
         Some(buffer)
     }
 

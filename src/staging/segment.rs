@@ -14,7 +14,7 @@ pub struct Segment {
     pub item: u32,
     /// How many of the item's bytes come before the segment.
     pub position: u64,
-    /// The first row, or that row's first cell.
+    /// The first contiguous run of bytes.
     pub piece: Piece,
     pub rows: usize,
     /// The distance between rows in the file: at least their size, and in a write no more.
@@ -157,7 +157,7 @@ impl Segment {
 }
 
 /// The request that segments belong to. Each segment is passed once to [`Self::release_storage`], and
-/// then once to [`Self::settle`], perhaps in parts.
+/// then once to [`Self::finish_segments`], perhaps in parts.
 pub trait SegmentOwner: Sync {
     /// Returns the file that segments name as `source`.
     fn storage(&self, source: u32) -> Result<Arc<Store>>;
@@ -177,12 +177,12 @@ pub trait SegmentOwner: Sync {
     fn release_storage(&self, _segments: &[Segment]) {}
 
     /// Notes that these segments' memory is no longer touched, and how many bytes were moved.
-    fn settle(&self, _segments: &[Segment], _moved: usize) {}
+    fn finish_segments(&self, _segments: &[Segment], _moved: usize) {}
 
     /// Leaves a segment undone.
     fn skip_segment(&self, segment: Segment, cause: Option<Error>) {
         self.stop_at(segment.item, segment.position, cause);
         self.release_storage(&[segment]);
-        self.settle(&[segment], 0);
+        self.finish_segments(&[segment], 0);
     }
 }

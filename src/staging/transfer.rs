@@ -38,8 +38,8 @@ pub(crate) struct Transfer {
     pub stats: Arc<Stats>,
     /// Set for a request that has a remote file.
     pub retry: Option<RetryControl>,
-    /// Set for a read, through the page cache, whose segments hold whole numbers at scaled
-    /// addresses.
+    /// Set for a buffered read that converts types. Segments then hold whole elements, and their
+    /// addresses are scaled to the stored element size.
     pub conversion: Option<Conversion>,
 }
 

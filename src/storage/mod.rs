@@ -2,11 +2,15 @@
 //!
 //! # Adding a backend
 //! 1. Implement [`Storage`] in a new file. Only `size` and `transfer` are required, and `memory.rs`
-//!    is a short example. The other methods are optional fast paths.
-//! 2. Add a variant to the enum [`Store`], and the compiler lists the matches to extend. Also see
-//!    [`Store::endpoint`], which defaults to local, and [`close_store`] if a close has work to do.
-//! 3. Make the variant at an open. [`remote::as_url`] tells a URL from a path, for three openers:
-//!    `engine/file.rs`, `engine/route/batch/paths.rs` and `array/place.rs`. Every URL is remote today.
+//!    is a short example. Stream workers call it, so it must keep the rules that prevent hangs, in
+//!    docs/architecture.md.
+//! 2. Add a variant to the enum [`Store`], and extend the matches that the compiler then lists.
+//! 3. Make the variant wherever [`remote::as_url`] picks the opener and the context: in
+//!    `engine/file.rs`, `engine/route/batch/`, `array/handle.rs` and `array/format/path.rs`. Add
+//!    its scheme to [`remote::display_path`], which hides secrets. Plain files now work.
+//! 4. Uploads that must be committed, versions, conditional writes and listing are not in the
+//!    trait, and a new variant skips them silently. If the backend has uploads or is to hold arrays,
+//!    extend each use of [`Store::remote`] and `Store::Remote`.
 //!
 //! A service that speaks HTTP needs none of these steps: the [`remote`] module says how to add one.
 
@@ -117,7 +121,8 @@ pub trait Storage: Send + Sync {
     unsafe fn transfer(&self, direction: Direction, piece: Piece, retry: Retry) -> Result<usize>;
 
     /// Reads all the pieces concurrently, each whole or up to the end of the file, with a result
-    /// for each. Only high-latency backends implement this; the others return no results.
+    /// for each. It is called only for remote requests. By default it returns nothing, and the
+    /// pieces are then read one by one.
     unsafe fn read_concurrently(
         &self,
         _pieces: &[Piece],

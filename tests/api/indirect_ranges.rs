@@ -75,6 +75,7 @@ fn each_replay_reads_the_range_again_and_a_failure_gives_a_negated_errno() {
         fault::always("pread", libc::EIO);
         assert_eq!(replay(5, 0, 0), -i64::from(libc::EIO));
         assert_eq!(DEFAULT_CONTEXT.counter("queue.depth"), 0);
+        assert_eq!(DEFAULT_CONTEXT.counter("read.failures"), 5);
     });
 }
 

@@ -147,7 +147,7 @@ int cuStreamSynchronize(Stream* stream) {
   if (!current_context() && is_default(stream)) return kInvalidContext;
   Queue* queue;
   if (int code = find_queue_to_wait_for(stream, queue)) return code;
-  // A real failure, too, means that nothing is running any more.
+  // The real driver, too, fails only once the stream has stopped.
   queue->drain();
   return fault_take(__func__);
 }

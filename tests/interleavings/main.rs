@@ -68,7 +68,7 @@ mod process {
 /// Tries seeded schedules: random ones, and ones that starve threads at a few points.
 fn explore(scenario: fn()) {
     use shuttle::scheduler::{PctScheduler, RandomScheduler};
-    // That source has a static, which two runs must not share.
+    // The library's source has a static, which two runs must not share.
     static ONE_AT_A_TIME: real_std::sync::Mutex<()> = real_std::sync::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let count = env::var("SCHEDULES").map_or(1000, |count| count.parse().unwrap());

@@ -210,5 +210,7 @@ def range_of(view: View, size: int | None, buffer_offset: int = 0) -> tuple[int,
     available = view.nbytes - buffer_offset
     size = available if size is None else size
     if buffer_offset < 0 or not 0 <= size <= available:
-        raise ValueError(f"a buffer of {view.nbytes} bytes has no {size} at offset {buffer_offset}")
+        raise ValueError(
+            f"{size} bytes at offset {buffer_offset} do not fit in a buffer of {view.nbytes} bytes"
+        )
     return view.address + int(buffer_offset), int(size)

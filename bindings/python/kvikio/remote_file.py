@@ -187,7 +187,7 @@ class RemoteFile(File):
         wanted = view_of(buf, is_destination=True).nbytes if size is None else size
         if file_offset + wanted > self.nbytes():
             raise InvalidArgumentError(
-                f"a file of {self.nbytes()} bytes has no {wanted} at offset {file_offset}"
+                f"{wanted} bytes at offset {file_offset} end past the file's {self.nbytes()} bytes"
             )
         return self._start(True, buf, size, file_offset)
 

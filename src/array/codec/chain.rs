@@ -42,7 +42,8 @@ pub(crate) fn check_size(found: u64, wanted: u64) -> Result<()> {
 pub(crate) struct CodecChain(pub Vec<Arc<dyn Codec>>);
 
 impl CodecChain {
-    /// The most codecs in a chain, as in HDF5. The limit keeps the bounds from overflowing.
+    /// A chain has fewer codecs than this, so that each has a bit in a mask. The limit keeps the
+    /// bounds from overflowing.
     pub const MAX: usize = 32;
 
     /// Returns whether chunks are stored as they are.

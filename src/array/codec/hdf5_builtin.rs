@@ -33,7 +33,8 @@ impl Codec for BuiltIn {
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         let encoded =
             apply_filters(&self.0, from).map_err(|error| Error::invalid(error.to_string()))?;
-        // libhdf5 would keep this chunk's mask for a later one of the same size that skips the filter.
+        // A chunk that LZF does not shrink is stored unfiltered, because libhdf5 keeps the old
+        // filter mask when it rewrites a chunk at the same size.
         if self.0.filters[0].id == FILTER_LZF && encoded.len() >= from.len() {
             return Err(Error::invalid("the chunk does not become smaller"));
         }

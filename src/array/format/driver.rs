@@ -11,7 +11,7 @@ use crate::error::{Error, Kind, Result};
 pub(crate) const HDF5_EXTENSIONS: [&str; 4] = ["h5", "hdf5", "hdf", "he5"];
 
 /// A file or a folder, and the name of an array or a group in it.
-pub(crate) struct Address<'a> {
+pub(crate) struct NodePath<'a> {
     pub path: &'a StorePath,
     /// The name has one slash between its parts, and is empty for the root.
     pub name: &'a str,
@@ -23,11 +23,11 @@ pub(crate) struct Address<'a> {
 /// A file format: opens and creates arrays and groups.
 pub(crate) trait FormatDriver {
     /// Opens the array or the group at an address.
-    fn open(&self, at: &Address, writes: bool) -> Result<Opened>;
+    fn open(&self, at: &NodePath, writes: bool) -> Result<Opened>;
     /// Creates an array, and any missing groups above it. `spec` has passed its own check.
-    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()>;
+    fn create(&self, at: &NodePath, spec: &ArraySpec) -> Result<()>;
     /// Creates a group, and any missing groups above it.
-    fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()>;
+    fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()>;
 
     /// Returns the version and the path of the library that the format needs.
     fn library(&self, _: &Settings) -> Result<String> {
@@ -35,7 +35,7 @@ pub(crate) trait FormatDriver {
     }
 
     /// Creates a virtual dataset from tiles.
-    fn join(&self, _: &Address, _: &ArraySpec, _: &[SourceTile]) -> Result<()> {
+    fn join(&self, _: &NodePath, _: &ArraySpec, _: &[SourceTile]) -> Result<()> {
         Err(Error::invalid("only HDF5 has virtual datasets")
             .with_remedy("in Zarr, ranks write chunks of one array"))
     }

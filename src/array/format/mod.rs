@@ -10,8 +10,8 @@ mod replacement;
 #[cfg(feature = "zarr")]
 mod zarr;
 
-pub(crate) use self::driver::{Address, normalize_name};
 use self::driver::{FormatDriver, HDF5_EXTENSIONS};
+pub(crate) use self::driver::{NodePath, normalize_name};
 pub(crate) use self::path::StorePath;
 use super::dataset::Opened;
 use super::description::Format;
@@ -65,19 +65,19 @@ pub(crate) fn driver_for_new(
 }
 
 /// Opens an array or a group. If S3 refuses a read, tries again without credentials.
-pub(crate) fn open(at: &Address, writes: bool) -> Result<Opened> {
+pub(crate) fn open(at: &NodePath, writes: bool) -> Result<Opened> {
     if let Some(path) = at.path.local() {
         path.metadata()?;
     }
     open_as_given(at, writes).or_else(|refusal| {
         let may_be_public = refusal.kind == Kind::Permission && !writes;
-        let open = |path| open_as_given(&Address { path: &path, ..*at }, false).ok();
+        let open = |path| open_as_given(&NodePath { path: &path, ..*at }, false).ok();
         may_be_public.then(|| at.path.unsigned()).flatten().and_then(open).ok_or(refusal)
     })
 }
 
 /// Opens with the likely format. For a URL, whose name may mislead, also tries the other one.
-fn open_as_given(at: &Address, writes: bool) -> Result<Opened> {
+fn open_as_given(at: &NodePath, writes: bool) -> Result<Opened> {
     let (likely, open) = (likely_format(at.path), |format| driver_of(format)?.open(at, writes));
     open(likely).or_else(|error| {
         let may_be_other =

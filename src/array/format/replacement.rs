@@ -52,7 +52,10 @@ impl Retries {
         // A remote object that has been replaced can no longer be read.
         let is_remote = matches!(base, Expected::Version(Store::Remote(_)));
         let refusal = match replace() {
-            Ok(false) => Error::new(Kind::Io, "it cannot be told from the file that was read"),
+            Ok(false) => Error::new(
+                Kind::Io,
+                "replacing it keeps failing, although no other writer has changed it",
+            ),
             Err(error) if is_conflict(&error) || (is_remote && error.cause == Cause::Changed) => {
                 error
             }
@@ -109,7 +112,7 @@ impl<'a> Replacement<'a> {
     }
 
     fn store(&self) -> &Store {
-        self.store.as_ref().expect("it is not sealed")
+        self.store.as_ref().expect("the store is not used after `seal`")
     }
 
     /// Adds bytes at the end. Small pieces are collected into larger writes.

@@ -115,8 +115,8 @@ impl Pass {
             largest[at] == 1 || (axis.step, axis.stride) == (1, grid.strides[at] as i64)
         };
         let is_one_run = !converts && partition.region.axes.iter().enumerate().all(lies_as_stored);
-        // A slice that overflows its bounce buffer by its table leaves a sliver, whose read is too
-        // short to hide a copy.
+        // Leave room for the copy table. Otherwise a small remainder needs a read of its own, which
+        // is too short to overlap a copy.
         let most = if is_one_run || settings.is_remote { MAX_SLICE } else { packed * 3 / 2 };
         let slice = share.min(settings.task_size.min(most).max(CALL_COST as usize) as u64);
         let slices = if is_divisible { moving.div_ceil(slice) } else { 1 };

@@ -15,7 +15,8 @@ use crate::staging::{Segment, SegmentOwner};
 use crate::storage::{MemoryStore, Store};
 use crate::sync::lock;
 
-/// Maps the numbers in a thread's segments to stores and chunks, and takes the segments' results.
+/// Maps each segment's `source` to its store, and its `item` to its chunk, and takes the segments'
+/// results.
 pub(crate) struct SegmentTable<'a> {
     work: &'a ArrayWork,
     state: Mutex<Entries>,
@@ -56,7 +57,7 @@ impl<'a> SegmentTable<'a> {
         let size = plan.passes[chunk.0].source.grid().element.size();
         let runs = region.runs(stored, size, selection.conversion.as_ref());
         let state = &mut *lock(&self.state);
-        // Neighbours in one file can share a system call only under one number.
+        // Neighbours in one file can share a system call only if they have the same `source`.
         match state.stores.get_mut(&state.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
         {
             Some((_, left)) => *left += runs.bytes,
@@ -104,7 +105,7 @@ impl SegmentOwner for SegmentTable<'_> {
         }
     }
 
-    fn settle(&self, segments: &[Segment], moved: usize) {
+    fn finish_segments(&self, segments: &[Segment], moved: usize) {
         let chunks = &mut lock(&self.state).chunks;
         for segments in segments.chunk_by(|one, next| one.item == next.item) {
             count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());

@@ -46,7 +46,7 @@ pub(crate) struct OnStream {
     /// The pool that runs the tasks in place of the usual workers. It never runs a callback.
     pub stream_workers: Arc<WorkerPool>,
     pub kernel_blocks: Arc<KernelBlocks>,
-    /// References that outlive the work's own, and are safe to drop on any thread.
+    /// Keeps the ring and the context alive. If dropping the work freed them, it would call CUDA.
     pub kept: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -182,8 +182,8 @@ impl Request {
         }
     }
 
-    /// Gives up a hold. After the last, the caller must make the request run.
-    pub fn release_to_caller(&self) {
+    /// Gives up a hold. This starts nothing, even if the hold was the last.
+    pub fn release_without_starting(&self) {
         self.holds.fetch_sub(1, AcqRel);
     }
 
@@ -261,7 +261,7 @@ impl Request {
             let file = work.segment_owner().and_then(|owner| owner.storage(0).ok());
             file.is_some_and(|file| file.is_cached(row.piece.offset))
         };
-        !work.transfer().reads_cache() || !work.rows().iter().flatten().all(is_cached)
+        !work.transfer().reads_cache() || !work.item_segments().iter().flatten().all(is_cached)
     }
 
     /// Returns whether a stream waits for the request.
@@ -317,7 +317,7 @@ impl Request {
             return;
         }
         let Ok(others) = self.runners.fetch_update(SeqCst, SeqCst, join) else { return };
-        // Spinning workers come soonest if one thread calls them all, before it claims a task.
+        // Idle workers start soonest if the first runner wakes them all before it claims a task.
         if others == 0 || helps_to_wake {
             self.wake_workers();
         }

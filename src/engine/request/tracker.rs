@@ -108,10 +108,10 @@ impl RequestTracker {
     }
 
     /// Lists requests as in flight. One that appends is put on hold behind earlier appends.
-    pub fn add(&self, requests: &[Arc<Request>], appends: bool) {
+    pub fn add(&self, requests: &[Arc<Request>], is_serial: bool) {
         let mut state = lock(&self.state);
         state.in_flight.extend(requests.iter().map(|it| (it.id, it.clone())));
-        for request in requests.iter().filter(|_| appends) {
+        for request in requests.iter().filter(|_| is_serial) {
             if state.appending.is_none() {
                 state.appending = Some(request.id);
             } else {
@@ -241,6 +241,7 @@ impl RequestTracker {
         match (failures.next(), failures.len()) {
             (None, _) => Ok(()),
             (Some(first), 0) => Err(first),
+            (Some(first), 1) => Err(first.with_remedy("1 more write failed")),
             (Some(first), others) => Err(first.with_remedy(format!("{others} more writes failed"))),
         }
     }

@@ -10,7 +10,7 @@ use crate::storage::Direction;
 
 /// Numbered tasks, each of which is run or skipped once.
 pub(crate) trait Work: Send + Sync {
-    /// Returns the owner of the work's segments. Only work that has [`Self::rows`] needs one.
+    /// Returns the owner of the work's segments. Only work that has [`Self::item_segments`] needs one.
     fn segment_owner(&self) -> Option<&dyn SegmentOwner> {
         None
     }
@@ -86,7 +86,7 @@ pub(crate) trait Work: Send + Sync {
     }
 
     /// Returns the work as one row for each item, if it has that form and its files are open.
-    fn rows(&self) -> Option<Vec<Segment>> {
+    fn item_segments(&self) -> Option<Vec<Segment>> {
         None
     }
 }

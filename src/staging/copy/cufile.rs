@@ -60,7 +60,7 @@ impl<'a> CuFileQueue<'a> {
             // The handle must not outlive its file.
             drop(handle);
             self.owner.release_storage(&[segment]);
-            self.owner.settle(&[segment], count);
+            self.owner.finish_segments(&[segment], count);
         }
     }
 

@@ -55,7 +55,7 @@ impl Copier for DriverCopier<'_> {
             Some(_) => _ = buffer.attach_for_kernels(&entered).and(BuiltinKernels::of(&entered))?,
             None => buffer.attach(&entered)?,
         }
-        if let Some(grouper) = transfer.grouper.as_ref().filter(|_| pack.is_single) {
+        if let Some(grouper) = transfer.grouper.as_ref().filter(|_| pack.has_one_segment) {
             let (segment, staged) =
                 pack.device_segments().next().expect("the pack has device segments");
             transfer.direction_stats().copies.add(staged.size);

@@ -98,7 +98,8 @@ impl Mailbox {
 }
 
 impl PostedCommand {
-    /// Returns whether the command is finished. A later one in its word has another buffer's table.
+    /// Returns whether the command is finished. A later command in the same word has another
+    /// table's address, so it never compares equal.
     pub fn is_done(&self) -> bool {
         self.word.load(Acquire) != self.command
     }

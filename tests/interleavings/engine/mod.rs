@@ -44,12 +44,12 @@ impl File {
     }
 
     /// Admits a request, and leaves it on hold.
-    fn admit(&self, work: &Arc<Tasks>, appends: bool) -> Arc<Request> {
+    fn admit(&self, work: &Arc<Tasks>, is_serial: bool) -> Arc<Request> {
         let trackers = [self.tracker.clone()].into();
         let tracked = TrackedWork { work: work.clone(), trackers, results: None };
         // SAFETY: the work has no memory.
         let request = unsafe { Request::new(tracked, self.workers.clone(), None) };
-        admit(std::slice::from_ref(&request), Admission { appends, ..Admission::USUAL });
+        admit(std::slice::from_ref(&request), Admission { is_serial, ..Admission::USUAL });
         request
     }
 

@@ -30,7 +30,7 @@ use self::handle::Hdf5Array;
 use self::libhdf5::Hdf5Guard;
 use self::lookup::Object;
 use self::metadata::ObjectKind;
-use super::driver::{Address, FormatDriver};
+use super::driver::{FormatDriver, NodePath};
 use crate::array::dataset::Opened;
 use crate::array::json::Attributes;
 use crate::array::spec::{ArraySpec, SourceTile};
@@ -44,7 +44,7 @@ pub(crate) struct Hdf5 {
 }
 
 impl FormatDriver for Hdf5 {
-    fn open(&self, at: &Address, writes: bool) -> Result<Opened> {
+    fn open(&self, at: &NodePath, writes: bool) -> Result<Opened> {
         if writes && at.path.local().is_none() {
             return Err(remote_is_read_only());
         }
@@ -63,11 +63,11 @@ impl FormatDriver for Hdf5 {
         }
     }
 
-    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()> {
+    fn create(&self, at: &NodePath, spec: &ArraySpec) -> Result<()> {
         create::dataset(at, self.makes_netcdf, spec, None)
     }
 
-    fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()> {
+    fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()> {
         create::group(at, self.makes_netcdf, attributes)
     }
 
@@ -76,7 +76,7 @@ impl FormatDriver for Hdf5 {
         Ok(format!("{}, {}", hdf5.version_text(), hdf5.file.display()))
     }
 
-    fn join(&self, at: &Address, spec: &ArraySpec, tiles: &[SourceTile]) -> Result<()> {
+    fn join(&self, at: &NodePath, spec: &ArraySpec, tiles: &[SourceTile]) -> Result<()> {
         create::dataset(at, self.makes_netcdf, spec, Some(tiles))
     }
 }

@@ -130,7 +130,8 @@ impl ZarrAccess {
 
 impl ChunkAccess for ZarrAccess {
     fn find(&self, part: &Part) -> Result<FoundChunk> {
-        // Asking for less would take a request for the size first.
+        // A chunk up to this size is fetched whole, since a part would need a request for the size
+        // first.
         const MAX_WHOLE_FETCH: u64 = 1 << 20;
         self.has_begun.store(true, Relaxed);
         let ZarrArray { grid, sharding, .. } = &*self.array;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::node::{ARRAY_V2, CONSOLIDATED, METADATA, ZarrNode, read_json};
 use crate::array::dataset::Member;
 use crate::array::description::Format;
-use crate::array::format::driver::Address;
+use crate::array::format::driver::NodePath;
 use crate::array::format::path::StorePath;
 use crate::array::format::replacement::{Expected, Replacement, Retries};
 use crate::array::json::{ObjectText, each_field, field_text, restore_bare_words, with_field};
@@ -16,7 +16,7 @@ use crate::error::{Cause, Error, Kind, Result};
 const EMPTY: &str = r#"{"kind":"inline","must_understand":false,"metadata":{}}"#;
 
 /// Returns a group's members from the root's consolidated metadata, or None if the root has none.
-pub(crate) fn members(at: &Address, format: Format) -> Result<Option<Vec<Member>>> {
+pub(crate) fn members(at: &NodePath, format: Format) -> Result<Option<Vec<Member>>> {
     let is_v3 = format == Format::Zarr3;
     let Some((root, _)) = read_json(at.path, if is_v3 { METADATA } else { ".zmetadata" })? else {
         return Ok(None);
@@ -49,7 +49,7 @@ pub(crate) struct ConsolidatedCopies(Vec<(StorePath, String)>);
 
 impl ConsolidatedCopies {
     /// Finds the groups, also above the application's path, which may lead into a larger hierarchy.
-    pub fn find(at: &Address) -> Result<Self> {
+    pub fn find(at: &NodePath) -> Result<Self> {
         let has_copy =
             |node: &ZarrNode| Ok::<_, Error>(field_text(&node.text, CONSOLIDATED)?.is_some());
         let read = |group: &StorePath| {

@@ -11,7 +11,7 @@ use super::fill_attribute;
 use super::node::{METADATA, REPLACED, ZarrNode};
 use crate::array::codec::Compression;
 use crate::array::description::Format;
-use crate::array::format::driver::{Address, cannot_replace_group, name_is_taken};
+use crate::array::format::driver::{NodePath, cannot_replace_group, name_is_taken};
 use crate::array::format::path::{StorePath, unless_absent};
 use crate::array::format::replacement::{Expected, Replacement};
 use crate::array::json::{self, Attributes};
@@ -79,7 +79,7 @@ fn group_text(attributes: &Attributes) -> Result<String> {
 }
 
 /// Creates the missing groups above a name. Other processes may be creating them too.
-fn make_parents(at: &Address) -> Result<()> {
+fn make_parents(at: &NodePath) -> Result<()> {
     let is_reserved = |name: &str| name.starts_with("__") || name.trim_matches('.').is_empty();
     if !at.name.is_empty() && at.name.split('/').any(is_reserved) {
         return Err(Error::invalid("in Zarr, no name may start with __, or be only periods"));
@@ -101,7 +101,7 @@ fn make_parents(at: &Address) -> Result<()> {
 }
 
 /// Creates a group. Fails if the name is taken.
-pub(crate) fn group(at: &Address, attributes: &Attributes) -> Result<()> {
+pub(crate) fn group(at: &NodePath, attributes: &Attributes) -> Result<()> {
     let (path, text) = (at.path.join(at.name), group_text(attributes)?);
     if ZarrNode::read(&path)?.is_some() {
         return Err(name_is_taken());
@@ -110,14 +110,14 @@ pub(crate) fn group(at: &Address, attributes: &Attributes) -> Result<()> {
 }
 
 /// Stores the metadata of a new array or group, with any missing groups above it.
-fn add(at: &Address, text: &str) -> Result<()> {
+fn add(at: &NodePath, text: &str) -> Result<()> {
     make_parents(at)?;
     publish(&at.path.join(at.name), text)?;
     ConsolidatedCopies::find(at)?.refresh()
 }
 
 /// Creates an array, or replaces a local one if the spec asks for that.
-pub(crate) fn array(at: &Address, spec: &ArraySpec) -> Result<()> {
+pub(crate) fn array(at: &NodePath, spec: &ArraySpec) -> Result<()> {
     let attributes = fill_attribute::encoded(&spec.attributes, spec.element)?;
     let (path, text) = (at.path.join(at.name), text_of(&metadata_of(spec)?, &attributes)?);
     // Refuse metadata that this library could not open afterwards.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use self::array::ZarrArray;
 use self::node::{REPLACED, ZarrNode};
-use super::driver::{Address, FormatDriver};
+use super::driver::{FormatDriver, NodePath};
 use crate::array::dataset::{Group, Member, Opened};
 use crate::array::description::Format;
 use crate::array::json::Attributes;
@@ -27,7 +27,7 @@ use crate::error::{Error, Kind, Result};
 pub(crate) struct Zarr;
 
 impl FormatDriver for Zarr {
-    fn open(&self, at: &Address, writes: bool) -> Result<Opened> {
+    fn open(&self, at: &NodePath, writes: bool) -> Result<Opened> {
         let path = at.path.join(at.name);
         let absent = || Error::new(Kind::NotFound, "there is no zarr.json, .zarray or .zgroup");
         let (node, version) = ZarrNode::read_with_version(&path)?.ok_or_else(absent)?;
@@ -41,17 +41,17 @@ impl FormatDriver for Zarr {
         Ok(Opened::Group(Group { format, attributes, members }))
     }
 
-    fn create(&self, at: &Address, spec: &ArraySpec) -> Result<()> {
+    fn create(&self, at: &NodePath, spec: &ArraySpec) -> Result<()> {
         create::array(at, spec)
     }
 
-    fn create_group(&self, at: &Address, attributes: &Attributes) -> Result<()> {
+    fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()> {
         create::group(at, attributes)
     }
 }
 
 /// Lists a group's folders, or else its consolidated metadata.
-fn members_of(at: &Address, format: Format) -> Result<Vec<Member>> {
+fn members_of(at: &NodePath, format: Format) -> Result<Vec<Member>> {
     let path = at.path.join(at.name);
     let Some(names) = path.folders()? else {
         let message = "the server lists no folders, and the metadata is not consolidated";

@@ -88,7 +88,7 @@ impl BatchLayout {
         let is_upload = settings.is_remote && direction == Direction::Write;
         let largest = match is_upload {
             true => isize::MAX as usize,
-            false => share.min(sizes.whole(bytes)).max(page_size()),
+            false => share.min(sizes.contiguous(bytes)).max(page_size()),
         };
         let groups = Vec::new();
         let mut layout =

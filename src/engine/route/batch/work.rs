@@ -164,7 +164,7 @@ impl Work for BatchWork {
         self.results.first_failure(self.layout().items_of(tracker as u32))
     }
 
-    fn rows(&self) -> Option<Vec<Segment>> {
+    fn item_segments(&self) -> Option<Vec<Segment>> {
         matches!(self.stores, BatchStores::Open(_))
             .then(|| self.layout().segments(0..self.tasks()).collect())
     }
@@ -218,7 +218,7 @@ impl SegmentOwner for BatchWork {
         self.results.finish(items);
     }
 
-    fn settle(&self, segments: &[Segment], moved: usize) {
+    fn finish_segments(&self, segments: &[Segment], moved: usize) {
         self.moved.fetch_add(moved, Relaxed);
         if !self.finishes_by_file() {
             self.results.settle(segments);

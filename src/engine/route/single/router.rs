@@ -18,14 +18,15 @@ use crate::storage::{Direction, Mapping, Piece, Store};
 #[derive(Clone)]
 pub(crate) struct FileCall {
     pub direction: Direction,
-    /// The range to move. With a selection, it is the first run, lengthened to all the bytes.
+    /// The range to move. With a selection, it has the first run's offset and address, and the
+    /// total size.
     pub whole: Piece,
     pub selection: Option<Arc<StridedRuns>>,
     pub location: Location,
     /// Whether the caller waits inside the call.
     pub is_blocking: bool,
     /// Whether requests and their pieces must run one by one, as appends and uploads do.
-    pub appends: bool,
+    pub is_serial: bool,
     pub settings: Settings,
 }
 
@@ -42,7 +43,7 @@ impl Router<'_> {
         let Settings { task_size, pinned_budget, .. } = self.call.settings;
         // The call holds a buffer for as long as that stream is busy, so others must be left.
         let is_eligible = self.call.whole.size <= MIN_SHARED_TASK.min(task_size)
-            && !self.call.appends
+            && !self.call.is_serial
             && self.storage.mapping().is_none()
             && self.is_alone()
             && pinned_budget >= 4 * BufferPool::buffer_size(&self.call.settings);
@@ -75,17 +76,17 @@ impl Router<'_> {
 
     /// Returns the work of any call. `starts_now` is false if the work must wait for a stream.
     pub fn work(&self, copy_path: CopyPath, may_use_cufile: bool, starts_now: bool) -> SingleWork {
-        let FileCall { direction, whole, ref selection, appends, ref settings, .. } = self.call;
+        let FileCall { direction, whole, ref selection, is_serial, ref settings, .. } = self.call;
         let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
         let mut transfer = self.transfer(copy_path);
         let sizes = TaskSizes::of(settings, direction, on_stream);
-        let threads = if appends { 1 } else { settings.nthreads };
+        let threads = if is_serial { 1 } else { settings.nthreads };
         let cufile = may_use_cufile.then(|| self.cufile()).flatten();
         let device = self.call.location.device_context();
         let reads_cache = transfer.reads_cache() && cufile.is_none();
         let is_plain = selection.is_none() && !on_stream;
 
-        if appends && self.storage.mode().appends() {
+        if is_serial && self.storage.mode().appends() {
             let plan = PiecePlan::in_pieces_of(whole, MAX_APPEND, 1);
             return self.single(device.map_or(Route::Host, Route::Append), transfer, plan);
         }
@@ -101,7 +102,7 @@ impl Router<'_> {
         let largest = match selection {
             Some(selection) => selection.share_of(sizes.packed),
             None if is_plain && (device.is_none() || cufile.is_some()) => settings.task_size,
-            None => sizes.whole(whole.size),
+            None => sizes.contiguous(whole.size),
         };
         let remote = self.storage.remote().filter(|_| selection.is_none());
         let plan = match remote.map(|file| file.max_connections()) {
@@ -162,7 +163,7 @@ impl Router<'_> {
         let stats = self.resources.stats.clone();
         let mut transfer =
             Transfer::new(self.call.direction, &self.call.settings, copy_path, stats);
-        if self.call.appends {
+        if self.call.is_serial {
             transfer.direct = DirectIo::Never;
         }
         if self.call.selection.is_some() { transfer.scattered() } else { transfer }

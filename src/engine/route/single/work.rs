@@ -173,7 +173,7 @@ impl Work for SingleWork {
         Outcome { done, error: self.progress.take_cause().map(stopped) }
     }
 
-    fn rows(&self) -> Option<Vec<Segment>> {
+    fn item_segments(&self) -> Option<Vec<Segment>> {
         self.selection.is_none().then(|| vec![self.segment(self.plan.whole)])
     }
 }
@@ -195,7 +195,7 @@ impl SegmentOwner for SingleWork {
         self.progress.stop_at(self.origin() + position, cause);
     }
 
-    fn settle(&self, _: &[Segment], moved: usize) {
+    fn finish_segments(&self, _: &[Segment], moved: usize) {
         self.progress.advance(moved);
     }
 }

@@ -89,7 +89,7 @@ impl Merger {
             Ok(false) => {}
             Err(error) => requests.iter().for_each(|request| request.fail_remaining(error.clone())),
         }
-        requests.iter().for_each(|request| request.release_to_caller());
+        requests.iter().for_each(|request| request.release_without_starting());
         requests.to_vec()
     }
 
@@ -164,7 +164,7 @@ unsafe fn move_together(works: &[Arc<dyn Work>]) -> Result<()> {
         let known = storages.iter().rposition(|known| Arc::ptr_eq(known, &storage));
         let source = known.unwrap_or(storages.len());
         storages.extend(known.is_none().then_some(storage));
-        let rows = work.rows().into_iter().flatten();
+        let rows = work.item_segments().into_iter().flatten();
         segments.extend(rows.map(|row| Segment { source: source as u32, item, ..row }));
     }
     segments.sort_by_key(|it| (it.context.map(|context| context.id()), it.source, it.piece.offset));

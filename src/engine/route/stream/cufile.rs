@@ -41,7 +41,10 @@ impl CuFileTransfers {
             let queued = StreamTransfer::new(piece.address, piece.size, piece.offset)?;
             Some((handle, Row { segment, queued: Box::new(queued), refusal: None }))
         };
-        let rows = tracked.work.rows().and_then(|segments| segments.into_iter().map(row).collect());
+        let rows = tracked
+            .work
+            .item_segments()
+            .and_then(|segments| segments.into_iter().map(row).collect());
         Ok(rows.map(|rows| (tracked, Self(rows))))
     }
 
@@ -86,6 +89,6 @@ impl Row {
             owner.stop_at(self.segment.item, count as u64, cause);
         }
         work.transfer().direction_stats().cufile.bytes.add(count);
-        owner.settle(&[self.segment], count);
+        owner.finish_segments(&[self.segment], count);
     }
 }

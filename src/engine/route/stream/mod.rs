@@ -55,7 +55,7 @@ pub(crate) unsafe fn submit<C: CheckedCall>(
         // SAFETY: the caller keeps the memory valid.
         StreamOwner::NoCuda => return unsafe { run_now(&make()?) },
     };
-    // Memory from a pool is taken to be the current context's.
+    // The stream's context is entered first, since a pool's memory counts as the current context's.
     let call = cuda.map(CudaContext::enter).transpose().and_then(|_entered| make())?;
     let of_memory = || call.locations().iter().find_map(|location| location.context);
     let cuda = cuda.map_or_else(|| for_default_stream(of_memory()), Ok)?;
@@ -71,7 +71,8 @@ pub(crate) unsafe fn submit<C: CheckedCall>(
             return replay::capture(resources, call, &stream, failures);
         }
         let kernel_blocks = Arc::<KernelBlocks>::default();
-        // Nothing stops a write that cuFile has queued.
+        // A failed read must fail later writes, and a write that cuFile has queued cannot be
+        // stopped.
         let through_cufile = match call.direction() == Direction::Write && failures.may_refuse() {
             true => None,
             false => cufile::CuFileTransfers::of(&call, resources.copy_path(&kernel_blocks))?,

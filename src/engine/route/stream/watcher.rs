@@ -99,7 +99,7 @@ impl KernelWatcher {
             if std::mem::take(&mut state.has_changed) || state.started.len() < started {
                 last_change = now;
             }
-            // A sleep adds at most a small share to the time that a stream has taken to get here.
+            // Sleeping for 1/64 of the idle time adds under 2% to the stream's wait.
             let quiet = now - last_change;
             let wake_at = now + (quiet / 64).min(MAX_SLEEP);
             if quiet > SPIN_TIME {

@@ -7,7 +7,7 @@ use super::tiles::{CheckedTile, set_tiles};
 use super::variable;
 use crate::array::codec::Compression;
 use crate::array::description::bytes_of;
-use crate::array::format::driver::Address;
+use crate::array::format::driver::NodePath;
 use crate::array::format::hdf5::file::FileView;
 use crate::array::format::hdf5::libhdf5::{DEFAULT, Hdf5Lib, Hid, Id, check_attributes};
 use crate::array::format::hdf5::scales::LABELS;
@@ -29,7 +29,7 @@ fn wants_chunks(spec: &ArraySpec) -> bool {
 
 impl<'a> NewDataset<'a> {
     /// Fails for a spec that HDF5 cannot store, or for a tile that does not fit.
-    pub fn check(at: &Address, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
+    pub fn check(at: &NodePath, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
         let problem = match spec.compression {
             _ if spec.shard_shape.is_some() => "HDF5 has no shards",
             _ if tiles.is_some() && wants_chunks(spec) => {
@@ -54,7 +54,7 @@ impl<'a> NewDataset<'a> {
     /// Creates the dataset in the view's transaction, and returns the file's new size.
     pub fn add(
         &self,
-        at: &Address,
+        at: &NodePath,
         hdf5: &Hdf5Lib,
         view: &mut FileView,
         link: &NewLink,
@@ -115,9 +115,10 @@ impl<'a> NewDataset<'a> {
             }
             hdf5.H5Pset_chunk(creation, chunk.len() as i32, chunk.as_ptr())?;
             spec.shuffles.then(|| hdf5.H5Pset_shuffle(creation)).transpose()?;
-            spec.compressor()
-                .map(|(_, level)| hdf5.H5Pset_deflate(creation, level as u32))
-                .transpose()?;
+            if let Some((compression, level)) = spec.compressor() {
+                assert_eq!(compression, Compression::Gzip, "`check` refuses the others");
+                hdf5.H5Pset_deflate(creation, level as u32)?;
+            }
             spec.has_checksum.then(|| hdf5.H5Pset_fletcher32(creation)).transpose().map(|_| false)
         }
     }
@@ -134,7 +135,8 @@ impl<'a> NewDataset<'a> {
         let kind = hdf5.datatype(*element)?;
         // SAFETY: the fill value has the type's size.
         unsafe {
-            // Setting zeros would have them written.
+            // Zero is the default, and libhdf5 would write an explicit fill value to the whole
+            // dataset.
             if fill != ScalarBytes::default() {
                 hdf5.H5Pset_fill_value(creation, *kind, fill.0.as_ptr().cast())?;
             }

@@ -12,17 +12,17 @@ use self::new_link::{NewLink, Resolved};
 use super::file::{FileView, Lease, LockPurpose, Transaction};
 use super::libhdf5::{Hdf5Guard, Hdf5Lib, check_attributes};
 use super::lookup::{MAX_LINKS, SearchPath, no_such_object};
-use crate::array::format::driver::{Address, name_is_taken, normalize_name};
+use crate::array::format::driver::{NodePath, name_is_taken, normalize_name};
 use crate::array::json::Attributes;
 use crate::array::spec::{ArraySpec, SourceTile};
 use crate::error::{Error, Result};
 use crate::storage::{OpenMode, Store};
 
 /// A callback that makes the new object in the view's transaction, and returns the file's new size.
-type Addition<'a> = dyn Fn(&Address, &Hdf5Lib, &mut FileView, NewLink) -> Result<u64> + 'a;
+type Addition<'a> = dyn Fn(&NodePath, &Hdf5Lib, &mut FileView, NewLink) -> Result<u64> + 'a;
 
 /// Adds to the file that the name leads to, which is made if it is missing.
-fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition) -> Result<()> {
+fn add(at: &NodePath, makes_netcdf: bool, links_left: usize, addition: &Addition) -> Result<()> {
     let path = at.path.local().ok_or_else(remote_is_read_only)?;
     if !path.try_exists()? {
         match add_to_new_file(at, makes_netcdf, addition) {
@@ -39,7 +39,7 @@ fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition)
             (&*normalize_name(&name)?, links_left.checked_sub(1).ok_or_else(no_such_object)?);
         return SearchPath::for_link(at.path, &file).open(&file, |path| {
             path.open(OpenMode::READ)
-                .and_then(|_| add(&Address { path, name, ..*at }, false, links_left, addition))
+                .and_then(|_| add(&NodePath { path, name, ..*at }, false, links_left, addition))
         });
     }
     // Loading takes the loader's lock, for which the file's other users must not wait.
@@ -53,7 +53,7 @@ fn add(at: &Address, makes_netcdf: bool, links_left: usize, addition: &Addition)
     })
 }
 
-fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Result<()> {
+fn add_to_new_file(at: &NodePath, makes_netcdf: bool, addition: &Addition) -> Result<()> {
     let hdf5 = Hdf5Guard::lock(at.settings.hdf5_library)?;
     let (file, mut draft) = at.path.draft(OpenMode::parse("w+x")?)?;
     let store = Arc::new(Store::Local(file));
@@ -73,7 +73,7 @@ fn add_to_new_file(at: &Address, makes_netcdf: bool, addition: &Addition) -> Res
 }
 
 /// Creates a group, and the file and the groups above it if they are missing.
-pub(crate) fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -> Result<()> {
+pub(crate) fn group(at: &NodePath, makes_netcdf: bool, attributes: &Attributes) -> Result<()> {
     add(at, makes_netcdf, MAX_LINKS, &|at, hdf5, view, link| {
         let (rules, is_root) = (link.rules(None), at.name.is_empty());
         if link.old.is_some() || (is_root && !link.is_new_file) {
@@ -93,7 +93,7 @@ pub(crate) fn group(at: &Address, makes_netcdf: bool, attributes: &Attributes) -
 
 /// Creates a dataset, which is virtual if there are `tiles`.
 pub(crate) fn dataset(
-    at: &Address,
+    at: &NodePath,
     makes_netcdf: bool,
     spec: &ArraySpec,
     tiles: Option<&[SourceTile]>,

@@ -2,7 +2,7 @@
 
 use rust_hdf5::format::messages::link::LinkTarget;
 
-use crate::array::format::driver::{Address, cannot_replace_group, name_is_taken};
+use crate::array::format::driver::{NodePath, cannot_replace_group, name_is_taken};
 use crate::array::format::hdf5::file::FileView;
 use crate::array::format::hdf5::libhdf5::{AttributeRules, Hdf5Lib, Hid};
 use crate::array::format::hdf5::lookup::{Destination, follow};
@@ -42,7 +42,7 @@ pub(crate) struct NewLink {
 
 impl NewLink {
     /// Follows the name as far as its groups exist.
-    pub fn find(view: &mut FileView, at: &Address, makes_netcdf: bool) -> Result<Resolved> {
+    pub fn find(view: &mut FileView, at: &NodePath, makes_netcdf: bool) -> Result<Resolved> {
         let was_netcdf = netcdf::is_netcdf(view, at.path)?;
         let (is_netcdf, needs_mark) = (makes_netcdf || was_netcdf, makes_netcdf && !was_netcdf);
         let (mut path, mut rest) = (ObjectPath::root(view), at.name);

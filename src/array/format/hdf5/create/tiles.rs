@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::array::description::{Shape, format_list};
-use crate::array::format::driver::{Address, normalize_name};
+use crate::array::format::driver::{NodePath, normalize_name};
 use crate::array::format::hdf5::file::LockPurpose;
 use crate::array::format::hdf5::libhdf5::{Hdf5Lib, Hid, c_text};
 use crate::array::format::hdf5::lookup::Object;
@@ -27,14 +27,14 @@ pub(crate) struct CheckedTile {
 
 impl CheckedTile {
     /// Opens a tile, and checks its type and that it lies within the new dataset.
-    pub fn new(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
+    pub fn new(at: &NodePath, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let about = |error: Error| {
             error.during(format!("the tile \"{}\" in \"{}\"", tile.name, tile.path.display()))
         };
         Self::check(at, spec, tile).map_err(about)
     }
 
-    fn check(at: &Address, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
+    fn check(at: &NodePath, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
         let path = at.path.at(std::path::absolute(expand_home(&tile.path))?);
         let object =
             Object::open(&path, &normalize_name(&tile.name)?, LockPurpose::OpenForWriting)?;
@@ -81,7 +81,7 @@ impl CheckedTile {
 
 /// Makes the creation properties those of a virtual dataset of this shape.
 pub(crate) fn set_tiles(
-    at: &Address,
+    at: &NodePath,
     hdf5: &Hdf5Lib,
     creation: Hid,
     shape: &[u64],
