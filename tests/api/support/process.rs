@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use tempfile::TempDir;
 
@@ -190,13 +191,31 @@ impl Machine {
     }
 }
 
+/// The exit status of a forked child that is exiting, and otherwise -1.
+static CHILD_STATUS: AtomicI32 = AtomicI32::new(-1);
+
+/// Ends a forked child after this program's exit handlers and destructors, and before the driver's.
+/// The driver's destructor can crash or hang on the state of the parent's other threads.
+extern "C" fn skip_driver_destructor() {
+    if let status @ 0.. = CHILD_STATUS.load(Relaxed) {
+        unsafe { libc::_exit(status) };
+    }
+}
+
+/// The priority makes this the program's last destructor.
+#[used]
+#[unsafe(link_section = ".fini_array.00101")]
+static LAST_DESTRUCTOR: extern "C" fn() = skip_driver_destructor;
+
 /// Runs `body` in a forked child, which then calls `exit`. Waits, and panics if the child fails.
 pub fn in_forked_child(body: impl FnOnce()) {
     unsafe {
         let child = libc::fork();
         if child == 0 {
             libc::alarm(60);
-            libc::exit(catch_unwind(AssertUnwindSafe(body)).is_err().into());
+            let status = catch_unwind(AssertUnwindSafe(body)).is_err().into();
+            CHILD_STATUS.store(status, Relaxed);
+            libc::exit(status);
         }
         let mut status = -1;
         libc::waitpid(child, &mut status, 0);
