@@ -39,8 +39,8 @@ cp -r "$built/bench/compare" "$built/bench/peer" "$built/bench/libkernel_work.so
   benches/{beside_cupy.py,arrays.py,bindings/read.py} "$built/bindings/libin_c.so" "$bundle/bench"
 cp build/wheel/*.whl "$bundle/python"
 cp tests/python/{*.py,pytest.ini} "$bundle/python/tests"
-# It reads the checkout.
-rm "$bundle/python/tests/test_surface.py"
+# The first reads the checkout. The second needs hdf5plugin, and no GPU.
+rm "$bundle"/python/tests/test_{surface,codecs}.py
 cp tests/beside_python_libraries.py "$bundle"
 cp -r "$built/double" "$bundle"
 strip "$bundle"/{bin,lib,double/*}/* "$bundle/bench/compare" "$bundle"/clients/with_*

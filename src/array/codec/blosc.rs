@@ -1,4 +1,4 @@
-//! Blosc 1, as c-blosc's README_CHUNK_FORMAT describes it: Zarr's `blosc`.
+//! Blosc 1, as c-blosc's README_CHUNK_FORMAT describes it: Zarr's `blosc`, and HDF5's filter 32001.
 
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 use blosc_src::{blosc_cbuffer_validate, blosc_compress_ctx, blosc_decompress_ctx};
 
 use super::chain::{Codec, output_too_large};
-use super::options::ZarrOptions;
+use super::hdf5_plugin;
+use super::options::{FilterOptions, ZarrOptions};
 use crate::error::{Error, Result};
 
 const COMPRESSORS: [&CStr; 5] = [c"blosclz", c"lz4", c"lz4hc", c"zlib", c"zstd"];
@@ -44,6 +45,20 @@ pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
         type_size: number("typesize", 0..=i32::MAX, options.element_size as i32).max(1) as usize,
         block_size: number("blocksize", 0..=i32::MAX, 0) as usize,
     }))
+}
+
+/// Makes the codec from its options in HDF5.
+pub(crate) fn from_hdf5(options: &FilterOptions) -> Result<Arc<dyn Codec>> {
+    let compressor = match options.value(6, 0) as usize {
+        code @ 0..=2 => COMPRESSORS[code],
+        code @ 4..=5 => COMPRESSORS[code - 1],
+        // Snappy is not built in.
+        _ => return hdf5_plugin::from_hdf5(options),
+    };
+    let (level, shuffle) =
+        (options.value(4, 5).min(9) as c_int, options.value(5, 1).min(2) as c_int);
+    let type_size = options.value(2, 1).clamp(1, i32::MAX as u32) as usize;
+    Ok(Arc::new(Blosc { compressor, level, shuffle, type_size, block_size: 0 }))
 }
 
 impl Codec for Blosc {

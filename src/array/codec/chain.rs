@@ -1,8 +1,10 @@
 //! The trait that each codec implements, and a chunk's list of codecs.
 
 use std::cmp::Ordering;
+use std::io::Read;
 use std::sync::Arc;
 
+use super::dtype::Dtype;
 use crate::array::buffers;
 use crate::error::{Error, Kind, Result};
 
@@ -21,6 +23,16 @@ pub(crate) trait Codec: Send + Sync {
 
     /// Encodes `from`, and returns the bytes written. `into` has the size that `bound` gives.
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize>;
+
+    /// For a codec that turns numbers into numbers, returns the type that it encodes them as.
+    fn encoded_type(&self) -> Option<Dtype> {
+        None
+    }
+
+    /// Returns whether such a codec treats each number alone, so that their order does not matter.
+    fn is_elementwise(&self) -> bool {
+        true
+    }
 }
 
 /// Returns the error for a chunk that decodes to more than `size` bytes.
@@ -126,7 +138,38 @@ fn run(
 
 /// Copies a codec's output into `into`, and returns its size. Fails if it does not fit.
 pub(crate) fn copy_output(output: &[u8], into: &mut [u8]) -> Result<usize> {
-    let room = into.len();
-    into.get_mut(..output.len()).ok_or_else(|| output_too_large(room))?.copy_from_slice(output);
+    output_of(into, output.len())?.copy_from_slice(output);
     Ok(output.len())
+}
+
+/// Reads all of a streaming codec's output into `into`, and returns its size.
+pub(crate) fn read_output(mut codec: impl Read, into: &mut [u8]) -> Result<usize> {
+    let (mut size, mut spare) = (0, [0]);
+    loop {
+        let is_full = size == into.len();
+        match codec.read(if is_full { &mut spare } else { &mut into[size..] }) {
+            Ok(0) => return Ok(size),
+            Ok(_) if is_full => return Err(output_too_large(size)),
+            Ok(more) => size += more,
+            Err(cause) => {
+                return Err(Error::damaged(format!("it is damaged or truncated ({cause})")));
+            }
+        }
+    }
+}
+
+/// Returns the first `size` bytes of a codec's output buffer. Fails if it has fewer.
+pub(crate) fn output_of(into: &mut [u8], size: usize) -> Result<&mut [u8]> {
+    let room = into.len();
+    into.get_mut(..size).ok_or_else(|| output_too_large(room))
+}
+
+/// Removes the first `size` bytes from a codec's input, and returns them. Fails if it has fewer.
+pub(crate) fn take_input<'a>(from: &mut &'a [u8], size: usize) -> Result<&'a [u8]> {
+    from.split_off(..size).ok_or_else(|| Error::damaged("it is truncated"))
+}
+
+/// Removes a big-endian number of `size` bytes from a codec's input, and returns it.
+pub(crate) fn take_big_endian(from: &mut &[u8], size: usize) -> Result<usize> {
+    Ok(take_input(from, size)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
 }

@@ -1,12 +1,12 @@
 //! The filters that rust-hdf5 implements: Fletcher-32, SZIP, N-bit and scale-offset, as libhdf5's
-//! H5Z module defines them, and h5py's LZF.
+//! H5Z module defines them, and h5py's LZF. numcodecs' `fletcher32` is HDF5's.
 
 use std::sync::Arc;
 
 use rust_hdf5::format::messages::filter::*;
 
 use super::chain::{Codec, copy_output};
-use super::options::FilterOptions;
+use super::options::{FilterOptions, ZarrOptions};
 use crate::error::{Error, Result};
 
 struct BuiltIn(FilterPipeline);
@@ -17,6 +17,17 @@ pub(crate) fn from_hdf5(
 ) -> Result<Arc<dyn Codec>> {
     let filter = Filter { id, flags, name: name.clone(), cd_values: values.into() };
     Ok(Arc::new(BuiltIn(FilterPipeline { filters: vec![filter] })))
+}
+
+/// Makes Fletcher-32 from its options in Zarr.
+pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
+    options.finish()?;
+    from_hdf5(&FilterOptions {
+        id: FILTER_FLETCHER32,
+        flags: 0,
+        name: &Some("fletcher32".into()),
+        values: &[],
+    })
 }
 
 impl Codec for BuiltIn {

@@ -4,18 +4,39 @@
 //! codec, and add a row to [`REGISTRY`].
 
 #[cfg(feature = "zarr")]
+mod astype;
+#[cfg(feature = "zarr")]
+mod bitround;
+#[cfg(feature = "codecs")]
+mod bitshuffle;
+#[cfg(feature = "codecs")]
 mod blosc;
+#[cfg(feature = "codecs")]
+mod bzip2;
 mod chain;
 #[cfg(feature = "zarr")]
-mod crc32c;
-#[cfg(any(feature = "zarr", feature = "hdf5"))]
+mod checksum;
+#[cfg(feature = "codecs")]
 mod deflate;
-#[cfg(feature = "hdf5")]
+#[cfg(feature = "zarr")]
+mod delta;
+mod dtype;
+#[cfg(feature = "zarr")]
+mod fixedscaleoffset;
+#[cfg(feature = "codecs")]
 mod hdf5_builtin;
 mod hdf5_plugin;
-mod options;
-mod shuffle;
+#[cfg(feature = "codecs")]
+mod lz4;
 #[cfg(feature = "zarr")]
+mod lzma;
+mod options;
+#[cfg(feature = "zarr")]
+mod packbits;
+#[cfg(feature = "zarr")]
+mod quantize;
+mod shuffle;
+#[cfg(feature = "codecs")]
 mod zstd;
 
 use std::ops::RangeInclusive;
@@ -24,6 +45,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub(crate) use self::chain::{Codec, CodecChain, check_size, output_too_large};
+pub(crate) use self::dtype::Dtype;
 pub(crate) use self::options::{FilterOptions, ZarrOptions};
 use crate::error::{Error, Result};
 
@@ -44,17 +66,37 @@ type FromHdf5 = fn(&FilterOptions) -> NewCodec;
 #[rustfmt::skip]
 const REGISTRY: &[Row] = &[
     Row { zarr: Some((&["shuffle"], shuffle::from_zarr)), hdf5: Some((&[2], shuffle::from_hdf5)) },
-    #[cfg(any(feature = "zarr", feature = "hdf5"))]
+    #[cfg(feature = "codecs")]
     Row { zarr: Some((&["gzip", "zlib"], deflate::from_zarr)), hdf5: Some((&[1], deflate::from_hdf5)) },
-    #[cfg(feature = "zarr")]
-    Row { zarr: Some((&["zstd"], zstd::from_zarr)), hdf5: None },
-    #[cfg(feature = "zarr")]
-    Row { zarr: Some((&["blosc"], blosc::from_zarr)), hdf5: None },
-    #[cfg(feature = "zarr")]
-    Row { zarr: Some((&["crc32c"], crc32c::from_zarr)), hdf5: None },
+    #[cfg(feature = "codecs")]
+    Row { zarr: Some((&["zstd"], zstd::from_zarr)), hdf5: Some((&[32015], zstd::from_hdf5)) },
+    #[cfg(feature = "codecs")]
+    Row { zarr: Some((&["blosc"], blosc::from_zarr)), hdf5: Some((&[32001], blosc::from_hdf5)) },
+    #[cfg(feature = "codecs")]
+    Row { zarr: Some((&["lz4"], lz4::from_zarr)), hdf5: Some((&[32004], lz4::from_hdf5)) },
+    #[cfg(feature = "codecs")]
+    Row { zarr: Some((&["bz2"], bzip2::from_zarr)), hdf5: Some((&[307], bzip2::from_hdf5)) },
+    #[cfg(feature = "codecs")]
+    Row { zarr: None, hdf5: Some((&[32008], bitshuffle::from_hdf5)) },
     // Fletcher-32, SZIP, N-bit, scale-offset and LZF.
-    #[cfg(feature = "hdf5")]
-    Row { zarr: None, hdf5: Some((&[3, 4, 5, 6, 32000], hdf5_builtin::from_hdf5)) },
+    #[cfg(feature = "codecs")]
+    Row { zarr: Some((&["fletcher32"], hdf5_builtin::from_zarr)), hdf5: Some((&[3, 4, 5, 6, 32000], hdf5_builtin::from_hdf5)) },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["crc32c", "crc32", "adler32"], checksum::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["lzma"], lzma::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["astype"], astype::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["bitround"], bitround::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["delta"], delta::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["fixedscaleoffset"], fixedscaleoffset::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["packbits"], packbits::from_zarr)), hdf5: None },
+    #[cfg(feature = "zarr")]
+    Row { zarr: Some((&["quantize"], quantize::from_zarr)), hdf5: None },
 ];
 
 /// Makes the codec that Zarr's metadata names.

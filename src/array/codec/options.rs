@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::chain::Codec;
+use super::dtype::Dtype;
 use crate::array::description::{Description, Format};
 use crate::array::json::brief;
 use crate::error::{Error, Result};
@@ -22,6 +23,11 @@ pub(crate) struct FilterOptions<'a> {
 }
 
 impl FilterOptions<'_> {
+    /// Returns the value at `index`, or `default` if the filter has fewer values.
+    pub fn value(&self, index: usize, default: u32) -> u32 {
+        self.values.get(index).copied().unwrap_or(default)
+    }
+
     /// Returns the error for values that do not suit the filter.
     pub fn damaged(&self) -> Error {
         Error::damaged(format!("the options of its filter {} are damaged", self.id))
@@ -33,7 +39,12 @@ pub(crate) struct ZarrOptions<'a> {
     pub codec: &'a str,
     pub element_size: usize,
     pub is_v2: bool,
-    values: &'a Value,
+    /// The type of the numbers that the codec is given to encode.
+    pub input: Dtype,
+    /// The array's fill value, as a double.
+    pub fill: Option<f64>,
+    /// All the options. A codec that reads one from here must pass its name to [`Self::allow`].
+    pub values: &'a Value,
     /// The names of the options that have not been understood so far.
     left: RefCell<BTreeSet<&'a str>>,
 }
@@ -50,13 +61,49 @@ impl<'a> ZarrOptions<'a> {
         let given = all.filter(|(name, value)| *name != "id" && !value.is_null());
         let left = RefCell::new(given.map(|(name, _)| &**name).collect());
         let (element_size, is_v2) = (array.element.size(), array.format == Format::Zarr2);
-        Ok(Self { codec, element_size, is_v2, values, left })
+        let input = Dtype::native(array.element);
+        let fill = input.to_double(&array.fill.0[..element_size]);
+        Ok(Self { codec, element_size, is_v2, input, fill, values, left })
     }
 
     /// Fails if there is an option with another name. The caller checks the values.
     pub fn allow_only(&self, names: &[&str]) -> Result<()> {
-        self.left.borrow_mut().retain(|name| !names.contains(name));
+        self.allow(names);
         self.finish()
+    }
+
+    /// Marks options as understood, whatever their values.
+    pub fn allow(&self, names: &[&str]) {
+        self.left.borrow_mut().retain(|name| !names.contains(name));
+    }
+
+    /// Returns the error for an option that is required, and is absent or not valid.
+    pub fn lacks(&self, name: &str) -> Error {
+        let absent =
+            || Error::damaged(format!("the codec {} lacks the option {name:?}", self.codec));
+        if self.values[name].is_null() { absent() } else { self.unsupported(name) }
+    }
+
+    fn unsupported(&self, name: &str) -> Error {
+        let (codec, value) = (self.codec, brief(&self.values[name]));
+        Error::unavailable(format!(
+            "the option {name:?} of the codec {codec} is not supported as {value}"
+        ))
+    }
+
+    /// Returns an option that names a type of real numbers or integers, or `default` if it is absent.
+    pub fn dtype(&self, name: &str, default: Dtype) -> Result<Dtype> {
+        let given = &self.values[name];
+        let dtype =
+            if given.is_null() { Some(default) } else { given.as_str().and_then(Dtype::parse) };
+        // In version 3, the codec `bytes` alone decides the byte order.
+        let suits = |it: &Dtype| !it.element.is_complex() && (self.is_v2 || !it.is_big_endian);
+        self.understand(name, dtype.filter(suits)).ok_or_else(|| self.unsupported(name))
+    }
+
+    /// Returns an option that is any number, and is required.
+    pub fn real(&self, name: &str) -> Result<f64> {
+        self.understand(name, self.values[name].as_f64()).ok_or_else(|| self.lacks(name))
     }
 
     fn understand<T>(&self, name: &str, value: Option<T>) -> Option<T> {
@@ -84,11 +131,7 @@ impl<'a> ZarrOptions<'a> {
 
     /// Fails if any option has not been understood.
     pub fn finish(&self) -> Result<()> {
-        let Some(&name) = self.left.borrow().first() else { return Ok(()) };
-        let (codec, value) = (self.codec, brief(&self.values[name]));
-        let message =
-            format!("the option {name:?} of the codec {codec} is not supported as {value}");
-        Err(Error::unavailable(message))
+        self.left.borrow().first().map_or(Ok(()), |name| Err(self.unsupported(name)))
     }
 
     /// Returns a compressor, which refuses to encode if any option has not been understood.

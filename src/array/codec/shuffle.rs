@@ -7,7 +7,7 @@ use super::options::{FilterOptions, ZarrOptions};
 use crate::error::Result;
 
 /// Stores the first bytes of all elements of this size, then their second bytes, and so on.
-struct Shuffle(usize);
+pub(crate) struct Shuffle(pub usize);
 
 impl Shuffle {
     fn run(

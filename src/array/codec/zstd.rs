@@ -1,4 +1,4 @@
-//! Zstandard (RFC 8878): Zarr's `zstd`.
+//! Zstandard (RFC 8878): Zarr's `zstd`, and HDF5's filter 32015.
 
 use std::sync::Arc;
 
@@ -7,11 +7,12 @@ use zstd::zstd_safe::zstd_sys::{ZSTD_ErrorCode, ZSTD_getErrorCode};
 use zstd::zstd_safe::{DCtx, get_error_name};
 
 use super::chain::{Codec, output_too_large};
-use super::options::ZarrOptions;
+use super::options::{FilterOptions, ZarrOptions};
 use crate::array::buffers::with_state;
 use crate::error::{Error, Result};
 
-struct Zstd {
+/// The codec, with the options that encoding needs.
+pub(crate) struct Zstd {
     level: i32,
     has_checksum: bool,
 }
@@ -21,6 +22,18 @@ pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
     let level = options.number("level", -131_072..=22).unwrap_or(0);
     let has_checksum = options.choice("checksum", &[false, true]) == Some(1);
     Ok(options.finish_compressor(Zstd { level, has_checksum }))
+}
+
+/// Makes the codec from its options in HDF5.
+pub(crate) fn from_hdf5(options: &FilterOptions) -> Result<Arc<dyn Codec>> {
+    Ok(Arc::new(Zstd::new(options.value(0, 3) as i32)))
+}
+
+impl Zstd {
+    /// Returns the codec for a level, without a checksum.
+    pub fn new(level: i32) -> Self {
+        Self { level, has_checksum: false }
+    }
 }
 
 impl Codec for Zstd {

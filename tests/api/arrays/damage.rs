@@ -106,7 +106,7 @@ fn wrong_zarr_metadata_is_refused_at_the_open() {
             ("[5,4]", "[5]", DAMAGED, "chunk shape"),
             ("[5,4]", "[100000,100000]", INVALID, "limit of 2 GiB"),
             ("int16", "string", UNAVAILABLE, "data type \"string\""),
-            ("\"zstd\"", "\"lzma\"", UNAVAILABLE, "codec \"lzma\""),
+            ("\"zstd\"", "\"zfpy\"", UNAVAILABLE, "codec \"zfpy\""),
             ("\"regular\"", "\"rectilinear\"", UNAVAILABLE, "chunk grid \"rectilinear\""),
             ("\"default\"", "\"hashed\"", UNAVAILABLE, "key encoding \"hashed\""),
             ("\"bytes\"", "\"gzip\"", DAMAGED, "out of its place"),

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::node::ZarrNode;
 use super::shard::Sharding;
 use super::values::{extension_of, shape_of};
-use crate::array::codec::{Codec, CodecChain, ZarrOptions, zarr_codec};
+use crate::array::codec::{Codec, CodecChain, Dtype, ZarrOptions, zarr_codec};
 use crate::array::dataset::Grid;
 use crate::array::description::{Description, Shape, packed_strides};
 use crate::array::json::brief;
@@ -41,6 +41,11 @@ fn is_big_endian(configuration: &Value, element_size: usize) -> Result<bool> {
     }
 }
 
+fn unsupported_with(codecs: &[Arc<dyn Codec>], other: &str) -> Error {
+    let names = CodecChain(codecs.into()).names();
+    Error::unavailable(format!("the codec {names} is not supported with {other}"))
+}
+
 fn list_of<'a>(codecs: &'a Value, what: &str) -> Result<&'a [Value]> {
     let list = codecs.as_array().filter(|list| list.len() < CodecChain::MAX).map(Vec::as_slice);
     list.ok_or_else(|| {
@@ -69,6 +74,8 @@ impl ZarrCodecs {
     pub fn of_v3(codecs: &Value, array: &Description, shape: &[u64]) -> Result<Self> {
         let mut order: Shape = (0..shape.len() as u64).collect();
         let (mut big_endian, mut sharding, mut steps) = (None, None, Vec::<Arc<dyn Codec>>::new());
+        // Codecs before `bytes` turn numbers into numbers, perhaps of another type.
+        let mut numbers = Dtype::native(array.element);
         for codec in list_of(codecs, "codecs")? {
             let (name, values) = extension_of(codec)?;
             let options = |name| ZarrOptions::new(name, values, array);
@@ -81,7 +88,22 @@ impl ZarrCodecs {
                 }
                 ("bytes", None) => {
                     options(name)?.allow_only(&["endian"])?;
-                    big_endian = Some(is_big_endian(values, array.element.size())?)
+                    // zarr-python gives no byte order if the array's own type has none.
+                    let size = numbers.size().min(if values["endian"].is_null() {
+                        array.element.size()
+                    } else {
+                        16
+                    });
+                    big_endian = Some(is_big_endian(values, size)?);
+                    let is_ordered =
+                        order.is_sorted() || steps.iter().all(|it| it.is_elementwise());
+                    if !steps.is_empty() && (big_endian == Some(true) || !is_ordered) {
+                        let with = if is_ordered { "big-endian bytes" } else { "a transpose" };
+                        return Err(unsupported_with(&steps, with));
+                    }
+                }
+                ("sharding_indexed", None) if !steps.is_empty() => {
+                    return Err(unsupported_with(&steps, "shards behind it"));
                 }
                 ("sharding_indexed", None) => {
                     let known = ["chunk_shape", "codecs", "index_codecs", "index_location"];
@@ -92,8 +114,14 @@ impl ZarrCodecs {
                 }
                 ("transpose" | "bytes" | "sharding_indexed", _) => return Err(misplaced()),
                 _ => {
-                    steps.push(zarr_codec(&options(name.trim_start_matches("numcodecs."))?)?);
-                    big_endian.ok_or_else(misplaced)?;
+                    let mut options = options(name.trim_start_matches("numcodecs."))?;
+                    options.input = numbers;
+                    let step = zarr_codec(&options)?;
+                    if step.encoded_type().is_some() != big_endian.is_none() {
+                        return Err(misplaced());
+                    }
+                    numbers = step.encoded_type().unwrap_or(numbers);
+                    steps.push(step);
                 }
             }
         }
@@ -112,9 +140,13 @@ impl ZarrCodecs {
         }
         let filters = Some(node.field("filters")).filter(|filters| !filters.is_null());
         let filters = filters.map_or(Ok(&[][..]), |filters| list_of(filters, "filters"))?;
+        let mut numbers = Dtype { element: array.element, is_big_endian: array.is_big_endian };
         let step = |codec: &Value| {
             let nameless = || Error::damaged(format!("{} has no id", brief(codec)));
-            zarr_codec(&ZarrOptions::new(codec["id"].as_str().ok_or_else(nameless)?, codec, array)?)
+            let mut options =
+                ZarrOptions::new(codec["id"].as_str().ok_or_else(nameless)?, codec, array)?;
+            options.input = numbers;
+            zarr_codec(&options).inspect(|step| numbers = step.encoded_type().unwrap_or(numbers))
         };
         let compressor = Some(node.field("compressor")).filter(|it| !it.is_null());
         let steps = filters.iter().chain(compressor).map(step).collect::<Result<_>>()?;

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
+use crate::array::codec::Dtype;
 use crate::array::description::{Shape, bytes_of, check_rank, without_zeros};
 use crate::array::json::{brief, real_of, scalar_of};
 use crate::compute::{Scalar, ScalarBytes};
-use crate::element::Element::{self, *};
+use crate::element::Element;
 use crate::error::{Error, Result};
 
 fn unsupported(name: &Value) -> Error {
@@ -20,22 +21,11 @@ pub(crate) fn element_of_v3(data_type: &Value) -> Result<Element> {
 
 /// Parses NumPy's code for a type, such as `>f4`. The flag is true for big-endian.
 pub(crate) fn element_of_v2(dtype: &Value) -> Result<(Element, bool)> {
-    let code = |element: Element| match element {
-        Bool => 'b',
-        _ if element.is_complex() => 'c',
-        _ if element.is_float() => 'f',
-        _ if element.is_signed() => 'i',
-        _ => 'u',
-    };
-    let parse = || {
-        let (order, rest) = dtype.as_str()?.split_at_checked(1)?;
-        let element = Element::all()
-            .find(|&element| rest == format!("{}{}", code(element), element.size()))?;
-        let has_order = element.size() > 1;
-        (["<", ">"].contains(&order) || (order == "|" && !has_order))
-            .then_some((element, order == ">" && has_order))
-    };
-    parse().ok_or_else(|| unsupported(dtype))
+    let code = dtype.as_str().unwrap_or_default();
+    let has_order =
+        |it: &Dtype| code.starts_with(['<', '>']) || (code.starts_with('|') && it.size() == 1);
+    let parsed = Dtype::parse(code).filter(has_order).ok_or_else(|| unsupported(dtype))?;
+    Ok((parsed.element, parsed.is_big_endian))
 }
 
 fn number_of(value: &Value, element: Element) -> Option<ScalarBytes> {
