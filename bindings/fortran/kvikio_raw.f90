@@ -74,6 +74,9 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_ZARR_V2 = 2
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_HDF5 = 3
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_NETCDF4 = 4
+  integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_NETCDF_CLASSIC = 5
+  integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_NPY = 6
+  integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_SAFETENSORS = 7
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_UNPACK = 256
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_KEEP_BYTE_ORDER = 512
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_SATURATE = 1024

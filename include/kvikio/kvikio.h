@@ -1021,6 +1021,15 @@ void kvikio_future_detach(struct kvikio_future *future);
 /** NetCDF-4: an HDF5 file with shared dimensions. */
 #define KVIKIO_FORMAT_NETCDF4 4
 
+/** NetCDF's classic formats CDF-1, CDF-2 and CDF-5, which can only be read. */
+#define KVIKIO_FORMAT_NETCDF_CLASSIC 5
+
+/** NumPy's .npy, which can only be read. The file's one array has the empty name. */
+#define KVIKIO_FORMAT_NPY 6
+
+/** safetensors, which can only be read. The file is a group of its tensors. */
+#define KVIKIO_FORMAT_SAFETENSORS 7
+
 /** A description of an array. Each shape has `rank` entries. */
 typedef struct kvikio_array_info {
   /** Set this to sizeof(kvikio_array_info). */

@@ -20,6 +20,9 @@ pub enum Format {
     Zarr2 = 2,
     Hdf5 = 3,
     NetCdf4 = 4,
+    NetCdfClassic = 5,
+    Npy = 6,
+    Safetensors = 7,
 }
 
 impl Format {
@@ -35,7 +38,15 @@ impl Format {
             Self::Zarr2 => "Zarr v2",
             Self::Hdf5 => "HDF5",
             Self::NetCdf4 => "NetCDF-4",
+            Self::NetCdfClassic => "NetCDF classic",
+            Self::Npy => "NumPy's .npy",
+            Self::Safetensors => "safetensors",
         }
+    }
+
+    /// Returns the error for writing to a format that the library only reads.
+    pub(crate) fn read_only(self) -> Error {
+        Error::unavailable(format!("{} can only be read", self.name()))
     }
 }
 

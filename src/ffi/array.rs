@@ -28,6 +28,12 @@ pub const KVIKIO_FORMAT_ZARR_V2: i32 = 2;
 pub const KVIKIO_FORMAT_HDF5: i32 = 3;
 /// NetCDF-4: an HDF5 file with shared dimensions.
 pub const KVIKIO_FORMAT_NETCDF4: i32 = 4;
+/// NetCDF's classic formats CDF-1, CDF-2 and CDF-5, which can only be read.
+pub const KVIKIO_FORMAT_NETCDF_CLASSIC: i32 = 5;
+/// NumPy's .npy, which can only be read. The file's one array has the empty name.
+pub const KVIKIO_FORMAT_NPY: i32 = 6;
+/// safetensors, which can only be read. The file is a group of its tensors.
+pub const KVIKIO_FORMAT_SAFETENSORS: i32 = 7;
 
 const _: () = assert!(
     KVIKIO_MAX_ARRAY_RANK == MAX_RANK
@@ -35,6 +41,9 @@ const _: () = assert!(
         && Format::Zarr2 as i32 == KVIKIO_FORMAT_ZARR_V2
         && Format::Hdf5 as i32 == KVIKIO_FORMAT_HDF5
         && Format::NetCdf4 as i32 == KVIKIO_FORMAT_NETCDF4
+        && Format::NetCdfClassic as i32 == KVIKIO_FORMAT_NETCDF_CLASSIC
+        && Format::Npy as i32 == KVIKIO_FORMAT_NPY
+        && Format::Safetensors as i32 == KVIKIO_FORMAT_SAFETENSORS
 );
 
 /// A description of an array. Each shape has `rank` entries.

@@ -80,7 +80,8 @@ pub struct kvikio_tile {
 
 /// Converts a KVIKIO_FORMAT_ constant. 0 gives `None`, for the default.
 pub(super) fn format_of(number: i32) -> Result<Option<Format>> {
-    let formats = [Format::Zarr3, Format::Zarr2, Format::Hdf5, Format::NetCdf4];
+    use Format::*;
+    let formats = [Zarr3, Zarr2, Hdf5, NetCdf4, NetCdfClassic, Npy, Safetensors];
     match formats.into_iter().find(|&format| format as i32 == number) {
         None if number != 0 => {
             Err(Error::invalid(format!("{number} is no KVIKIO_FORMAT_ constant")))

@@ -25,6 +25,9 @@ FORMATS = {
     raw.KVIKIO_FORMAT_ZARR_V2: "zarr2",
     raw.KVIKIO_FORMAT_HDF5: "hdf5",
     raw.KVIKIO_FORMAT_NETCDF4: "netcdf4",
+    raw.KVIKIO_FORMAT_NETCDF_CLASSIC: "netcdf3",
+    raw.KVIKIO_FORMAT_NPY: "npy",
+    raw.KVIKIO_FORMAT_SAFETENSORS: "safetensors",
 }
 
 

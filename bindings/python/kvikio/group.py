@@ -4,7 +4,7 @@ import ctypes as c
 import dataclasses
 import importlib.util
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,7 +37,7 @@ _COMPRESSIONS = {
 class Group:
     """The members and attributes that a group had when it was opened.
 
-    Indexing it with a member's name opens that member for reading.
+    Indexing it with a member's name opens that member for reading. Iterating gives the names.
     """
 
     path: str = dataclasses.field(repr=False)
@@ -45,6 +45,9 @@ class Group:
     arrays: tuple[str, ...]
     groups: tuple[str, ...]
     attrs: dict[str, Any]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays + self.groups)
 
     def __getitem__(self, member: str) -> "Array | Group":
         if member not in self.arrays + self.groups:

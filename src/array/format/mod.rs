@@ -1,8 +1,8 @@
-//! The file formats, and choosing among them. To add a format, implement `FormatDriver` in a new
-//! module, add a variant to `Format`, and name it in `driver_of` and `likely_format`.
+//! The file formats, and choosing among them. docs/developing.md has the steps to add one.
 
 mod chunk_version;
 mod driver;
+mod flat;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod path;
@@ -16,7 +16,7 @@ pub(crate) use self::path::StorePath;
 use super::dataset::Opened;
 use super::description::Format;
 use crate::config::Settings;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Kind, Result};
 
 fn driver_of(format: Format) -> Result<&'static dyn FormatDriver> {
     match format {
@@ -26,8 +26,10 @@ fn driver_of(format: Format) -> Result<&'static dyn FormatDriver> {
         Format::Hdf5 => Ok(&hdf5::Hdf5 { makes_netcdf: false }),
         #[cfg(feature = "hdf5")]
         Format::NetCdf4 => Ok(&hdf5::Hdf5 { makes_netcdf: true }),
+        Format::NetCdfClassic | Format::Npy | Format::Safetensors => Err(format.read_only()),
         #[cfg(not(all(feature = "zarr", feature = "hdf5")))]
         _ => {
+            use crate::error::Error;
             let name = if format.is_zarr() { "Zarr" } else { "HDF5" };
             Err(Error::unavailable(format!("this library was built without {name}"))
                 .with_remedy(format!("build it with KvikIO_{}_SUPPORT=ON", name.to_uppercase())))
@@ -59,7 +61,7 @@ pub(crate) fn driver_for_new(
     format: Option<Format>,
 ) -> Result<&'static dyn FormatDriver> {
     match format.unwrap_or_else(|| likely_format(path)) {
-        Format::Zarr2 => Err(Error::unavailable("Zarr v2 can only be read")),
+        Format::Zarr2 => Err(Format::Zarr2.read_only()),
         format => driver_of(format),
     }
 }
@@ -78,11 +80,36 @@ pub(crate) fn open(at: &NodePath, writes: bool) -> Result<Opened> {
 
 /// Opens with the likely format. For a URL, whose name may mislead, also tries the other one.
 fn open_as_given(at: &NodePath, writes: bool) -> Result<Opened> {
-    let (likely, open) = (likely_format(at.path), |format| driver_of(format)?.open(at, writes));
+    let likely = if has_flat_extension(at.path) && at.path.local().is_none() {
+        Format::Hdf5
+    } else {
+        likely_format(at.path)
+    };
+    let open = |format: Format| match format.is_zarr() {
+        true => driver_of(format)?.open(at, writes),
+        false => open_file(format, at, writes),
+    };
     open(likely).or_else(|error| {
         let may_be_other =
             at.path.local().is_none() && [Kind::NotFound, Kind::Permission].contains(&error.kind);
         let other = if likely.is_zarr() { Format::Hdf5 } else { Format::Zarr3 };
         if may_be_other { open(other).map_err(|_| error) } else { Err(error) }
+    })
+}
+
+fn has_flat_extension(path: &StorePath) -> bool {
+    flat::EXTENSIONS.contains(&&*path.extension())
+}
+
+/// Opens a single file, whose first bytes decide its format. `likely` is one of HDF5's.
+fn open_file(likely: Format, at: &NodePath, writes: bool) -> Result<Opened> {
+    let open_hdf5 = || driver_of(likely)?.open(at, writes);
+    if at.path.local().is_some() || has_flat_extension(at.path) {
+        return flat::open(at, writes)?.map_or_else(open_hdf5, Ok);
+    }
+    // Looking first would cost each remote HDF5 file a request.
+    open_hdf5().or_else(|error| match error.kind {
+        Kind::Damaged | Kind::Unavailable => flat::open(at, writes)?.ok_or(error),
+        _ => Err(error),
     })
 }

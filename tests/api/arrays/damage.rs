@@ -218,6 +218,6 @@ fn a_damaged_hdf5_chunk_or_file_is_named() {
         edit_file("a.h5", |file| file.truncate(20_000));
         assert_unreadable(array, 40_000, &["truncated"]);
         std::fs::write("old.nc", "CDF\x01 and so on").unwrap();
-        fails(Array::open("old.nc", "a", "r"), UNAVAILABLE, &["classic"]);
+        fails(Array::open("old.nc", "a", "r"), DAMAGED, &["NetCDF classic", "past the end"]);
     });
 }

@@ -5,6 +5,7 @@ use rust_hdf5::format::superblock::{SuperblockV0V1, SuperblockV2V3};
 use rust_hdf5::format::{FormatContext, UNDEF_ADDR};
 
 use super::transaction::{Transaction, WriteOrder};
+use crate::array::description::Format;
 use crate::array::format::hdf5::bytes::{CHECKSUM, set_checksum};
 use crate::error::{Error, Result};
 
@@ -36,13 +37,14 @@ fn find(file: &mut Transaction) -> Result<(u64, Vec<u8>)> {
         match bytes[..] {
             _ if bytes.starts_with(SIGNATURE) => return Ok((offset, bytes)),
             [b'C', b'D', b'F', 1 | 2 | 5, ..] if offset == 0 => {
-                let classic = Error::unavailable("NetCDF's classic format is not supported");
+                let classic = Format::NetCdfClassic.read_only();
                 return Err(classic.with_remedy("convert it with nccopy -k nc4"));
             }
             _ => {}
         }
     }
-    Err(Error::damaged("it is neither an HDF5 file nor a Zarr folder"))
+    Err(Error::damaged("it is neither an HDF5 file nor a Zarr folder")
+        .with_remedy("NetCDF classic, .npy and safetensors files can be read too"))
 }
 
 impl Superblock {

@@ -1,0 +1,121 @@
+//! An open array whose elements lie in its file as they are.
+
+use std::sync::Arc;
+
+use super::header::{ElementOrder, StoredArray};
+use crate::array::dataset::{ChunkAccess, ChunkSource, Dataset, FoundChunk, Gather, Grid, Sources};
+use crate::array::description::{
+    Description, Format, Shape, bytes_of, check_rank, packed_strides, without_zeros,
+};
+use crate::array::partition::Part;
+use crate::array::region::Region;
+use crate::error::{Error, Result};
+use crate::storage::remote::RetryControl;
+use crate::storage::{Direction, Store};
+
+/// The array is one chunk, or one for each record.
+pub(crate) struct FlatArray {
+    description: Description,
+    elements: Arc<Elements>,
+}
+
+struct Elements {
+    grid: Grid,
+    store: Arc<Store>,
+    offset: u64,
+    /// The distance between chunks, or 0 if there is only one.
+    record_size: u64,
+}
+
+impl FlatArray {
+    /// Checks what a header says of an array against the size of its file.
+    pub fn new(
+        format: Format,
+        stored: StoredArray,
+        store: Arc<Store>,
+        file_size: u64,
+    ) -> Result<Self> {
+        let StoredArray { dtype, shape, offset, order, fill, dimension_names, attributes } = stored;
+        check_rank(shape.len())?;
+        let (bytes, mut chunk_shape) = (bytes_of(&shape, dtype.size())?, without_zeros(&shape));
+        let (storage, record_size) = match order {
+            ElementOrder::C => ("contiguous", 0),
+            ElementOrder::Fortran => ("contiguous, in Fortran order", 0),
+            ElementOrder::Records(size) => ("in records", size),
+        };
+        let later_records =
+            if record_size > 0 { std::mem::replace(&mut chunk_shape[0], 1) - 1 } else { 0 };
+        let description = Description {
+            format,
+            element: dtype.element,
+            is_big_endian: dtype.is_big_endian,
+            shape,
+            shard_shape: chunk_shape.clone(),
+            chunk_shape,
+            fill,
+            fill_is_mask: false,
+            dimension_names,
+            attributes,
+            storage: storage.into(),
+        };
+        let mut grid = Grid::plain(&description, dtype.is_big_endian, &description.chunk_shape)?;
+        if let ElementOrder::Fortran = order {
+            let reversed: Shape = grid.chunk_shape.iter().rev().copied().collect();
+            grid.strides = packed_strides(&reversed, dtype.size()).into_iter().rev().collect();
+        }
+        let end = later_records
+            .saturating_mul(record_size)
+            .saturating_add(grid.chunk_bytes)
+            .saturating_add(offset);
+        if bytes > 0 && end > file_size {
+            let problem =
+                format!("it is truncated: it ends at byte {end}, and the file has {file_size}");
+            return Err(Error::damaged(problem));
+        }
+        Ok(Self { description, elements: Arc::new(Elements { grid, store, offset, record_size }) })
+    }
+}
+
+impl Dataset for FlatArray {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn sources(&self, _: Direction, region: Region) -> Result<Sources> {
+        Ok(vec![(self.elements.clone(), region)])
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.elements.store.sync()
+    }
+}
+
+impl ChunkSource for Elements {
+    fn grid(&self) -> &Grid {
+        &self.grid
+    }
+
+    fn name_of(&self, _: Direction, chunk: &[u64]) -> String {
+        if self.record_size > 0 { format!("record {}", chunk[0]) } else { "its elements".into() }
+    }
+
+    fn access(
+        self: Arc<Self>,
+        _: Direction,
+        _: u64,
+        _: Option<&RetryControl>,
+    ) -> Box<dyn ChunkAccess> {
+        Box::new(self)
+    }
+}
+
+impl ChunkAccess for Arc<Elements> {
+    fn find(&self, part: &Part) -> Result<FoundChunk> {
+        let start = self.offset + part.chunk.first().map_or(0, |record| record * self.record_size);
+        Ok(FoundChunk::stored(Some((self.store.clone(), start..start + self.grid.chunk_bytes))))
+    }
+
+    fn store(&self, _: &Part, _: &Gather) -> Result<()> {
+        unreachable!("these formats are opened only for reading")
+    }
+}

@@ -1,0 +1,203 @@
+//! NetCDF's classic formats CDF-1, CDF-2 and CDF-5, as "NetCDF File Format Specifications" has them.
+
+use serde_json::Value;
+
+use super::header::{Contents, ElementOrder, Header, StoredArray};
+use crate::array::codec::Dtype;
+use crate::array::description::{Shape, bytes_of, check_rank};
+use crate::array::json::{Attributes, MAX_BYTES, ObjectText, from_element, scalar_of, too_long};
+use crate::compute::{Scalar, ScalarBytes};
+use crate::element::Element::{self, *};
+use crate::error::{Error, Result};
+
+/// The types in the order of their numbers, from 1. None is text.
+#[rustfmt::skip]
+const TYPES: [Option<Element>; 11] = [
+    Some(Int8), None, Some(Int16), Some(Int32), Some(Float32), Some(Float64),
+    Some(UInt8), Some(UInt16), Some(UInt32), Some(Int64), Some(UInt64),
+];
+
+const DIMENSIONS: u64 = 10;
+const VARIABLES: u64 = 11;
+const ATTRIBUTES: u64 = 12;
+
+/// NetCDF's own limit is 256 bytes.
+const MAX_NAME: u64 = 4096;
+
+struct Parser<'a, 'b> {
+    header: &'a mut Header<'b>,
+    /// The sizes in bytes of a count, and of an offset.
+    count_size: u64,
+    offset_size: u64,
+}
+
+struct Variable {
+    name: String,
+    /// Indices into the file's dimensions.
+    dimensions: Vec<usize>,
+    attributes: Attributes,
+    element: Option<Element>,
+    offset: u64,
+}
+
+/// Parses the header.
+pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
+    let (count_size, offset_size) = match header.take(4)?[3] {
+        1 => (4, 4),
+        2 => (4, 8),
+        5 => (8, 8),
+        other => return Err(Error::unavailable(format!("version {other} is not supported"))),
+    };
+    let mut parser = Parser { header, count_size, offset_size };
+    let mut records = parser.count()?;
+    let dimensions = parser.list(DIMENSIONS, |parser| Ok((parser.name()?, parser.count()?)))?;
+    let attributes = parser.attributes()?;
+    let variables = parser.list(VARIABLES, |parser| parser.variable(&dimensions))?;
+
+    // A length of 0 marks the unlimited dimension. A record has one index of it from each variable.
+    let shape_of =
+        |it: &Variable| Shape::from_iter(it.dimensions.iter().map(|&at| dimensions[at].1));
+    let in_records: Vec<_> =
+        variables.iter().filter(|it| shape_of(it).first() == Some(&0)).collect();
+    let mut record_size = 0_u64;
+    for variable in &in_records {
+        let bytes = bytes_of(&shape_of(variable)[1..], variable.element.map_or(1, Element::size))?;
+        // A variable that has the records to itself is not padded.
+        record_size = record_size.saturating_add(if in_records.len() > 1 {
+            bytes.next_multiple_of(4)
+        } else {
+            bytes
+        });
+    }
+    // A writer that streams the file does not know the number of records.
+    if records == u64::MAX >> (64 - 8 * count_size) {
+        let start = in_records.iter().map(|variable| variable.offset).min().unwrap_or(0);
+        records = header.file_size.saturating_sub(start).checked_div(record_size).unwrap_or(0);
+    }
+
+    let describe = |variable: &Variable| {
+        let element = variable
+            .element
+            .ok_or_else(|| Error::unavailable("the data type char (text) is not supported"))?;
+        let dtype = Dtype { element, is_big_endian: element.size() > 1 };
+        let mut array = StoredArray::plain(dtype, shape_of(variable), variable.offset);
+        if let Some(length @ 0) = array.shape.first_mut() {
+            (*length, array.order) = (records, ElementOrder::Records(record_size));
+        }
+        Ok(StoredArray {
+            fill: fill_of(&variable.attributes, element)?,
+            dimension_names: variable
+                .dimensions
+                .iter()
+                .map(|&at| dimensions[at].0.clone())
+                .collect(),
+            attributes: variable.attributes.clone(),
+            ..array
+        })
+    };
+    let arrays = variables.iter().map(|variable| (variable.name.clone(), describe(variable)));
+    Ok(Contents { attributes, arrays: arrays.collect() })
+}
+
+/// Returns the attribute `_FillValue`, or else NetCDF's default for the type.
+fn fill_of(attributes: &Attributes, element: Element) -> Result<ScalarBytes> {
+    let bits = 8 * element.size() as u32;
+    let default = match element {
+        Float32 | Float64 => Scalar::Real(15.0 * 2_f64.powi(119)),
+        Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),
+        UInt64 => Scalar::Integer(i128::from(u64::MAX) - 1),
+        _ if element.is_signed() => Scalar::Integer(1 - (1 << (bits - 1))),
+        _ => Scalar::Integer((1 << bits) - 1),
+    };
+    let given = attributes.get("_FillValue")?.and_then(|value| scalar_of(&value)?.fit(element));
+    Ok(given.or(default.fit(element)).expect("the default fits its type"))
+}
+
+impl Parser<'_, '_> {
+    fn count(&mut self) -> Result<u64> {
+        self.header.big_endian(self.count_size)
+    }
+
+    /// Takes bytes that are padded to a multiple of four.
+    fn padded(&mut self, size: u64) -> Result<&[u8]> {
+        Ok(&self.header.take(size.saturating_add(3) & !3)?[..size as usize])
+    }
+
+    fn name(&mut self) -> Result<String> {
+        match self.count()? {
+            size @ 1..=MAX_NAME => Ok(String::from_utf8_lossy(self.padded(size)?).into()),
+            size => Err(Error::damaged(format!("its header has a name of {size} bytes"))),
+        }
+    }
+
+    fn element(&mut self) -> Result<Option<Element>> {
+        let number = self.header.big_endian(4)? as usize;
+        let unknown = || Error::damaged(format!("its header has the unknown type {number}"));
+        TYPES.get(number.wrapping_sub(1)).copied().ok_or_else(unknown)
+    }
+
+    /// Takes a list, which starts with its tag, or with 0 if it is empty.
+    fn list<T>(
+        &mut self,
+        tag: u64,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        match (self.header.big_endian(4)?, self.count()?) {
+            (0, 0) => Ok(Vec::new()),
+            // The list grows as items are found, so a false count reserves no memory.
+            (found, count) if found == tag => (0..count).map(|_| item(self)).collect(),
+            (found, _) => {
+                Err(Error::damaged(format!("its header has the tag {found} in place of {tag}")))
+            }
+        }
+    }
+
+    fn attributes(&mut self) -> Result<Attributes> {
+        let mut object = ObjectText::default();
+        self.list(ATTRIBUTES, |parser| {
+            let (name, element, count) = (parser.name()?, parser.element()?, parser.count()?);
+            let bytes =
+                parser.padded(count.saturating_mul(element.map_or(1, Element::size) as u64))?;
+            object.push(&name, &json_of(element, bytes)?)
+        })?;
+        Ok(object.into())
+    }
+
+    fn variable(&mut self, known: &[(String, u64)]) -> Result<Variable> {
+        let (name, rank) = (self.name()?, self.count()? as usize);
+        check_rank(rank)?;
+        let dimension = |position| {
+            let index = self.count()? as usize;
+            let problem = match known.get(index) {
+                None => "has a dimension that the file lacks",
+                Some((_, 0)) if position > 0 => "has the unlimited dimension behind another",
+                _ => return Ok(index),
+            };
+            Err(Error::damaged(format!("the variable {name:?} {problem}")))
+        };
+        let dimensions = (0..rank).map(dimension).collect::<Result<_>>()?;
+        let (attributes, element) = (self.attributes()?, self.element()?);
+        // The variable's size is capped at 4 GiB, so the shape gives it instead.
+        self.count()?;
+        let offset = self.header.big_endian(self.offset_size)?;
+        Ok(Variable { name, dimensions, attributes, element, offset })
+    }
+}
+
+/// Returns an attribute as NetCDF's readers show it: as text, as one number, or as a list.
+fn json_of(element: Option<Element>, bytes: &[u8]) -> Result<String> {
+    let Some(element) = element else {
+        return Ok(Value::from(String::from_utf8_lossy(bytes).replace('\0', "")).to_string());
+    };
+    let mut numbers = String::new();
+    for stored in bytes.chunks(element.size()) {
+        let mut number = ScalarBytes::of(stored);
+        number.0[..stored.len()].reverse();
+        let separator = if numbers.is_empty() { "" } else { "," };
+        numbers.extend([separator, &from_element(element, number).to_string()]);
+        if numbers.len() > MAX_BYTES {
+            return Err(too_long());
+        }
+    }
+    Ok(if bytes.len() == element.size() { numbers } else { format!("[{numbers}]") })
+}
