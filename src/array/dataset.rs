@@ -199,12 +199,23 @@ impl Grid {
     /// Returns an encoded chunk with the region's new elements, and the others from `old`.
     pub fn compose(
         &self,
+        chunk: &[u64],
         region: &Region,
         old: Option<Vec<u8>>,
         gather: &Gather,
     ) -> Result<Vec<u8>> {
         let old = old.map(|stored| self.codecs.decode(stored, self.chunk_bytes, 0)).transpose()?;
-        self.codecs.encode(self.merge(region, old, gather)?)
+        let (mut bytes, size) = (self.merge(region, old, gather)?, self.element.size());
+        let is_padded = region.elements() * (size as u64) < self.chunk_bytes
+            && self.is_covered(chunk, &self.chunk_shape, region);
+        // A codec of numbers may be unable to store the fill value, so an element pads in its place.
+        if is_padded && self.codecs.0.iter().any(|codec| codec.encoded_type().is_some()) {
+            let first = region.placement(0, &self.strides).offset as usize;
+            let element = std::array::from_fn(|index| bytes[first + index % size]);
+            repeat_into(&mut bytes, element);
+            bytes = self.merge(region, Some(bytes), gather)?;
+        }
+        self.codecs.encode(bytes)
     }
 
     /// Does what [`Self::compose`] does, but takes and returns decoded chunks.

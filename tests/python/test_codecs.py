@@ -14,6 +14,9 @@ import zarr
 import kvikio
 from kvikio.errors import KvikioError
 
+# Importing netCDF4 offers h5py plugins that are built for another libhdf5.
+hdf5plugin.register(force=True)
+
 SHAPE, CHUNKS = (70, 53), (64, 41)
 RAW_DELTA = [{"id": lzma.FILTER_DELTA, "dist": 4}, {"id": lzma.FILTER_LZMA2, "preset": 1}]
 RAW_LZMA1 = [{"id": lzma.FILTER_LZMA1, "lc": 2, "lp": 1, "dict_size": 1 << 16}]
@@ -102,14 +105,14 @@ def create(path, version, dtype, filters=(), compressors=(), **options):
     )
 
 
-def assert_agrees_with_zarr(version, dtype, **options):
+def assert_agrees_with_zarr(version, dtype, tolerance=0, **options):
     theirs = create("theirs", version, dtype, **options)
     theirs[...] = numbers(dtype)
     np.testing.assert_array_equal(kvikio.open_array("theirs")[...], theirs[...], strict=False)
     if version == 3:
         ours = create("ours", version, dtype, **options)
         kvikio.open_array("ours", mode="r+")[...] = numbers(dtype)
-        np.testing.assert_array_equal(ours[...], theirs[...])
+        np.testing.assert_allclose(ours[...], theirs[...], rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -121,7 +124,11 @@ def test_a_compressor_or_checksum_agrees_with_numcodecs(version, codec):
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("case", FILTERS, ids=str)
 def test_a_filter_agrees_with_numcodecs(version, case):
-    assert_agrees_with_zarr(version, case[0], filters=[case[1:]], compressors=[("lz4", {})])
+    # The two pad edge chunks differently, which changes how sums of floats are rounded.
+    tolerance = 0.01 if case[1] == "delta" else 0
+    assert_agrees_with_zarr(
+        version, case[0], tolerance, filters=[case[1:]], compressors=[("lz4", {})]
+    )
 
 
 PACKED_DELTAS = [
@@ -149,6 +156,9 @@ def test_filters_of_version_2_follow_the_arrays_byte_order_and_memory_order():
         ("f8", PACKED_DELTAS[0], np.nan),
         ("i4", PACKED_DELTAS[1], 40_000),
         ("f4", ("delta", {"dtype": "<f4"}), np.nan),
+        ("f4", ("delta", {"dtype": "<f4"}), 9.97e36),
+        ("f8", ("delta", {"dtype": "<f8", "astype": "<i4"}), 7.9),
+        ("i8", ("delta", {"dtype": "<i8", "astype": "<f4"}), 2**30 + 1),
         ("i8", ("astype", {"encode_dtype": "<i2", "decode_dtype": "<i8"}), 1 << 20),
     ],
 )
@@ -160,10 +170,32 @@ def test_a_number_that_a_filter_would_garble_fails_the_write(dtype, codec, bad):
     assert (theirs[...] == 7).all()
 
 
-def test_a_fill_value_that_does_not_fit_may_pad_a_chunk():
-    theirs = create("a", 3, "f8", filters=PACKED_DELTAS[:1], fill_value=np.nan)
-    kvikio.open_array("a", mode="r+")[...] = 2.5
-    assert (theirs[...] == 2.5).all()
+@pytest.mark.parametrize("shards", [None, (128, 82)])
+def test_a_fill_value_that_does_not_fit_fails_only_a_write_that_would_store_it(shards):
+    theirs = create("a", 3, "f8", filters=PACKED_DELTAS, fill_value=np.nan, shards=shards)
+    ours = kvikio.open_array("a", mode="r+")
+    pytest.raises(ValueError, ours.write, np.ones(3), np.s_[0, :3]).match("does not fit")
+    ours[...] = numbers("f8").round()
+    np.testing.assert_array_equal(theirs[...], numbers("f8").round())
+    pytest.raises(ValueError, ours.write, np.full(3, np.nan), np.s_[0, :3]).match("does not fit")
+
+
+@pytest.mark.parametrize("options", [{"dtype": "<f4"}, {"dtype": "<i4", "astype": "<u8"}])
+def test_delta_with_types_that_zarr_python_cannot_read_back_is_refused(options):
+    create("a", 3, "i4", filters=[("delta", options)])
+    pytest.raises(KvikioError, kvikio.open_array, "a").match("delta is not supported")
+
+
+def test_bitshuffle_is_skipped_where_an_earlier_filter_leaves_part_of_an_element():
+    expected = np.arange(273, dtype="i4").reshape(13, 21)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset(
+            "a", data=expected, chunks=(13, 21), scaleoffset=0, **hdf5plugin.Bitshuffle()
+        )
+    with kvikio.open_array("a.h5", "a", mode="r+") as array:
+        array[0, 0] = expected[0, 0] = 1
+    with h5py.File("a.h5") as file:
+        np.testing.assert_array_equal(file["a"], expected)
 
 
 def test_a_filter_that_depends_on_order_is_refused_with_a_transpose():

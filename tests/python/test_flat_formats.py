@@ -4,6 +4,7 @@ import json
 import pathlib
 import struct
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -72,7 +73,9 @@ def write_classic(path, version, record_types, records=5):
     return expected
 
 
-@pytest.mark.parametrize("record_types", [[], ["i1"], ["i2", "f8", "i1"]])
+@pytest.mark.parametrize(
+    "record_types", [[], ["i1"], ["i2", "f8", "i1"], ["f8", "i2"], ["f8", "i4"]]
+)
 @pytest.mark.parametrize("version", CLASSIC)
 def test_netcdf_classic_reads_as_in_netcdf(version, record_types):
     random, written = np.random.default_rng(0), write_classic("a.nc", version, record_types)
@@ -177,3 +180,20 @@ def test_a_type_or_a_version_that_is_not_supported_is_named():
         (["a.safetensors", "w"], '"F4"'),
     ]:
         pytest.raises(UnavailableError, kvikio.open_array, *where).match(words)
+
+
+def test_tensors_whose_names_differ_only_in_slashes_are_never_confused():
+    safetensors.numpy.save_file(
+        {it: np.array([len(it)]) for it in ["w", "/w", "v", ""]}, "a.safetensors"
+    )
+    group = kvikio.open_group("a.safetensors")
+    assert group["v"][0] == 1
+    pytest.raises(ValueError, group.__getitem__, "w").match("several arrays")
+
+
+def test_an_hdf5_file_may_start_like_another_format():
+    with h5py.File("a.h5", "w", userblock_size=512) as file:
+        file["a"] = [1, 2]
+    with open("a.h5", "r+b") as file:
+        file.write(b"CDF file, converted")
+    assert list(kvikio.open_array("a.h5", "a")[...]) == [1, 2]

@@ -11,9 +11,8 @@ struct AsType(Types);
 
 /// Makes the codec from its options in Zarr.
 pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
-    let from = options.dtype("decode_dtype", options.input)?;
-    let to = options.dtype("encode_dtype", from)?;
-    options.finish().map(|()| Arc::new(AsType(Types { from, to })) as _)
+    let types = options.types("decode_dtype", "encode_dtype")?;
+    options.finish().map(|()| Arc::new(AsType(types)) as _)
 }
 
 impl Codec for AsType {

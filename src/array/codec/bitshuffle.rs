@@ -129,6 +129,10 @@ impl Codec for Bitshuffle {
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
+        // The plugin decodes only whole elements, which an earlier filter may not have left.
+        if !from.len().is_multiple_of(self.element_size) {
+            return Err(Error::invalid("the chunk is not a whole number of elements"));
+        }
         let (shuffled, rest) = from.split_at(self.shuffled_size(from.len()));
         let mut spare = buffers::take(2 * self.block_size.min(from.len()))?;
         let ((planes, scratch), mut at) = (spare.split_at_mut(self.block_size.min(from.len())), 0);

@@ -12,10 +12,16 @@ struct Delta(Types);
 
 /// Makes the codec from its options in Zarr.
 pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
-    let from = options.dtype("dtype", options.input)?;
-    let types = Types { from, to: options.dtype("astype", from)? };
-    if [types.from, types.to].contains(&Dtype::native(Element::Bool)) {
-        return Err(Error::unavailable("the codec delta is not supported for booleans"));
+    let types = options.types("dtype", "astype")?;
+    let both = [types.from.element, types.to.element];
+    // NumPy has no sensible sum of these.
+    if both.contains(&Element::Bool)
+        || (both.contains(&Element::UInt64) && both.iter().any(|it| it.is_signed()))
+    {
+        let [from, to] = both;
+        return Err(Error::unavailable(format!(
+            "the codec delta is not supported from {from} to {to}"
+        )));
     }
     options.finish().map(|()| Arc::new(Delta(types)) as _)
 }
@@ -79,11 +85,24 @@ impl Codec for Delta {
                 difference
             })
         } else {
-            let mut last = 0.0_f64;
+            // Floats come back with rounding errors. More than this share of a number is a loss.
+            let tolerance = if decoded.element.is_float() { 1e-3 } else { 0.0 };
+            let (sum_type, mut last, mut sum, mut scale) = (self.sum_type(), 0.0, 0.0, 0.0_f64);
             self.0.map_doubles(from, into, |number| {
-                // Every sum after a NaN or an infinity is one too.
-                is_lost |= number.is_finite() && !last.is_finite();
-                decoded.round(number - std::mem::replace(&mut last, number))
+                let difference = decoded.round(number - std::mem::replace(&mut last, number));
+                let stored = if encoded.element.is_float() {
+                    encoded.round(difference)
+                } else {
+                    difference.trunc()
+                };
+                sum = sum_type.round(sum + stored);
+                // A small number among larger ones is judged by those, but not by a huge fill value.
+                scale = if number.abs() < 1e15 { scale.max(number.abs()) } else { scale };
+                let is_near = (sum - number).abs() <= tolerance * scale.max(number.abs());
+                is_lost |= !(sum == number
+                    || (is_near && number.is_finite())
+                    || (sum.is_nan() && number.is_nan()));
+                difference
             })
         };
         let problem =

@@ -41,14 +41,6 @@ impl Dtype {
         self.element.size()
     }
 
-    /// Returns one number of this type as a double, or None for a complex one.
-    pub fn to_double(self, number: &[u8]) -> Option<f64> {
-        let mut double = [0; 8];
-        (!self.element.is_complex())
-            .then(|| cast(self, number, Self::native(Float64), &mut double).ok())??;
-        Some(f64::from_le_bytes(double))
-    }
-
     /// Rounds a result as NumPy's arithmetic on this type would. Integers compute in doubles.
     pub fn round(self, result: f64) -> f64 {
         match self.element {
@@ -60,7 +52,7 @@ impl Dtype {
 }
 
 /// Casts all the numbers in `input`, for which `output` has just the room. Fails if one does not fit.
-pub(crate) fn cast(from: Dtype, input: &[u8], to: Dtype, output: &mut [u8]) -> Result<()> {
+fn cast(from: Dtype, input: &[u8], to: Dtype, output: &mut [u8]) -> Result<()> {
     assert_eq!(input.len() * to.size(), output.len() * from.size());
     let conversion = Conversion {
         checks: true,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::chain::Codec;
-use super::dtype::Dtype;
+use super::dtype::{Dtype, Types};
 use crate::array::description::{Description, Format};
 use crate::array::json::brief;
 use crate::error::{Error, Result};
@@ -41,8 +41,7 @@ pub(crate) struct ZarrOptions<'a> {
     pub is_v2: bool,
     /// The type of the numbers that the codec is given to encode.
     pub input: Dtype,
-    /// The array's fill value, as a double.
-    pub fill: Option<f64>,
+
     /// All the options. A codec that reads one from here must pass its name to [`Self::allow`].
     pub values: &'a Value,
     /// The names of the options that have not been understood so far.
@@ -62,8 +61,8 @@ impl<'a> ZarrOptions<'a> {
         let left = RefCell::new(given.map(|(name, _)| &**name).collect());
         let (element_size, is_v2) = (array.element.size(), array.format == Format::Zarr2);
         let input = Dtype::native(array.element);
-        let fill = input.to_double(&array.fill.0[..element_size]);
-        Ok(Self { codec, element_size, is_v2, input, fill, values, left })
+
+        Ok(Self { codec, element_size, is_v2, input, values, left })
     }
 
     /// Fails if there is an option with another name. The caller checks the values.
@@ -92,13 +91,23 @@ impl<'a> ZarrOptions<'a> {
     }
 
     /// Returns an option that names a type of real numbers or integers, or `default` if it is absent.
-    pub fn dtype(&self, name: &str, default: Dtype) -> Result<Dtype> {
+    fn dtype(&self, name: &str, default: Dtype) -> Result<Dtype> {
         let given = &self.values[name];
         let dtype =
             if given.is_null() { Some(default) } else { given.as_str().and_then(Dtype::parse) };
         // In version 3, the codec `bytes` alone decides the byte order.
         let suits = |it: &Dtype| !it.element.is_complex() && (self.is_v2 || !it.is_big_endian);
         self.understand(name, dtype.filter(suits)).ok_or_else(|| self.unsupported(name))
+    }
+
+    /// Returns the types of a codec of numbers, from the options of these two names.
+    pub fn types(&self, decoded: &str, encoded: &str) -> Result<Types> {
+        let from = self.dtype(decoded, self.input)?;
+        // In version 2 a codec may view the bytes as another type, and in version 3 it cannot.
+        if !self.is_v2 && from != self.input {
+            return Err(self.unsupported(decoded));
+        }
+        Ok(Types { from, to: self.dtype(encoded, from)? })
     }
 
     /// Returns an option that is any number, and is required.

@@ -15,8 +15,7 @@ struct Quantize {
 
 /// Makes the codec from its options in Zarr.
 pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
-    let from = options.dtype("dtype", options.input)?;
-    let types = Types { from, to: options.dtype("astype", from)? };
+    let types = options.types("dtype", "astype")?;
     let digits = options.number("digits", -300..=300).ok_or_else(|| options.lacks("digits"))?;
     let scale = (f64::from(digits) * std::f64::consts::LOG2_10).ceil().exp2();
     options.finish().map(|()| Arc::new(Quantize { types, scale }) as _)

@@ -105,7 +105,14 @@ fn has_flat_extension(path: &StorePath) -> bool {
 fn open_file(likely: Format, at: &NodePath, writes: bool) -> Result<Opened> {
     let open_hdf5 = || driver_of(likely)?.open(at, writes);
     if at.path.local().is_some() || has_flat_extension(at.path) {
-        return flat::open(at, writes)?.map_or_else(open_hdf5, Ok);
+        return match flat::open(at, writes) {
+            Ok(found) => found.map_or_else(open_hdf5, Ok),
+            // An HDF5 file may start with any bytes, in its user block.
+            Err(error) if matches!(error.kind, Kind::Damaged | Kind::Unavailable) => {
+                open_hdf5().map_err(|_| error)
+            }
+            Err(error) => Err(error),
+        };
     }
     // Looking first would cost each remote HDF5 file a request.
     open_hdf5().or_else(|error| match error.kind {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store};
 
-/// The array is one chunk, or one for each record.
+/// An open array. It is one chunk, unless its records are misaligned.
 pub(crate) struct FlatArray {
     description: Description,
     elements: Arc<Elements>,
@@ -23,7 +23,7 @@ struct Elements {
     grid: Grid,
     store: Arc<Store>,
     offset: u64,
-    /// The distance between chunks, or 0 if there is only one.
+    /// The distance between records, or 0 if the array has none.
     record_size: u64,
 }
 
@@ -43,8 +43,20 @@ impl FlatArray {
             ElementOrder::Fortran => ("contiguous, in Fortran order", 0),
             ElementOrder::Records(size) => ("in records", size),
         };
-        let later_records =
-            if record_size > 0 { std::mem::replace(&mut chunk_shape[0], 1) - 1 } else { 0 };
+        let later_records = if record_size > 0 { chunk_shape[0] - 1 } else { 0 };
+        // A stride must keep the elements aligned. Otherwise each record is a chunk, which is slower.
+        let has_chunks = !record_size.is_multiple_of(dtype.size() as u64);
+        let record_bytes = bytes_of(&chunk_shape[usize::from(record_size > 0)..], dtype.size())?;
+        let extent = later_records.saturating_mul(record_size).saturating_add(record_bytes);
+        if bytes > 0 && offset.saturating_add(extent) > file_size {
+            let problem = format!(
+                "it is truncated: it has {extent} bytes from byte {offset} on, and the file {file_size}"
+            );
+            return Err(Error::damaged(problem));
+        }
+        if has_chunks {
+            chunk_shape[0] = 1;
+        }
         let description = Description {
             format,
             element: dtype.element,
@@ -62,15 +74,8 @@ impl FlatArray {
         if let ElementOrder::Fortran = order {
             let reversed: Shape = grid.chunk_shape.iter().rev().copied().collect();
             grid.strides = packed_strides(&reversed, dtype.size()).into_iter().rev().collect();
-        }
-        let end = later_records
-            .saturating_mul(record_size)
-            .saturating_add(grid.chunk_bytes)
-            .saturating_add(offset);
-        if bytes > 0 && end > file_size {
-            let problem =
-                format!("it is truncated: it ends at byte {end}, and the file has {file_size}");
-            return Err(Error::damaged(problem));
+        } else if record_size > 0 && !has_chunks && bytes > 0 {
+            (grid.strides[0], grid.chunk_bytes) = (record_size, extent);
         }
         Ok(Self { description, elements: Arc::new(Elements { grid, store, offset, record_size }) })
     }
@@ -95,8 +100,8 @@ impl ChunkSource for Elements {
         &self.grid
     }
 
-    fn name_of(&self, _: Direction, chunk: &[u64]) -> String {
-        if self.record_size > 0 { format!("record {}", chunk[0]) } else { "its elements".into() }
+    fn name_of(&self, _: Direction, _: &[u64]) -> String {
+        "its elements".into()
     }
 
     fn access(

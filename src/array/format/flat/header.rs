@@ -2,6 +2,7 @@
 
 use crate::array::codec::Dtype;
 use crate::array::description::Shape;
+use crate::array::format::driver::normalize_name;
 use crate::array::json::{Attributes, MAX_BYTES, too_long};
 use crate::compute::ScalarBytes;
 use crate::error::{Error, Result};
@@ -61,11 +62,33 @@ impl<'a> Header<'a> {
     }
 }
 
-/// What a file has.
-pub(crate) struct Contents {
+/// What a parser has found in a file. Only the wanted array is described, so an open costs little
+/// for each of the others, and cannot fail because of them.
+#[derive(Default)]
+pub(crate) struct Contents<'a> {
+    pub wanted: &'a str,
     pub attributes: Attributes,
-    /// Each array with its name. An array that cannot be read does not keep the others from it.
-    pub arrays: Vec<(String, Result<StoredArray>)>,
+    pub names: Vec<String>,
+    pub array: Option<StoredArray>,
+}
+
+impl Contents<'_> {
+    /// Lists an array, and calls `describe` if it is the wanted one.
+    pub fn add(
+        &mut self,
+        name: String,
+        describe: impl FnOnce() -> Result<StoredArray>,
+    ) -> Result<()> {
+        let is_wanted =
+            !self.wanted.is_empty() && normalize_name(&name).is_ok_and(|it| it == self.wanted);
+        if is_wanted && self.array.replace(describe()?).is_some() {
+            return Err(Error::invalid(
+                "several arrays have this name, or differ from it only in slashes",
+            ));
+        }
+        self.names.push(name);
+        Ok(())
+    }
 }
 
 /// One array, as a header describes it.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use self::array::FlatArray;
 use self::header::{Contents, Header};
-use super::driver::{NodePath, normalize_name};
+use super::driver::NodePath;
 use crate::array::dataset::{Group, Member, Opened};
 use crate::array::description::Format;
 use crate::error::{Error, Kind, Result};
@@ -21,14 +21,16 @@ use crate::storage::OpenMode;
 /// The extensions of files that have one of these formats and no other.
 pub(crate) const EXTENSIONS: [&str; 2] = ["npy", "safetensors"];
 
-type Parser = fn(&mut Header) -> Result<Contents>;
+type Parser = fn(&mut Header, &mut Contents) -> Result<()>;
 
 /// Recognises a format by the first bytes of a file.
 fn format_of(start: &[u8]) -> Option<(Format, Parser)> {
     match start {
         [b'C', b'D', b'F', _, ..] => Some((Format::NetCdfClassic, netcdf_classic::parse)),
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some((Format::Npy, npy::parse)),
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some((Format::Safetensors, safetensors::parse)),
+        [_, _, _, _, 0, 0, 0, 0, b'{' | b' ', ..] => {
+            Some((Format::Safetensors, safetensors::parse))
+        }
         _ => None,
     }
 }
@@ -41,12 +43,10 @@ pub(crate) fn open(at: &NodePath, writes: bool) -> Result<Option<Opened>> {
     if writes {
         return Err(format.read_only());
     }
-    let Contents { attributes, mut arrays } =
-        parse(&mut header).map_err(|error| error.during(format.name()))?;
-    arrays.sort_by(|one, other| one.0.cmp(&other.0));
-    let is_named = |name: &str| normalize_name(name).is_ok_and(|name| name == at.name);
-    if let Some(index) = arrays.iter().position(|(name, _)| is_named(name)) {
-        let stored = arrays.swap_remove(index).1?;
+    let mut contents = Contents { wanted: at.name, ..Contents::default() };
+    parse(&mut header, &mut contents).map_err(|error| error.during(format.name()))?;
+    let Contents { attributes, mut names, array, .. } = contents;
+    if let Some(stored) = array {
         let array = FlatArray::new(format, stored, store.clone(), header.file_size)?;
         return Ok(Some(Opened::Array(Arc::new(array))));
     }
@@ -57,6 +57,7 @@ pub(crate) fn open(at: &NodePath, writes: bool) -> Result<Option<Opened>> {
             _ => missing,
         });
     }
-    let members = arrays.into_iter().map(|(name, _)| Member { name, is_group: false }).collect();
+    names.sort();
+    let members = names.into_iter().map(|name| Member { name, is_group: false }).collect();
     Ok(Some(Opened::Group(Group { format, attributes, members: Ok(members) })))
 }

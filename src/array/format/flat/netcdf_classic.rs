@@ -41,7 +41,7 @@ struct Variable {
 }
 
 /// Parses the header.
-pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
+pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> {
     let (count_size, offset_size) = match header.take(4)?[3] {
         1 => (4, 4),
         2 => (4, 8),
@@ -51,7 +51,7 @@ pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
     let mut parser = Parser { header, count_size, offset_size };
     let mut records = parser.count()?;
     let dimensions = parser.list(DIMENSIONS, |parser| Ok((parser.name()?, parser.count()?)))?;
-    let attributes = parser.attributes()?;
+    contents.attributes = parser.attributes()?;
     let variables = parser.list(VARIABLES, |parser| parser.variable(&dimensions))?;
 
     // A length of 0 marks the unlimited dimension. A record has one index of it from each variable.
@@ -95,8 +95,9 @@ pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
             ..array
         })
     };
-    let arrays = variables.iter().map(|variable| (variable.name.clone(), describe(variable)));
-    Ok(Contents { attributes, arrays: arrays.collect() })
+    variables
+        .iter()
+        .try_for_each(|variable| contents.add(variable.name.clone(), || describe(variable)))
 }
 
 /// Returns the attribute `_FillValue`, or else NetCDF's default for the type.

@@ -6,7 +6,7 @@ use crate::array::description::{Shape, check_rank};
 use crate::error::{Error, Result};
 
 /// Parses the header, which is a Python dictionary with three keys.
-pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
+pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> {
     let size = match header.take(8)?[6] {
         1 => header.little_endian(2)?,
         2 | 3 => header.little_endian(4)?,
@@ -42,5 +42,6 @@ pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
     let length = |text: &str| text.trim().trim_end_matches('L').parse::<u64>();
     let shape = lengths.map(length).collect::<Result<Shape, _>>().map_err(|_| wrong("shape"))?;
     let array = StoredArray { order, ..StoredArray::plain(dtype, shape, header.position as u64) };
-    Ok(Contents { attributes: Default::default(), arrays: vec![(String::new(), Ok(array))] })
+    contents.array = contents.wanted.is_empty().then_some(array);
+    Ok(())
 }

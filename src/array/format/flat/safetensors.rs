@@ -18,20 +18,15 @@ const TYPES: [(&str, Element); 14] = [
 ];
 
 /// Parses the header. Its `__metadata__` becomes the file's attributes.
-pub(crate) fn parse(header: &mut Header) -> Result<Contents> {
+pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> {
     let size = header.little_endian(8)?;
     let text = str::from_utf8(header.take(size)?)
         .map_err(|_| Error::damaged("its header is not UTF-8"))?;
-    let mut contents = Contents { attributes: Attributes::default(), arrays: Vec::new() };
-    each_field(text, |name, value| {
-        match (&*name, value) {
-            ("__metadata__", "null") => {}
-            ("__metadata__", _) => contents.attributes = Attributes::parse(value)?,
-            _ => contents.arrays.push((name, tensor(value, 8 + size))),
-        }
-        Ok(())
-    })?;
-    Ok(contents)
+    each_field(text, |name, value| match (&*name, value) {
+        ("__metadata__", "null") => Ok(()),
+        ("__metadata__", _) => Attributes::parse(value).map(|it| contents.attributes = it),
+        _ => contents.add(name, || tensor(value, 8 + size)),
+    })
 }
 
 fn tensor(object: &str, data_start: u64) -> Result<StoredArray> {

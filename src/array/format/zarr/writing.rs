@@ -54,7 +54,7 @@ impl ZarrAccess {
         };
         let Some(sharding) = &self.array.sharding else {
             let stored = old.map(|old| read(old, 0..old.size)).transpose()?;
-            let chunk = grid.compose(&part.region, stored, gather)?;
+            let chunk = grid.compose(&part.chunk, &part.region, stored, gather)?;
             return new.append(&chunk).map(|()| buffers::give_back(chunk));
         };
         let chunk = |number| {
@@ -69,7 +69,7 @@ impl ZarrAccess {
             let range = index.map_or(Ok(None), |index| index.range_of(number))?;
             let stored = kept.zip(range).map(|(old, range)| read(old, range)).transpose()?;
             match region {
-                Some(region) => grid.compose(&region, stored, gather).map(Some),
+                Some(region) => grid.compose(&cell, &region, stored, gather).map(Some),
                 None => Ok(stored),
             }
         };

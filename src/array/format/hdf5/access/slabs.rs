@@ -111,7 +111,7 @@ impl Hdf5Access {
         let keeps_old = !grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region);
         let version = self.version(&part.chunk, keeps_old);
         let old = if keeps_old { self.read_slab(&part.chunk)? } else { None };
-        let slab = grid.compose(&part.region, old, gather)?;
+        let slab = grid.compose(&part.chunk, &part.region, old, gather)?;
         let bytes = &slab[..(end - start) as usize];
         version.commit(|| {
             let stored = self.change(|view, storage| match storage.layout {
