@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::chain::{Codec, output_too_large};
+use super::chain::{Codec, output_of};
 use super::options::{FilterOptions, ZarrOptions};
 use crate::error::Result;
 
@@ -16,8 +16,8 @@ impl Shuffle {
         into: &mut [u8],
         reorder: impl FnOnce(&[u8], &mut [u8]),
     ) -> Result<usize> {
-        let (room, whole) = (into.len(), from.len() - from.len() % self.0);
-        let into = into.get_mut(..from.len()).ok_or_else(|| output_too_large(room))?;
+        let whole = from.len() - from.len() % self.0;
+        let into = output_of(into, from.len())?;
         if whole > 0 {
             reorder(&from[..whole], &mut into[..whole]);
         }

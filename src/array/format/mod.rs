@@ -5,6 +5,7 @@ mod driver;
 mod flat;
 #[cfg(feature = "hdf5")]
 mod hdf5;
+mod netcdf_fill;
 mod path;
 mod replacement;
 #[cfg(feature = "zarr")]

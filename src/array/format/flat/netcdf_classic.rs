@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::header::{Contents, ElementOrder, Header, StoredArray};
 use crate::array::codec::Dtype;
 use crate::array::description::{Shape, bytes_of, check_rank};
+use crate::array::format::netcdf_fill::default_fill;
 use crate::array::json::{Attributes, MAX_BYTES, ObjectText, from_element, scalar_of, too_long};
-use crate::compute::{Scalar, ScalarBytes};
+use crate::compute::ScalarBytes;
 use crate::element::Element::{self, *};
 use crate::error::{Error, Result};
 
@@ -102,16 +103,8 @@ pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> 
 
 /// Returns the attribute `_FillValue`, or else NetCDF's default for the type.
 fn fill_of(attributes: &Attributes, element: Element) -> Result<ScalarBytes> {
-    let bits = 8 * element.size() as u32;
-    let default = match element {
-        Float32 | Float64 => Scalar::Real(15.0 * 2_f64.powi(119)),
-        Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),
-        UInt64 => Scalar::Integer(i128::from(u64::MAX) - 1),
-        _ if element.is_signed() => Scalar::Integer(1 - (1 << (bits - 1))),
-        _ => Scalar::Integer((1 << bits) - 1),
-    };
     let given = attributes.get("_FillValue")?.and_then(|value| scalar_of(&value)?.fit(element));
-    Ok(given.or(default.fit(element)).expect("the default fits its type"))
+    Ok(given.unwrap_or_else(|| default_fill(element)))
 }
 
 impl Parser<'_, '_> {

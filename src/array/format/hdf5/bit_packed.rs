@@ -1,7 +1,7 @@
 //! Numbers of unusual types, such as 12-bit integers, as a codec that turns them into elements.
 
 use super::metadata::{Packing, StoredType};
-use crate::array::codec::{Codec, output_too_large};
+use crate::array::codec::{Codec, output_of};
 use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element;
 use crate::error::{Error, Result};
@@ -96,10 +96,8 @@ impl Codec for BitPacked {
     }
 
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
-        let (size, room) = (self.element.size(), into.len());
-        let into = into
-            .get_mut(..from.len() / self.packing.size * size)
-            .ok_or_else(|| output_too_large(room))?;
+        let size = self.element.size();
+        let into = output_of(into, from.len() / self.packing.size * size)?;
         let numbers = from.chunks_exact(self.packing.size);
         for (stored, element) in numbers.zip(into.chunks_exact_mut(size)) {
             element.copy_from_slice(&self.unpack(stored).0[..size]);

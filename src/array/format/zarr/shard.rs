@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::chain::ZarrCodecs;
 use super::values::chunk_shape_of;
 use crate::array::buffers;
-use crate::array::codec::{Codec, CodecChain, check_size, output_too_large};
+use crate::array::codec::{Codec, CodecChain, check_size, output_of};
 use crate::array::dataset::Grid;
 use crate::array::description::{
     Description, MAX_RANK, Shape, format_list, packed_strides, unravel,
@@ -193,8 +193,8 @@ impl Codec for Sharding {
 
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         let cut = |range: Range<u64>| Ok(from[range.start as usize..range.end as usize].to_vec());
-        let (index, room) = (self.index_from(from.len() as u64, cut)?, into.len());
-        let shard = into.get_mut(..self.decoded_size()).ok_or_else(|| output_too_large(room))?;
+        let index = self.index_from(from.len() as u64, cut)?;
+        let shard = output_of(into, self.decoded_size())?;
         repeat_into(shard, self.inner.fill);
         for number in 0..self.chunks() {
             if let Some(range) = index.range_of(number)? {

@@ -12,7 +12,7 @@ use crate::array::format::hdf5::file::FileView;
 use crate::array::format::hdf5::host_read::copy_found;
 use crate::array::format::hdf5::index::{Index, IndexEntry};
 use crate::array::format::hdf5::metadata::{DatasetStorage, Layout};
-use crate::array::format::hdf5::netcdf::default_fill;
+use crate::array::format::netcdf_fill::default_fill;
 use crate::array::partition::Part;
 use crate::array::ranges::read_range;
 use crate::array::region::Region;

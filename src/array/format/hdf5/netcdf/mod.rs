@@ -17,8 +17,7 @@ use super::scales::{self, CLASS, DIMENSION_LIST, REFERENCE_LIST};
 use crate::array::description::Shape;
 use crate::array::format::driver::HDF5_EXTENSIONS;
 use crate::array::format::path::StorePath;
-use crate::compute::{Scalar, ScalarBytes};
-use crate::element::Element::{self, *};
+use crate::compute::Scalar;
 use crate::error::{Error, Result};
 
 /// The prefix of the stored name of a variable that has a dimension's name, but is no coordinate.
@@ -189,17 +188,4 @@ pub(crate) fn shape_of(
         }
     }
     Ok(shape)
-}
-
-/// Returns NetCDF's fill value for the records that a variable without its own fill value lacks.
-pub(crate) fn default_fill(element: Element) -> ScalarBytes {
-    let number = match element {
-        Int8 | Int16 | Int32 => Scalar::Integer(1 - (1 << (8 * element.size() - 1))),
-        Int64 => Scalar::Integer(i128::from(i64::MIN) + 2),
-        UInt8 | UInt16 | UInt32 => Scalar::Integer((1 << (8 * element.size())) - 1),
-        UInt64 => Scalar::Integer(i128::from(u64::MAX) - 1),
-        Float32 | Float64 => Scalar::Real(1.875 * 2_f64.powi(122)),
-        _ => Scalar::Integer(0),
-    };
-    number.fit(element).unwrap_or_default()
 }
