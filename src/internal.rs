@@ -1,11 +1,12 @@
 //! What the `kvikio` command and the tests of thread interleavings use. It may change at any time.
 
 pub use crate::array::{
-    Array, Description, Group, Node, Selection, format_list, hdf5_library, unravel,
+    Array, ArrayItem, ArrayRequest, Description, Node, OpenGroup, Selection, TypeKind, format_list,
+    hdf5_library, unravel,
 };
 pub use crate::compiler::{CompileRequest, compile};
-pub use crate::compute::Scalar;
 pub use crate::compute::memory::copy as copy_memory;
+pub use crate::compute::{Scalar, ScalarBytes};
 pub use crate::config::parse::size as parse_size;
 pub use crate::config::{CompatMode, SETTINGS, Settings, Value};
 pub use crate::cuda::MemoryKind;

@@ -36,6 +36,7 @@ mod process;
 
 mod element;
 mod error;
+mod float8;
 mod sync;
 
 /// This library's version, as `major.minor.patch`.

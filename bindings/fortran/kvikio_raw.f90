@@ -69,6 +69,15 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT64 = 13
   integer(c_int32_t), parameter, public :: KVIKIO_TYPE_COMPLEX64 = 14
   integer(c_int32_t), parameter, public :: KVIKIO_TYPE_COMPLEX128 = 15
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E4M3FN = 16
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E4M3FNUZ = 17
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E5M2 = 18
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E5M2FNUZ = 19
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E8M0FNU = 20
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E4M3 = 21
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E3M4 = 22
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_FLOAT8_E4M3B11FNUZ = 23
+  integer(c_int32_t), parameter, public :: KVIKIO_TYPE_OPAQUE = 64
   integer(c_size_t), parameter, public :: KVIKIO_MAX_ARRAY_RANK = 32
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_ZARR = 1
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_ZARR_V2 = 2
@@ -77,9 +86,11 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_NETCDF_CLASSIC = 5
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_NPY = 6
   integer(c_int32_t), parameter, public :: KVIKIO_FORMAT_SAFETENSORS = 7
+  integer(c_int64_t), parameter, public :: KVIKIO_ARRAY_IMMUTABLE = 1
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_UNPACK = 256
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_KEEP_BYTE_ORDER = 512
   integer(c_int64_t), parameter, public :: KVIKIO_SELECT_SATURATE = 1024
+  integer(c_int64_t), parameter, public :: KVIKIO_SELECT_POINTS = 2048
   integer(c_int64_t), parameter, public :: KVIKIO_CREATE_REPLACE = 4096
   integer(c_int64_t), parameter, public :: KVIKIO_CREATE_SHUFFLE = 8192
   integer(c_int64_t), parameter, public :: KVIKIO_CREATE_CHECKSUM = 16384
@@ -186,7 +197,7 @@ module kvikio_raw
   end type
 
   type, bind(c), public :: kvikio_array_info
-    integer(c_size_t) :: struct_size = 824
+    integer(c_size_t) :: struct_size = 832
     integer(c_int32_t) :: format = 0
     integer(c_int32_t) :: element_type = 0
     integer(c_size_t) :: element_size = 0
@@ -197,10 +208,11 @@ module kvikio_raw
     integer(c_int8_t) :: fill_value(16) = 0
     integer(c_int32_t) :: is_big_endian = 0
     integer(c_int32_t) :: reserved = 0
+    integer(c_int64_t) :: flags = 0
   end type
 
   type, bind(c), public :: kvikio_selection
-    integer(c_size_t) :: struct_size = 64
+    integer(c_size_t) :: struct_size = 72
     integer(c_int64_t) :: flags = 0
     integer(c_size_t) :: rank = 0
     type(c_ptr) :: start = c_null_ptr
@@ -209,10 +221,18 @@ module kvikio_raw
     type(c_ptr) :: memory_stride = c_null_ptr
     integer(c_int32_t) :: element_type = 0
     integer(c_int32_t) :: reserved = 0
+    type(c_ptr) :: indices = c_null_ptr
+  end type
+
+  type, bind(c), public :: kvikio_array_item
+    type(c_ptr) :: array = c_null_ptr
+    type(c_ptr) :: buffer = c_null_ptr
+    integer(c_size_t) :: size = 0
+    type(c_ptr) :: selection = c_null_ptr
   end type
 
   type, bind(c), public :: kvikio_array_spec
-    integer(c_size_t) :: struct_size = 88
+    integer(c_size_t) :: struct_size = 96
     integer(c_int64_t) :: flags = 0
     integer(c_int32_t) :: format = 0
     integer(c_int32_t) :: element_type = 0
@@ -225,12 +245,22 @@ module kvikio_raw
     type(c_ptr) :: fill_value = c_null_ptr
     type(c_ptr) :: dimension_names = c_null_ptr
     type(c_ptr) :: attributes = c_null_ptr
+    type(c_ptr) :: type_description = c_null_ptr
   end type
 
   type, bind(c), public :: kvikio_tile
     type(c_ptr) :: path = c_null_ptr
     type(c_ptr) :: name = c_null_ptr
     type(c_ptr) :: start = c_null_ptr
+  end type
+
+  type, bind(c), public :: kvikio_tensor
+    type(c_ptr) :: name = c_null_ptr
+    type(c_ptr) :: buffer = c_null_ptr
+    integer(c_size_t) :: rank = 0
+    type(c_ptr) :: shape = c_null_ptr
+    integer(c_int32_t) :: element_type = 0
+    integer(c_int32_t) :: reserved = 0
   end type
 
   type, bind(c), public :: kvikio_device_properties
@@ -499,20 +529,26 @@ module kvikio_raw
   public :: kvikio_array_get_info
   public :: kvikio_array_dimension_name
   public :: kvikio_array_attributes
+  public :: kvikio_array_type_description
+  public :: kvikio_array_fill_value
   public :: kvikio_array_block_count
   public :: kvikio_array_block
   public :: kvikio_array_read
   public :: kvikio_array_write
   public :: kvikio_array_pread
   public :: kvikio_array_pwrite
+  public :: kvikio_array_pread_many
+  public :: kvikio_array_pwrite_many
   public :: kvikio_array_create
   public :: kvikio_array_join
   public :: kvikio_group_list
+  public :: kvikio_group_open_array
   public :: kvikio_group_free
   public :: kvikio_group_member_count
   public :: kvikio_group_member
   public :: kvikio_group_attributes
   public :: kvikio_group_create
+  public :: kvikio_group_save
   public :: kvikio_context_create
   public :: kvikio_context_free
   public :: kvikio_setting_name
@@ -946,6 +982,18 @@ module kvikio_raw
       type(c_ptr), intent(inout), optional :: out
       integer(c_int32_t) :: kvikio_array_attributes
     end function
+    function kvikio_array_type_description(array, out) bind(c)
+      import
+      type(c_ptr), value :: array
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_array_type_description
+    end function
+    function kvikio_array_fill_value(array, out) bind(c)
+      import
+      type(c_ptr), value :: array
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_array_fill_value
+    end function
     function kvikio_array_block_count(array, block_shape, out) bind(c)
       import
       type(c_ptr), value :: array
@@ -998,6 +1046,22 @@ module kvikio_raw
       type(c_ptr), intent(inout), optional :: out
       integer(c_int32_t) :: kvikio_array_pwrite
     end function
+    function kvikio_array_pread_many(items, count, options, out) bind(c)
+      import
+      type(kvikio_array_item), intent(in), optional :: items(*)
+      integer(c_size_t), value :: count
+      type(kvikio_io_options), intent(in), optional :: options
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_array_pread_many
+    end function
+    function kvikio_array_pwrite_many(items, count, options, out) bind(c)
+      import
+      type(kvikio_array_item), intent(in), optional :: items(*)
+      integer(c_size_t), value :: count
+      type(kvikio_io_options), intent(in), optional :: options
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_array_pwrite_many
+    end function
     function kvikio_array_create(path_or_url, name, spec, options, out) bind(c)
       import
       character(kind=c_char), intent(in), optional :: path_or_url(*)
@@ -1024,6 +1088,13 @@ module kvikio_raw
       type(kvikio_file_options), intent(in), optional :: options
       type(c_ptr), intent(inout), optional :: out
       integer(c_int32_t) :: kvikio_group_list
+    end function
+    function kvikio_group_open_array(group, name, out) bind(c)
+      import
+      type(c_ptr), value :: group
+      character(kind=c_char), intent(in), optional :: name(*)
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_group_open_array
     end function
     subroutine kvikio_group_free(group) bind(c)
       import
@@ -1057,6 +1128,15 @@ module kvikio_raw
       character(kind=c_char), intent(in), optional :: attributes(*)
       type(kvikio_file_options), intent(in), optional :: options
       integer(c_int32_t) :: kvikio_group_create
+    end function
+    function kvikio_group_save(path_or_url, tensors, count, attributes, options) bind(c)
+      import
+      character(kind=c_char), intent(in), optional :: path_or_url(*)
+      type(kvikio_tensor), intent(in), optional :: tensors(*)
+      integer(c_size_t), value :: count
+      character(kind=c_char), intent(in), optional :: attributes(*)
+      type(kvikio_file_options), intent(in), optional :: options
+      integer(c_int32_t) :: kvikio_group_save
     end function
     function kvikio_context_create(out) bind(c)
       import

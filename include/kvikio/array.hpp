@@ -1,9 +1,10 @@
-// Zarr and HDF5 arrays, in C order. KvikIO has no such API. docs/arrays.md describes it.
+// Stored arrays, in C order. KvikIO has no such API. docs/arrays.md describes it.
 #pragma once
 
 #include <complex>
 #include <cstdint>
 #include <cstring>
+#include <deque>
 #include <future>
 #include <memory>
 #include <optional>
@@ -19,10 +20,12 @@ inline namespace rs_1 {
 // A length or an index for each dimension, the slowest first.
 using Shape = std::vector<std::uint64_t>;
 
-// The KVIKIO_TYPE_ constant of T. Specialize it for a type of your own, such as __half.
+// The KVIKIO_TYPE_ constant of T. A struct is opaque, unless you specialize this for it, as for __half.
 template <typename T>
 inline constexpr std::int32_t element_type_of = [] {
-  static_assert((std::is_integral_v<T> || std::is_floating_point_v<T>) && sizeof(T) <= 8, "no array has such elements");
+  static_assert(std::is_class_v<T> ? std::is_trivially_copyable_v<T> : std::is_arithmetic_v<T> && sizeof(T) <= 8,
+                "no array has such elements");
+  if (std::is_class_v<T>) return KVIKIO_TYPE_OPAQUE;
   constexpr int width = (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4);
   if (std::is_same_v<T, bool>) return KVIKIO_TYPE_BOOL;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? KVIKIO_TYPE_FLOAT32 : KVIKIO_TYPE_FLOAT64;
@@ -38,6 +41,8 @@ struct Selection {
   Shape start{}, count{};
   std::vector<std::int64_t> step{}, memory_stride{};
   std::uint64_t flags = 0;
+  // For each dimension, a list of indices or none. `count` is then needed only with `start` or `step`.
+  std::vector<std::optional<Shape>> indices{};
 };
 
 // Describes a new array with elements of type T, as kvikio_array_spec does.
@@ -48,7 +53,7 @@ struct ArraySpec {
   std::uint64_t flags = 0;
   T fill_value{};
   std::vector<std::string> dimension_names{};
-  std::string attributes{};
+  std::string attributes{}, type_description{};
 };
 
 // One part of a virtual dataset: a file, a dataset in it, and the index of its first element in the whole.
@@ -76,7 +81,46 @@ void with_raw(ArraySpec<T> const& spec, Use const& use) {
   check(use(kvikio_array_spec{sizeof(kvikio_array_spec), spec.flags, spec.format, element_type_of<T>, rank,
                               spec.shape.data(), list_of(spec.chunk_shape, rank, "chunk_shape"),
                               list_of(spec.shard_shape, rank, "shard_shape"), spec.compression, spec.level,
-                              &spec.fill_value, list_of(names, rank, "dimension_names"), spec.attributes.c_str()}));
+                              &spec.fill_value, list_of(names, rank, "dimension_names"), spec.attributes.c_str(),
+                              spec.type_description.c_str()}));
+}
+
+// The C form of a selection of elements of type T, with the lists that it points to.
+class RawSelection {
+ public:
+  template <typename T>
+  RawSelection(T const*, Selection selection, kvikio_array_info const& info) : given_(std::move(selection)) {
+    std::size_t const rank = info.rank;
+    KVIKIO_EXPECT(element_type_of<T> != KVIKIO_TYPE_OPAQUE || sizeof(T) == info.element_size,
+                  "an element of the array has " + std::to_string(info.element_size) + " bytes", std::invalid_argument);
+    if (list_of(given_.indices, rank, "indices") != nullptr) {
+      if (given_.count.empty() && given_.start.empty() && given_.step.empty()) given_.count.assign(info.shape, info.shape + rank);
+      KVIKIO_EXPECT(given_.count.size() == rank, "`indices` needs a `count` for each dimension", std::invalid_argument);
+      for (auto const& list : given_.indices) {
+        if (list) given_.count[lists_.size()] = list->size();
+        lists_.push_back(list && !list->empty() ? list->data() : nullptr);
+      }
+    }
+    raw_ = {sizeof raw_, given_.flags, rank, list_of(given_.start, rank, "start"), list_of(given_.count, rank, "count"),
+            list_of(given_.step, rank, "step"), list_of(given_.memory_stride, rank, "memory_stride"), element_type_of<T>, 0,
+            list_of(lists_, rank, "indices")};
+  }
+  RawSelection(RawSelection const&) = delete;
+  RawSelection& operator=(RawSelection const&) = delete;
+
+  [[nodiscard]] kvikio_selection const* get() const noexcept { return &raw_; }
+
+ private:
+  Selection given_;
+  std::vector<std::uint64_t const*> lists_;
+  kvikio_selection raw_;
+};
+
+// Calls `submit` with the options for this stream and the place for a future, and returns that future.
+template <typename Submit>
+std::future<std::size_t> start_on(std::optional<CUstream> stream, Submit const& submit) {
+  auto const options = stream ? stream_options(*stream) : sized<kvikio_io_options>();
+  return PendingTransfer::start(any_size, [&](kvikio_future** out) { return submit(&options, out); });
 }
 
 struct CloseArray {
@@ -90,7 +134,7 @@ struct CloseArray {
 // An open stored array. Closing, moving or destroying it with transfers in flight is safe.
 class Array {
  public:
-  // Opens the array `name` in a Zarr store, or in an HDF5 or NetCDF-4 file. `mode` is "r" or "r+".
+  // Opens the array `name` in a store or a file of any of the formats. `mode` is "r" or "r+".
   explicit Array(std::string const& path, std::string const& name = "", std::string const& mode = "r",
                  kvikio_file_options const* options = nullptr) {
     kvikio_array* array;
@@ -134,10 +178,20 @@ class Array {
   // Returns the value of elements that were never written. Throws unless T is the array's type.
   template <typename T>
   [[nodiscard]] T fill_value() const {
-    KVIKIO_EXPECT(element_type_of<T> == info_.element_type, "the array has another type", std::invalid_argument);
+    KVIKIO_EXPECT(element_type_of<T> == info_.element_type && sizeof(T) == info_.element_size, "the array has another type",
+                  std::invalid_argument);
     T value;
-    std::memcpy(static_cast<void*>(&value), info_.fill_value, sizeof value);
+    void const* stored = info_.fill_value;
+    if (sizeof value > sizeof info_.fill_value) detail::check(kvikio_array_fill_value(array_.get(), &stored));
+    std::memcpy(static_cast<void*>(&value), stored, sizeof value);
     return value;
+  }
+
+  // Returns the type of the elements as JSON, in NumPy's terms.
+  [[nodiscard]] std::string type_description() const {
+    char const* text;
+    detail::check(kvikio_array_type_description(array_.get(), &text));
+    return text;
   }
 
   // Returns each dimension's name, which is empty for an unnamed one.
@@ -173,29 +227,31 @@ class Array {
   // Reads a selection, converted to T, into a host or device buffer that has room for `size` elements.
   template <typename T>
   void read(T* buffer, std::size_t size, Selection const& selection = {}) {
-    auto const raw = raw_selection<T>(selection);
-    detail::check_transfer(kvikio_array_read(array_.get(), buffer, size * sizeof(T), &raw));
+    detail::RawSelection const raw(buffer, selection, info_);
+    detail::check_transfer(kvikio_array_read(array_.get(), buffer, size * sizeof(T), raw.get()));
   }
 
   // Writes a selection from a host or device buffer of `size` elements. T must be the array's type.
   template <typename T>
   void write(T const* buffer, std::size_t size, Selection const& selection = {}) {
-    auto const raw = raw_selection<T>(selection);
-    detail::check_transfer(kvikio_array_write(array_.get(), buffer, size * sizeof(T), &raw));
+    detail::RawSelection const raw(buffer, selection, info_);
+    detail::check_transfer(kvikio_array_write(array_.get(), buffer, size * sizeof(T), raw.get()));
   }
 
   // `pread` and `pwrite` start those transfers without blocking. The future gives the bytes, or throws any failure.
   template <typename T>
   std::future<std::size_t> pread(T* buffer, std::size_t size, Selection const& selection = {}, std::optional<CUstream> stream = {}) {
-    return start<T>(kvikio_array_pread, buffer, size, selection, stream);
+    return start(kvikio_array_pread, buffer, size, selection, stream);
   }
 
   template <typename T>
   std::future<std::size_t> pwrite(T const* buffer, std::size_t size, Selection const& selection = {}, std::optional<CUstream> stream = {}) {
-    return start<T>(kvikio_array_pwrite, buffer, size, selection, stream);
+    return start(kvikio_array_pwrite, buffer, size, selection, stream);
   }
 
  private:
+  friend class Group;
+
   explicit Array(kvikio_array* array) { adopt(array); }
 
   void adopt(kvikio_array* array) {
@@ -203,25 +259,46 @@ class Array {
     detail::check(kvikio_array_get_info(array, &info_));
   }
 
-  template <typename T>
-  kvikio_selection raw_selection(Selection const& given) const {
-    std::size_t const rank = info_.rank;
-    return {sizeof(kvikio_selection), given.flags, rank, detail::list_of(given.start, rank, "start"),
-            detail::list_of(given.count, rank, "count"), detail::list_of(given.step, rank, "step"),
-            detail::list_of(given.memory_stride, rank, "memory_stride"), element_type_of<T>, 0};
-  }
-
-  template <typename T, typename Call, typename Buffer>
-  std::future<std::size_t> start(Call call, Buffer buffer, std::size_t size, Selection const& selection, std::optional<CUstream> stream) {
-    auto const options = stream ? detail::stream_options(*stream) : detail::sized<kvikio_io_options>();
-    return detail::PendingTransfer::start(detail::any_size, [&](kvikio_future** out) {
-      auto const raw = raw_selection<T>(selection);
-      return call(array_.get(), buffer, size * sizeof(T), &raw, &options, out);
+  template <typename Call, typename T>
+  std::future<std::size_t> start(Call call, T* buffer, std::size_t size, Selection const& selection, std::optional<CUstream> stream) {
+    return detail::start_on(stream, [&](kvikio_io_options const* options, kvikio_future** out) {
+      detail::RawSelection const raw(buffer, selection, info_);
+      return call(array_.get(), buffer, size * sizeof(T), raw.get(), options, out);
     });
   }
 
   std::unique_ptr<kvikio_array, detail::CloseArray> array_;
   kvikio_array_info info_ = detail::sized<kvikio_array_info>();
+};
+
+// Selections of one array or several that move as one request, so that each chunk is decoded once.
+class ArrayBatch {
+ public:
+  // Adds a selection, with a buffer as for Array::read. The array must stay open until the request has started.
+  template <typename T>
+  void add(Array const& array, T* buffer, std::size_t size, Selection const& selection = {}) {
+    auto const& raw = selections_.emplace_back(buffer, selection, array.info());
+    items_.push_back({array.native_handle(), const_cast<std::remove_const_t<T>*>(buffer), size * sizeof(T), raw.get()});
+    has_constant_buffer_ |= std::is_const_v<T>;
+  }
+
+  // Both start the request. The future gives the bytes of all selections, or throws the first failure.
+  std::future<std::size_t> pread(std::optional<CUstream> stream = {}) const {
+    KVIKIO_EXPECT(!has_constant_buffer_, "a buffer of the read is const", std::invalid_argument);
+    return start(kvikio_array_pread_many, stream);
+  }
+  std::future<std::size_t> pwrite(std::optional<CUstream> stream = {}) const { return start(kvikio_array_pwrite_many, stream); }
+
+ private:
+  std::future<std::size_t> start(decltype(&kvikio_array_pread_many) call, std::optional<CUstream> stream) const {
+    return detail::start_on(stream, [&](kvikio_io_options const* options, kvikio_future** out) {
+      return call(items_.data(), items_.size(), options, out);
+    });
+  }
+
+  std::deque<detail::RawSelection> selections_;
+  std::vector<kvikio_array_item> items_;
+  bool has_constant_buffer_ = false;
 };
 
 // The members and attributes that a group had when it was opened.
@@ -244,6 +321,19 @@ class Group {
   static void create(std::string const& path, std::string const& name = "", std::string const& attributes = "",
                      std::int32_t format = 0, kvikio_file_options const* options = nullptr) {
     detail::check(kvikio_group_create(path.c_str(), name.c_str(), format, attributes.c_str(), options));
+  }
+
+  // Writes tensors from host or device memory as a safetensors file, which appears whole.
+  static void save(std::string const& path, std::vector<kvikio_tensor> const& tensors, std::string const& attributes = "",
+                   kvikio_file_options const* options = nullptr) {
+    detail::check(kvikio_group_save(path.c_str(), tensors.data(), tensors.size(), attributes.c_str(), options));
+  }
+
+  // Opens an array of the group for reading, without reading the file's header again.
+  [[nodiscard]] Array open_array(std::string const& name) const {
+    kvikio_array* array;
+    detail::check(kvikio_group_open_array(group_.get(), name.c_str(), &array));
+    return Array(array);
   }
 
   // Returns the members, sorted by name.

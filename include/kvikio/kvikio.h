@@ -53,7 +53,7 @@ extern "C" {
 
 /* ---- Handles --------------------------------------------------------------------------------- */
 
-/** An open array, in Zarr or HDF5. The dimensions are in C order: the last varies fastest. */
+/** An open array, in any format. The dimensions are in C order: the last varies fastest. */
 typedef struct kvikio_array kvikio_array;
 
 /**
@@ -80,7 +80,10 @@ typedef struct kvikio_future kvikio_future;
  */
 typedef struct kvikio_graph kvikio_graph;
 
-/** The members and attributes that a Zarr or HDF5 group had when listed. No file is kept open. */
+/**
+ * The members and attributes that a group had when listed. It holds no lock, and keeps only a
+ * zip, safetensors or NetCDF classic file open.
+ */
 typedef struct kvikio_group kvikio_group;
 
 /**
@@ -1004,6 +1007,36 @@ void kvikio_future_detach(struct kvikio_future *future);
 /** Two doubles: the real part, then the imaginary one. */
 #define KVIKIO_TYPE_COMPLEX128 15
 
+/** For arrays: an 8-bit float with 4 exponent bits, 3 fraction bits, and no infinity. */
+#define KVIKIO_TYPE_FLOAT8_E4M3FN 16
+
+/** For arrays: an 8-bit float with 4 exponent bits, 3 fraction bits, and neither an infinity nor -0. */
+#define KVIKIO_TYPE_FLOAT8_E4M3FNUZ 17
+
+/** For arrays: an 8-bit float with 5 exponent bits and 2 fraction bits. */
+#define KVIKIO_TYPE_FLOAT8_E5M2 18
+
+/** For arrays: an 8-bit float with 5 exponent bits, 2 fraction bits, and neither an infinity nor -0. */
+#define KVIKIO_TYPE_FLOAT8_E5M2FNUZ 19
+
+/** For arrays: an 8-bit float with only an exponent. */
+#define KVIKIO_TYPE_FLOAT8_E8M0FNU 20
+
+/** For arrays: an 8-bit float with 4 exponent bits and 3 fraction bits. */
+#define KVIKIO_TYPE_FLOAT8_E4M3 21
+
+/** For arrays: an 8-bit float with 3 exponent bits and 4 fraction bits. */
+#define KVIKIO_TYPE_FLOAT8_E3M4 22
+
+/** For arrays: an 8-bit float with the layout of E4M3FNUZ, and a bias of 11. */
+#define KVIKIO_TYPE_FLOAT8_E4M3B11FNUZ 23
+
+/**
+ * For arrays: any other element of fixed size, such as text or a compound, which is moved as it is.
+ * kvikio_array_type_description says what it holds.
+ */
+#define KVIKIO_TYPE_OPAQUE 64
+
 /* ---- Zarr and HDF5 arrays -------------------------------------------------------------------- */
 
 /** The most dimensions of an array. */
@@ -1012,7 +1045,7 @@ void kvikio_future_detach(struct kvikio_future *future);
 /** Zarr v3. */
 #define KVIKIO_FORMAT_ZARR 1
 
-/** Zarr v2, which can only be read. */
+/** Zarr v2. Its arrays can be read and written, but not created. */
 #define KVIKIO_FORMAT_ZARR_V2 2
 
 /** HDF5. A NetCDF-4 file is an HDF5 file too. */
@@ -1024,11 +1057,17 @@ void kvikio_future_detach(struct kvikio_future *future);
 /** NetCDF's classic formats CDF-1, CDF-2 and CDF-5, which can only be read. */
 #define KVIKIO_FORMAT_NETCDF_CLASSIC 5
 
-/** NumPy's .npy, which can only be read. The file's one array has the empty name. */
+/** NumPy's .npy. The file's one array has the empty name. */
 #define KVIKIO_FORMAT_NPY 6
 
-/** safetensors, which can only be read. The file is a group of its tensors. */
+/** safetensors. The file, or the index.json of several, is a group of its tensors. */
 #define KVIKIO_FORMAT_SAFETENSORS 7
+
+/**
+ * No element can change while the array is open, so what has been read may be kept. That holds for
+ * an HDF5 dataset in mode r whose file is locked or remote.
+ */
+#define KVIKIO_ARRAY_IMMUTABLE 1
 
 /** A description of an array. Each shape has `rank` entries. */
 typedef struct kvikio_array_info {
@@ -1048,21 +1087,25 @@ typedef struct kvikio_array_info {
   uint64_t chunk_shape[KVIKIO_MAX_ARRAY_RANK];
   /** The shape of a shard, the unit of writing. Without shards this is `chunk_shape`. */
   uint64_t shard_shape[KVIKIO_MAX_ARRAY_RANK];
-  /** The value of an element that has not been written, in the first `element_size` bytes. */
+  /**
+   * The value of an element that has not been written, in the first `element_size` bytes.
+   * kvikio_array_fill_value gives all of a larger element.
+   */
   uint8_t fill_value[16];
   /** 1 if the numbers are stored big-endian, and otherwise 0. */
   int32_t is_big_endian;
   /** Always 0. */
   int32_t reserved;
+  /** KVIKIO_ARRAY_ flags. */
+  uint64_t flags;
 } kvikio_array_info;
 
 /**
- * Opens a Zarr array in a folder or at a URL, or a dataset in an HDF5 or NetCDF-4 file. `mode` is
- * r or r+.
+ * Opens an array in Zarr, HDF5, NetCDF, .npy or safetensors, by its path or URL. `mode` is r or r+.
  *
  * `name` is the array's path in its group, such as "run/air"; NULL means the root. The only flag
  * that the options may have is KVIKIO_OPEN_SPARSE. Damaged metadata gives KVIKIO_ERROR_DAMAGED,
- * and an unsupported type or codec gives KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays
+ * and an unsupported format, type or codec gives KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays
  * locked against writers until the close.
  *
  * Errors: storage errors, DAMAGED.
@@ -1128,6 +1171,31 @@ kvikio_status kvikio_array_dimension_name(const struct kvikio_array *array,
 kvikio_status kvikio_array_attributes(const struct kvikio_array *array, const char **out);
 
 /**
+ * Gets the type of the array's elements, as JSON in NumPy's terms. The text lasts until the array
+ * is closed.
+ *
+ * It is a code such as "<f4", "<M8[ns]" for a time, or "|S8" for text; a name such as "bfloat16";
+ * a list of a description and a shape; or for a compound an object with names, formats, offsets and
+ * itemsize. It describes the elements as a read delivers them. A time's `element_type` is
+ * KVIKIO_TYPE_INT64.
+ *
+ * Errors: common errors only.
+ * Ownership: the library owns the result; do not free it.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_type_description(const struct kvikio_array *array, const char **out);
+
+/**
+ * Gets the address of the array's fill value, which is one element. It lasts until the array is
+ * closed.
+ *
+ * Errors: common errors only.
+ * Ownership: the library owns the result; do not free it.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_fill_value(const struct kvikio_array *array, const void **out);
+
+/**
  * Gets the number of blocks of a given shape that cover the array. `block_shape` has an entry for
  * each dimension, and NULL means the shard shape.
  *
@@ -1171,7 +1239,13 @@ kvikio_status kvikio_array_block(const struct kvikio_array *array,
 #define KVIKIO_SELECT_SATURATE 1024
 
 /**
- * Elements of an array at regular steps, and their layout in a buffer. Each list has `rank`
+ * The lists in `indices` advance together, and so name points. They must be equally long. In the
+ * buffer, the points lie along the first dimension that has a list, and the others have one element.
+ */
+#define KVIKIO_SELECT_POINTS 2048
+
+/**
+ * Elements of an array, at regular steps or listed, and their layout in a buffer. Each list has `rank`
  * entries, and is copied.
  */
 typedef struct kvikio_selection {
@@ -1200,7 +1274,25 @@ typedef struct kvikio_selection {
   int32_t element_type;
   /** Must be 0. */
   int32_t reserved;
+  /**
+   * For each dimension, NULL or a list of as many indices as `count` says, which then stands for
+   * its start and step. A list may have any order, and repeats, of which a write stores the last.
+   * Several lists select every combination of their indices.
+   */
+  const uint64_t *const *indices;
 } kvikio_selection;
+
+/** One selection among many. */
+typedef struct kvikio_array_item {
+  /** The array to read or write. */
+  struct kvikio_array *array;
+  /** The selection's first element, in host or device memory. */
+  void *buffer;
+  /** The most bytes that the elements may span. */
+  size_t size;
+  /** NULL means the whole array. */
+  const struct kvikio_selection *selection;
+} kvikio_array_item;
 
 /**
  * Reads a selection into host or device memory, in parallel, and waits for the read. A NULL
@@ -1265,6 +1357,35 @@ kvikio_status kvikio_array_pwrite(struct kvikio_array *array,
                                   const struct kvikio_io_options *options,
                                   struct kvikio_future **out);
 
+/**
+ * Starts reading many selections, of one array or several, as one request, and gets its future.
+ *
+ * Each item is as for kvikio_array_read, and the list is copied. A chunk is read and decoded once
+ * for all items that have the same array and the same conversion. The first failure ends the
+ * request. The future's count is the size of all selections in their buffers, or 0 after a failure.
+ *
+ * Errors: CUDA; for a virtual dataset, as kvikio_array_open. The future reports the others.
+ * Ownership: the request uses the memory until it completes. Free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_pread_many(const struct kvikio_array_item *items,
+                                      size_t count,
+                                      const struct kvikio_io_options *options,
+                                      struct kvikio_future **out);
+
+/**
+ * Starts writing many selections as one request, like kvikio_array_pread_many. Each chunk is
+ * rewritten once. An element that several items select gets the value from one of them.
+ *
+ * Errors: CUDA; for a virtual dataset, as kvikio_array_open. The future reports the others.
+ * Ownership: the request uses the memory until it completes. Free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_pwrite_many(const struct kvikio_array_item *items,
+                                       size_t count,
+                                       const struct kvikio_io_options *options,
+                                       struct kvikio_future **out);
+
 /** Replace an existing array of the same name. A group or a remote array is never replaced. */
 #define KVIKIO_CREATE_REPLACE 4096
 
@@ -1290,8 +1411,8 @@ typedef struct kvikio_array_spec {
   /** KVIKIO_CREATE_ flags. */
   uint64_t flags;
   /**
-   * A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, HDF5
-   * for any other existing file or for .h5, .hdf5, .hdf and .he5, and otherwise Zarr. An
+   * A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, the
+   * format of that name for .npy and .safetensors, HDF5 for any other existing file or for .h5, .hdf5, .hdf and .he5, and otherwise Zarr. An
    * existing NetCDF-4 file stays NetCDF-4.
    */
   int32_t format;
@@ -1325,6 +1446,11 @@ typedef struct kvikio_array_spec {
    * entries all have one of these types.
    */
   const char *attributes;
+  /**
+   * For a time, text or a compound: the type, as kvikio_array_type_description gives it.
+   * `element_type` may then be 0. Only Zarr and .npy take such types, and only .npy a compound.
+   */
+  const char *type_description;
 } kvikio_array_spec;
 
 /** An HDF5 dataset that is a rectangular part of a larger array. */
@@ -1376,6 +1502,22 @@ kvikio_status kvikio_array_join(const char *path,
 /** The member is a group. */
 #define KVIKIO_MEMBER_GROUP 2
 
+/** An array in host or device memory, whose elements are packed in C order. */
+typedef struct kvikio_tensor {
+  /** The array's name in its file. */
+  const char *name;
+  /** The first element. */
+  const void *buffer;
+  /** The number of dimensions; 0 for a scalar. */
+  size_t rank;
+  /** The number of elements in each dimension. */
+  const uint64_t *shape;
+  /** A KVIKIO_TYPE_ constant. */
+  int32_t element_type;
+  /** Must be 0. */
+  int32_t reserved;
+} kvikio_tensor;
+
 /**
  * Lists a group's members and attributes. The arguments are as for kvikio_array_open.
  *
@@ -1387,6 +1529,20 @@ kvikio_status kvikio_group_list(const char *path_or_url,
                                 const char *name,
                                 const struct kvikio_file_options *options,
                                 struct kvikio_group **out);
+
+/**
+ * Opens an array of the group in mode r, by its name there. The array may outlast the group.
+ *
+ * A file's header or a zip file's directory is read once for all arrays that are opened like this,
+ * and they share one descriptor.
+ *
+ * Errors: storage errors, DAMAGED.
+ * Ownership: close `out` with kvikio_array_close.
+ * Threads: any.
+ */
+kvikio_status kvikio_group_open_array(const struct kvikio_group *group,
+                                      const char *name,
+                                      struct kvikio_array **out);
 
 /**
  * Frees the group, and the texts that were obtained from it.
@@ -1442,6 +1598,20 @@ kvikio_status kvikio_group_create(const char *path_or_url,
                                   int32_t format,
                                   const char *attributes,
                                   const struct kvikio_file_options *options);
+
+/**
+ * Writes tensors as a safetensors file, locally or remotely, and waits until it is durable. The
+ * file appears whole, in place of any old one. `attributes` is NULL, or a JSON object of strings.
+ *
+ * Errors: storage errors, write errors, CUDA, CUFILE.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_group_save(const char *path_or_url,
+                                const struct kvikio_tensor *tensors,
+                                size_t count,
+                                const char *attributes,
+                                const struct kvikio_file_options *options);
 
 /* ---- Settings and counters ------------------------------------------------------------------- */
 

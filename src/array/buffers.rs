@@ -48,7 +48,8 @@ fn with_spares<T>(action: impl FnOnce(&mut Spares) -> T) -> Option<T> {
 pub(crate) fn take(size: usize) -> Result<Vec<u8>> {
     let spare = |Spares { buffers, .. }: &mut Spares| {
         let fitting = buffers.iter().enumerate().filter(|(_, spare)| spare.capacity() >= size);
-        match fitting.min_by_key(|(_, spare)| spare.capacity()).map(|(index, _)| index) {
+        // A buffer that grows must be zeroed, so each keeps its role.
+        match fitting.min_by_key(|(_, spare)| spare.len().abs_diff(size)).map(|(index, _)| index) {
             Some(index) => Some(buffers.swap_remove(index)),
             // Free a spare that is too small, so that the new buffer can be kept in its place.
             None => buffers.pop().and(None),
@@ -62,9 +63,21 @@ pub(crate) fn take(size: usize) -> Result<Vec<u8>> {
         || Error::new(Kind::OutOfMemory, format!("there is no memory for a chunk of {size} bytes"));
     let layout = Layout::array::<u8>(size.max(1)).map_err(|_| lack())?;
     // SAFETY: the layout is not empty, and is that of a `Vec<u8>` of this capacity.
-    unsafe {
+    let buffer = unsafe {
         let bytes = alloc_zeroed(layout);
         (!bytes.is_null()).then(|| Vec::from_raw_parts(bytes, size, layout.size())).ok_or_else(lack)
+    };
+    buffer.inspect(|buffer| prefer_huge_pages(buffer))
+}
+
+/// Asks for huge pages, since the faults of fresh small ones cost about as much as decoding does.
+fn prefer_huge_pages(buffer: &[u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let (start, end) = (buffer.as_ptr() as usize, buffer.as_ptr_range().end as usize);
+    let (start, end) = (start.next_multiple_of(HUGE_PAGE), end - end % HUGE_PAGE);
+    if start < end {
+        // SAFETY: the range lies in the buffer, and the advice changes no byte.
+        unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
     }
 }
 

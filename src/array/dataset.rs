@@ -3,13 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::buffers::{self, MAX_CHUNK_BYTES};
 use super::codec::CodecChain;
-use super::description::{Description, Format, Shape, bytes_of, packed_strides, without_zeros};
+use super::data_type::DataType;
+use super::description::{
+    Description, Fill, Format, Shape, bytes_of, packed_strides, without_zeros,
+};
 use super::json::Attributes;
 use super::partition::Part;
 use super::region::{Placement, Region};
-use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store, repeat_into};
@@ -26,7 +30,12 @@ pub struct Group {
     pub attributes: Attributes,
     /// Sorted by name. This is an error if the server cannot list them.
     pub members: Result<Vec<Member>>,
+    /// Set if the group has parsed what its members would each parse again, such as a file's header.
+    pub(crate) opener: Option<Box<MemberOpener>>,
 }
+
+/// Opens a group's member for reading, by its name in the group.
+pub(crate) type MemberOpener = dyn Fn(&str) -> Result<Opened> + Send + Sync;
 
 /// An array or a group within a group.
 pub struct Member {
@@ -45,12 +54,35 @@ pub(crate) trait Dataset: Send + Sync {
     /// Splits a region among the sources that store it. Only a virtual dataset has several.
     fn sources(&self, direction: Direction, region: Region) -> Result<Sources>;
 
+    /// Returns whether [`Self::sources`] can give several sources.
+    fn is_virtual(&self) -> bool {
+        false
+    }
+
+    /// Returns whether no element can change for as long as the array is open.
+    fn is_immutable(&self) -> bool {
+        false
+    }
+
     /// Makes the completed writes durable.
     fn sync(&self) -> Result<()>;
 }
 
 /// Elements that are stored in one grid of chunks, with one list of codecs.
 pub(crate) trait ChunkSource: Send + Sync {
+    /// Returns the number of a `SourceId`. Sources with the same number have the same chunks.
+    fn id(&self) -> u64;
+
+    /// Returns whether a part's region may be the box around what several selections need.
+    fn takes_boxes(&self) -> bool {
+        true
+    }
+
+    /// Does what [`Dataset::is_immutable`] does.
+    fn is_immutable(&self) -> bool {
+        false
+    }
+
     /// Returns the geometry and the codecs of the chunks.
     fn grid(&self) -> &Grid;
 
@@ -76,7 +108,7 @@ pub(crate) trait ChunkAccess: Send + Sync {
     fn skip_empty(&self, _: &Part) {}
 
     /// Rewrites the shard that has `part`. Not called for a grid that is written in place.
-    fn store(&self, part: &Part, gather: &Gather) -> Result<()>;
+    fn store(&self, part: &Part, gather: &dyn Gather) -> Result<()>;
 
     /// Ends any wait for a lock with this error. Any thread may call it at any time.
     fn interrupt(&self, _: &Error) {}
@@ -88,8 +120,24 @@ pub(crate) trait ChunkAccess: Send + Sync {
     }
 }
 
-/// A callback that copies a region from the application's memory to its placement in the bytes.
-pub(crate) type Gather<'a> = dyn Fn(&Region, &mut [u8], Placement) -> Result<()> + 'a;
+/// The application's new elements for one part. A `chunk` is a position in the grid.
+pub(crate) trait Gather {
+    /// Returns whether the part's region is only the box around the new elements.
+    fn has_gaps(&self) -> bool;
+
+    /// Returns whether a chunk that the part's region reaches has any new element.
+    fn touches(&self, chunk: &[u64]) -> bool;
+
+    /// Copies the new elements in a region of a chunk to their placement in `into`. If there are
+    /// gaps, `into` must be the whole chunk.
+    fn copy(
+        &self,
+        chunk: &[u64],
+        region: &Region,
+        into: &mut [u8],
+        stored: Placement,
+    ) -> Result<()>;
+}
 
 /// Where a chunk's data is. `skipped` has a bit for each codec that the writer left out.
 pub(crate) enum FoundChunk {
@@ -118,10 +166,10 @@ impl FoundChunk {
 /// How an array is divided into chunks, and how each chunk is laid out and encoded.
 #[derive(Clone)]
 pub(crate) struct Grid {
-    pub element: Element,
+    pub element: DataType,
     pub is_big_endian: bool,
-    /// Copies of the fill value, in the stored byte order.
-    pub fill: [u8; 16],
+    /// The fill value, in the stored byte order.
+    pub fill: Fill,
     pub shape: Shape,
     pub chunk_shape: Shape,
     /// The unit that a write replaces. Without shards, it equals `chunk_shape`.
@@ -141,11 +189,11 @@ pub(crate) struct Grid {
 impl Grid {
     /// Returns a grid of uncompressed chunks in C order, without shards.
     pub fn plain(array: &Description, is_big_endian: bool, chunk_shape: &[u64]) -> Result<Self> {
-        let (element, chunk_shape) = (array.element, without_zeros(chunk_shape));
+        let (element, chunk_shape) = (&array.element, without_zeros(chunk_shape));
         let mut grid = Self {
-            element,
+            element: element.clone(),
             is_big_endian,
-            fill: std::array::from_fn(|index| array.fill.0[index % element.size()]),
+            fill: array.fill.clone(),
             shape: array.shape.clone(),
             chunk_bytes: bytes_of(&chunk_shape, element.size())?,
             strides: packed_strides(&chunk_shape, element.size()),
@@ -156,9 +204,9 @@ impl Grid {
             is_written_in_place: false,
             has_files: false,
         };
-        let mut fill = grid.fill;
-        grid.swap(&mut fill);
-        grid.fill = fill;
+        if is_big_endian {
+            element.swap(Arc::make_mut(&mut grid.fill));
+        }
         Ok(grid)
     }
 
@@ -182,8 +230,20 @@ impl Grid {
     /// Converts elements between the stored byte order and this machine's.
     pub fn swap(&self, bytes: &mut [u8]) {
         if self.is_big_endian {
-            bytes.chunks_exact_mut(self.element.part().size()).for_each(<[u8]>::reverse);
+            self.element.swap(bytes);
         }
+    }
+
+    /// Returns the dimensions in the order in which they are stored, the slowest first.
+    pub fn slowest_first(&self) -> SmallVec<[usize; 4]> {
+        let mut order = SmallVec::from_iter(0..self.strides.len());
+        order.sort_by_key(|&at| std::cmp::Reverse(self.strides[at]));
+        order
+    }
+
+    /// Returns whether a write to a part of a chunk or shard of this `shape` needs its old elements.
+    pub fn keeps_old(&self, part: &Part, shape: &[u64], gather: &dyn Gather) -> bool {
+        gather.has_gaps() || !self.is_covered(&part.chunk, shape, &part.region)
     }
 
     /// Returns whether `region`, counted from the cell's start, has all of the cell's elements.
@@ -202,34 +262,42 @@ impl Grid {
         chunk: &[u64],
         region: &Region,
         old: Option<Vec<u8>>,
-        gather: &Gather,
+        gather: &dyn Gather,
     ) -> Result<Vec<u8>> {
         let old = old.map(|stored| self.codecs.decode(stored, self.chunk_bytes, 0)).transpose()?;
-        let (mut bytes, size) = (self.merge(region, old, gather)?, self.element.size());
+        let (mut bytes, size) = (self.merge(chunk, region, old, gather)?, self.element.size());
         let is_padded = region.elements() * (size as u64) < self.chunk_bytes
+            && !gather.has_gaps()
             && self.is_covered(chunk, &self.chunk_shape, region);
         // A codec of numbers may be unable to store the fill value, so an element pads in its place.
         if is_padded && self.codecs.0.iter().any(|codec| codec.encoded_type().is_some()) {
             let first = region.placement(0, &self.strides).offset as usize;
-            let element = std::array::from_fn(|index| bytes[first + index % size]);
-            repeat_into(&mut bytes, element);
-            bytes = self.merge(region, Some(bytes), gather)?;
+            let element = bytes[first..][..size].to_vec();
+            repeat_into(&mut bytes, &element);
+            bytes = self.merge(chunk, region, Some(bytes), gather)?;
         }
         self.codecs.encode(bytes)
     }
 
     /// Does what [`Self::compose`] does, but takes and returns decoded chunks.
-    pub fn merge(&self, region: &Region, old: Option<Vec<u8>>, gather: &Gather) -> Result<Vec<u8>> {
-        let has_others = region.elements() * (self.element.size() as u64) < self.chunk_bytes;
+    pub fn merge(
+        &self,
+        position: &[u64],
+        region: &Region,
+        old: Option<Vec<u8>>,
+        gather: &dyn Gather,
+    ) -> Result<Vec<u8>> {
+        let has_others = gather.has_gaps()
+            || region.elements() * (self.element.size() as u64) < self.chunk_bytes;
         let is_new = old.is_none();
         let mut chunk = old.map_or_else(|| buffers::take(self.chunk_bytes as usize), Ok)?;
         if has_others {
             if is_new {
-                repeat_into(&mut chunk, self.fill);
+                repeat_into(&mut chunk, &self.fill);
             }
             self.swap(&mut chunk);
         }
-        gather(region, &mut chunk, region.placement(0, &self.strides))?;
+        gather.copy(position, region, &mut chunk, region.placement(0, &self.strides))?;
         self.swap(&mut chunk);
         Ok(chunk)
     }

@@ -1,10 +1,10 @@
 //! What an array is, in any format, and arithmetic on shapes.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
+use super::data_type::DataType;
 use super::json::Attributes;
-use crate::compute::ScalarBytes;
-use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// The most dimensions that an array may have, as in HDF5.
@@ -12,6 +12,14 @@ pub(crate) const MAX_RANK: usize = 32;
 
 /// A number for each dimension: a shape, a position or strides.
 pub(crate) type Shape = smallvec::SmallVec<[u64; 4]>;
+
+/// The bytes of the element that stands wherever nothing was written.
+pub type Fill = Arc<[u8]>;
+
+/// Returns a fill value that starts with `bytes`, and is cut or padded with zeros to its type's size.
+pub(crate) fn fill_from(bytes: &[u8], element: &DataType) -> Fill {
+    bytes.iter().copied().chain(std::iter::repeat(0)).take(element.size()).collect()
+}
 
 /// A file format. The numbers are those of the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +52,14 @@ impl Format {
         }
     }
 
+    /// Returns the error for a new array or group in a format that the library does not make.
+    pub(crate) fn cannot_create(self) -> Error {
+        Error::unavailable(format!(
+            "no array or group can be created or replaced in {}",
+            self.name()
+        ))
+    }
+
     /// Returns the error for writing to a format that the library only reads.
     pub(crate) fn read_only(self) -> Error {
         Error::unavailable(format!("{} can only be read", self.name()))
@@ -54,7 +70,7 @@ impl Format {
 #[derive(Clone)]
 pub struct Description {
     pub format: Format,
-    pub element: Element,
+    pub element: DataType,
     pub is_big_endian: bool,
     pub shape: Shape,
     /// An array without chunks has its own shape here, with 1 in place of any 0.
@@ -62,7 +78,7 @@ pub struct Description {
     /// Equals `chunk_shape` if the array has no shards.
     pub shard_shape: Shape,
     /// The fill value, in this machine's byte order.
-    pub fill: ScalarBytes,
+    pub fill: Fill,
     /// Whether readers take the fill value to mean "no data", as xarray does in Zarr v2.
     pub fill_is_mask: bool,
     /// A dimension without a name has an empty string.
@@ -119,8 +135,8 @@ pub fn unravel(mut index: u64, counts: &[u64]) -> Shape {
 
 /// Returns the shape of a slab: up to `room` consecutive elements of an array in C order. The
 /// lengths are chosen so that the slabs cover the array evenly.
-pub(crate) fn slab_shape(shape: &[u64], mut room: u64) -> Shape {
-    let mut slab = without_zeros(shape);
+pub(crate) fn slab_shape(shape: &[u64], room: u64) -> Shape {
+    let (mut slab, mut room) = (without_zeros(shape), room.max(1));
     for size in slab.iter_mut().rev() {
         let is_cut = *size > room;
         *size = size.div_ceil(size.div_ceil(room));

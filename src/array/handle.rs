@@ -1,6 +1,6 @@
 //! An open array, as callers see it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::dataset::{Dataset, Group, Opened};
@@ -18,12 +18,25 @@ use crate::storage::remote::{as_url, display_path};
 #[allow(clippy::large_enum_variant, reason = "each is taken apart at once")]
 pub enum Node {
     Array(Array),
-    Group(Group),
+    Group(OpenGroup),
+}
+
+/// A group's attributes and members, and the means to open those.
+pub struct OpenGroup {
+    pub contents: Group,
+    /// The path as it was given, for messages, and as it was resolved at the open.
+    path: PathBuf,
+    root: StorePath,
+    name: String,
+    options: FileOptions,
+    context: Arc<Context>,
 }
 
 /// An open array. `transfer` has its reads and writes.
 pub struct Array {
     pub description: Description,
+    /// Whether no element can change for as long as the array is open.
+    pub is_immutable: bool,
     pub(super) context: Arc<Context>,
     pub(super) compat_mode: CompatMode,
     pub(super) writes: bool,
@@ -79,21 +92,53 @@ impl Node {
                 Ok(mode @ (OpenMode::READ | OpenMode::UPDATE)) => mode.writes(),
                 _ => return Err(Error::invalid(format!("the mode {mode:?} is neither r nor r+"))),
             };
-            Ok(match format::open(at, writes)? {
-                Opened::Group(group) => Self::Group(group),
-                Opened::Array(dataset) => Self::Array(Array {
-                    description: dataset.description().clone(),
-                    compat_mode: options.compat_mode.unwrap_or(at.settings.compat_mode),
-                    context: context.clone(),
-                    writes,
-                    handle: OpenHandle::new(full_name(path, name), dataset, "the array is closed"),
-                }),
-            })
+            Ok(Self::of(format::open(at, writes)?, (path, name), at.path, writes, options, context))
         })
+    }
+
+    fn of(
+        opened: Opened,
+        (path, name): (&Path, &str),
+        root: &StorePath,
+        writes: bool,
+        options: &FileOptions,
+        context: &Arc<Context>,
+    ) -> Self {
+        let context = context.clone();
+        match opened {
+            Opened::Group(contents) => {
+                let (path, root, name, options) =
+                    (path.into(), root.clone(), name.into(), options.clone());
+                Self::Group(OpenGroup { contents, path, root, name, options, context })
+            }
+            Opened::Array(dataset) => Self::Array(Array {
+                description: dataset.description().clone(),
+                is_immutable: dataset.is_immutable(),
+                compat_mode: options.compat_mode.unwrap_or(context.settings().compat_mode),
+                context,
+                writes,
+                handle: OpenHandle::new(full_name(path, name), dataset, "the array is closed"),
+            }),
+        }
+    }
+
+    /// Fails for a group.
+    pub fn into_array(self) -> Result<Array> {
+        const MAX_SHOWN: usize = 10;
+        let OpenGroup { contents, path, name, .. } = match self {
+            Self::Array(array) => return Ok(array),
+            Self::Group(group) => group,
+        };
+        let error =
+            Error::invalid(format!("{} is a group, and not an array", full_name(&path, &name)));
+        let members = contents.members.unwrap_or_default();
+        let names: Vec<_> = members.iter().take(MAX_SHOWN).map(|member| &*member.name).collect();
+        let remedy = format!("name a member, such as {}", names.join(", "));
+        Err(if names.is_empty() { error } else { error.with_remedy(remedy) })
     }
 }
 
-impl Group {
+impl OpenGroup {
     /// Reads a group's attributes and members. Fails for an array.
     pub fn open(path: &Path, name: &str, options: &FileOptions) -> Result<Self> {
         match Node::open(path, name, "r", options)? {
@@ -103,21 +148,29 @@ impl Group {
             }
         }
     }
+
+    /// Opens a member for reading.
+    pub fn open_member(&self, member: &str) -> Result<Node> {
+        let Self { contents, path, root, options, context, .. } = self;
+        let name = &format!("{}/{member}", self.name);
+        let by_path = || {
+            let (name, settings) = (&normalize_name(name)?, &context.settings());
+            format::open(
+                &NodePath { path: root, name, settings, is_sparse: options.is_sparse },
+                false,
+            )
+        };
+        let opened = contents.opener.as_ref().map_or_else(by_path, |open| open(member));
+        let opened =
+            opened.map_err(|error| error.during(format!("open {}", full_name(path, name))))?;
+        Ok(Node::of(opened, (path, name), root, false, options, context))
+    }
 }
 
 impl Array {
     /// Opens an array with the mode "r" or "r+". Fails for a group.
     pub fn open(path: &Path, name: &str, mode: &str, options: &FileOptions) -> Result<Self> {
-        const MAX_SHOWN: usize = 10;
-        let members = match Node::open(path, name, mode, options)? {
-            Node::Array(array) => return Ok(array),
-            Node::Group(group) => group.members.unwrap_or_default(),
-        };
-        let error =
-            Error::invalid(format!("{} is a group, and not an array", full_name(path, name)));
-        let names: Vec<_> = members.iter().take(MAX_SHOWN).map(|member| &*member.name).collect();
-        let remedy = format!("name a member, such as {}", names.join(", "));
-        Err(if names.is_empty() { error } else { error.with_remedy(remedy) })
+        Node::open(path, name, mode, options)?.into_array()
     }
 
     /// Creates an array, and opens it for reading and writing.

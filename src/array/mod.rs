@@ -1,31 +1,39 @@
-//! Arrays in Zarr, HDF5 and NetCDF-4. `format` says where a chunk is and which `codec`s it has, and
+//! Arrays in any of the formats. `format` says where a chunk is and which `codec`s it has, and
 //! `transfer` moves a selection between those chunks and the caller's memory.
 
 // Most of this module is unused in a build without formats.
 #![cfg_attr(not(all(feature = "zarr", feature = "hdf5")), allow(dead_code, unused_imports))]
 
 mod buffers;
+mod cell_grid;
+mod cell_table;
+mod chunk_cache;
 mod codec;
+mod data_type;
 mod dataset;
 mod description;
 mod format;
 mod handle;
+mod index_list;
 mod json;
 mod partition;
 mod ranges;
 mod region;
+mod save;
 mod selection;
 mod spec;
 mod transfer;
 mod unpacking;
 
 pub(crate) use codec::Compression;
-pub use dataset::Group;
+pub use data_type::{DataType, TypeKind};
 pub use description::{Description, format_list, unravel};
-pub(crate) use description::{Format, MAX_RANK, Shape, check_rank};
+pub(crate) use description::{Format, MAX_RANK, Shape, check_rank, fill_from};
 pub use format::hdf5_library;
 pub(crate) use handle::create_group;
-pub use handle::{Array, Node};
+pub use handle::{Array, Node, OpenGroup};
 pub(crate) use json::Attributes;
+pub(crate) use save::{Tensor, save_tensors};
 pub use selection::Selection;
 pub(crate) use spec::{ArraySpec, SourceTile};
+pub use transfer::{ArrayItem, ArrayRequest};

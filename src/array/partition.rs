@@ -111,11 +111,9 @@ pub(crate) struct Slicing {
 
 impl Slicing {
     /// Cuts a part of this shape into about `wanted` slices, along its slowest axes first.
-    pub fn new(shape: &[u64], chunk_strides: &[u64], mut wanted: u64) -> Self {
-        let mut slowest_first: SmallVec<[usize; 4]> = (0..shape.len()).collect();
-        slowest_first.sort_by_key(|&dimension| std::cmp::Reverse(chunk_strides[dimension]));
+    pub fn new(shape: &[u64], slowest_first: &[usize], mut wanted: u64) -> Self {
         let mut counts = Shape::from(shape);
-        for dimension in slowest_first {
+        for &dimension in slowest_first {
             counts[dimension] = shape[dimension].min(wanted.max(1));
             wanted = wanted.div_ceil(counts[dimension]);
         }
@@ -170,11 +168,8 @@ mod tests {
             let shard: Shape =
                 chunk.iter().zip(&per_shard).map(|(size, count)| size * count).collect();
             let partition = Partition::new(region.clone(), &chunk, &shard);
-            let slicing = Slicing::new(
-                &partition.largest_part(),
-                &packed_strides(&chunk, 1),
-                random.u64(1..9),
-            );
+            let slicing =
+                Slicing::new(&partition.largest_part(), &Vec::from_iter(0..rank), random.u64(1..9));
 
             let (mut found, mut shards) = (Vec::new(), BTreeMap::<Shape, (u64, u64, u64)>::new());
             for number in 0..partition.parts {

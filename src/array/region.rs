@@ -116,6 +116,16 @@ impl Region {
         Placement { offset: 0, strides: packed_strides(&self.counts(), element_size) }
     }
 
+    /// Returns where the elements are in a buffer that has those of `outer`, in C order.
+    pub fn placement_in(&self, outer: &Self, element_size: usize) -> Placement {
+        let mut stored = outer.packed(element_size);
+        for ((axis, outer), stride) in self.axes.iter().zip(&outer.axes).zip(&mut stored.strides) {
+            stored.offset += (axis.start - outer.start) / outer.step * *stride;
+            *stride *= axis.step.div_ceil(outer.step);
+        }
+        stored
+    }
+
     /// Returns the region as the byte runs that the engine moves. `size` is an element's.
     pub fn runs(
         &self,
@@ -147,6 +157,14 @@ impl Region {
         size: usize,
         conversion: Option<&Conversion>,
     ) -> Result<()> {
+        // A list of points gives very many of these.
+        if direction == Direction::Read && conversion.is_none() && self.elements() == 1 {
+            // SAFETY: the caller's promise.
+            unsafe {
+                (self.address as *mut u8).copy_from_nonoverlapping(stored.offset as *const u8, size)
+            };
+            return Ok(());
+        }
         let runs = self.runs(stored, size, conversion);
         let real =
             |scaled: isize| conversion.map_or(scaled, |conversion| conversion.unscaled(scaled));

@@ -1,12 +1,14 @@
 //! A selection as callers give it, and its checks.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::description::{Description, Shape, bytes_of, format_list, packed_strides};
+use super::data_type::{DataType, TypeKind};
+use super::description::{Description, MAX_RANK, Shape, bytes_of, format_list, packed_strides};
+use super::index_list::IndexList;
 use super::region::{Axis, Region};
 use super::unpacking::unpacking;
 use crate::cuda::Location;
-use crate::element::Element;
 use crate::engine;
 use crate::error::{Error, Result};
 use crate::staging::Conversion;
@@ -14,14 +16,18 @@ use crate::storage::{Direction, Piece};
 
 /// The elements that a caller reads or writes. Each list has an entry for each of the array's
 /// dimensions, and None stands for the default.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Selection<'a> {
     pub start: Option<&'a [u64]>,
     pub count: Option<&'a [u64]>,
     pub step: Option<&'a [i64]>,
     pub strides: Option<&'a [i64]>,
+    /// The dimensions that have a list of indices, in their order, each with its list.
+    pub indices: Vec<(usize, &'a [u64])>,
+    /// Whether those lists advance together.
+    pub are_points: bool,
     /// The type of the buffer's elements.
-    pub element: Option<Element>,
+    pub element: Option<TypeKind>,
     pub unpacks: bool,
     /// Whether a number that does not fit becomes the nearest that does, instead of an error.
     pub saturates: bool,
@@ -32,6 +38,7 @@ pub struct Selection<'a> {
 pub(crate) struct CheckedSelection {
     /// None if no element is selected.
     pub region: Option<Region>,
+    pub lists: Arc<[IndexList]>,
     /// The addresses from the lowest selected byte of the buffer to the highest.
     pub memory: Range<usize>,
     pub location: Location,
@@ -42,9 +49,46 @@ pub(crate) struct CheckedSelection {
     pub unpacks: bool,
 }
 
+impl CheckedSelection {
+    /// Returns the position in the array of the element at `address`.
+    pub fn index_at(&self, address: usize) -> Shape {
+        let mut index = self.region.as_ref().map(|it| it.index_at(address)).unwrap_or_default();
+        for list in self.lists.iter() {
+            let entry = list.entry(index[list.dimensions[0]] as usize);
+            list.dimensions.iter().zip(entry).for_each(|(&at, &listed)| index[at] = listed);
+        }
+        index
+    }
+}
+
 impl Selection<'_> {
+    /// Checks one list, and returns the length of its dimension in the buffer.
+    fn listed_count(&self, number: usize, length: u64) -> Result<u64> {
+        let (list, first) = (self.indices[number].1, self.indices[0].1);
+        let problem = match list.iter().find(|&&index| index >= length) {
+            Some(index) => format!("the index {index} is past its length of {length}"),
+            None if !self.are_points || number == 0 => return Ok(list.len() as u64),
+            None if list.len() == first.len() => return Ok(1),
+            None => format!("it has {} indices for {} points", list.len(), first.len()),
+        };
+        Err(Error::invalid(problem))
+    }
+
+    fn lists(&self) -> Arc<[IndexList]> {
+        let joined = |lists: &[(usize, &[u64])]| IndexList {
+            dimensions: lists.iter().map(|&(dimension, _)| dimension).collect(),
+            indices: (0..lists[0].1.len())
+                .flat_map(|entry| lists.iter().map(move |(_, list)| list[entry]))
+                .collect(),
+        };
+        self.indices.chunks(if self.are_points { MAX_RANK } else { 1 }).map(joined).collect()
+    }
+
     /// Returns the start, the count and the step in one dimension.
     fn span(&self, dimension: usize, length: u64) -> Result<(u64, u64, i64)> {
+        if let Some(at) = self.indices.iter().position(|&(listed, _)| listed == dimension) {
+            return self.listed_count(at, length).map(|count| (0, count, 1));
+        }
         let step = self.step.map_or(1, |steps| steps[dimension]);
         if step == 0 {
             return Err(Error::invalid("the step is 0"));
@@ -74,8 +118,8 @@ impl Selection<'_> {
     }
 
     fn conversion(&self, direction: Direction, array: &Description) -> Result<Option<Conversion>> {
-        let (from, to) = (array.element, self.element.unwrap_or(array.element));
-        let changes_values = from != to || self.unpacks;
+        let (from, to) = (&array.element, self.element.unwrap_or(array.element.kind));
+        let changes_values = from.kind != to || self.unpacks;
         if direction == Direction::Write {
             return match changes_values || self.keeps_byte_order {
                 true => Err(Error::invalid(format!(
@@ -87,18 +131,14 @@ impl Selection<'_> {
         if changes_values && self.keeps_byte_order {
             return Err(Error::invalid("numbers that are converted cannot keep their byte order"));
         }
-        if from.is_complex() != to.is_complex() {
-            return Err(Error::invalid(format!("{from} cannot be converted to {to}")));
-        }
-        if self.unpacks && !to.is_float() {
+        let cast = from.conversion_to(to, array.is_big_endian && !self.keeps_byte_order)?;
+        if self.unpacks && !matches!(to, TypeKind::Number(to) if to.is_float()) {
             let message = format!("unpacking needs a floating-point buffer, and not one of {to}");
             return Err(Error::invalid(message));
         }
-        let swaps = array.is_big_endian && !self.keeps_byte_order;
-        let cast = Conversion::new(from.part(), to.part(), swaps);
         let cast = Conversion { checks: !self.saturates, ..cast };
         let conversion = if self.unpacks { unpacking(cast, array)? } else { cast };
-        Ok(Some(conversion).filter(|it| it.swaps || it.unpacks || it.from != it.to))
+        Ok(Some(conversion).filter(Conversion::has_effect))
     }
 
     /// Returns whether all lists and the type are left out. Only the buffer's size can then show
@@ -116,8 +156,11 @@ impl Selection<'_> {
         array: &Description,
         buffer: Piece,
     ) -> Result<CheckedSelection> {
-        let (conversion, element) =
-            (self.conversion(direction, array)?, self.element.unwrap_or(array.element));
+        let conversion = self.conversion(direction, array)?;
+        let element = match self.element {
+            Some(TypeKind::Number(element)) => DataType::from(element),
+            _ => array.element.clone(),
+        };
         let (spans, size) = (self.spans(&array.shape)?, element.size());
         let counts: Shape = spans.iter().map(|&(_, count, _)| count).collect();
         let bytes = bytes_of(&counts, size)? as usize;
@@ -133,6 +176,7 @@ impl Selection<'_> {
         let (unpacks, element_size) = (self.unpacks, size);
         let empty = CheckedSelection {
             region: None,
+            lists: self.lists(),
             memory,
             location,
             bytes,
@@ -152,8 +196,8 @@ impl Selection<'_> {
             counts.iter().copied().zip(strides.clone()).filter(|&(count, _)| count > 1).collect();
         let bits = side.iter().fold(buffer.address, |bits, &(_, stride)| bits | stride as usize);
         let memory = engine::StridedRuns::check_memory(direction, Piece { size, ..buffer }, side)?;
-        if !bits.is_multiple_of(element.alignment()) {
-            let alignment = element.alignment();
+        if !bits.is_multiple_of(element.unit()) {
+            let alignment = element.unit();
             return Err(Error::invalid(format!(
                 "for {element}, the buffer's address and strides must be multiples of {alignment}"
             )));

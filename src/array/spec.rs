@@ -3,16 +3,15 @@
 use std::path::PathBuf;
 
 use super::codec::Compression;
-use super::description::{Format, Shape, bytes_of, check_rank, format_list, slab_shape};
+use super::data_type::DataType;
+use super::description::{Fill, Format, Shape, bytes_of, check_rank, format_list, slab_shape};
 use super::json::Attributes;
-use crate::compute::ScalarBytes;
-use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// The type, shape and storage of a new array. None stands for the default.
 pub struct ArraySpec {
     pub format: Option<Format>,
-    pub element: Element,
+    pub element: DataType,
     pub shape: Shape,
     pub chunk_shape: Option<Shape>,
     pub shard_shape: Option<Shape>,
@@ -21,7 +20,7 @@ pub struct ArraySpec {
     pub shuffles: bool,
     pub has_checksum: bool,
     pub replaces: bool,
-    pub fill: ScalarBytes,
+    pub fill: Fill,
     pub dimension_names: Option<Vec<String>>,
     pub attributes: Attributes,
 }

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use super::data_type::TypeKind;
 use super::description::Description;
 use super::json::{Attributes, Fields, brief, scalar_of};
-use crate::compute::Scalar;
+use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element::{self, *};
 use crate::error::{Error, Kind, Result};
 use crate::staging::Conversion;
@@ -81,14 +82,20 @@ fn mask_of(value: Scalar, stored: Element, meant: Element) -> Option<u64> {
 /// Returns `cast` with the scale, the offset and the missing values of the array's attributes.
 pub(crate) fn unpacking(cast: Conversion, array: &Description) -> Result<Conversion> {
     let attributes = &array.attributes.pick(&NAMES)?;
-    let from = meant_type(array.element, attributes);
+    // Every 8-bit float is also a float32, and so is compared with the missing values as one.
+    let (stored, fill) = match array.element.kind {
+        TypeKind::Float8(float) => (Float32, Scalar::Real(float.value_of(array.fill[0]))),
+        TypeKind::Number(stored) => (stored, Scalar::read(stored, ScalarBytes::of(&array.fill))),
+        TypeKind::Opaque => unreachable!("opaque elements have no conversion to floats"),
+    };
+    let from = meant_type(stored, attributes);
     let mut missing = missing_values(attributes, "_FillValue", from)?;
     if missing.is_empty() && array.fill_is_mask {
-        missing.push(Scalar::read(array.element, array.fill));
+        missing.push(fill);
     }
     missing.extend(missing_values(attributes, "missing_value", from)?);
     let mut masks: Vec<_> =
-        missing.into_iter().filter_map(|it| mask_of(it, array.element, from)).collect();
+        missing.into_iter().filter_map(|it| mask_of(it, stored, from)).collect();
     masks.sort_unstable();
     masks.dedup();
     if masks.len() > cast.masks.len() {
@@ -98,7 +105,7 @@ pub(crate) fn unpacking(cast: Conversion, array: &Description) -> Result<Convers
     let (scale, offset) =
         (one_number(attributes, "scale_factor")?, one_number(attributes, "add_offset")?);
     let mut conversion = Conversion {
-        from: from as u8,
+        from: if from == stored { cast.from } else { from as u8 },
         unpacks: scale.or(offset).is_some() || !masks.is_empty(),
         scale: scale.unwrap_or(cast.scale),
         offset: offset.unwrap_or(cast.offset),

@@ -22,7 +22,7 @@ pub(crate) use memory::Allocators;
 pub(crate) use module::Module;
 pub(crate) use owned_handles::{EVENTS, STREAMS};
 pub use scalar::Scalar;
-pub(crate) use scalar::ScalarBytes;
+pub use scalar::ScalarBytes;
 
 use crate::config::Settings;
 use crate::stats::Stats;

@@ -46,6 +46,7 @@ pub struct Settings {
     pub bounce_buffer_size: usize,
     pub pinned_budget: usize,
     pub chunk_budget: usize,
+    pub chunk_cache: usize,
     pub gds_threshold: usize,
     pub direct_read: bool,
     pub direct_read_overread: bool,
@@ -59,6 +60,8 @@ pub struct Settings {
     pub nvrtc_library: &'static str,
     /// The path of libhdf5, or empty to search for it.
     pub hdf5_library: &'static str,
+    /// One more folder of HDF5 filter plugins, or empty.
+    pub hdf5_plugin_dir: &'static str,
     /// Empty if kernels are not cached on disk.
     pub kernel_cache_dir: &'static str,
     pub kernel_cache_size: usize,
@@ -95,6 +98,7 @@ impl Default for Settings {
             bounce_buffer_size: 16 << 20,
             pinned_budget: 128 << 20,
             chunk_budget: 512 << 20,
+            chunk_cache: 64 << 20,
             gds_threshold: 16 << 10,
             direct_read: false,
             direct_read_overread: false,
@@ -106,6 +110,7 @@ impl Default for Settings {
             cuda_debug: false,
             nvrtc_library: "",
             hdf5_library: "",
+            hdf5_plugin_dir: "",
             kernel_cache_dir: paths::default_kernel_cache(),
             kernel_cache_size: 256 << 20,
             remote: RemoteSettings {

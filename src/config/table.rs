@@ -60,13 +60,14 @@ const fn choice(variable: &'static CStr, names: Names, place: Accessor<u8>) -> S
 }
 
 /// Every setting. A new one needs a row here, a field in [`Settings`], and a line in the manual.
-pub static SETTINGS: [Setting; 31] = [
+pub static SETTINGS: [Setting; 33] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
     size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
     size(c"KVIKIO_BOUNCE_BUFFER_SIZE", 1, |s| &mut s.bounce_buffer_size),
     size(c"KVIKIO_PINNED_BUDGET", 64 << 10, |s| &mut s.pinned_budget),
     size(c"KVIKIO_CHUNK_BUDGET", 1, |s| &mut s.chunk_budget),
+    size(c"KVIKIO_CHUNK_CACHE", 0, |s| &mut s.chunk_cache),
     size(c"KVIKIO_GDS_THRESHOLD", 0, |s| &mut s.gds_threshold),
     switch(c"KVIKIO_AUTO_DIRECT_IO_READ", |s| &mut s.direct_read),
     switch(c"KVIKIO_AUTO_DIRECT_IO_READ_OVERREAD", |s| &mut s.direct_read_overread),
@@ -78,6 +79,7 @@ pub static SETTINGS: [Setting; 31] = [
     switch(c"KVIKIO_CUDA_DEBUG", |s| &mut s.cuda_debug),
     setting(c"KVIKIO_NVRTC_LIBRARY", Field::Path(|s| &mut s.nvrtc_library)),
     setting(c"KVIKIO_HDF5_LIBRARY", Field::Path(|s| &mut s.hdf5_library)),
+    setting(c"KVIKIO_HDF5_PLUGIN_DIR", Field::Path(|s| &mut s.hdf5_plugin_dir)),
     setting(c"KVIKIO_KERNEL_CACHE_DIR", Field::Path(|s| &mut s.kernel_cache_dir)),
     size(c"KVIKIO_KERNEL_CACHE_SIZE", 0, |s| &mut s.kernel_cache_size),
     count(c"KVIKIO_HTTP_MAX_ATTEMPTS", 1, |s| &mut s.remote.max_attempts),

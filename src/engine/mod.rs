@@ -38,7 +38,7 @@ pub(crate) use self::call::CheckedCall;
 pub(crate) use self::handle::OpenHandle;
 pub(crate) use self::plan::{MIN_SHARED_TASK, TaskSizes};
 pub(crate) use self::request::TrackedWork;
-pub(crate) use self::request::tracker::Trackers;
+pub(crate) use self::request::tracker::{RequestTracker, Trackers};
 pub(crate) use self::request::work::{DevicePath, RequestTarget, Routes, Work};
 #[cfg(feature = "hdf5")]
 pub(crate) use self::request::workers::block_in_place;

@@ -132,9 +132,13 @@ impl TaskSizes {
 
     /// Returns the limit for a part of one long range, in a request of `bytes` bytes.
     pub fn contiguous(&self, bytes: usize) -> usize {
+        self.contiguous.min(self.cache_limit(bytes))
+    }
+
+    /// Returns the limit that keeps the threads' buffers in the shared cache.
+    pub fn cache_limit(&self, bytes: usize) -> usize {
         // A shorter request hardly reuses a buffer, and more tasks would have it pin more of them.
-        let is_capped = self.crowds_cache && bytes > *MIDDLE_SIZED.end();
-        if is_capped { self.contiguous.min(1 << 20) } else { self.contiguous }
+        if self.crowds_cache && bytes > *MIDDLE_SIZED.end() { 1 << 20 } else { usize::MAX }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Opening and describing arrays.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_void};
 use std::sync::{Arc, OnceLock};
 
 use super::boundary::{self, guard};
@@ -10,11 +10,12 @@ use super::status::kvikio_status;
 use crate::array::{Array, Description, Format, MAX_RANK};
 use crate::error::{Error, Result};
 
-/// An open array, in Zarr or HDF5. The dimensions are in C order: the last varies fastest.
+/// An open array, in any format. The dimensions are in C order: the last varies fastest.
 pub struct kvikio_array {
     array: Arc<Array>,
     dimension_names: Vec<CString>,
     attributes: OnceLock<CString>,
+    type_description: OnceLock<CString>,
 }
 
 /// The most dimensions of an array.
@@ -22,7 +23,7 @@ pub const KVIKIO_MAX_ARRAY_RANK: usize = 32;
 
 /// Zarr v3.
 pub const KVIKIO_FORMAT_ZARR: i32 = 1;
-/// Zarr v2, which can only be read.
+/// Zarr v2. Its arrays can be read and written, but not created.
 pub const KVIKIO_FORMAT_ZARR_V2: i32 = 2;
 /// HDF5. A NetCDF-4 file is an HDF5 file too.
 pub const KVIKIO_FORMAT_HDF5: i32 = 3;
@@ -30,9 +31,9 @@ pub const KVIKIO_FORMAT_HDF5: i32 = 3;
 pub const KVIKIO_FORMAT_NETCDF4: i32 = 4;
 /// NetCDF's classic formats CDF-1, CDF-2 and CDF-5, which can only be read.
 pub const KVIKIO_FORMAT_NETCDF_CLASSIC: i32 = 5;
-/// NumPy's .npy, which can only be read. The file's one array has the empty name.
+/// NumPy's .npy. The file's one array has the empty name.
 pub const KVIKIO_FORMAT_NPY: i32 = 6;
-/// safetensors, which can only be read. The file is a group of its tensors.
+/// safetensors. The file, or the index.json of several, is a group of its tensors.
 pub const KVIKIO_FORMAT_SAFETENSORS: i32 = 7;
 
 const _: () = assert!(
@@ -45,6 +46,10 @@ const _: () = assert!(
         && Format::Npy as i32 == KVIKIO_FORMAT_NPY
         && Format::Safetensors as i32 == KVIKIO_FORMAT_SAFETENSORS
 );
+
+/// No element can change while the array is open, so what has been read may be kept. That holds for
+/// an HDF5 dataset in mode r whose file is locked or remote.
+pub const KVIKIO_ARRAY_IMMUTABLE: u64 = 0x1;
 
 /// A description of an array. Each shape has `rank` entries.
 #[repr(C)]
@@ -66,14 +71,17 @@ pub struct kvikio_array_info {
     /// The shape of a shard, the unit of writing. Without shards this is `chunk_shape`.
     pub shard_shape: [u64; KVIKIO_MAX_ARRAY_RANK],
     /// The value of an element that has not been written, in the first `element_size` bytes.
+    /// kvikio_array_fill_value gives all of a larger element.
     pub fill_value: [u8; 16],
     /// 1 if the numbers are stored big-endian, and otherwise 0.
     pub is_big_endian: i32,
     /// Always 0.
     pub reserved: i32,
+    /// KVIKIO_ARRAY_ flags.
+    pub flags: u64,
 }
 
-extensible::sizes!(kvikio_array_info: 824);
+extensible::sizes!(kvikio_array_info: 824, 832);
 
 /// Converts text from a file, and cuts it at the first NUL.
 pub(super) fn c_string(text: &str) -> CString {
@@ -85,7 +93,8 @@ impl kvikio_array {
     pub(super) fn of(array: Array) -> Self {
         let dimension_names =
             array.description.dimension_names.iter().map(|name| c_string(name)).collect();
-        Self { array: Arc::new(array), dimension_names, attributes: OnceLock::new() }
+        let (attributes, type_description) = Default::default();
+        Self { array: Arc::new(array), dimension_names, attributes, type_description }
     }
 }
 
@@ -99,12 +108,11 @@ pub(super) unsafe fn node_name<'a>(name: *const c_char) -> Result<&'a str> {
     if name.is_null() { Ok("") } else { boundary::text(name, "name") }
 }
 
-/// Opens a Zarr array in a folder or at a URL, or a dataset in an HDF5 or NetCDF-4 file. `mode` is
-/// r or r+.
+/// Opens an array in Zarr, HDF5, NetCDF, .npy or safetensors, by its path or URL. `mode` is r or r+.
 ///
 /// `name` is the array's path in its group, such as "run/air"; NULL means the root. The only flag
 /// that the options may have is KVIKIO_OPEN_SPARSE. Damaged metadata gives KVIKIO_ERROR_DAMAGED,
-/// and an unsupported type or codec gives KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays
+/// and an unsupported format, type or codec gives KVIKIO_ERROR_UNAVAILABLE. In mode r, an HDF5 file stays
 /// locked against writers until the close.
 ///
 /// Errors: storage errors, DAMAGED.
@@ -155,19 +163,21 @@ pub unsafe extern "C" fn kvikio_array_get_info(
 ) -> kvikio_status {
     let padded = |shape: &[u64]| std::array::from_fn(|at| shape.get(at).copied().unwrap_or(0));
     extensible::fill(out, || {
-        let found: &Description = &borrow_array(array)?.description;
+        let array = borrow_array(array)?;
+        let found = &array.description;
         Ok(kvikio_array_info {
             struct_size: 0,
             format: found.format as i32,
-            element_type: found.element as i32,
+            element_type: found.element.kind.number(),
             element_size: found.element.size(),
             rank: found.shape.len(),
             shape: padded(&found.shape),
             chunk_shape: padded(&found.chunk_shape),
             shard_shape: padded(&found.shard_shape),
-            fill_value: found.fill.0,
+            fill_value: std::array::from_fn(|at| found.fill.get(at).copied().unwrap_or(0)),
             is_big_endian: found.is_big_endian.into(),
             reserved: 0,
+            flags: if array.is_immutable { KVIKIO_ARRAY_IMMUTABLE } else { 0 },
         })
     })
 }
@@ -204,6 +214,39 @@ pub unsafe extern "C" fn kvikio_array_attributes(
         let kvikio_array { array, attributes, .. } = boundary::required(array, "array")?;
         Ok(attributes.get_or_init(|| c_string(array.description.attributes.text())).as_ptr())
     })
+}
+
+/// Gets the type of the array's elements, as JSON in NumPy's terms. The text lasts until the array
+/// is closed.
+///
+/// It is a code such as "<f4", "<M8[ns]" for a time, or "|S8" for text; a name such as "bfloat16";
+/// a list of a description and a shape; or for a compound an object with names, formats, offsets and
+/// itemsize. It describes the elements as a read delivers them. A time's `element_type` is
+/// KVIKIO_TYPE_INT64.
+///
+/// Errors: common errors only.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_array_type_description(
+    array: *const kvikio_array,
+    out: *mut *const c_char,
+) -> kvikio_status {
+    boundary::produce(out, || {
+        let kvikio_array { array, type_description, .. } = boundary::required(array, "array")?;
+        let text = || c_string(&array.description.element.description(false).to_string());
+        Ok(type_description.get_or_init(text).as_ptr())
+    })
+}
+
+/// Gets the address of the array's fill value, which is one element. It lasts until the array is
+/// closed.
+///
+/// Errors: common errors only.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_array_fill_value(
+    array: *const kvikio_array,
+    out: *mut *const c_void,
+) -> kvikio_status {
+    boundary::produce(out, || Ok(borrow_array(array)?.description.fill.as_ptr().cast()))
 }
 
 unsafe fn block_shape_of(array: &Description, given: *const u64) -> Result<&[u64]> {

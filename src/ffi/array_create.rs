@@ -4,14 +4,14 @@ use std::ffi::{c_char, c_void};
 
 use super::array::{kvikio_array, node_name};
 use super::boundary::{self, guard};
-use super::element::element_of;
+use super::element::kind_of;
 use super::extensible;
 use super::file::{file_options, kvikio_file_options};
 use super::status::kvikio_status;
 use crate::array::{
-    Array, ArraySpec, Attributes, Compression, Format, Shape, SourceTile, check_rank,
+    Array, ArraySpec, Attributes, Compression, DataType, Format, Shape, SourceTile, check_rank,
+    fill_from,
 };
-use crate::compute::ScalarBytes;
 use crate::error::{Error, Result};
 
 /// Replace an existing array of the same name. A group or a remote array is never replaced.
@@ -35,8 +35,8 @@ pub struct kvikio_array_spec {
     pub struct_size: usize,
     /// KVIKIO_CREATE_ flags.
     pub flags: u64,
-    /// A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, HDF5
-    /// for any other existing file or for .h5, .hdf5, .hdf and .he5, and otherwise Zarr. An
+    /// A KVIKIO_FORMAT_ constant. The default is NetCDF-4 for a path that ends in .nc or .nc4, the
+    /// format of that name for .npy and .safetensors, HDF5 for any other existing file or for .h5, .hdf5, .hdf and .he5, and otherwise Zarr. An
     /// existing NetCDF-4 file stays NetCDF-4.
     pub format: i32,
     /// A KVIKIO_TYPE_ constant. There is no default.
@@ -63,9 +63,12 @@ pub struct kvikio_array_spec {
     /// The attributes, as a JSON object. HDF5 takes text, numbers and booleans, and lists whose
     /// entries all have one of these types.
     pub attributes: *const c_char,
+    /// For a time, text or a compound: the type, as kvikio_array_type_description gives it.
+    /// `element_type` may then be 0. Only Zarr and .npy take such types, and only .npy a compound.
+    pub type_description: *const c_char,
 }
 
-extensible::sizes!(kvikio_array_spec: 88);
+extensible::sizes!(kvikio_array_spec: 88, 96);
 
 /// An HDF5 dataset that is a rectangular part of a larger array.
 #[repr(C)]
@@ -105,18 +108,26 @@ pub(super) unsafe fn attributes_of(json: *const c_char) -> Result<Attributes> {
     Attributes::from_given(boundary::optional_text(json, "attributes")?)
 }
 
+unsafe fn data_type_of(spec: &kvikio_array_spec) -> Result<DataType> {
+    let description = boundary::optional_text(spec.type_description, "type_description")?;
+    let is_left_out = spec.element_type == 0 && description.is_some();
+    DataType::from_given(
+        (!is_left_out).then(|| kind_of(spec.element_type)).transpose()?,
+        description,
+    )
+}
+
 unsafe fn spec_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
     boundary::not_null(spec, "spec")?;
     let given = extensible::read(spec)?;
     let known = KVIKIO_CREATE_REPLACE | KVIKIO_CREATE_SHUFFLE | KVIKIO_CREATE_CHECKSUM;
     boundary::check_flags(given.flags, known, "KVIKIO_CREATE_")?;
-    let (element, rank) = (element_of(given.element_type)?, given.rank);
+    let (element, rank) = (data_type_of(&given)?, given.rank);
     check_rank(rank)?;
     let name = |&name| Ok(boundary::optional_text(name, "dimension_names")?.unwrap_or("").into());
     let fill = boundary::optional_array(given.fill_value.cast(), element.size());
     Ok(ArraySpec {
         format: format_of(given.format)?,
-        element,
         shape: boundary::array(given.shape, rank, "shape")?.into(),
         chunk_shape: boundary::optional_array(given.chunk_shape, rank).map(Shape::from),
         shard_shape: boundary::optional_array(given.shard_shape, rank).map(Shape::from),
@@ -125,7 +136,8 @@ unsafe fn spec_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
         shuffles: given.flags & KVIKIO_CREATE_SHUFFLE != 0,
         has_checksum: given.flags & KVIKIO_CREATE_CHECKSUM != 0,
         replaces: given.flags & KVIKIO_CREATE_REPLACE != 0,
-        fill: fill.map(ScalarBytes::of).unwrap_or_default(),
+        fill: fill_from(fill.unwrap_or_default(), &element),
+        element,
         dimension_names: boundary::optional_array(given.dimension_names, rank)
             .map(|names| names.iter().map(name).collect::<Result<_>>())
             .transpose()?,

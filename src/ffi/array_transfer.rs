@@ -4,13 +4,12 @@ use std::ffi::c_void;
 
 use super::array::{borrow_array, kvikio_array};
 use super::boundary::{self, guard};
-use super::element::element_of;
+use super::element::kind_of;
 use super::extensible;
 use super::future::kvikio_future;
 use super::status::kvikio_status;
 use super::transfer::{io_options, kvikio_io_options};
-use crate::array::Selection;
-use crate::engine::Future;
+use crate::array::{ArrayItem, ArrayRequest, Selection};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
@@ -24,7 +23,11 @@ pub const KVIKIO_SELECT_KEEP_BYTE_ORDER: u64 = 0x200;
 /// fails the read.
 pub const KVIKIO_SELECT_SATURATE: u64 = 0x400;
 
-/// Elements of an array at regular steps, and their layout in a buffer. Each list has `rank`
+/// The lists in `indices` advance together, and so name points. They must be equally long. In the
+/// buffer, the points lie along the first dimension that has a list, and the others have one element.
+pub const KVIKIO_SELECT_POINTS: u64 = 0x800;
+
+/// Elements of an array, at regular steps or listed, and their layout in a buffer. Each list has `rank`
 /// entries, and is copied.
 #[repr(C)]
 pub struct kvikio_selection {
@@ -49,55 +52,113 @@ pub struct kvikio_selection {
     pub element_type: i32,
     /// Must be 0.
     pub reserved: i32,
+    /// For each dimension, NULL or a list of as many indices as `count` says, which then stands for
+    /// its start and step. A list may have any order, and repeats, of which a write stores the last.
+    /// Several lists select every combination of their indices.
+    pub indices: *const *const u64,
 }
 
-extensible::sizes!(kvikio_selection: 64);
+extensible::sizes!(kvikio_selection: 64, 72);
+
+/// One selection among many.
+#[repr(C)]
+pub struct kvikio_array_item {
+    /// The array to read or write.
+    pub array: *mut kvikio_array,
+    /// The selection's first element, in host or device memory.
+    pub buffer: *mut c_void,
+    /// The most bytes that the elements may span.
+    pub size: usize,
+    /// NULL means the whole array.
+    pub selection: *const kvikio_selection,
+}
 
 unsafe fn selection_of<'a>(
     selection: *const kvikio_selection,
     rank: usize,
 ) -> Result<Selection<'a>> {
     let given = extensible::read(selection)?;
-    let known = KVIKIO_SELECT_UNPACK | KVIKIO_SELECT_KEEP_BYTE_ORDER | KVIKIO_SELECT_SATURATE;
+    let known = KVIKIO_SELECT_UNPACK
+        | KVIKIO_SELECT_KEEP_BYTE_ORDER
+        | KVIKIO_SELECT_SATURATE
+        | KVIKIO_SELECT_POINTS;
     boundary::check_flags(given.flags, known, "KVIKIO_SELECT_")?;
     boundary::check_zero(given.reserved as u64, "reserved")?;
-    let lists = [given.start, given.count, given.step.cast(), given.memory_stride.cast()];
+    let lists = [
+        given.start,
+        given.count,
+        given.step.cast(),
+        given.memory_stride.cast(),
+        given.indices.cast(),
+    ];
     if (given.rank != 0 || lists.iter().any(|list| !list.is_null())) && given.rank != rank {
         let problem = format!("the selection has the rank {}, and the array {rank}", given.rank);
         return Err(Error::invalid(problem));
     }
+    let mut indices = Vec::new();
+    let lists = boundary::optional_array(given.indices, rank).unwrap_or_default();
+    for (dimension, &list) in lists.iter().enumerate().filter(|(_, list)| !list.is_null()) {
+        let count = boundary::array(given.count, rank, "count")?[dimension];
+        indices.push((dimension, boundary::array(list, count as usize, "indices")?));
+    }
     Ok(Selection {
+        indices,
+        are_points: given.flags & KVIKIO_SELECT_POINTS != 0,
         start: boundary::optional_array(given.start, rank),
         count: boundary::optional_array(given.count, rank),
         step: boundary::optional_array(given.step, rank),
         strides: boundary::optional_array(given.memory_stride, rank),
-        element: (given.element_type != 0).then(|| element_of(given.element_type)).transpose()?,
+        element: (given.element_type != 0).then(|| kind_of(given.element_type)).transpose()?,
         unpacks: given.flags & KVIKIO_SELECT_UNPACK != 0,
         saturates: given.flags & KVIKIO_SELECT_SATURATE != 0,
         keeps_byte_order: given.flags & KVIKIO_SELECT_KEEP_BYTE_ORDER != 0,
     })
 }
 
-unsafe fn submit(
-    array: *mut kvikio_array,
-    direction: Direction,
-    (address, size): (usize, usize),
-    selection: *const kvikio_selection,
-    options: *const kvikio_io_options,
-) -> Result<Future> {
-    let array = borrow_array(array)?;
-    let selection = selection_of(selection, array.description.shape.len())?;
-    array.submit(direction, Piece { offset: 0, address, size }, &selection, io_options(options)?)
+unsafe fn item_of<'a>(item: &kvikio_array_item) -> Result<ArrayItem<'a>> {
+    let array = borrow_array(item.array)?;
+    let selection = selection_of(item.selection, array.description.shape.len())?;
+    Ok(ArrayItem {
+        array,
+        buffer: Piece { offset: 0, address: item.buffer as usize, size: item.size },
+        selection,
+    })
 }
 
-unsafe fn transfer(
-    array: *mut kvikio_array,
+unsafe fn transfer(direction: Direction, item: kvikio_array_item) -> kvikio_status {
+    guard(|| ArrayRequest { direction, items: &[item_of(&item)?] }.run())
+}
+
+unsafe fn submit(
     direction: Direction,
-    buffer: (usize, usize),
-    selection: *const kvikio_selection,
+    item: kvikio_array_item,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    let start = || submit(array, direction, buffer, selection, std::ptr::null());
-    guard(|| start()?.wait().into_result().map(drop))
+    boundary::produce_handle(out, || {
+        ArrayRequest { direction, items: &[item_of(&item)?] }
+            .submit(io_options(options)?)
+            .map(kvikio_future)
+    })
+}
+
+unsafe fn submit_many(
+    direction: Direction,
+    items: (*const kvikio_array_item, usize),
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    boundary::produce_handle(out, || {
+        let item = |(index, item)| {
+            item_of(item).map_err(|error| error.during(format!("`items[{index}]`")))
+        };
+        let items = boundary::array(items.0, items.1, "items")?
+            .iter()
+            .enumerate()
+            .map(item)
+            .collect::<Result<Vec<_>>>()?;
+        ArrayRequest { direction, items: &items }.submit(io_options(options)?).map(kvikio_future)
+    })
 }
 
 /// Reads a selection into host or device memory, in parallel, and waits for the read. A NULL
@@ -116,7 +177,7 @@ pub unsafe extern "C" fn kvikio_array_read(
     size: usize,
     selection: *const kvikio_selection,
 ) -> kvikio_status {
-    transfer(array, Direction::Read, (buffer as usize, size), selection)
+    transfer(Direction::Read, kvikio_array_item { array, buffer, size, selection })
 }
 
 /// Writes a selection from host or device memory, and waits until other readers can see it. The
@@ -133,7 +194,10 @@ pub unsafe extern "C" fn kvikio_array_write(
     size: usize,
     selection: *const kvikio_selection,
 ) -> kvikio_status {
-    transfer(array, Direction::Write, (buffer as usize, size), selection)
+    transfer(
+        Direction::Write,
+        kvikio_array_item { array, buffer: buffer.cast_mut(), size, selection },
+    )
 }
 
 /// Starts a read like kvikio_array_read, and gets its future. The rules of kvikio_file_pread apply.
@@ -149,10 +213,7 @@ pub unsafe extern "C" fn kvikio_array_pread(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    boundary::produce_handle(out, || {
-        submit(array, Direction::Read, (buffer as usize, size), selection, options)
-            .map(kvikio_future)
-    })
+    submit(Direction::Read, kvikio_array_item { array, buffer, size, selection }, options, out)
 }
 
 /// Starts a write like kvikio_array_write, and gets its future.
@@ -167,8 +228,41 @@ pub unsafe extern "C" fn kvikio_array_pwrite(
     options: *const kvikio_io_options,
     out: *mut *mut kvikio_future,
 ) -> kvikio_status {
-    boundary::produce_handle(out, || {
-        submit(array, Direction::Write, (buffer as usize, size), selection, options)
-            .map(kvikio_future)
-    })
+    submit(
+        Direction::Write,
+        kvikio_array_item { array, buffer: buffer.cast_mut(), size, selection },
+        options,
+        out,
+    )
+}
+
+/// Starts reading many selections, of one array or several, as one request, and gets its future.
+///
+/// Each item is as for kvikio_array_read, and the list is copied. A chunk is read and decoded once
+/// for all items that have the same array and the same conversion. The first failure ends the
+/// request. The future's count is the size of all selections in their buffers, or 0 after a failure.
+///
+/// Errors: CUDA; for a virtual dataset, as kvikio_array_open. The future reports the others.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_array_pread_many(
+    items: *const kvikio_array_item,
+    count: usize,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    submit_many(Direction::Read, (items, count), options, out)
+}
+
+/// Starts writing many selections as one request, like kvikio_array_pread_many. Each chunk is
+/// rewritten once. An element that several items select gets the value from one of them.
+///
+/// Errors: CUDA; for a virtual dataset, as kvikio_array_open. The future reports the others.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_array_pwrite_many(
+    items: *const kvikio_array_item,
+    count: usize,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    submit_many(Direction::Write, (items, count), options, out)
 }

@@ -1,17 +1,21 @@
 //! Listing and creating groups of arrays.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_void};
+use std::sync::Arc;
 
-use super::array::{c_string, node_name};
+use super::array::{c_string, kvikio_array, node_name};
 use super::array_create::{attributes_of, format_of};
 use super::boundary::{self, guard};
+use super::element::kind_of;
 use super::file::{file_options, kvikio_file_options};
 use super::status::kvikio_status;
-use crate::array::{Group, create_group};
+use crate::array::{DataType, OpenGroup, Tensor, check_rank, create_group, save_tensors};
 use crate::error::{Error, Result};
 
-/// The members and attributes that a Zarr or HDF5 group had when listed. No file is kept open.
+/// The members and attributes that a group had when listed. It holds no lock, and keeps only a
+/// zip, safetensors or NetCDF classic file open.
 pub struct kvikio_group {
+    group: Arc<OpenGroup>,
     attributes: CString,
     members: Result<Vec<(CString, i32)>>,
 }
@@ -33,12 +37,31 @@ pub unsafe extern "C" fn kvikio_group_list(
 ) -> kvikio_status {
     boundary::produce_handle(out, || {
         let path = boundary::path(path_or_url, "path_or_url")?;
-        let group = Group::open(path, node_name(name)?, &file_options(options)?)?;
+        let group = OpenGroup::open(path, node_name(name)?, &file_options(options)?)?;
         let kind = |is_group| if is_group { KVIKIO_MEMBER_GROUP } else { KVIKIO_MEMBER_ARRAY };
-        let members = group
-            .members
+        let members = group.contents.members.as_ref().map_err(Error::clone);
+        let members = members
             .map(|all| all.iter().map(|it| (c_string(&it.name), kind(it.is_group))).collect());
-        Ok(kvikio_group { attributes: c_string(group.attributes.text()), members })
+        let attributes = c_string(group.contents.attributes.text());
+        Ok(kvikio_group { group: Arc::new(group), attributes, members })
+    })
+}
+
+/// Opens an array of the group in mode r, by its name there. The array may outlast the group.
+///
+/// A file's header or a zip file's directory is read once for all arrays that are opened like this,
+/// and they share one descriptor.
+///
+/// Errors: storage errors, DAMAGED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_group_open_array(
+    group: *const kvikio_group,
+    name: *const c_char,
+    out: *mut *mut kvikio_array,
+) -> kvikio_status {
+    boundary::produce_handle(out, || {
+        let group = boundary::required(group, "group")?.group.clone();
+        group.open_member(boundary::text(name, "name")?)?.into_array().map(kvikio_array::of)
     })
 }
 
@@ -114,5 +137,58 @@ pub unsafe extern "C" fn kvikio_group_create(
         let (path, name) = (boundary::path(path_or_url, "path_or_url")?, node_name(name)?);
         let (format, attributes) = (format_of(format)?, attributes_of(attributes)?);
         create_group(path, name, format, &attributes, &file_options(options)?)
+    })
+}
+
+/// An array in host or device memory, whose elements are packed in C order.
+#[repr(C)]
+pub struct kvikio_tensor {
+    /// The array's name in its file.
+    pub name: *const c_char,
+    /// The first element.
+    pub buffer: *const c_void,
+    /// The number of dimensions; 0 for a scalar.
+    pub rank: usize,
+    /// The number of elements in each dimension.
+    pub shape: *const u64,
+    /// A KVIKIO_TYPE_ constant.
+    pub element_type: i32,
+    /// Must be 0.
+    pub reserved: i32,
+}
+
+/// Writes tensors as a safetensors file, locally or remotely, and waits until it is durable. The
+/// file appears whole, in place of any old one. `attributes` is NULL, or a JSON object of strings.
+///
+/// Errors: storage errors, write errors, CUDA, CUFILE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_group_save(
+    path_or_url: *const c_char,
+    tensors: *const kvikio_tensor,
+    count: usize,
+    attributes: *const c_char,
+    options: *const kvikio_file_options,
+) -> kvikio_status {
+    let tensor_of = |given: &kvikio_tensor| {
+        boundary::check_zero(given.reserved as u64, "reserved").and(check_rank(given.rank))?;
+        Ok(Tensor {
+            name: boundary::text(given.name, "name")?,
+            element: DataType::from_given(Some(kind_of(given.element_type)?), None)?,
+            shape: boundary::array(given.shape, given.rank, "shape")?,
+            address: given.buffer as usize,
+        })
+    };
+    guard(|| {
+        let tensor = |(index, given)| {
+            tensor_of(given).map_err(|error: Error| error.during(format!("`tensors[{index}]`")))
+        };
+        let tensors = boundary::array(tensors, count, "tensors")?.iter().enumerate().map(tensor);
+        let path = boundary::path(path_or_url, "path_or_url")?;
+        save_tensors(
+            path,
+            tensors.collect::<Result<_>>()?,
+            &attributes_of(attributes)?,
+            &file_options(options)?,
+        )
     })
 }

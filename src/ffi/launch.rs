@@ -102,7 +102,9 @@ impl kvikio_argument {
             _ if ![KVIKIO_ARGUMENT_VALUE, KVIKIO_ARGUMENT_ARRAY].contains(&kind) => {
                 format!("its `kind`, {kind}, is no KVIKIO_ARGUMENT_ constant")
             }
-            None => format!("its `element_type`, {element_type}, is no KVIKIO_TYPE_ constant"),
+            None => format!(
+                "its `element_type`, {element_type}, is no KVIKIO_TYPE_ constant that kernels take"
+            ),
             Some(element) => format!("no memory holds {count} elements of {element}"),
         };
         Error::invalid(format!("`arguments[{index}]`: {cause}"))

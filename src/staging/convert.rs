@@ -5,6 +5,7 @@ use half::{bf16, f16};
 use crate::element::Element;
 use crate::element::Element::*;
 use crate::error::{Cause, Error, Result};
+use crate::float8::Float8;
 
 pub(crate) use crate::cuda::Conversion;
 
@@ -43,7 +44,30 @@ impl Conversion {
             in_single: false,
             checks: false,
             has_overflowed: false,
+            float8: [0; 3],
         }
+    }
+
+    /// Returns a plain conversion from an 8-bit float.
+    pub fn from_float8(from: Float8, to: Element) -> Self {
+        let float8 = [from.fraction_bits, from.bias, from.specials as u8];
+        Self { from: from.number, float8, ..Self::new(UInt8, to, false) }
+    }
+
+    /// Returns a value that only equal conversions share.
+    pub fn key(&self) -> impl std::hash::Hash + Eq + use<> {
+        let Self { from, to, mask_count, swaps, unpacks, in_single, checks, .. } = *self;
+        (
+            [self.scale, self.offset].map(f64::to_bits),
+            self.masks,
+            [from, to, mask_count],
+            [swaps, unpacks, in_single, checks],
+        )
+    }
+
+    /// Returns whether any byte may change.
+    pub fn has_effect(&self) -> bool {
+        self.swaps || self.unpacks || self.from != self.to
     }
 
     /// Scales an address or a stride to what it would be if the numbers kept their stored size.
@@ -102,8 +126,12 @@ impl Conversion {
 
     /// Converts a block in place. Fails with the index of the first number that does not fit.
     fn convert(&self, block: &mut [u64]) -> Result<(), (usize, Error)> {
-        let [from, to] = [self.from, self.to]
-            .map(|number| Element::from_number(number.into()).expect("it was made from one"));
+        let to = Element::from_number(self.to.into()).expect("it was made from one");
+        let from = Element::from_number(self.from.into()).unwrap_or_else(|| {
+            let from = Float8::from_number(self.from.into()).expect("it was made from one");
+            each(block, |bits| from.value_of(bits as u8).to_bits());
+            Float64
+        });
         if from == to && !self.unpacks {
             return Ok(());
         }

@@ -1,5 +1,7 @@
 //! Bytes in host memory, such as a decoded chunk, as a file that requests can read or write.
 
+use std::sync::Arc;
+
 use super::{Direction, Piece, Retry, Storage};
 use crate::error::Result;
 
@@ -10,7 +12,7 @@ pub enum MemoryStore {
     /// A borrowed range, which its owner keeps alive and leaves alone while requests use it.
     Borrowed { address: usize, size: usize },
     /// A pattern that repeats without end, such as an array's fill value.
-    Repeating([u8; 16]),
+    Repeating(Arc<[u8]>),
 }
 
 impl MemoryStore {
@@ -24,11 +26,18 @@ impl MemoryStore {
     }
 }
 
-/// Fills `bytes` with copies of `pattern`.
-pub(crate) fn repeat_into(bytes: &mut [u8], pattern: [u8; 16]) {
-    let (whole, rest) = bytes.as_chunks_mut();
-    whole.fill(pattern);
-    rest.copy_from_slice(&pattern[..rest.len()]);
+/// Fills `bytes` with copies of `pattern`, which is not empty.
+pub(crate) fn repeat_into(bytes: &mut [u8], pattern: &[u8]) {
+    if pattern.iter().all(|&byte| byte == pattern[0]) {
+        return bytes.fill(pattern[0]);
+    }
+    let mut done = pattern.len().min(bytes.len());
+    bytes[..done].copy_from_slice(&pattern[..done]);
+    while done < bytes.len() {
+        let more = done.min(bytes.len() - done);
+        bytes.copy_within(..more, done);
+        done += more;
+    }
 }
 
 impl Storage for MemoryStore {
@@ -39,10 +48,13 @@ impl Storage for MemoryStore {
     unsafe fn transfer(&self, direction: Direction, piece: Piece, _: Retry) -> Result<usize> {
         let (start, buffer) = (piece.offset as usize, piece.address as *mut u8);
         assert!(direction == Direction::Read || matches!(self, Self::Borrowed { .. }));
-        if let Self::Repeating(mut pattern) = *self {
-            pattern.rotate_left(start % 16);
+        if let Self::Repeating(pattern) = self {
             // SAFETY: the caller lends the piece's memory to this call.
-            repeat_into(unsafe { std::slice::from_raw_parts_mut(buffer, piece.size) }, pattern);
+            let bytes = unsafe { std::slice::from_raw_parts_mut(buffer, piece.size) };
+            let first = &pattern[start % pattern.len()..];
+            let (head, rest) = bytes.split_at_mut(first.len().min(piece.size));
+            head.copy_from_slice(&first[..head.len()]);
+            repeat_into(rest, pattern);
         }
         let Some((address, size)) = self.range() else { return Ok(piece.size) };
         let (stored, count) =

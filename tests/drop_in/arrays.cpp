@@ -49,4 +49,29 @@ Client const arrays("arrays", [] {
   REQUIRE(Numbers(joined.begin() + 7, joined.end()) == numbers);
 });
 
+Client const many_selections("many_selections", [] {
+  Numbers numbers(35), listed(4), row(7), points(2);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  Shape const shape{5, 7};
+  kvikio::Group::save("model.safetensors", {{"w", numbers.data(), 2, shape.data(), KVIKIO_TYPE_INT16, 0}});
+  Array const array = kvikio::Group("model.safetensors").open_array("w");
+  kvikio::ArrayBatch batch;
+  batch.add(array, listed.data(), listed.size(), {{}, {}, {}, {}, 0, {Shape{4, 0}, Shape{1, 6}}});
+  batch.add(array, points.data(), points.size(), {{}, {}, {}, {}, KVIKIO_SELECT_POINTS, {Shape{4, 0}, Shape{1, 6}}});
+  batch.add(array, row.data(), row.size(), {{}, {}, {}, {}, 0, {Shape{2}, std::nullopt}});
+  REQUIRE(batch.pread().get() == 26 && listed == Numbers{29, 34, 1, 6} && points == Numbers{29, 6} && row[3] == 17);
+
+  struct Name {
+    char letters[20];
+  } names[2] = {{"first"}, {"second"}};
+  kvikio::ArraySpec<Name> spec{{3}};
+  spec.fill_value = {"more than sixteen"}, spec.type_description = R"("|S20")";
+  auto text = Array::create("names.zarr", "", spec);
+  text.write(names, 2, {{0}, {2}});
+  text.read(names, 2, {{1}});
+  REQUIRE(names[0].letters == std::string("second") && names[1].letters == std::string(text.fill_value<Name>().letters));
+  REQUIRE(text.type_description() == spec.type_description);
+  REQUIRE(throws<std::invalid_argument>("has 2 bytes", [&] { batch.add(array, names, 2); }));
+});
+
 }  // namespace

@@ -65,6 +65,15 @@ const KVIKIO_TYPE_FLOAT32 = Int32(12)
 const KVIKIO_TYPE_FLOAT64 = Int32(13)
 const KVIKIO_TYPE_COMPLEX64 = Int32(14)
 const KVIKIO_TYPE_COMPLEX128 = Int32(15)
+const KVIKIO_TYPE_FLOAT8_E4M3FN = Int32(16)
+const KVIKIO_TYPE_FLOAT8_E4M3FNUZ = Int32(17)
+const KVIKIO_TYPE_FLOAT8_E5M2 = Int32(18)
+const KVIKIO_TYPE_FLOAT8_E5M2FNUZ = Int32(19)
+const KVIKIO_TYPE_FLOAT8_E8M0FNU = Int32(20)
+const KVIKIO_TYPE_FLOAT8_E4M3 = Int32(21)
+const KVIKIO_TYPE_FLOAT8_E3M4 = Int32(22)
+const KVIKIO_TYPE_FLOAT8_E4M3B11FNUZ = Int32(23)
+const KVIKIO_TYPE_OPAQUE = Int32(64)
 const KVIKIO_MAX_ARRAY_RANK = Csize_t(32)
 const KVIKIO_FORMAT_ZARR = Int32(1)
 const KVIKIO_FORMAT_ZARR_V2 = Int32(2)
@@ -73,9 +82,11 @@ const KVIKIO_FORMAT_NETCDF4 = Int32(4)
 const KVIKIO_FORMAT_NETCDF_CLASSIC = Int32(5)
 const KVIKIO_FORMAT_NPY = Int32(6)
 const KVIKIO_FORMAT_SAFETENSORS = Int32(7)
+const KVIKIO_ARRAY_IMMUTABLE = UInt64(1)
 const KVIKIO_SELECT_UNPACK = UInt64(256)
 const KVIKIO_SELECT_KEEP_BYTE_ORDER = UInt64(512)
 const KVIKIO_SELECT_SATURATE = UInt64(1024)
+const KVIKIO_SELECT_POINTS = UInt64(2048)
 const KVIKIO_CREATE_REPLACE = UInt64(4096)
 const KVIKIO_CREATE_SHUFFLE = UInt64(8192)
 const KVIKIO_CREATE_CHECKSUM = UInt64(16384)
@@ -205,6 +216,7 @@ Base.@kwdef struct kvikio_array_info
     fill_value::NTuple{16,UInt8} = ntuple(_ -> 0, Val(16))
     is_big_endian::Int32 = 0
     reserved::Int32 = 0
+    flags::UInt64 = 0
 end
 
 Base.@kwdef struct kvikio_selection
@@ -217,6 +229,14 @@ Base.@kwdef struct kvikio_selection
     memory_stride::Ptr{Int64} = C_NULL
     element_type::Int32 = 0
     reserved::Int32 = 0
+    indices::Ptr{Ptr{UInt64}} = C_NULL
+end
+
+Base.@kwdef struct kvikio_array_item
+    array::Ptr{kvikio_array} = C_NULL
+    buffer::Ptr{Cvoid} = C_NULL
+    size::Csize_t = 0
+    selection::Ptr{kvikio_selection} = C_NULL
 end
 
 Base.@kwdef struct kvikio_array_spec
@@ -233,12 +253,22 @@ Base.@kwdef struct kvikio_array_spec
     fill_value::Ptr{Cvoid} = C_NULL
     dimension_names::Ptr{Cstring} = C_NULL
     attributes::Cstring = C_NULL
+    type_description::Cstring = C_NULL
 end
 
 Base.@kwdef struct kvikio_tile
     path::Cstring = C_NULL
     name::Cstring = C_NULL
     start::Ptr{UInt64} = C_NULL
+end
+
+Base.@kwdef struct kvikio_tensor
+    name::Cstring = C_NULL
+    buffer::Ptr{Cvoid} = C_NULL
+    rank::Csize_t = 0
+    shape::Ptr{UInt64} = C_NULL
+    element_type::Int32 = 0
+    reserved::Int32 = 0
 end
 
 Base.@kwdef struct kvikio_device_properties
@@ -477,20 +507,26 @@ end
 @bind kvikio_array_get_info(array::Ptr{kvikio_array}, out::Ptr{kvikio_array_info})::Int32
 @bind kvikio_array_dimension_name(array::Ptr{kvikio_array}, dimension::Csize_t, out::Ptr{Cstring})::Int32
 @bind kvikio_array_attributes(array::Ptr{kvikio_array}, out::Ptr{Cstring})::Int32
+@bind kvikio_array_type_description(array::Ptr{kvikio_array}, out::Ptr{Cstring})::Int32
+@bind kvikio_array_fill_value(array::Ptr{kvikio_array}, out::Ptr{Ptr{Cvoid}})::Int32
 @bind kvikio_array_block_count(array::Ptr{kvikio_array}, block_shape::Ptr{UInt64}, out::Ptr{UInt64})::Int32
 @bind kvikio_array_block(array::Ptr{kvikio_array}, block_shape::Ptr{UInt64}, index::UInt64, start::Ptr{UInt64}, count::Ptr{UInt64})::Int32
 @bind kvikio_array_read(array::Ptr{kvikio_array}, buffer::Ptr{Cvoid}, size::Csize_t, selection::Ptr{kvikio_selection})::Int32
 @bind kvikio_array_write(array::Ptr{kvikio_array}, buffer::Ptr{Cvoid}, size::Csize_t, selection::Ptr{kvikio_selection})::Int32
 @bind kvikio_array_pread(array::Ptr{kvikio_array}, buffer::Ptr{Cvoid}, size::Csize_t, selection::Ptr{kvikio_selection}, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_array_pwrite(array::Ptr{kvikio_array}, buffer::Ptr{Cvoid}, size::Csize_t, selection::Ptr{kvikio_selection}, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
+@bind kvikio_array_pread_many(items::Ptr{kvikio_array_item}, count::Csize_t, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
+@bind kvikio_array_pwrite_many(items::Ptr{kvikio_array_item}, count::Csize_t, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_array_create(path_or_url::Cstring, name::Cstring, spec::Ptr{kvikio_array_spec}, options::Ptr{kvikio_file_options}, out::Ptr{Ptr{kvikio_array}})::Int32
 @bind kvikio_array_join(path::Cstring, name::Cstring, spec::Ptr{kvikio_array_spec}, tiles::Ptr{kvikio_tile}, count::Csize_t, options::Ptr{kvikio_file_options})::Int32
 @bind kvikio_group_list(path_or_url::Cstring, name::Cstring, options::Ptr{kvikio_file_options}, out::Ptr{Ptr{kvikio_group}})::Int32
+@bind kvikio_group_open_array(group::Ptr{kvikio_group}, name::Cstring, out::Ptr{Ptr{kvikio_array}})::Int32
 @bind kvikio_group_free(group::Ptr{kvikio_group})::Cvoid
 @bind kvikio_group_member_count(group::Ptr{kvikio_group}, out::Ptr{Csize_t})::Int32
 @bind kvikio_group_member(group::Ptr{kvikio_group}, index::Csize_t, name::Ptr{Cstring}, kind::Ptr{Int32})::Int32
 @bind kvikio_group_attributes(group::Ptr{kvikio_group}, out::Ptr{Cstring})::Int32
 @bind kvikio_group_create(path_or_url::Cstring, name::Cstring, format::Int32, attributes::Cstring, options::Ptr{kvikio_file_options})::Int32
+@bind kvikio_group_save(path_or_url::Cstring, tensors::Ptr{kvikio_tensor}, count::Csize_t, attributes::Cstring, options::Ptr{kvikio_file_options})::Int32
 @bind kvikio_context_create(out::Ptr{Ptr{kvikio_context}})::Int32
 @bind kvikio_context_free(context::Ptr{kvikio_context})::Cvoid
 @bind kvikio_setting_name(index::Csize_t)::Cstring

@@ -69,6 +69,15 @@ KVIKIO_TYPE_FLOAT32 = 12
 KVIKIO_TYPE_FLOAT64 = 13
 KVIKIO_TYPE_COMPLEX64 = 14
 KVIKIO_TYPE_COMPLEX128 = 15
+KVIKIO_TYPE_FLOAT8_E4M3FN = 16
+KVIKIO_TYPE_FLOAT8_E4M3FNUZ = 17
+KVIKIO_TYPE_FLOAT8_E5M2 = 18
+KVIKIO_TYPE_FLOAT8_E5M2FNUZ = 19
+KVIKIO_TYPE_FLOAT8_E8M0FNU = 20
+KVIKIO_TYPE_FLOAT8_E4M3 = 21
+KVIKIO_TYPE_FLOAT8_E3M4 = 22
+KVIKIO_TYPE_FLOAT8_E4M3B11FNUZ = 23
+KVIKIO_TYPE_OPAQUE = 64
 KVIKIO_MAX_ARRAY_RANK = 32
 KVIKIO_FORMAT_ZARR = 1
 KVIKIO_FORMAT_ZARR_V2 = 2
@@ -77,9 +86,11 @@ KVIKIO_FORMAT_NETCDF4 = 4
 KVIKIO_FORMAT_NETCDF_CLASSIC = 5
 KVIKIO_FORMAT_NPY = 6
 KVIKIO_FORMAT_SAFETENSORS = 7
+KVIKIO_ARRAY_IMMUTABLE = 1
 KVIKIO_SELECT_UNPACK = 256
 KVIKIO_SELECT_KEEP_BYTE_ORDER = 512
 KVIKIO_SELECT_SATURATE = 1024
+KVIKIO_SELECT_POINTS = 2048
 KVIKIO_CREATE_REPLACE = 4096
 KVIKIO_CREATE_SHUFFLE = 8192
 KVIKIO_CREATE_CHECKSUM = 16384
@@ -215,6 +226,7 @@ class kvikio_array_info(Sized):
         ("fill_value", c.c_uint8 * 16),
         ("is_big_endian", c.c_int32),
         ("reserved", c.c_int32),
+        ("flags", c.c_uint64),
     )
 
 
@@ -229,6 +241,16 @@ class kvikio_selection(Sized):
         ("memory_stride", c.POINTER(c.c_int64)),
         ("element_type", c.c_int32),
         ("reserved", c.c_int32),
+        ("indices", c.POINTER(c.POINTER(c.c_uint64))),
+    )
+
+
+class kvikio_array_item(c.Structure):
+    _fields_ = (
+        ("array", c.c_void_p),
+        ("buffer", c.c_void_p),
+        ("size", c.c_size_t),
+        ("selection", c.POINTER(kvikio_selection)),
     )
 
 
@@ -247,6 +269,7 @@ class kvikio_array_spec(Sized):
         ("fill_value", c.c_void_p),
         ("dimension_names", c.POINTER(c.c_char_p)),
         ("attributes", c.c_char_p),
+        ("type_description", c.c_char_p),
     )
 
 
@@ -255,6 +278,17 @@ class kvikio_tile(c.Structure):
         ("path", c.c_char_p),
         ("name", c.c_char_p),
         ("start", c.POINTER(c.c_uint64)),
+    )
+
+
+class kvikio_tensor(c.Structure):
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("buffer", c.c_void_p),
+        ("rank", c.c_size_t),
+        ("shape", c.POINTER(c.c_uint64)),
+        ("element_type", c.c_int32),
+        ("reserved", c.c_int32),
     )
 
 
@@ -538,20 +572,26 @@ kvikio_array_sync = bind("kvikio_array_sync", c.c_int32, c.c_void_p)
 kvikio_array_get_info = bind("kvikio_array_get_info", c.c_int32, c.c_void_p, c.POINTER(kvikio_array_info))
 kvikio_array_dimension_name = bind("kvikio_array_dimension_name", c.c_int32, c.c_void_p, c.c_size_t, c.POINTER(c.c_char_p))
 kvikio_array_attributes = bind("kvikio_array_attributes", c.c_int32, c.c_void_p, c.POINTER(c.c_char_p))
+kvikio_array_type_description = bind("kvikio_array_type_description", c.c_int32, c.c_void_p, c.POINTER(c.c_char_p))
+kvikio_array_fill_value = bind("kvikio_array_fill_value", c.c_int32, c.c_void_p, c.POINTER(c.c_void_p))
 kvikio_array_block_count = bind("kvikio_array_block_count", c.c_int32, c.c_void_p, c.POINTER(c.c_uint64), c.POINTER(c.c_uint64))
 kvikio_array_block = bind("kvikio_array_block", c.c_int32, c.c_void_p, c.POINTER(c.c_uint64), c.c_uint64, c.POINTER(c.c_uint64), c.POINTER(c.c_uint64))
 kvikio_array_read = bind("kvikio_array_read", c.c_int32, c.c_void_p, c.c_void_p, c.c_size_t, c.POINTER(kvikio_selection))
 kvikio_array_write = bind("kvikio_array_write", c.c_int32, c.c_void_p, c.c_void_p, c.c_size_t, c.POINTER(kvikio_selection))
 kvikio_array_pread = bind("kvikio_array_pread", c.c_int32, c.c_void_p, c.c_void_p, c.c_size_t, c.POINTER(kvikio_selection), c.POINTER(kvikio_io_options), c.POINTER(c.c_void_p))
 kvikio_array_pwrite = bind("kvikio_array_pwrite", c.c_int32, c.c_void_p, c.c_void_p, c.c_size_t, c.POINTER(kvikio_selection), c.POINTER(kvikio_io_options), c.POINTER(c.c_void_p))
+kvikio_array_pread_many = bind("kvikio_array_pread_many", c.c_int32, c.POINTER(kvikio_array_item), c.c_size_t, c.POINTER(kvikio_io_options), c.POINTER(c.c_void_p))
+kvikio_array_pwrite_many = bind("kvikio_array_pwrite_many", c.c_int32, c.POINTER(kvikio_array_item), c.c_size_t, c.POINTER(kvikio_io_options), c.POINTER(c.c_void_p))
 kvikio_array_create = bind("kvikio_array_create", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_array_spec), c.POINTER(kvikio_file_options), c.POINTER(c.c_void_p))
 kvikio_array_join = bind("kvikio_array_join", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_array_spec), c.POINTER(kvikio_tile), c.c_size_t, c.POINTER(kvikio_file_options))
 kvikio_group_list = bind("kvikio_group_list", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_file_options), c.POINTER(c.c_void_p))
+kvikio_group_open_array = bind("kvikio_group_open_array", c.c_int32, c.c_void_p, c.c_char_p, c.POINTER(c.c_void_p))
 kvikio_group_free = bind("kvikio_group_free", None, c.c_void_p)
 kvikio_group_member_count = bind("kvikio_group_member_count", c.c_int32, c.c_void_p, c.POINTER(c.c_size_t))
 kvikio_group_member = bind("kvikio_group_member", c.c_int32, c.c_void_p, c.c_size_t, c.POINTER(c.c_char_p), c.POINTER(c.c_int32))
 kvikio_group_attributes = bind("kvikio_group_attributes", c.c_int32, c.c_void_p, c.POINTER(c.c_char_p))
 kvikio_group_create = bind("kvikio_group_create", c.c_int32, c.c_char_p, c.c_char_p, c.c_int32, c.c_char_p, c.POINTER(kvikio_file_options))
+kvikio_group_save = bind("kvikio_group_save", c.c_int32, c.c_char_p, c.POINTER(kvikio_tensor), c.c_size_t, c.c_char_p, c.POINTER(kvikio_file_options))
 kvikio_context_create = bind("kvikio_context_create", c.c_int32, c.POINTER(c.c_void_p))
 kvikio_context_free = bind("kvikio_context_free", None, c.c_void_p)
 kvikio_setting_name = bind("kvikio_setting_name", c.c_char_p, c.c_size_t)

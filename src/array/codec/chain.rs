@@ -1,5 +1,6 @@
 //! The trait that each codec implements, and a chunk's list of codecs.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::io::Read;
 use std::sync::Arc;
@@ -20,6 +21,12 @@ pub(crate) trait Codec: Send + Sync {
 
     /// Decodes `from`, and returns the bytes written. Fails if `into` is too small.
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize>;
+
+    /// Decodes at least the first `wanted` bytes of a chunk that has the size of `into`, and checks
+    /// those as well as [`Self::decode`] would. Returns false if it has not.
+    fn decode_start(&self, _from: &[u8], _into: &mut [u8], _wanted: usize) -> bool {
+        false
+    }
 
     /// Encodes `from`, and returns the bytes written. `into` has the size that `bound` gives.
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize>;
@@ -83,7 +90,31 @@ impl CodecChain {
     }
 
     /// Decodes a chunk of `size` bytes. `skipped` has a bit for each codec that was left out.
-    pub fn decode(&self, mut bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
+    pub fn decode(&self, bytes: Vec<u8>, size: u64, skipped: u32) -> Result<Vec<u8>> {
+        self.decode_any(Cow::Owned(bytes), size, skipped)
+    }
+
+    /// Does what [`Self::decode`] does, but the bytes from `wanted` on may be anything.
+    pub fn decode_start(
+        &self,
+        bytes: Vec<u8>,
+        size: u64,
+        skipped: u32,
+        wanted: u64,
+    ) -> Result<Vec<u8>> {
+        if let ([only], 0, true) = (&self.0[..], skipped, wanted < size) {
+            let mut into = buffers::take(size as usize)?;
+            if only.decode_start(&bytes, &mut into, wanted as usize) {
+                buffers::give_back(bytes);
+                return Ok(into);
+            }
+            buffers::give_back(into);
+        }
+        self.decode(bytes, size, skipped)
+    }
+
+    /// Does what [`Self::decode`] does, also for bytes that the caller keeps.
+    pub fn decode_any(&self, mut bytes: Cow<[u8]>, size: u64, skipped: u32) -> Result<Vec<u8>> {
         let used = (0..).zip(&self.0).filter(|(index, _)| skipped >> index & 1 == 0);
         let with_room = used.scan(size as usize, |room, (_, codec)| {
             Some((codec, std::mem::replace(room, codec.bound(*room))))
@@ -92,7 +123,7 @@ impl CodecChain {
             run(&mut bytes, room, |from, into| codec.decode(from, into))
                 .map_err(|error| error.during(codec.name()))?;
         }
-        check_size(bytes.len() as u64, size).map(|()| bytes)
+        check_size(bytes.len() as u64, size).map(|()| bytes.into_owned())
     }
 
     /// Encodes a chunk with all codecs.
@@ -104,10 +135,11 @@ impl CodecChain {
     /// ones that fail. Returns the bytes, and a bit for each codec that was left out.
     pub fn encode_some(
         &self,
-        mut bytes: Vec<u8>,
+        bytes: Vec<u8>,
         mut skipped: u32,
         optional: u32,
     ) -> Result<(Vec<u8>, u32)> {
+        let mut bytes = Cow::from(bytes);
         for (bit, codec) in self.0.iter().enumerate().map(|(index, codec)| (1 << index, codec)) {
             let room = codec.bound(bytes.len());
             if skipped & bit == 0
@@ -119,20 +151,22 @@ impl CodecChain {
                 skipped |= bit;
             }
         }
-        Ok((bytes, skipped))
+        Ok((bytes.into_owned(), skipped))
     }
 }
 
 /// Replaces the bytes with what `step` makes of them.
 fn run(
-    bytes: &mut Vec<u8>,
+    bytes: &mut Cow<[u8]>,
     room: usize,
     step: impl FnOnce(&[u8], &mut [u8]) -> Result<usize>,
 ) -> Result<()> {
     let mut into = buffers::take(room)?;
     let size = step(bytes, &mut into)?;
     into.truncate(size);
-    buffers::give_back(std::mem::replace(bytes, into));
+    if let Cow::Owned(old) = std::mem::replace(bytes, Cow::Owned(into)) {
+        buffers::give_back(old);
+    }
     Ok(())
 }
 

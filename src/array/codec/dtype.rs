@@ -19,18 +19,26 @@ impl Dtype {
         Self { element, is_big_endian: false }
     }
 
-    /// Parses a code such as `>f4` or `u1`, or a name such as `float32`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let letter = |element: Element| match element {
+    /// Returns NumPy's code, such as `>f4`, or the name of a type that has no code.
+    pub fn code(self) -> String {
+        let letter = match self.element {
+            BFloat16 => return self.element.to_string(),
             Bool => 'b',
-            _ if element.is_complex() => 'c',
-            _ if element.is_float() => 'f',
-            _ if element.is_signed() => 'i',
+            element if element.is_complex() => 'c',
+            element if element.is_float() => 'f',
+            element if element.is_signed() => 'i',
             _ => 'u',
         };
-        let code = text.strip_prefix(['<', '>', '|', '=']).unwrap_or(text);
+        let order = if self.is_big_endian { '>' } else { '<' };
+        format!("{}{letter}{}", if self.size() == 1 { '|' } else { order }, self.size())
+    }
+
+    /// Parses a code such as `>f4` or `u1`, or a name such as `float32`.
+    pub fn parse(text: &str) -> Option<Self> {
+        const ORDERS: [char; 4] = ['<', '>', '|', '='];
+        let code = text.strip_prefix(ORDERS).unwrap_or(text);
         let is_named = |&it: &Element| {
-            code == format!("{}{}", letter(it), it.size()) || text == it.to_string()
+            Self::native(it).code().strip_prefix(ORDERS) == Some(code) || text == it.to_string()
         };
         let element = Element::all().find(is_named)?;
         Some(Self { element, is_big_endian: text.starts_with('>') && element.size() > 1 })

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use super::chain::{Codec, copy_output};
 use super::options::FilterOptions;
 use crate::dylib::Library;
+use crate::engine::Context;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
 
@@ -83,7 +84,13 @@ pub(crate) fn from_hdf5(
     &FilterOptions { id, flags, name, values }: &FilterOptions,
 ) -> Result<Arc<dyn Codec>> {
     let known = LOADED.lock().get(&id).copied();
-    let mut files = folders().into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten();
+    let extra = Some(Context::global()?.settings().hdf5_plugin_dir).filter(|it| !it.is_empty());
+    let mut files = folders()
+        .into_iter()
+        .chain(extra.map(PathBuf::from))
+        .flat_map(|folder| folder.read_dir())
+        .flatten()
+        .flatten();
     let Some(function) = known.or_else(|| files.find_map(|file| load(&file.path(), id))) else {
         let name = name.as_deref().unwrap_or("without a name");
         let missing = Error::unavailable(format!("the filter {id} ({name}) is not supported"));

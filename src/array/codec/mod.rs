@@ -44,7 +44,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::chain::{Codec, CodecChain, check_size, output_of};
+pub(crate) use self::chain::{Codec, CodecChain, check_size, copy_output, output_of};
 pub(crate) use self::dtype::Dtype;
 pub(crate) use self::options::{FilterOptions, ZarrOptions};
 use crate::error::{Error, Result};

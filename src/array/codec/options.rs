@@ -50,7 +50,12 @@ pub(crate) struct ZarrOptions<'a> {
 
 impl<'a> ZarrOptions<'a> {
     /// Wraps the options of a codec of `array`. Fails unless `values` is an object or null.
-    pub fn new(codec: &'a str, values: &'a Value, array: &Description) -> Result<Self> {
+    pub fn new(
+        codec: &'a str,
+        values: &'a Value,
+        array: &Description,
+        input: Dtype,
+    ) -> Result<Self> {
         if !(values.is_object() || values.is_null()) {
             let message = format!("the options of the codec {codec} are {}", brief(values));
             return Err(Error::damaged(message));
@@ -60,8 +65,6 @@ impl<'a> ZarrOptions<'a> {
         let given = all.filter(|(name, value)| *name != "id" && !value.is_null());
         let left = RefCell::new(given.map(|(name, _)| &**name).collect());
         let (element_size, is_v2) = (array.element.size(), array.format == Format::Zarr2);
-        let input = Dtype::native(array.element);
-
         Ok(Self { codec, element_size, is_v2, input, values, left })
     }
 

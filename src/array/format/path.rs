@@ -1,6 +1,7 @@
 //! The paths and URLs of a format's files, and telling when a file has changed.
 
 use std::fs::Metadata;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
     Endpoint, RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside,
 };
-use crate::storage::{Draft, OpenMode, PosixFile, Store};
+use crate::storage::{Draft, MemoryStore, OpenMode, PosixFile, Store};
 
 /// A local path or a URL, with the permissions or the server options for opening files there.
 #[derive(Clone)]
@@ -24,6 +25,28 @@ pub(crate) struct StorePath {
     path: PathBuf,
     permissions: u32,
     server: Option<(Arc<RemoteOptions>, RetryControl)>,
+    /// Set for a name within the file at `path`.
+    entry: Option<(Arc<dyn Archive>, String)>,
+}
+
+/// A file that holds folders and files, which can only be read. A missing name gives ENOENT.
+pub(crate) trait Archive: Send + Sync {
+    /// Reads a whole file and verifies it, if `check` accepts its size.
+    fn read(
+        &self,
+        name: &str,
+        check: &dyn Fn(u64) -> Result<()>,
+        retry: Option<&RetryControl>,
+    ) -> Result<Vec<u8>>;
+
+    /// Returns a store that has a file's bytes, and their range in it.
+    fn open(&self, name: &str, retry: Option<&RetryControl>) -> Result<(Arc<Store>, Range<u64>)>;
+
+    /// Returns the names of the folders in a folder.
+    fn folders(&self, folder: &str) -> Vec<String>;
+
+    /// Fails if the archive has been written to since it was opened.
+    fn check_unchanged(&self) -> Result<()>;
 }
 
 /// A file's device, inode and creation time. The time tells it from a later file with its inode.
@@ -47,6 +70,8 @@ impl FileId {
 pub(crate) enum FileVersion {
     Local(FileId, u64, Option<SystemTime>),
     Remote(u64, Option<String>),
+    /// A copy in memory.
+    Copy,
 }
 
 impl FileVersion {
@@ -55,7 +80,8 @@ impl FileVersion {
         if let Some(object) = store.remote() {
             return Ok(Self::Remote(store.size()?, object.version_tag()));
         }
-        let found = store.require_local()?.file().metadata()?;
+        let Some(file) = store.local() else { return Ok(Self::Copy) };
+        let found = file.file().metadata()?;
         Ok(Self::Local(FileId::of(&found), found.len(), found.modified().ok()))
     }
 }
@@ -84,7 +110,12 @@ impl StorePath {
         if as_url(path).is_some() {
             // The option gives the size of one file, and an array has many.
             let options = Arc::new(RemoteOptions { size: None, ..remote.clone() });
-            return Ok(Self { path: path.into(), permissions, server: Some((options, retry)) });
+            return Ok(Self {
+                path: path.into(),
+                permissions,
+                server: Some((options, retry)),
+                entry: None,
+            });
         }
         remote.check_local()?;
         // Only an empty path fails without an errno.
@@ -101,12 +132,26 @@ impl StorePath {
             return Err(Error::invalid(message).with_remedy("give the whole path"));
         }
         let path = std::path::absolute(path).map_err(|error| Error::from_errno(errno(error)))?;
-        Ok(Self { path, permissions, server: None })
+        Ok(Self { path, permissions, server: None, entry: None })
     }
 
-    /// Returns the local path, or None for a URL.
+    /// Returns the local path, or None for a URL and within an archive.
     pub fn local(&self) -> Option<&Path> {
-        self.server.is_none().then_some(&self.path)
+        (self.server.is_none() && self.entry.is_none()).then_some(&self.path)
+    }
+
+    /// Returns the top folder of an archive, which is the file at this path.
+    pub fn within(&self, archive: Arc<dyn Archive>) -> Self {
+        Self { entry: Some((archive, String::new())), ..self.clone() }
+    }
+
+    /// Returns the archive that the path lies in.
+    pub fn archive(&self) -> Option<&dyn Archive> {
+        self.entry.as_ref().map(|(archive, _)| &**archive)
+    }
+
+    fn retry(&self) -> Option<&RetryControl> {
+        self.server.as_ref().map(|(_, retry)| retry)
     }
 
     /// Returns the path for messages, without any credentials.
@@ -116,7 +161,12 @@ impl StorePath {
 
     /// Returns another path with the same options.
     pub fn at(&self, path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), permissions: self.permissions, server: self.server.clone() }
+        Self {
+            path: path.into(),
+            permissions: self.permissions,
+            server: self.server.clone(),
+            entry: None,
+        }
     }
 
     /// Uses a request's retry control, so that the request can interrupt files opened from here.
@@ -142,6 +192,10 @@ impl StorePath {
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
         if names.is_empty() {
             return self.clone();
+        }
+        if let Some((archive, folder)) = &self.entry {
+            let name = if folder.is_empty() { names.into() } else { format!("{folder}/{names}") };
+            return Self { entry: Some((archive.clone(), name)), ..self.at(&self.path) };
         }
         if self.server.is_none() {
             return self.at(self.path.join(names));
@@ -191,6 +245,15 @@ impl StorePath {
         RemoteFile::open(url, mode, options, retry.clone(), false).map(Store::Remote)
     }
 
+    /// Opens the file for reading, also within an archive. Returns a store, and the file's range in it.
+    pub fn open_range(&self) -> Result<(Arc<Store>, Range<u64>)> {
+        if let Some((archive, name)) = &self.entry {
+            return archive.open(name, self.retry());
+        }
+        let store = Arc::new(self.open(OpenMode::READ)?);
+        store.size().map(|size| (store, 0..size))
+    }
+
     /// Returns the same S3 URL without credentials, for a public bucket that refuses them.
     pub fn unsigned(&self) -> Option<Self> {
         let (options, retry) = self.server.as_ref()?;
@@ -204,11 +267,11 @@ impl StorePath {
 
     /// Reads the whole file, if `check` accepts its size. A remote file of up to `likely` bytes
     /// takes one request. The returned store stands for the version that was read.
-    pub fn read(
-        &self,
-        likely: u64,
-        check: impl FnOnce(u64) -> Result<()>,
-    ) -> Result<(Vec<u8>, Store)> {
+    pub fn read(&self, likely: u64, check: impl Fn(u64) -> Result<()>) -> Result<(Vec<u8>, Store)> {
+        if let Some((archive, name)) = &self.entry {
+            let no_file = Store::Memory(MemoryStore::Owned(Vec::new()));
+            return Ok((archive.read(name, &check, self.retry())?, no_file));
+        }
         let store = self.open(OpenMode::READ)?;
         let mut bytes = buffers::take(if self.server.is_some() { likely as usize } else { 0 })?;
         let count = store.read_into(0, &mut bytes, None)?;
@@ -222,6 +285,9 @@ impl StorePath {
 
     /// Returns the names of the folders in this one, or None if the server cannot list them.
     pub fn folders(&self) -> Result<Option<Vec<String>>> {
+        if let Some((archive, name)) = &self.entry {
+            return Ok(Some(archive.folders(name)));
+        }
         if let Some((options, retry)) = &self.server {
             return folders_beside(self.join("-").path.as_os_str().as_bytes(), options, retry);
         }

@@ -1,60 +1,139 @@
-//! Reading and writing a selection, as one request of the engine's.
+//! Reading and writing selections, as one request of the engine's.
 
+mod load;
+mod pass;
 mod plan;
 mod runner;
 mod segments;
 mod state;
+mod store;
 mod work;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Once, OnceLock, RwLock};
 
-use self::plan::{Pass, Plan};
+use self::pass::Pass;
+use self::plan::{Plan, PlannedItem};
 use self::state::ArrayWork;
 use super::handle::Array;
-use super::selection::{CheckedSelection, Selection};
+use super::selection::Selection;
 use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
 use crate::engine::{
-    CheckedCall, Context, Future, IoOptions, TrackedWork, Trackers, may_use_cufile, start_call,
+    CheckedCall, Context, Future, IoOptions, RequestTracker, TrackedWork, Trackers, may_use_cufile,
+    start_call,
 };
 use crate::error::{Error, Result};
 use crate::staging::{CopyPath, DirectIo, Transfer};
 use crate::storage::{Direction, Piece};
 
-/// A read or a write whose selection has been checked and planned.
-struct ArrayCall {
-    array: Arc<Array>,
-    direction: Direction,
-    selection: Arc<CheckedSelection>,
-    settings: Settings,
-    plan: Arc<Plan>,
+/// One selection of a request.
+pub struct ArrayItem<'a> {
+    pub array: Arc<Array>,
+    /// The first element's address, and the buffer's size.
+    pub buffer: Piece,
+    pub selection: Selection<'a>,
 }
 
-impl Array {
-    /// Starts a read or a write. `buffer` has the first element's address, and the buffer's size.
+/// Any number of selections, of one array or several, that are read or written together.
+pub struct ArrayRequest<'a> {
+    pub direction: Direction,
+    pub items: &'a [ArrayItem<'a>],
+}
+
+/// A request that has been checked and planned.
+struct ArrayCall {
+    name: String,
+    /// Each array once.
+    arrays: Vec<Arc<Array>>,
+    context: Arc<Context>,
+    direction: Direction,
+    locations: Vec<Location>,
+    settings: Settings,
+    plan: Arc<Plan>,
+    /// Whether the caller waits for the request at once.
+    is_blocking: bool,
+}
+
+impl ArrayItem<'_> {
+    fn check(&self, direction: Direction) -> Result<PlannedItem> {
+        if direction == Direction::Write && !self.array.writes {
+            let refusal = Error::invalid("the array is open for reading only");
+            return Err(refusal.with_remedy("open it with mode r+"));
+        }
+        PlannedItem::new(
+            &self.array,
+            direction,
+            self.selection.check(direction, &self.array.description, self.buffer)?,
+        )
+    }
+}
+
+impl ArrayRequest<'_> {
+    /// Starts the request.
     ///
     /// # Safety
-    /// The selection's memory, and any stream, are valid until the request completes.
-    pub unsafe fn submit(
-        self: &Arc<Self>,
-        direction: Direction,
-        buffer: Piece,
-        selection: &Selection,
-        options: IoOptions,
-    ) -> Result<Future> {
+    /// The selections' memory, and any stream, are valid until the request completes.
+    pub unsafe fn submit(&self, options: IoOptions) -> Result<Future> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(options, false) }
+    }
+
+    /// Runs the request, and waits for it.
+    ///
+    /// # Safety
+    /// The selections' memory is valid during the call.
+    pub unsafe fn run(&self) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(IoOptions::default(), true) }?.wait().into_result().map(drop)
+    }
+
+    fn name(&self) -> String {
+        match self.items {
+            [only] => only.array.handle.name().into(),
+            all => format!("{} selections", all.len()),
+        }
+    }
+
+    unsafe fn start(&self, options: IoOptions, is_blocking: bool) -> Result<Future> {
+        let Self { direction, items } = *self;
         let check = || {
-            if direction == Direction::Write && !self.writes {
-                let refusal = Error::invalid("the array is open for reading only");
-                return Err(refusal.with_remedy("open it with mode r+"));
+            let checked = |(number, item): (usize, &ArrayItem)| {
+                item.check(direction).map_err(|error| match items.len() {
+                    1 => error,
+                    _ => {
+                        error.during(format!("selection {number}, of {}", item.array.handle.name()))
+                    }
+                })
+            };
+            let planned = items.iter().enumerate().map(checked).collect::<Result<Vec<_>>>()?;
+            let (mut seen, mut locations) = (HashSet::new(), Vec::new());
+            let arrays = items.iter().map(|item| item.array.clone());
+            let arrays: Vec<_> =
+                arrays.filter(|it| items.len() == 1 || seen.insert(Arc::as_ptr(it))).collect();
+            for item in &planned {
+                let location = item.selection.location;
+                locations.extend((!locations.contains(&location)).then_some(location));
             }
-            let selection = Arc::new(selection.check(direction, &self.description, buffer)?);
-            let (dataset, settings) = (self.dataset()?, options.settings(&self.context));
-            let sources = selection.region.clone().map(|it| dataset.sources(direction, it));
-            let (sources, converts) = (sources.transpose()?, selection.conversion.is_some());
-            let plan = Plan::new(sources.unwrap_or_default(), direction, converts, &settings)?;
-            Ok(ArrayCall { array: self.clone(), direction, selection, settings, plan: plan.into() })
+            // A remote array's context has the threads that waiting for a server needs.
+            let chosen =
+                arrays.iter().find(|array| array.context.settings().is_remote).or(arrays.first());
+            let context = chosen
+                .map_or_else(|| Context::global().cloned(), |array| Ok(array.context.clone()))?;
+            let settings = options.settings(&context);
+            let plan = Arc::new(Plan::new(planned, direction, &settings)?);
+            Ok(ArrayCall {
+                name: self.name(),
+                arrays,
+                context,
+                direction,
+                locations,
+                settings,
+                plan,
+                is_blocking,
+            })
         };
-        let describe = || format!("{} of {}", direction.verb(), self.handle.name());
+        let describe = || format!("{} of {}", direction.verb(), self.name());
         // SAFETY: the caller's promise.
         unsafe { start_call(options.order, check) }.map_err(|error| error.during(describe()))
     }
@@ -62,7 +141,7 @@ impl Array {
 
 impl CheckedCall for ArrayCall {
     fn context(&self) -> &Arc<Context> {
-        &self.array.context
+        &self.context
     }
 
     fn direction(&self) -> Direction {
@@ -70,56 +149,76 @@ impl CheckedCall for ArrayCall {
     }
 
     fn trackers(&self) -> Trackers {
-        [self.array.handle.tracker().clone()].into()
+        self.arrays.iter().map(|array| array.handle.tracker().clone()).collect()
     }
 
     fn locations(&self) -> &[Location] {
-        std::slice::from_ref(&self.selection.location)
+        &self.locations
     }
 
     fn pageable_addresses(&self) -> Vec<usize> {
-        let is_pageable = self.selection.location.kind == MemoryKind::Pageable && self.bytes() > 0;
-        is_pageable.then_some(self.selection.memory.start).into_iter().collect()
+        let pageable = self
+            .plan
+            .selections
+            .iter()
+            .filter(|it| it.location.kind == MemoryKind::Pageable && it.bytes > 0);
+        pageable.map(|selection| selection.memory.start).collect()
     }
 
     fn bytes(&self) -> usize {
-        self.selection.bytes
+        self.plan.bytes
+    }
+
+    fn is_quick(&self) -> bool {
+        self.is_blocking && self.plan.tasks == 1
     }
 
     fn make_work(&self, copy_path: CopyPath, is_free_to_use_cufile: bool) -> Result<TrackedWork> {
-        let Self { array, selection, settings, plan, .. } = self;
-        array.dataset()?;
-        let cufile_mode = Some(array.compat_mode).filter(|&mode| {
+        let Self { arrays, settings, plan, .. } = self;
+        arrays.iter().try_for_each(|array| array.dataset().map(drop))?;
+        let is_on_device = self.locations.iter().any(|location| location.kind.is_on_device());
+        let cufile_mode = arrays.first().map(|array| array.compat_mode).filter(|&mode| {
             is_free_to_use_cufile
                 && matches!(copy_path, CopyPath::Driver(_))
-                && selection.location.kind.is_on_device()
-                && selection.conversion.is_none()
+                && is_on_device
+                && plan.routes.iter().all(|route| route.conversion.is_none())
                 && !settings.is_remote
+                && arrays.iter().all(|array| array.compat_mode == mode)
                 && may_use_cufile(mode)
         });
-        let mut transfer =
-            Transfer::new(self.direction, settings, copy_path, array.context.stats().clone())
-                .scattered();
-        transfer.conversion = selection.conversion;
-        if transfer.conversion.is_some() {
-            transfer.direct = DirectIo::Never;
+        let mut transfers = Vec::<Transfer>::new();
+        for route in &plan.routes {
+            let stats = self.context.stats().clone();
+            let mut transfer =
+                Transfer::new(self.direction, settings, copy_path.clone(), stats).scattered();
+            // One cancellation must reach them all.
+            transfer.retry = transfers.first().map_or(transfer.retry, |first| first.retry.clone());
+            transfer.conversion = route.conversion;
+            if transfer.conversion.is_some() {
+                transfer.direct = DirectIo::Never;
+            }
+            transfer.expect_tasks(plan.tasks, plan.threads, settings);
+            transfers.push(transfer);
         }
-        transfer.expect_tasks(plan.tasks, plan.threads, settings);
-        let retry = transfer.retry.as_ref();
-        let access =
-            |pass: &Pass| pass.source.clone().access(self.direction, pass.slicing.slices, retry);
+        let retry = transfers[0].retry.as_ref();
+        let access = |pass: &Pass| pass.source.clone().access(self.direction, pass.slices(), retry);
         let work = ArrayWork {
-            name: array.handle.name().to_owned(),
+            name: self.name.clone(),
             accesses: RwLock::new(plan.passes.iter().map(access).collect()),
             plan: plan.clone(),
-            selection: selection.clone(),
-            transfer,
+            transfers,
             settings: *settings,
+            is_on_device,
+            has_host_memory: self.locations.iter().any(|location| !location.kind.is_on_device()),
             cufile_mode,
             moved: 0.into(),
             failure: OnceLock::new(),
             checked: Once::new(),
         };
-        Ok(TrackedWork::of(work, array.handle.tracker()))
+        let mut trackers = self.trackers();
+        if trackers.is_empty() {
+            trackers.push(RequestTracker::new(&self.name));
+        }
+        Ok(TrackedWork { work: Arc::new(work), trackers, results: None })
     }
 }

@@ -1,4 +1,4 @@
-//! One thread's share of an array's request.
+//! One thread's share of the tasks of one route.
 //!
 //! Uncompressed chunks go through the engine's pipeline as any file's ranges do. Others are decoded
 //! here, and go on from memory.
@@ -8,144 +8,151 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::segments::SegmentTable;
-use super::state::ArrayWork;
-use crate::array::buffers;
-use crate::array::codec::check_size;
-use crate::array::dataset::{ChunkAccess, FoundChunk, Grid};
-use crate::array::partition::Part;
-use crate::array::ranges::{fetch_all, read_range};
+use super::load::{Loader, Located};
+use super::pass::Visit;
+use super::segments::{SegmentTable, release};
+use super::state::{ArrayWork, Place};
+use crate::array::dataset::{ChunkAccess, FoundChunk};
+use crate::array::ranges::fetch_all;
 use crate::array::region::{Placement, Region};
 use crate::error::Result;
-use crate::staging::Segment;
+use crate::staging::{Segment, Transfer};
 use crate::storage::{MemoryStore, PosixFile, Store};
 
 /// Runs tasks of one request on the calling thread.
 pub(crate) struct Runner<'a> {
-    work: &'a ArrayWork,
-    accesses: &'a [Box<dyn ChunkAccess>],
-    table: SegmentTable<'a>,
+    pub work: &'a ArrayWork,
+    pub transfer: &'a Transfer,
+    pub accesses: &'a [Box<dyn ChunkAccess>],
+    pub table: SegmentTable<'a>,
     /// The last file that was opened again for cuFile, and the new store.
     cufile_store: RefCell<Option<[Arc<Store>; 2]>>,
 }
 
 impl<'a> Runner<'a> {
-    /// Returns a runner. `accesses` has an entry for each pass.
-    pub fn new(work: &'a ArrayWork, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
-        Self { work, accesses, table: SegmentTable::new(work), cufile_store: RefCell::default() }
+    /// Returns a runner for the route with this number. `accesses` has an entry for each pass.
+    pub fn new(work: &'a ArrayWork, route: usize, accesses: &'a [Box<dyn ChunkAccess>]) -> Self {
+        let (transfer, cufile_store) = (&work.transfers[route], RefCell::default());
+        Self { work, transfer, accesses, table: SegmentTable::new(work, transfer), cufile_store }
     }
 
-    /// Runs the tasks, and records any failure in the request.
+    /// Runs tasks that read, or that write in place, and records any failure in the request.
     ///
     /// # Safety
-    /// The selection's memory is lent to this call.
-    pub unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
-        let ArrayWork { plan, transfer, .. } = self.work;
+    /// The selections' memory is lent to this call.
+    pub unsafe fn run(&self, tasks: impl Iterator<Item = u64>) {
         // SAFETY: the caller's promise.
         unsafe {
-            if !plan.passes.iter().any(|pass| pass.replaces) {
-                return transfer
-                    .move_segments(&self.table, tasks.map(|task| self.segments_of(task)));
-            }
-            for (pass, task) in tasks.map(|task| (plan.pass_of(task), task)) {
-                plan.passes[pass].parts_of(task, |_| {}).for_each(|part| self.store(pass, &part));
-            }
+            self.transfer.move_segments(&self.table, tasks.map(|task| self.segments_of(task)))
         }
     }
 
-    fn grid(&self, pass: usize) -> &Grid {
-        self.work.plan.passes[pass].source.grid()
-    }
-
-    /// Runs `attempt` unless the request has failed, and records its error for the part's chunk.
-    fn or_fail<T>(
+    /// Runs `attempt` unless the request has failed, and records its error.
+    pub fn or_fail<T>(
         &self,
-        pass: usize,
-        part: &Part,
+        place: impl FnOnce() -> Place,
         attempt: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
         let result = (!self.work.has_failed()).then(attempt)?;
-        result.map_err(|cause| self.work.fail_at(pass, &part.chunk, cause)).ok()
+        result.map_err(|cause| self.work.fail_at(&place(), cause)).ok()
     }
 
-    /// Returns a task's segments. A decoded chunk for host memory is copied during the iteration,
-    /// and has no segments.
-    unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
-        let pass = self.work.plan.pass_of(task);
-        let find = |part: Part| Some((self.or_fail(pass, &part, || self.find(pass, &part))?, part));
-        let parts = self.work.plan.passes[pass]
-            .parts_of(task, |empty| self.accesses[pass].skip_empty(empty));
-        let mut found: Vec<_> = parts.map_while(find).collect();
-        self.fetch_together(pass, &mut found);
-        let segments = move |(found, part): (FoundChunk, Part)| {
-            let (loaded, stored) =
-                self.or_fail(pass, &part, || self.load(pass, &part.region, found))?;
-            let store = match loaded {
-                Loaded::Memory(memory) if !self.work.is_on_device() => {
-                    // SAFETY: the promise made to `run`.
-                    let copy = || unsafe { self.copy_on_host(pass, &part.region, memory, stored) };
-                    return self.or_fail(pass, &part, copy).and(None);
-                }
-                Loaded::Memory(memory) => Arc::new(Store::Memory(memory)),
-                Loaded::File(store) => store,
-            };
-            Some(self.table.enter((pass, part.chunk), &part.region, store, &stored))
-        };
-        found.into_iter().flat_map(segments).flatten()
-    }
-
-    fn find(&self, pass: usize, part: &Part) -> Result<FoundChunk> {
-        let (grid, found) = (self.grid(pass), self.accesses[pass].find(part)?);
-        if let FoundChunk::Stored { range, .. } = &found {
-            grid.codecs.check_stored(range.end - range.start, grid.chunk_bytes)?;
+    fn loader(&self, pass: usize) -> Loader<'_> {
+        Loader {
+            pass: &self.work.plan.passes[pass],
+            access: &*self.accesses[pass],
+            direction: self.transfer.direction,
+            retry: self.transfer.retry.as_ref(),
+            cache_budget: self.work.settings.chunk_cache,
         }
-        Ok(found)
+    }
+
+    unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
+        let number = self.work.plan.pass_of(task);
+        let (pass, loader) = (&self.work.plan.passes[number], self.loader(number));
+        let locate = |visit: Visit| {
+            Some((
+                self.or_fail(|| self.work.place_of(number, &visit.part), || loader.locate(&visit))?,
+                visit,
+            ))
+        };
+        let visits = pass.visits_of(task, |empty| self.accesses[number].skip_empty(empty));
+        let mut located: Vec<_> = visits.map_while(locate).collect();
+        self.fetch_together(number, &mut located);
+        // SAFETY: the promise made to `run`.
+        located
+            .into_iter()
+            .filter_map(move |(located, visit)| unsafe { self.segments_in(number, visit, located) })
+            .flatten()
+    }
+
+    /// Returns the segments of one chunk. A decoded chunk for host memory is copied during the
+    /// iteration, and has none.
+    unsafe fn segments_in(
+        &self,
+        number: usize,
+        visit: Visit,
+        located: Located,
+    ) -> Option<impl Iterator<Item = Segment>> {
+        let (pass, place) =
+            (&self.work.plan.passes[number], self.work.place_of(number, &visit.part));
+        let (grid, mut pieces) = (pass.source.grid(), pass.pieces(&visit));
+        let mut loaded = Some(self.or_fail(
+            || place.clone(),
+            || {
+                let mut loaded = self.loader(number).load(&visit, located)?;
+                loaded.store = self.for_cufile(loaded.store)?;
+                Ok(loaded)
+            },
+        )?);
+        let next = move || loop {
+            let Some((selection, piece)) = pieces.next().filter(|_| !self.work.has_failed()) else {
+                return loaded.take().map(|loaded| release(loaded.store)).and(None);
+            };
+            let (loaded, place) = (loaded.as_ref()?, || Place { selection, ..place.clone() });
+            let stored =
+                loaded.placement(&piece, &visit.part.region, &grid.strides, grid.element.size());
+            match &*loaded.store {
+                Store::Memory(memory)
+                    if !self.work.plan.selections[selection].location.kind.is_on_device() =>
+                {
+                    // SAFETY: the promise made to `run`.
+                    self.or_fail(place, || unsafe {
+                        self.copy_on_host(selection, &piece, grid.element.size(), memory, stored)
+                    });
+                }
+                _ => return Some(self.table.enter(place(), &piece, loaded.store.clone(), &stored)),
+            }
+        };
+        Some(std::iter::from_fn(next).flatten())
     }
 
     /// Fetches a task's compressed chunks from their server, in one round trip for each file.
-    fn fetch_together(&self, pass: usize, found: &mut [(FoundChunk, Part)]) {
-        let retry = self.work.transfer.retry.as_ref();
-        let Some(retry) = retry.filter(|_| !self.grid(pass).codecs.is_empty()) else { return };
-        let stored = |found: &FoundChunk| match found {
-            FoundChunk::Stored { store, range, skipped: 0 } if store.remote().is_some() => {
+    fn fetch_together(&self, pass: usize, located: &mut [(Located, Visit)]) {
+        let is_compressed = !self.work.plan.passes[pass].source.grid().codecs.is_empty();
+        let Some(retry) = self.transfer.retry.as_ref().filter(|_| is_compressed) else { return };
+        let stored = |located: &Located| match located {
+            Located::Found(FoundChunk::Stored { store, range, skipped: 0 })
+                if store.remote().is_some() =>
+            {
                 Some((store.clone(), range.clone()))
             }
             _ => None,
         };
         let mut wanted: Vec<_> =
-            found.iter_mut().filter_map(|(found, _)| Some((stored(found)?, found))).collect();
+            located.iter_mut().filter_map(|(it, _)| Some((stored(it)?, it))).collect();
         let runs = wanted.chunk_by_mut(|((one, _), _), ((next, _), _)| Arc::ptr_eq(one, next));
         for run in runs.filter(|run| run.len() > 1) {
             let ranges: Vec<Range<u64>> = run.iter().map(|((_, range), _)| range.clone()).collect();
             match fetch_all(&run[0].0.0, &ranges, retry) {
-                Ok(fetched) => run.iter_mut().zip(fetched).for_each(|((_, found), bytes)| {
-                    **found = FoundChunk::Fetched { bytes, skipped: 0 }
+                Ok(fetched) => run.iter_mut().zip(fetched).for_each(|((_, located), bytes)| {
+                    **located = Located::Found(FoundChunk::Fetched { bytes, skipped: 0 })
                 }),
-                Err(cause) => return self.work.fail_at(pass, &found[0].1.chunk, cause),
+                Err(cause) => {
+                    return self.work.fail_at(&self.work.place_of(pass, &located[0].1.part), cause);
+                }
             }
         }
-    }
-
-    fn load(&self, pass: usize, region: &Region, found: FoundChunk) -> Result<(Loaded, Placement)> {
-        let grid = self.grid(pass);
-        let packed = |memory| (Loaded::Memory(memory), region.packed(grid.element.size()));
-        let (stored, skipped) = match found {
-            FoundChunk::Missing => return Ok(packed(MemoryStore::Repeating(grid.fill))),
-            FoundChunk::Packed(bytes) => {
-                check_size(bytes.len() as u64, region.elements() * grid.element.size() as u64)?;
-                return Ok(packed(MemoryStore::Owned(bytes)));
-            }
-            FoundChunk::Stored { store, range, .. } if grid.codecs.is_empty() => {
-                let stored = region.placement(range.start, &grid.strides);
-                return Ok((Loaded::File(self.for_cufile(store)?), stored));
-            }
-            FoundChunk::Stored { store, range, skipped } => {
-                (read_range(&store, range, self.work.transfer.retry.as_ref())?, skipped)
-            }
-            FoundChunk::Fetched { bytes, skipped } => (bytes, skipped),
-        };
-        let chunk = grid.codecs.decode(stored, grid.chunk_bytes, skipped)?;
-        Ok((Loaded::Memory(MemoryStore::Owned(chunk)), region.placement(0, &grid.strides)))
     }
 
     /// Reopens a file for cuFile. The formats open theirs without it, since any thread may close
@@ -160,15 +167,19 @@ impl<'a> Runner<'a> {
         Ok(last.as_ref().expect("it has been set")[1].clone())
     }
 
-    /// Copies between a chunk in `memory` and the host buffer.
-    unsafe fn copy_on_host(
+    /// Copies between a chunk in `memory`, whose elements have this `size`, and a host buffer.
+    ///
+    /// # Safety
+    /// The region's memory is lent to this call, and `stored` lies within `memory`.
+    pub unsafe fn copy_on_host(
         &self,
-        pass: usize,
+        selection: usize,
         region: &Region,
-        memory: MemoryStore,
+        size: usize,
+        memory: &MemoryStore,
         mut stored: Placement,
     ) -> Result<()> {
-        stored.offset += match &memory {
+        stored.offset += match memory {
             MemoryStore::Owned(bytes) => bytes.as_ptr() as u64,
             MemoryStore::Borrowed { address, .. } => *address as u64,
             MemoryStore::Repeating(fill) => {
@@ -176,42 +187,13 @@ impl<'a> Runner<'a> {
                 fill.as_ptr() as u64
             }
         };
-        let (ArrayWork { transfer, selection, .. }, size) =
-            (self.work, self.grid(pass).element.size());
-        // SAFETY: the promise made to `run`, and the region lies within the chunk.
-        unsafe { region.copy(transfer.direction, &stored, size, selection.conversion.as_ref()) }?;
-        transfer.direction_stats().host.bytes.add(region.elements() as usize * size);
-        self.work.moved.fetch_add(region.elements() as usize * selection.element_size, Relaxed);
-        if let MemoryStore::Owned(bytes) = memory {
-            buffers::give_back(bytes);
-        }
+        let (transfer, elements) = (self.transfer, region.elements() as usize);
+        // SAFETY: the caller's promise.
+        unsafe { region.copy(transfer.direction, &stored, size, transfer.conversion.as_ref()) }?;
+        transfer.direction_stats().host.bytes.add(elements * size);
+        self.work
+            .moved
+            .fetch_add(elements * self.work.plan.selections[selection].element_size, Relaxed);
         Ok(())
     }
-
-    unsafe fn store(&self, pass: usize, part: &Part) {
-        let gather = |region: &Region, into: &mut [u8], stored: Placement| {
-            self.work.status()?;
-            let lent =
-                MemoryStore::Borrowed { address: into.as_mut_ptr() as usize, size: into.len() };
-            // SAFETY: the promise made to `run`, and neither branch uses `into` after it returns.
-            unsafe {
-                if self.work.is_on_device() {
-                    let (chunk, store) =
-                        ((pass, part.chunk.clone()), Arc::new(Store::Memory(lent)));
-                    let segments = self.table.enter(chunk, region, store, &stored);
-                    self.work.transfer.move_segments(&self.table, std::iter::once(segments));
-                } else {
-                    self.copy_on_host(pass, region, lent, stored)?;
-                }
-            }
-            self.work.status()
-        };
-        self.or_fail(pass, part, || self.accesses[pass].store(part, &gather));
-    }
-}
-
-/// Where a chunk's decoded elements are.
-enum Loaded {
-    File(Arc<Store>),
-    Memory(MemoryStore),
 }

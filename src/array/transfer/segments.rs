@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::state::ArrayWork;
+use super::state::{ArrayWork, Place};
 use crate::array::buffers;
-use crate::array::description::Shape;
 use crate::array::region::{Placement, Region};
 use crate::cuda::cufile;
 use crate::engine::{StridedRuns, cufile_for};
 use crate::error::{Error, Result};
-use crate::staging::{Segment, SegmentOwner};
+use crate::staging::{Segment, SegmentOwner, Transfer};
 use crate::storage::{MemoryStore, Store};
 use crate::sync::lock;
 
@@ -19,6 +18,7 @@ use crate::sync::lock;
 /// results.
 pub(crate) struct SegmentTable<'a> {
     work: &'a ArrayWork,
+    transfer: &'a Transfer,
     state: Mutex<Entries>,
 }
 
@@ -26,8 +26,7 @@ pub(crate) struct SegmentTable<'a> {
 #[derive(Default)]
 struct Entries {
     stores: HashMap<u32, (Arc<Store>, usize)>,
-    /// Each chunk is the index of its pass, and its position in the grid.
-    chunks: HashMap<u32, ((usize, Shape), usize)>,
+    chunks: HashMap<u32, (Place, usize)>,
     last_store: u32,
     last_chunk: u32,
 }
@@ -39,23 +38,31 @@ fn count_off<T>(entries: &mut HashMap<u32, (T, usize)>, key: u32, bytes: usize) 
     (*left == 0).then(|| entries.remove(&key))?.map(|(entry, _)| entry)
 }
 
+/// Drops a store. If it was the last reference to a decoded chunk, this thread may reuse the memory.
+pub(crate) fn release(store: Arc<Store>) {
+    if let Some(Store::Memory(MemoryStore::Owned(chunk))) = Arc::into_inner(store) {
+        buffers::give_back(chunk);
+    }
+}
+
 impl<'a> SegmentTable<'a> {
     /// Returns an empty table.
-    pub fn new(work: &'a ArrayWork) -> Self {
-        Self { work, state: Mutex::default() }
+    pub fn new(work: &'a ArrayWork, transfer: &'a Transfer) -> Self {
+        Self { work, transfer, state: Mutex::default() }
     }
 
     /// Registers a region of a chunk that lies at `stored` in `store`, and returns its segments.
     pub fn enter(
         &self,
-        chunk: (usize, Shape),
+        chunk: Place,
         region: &Region,
         store: Arc<Store>,
         stored: &Placement,
     ) -> impl Iterator<Item = Segment> + use<> {
-        let ArrayWork { plan, selection, transfer, .. } = self.work;
-        let size = plan.passes[chunk.0].source.grid().element.size();
-        let runs = region.runs(stored, size, selection.conversion.as_ref());
+        let (plan, transfer) = (&self.work.plan, self.transfer);
+        let size = plan.passes[chunk.pass].source.grid().element.size();
+        let context = plan.selections[chunk.selection].location.device_context();
+        let runs = region.runs(stored, size, transfer.conversion.as_ref());
         let state = &mut *lock(&self.state);
         // Neighbours in one file can share a system call only if they have the same `source`.
         match state.stores.get_mut(&state.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
@@ -69,8 +76,11 @@ impl<'a> SegmentTable<'a> {
         state.last_chunk = state.last_chunk.wrapping_add(1);
         state.chunks.insert(state.last_chunk, (chunk, runs.bytes));
         let (source, item, all) = (state.last_store, state.last_chunk, 0..runs.bytes as u64);
-        StridedRuns::segments(runs, transfer.direction, selection.location.device_context(), all)
-            .map(move |segment| Segment { source, item, ..segment })
+        StridedRuns::segments(runs, transfer.direction, context, all).map(move |segment| Segment {
+            source,
+            item,
+            ..segment
+        })
     }
 }
 
@@ -81,7 +91,8 @@ impl SegmentOwner for SegmentTable<'_> {
 
     fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::CuFileHandle>> {
         let store = self.work.cufile_mode.and_then(|_| self.storage(segment.source).ok())?;
-        let kind = self.work.selection.location.kind;
+        let selection = lock(&self.state).chunks[&segment.item].0.selection;
+        let kind = self.work.plan.selections[selection].location.kind;
         cufile_for(&store, kind, segment.piece.size, &self.work.settings)
     }
 
@@ -91,18 +102,16 @@ impl SegmentOwner for SegmentTable<'_> {
 
     fn stop_at(&self, item: u32, _: u64, cause: Option<Error>) {
         if !self.work.has_failed() {
-            let (pass, chunk) = lock(&self.state).chunks[&item].0.clone();
+            let place = lock(&self.state).chunks[&item].0.clone();
             let cause = cause.unwrap_or_else(|| Error::damaged("it is truncated"));
-            self.work.fail_at(pass, &chunk, cause);
+            self.work.fail_at(&place, cause);
         }
     }
 
     fn release_storage(&self, segments: &[Segment]) {
         let bytes = segments.iter().map(Segment::bytes).sum();
         let left = count_off(&mut lock(&self.state).stores, segments[0].source, bytes);
-        if let Some(Store::Memory(MemoryStore::Owned(chunk))) = left.and_then(Arc::into_inner) {
-            buffers::give_back(chunk);
-        }
+        left.into_iter().for_each(release);
     }
 
     fn finish_segments(&self, segments: &[Segment], moved: usize) {
@@ -111,7 +120,7 @@ impl SegmentOwner for SegmentTable<'_> {
             count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());
         }
         let in_buffer =
-            self.work.transfer.conversion.map_or(moved, |it| it.unscaled(moved as isize) as usize);
+            self.transfer.conversion.map_or(moved, |it| it.unscaled(moved as isize) as usize);
         self.work.moved.fetch_add(in_buffer, Relaxed);
     }
 }

@@ -6,8 +6,8 @@ use std::sync::{Arc, Once, OnceLock, RwLock};
 
 use super::plan::Plan;
 use crate::array::dataset::ChunkAccess;
-use crate::array::description::format_list;
-use crate::array::selection::CheckedSelection;
+use crate::array::description::{Shape, format_list};
+use crate::array::partition::Part;
 use crate::config::{CompatMode, Settings};
 use crate::error::{Cause, Error, Result};
 use crate::process::{is_readable, is_writable};
@@ -18,8 +18,11 @@ use crate::storage::Direction;
 pub(crate) struct ArrayWork {
     pub name: String,
     pub plan: Arc<Plan>,
-    pub selection: Arc<CheckedSelection>,
-    pub transfer: Transfer,
+    /// One for each of the plan's routes.
+    pub transfers: Vec<Transfer>,
+    /// Whether any buffer is device memory, and whether any is not.
+    pub is_on_device: bool,
+    pub has_host_memory: bool,
     pub settings: Settings,
     /// None if cuFile is not to be used.
     pub cufile_mode: Option<CompatMode>,
@@ -31,16 +34,40 @@ pub(crate) struct ArrayWork {
     pub checked: Once,
 }
 
+/// Where something has failed: the numbers of a pass and of a selection, and a chunk's position.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub pass: usize,
+    pub selection: usize,
+    pub chunk: Shape,
+}
+
 impl ArrayWork {
+    /// Returns the place of a pass's part.
+    pub fn place_of(&self, pass: usize, part: &Part) -> Place {
+        Place { pass, selection: self.plan.passes[pass].selection, chunk: part.chunk.clone() }
+    }
+
+    /// Adds the name of a selection's array to an error, unless the request's name has it.
+    pub fn about_array(&self, selection: usize, error: Error) -> Error {
+        if self.plan.selections.len() > 1 {
+            error.during(&self.plan.array_names[selection])
+        } else {
+            error
+        }
+    }
+
     /// Records the request's first failure, with the name of its chunk or of its element.
-    pub fn fail_at(&self, pass: usize, chunk: &[u64], cause: Error) {
-        self.failure.get_or_init(|| match (cause.cause, &self.selection.region) {
-            (Cause::Overflow(address), Some(region)) => {
-                cause.during(format!("element {}", format_list(&region.index_at(address))))
-            }
-            _ => {
-                cause.during(self.plan.passes[pass].source.name_of(self.transfer.direction, chunk))
-            }
+    pub fn fail_at(&self, Place { pass, selection, chunk }: &Place, cause: Error) {
+        self.failure.get_or_init(|| {
+            let what = match cause.cause {
+                Cause::Overflow(address) => format!(
+                    "element {}",
+                    format_list(&self.plan.selections[*selection].index_at(address))
+                ),
+                _ => self.plan.passes[*pass].source.name_of(self.transfers[0].direction, chunk),
+            };
+            self.about_array(*selection, cause.during(what))
         });
     }
 
@@ -54,21 +81,22 @@ impl ArrayWork {
         self.failure.get().is_some()
     }
 
-    /// Returns whether the buffer is device memory.
-    pub fn is_on_device(&self) -> bool {
-        self.selection.location.kind.is_on_device()
-    }
-
     /// Fails the request if either end of a host buffer is unmapped, since a copy would crash.
     pub unsafe fn check_host_memory(&self) {
-        let Range { start, end } = self.selection.memory;
-        let is_usable = |address| match self.transfer.direction {
-            // SAFETY: both bytes are selected, and no task has begun.
+        let is_usable = |address| match self.transfers[0].direction {
+            // SAFETY: the byte is selected, and no task has begun.
             Direction::Read => unsafe { is_writable(address) },
             Direction::Write => is_readable(address),
         };
-        if !(self.is_on_device() || (is_usable(start) && is_usable(end - 1))) {
-            self.failure.get_or_init(|| Error::from_errno(libc::EFAULT));
+        for (number, selection) in self.plan.selections.iter().enumerate() {
+            let Range { start, end } = selection.memory;
+            if start < end
+                && !selection.location.kind.is_on_device()
+                && !(is_usable(start) && is_usable(end - 1))
+            {
+                self.failure
+                    .get_or_init(|| self.about_array(number, Error::from_errno(libc::EFAULT)));
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::staging::Transfer;
 
 impl Work for ArrayWork {
     fn transfer(&self) -> &Transfer {
-        &self.transfer
+        &self.transfers[0]
     }
 
     fn tasks(&self) -> u64 {
@@ -30,21 +30,29 @@ impl Work for ArrayWork {
 
     fn routes(&self) -> Routes {
         let path = DevicePath::cufile_if(self.cufile_mode.is_some());
-        Routes::only(self.is_on_device().then_some(path))
+        Routes { has_host_memory: self.has_host_memory, device: self.is_on_device.then_some(path) }
     }
 
     fn target(&self) -> RequestTarget {
         let backend = if self.settings.is_remote { Backend::RemoteHttp } else { Backend::Posix };
-        RequestTarget { name: self.name.clone(), offset: 0, size: self.selection.bytes, backend }
+        RequestTarget { name: self.name.clone(), offset: 0, size: self.plan.bytes, backend }
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let accesses = self.accesses.read().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller's promise.
-        unsafe {
-            self.checked.call_once(|| self.check_host_memory());
-            buffers::with_reuse(|| Runner::new(self, &accesses).run(tasks));
-        }
+        self.checked.call_once(|| unsafe { self.check_host_memory() });
+        let pass_of = |task: &u64| &self.plan.passes[self.plan.pass_of(*task)];
+        let mut tasks = tasks.peekable();
+        buffers::with_reuse(|| {
+            while let Some(pass) = tasks.peek().map(pass_of) {
+                let runner = Runner::new(self, pass.route, &accesses);
+                let alike =
+                    std::iter::from_fn(|| tasks.next_if(|task| pass_of(task).route == pass.route));
+                // SAFETY: the caller's promise.
+                unsafe { if pass.replaces { runner.store(alike) } else { runner.run(alike) } }
+            }
+        });
     }
 
     fn next_useful(&self, task: u64) -> u64 {
@@ -52,7 +60,7 @@ impl Work for ArrayWork {
     }
 
     fn interrupt(&self, cause: &Error) {
-        self.transfer.retry.as_ref().inspect(|retry| retry.interrupt(cause));
+        self.transfer().retry.as_ref().inspect(|retry| retry.interrupt(cause));
         let accesses = self.accesses.read().unwrap_or_else(PoisonError::into_inner);
         accesses.iter().for_each(|access| access.interrupt(cause));
     }
@@ -69,15 +77,15 @@ impl Work for ArrayWork {
         let accesses =
             std::mem::take(&mut *self.accesses.write().unwrap_or_else(PoisonError::into_inner));
         let mut status = self.status();
-        let unpacks = self.selection.unpacks;
-        for cause in accesses.into_iter().filter_map(|access| access.finish(unpacks).err()) {
+        for (access, pass) in accesses.into_iter().zip(&self.plan.passes) {
+            let Err(cause) = access.finish(pass.unpacks) else { continue };
             // A replaced array explains any failure of its chunks, so that error wins.
             if status.is_ok() || cause.cause == Cause::Changed {
-                status = Err(cause);
+                status = Err(self.about_array(pass.selection, cause));
             }
         }
         match status {
-            Ok(()) => Outcome { done: self.selection.bytes, error: None },
+            Ok(()) => Outcome { done: self.plan.bytes, error: None },
             Err(cause) => cause.during(self.describe()).into(),
         }
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 use kvikio::internal::{
-    Array, Description, Direction, Error, File, FileOptions, IoOptions, Kind, Node, Piece, Result,
-    Selection, as_url, unravel,
+    Array, ArrayItem, ArrayRequest, Description, Direction, Error, File, FileOptions, Kind, Node,
+    Piece, Result, Selection, as_url, unravel,
 };
 
 use crate::select::{Select, Span};
@@ -106,10 +106,9 @@ pub fn array(path: &Path, name: &str, select: &Select, is_sparse: bool) -> Resul
             let selection = Selection { start, count, step, ..Selection::default() };
             let mut block = vec![0_u8; size];
             let buffer = Piece { offset: 0, address: block.as_mut_ptr() as usize, size };
-            // SAFETY: the buffer is `block`, which nothing else uses until the wait returns.
-            unsafe { array.submit(Direction::Read, buffer, &selection, IoOptions::default()) }?
-                .wait()
-                .into_result()?;
+            let items = &[ArrayItem { array: array.clone(), buffer, selection }];
+            // SAFETY: the buffer is `block`, which nothing else uses until the call returns.
+            unsafe { ArrayRequest { direction: Direction::Read, items }.run() }?;
             if filled.send(block).is_err() {
                 break;
             }

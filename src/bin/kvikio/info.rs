@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::path::Path;
 
 use indicatif::BinaryBytes;
-use kvikio::internal::{Description, FileOptions, Group, Node, Result, Scalar, format_list};
+use kvikio::internal::{
+    Description, FileOptions, Node, OpenGroup, Result, Scalar, ScalarBytes, TypeKind, format_list,
+};
 
 fn line(label: &str, text: impl Display) {
     say!("{label:<12}{text}");
@@ -19,9 +21,22 @@ fn printable(text: impl ToString) -> String {
 pub fn run(path: &Path, name: &str) -> Result<()> {
     match Node::open(path, name, "r", &FileOptions::default())? {
         Node::Array(array) => show_array(&array.description),
-        Node::Group(group) => show_group(path, name, group)?,
+        Node::Group(group) => show_group(&group)?,
     }
     Ok(())
+}
+
+fn fill_of(array: &Description) -> String {
+    match array.element.kind {
+        TypeKind::Number(element) => {
+            Scalar::read(element, ScalarBytes::of(&array.fill)).to_string()
+        }
+        TypeKind::Float8(float) => Scalar::Real(float.value_of(array.fill[0])).to_string(),
+        TypeKind::Opaque => {
+            let end = array.fill.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            format!("\"{}\"", array.fill[..end].escape_ascii())
+        }
+    }
 }
 
 fn show_array(array: &Description) {
@@ -39,17 +54,18 @@ fn show_array(array: &Description) {
         line("shards", format_list(&array.shard_shape));
     }
     line("storage", printable(&array.storage));
-    line("fill value", Scalar::read(array.element, array.fill));
+    if array.element.kind == TypeKind::Opaque {
+        line("described", array.element.description(false));
+    }
+    line("fill value", fill_of(array));
     line("attributes", array.attributes.text());
 }
 
-fn show_group(path: &Path, name: &str, group: Group) -> Result<()> {
-    line("format", format!("{}, group", group.format.name()));
-    line("attributes", group.attributes.text());
-    for member in group.members? {
-        let open =
-            || Node::open(path, &format!("{name}/{}", member.name), "r", &FileOptions::default());
-        let (label, text) = match (!member.is_group).then(open) {
+fn show_group(group: &OpenGroup) -> Result<()> {
+    line("format", format!("{}, group", group.contents.format.name()));
+    line("attributes", group.contents.attributes.text());
+    for member in group.contents.members.as_ref().map_err(Clone::clone)? {
+        let (label, text) = match (!member.is_group).then(|| group.open_member(&member.name)) {
             Some(Ok(Node::Array(array))) => {
                 let Description { element, shape, .. } = &array.description;
                 ("array", format!(": {element} {}", format_list(shape)))
@@ -57,7 +73,7 @@ fn show_group(path: &Path, name: &str, group: Group) -> Result<()> {
             Some(Err(error)) => ("array", format!(": {error}")),
             _ => ("group", String::new()),
         };
-        line(label, printable(member.name + &text));
+        line(label, printable(format!("{}{text}", member.name)));
     }
     Ok(())
 }

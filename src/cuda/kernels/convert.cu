@@ -8,12 +8,16 @@ struct alignas(16) Conversion {
   Size masks[8];
   unsigned char from, to, from_size, to_size, mask_count;
   bool swaps, unpacks, in_single, checks, has_overflowed;
+  unsigned char fraction_bits, bias, specials;
 };
 
 enum Type : unsigned char {
   kBool = 1, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16, kUInt32, kUInt64,
-  kFloat16, kBFloat16, kFloat32, kFloat64
+  kFloat16, kBFloat16, kFloat32, kFloat64, kFirstFloat8 = 16
 };
+
+// As in float8.rs.
+enum Specials : unsigned char { kIeee, kFinite, kUnsignedZero, kPowersOfTwo };
 
 template <typename To, typename From>
 __device__ To same_bits(From from) {
@@ -71,7 +75,23 @@ __device__ Size from_real(Conversion const& how, double value, bool& overflows) 
   return from_integer(how, value > 0 ? Size(value) : 0, false, overflows);
 }
 
-__device__ double real_of(int type, Size bits) {
+__device__ double real_of_float8(Conversion const& how, int bits) {
+  auto const power_of_two = [](int power) { return same_bits<double>(Size(1023 + power) << 52); };
+  double const nan = same_bits<double>(0x7ff8000000000000ull), infinity = power_of_two(1024);
+  if (how.specials == kPowersOfTwo) return bits == 0xff ? nan : power_of_two(bits - how.bias);
+  int const magnitude = bits & 0x7f, one = 1 << how.fraction_bits;
+  int const exponent = magnitude >> how.fraction_bits, fraction = magnitude & (one - 1);
+  bool const is_special = how.specials == kIeee && exponent == 0x7f >> how.fraction_bits;
+  if ((is_special && fraction) || (how.specials == kFinite && magnitude == 0x7f)) return nan;
+  if (how.specials == kUnsignedZero && bits == 0x80) return nan;
+  double const step = power_of_two((exponent ? exponent : 1) - how.bias - how.fraction_bits);
+  double const size = is_special ? infinity : (exponent ? fraction + one : fraction) * step;
+  return bits >> 7 ? -size : size;
+}
+
+__device__ double real_of(Conversion const& how, Size bits) {
+  int const type = how.from;
+  if (type >= kFirstFloat8) return real_of_float8(how, int(bits));
   if (type == kFloat16) return half_to_float(bits);
   if (type == kFloat64) return same_bits<double>(bits);
   return same_bits<float>(unsigned(type == kBFloat16 ? bits << 16 : bits));
@@ -88,7 +108,7 @@ __device__ Size convert(Conversion const& how, Size bits, bool& overflows) {
   bool const is_real = how.from >= kFloat16, is_negative = is_signed(how.from) && bits >> 63;
   if (!is_real && !how.unpacks) return from_integer(how, bits, is_negative, overflows);
 
-  double value = is_real ? real_of(how.from, bits)
+  double value = is_real ? real_of(how, bits)
                          : is_negative ? double(static_cast<long long>(bits)) : double(bits);
   if (how.unpacks) {
     bool is_masked = false;

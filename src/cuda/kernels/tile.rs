@@ -43,6 +43,8 @@ pub(crate) struct Conversion {
     /// Whether a number that does not fit is a failure. The kernel then sets `has_overflowed`.
     pub checks: bool,
     pub has_overflowed: bool,
+    /// For an 8-bit float: the width of its fraction, its bias, and its `Specials`.
+    pub float8: [u8; 3],
 }
 
 const _: () = assert!(size_of::<Conversion>() == 96);

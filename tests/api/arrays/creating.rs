@@ -115,7 +115,7 @@ fn creating_overwrites_nothing_but_an_array_with_the_replace_flag() {
         std::fs::create_dir("notes").unwrap();
         let notes = random_file("notes/text", 100);
         fails(Array::create("notes", "", &replacing()), KVIKIO_ERROR_EXISTS, &["not empty"]);
-        fails(Array::create("notes/text", "a", &replacing()), DAMAGED, &["neither an HDF5 file"]);
+        fails(Array::create("notes/text", "a", &replacing()), UNAVAILABLE, &["format is unknown"]);
         assert_file("notes/text", &notes);
     });
 }

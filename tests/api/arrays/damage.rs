@@ -99,7 +99,8 @@ fn wrong_zarr_metadata_is_refused_at_the_open() {
     no_driver().run(|| {
         for (old, new, status, words) in [
             ("{", "{,", DAMAGED, "not a JSON object"),
-            ("\"zarr_format\":3", "\"zarr_format\":4", DAMAGED, "zarr_format is 4"),
+            ("\"zarr_format\":3", "\"zarr_format\":4", UNAVAILABLE, "newer than this library"),
+            ("\"zarr_format\":3", "\"zarr_format\":2", DAMAGED, "zarr_format is 2"),
             ("[10,20]", "[10,-20]", DAMAGED, "its shape"),
             ("[10,20]", "[4294967296,4294967296]", INVALID, "2^63"),
             ("[5,4]", "[5,0]", DAMAGED, "chunk shape"),

@@ -88,7 +88,7 @@ fn a_tile_must_fit_and_a_lost_one_is_not_taken_for_zeros() {
         array.close().unwrap();
         std::fs::write("two.h5", "text").unwrap();
         let result = Array::open("one.h5", "all", "r").unwrap().contents();
-        fails(result, DAMAGED, &["its tile", "two.h5"]);
+        fails(result, UNAVAILABLE, &["its tile", "two.h5", "format is unknown"]);
         std::fs::remove_file("two.h5").unwrap();
         let result = Array::open("one.h5", "all", "r").unwrap().contents();
         fails(result, KVIKIO_ERROR_NOT_FOUND, &["two.h5"]);

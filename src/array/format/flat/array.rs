@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::header::{ElementOrder, StoredArray};
+use crate::array::chunk_cache::SourceId;
 use crate::array::dataset::{ChunkAccess, ChunkSource, Dataset, FoundChunk, Gather, Grid, Sources};
 use crate::array::description::{
     Description, Format, Shape, bytes_of, check_rank, packed_strides, without_zeros,
@@ -20,6 +21,7 @@ pub(crate) struct FlatArray {
 }
 
 struct Elements {
+    id: SourceId,
     grid: Grid,
     store: Arc<Store>,
     offset: u64,
@@ -35,9 +37,24 @@ impl FlatArray {
         store: Arc<Store>,
         file_size: u64,
     ) -> Result<Self> {
-        let StoredArray { dtype, shape, offset, order, fill, dimension_names, attributes } = stored;
+        let StoredArray {
+            element,
+            is_big_endian,
+            shape,
+            offset,
+            order,
+            fill,
+            dimension_names,
+            attributes,
+        } = stored;
+        let size = element.size();
         check_rank(shape.len())?;
-        let (bytes, mut chunk_shape) = (bytes_of(&shape, dtype.size())?, without_zeros(&shape));
+        if is_big_endian && store.mode().writes() {
+            return Err(Error::unavailable(format!(
+                "a big-endian {element} can only be read in this format"
+            )));
+        }
+        let (bytes, mut chunk_shape) = (bytes_of(&shape, size)?, without_zeros(&shape));
         let (storage, record_size) = match order {
             ElementOrder::C => ("contiguous", 0),
             ElementOrder::Fortran => ("contiguous, in Fortran order", 0),
@@ -45,8 +62,8 @@ impl FlatArray {
         };
         let later_records = if record_size > 0 { chunk_shape[0] - 1 } else { 0 };
         // A stride must keep the elements aligned. Otherwise each record is a chunk, which is slower.
-        let has_chunks = !record_size.is_multiple_of(dtype.size() as u64);
-        let record_bytes = bytes_of(&chunk_shape[usize::from(record_size > 0)..], dtype.size())?;
+        let has_chunks = !record_size.is_multiple_of(size as u64);
+        let record_bytes = bytes_of(&chunk_shape[usize::from(record_size > 0)..], size)?;
         let extent = later_records.saturating_mul(record_size).saturating_add(record_bytes);
         if bytes > 0 && offset.saturating_add(extent) > file_size {
             let problem = format!(
@@ -59,8 +76,8 @@ impl FlatArray {
         }
         let description = Description {
             format,
-            element: dtype.element,
-            is_big_endian: dtype.is_big_endian,
+            element,
+            is_big_endian,
             shape,
             shard_shape: chunk_shape.clone(),
             chunk_shape,
@@ -70,14 +87,24 @@ impl FlatArray {
             attributes,
             storage: storage.into(),
         };
-        let mut grid = Grid::plain(&description, dtype.is_big_endian, &description.chunk_shape)?;
+        let mut grid = Grid::plain(&description, is_big_endian, &description.chunk_shape)?;
+        grid.is_written_in_place = true;
         if let ElementOrder::Fortran = order {
             let reversed: Shape = grid.chunk_shape.iter().rev().copied().collect();
-            grid.strides = packed_strides(&reversed, dtype.size()).into_iter().rev().collect();
+            grid.strides = packed_strides(&reversed, size).into_iter().rev().collect();
         } else if record_size > 0 && !has_chunks && bytes > 0 {
             (grid.strides[0], grid.chunk_bytes) = (record_size, extent);
         }
-        Ok(Self { description, elements: Arc::new(Elements { grid, store, offset, record_size }) })
+        Ok(Self {
+            description,
+            elements: Arc::new(Elements {
+                id: SourceId::default(),
+                grid,
+                store,
+                offset,
+                record_size,
+            }),
+        })
     }
 }
 
@@ -96,6 +123,10 @@ impl Dataset for FlatArray {
 }
 
 impl ChunkSource for Elements {
+    fn id(&self) -> u64 {
+        self.id.0
+    }
+
     fn grid(&self) -> &Grid {
         &self.grid
     }
@@ -120,7 +151,7 @@ impl ChunkAccess for Arc<Elements> {
         Ok(FoundChunk::stored(Some((self.store.clone(), start..start + self.grid.chunk_bytes))))
     }
 
-    fn store(&self, _: &Part, _: &Gather) -> Result<()> {
-        unreachable!("these formats are opened only for reading")
+    fn store(&self, _: &Part, _: &dyn Gather) -> Result<()> {
+        unreachable!("these formats are written in place")
     }
 }

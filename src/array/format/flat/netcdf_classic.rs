@@ -1,10 +1,16 @@
 //! NetCDF's classic formats CDF-1, CDF-2 and CDF-5, as "NetCDF File Format Specifications" has them.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::header::{Contents, ElementOrder, Header, StoredArray};
-use crate::array::codec::Dtype;
-use crate::array::description::{Shape, bytes_of, check_rank};
+use super::file::FlatFile;
+use super::header::{Contents, Describe, ElementOrder, StoredArray};
+use crate::array::data_type::DataType;
+use crate::array::dataset::Opened;
+use crate::array::description::{Format, Shape, bytes_of, check_rank, fill_from};
+use crate::array::format::driver::NodePath;
+use crate::array::format::file_start::FileStart;
 use crate::array::format::netcdf_fill::default_fill;
 use crate::array::json::{Attributes, MAX_BYTES, ObjectText, from_element, scalar_of, too_long};
 use crate::compute::ScalarBytes;
@@ -25,8 +31,8 @@ const ATTRIBUTES: u64 = 12;
 /// NetCDF's own limit is 256 bytes.
 const MAX_NAME: u64 = 4096;
 
-struct Parser<'a, 'b> {
-    header: &'a mut Header<'b>,
+struct Parser<'a> {
+    header: &'a mut FileStart,
     /// The sizes in bytes of a count, and of an offset.
     count_size: u64,
     offset_size: u64,
@@ -41,8 +47,17 @@ struct Variable {
     offset: u64,
 }
 
-/// Parses the header.
-pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> {
+/// Returns whether a file with these first bytes has the format.
+pub(crate) fn is_netcdf_classic(start: &[u8]) -> bool {
+    matches!(start, [b'C', b'D', b'F', ..b' ', ..])
+}
+
+/// Opens a variable, or the group of all.
+pub(crate) fn open_netcdf_classic(at: &NodePath, start: FileStart, writes: bool) -> Result<Opened> {
+    FlatFile::open(Format::NetCdfClassic, parse, at, start, writes)
+}
+
+fn parse(header: &mut FileStart) -> Result<Contents> {
     let (count_size, offset_size) = match header.take(4)?[3] {
         1 => (4, 4),
         2 => (4, 8),
@@ -52,7 +67,7 @@ pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> 
     let mut parser = Parser { header, count_size, offset_size };
     let mut records = parser.count()?;
     let dimensions = parser.list(DIMENSIONS, |parser| Ok((parser.name()?, parser.count()?)))?;
-    contents.attributes = parser.attributes()?;
+    let attributes = parser.attributes()?;
     let variables = parser.list(VARIABLES, |parser| parser.variable(&dimensions))?;
 
     // A length of 0 marks the unlimited dimension. A record has one index of it from each variable.
@@ -76,29 +91,35 @@ pub(crate) fn parse(header: &mut Header, contents: &mut Contents) -> Result<()> 
         records = header.file_size.saturating_sub(start).checked_div(record_size).unwrap_or(0);
     }
 
-    let describe = |variable: &Variable| {
-        let element = variable
-            .element
-            .ok_or_else(|| Error::unavailable("the data type char (text) is not supported"))?;
-        let dtype = Dtype { element, is_big_endian: element.size() > 1 };
-        let mut array = StoredArray::plain(dtype, shape_of(variable), variable.offset);
+    let dimensions: Arc<[_]> = dimensions.into();
+    let entry = |variable: Variable| {
+        let (name, dimensions) = (variable.name.clone(), dimensions.clone());
+        (name, Box::new(move || variable.describe(&dimensions, records, record_size)) as Describe)
+    };
+    Ok(Contents { attributes, arrays: variables.into_iter().map(entry).collect() })
+}
+
+impl Variable {
+    /// Describes the variable. `known` has the name and the length of each of the file's dimensions.
+    fn describe(
+        &self,
+        known: &[(String, u64)],
+        records: u64,
+        record_size: u64,
+    ) -> Result<StoredArray> {
+        let element = match self.element {
+            Some(number) => (number.into(), number.size() > 1),
+            None => DataType::from_code("|S1")?,
+        };
+        let (dimension_names, shape) = self.dimensions.iter().map(|&at| known[at].clone()).unzip();
+        let mut array = StoredArray::plain(element, shape, self.offset);
         if let Some(length @ 0) = array.shape.first_mut() {
             (*length, array.order) = (records, ElementOrder::Records(record_size));
         }
-        Ok(StoredArray {
-            fill: fill_of(&variable.attributes, element)?,
-            dimension_names: variable
-                .dimensions
-                .iter()
-                .map(|&at| dimensions[at].0.clone())
-                .collect(),
-            attributes: variable.attributes.clone(),
-            ..array
-        })
-    };
-    variables
-        .iter()
-        .try_for_each(|variable| contents.add(variable.name.clone(), || describe(variable)))
+        let fill = self.element.map(|it| fill_of(&self.attributes, it)).transpose()?;
+        let fill = fill_from(&fill.unwrap_or_default().0, &array.element);
+        Ok(StoredArray { fill, dimension_names, attributes: self.attributes.clone(), ..array })
+    }
 }
 
 /// Returns the attribute `_FillValue`, or else NetCDF's default for the type.
@@ -107,7 +128,7 @@ fn fill_of(attributes: &Attributes, element: Element) -> Result<ScalarBytes> {
     Ok(given.unwrap_or_else(|| default_fill(element)))
 }
 
-impl Parser<'_, '_> {
+impl Parser<'_> {
     fn count(&mut self) -> Result<u64> {
         self.header.big_endian(self.count_size)
     }

@@ -1,6 +1,6 @@
 //! Numbers of unusual types, such as 12-bit integers, as a codec that turns them into elements.
 
-use super::metadata::{Packing, StoredType};
+use super::metadata::{Packing, StoredNumber};
 use crate::array::codec::{Codec, output_of};
 use crate::compute::{Scalar, ScalarBytes};
 use crate::element::Element;
@@ -25,7 +25,7 @@ fn scaled(number: f64, power: i64) -> f64 {
 
 impl BitPacked {
     /// Returns the codec, or None for a type that needs no conversion.
-    pub fn of(stored: StoredType) -> Option<Self> {
+    pub fn of(stored: StoredNumber) -> Option<Self> {
         stored.packing.map(|packing| Self { element: stored.element, packing })
     }
 
@@ -120,7 +120,7 @@ impl Codec for BitPacked {
     }
 }
 
-impl StoredType {
+impl StoredNumber {
     /// Converts one stored number to an element in this machine's byte order.
     pub fn element_from(self, stored: &[u8]) -> ScalarBytes {
         BitPacked::of(self).map(|packed| packed.unpack(stored)).unwrap_or_else(|| {

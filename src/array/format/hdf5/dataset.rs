@@ -15,6 +15,7 @@ use super::lookup::{Destination, Object, follow, no_such_object};
 use super::metadata::{DatasetStorage, Layout};
 use super::netcdf::NON_COORDINATE;
 use super::object_path::ObjectPath;
+use crate::array::chunk_cache::SourceId;
 use crate::array::description::{Description, Format};
 use crate::array::format::path::{FileId, StorePath};
 use crate::error::{Error, Kind, Result};
@@ -23,6 +24,7 @@ use crate::storage::{OpenMode, Store};
 
 /// An open dataset.
 pub(crate) struct Hdf5Dataset {
+    pub id: SourceId,
     pub description: Description,
     /// The dataset's file, which differs from the opened one after an external link.
     pub file: StorePath,
@@ -33,6 +35,10 @@ pub(crate) struct Hdf5Dataset {
     pub storage: Arc<DatasetStorage>,
     pub filters: Filters,
     pub writes: bool,
+    /// Whether the file's lock, or the version of a remote file, keeps the elements as they are.
+    pub is_immutable: bool,
+    /// Whether a SWMR writer had the file open, and so may have extended the dataset since.
+    was_live: bool,
     /// A writable descriptor for a contiguous dataset, which the engine writes by itself.
     pub own_file: Option<Arc<Store>>,
     pub external_files: Option<ExternalFiles>,
@@ -60,8 +66,12 @@ impl Hdf5Dataset {
             object.lease.read(|view| DatasetStorage::read(view, object.path.address()))?;
         // This may load a plugin, which must not happen while the file's other users wait.
         let filters = Filters::of(&storage)?;
-        let (description, epoch) = object.lease.read(|view| {
-            Ok((describe::dataset(view, &object, &storage, filters.codecs.names())?, view.epoch))
+        let (description, epoch, was_live) = object.lease.read(|view| {
+            Ok((
+                describe::dataset(view, &object, &storage, filters.codecs.names())?,
+                view.epoch,
+                view.superblock.is_marked_open,
+            ))
         })?;
         let Object { lease, file, path, is_netcdf, .. } = object;
         let own_file = writes.then(|| file.open(OpenMode::UPDATE)).transpose()?;
@@ -73,7 +83,10 @@ impl Hdf5Dataset {
         let prefix = if is_netcdf { NON_COORDINATE } else { "" };
         let names = path.names.iter().map(|name| name.strip_prefix(prefix).unwrap_or(name));
         let is_contiguous = matches!(storage.layout, Layout::Contiguous(_));
+        let is_in_this_file = !matches!(storage.layout, Layout::External(_) | Layout::Virtual(..));
         let dataset = Self {
+            is_immutable: is_in_this_file && lease.keeps_chunks_in_place(),
+            id: SourceId::default(),
             description,
             identity: lease.identity(),
             name: names.collect::<Vec<_>>().join("/"),
@@ -83,6 +96,7 @@ impl Hdf5Dataset {
             storage,
             filters,
             writes,
+            was_live,
             shared: PerProcess::new(),
             open_sources: None,
         };
@@ -132,7 +146,10 @@ impl Hdf5Dataset {
             let is_same = match follow(view, ObjectPath::root(view), &self.name, is_netcdf)? {
                 Destination::Nowhere => return Err(no_such_object()),
                 Destination::Here(path) if path.address() == self.storage.address => {
-                    self.storage.is_like(&*DatasetStorage::read(view, path.address())?, is_netcdf)
+                    self.storage.is_like(
+                        &*DatasetStorage::read(view, path.address())?,
+                        is_netcdf || self.was_live,
+                    )
                 }
                 _ => false,
             };

@@ -5,7 +5,7 @@ use super::lookup::{Destination, Object, SearchPath, follow};
 use super::metadata::{DatasetStorage, Header, Layout, ObjectKind, attributes_of, links_of};
 use super::{netcdf, scales};
 use crate::array::dataset::{Group, Member};
-use crate::array::description::{Description, Format, bytes_of, without_zeros};
+use crate::array::description::{Description, Format, bytes_of, fill_from, without_zeros};
 use crate::array::json::{Attributes, ObjectText};
 use crate::error::{Kind, Result};
 
@@ -55,12 +55,12 @@ pub(crate) fn dataset(
     };
     Ok(Description {
         format: format_of(object),
-        element: storage.stored.element,
+        element: storage.stored.element.clone(),
         is_big_endian: storage.stored.is_big_endian,
         shape,
         shard_shape: chunk_shape.clone(),
         chunk_shape,
-        fill: storage.fill.unwrap_or_default(),
+        fill: storage.fill.clone().unwrap_or_else(|| fill_from(&[], &storage.stored.element)),
         fill_is_mask: false,
         dimension_names: scales::dimension_names(view, path, &scales)?,
         attributes: attributes(view, object.path.address(), object.is_netcdf)?,
@@ -72,7 +72,7 @@ pub(crate) fn dataset(
 pub(crate) fn group(object: &Object) -> Result<Group> {
     let attributes =
         object.lease.read(|view| attributes(view, object.path.address(), object.is_netcdf))?;
-    Ok(Group { format: format_of(object), attributes, members: members_of(object) })
+    Ok(Group { format: format_of(object), attributes, members: members_of(object), opener: None })
 }
 
 fn members_of(group: &Object) -> Result<Vec<Member>> {

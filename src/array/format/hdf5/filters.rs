@@ -27,8 +27,12 @@ impl Filters {
         if filters.len() >= CodecChain::MAX {
             return Err(Error::unavailable(format!("{} filters are not supported", filters.len())));
         }
-        let mut codecs =
-            Vec::from_iter(BitPacked::of(storage.stored).map(|it| Arc::new(it) as Arc<dyn Codec>));
+        let mut codecs = Vec::from_iter(
+            storage.stored.number.and_then(BitPacked::of).map(|it| Arc::new(it) as Arc<dyn Codec>),
+        );
+        if !storage.stored.padding.is_needless() {
+            codecs.push(Arc::new(storage.stored.padding.clone()));
+        }
         let (first, mut optional) = (codecs.len() as u32, 0);
         for &Filter { id, flags, ref name, cd_values: ref values } in filters {
             optional |= u32::from(flags & FLAG_OPTIONAL != 0) << codecs.len();

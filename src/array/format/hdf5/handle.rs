@@ -59,6 +59,14 @@ impl Dataset for Hdf5Array {
         }
     }
 
+    fn is_virtual(&self) -> bool {
+        self.tiles.is_some()
+    }
+
+    fn is_immutable(&self) -> bool {
+        self.dataset.is_immutable
+    }
+
     fn sync(&self) -> Result<()> {
         // An external file is made by the first write to it.
         for file in self.dataset.external_files.iter().flat_map(ExternalFiles::paths) {

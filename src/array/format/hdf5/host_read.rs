@@ -40,7 +40,7 @@ pub(crate) unsafe fn copy_found(grid: &Grid, found: FoundChunk, region: &Region)
         chunk.map(|chunk| (chunk, region.placement(0, &grid.strides)))
     };
     let (bytes, mut stored) = match found {
-        FoundChunk::Missing => (grid.fill.into(), region.placement(0, &[0; MAX_RANK])),
+        FoundChunk::Missing => (grid.fill.to_vec(), region.placement(0, &[0; MAX_RANK])),
         FoundChunk::Packed(bytes) => {
             check_size(bytes.len() as u64, region.elements() * size as u64)?;
             (bytes, region.packed(size))

@@ -18,6 +18,7 @@ mod lookup;
 mod metadata;
 mod netcdf;
 mod object_path;
+mod padding;
 mod scales;
 mod virtual_dataset;
 

@@ -1,6 +1,7 @@
 //! One request's access to the chunks of a Zarr array.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -15,7 +16,7 @@ use crate::array::partition::Part;
 use crate::array::region::Region;
 use crate::error::{Error, Result};
 use crate::storage::remote::RetryControl;
-use crate::storage::{Direction, OpenMode, Store};
+use crate::storage::{Direction, Store};
 use crate::sync::lock;
 
 impl Dataset for Arc<ZarrArray> {
@@ -41,6 +42,10 @@ impl Dataset for Arc<ZarrArray> {
 }
 
 impl ChunkSource for ZarrArray {
+    fn id(&self) -> u64 {
+        self.id.0
+    }
+
     fn grid(&self) -> &Grid {
         &self.grid
     }
@@ -87,7 +92,8 @@ type LazyFile = OnceLock<Result<Option<ChunkFile>>>;
 /// The open file of a chunk or a shard.
 pub(crate) struct ChunkFile {
     pub store: Arc<Store>,
-    pub size: u64,
+    /// The file starts at 0, except in a zip file.
+    pub range: Range<u64>,
     pub index: Option<ShardIndex>,
 }
 
@@ -104,9 +110,10 @@ impl ZarrAccess {
 
     /// Opens a chunk's file, or a shard's with its index. Returns None if there is no such file.
     pub fn open(&self, file: &[u64]) -> Result<Option<ChunkFile>> {
-        unless_absent(self.path_of(file).open(OpenMode::READ).and_then(|store| {
-            let index = self.array.sharding.as_ref().map(|it| it.read_index(&store)).transpose()?;
-            Ok(ChunkFile { size: store.size()?, store: Arc::new(store), index })
+        unless_absent(self.path_of(file).open_range().and_then(|(store, range)| {
+            let index =
+                self.array.sharding.as_ref().map(|it| it.read_index(&store, &range)).transpose()?;
+            Ok(ChunkFile { store, range, index })
         }))
     }
 
@@ -131,7 +138,7 @@ impl ZarrAccess {
 impl ChunkAccess for ZarrAccess {
     fn find(&self, part: &Part) -> Result<FoundChunk> {
         // A chunk up to this size is fetched whole, since a part would need a request for the size
-        // first.
+        // first, or could not be checked against a zip file's checksum.
         const MAX_WHOLE_FETCH: u64 = 1 << 20;
         self.has_begun.store(true, Relaxed);
         let ZarrArray { grid, sharding, .. } = &*self.array;
@@ -149,16 +156,19 @@ impl ChunkAccess for ZarrAccess {
         };
         let file = lazy.get_or_init(|| self.open(&position)).as_ref().map_err(Error::clone)?;
         let Some(file) = file else { return Ok(FoundChunk::Missing) };
+        let Range { start, end } = file.range;
         let range =
-            file.index.as_ref().map_or(Ok(Some(0..file.size)), |index| index.range_of(number))?;
-        Ok(FoundChunk::stored(range.map(|range| (file.store.clone(), range))))
+            file.index.as_ref().map_or(Ok(Some(0..end - start)), |index| index.range_of(number))?;
+        Ok(FoundChunk::stored(
+            range.map(|it| (file.store.clone(), start + it.start..start + it.end)),
+        ))
     }
 
     fn skip_empty(&self, part: &Part) {
         self.share(&self.locate(&part.chunk).0, part.siblings * self.slices);
     }
 
-    fn store(&self, part: &Part, gather: &Gather) -> Result<()> {
+    fn store(&self, part: &Part, gather: &dyn Gather) -> Result<()> {
         self.first_check.get_or_init(|| self.check_unchanged()).clone()?;
         let mut retries = Retries::default();
         let explain = |error| self.check_unchanged().and(Err(error));

@@ -7,8 +7,9 @@ use arc_swap::ArcSwapOption;
 use super::metadata::{ArrayMetadata, KeyEncoding};
 use super::node::ZarrNode;
 use super::shard::Sharding;
+use crate::array::chunk_cache::SourceId;
 use crate::array::dataset::Grid;
-use crate::array::description::{Description, Format};
+use crate::array::description::Description;
 use crate::array::format::path::{FileId, FileVersion, StorePath};
 use crate::array::unpacking::check_same_packing;
 use crate::error::{Cause, Error, Kind, Result};
@@ -16,6 +17,7 @@ use crate::storage::{Direction, OpenMode};
 
 /// An open Zarr array.
 pub(crate) struct ZarrArray {
+    pub id: SourceId,
     pub description: Description,
     pub path: StorePath,
     pub keys: KeyEncoding,
@@ -53,9 +55,6 @@ impl ZarrArray {
         version: Option<FileVersion>,
         writes: bool,
     ) -> Result<Self> {
-        if writes && node.format() == Format::Zarr2 {
-            return Err(Error::unavailable("Zarr v2 can only be read"));
-        }
         let attributes = node.attributes(&path)?;
         let ArrayMetadata { mut description, chain, keys } =
             ArrayMetadata::new(&node, attributes).map_err(|error| error.during(node.file))?;
@@ -70,6 +69,7 @@ impl ZarrArray {
         });
         let (metadata_file, verified) = (node.file, ArcSwapOption::from_pointee(first));
         Ok(Self {
+            id: SourceId::default(),
             description,
             path,
             keys,
@@ -90,6 +90,9 @@ impl ZarrArray {
         direction: Direction,
         unpacks: bool,
     ) -> Result<()> {
+        if let Some(archive) = path.archive() {
+            return archive.check_unchanged();
+        }
         let gone = |error: Error| match error.kind {
             Kind::NotFound => error.during("the array is gone").with_cause(Cause::Changed),
             _ => error,
@@ -119,7 +122,15 @@ impl ZarrArray {
             let (grid, key) = (&array.grid, array.keys.of(&vec![0; array.grid.shape.len()]));
             let shapes = [&grid.chunk_shape, &grid.shard_shape, &grid.strides].map(Clone::clone);
             let index = array.sharding.as_ref().map(|it| (it.is_index_at_start, it.index_size()));
-            (grid.element, grid.is_big_endian, grid.fill, shapes, grid.codecs.names(), key, index)
+            (
+                grid.element.clone(),
+                grid.is_big_endian,
+                grid.fill.clone(),
+                shapes,
+                grid.codecs.names(),
+                key,
+                index,
+            )
         };
         let has_shrunk = self.grid.shape.iter().zip(&now.grid.shape).any(|(old, new)| new < old);
         if has_shrunk || layout(self) != layout(&now) || identity_of(path)? != self.folder {

@@ -8,9 +8,11 @@ use super::node::ZarrNode;
 use super::shard::Sharding;
 use super::values::{extension_of, shape_of};
 use crate::array::codec::{Codec, CodecChain, Dtype, ZarrOptions, zarr_codec};
+use crate::array::data_type::TypeKind;
 use crate::array::dataset::Grid;
 use crate::array::description::{Description, Shape, packed_strides};
 use crate::array::json::brief;
+use crate::element::Element;
 use crate::error::{Error, Result};
 
 /// A parsed list of codecs.
@@ -33,11 +35,20 @@ fn transposed(order: &[u64], by: &Value) -> Result<Shape> {
     sorted.into_iter().eq(0..order.len() as u64).then(|| permuted(order, &by)).ok_or_else(wrong)
 }
 
-fn is_big_endian(configuration: &Value, element_size: usize) -> Result<bool> {
-    match configuration["endian"].as_str() {
-        _ if element_size == 1 => Ok(false),
-        Some(order @ ("little" | "big")) => Ok(order == "big"),
+/// Reads the byte order of the codec `bytes`. Without one, zarr-python takes it to be little-endian.
+fn is_big_endian(configuration: &Value, unit: usize) -> Result<bool> {
+    match &configuration["endian"] {
+        order if unit == 1 || order.is_null() || order == "little" => Ok(false),
+        order if order == "big" => Ok(true),
         _ => Err(Error::damaged("the codec bytes needs the endian little or big")),
+    }
+}
+
+/// Returns the numbers that the first codec is given. Any other elements are bytes to it.
+fn numbers_of(array: &Description) -> Dtype {
+    match array.element.kind {
+        TypeKind::Number(element) => Dtype { element, is_big_endian: array.is_big_endian },
+        _ => Dtype::native(Element::UInt8),
     }
 }
 
@@ -75,10 +86,10 @@ impl ZarrCodecs {
         let mut order: Shape = (0..shape.len() as u64).collect();
         let (mut big_endian, mut sharding, mut steps) = (None, None, Vec::<Arc<dyn Codec>>::new());
         // Codecs before `bytes` turn numbers into numbers, perhaps of another type.
-        let mut numbers = Dtype::native(array.element);
+        let mut numbers = numbers_of(array);
         for codec in list_of(codecs, "codecs")? {
             let (name, values) = extension_of(codec)?;
-            let options = |name| ZarrOptions::new(name, values, array);
+            let options = |name| ZarrOptions::new(name, values, array, numbers);
             let misplaced =
                 || Error::damaged(format!("the codec {name} is out of its place in the list"));
             match (name, big_endian) {
@@ -88,13 +99,8 @@ impl ZarrCodecs {
                 }
                 ("bytes", None) => {
                     options(name)?.allow_only(&["endian"])?;
-                    // zarr-python gives no byte order if the array's own type has none.
-                    let size = numbers.size().min(if values["endian"].is_null() {
-                        array.element.size()
-                    } else {
-                        16
-                    });
-                    big_endian = Some(is_big_endian(values, size)?);
+                    let unit = if steps.is_empty() { array.element.unit() } else { numbers.size() };
+                    big_endian = Some(is_big_endian(values, unit)?);
                     let is_ordered =
                         order.is_sorted() || steps.iter().all(|it| it.is_elementwise());
                     if !steps.is_empty() && (big_endian == Some(true) || !is_ordered) {
@@ -114,9 +120,7 @@ impl ZarrCodecs {
                 }
                 ("transpose" | "bytes" | "sharding_indexed", _) => return Err(misplaced()),
                 _ => {
-                    let mut options = options(name.trim_start_matches("numcodecs."))?;
-                    options.input = numbers;
-                    let step = zarr_codec(&options)?;
+                    let step = zarr_codec(&options(name.trim_start_matches("numcodecs."))?)?;
                     if step.encoded_type().is_some() != big_endian.is_none() {
                         return Err(misplaced());
                     }
@@ -140,12 +144,15 @@ impl ZarrCodecs {
         }
         let filters = Some(node.field("filters")).filter(|filters| !filters.is_null());
         let filters = filters.map_or(Ok(&[][..]), |filters| list_of(filters, "filters"))?;
-        let mut numbers = Dtype { element: array.element, is_big_endian: array.is_big_endian };
+        let mut numbers = numbers_of(array);
         let step = |codec: &Value| {
             let nameless = || Error::damaged(format!("{} has no id", brief(codec)));
-            let mut options =
-                ZarrOptions::new(codec["id"].as_str().ok_or_else(nameless)?, codec, array)?;
-            options.input = numbers;
+            let options = ZarrOptions::new(
+                codec["id"].as_str().ok_or_else(nameless)?,
+                codec,
+                array,
+                numbers,
+            )?;
             zarr_codec(&options).inspect(|step| numbers = step.encoded_type().unwrap_or(numbers))
         };
         let compressor = Some(node.field("compressor")).filter(|it| !it.is_null());

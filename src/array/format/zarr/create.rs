@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::array::ZarrArray;
 use super::consolidated::ConsolidatedCopies;
-use super::fill_attribute;
 use super::node::{METADATA, REPLACED, ZarrNode};
+use super::{data_type, fill_attribute};
 use crate::array::codec::Compression;
 use crate::array::description::Format;
 use crate::array::format::driver::{NodePath, cannot_replace_group, name_is_taken};
@@ -48,10 +48,10 @@ fn metadata_of(spec: &ArraySpec) -> Result<Value> {
         "zarr_format": 3,
         "node_type": "array",
         "shape": spec.shape[..],
-        "data_type": spec.element.to_string(),
+        "data_type": data_type::to_v3(&spec.element)?,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": files[..]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
-        "fill_value": json::from_element(spec.element, spec.fill),
+        "fill_value": data_type::fill_to_v3(&spec.fill, &spec.element),
         "codecs": codecs_of(spec)?,
     });
     if let Some(names) = &spec.dimension_names {
@@ -118,7 +118,7 @@ fn add(at: &NodePath, text: &str) -> Result<()> {
 
 /// Creates an array, or replaces a local one if the spec asks for that.
 pub(crate) fn array(at: &NodePath, spec: &ArraySpec) -> Result<()> {
-    let attributes = fill_attribute::encoded(&spec.attributes, spec.element)?;
+    let attributes = fill_attribute::encoded(&spec.attributes, spec.element.kind)?;
     let (path, text) = (at.path.join(at.name), text_of(&metadata_of(spec)?, &attributes)?);
     // Refuse metadata that this library could not open afterwards.
     ZarrArray::new(path.clone(), ZarrNode::parse(METADATA, text.clone())?, None, true)
@@ -128,9 +128,7 @@ pub(crate) fn array(at: &NodePath, spec: &ArraySpec) -> Result<()> {
         (Some(_), _) if !spec.replaces => Err(name_is_taken()),
         (Some(old), _) if old.is_group()? => Err(cannot_replace_group()),
         // A v2 group, and the tools that have made it, would not see a v3 array.
-        (Some(old), _) if old.format() != Format::Zarr3 => {
-            Err(Error::unavailable("Zarr v2 can only be read"))
-        }
+        (Some(old), _) if old.format() != Format::Zarr3 => Err(Format::Zarr2.cannot_create()),
         (Some(_), None) => Err(Error::unavailable("a remote array cannot be replaced")
             .with_remedy("remove its objects first")),
         (Some(_), Some(folder)) => {

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use crate::array::data_type::TypeKind;
 use crate::array::json::{Attributes, brief, from_real, integer_of, real_of};
 use crate::compute::Scalar;
 use crate::element::Element;
@@ -25,7 +26,12 @@ pub(crate) fn decoded(attributes: Attributes) -> Result<Attributes> {
 }
 
 /// Returns the attributes as they are stored for an array of this type.
-pub(crate) fn encoded(attributes: &Attributes, element: Element) -> Result<Attributes> {
+pub(crate) fn encoded(attributes: &Attributes, kind: TypeKind) -> Result<Attributes> {
+    let element = match kind {
+        TypeKind::Number(element) => element,
+        TypeKind::Float8(_) => Element::Float32,
+        TypeKind::Opaque => return Ok(attributes.clone()),
+    };
     let Some(given) = attributes.get(NAME)?.filter(|given| !given.is_null()) else {
         return attributes.with(NAME, None);
     };

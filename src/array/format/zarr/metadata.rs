@@ -3,11 +3,10 @@
 use serde_json::Value;
 
 use super::chain::ZarrCodecs;
-use super::fill_attribute;
 use super::node::ZarrNode;
-use super::values::{
-    chunk_shape_of, element_of_v2, element_of_v3, extension_of, fill_of, shape_of,
-};
+use super::values::{chunk_shape_of, extension_of, shape_of};
+use super::{data_type, fill_attribute};
+use crate::array::data_type::DataType;
 use crate::array::description::{Description, Format, bytes_of};
 use crate::array::json::{Attributes, brief};
 use crate::error::{Error, Result};
@@ -71,6 +70,12 @@ fn check_extensions(node: &ZarrNode) -> Result<()> {
     Err(Error::unavailable(format!("the {what} is not supported")))
 }
 
+/// Returns whether the codec `bytes` is big-endian, inside any shards.
+fn says_big_endian(codecs: &Value) -> bool {
+    let mut options = codecs.as_array().into_iter().flatten().map(|codec| &codec["configuration"]);
+    options.any(|options| options["endian"] == "big" || says_big_endian(&options["codecs"]))
+}
+
 fn layout_of_v3(node: &ZarrNode) -> Result<(&Value, KeyEncoding)> {
     check_extensions(node)?;
     let unsupported =
@@ -92,8 +97,11 @@ impl ArrayMetadata {
     pub fn new(node: &ZarrNode, attributes: Attributes) -> Result<Self> {
         let (format, is_v3) = (node.format(), node.format() == Format::Zarr3);
         let (element, is_big_endian) = match is_v3 {
-            true => (element_of_v3(node.field("data_type"))?, false),
-            false => element_of_v2(node.field("dtype"))?,
+            true => (
+                data_type::from_v3(node.field("data_type"), says_big_endian(node.field("codecs")))?,
+                false,
+            ),
+            false => DataType::from_descr(node.field("dtype"))?,
         };
         let shape = shape_of(node.field("shape"), "shape")?;
         bytes_of(&shape, element.size())?;
@@ -110,13 +118,13 @@ impl ArrayMetadata {
         };
         let mut description = Description {
             format,
-            element,
             is_big_endian,
             dimension_names: names_of(names.as_ref(), shape.len()),
             shape,
             shard_shape: chunk_shape.clone(),
             chunk_shape,
-            fill: fill_of(node.field("fill_value"), element)?,
+            fill: data_type::fill_of(node.field("fill_value"), &element)?,
+            element,
             fill_is_mask: !is_v3 && names.is_some() && !node.field("fill_value").is_null(),
             attributes: fill_attribute::decoded(attributes)?,
             storage: String::new(),

@@ -5,6 +5,7 @@ mod array;
 mod chain;
 mod consolidated;
 mod create;
+mod data_type;
 mod fill_attribute;
 mod metadata;
 mod node;
@@ -16,14 +17,17 @@ use std::sync::Arc;
 
 use self::array::ZarrArray;
 use self::node::{REPLACED, ZarrNode};
-use super::driver::{FormatDriver, NodePath};
-use crate::array::dataset::{Group, Member, Opened};
+use super::driver::{FormatDriver, NodePath, normalize_name};
+use super::file_start::FileStart;
+use super::path::StorePath;
+use super::zip::ZipFile;
+use crate::array::dataset::{Group, Member, MemberOpener, Opened};
 use crate::array::description::Format;
 use crate::array::json::Attributes;
 use crate::array::spec::ArraySpec;
 use crate::error::{Error, Kind, Result};
 
-/// The driver for Zarr. Both versions are read, and v3 is written.
+/// The driver for Zarr. Both versions are read and written, and v3 is created.
 pub(crate) struct Zarr;
 
 impl FormatDriver for Zarr {
@@ -38,7 +42,20 @@ impl FormatDriver for Zarr {
         let (format, attributes) = (node.format(), node.attributes(&path)?);
         let mut members = members_of(at, format);
         members.iter_mut().for_each(|all| all.sort_by(|one, other| one.name.cmp(&other.name)));
-        Ok(Opened::Group(Group { format, attributes, members }))
+        let (settings, folder) = (*at.settings, path.clone());
+        let open = move |name: &str| {
+            Zarr.open(
+                &NodePath {
+                    path: &folder,
+                    name: &normalize_name(name)?,
+                    settings: &settings,
+                    is_sparse: false,
+                },
+                false,
+            )
+        };
+        let opener = path.archive().map(|_| Box::new(open) as Box<MemberOpener>);
+        Ok(Opened::Group(Group { format, attributes, members, opener }))
     }
 
     fn create(&self, at: &NodePath, spec: &ArraySpec) -> Result<()> {
@@ -48,6 +65,24 @@ impl FormatDriver for Zarr {
     fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()> {
         create::group(at, attributes)
     }
+}
+
+/// Opens an array or a group in a zip file. The store is its top folder, or the only folder in that.
+pub(crate) fn open_zip(at: &NodePath, start: FileStart, writes: bool) -> Result<Opened> {
+    if writes {
+        return Err(Error::unavailable("Zarr in a zip file can only be read"));
+    }
+    let mut root = at.path.within(Arc::new(ZipFile::new(start)?));
+    let mut folders = root.folders()?.unwrap_or_default();
+    folders.retain(|name| name != "__MACOSX");
+    let has_node = |path: &StorePath| ZarrNode::read(path).map(|node| node.is_some());
+    if !has_node(&root)? && (at.name.is_empty() || !has_node(&root.join(at.name))?) {
+        let only = (folders.len() == 1).then(|| root.join(&folders[0]));
+        let no_store =
+            || Error::unavailable("the zip file has no Zarr store, so its format is unknown");
+        root = only.filter(|folder| has_node(folder) != Ok(false)).ok_or_else(no_store)?;
+    }
+    Zarr.open(&NodePath { path: &root, ..*at }, false)
 }
 
 /// Lists a group's folders, or else its consolidated metadata.

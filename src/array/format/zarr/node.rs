@@ -80,7 +80,12 @@ impl ZarrNode {
         let (found, wanted) =
             (self.field("zarr_format"), if self.file == METADATA { 3 } else { 2 });
         let problem = match self.field("node_type").as_str() {
-            _ if *found != wanted => {
+            _ if found.as_u64().is_some_and(|version| version > 3) => {
+                let message =
+                    format!("it is Zarr version {found}, which is newer than this library");
+                return Err(Error::unavailable(message).during(self.file));
+            }
+            _ if found.as_f64() != Some(wanted.into()) => {
                 format!("its zarr_format is {}, and not {wanted}", brief(found))
             }
             _ if self.file != METADATA => return Ok(self.file != ARRAY_V2),

@@ -76,7 +76,8 @@ impl Sharding {
         inner.check_decodable()?;
 
         let index_shape: Shape = counts.iter().copied().chain([2]).collect();
-        let words = Description { element: Element::UInt64, ..array.clone() };
+        let words =
+            Description { element: Element::UInt64.into(), fill: [0; 8].into(), ..array.clone() };
         let index = ZarrCodecs::of_v3(&configuration["index_codecs"], &words, &index_shape)?.grid;
         let has_fixed_size = index.codecs.0.iter().all(|codec| codec.name() == "crc32c");
         if !has_fixed_size || index.strides != packed_strides(&index_shape, 8) {
@@ -125,9 +126,15 @@ impl Sharding {
         Ok(ShardIndex { entries, shard_size })
     }
 
-    /// Reads and decodes the index of a shard's file.
-    pub fn read_index(&self, shard: &Store) -> Result<ShardIndex> {
-        self.index_from(shard.size()?, |range| read_range(shard, range, None))
+    /// Reads and decodes the index of the shard in a range of a store.
+    pub fn read_index(
+        &self,
+        store: &Store,
+        &Range { start, end }: &Range<u64>,
+    ) -> Result<ShardIndex> {
+        self.index_from(end - start, |range| {
+            read_range(store, start + range.start..start + range.end, None)
+        })
     }
 
     /// Passes each encoded chunk from `chunk` to `emit`, in order, and returns the encoded index.
@@ -195,7 +202,7 @@ impl Codec for Sharding {
         let cut = |range: Range<u64>| Ok(from[range.start as usize..range.end as usize].to_vec());
         let index = self.index_from(from.len() as u64, cut)?;
         let shard = output_of(into, self.decoded_size())?;
-        repeat_into(shard, self.inner.fill);
+        repeat_into(shard, &self.inner.fill);
         for number in 0..self.chunks() {
             if let Some(range) = index.range_of(number)? {
                 let chunk = self.inner.codecs.decode(cut(range)?, self.inner.chunk_bytes, 0)?;

@@ -15,9 +15,14 @@ use crate::error::{Cause, Result};
 
 impl ZarrAccess {
     /// Rewrites a part's file. Returns false if another write has replaced the file meanwhile.
-    pub fn try_store(&self, part: &Part, gather: &Gather, retries: &mut Retries) -> Result<bool> {
+    pub fn try_store(
+        &self,
+        part: &Part,
+        gather: &dyn Gather,
+        retries: &mut Retries,
+    ) -> Result<bool> {
         let (grid, path) = (&self.array.grid, self.path_of(&part.chunk));
-        let keeps_old = !grid.is_covered(&part.chunk, &grid.shard_shape, &part.region);
+        let keeps_old = grid.keeps_old(part, &grid.shard_shape, gather);
         let version = ChunkVersion::observe(path.display(), keeps_old);
         let old = match keeps_old.then(|| self.open(&part.chunk)).transpose() {
             Err(error) if error.cause == Cause::Changed => return Ok(false),
@@ -43,7 +48,7 @@ impl ZarrAccess {
         part: &Part,
         old: Option<&ChunkFile>,
         new: &mut Replacement,
-        gather: &Gather,
+        gather: &dyn Gather,
     ) -> Result<()> {
         let (grid, mut blocks) = (&self.array.grid, BlockCache::default());
         let mut read = |old: &ChunkFile, range: Range<u64>| {
@@ -53,18 +58,19 @@ impl ZarrAccess {
             check_size(count as u64, bytes.len() as u64).map(|()| bytes)
         };
         let Some(sharding) = &self.array.sharding else {
-            let stored = old.map(|old| read(old, 0..old.size)).transpose()?;
+            let stored = old.map(|old| read(old, old.range.clone())).transpose()?;
             let chunk = grid.compose(&part.chunk, &part.region, stored, gather)?;
             return new.append(&chunk).map(|()| buffers::give_back(chunk));
         };
         let chunk = |number| {
             let inner = unravel(number, &sharding.counts);
-            let region = part.region.in_cell(&inner, &grid.chunk_shape);
             let mut cell = cell_start(&part.chunk, &sharding.counts);
             cell.iter_mut().zip(&inner).for_each(|(at, inner)| *at += inner);
-            let kept = old.filter(|_| {
-                !region.as_ref().is_some_and(|it| grid.is_covered(&cell, &grid.chunk_shape, it))
-            });
+            let region =
+                part.region.in_cell(&inner, &grid.chunk_shape).filter(|_| gather.touches(&cell));
+            let is_covered =
+                |region| !gather.has_gaps() && grid.is_covered(&cell, &grid.chunk_shape, region);
+            let kept = old.filter(|_| !region.as_ref().is_some_and(is_covered));
             let index = kept.and_then(|old| old.index.as_ref());
             let range = index.map_or(Ok(None), |index| index.range_of(number))?;
             let stored = kept.zip(range).map(|(old, range)| read(old, range)).transpose()?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Hdf5Access;
 use crate::array::buffers;
 use crate::array::dataset::{FoundChunk, Gather, Grid};
-use crate::array::description::{Description, Shape};
+use crate::array::description::{Description, Shape, fill_from};
 use crate::array::format::hdf5::file::FileView;
 use crate::array::format::hdf5::host_read::copy_found;
 use crate::array::format::hdf5::index::{Index, IndexEntry};
@@ -81,22 +81,20 @@ impl Hdf5Access {
         let version = |view: &FileView| (view.epoch, view.reuses);
         for _ in 0..MAX_TRIES {
             let session = self.session()?;
-            let (before, found) =
-                self.read(|view, storage| Ok((version(view), self.locate(view, storage, chunk))))?;
+            let locate =
+                |view: &mut FileView, storage: &DatasetStorage| self.locate(view, storage, chunk);
+            let before = self.read(|view, _| Ok(version(view)))?;
+            let found = self.read(locate);
             let fetched = found.and_then(read);
             session.lease.refresh()?;
             // A write may have reused the chunk's space. A second read under the view's lock is
             // safe from this process's writers, but not from others if the file system has no
             // locks.
             let is_exposed = session.lease.lacks_locks() && !self.source.dataset.writes;
-            let checked = self.read(|view, storage| match version(view) == before {
-                true => fetched.map(Some),
-                false => {
-                    (!is_exposed).then(|| read(self.locate(view, storage, chunk)?)).transpose()
-                }
-            })?;
-            if let Some(fetched) = checked {
-                return Ok(fetched);
+            if self.read(|view, _| Ok(version(view)))? == before {
+                return fetched;
+            } else if !is_exposed {
+                return self.read(|view, storage| read(locate(view, storage)?));
             }
         }
         Err(Error::new(Kind::Io, "the file keeps changing, and has no locks")
@@ -126,11 +124,13 @@ impl Hdf5Access {
         if part.region.axes.iter().zip(&extent).all(|(axis, &length)| axis.last() < length) {
             return self.find_stored(&part.chunk);
         }
-        let fill = dataset.storage.fill.unwrap_or(default_fill(grid.element));
+        let default = grid.element.plain_number().map(default_fill).unwrap_or_default();
+        let fill =
+            dataset.storage.fill.clone().unwrap_or_else(|| fill_from(&default.0, &grid.element));
         let absent = Description { fill, ..dataset.description.clone() };
         let absent = Grid::plain(&absent, grid.is_big_endian, &grid.chunk_shape)?;
         let mut elements = buffers::take(part.region.elements() as usize * grid.element.size())?;
-        repeat_into(&mut elements, absent.fill);
+        repeat_into(&mut elements, &absent.fill);
         let region =
             part.region.clone().in_buffer(elements.as_mut_ptr() as usize, grid.element.size());
         if let Some(present) = region.within(std::iter::repeat(0), &extent) {
@@ -158,7 +158,7 @@ impl Hdf5Access {
     }
 
     /// Writes a part's chunk. Returns false if another write has changed the chunk meanwhile.
-    pub(super) fn try_store_chunk(&self, part: &Part, gather: &Gather) -> Result<bool> {
+    pub(super) fn try_store_chunk(&self, part: &Part, gather: &dyn Gather) -> Result<bool> {
         let (dataset, grid, chunk) = (&self.source.dataset, &self.source.grid, &part.chunk);
         if dataset.storage.shape != grid.shape {
             self.extend_to(part)?;
@@ -168,19 +168,19 @@ impl Hdf5Access {
             let is_stored = grid.codecs.is_empty() && self.locate(view, storage, chunk)?.is_some();
             Ok((is_stored, has_grown, self.never_applied(storage, chunk)))
         })?;
-        if is_stored && is_one_run(grid, &part.region) {
+        if is_stored && !gather.has_gaps() && is_one_run(grid, &part.region) {
             let mut run = buffers::take(part.region.elements() as usize * grid.element.size())?;
-            gather(&part.region, &mut run, part.region.packed(grid.element.size()))?;
+            gather.copy(chunk, &part.region, &mut run, part.region.packed(grid.element.size()))?;
             grid.swap(&mut run);
             let offset = part.region.placement(0, &grid.strides).offset;
             let stored = self.version(chunk, false).commit(|| self.overwrite(chunk, offset, &run));
             return stored.inspect(|_| buffers::give_back(run));
         }
-        let keeps_old = has_grown || !grid.is_covered(chunk, &grid.chunk_shape, &part.region);
+        let keeps_old = has_grown || grid.keeps_old(part, &grid.chunk_shape, gather);
         let version = self.version(chunk, keeps_old);
         let old = if keeps_old { self.fetch(chunk)? } else { None };
         let decode = |(bytes, skipped)| grid.codecs.decode(bytes, grid.chunk_bytes, skipped);
-        let new = grid.merge(&part.region, old.map(decode).transpose()?, gather)?;
+        let new = grid.merge(chunk, &part.region, old.map(decode).transpose()?, gather)?;
         let (bytes, skipped) =
             grid.codecs.encode_some(new, never_applied, dataset.filters.optional)?;
         let skipped = (skipped & !never_applied) >> dataset.filters.first;

@@ -67,6 +67,14 @@ impl Hdf5Source {
 }
 
 impl ChunkSource for Hdf5Source {
+    fn id(&self) -> u64 {
+        self.dataset.id.0
+    }
+
+    fn is_immutable(&self) -> bool {
+        self.dataset.is_immutable
+    }
+
     fn grid(&self) -> &Grid {
         &self.grid
     }
@@ -129,13 +137,14 @@ impl Hdf5Access {
                 Err(_) => break block_in_place(|| lock(&self.session)),
             }
         };
-        kept.clone().map_or_else(|| open().inspect(|session| *kept = Some(session.clone())), Ok)
+        let first = || open().inspect(|session| session.lease.catch_up());
+        kept.clone().map_or_else(|| first().inspect(|session| *kept = Some(session.clone())), Ok)
     }
 
     /// Runs `action` on the file's view and the dataset's current header.
     fn read<T>(
         &self,
-        action: impl FnOnce(&mut FileView, &DatasetStorage) -> Result<T>,
+        mut action: impl FnMut(&mut FileView, &DatasetStorage) -> Result<T>,
     ) -> Result<T> {
         let session = self.session()?;
         session.lease.read(|view| {
@@ -179,7 +188,7 @@ impl ChunkAccess for Hdf5Access {
         }
     }
 
-    fn store(&self, part: &Part, gather: &Gather) -> Result<()> {
+    fn store(&self, part: &Part, gather: &dyn Gather) -> Result<()> {
         // Wait for the file's lock first, and never while holding a chunk's.
         self.session()?;
         let try_store = match self.source.unit {

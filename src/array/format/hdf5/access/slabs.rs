@@ -59,9 +59,12 @@ impl Hdf5Access {
             return Ok(address);
         }
         let (grid, address) = (&self.source.grid, view.allocate_new(storage.bytes())?);
-        if grid.fill != [0; 16] {
-            let (range, mut block) = (view.range_of(address, storage.bytes())?, vec![0; BLOCK]);
-            repeat_into(&mut block, grid.fill);
+        if grid.fill.iter().any(|&byte| byte != 0) {
+            let (range, mut block) = (
+                view.range_of(address, storage.bytes())?,
+                vec![0; BLOCK.next_multiple_of(grid.element.size())],
+            );
+            repeat_into(&mut block, &grid.fill);
             let block = grid.codecs.encode(block)?;
             for offset in range.clone().step_by(block.len()) {
                 let size = block.len().min((range.end - offset) as usize);
@@ -106,9 +109,9 @@ impl Hdf5Access {
     }
 
     /// Writes a part's slab. Returns false if another write has changed the slab meanwhile.
-    pub(super) fn try_store_slab(&self, part: &Part, gather: &Gather) -> Result<bool> {
+    pub(super) fn try_store_slab(&self, part: &Part, gather: &dyn Gather) -> Result<bool> {
         let (grid, Range { start, end }) = (&self.source.grid, self.bytes_of_slab(&part.chunk));
-        let keeps_old = !grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region);
+        let keeps_old = grid.keeps_old(part, &grid.chunk_shape, gather);
         let version = self.version(&part.chunk, keeps_old);
         let old = if keeps_old { self.read_slab(&part.chunk)? } else { None };
         let slab = grid.compose(&part.chunk, &part.region, old, gather)?;

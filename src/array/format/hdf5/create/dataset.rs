@@ -13,12 +13,14 @@ use crate::array::format::hdf5::libhdf5::{DEFAULT, Hdf5Lib, Hid, Id, check_attri
 use crate::array::format::hdf5::scales::LABELS;
 use crate::array::spec::{ArraySpec, SourceTile};
 use crate::compute::ScalarBytes;
+use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::storage::Store;
 
 /// A spec that has been checked for HDF5.
 pub(crate) struct NewDataset<'a> {
     spec: &'a ArraySpec,
+    element: Element,
     /// Set for a virtual dataset.
     tiles: Option<Vec<CheckedTile>>,
 }
@@ -30,6 +32,11 @@ fn wants_chunks(spec: &ArraySpec) -> bool {
 impl<'a> NewDataset<'a> {
     /// Fails for a spec that HDF5 cannot store, or for a tile that does not fit.
     pub fn check(at: &NodePath, spec: &'a ArraySpec, tiles: Option<&[SourceTile]>) -> Result<Self> {
+        let no_number = || {
+            Error::invalid(format!("a new HDF5 dataset cannot have {}", spec.element))
+                .with_remedy("use Zarr or a .npy file")
+        };
+        let element = spec.element.plain_number().ok_or_else(no_number)?;
         let problem = match spec.compression {
             _ if spec.shard_shape.is_some() => "HDF5 has no shards",
             _ if tiles.is_some() && wants_chunks(spec) => {
@@ -45,7 +52,7 @@ impl<'a> NewDataset<'a> {
                 let fit = |tiles: &[SourceTile]| {
                     tiles.iter().map(|tile| CheckedTile::new(at, spec, tile)).collect()
                 };
-                return Ok(Self { spec, tiles: tiles.map(fit).transpose()? });
+                return Ok(Self { spec, element, tiles: tiles.map(fit).transpose()? });
             }
         };
         Err(Error::invalid(problem))
@@ -69,9 +76,13 @@ impl<'a> NewDataset<'a> {
             }
             _ => spec.attributes.clone(),
         };
-        let rules = link.rules(Some(spec.element));
+        let rules = link.rules(Some(self.element));
         check_attributes(&attributes, rules)?;
-        let fill = if link.is_netcdf { variable::fill_of(spec)? } else { spec.fill };
+        let fill = if link.is_netcdf {
+            variable::fill_of(spec, self.element)?
+        } else {
+            ScalarBytes::of(&spec.fill)
+        };
         let largest = dimensions.as_ref().map_or(spec.shape.clone(), variable::largest_shape);
         let (store, old_size) = (view.file.store.clone(), view.file.committed_size());
         link.change(hdf5, view, |parent| {
@@ -131,8 +142,7 @@ impl<'a> NewDataset<'a> {
         largest: &[u64],
         fill: ScalarBytes,
     ) -> Result<Id<'t>> {
-        let ArraySpec { element, shape, .. } = self.spec;
-        let kind = hdf5.datatype(*element)?;
+        let (kind, shape) = (hdf5.datatype(self.element)?, &self.spec.shape);
         // SAFETY: the fill value has the type's size.
         unsafe {
             // Zero is the default, and libhdf5 would write an explicit fill value to the whole

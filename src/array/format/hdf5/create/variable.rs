@@ -23,7 +23,7 @@ pub(crate) fn plan(
     spec: &ArraySpec,
     is_virtual: bool,
 ) -> Result<Dimensions> {
-    if [Element::Float16, Element::BFloat16].contains(&spec.element) {
+    if matches!(spec.element.plain_number(), Some(Element::Float16 | Element::BFloat16)) {
         return Err(Error::invalid(format!("NetCDF has no {}", spec.element))
             .with_remedy("store it in HDF5 or Zarr"));
     }
@@ -42,10 +42,10 @@ pub(crate) fn plan(
 }
 
 /// Returns the fill value: the application's if it is not zero, or else the attribute `_FillValue`.
-pub(crate) fn fill_of(spec: &ArraySpec) -> Result<ScalarBytes> {
-    let marked =
-        spec.attributes.get("_FillValue")?.and_then(|it| scalar_of(&it)?.fit(spec.element));
-    Ok(marked.filter(|_| spec.fill == ScalarBytes::default()).unwrap_or(spec.fill))
+pub(crate) fn fill_of(spec: &ArraySpec, element: Element) -> Result<ScalarBytes> {
+    let marked = spec.attributes.get("_FillValue")?.and_then(|it| scalar_of(&it)?.fit(element));
+    let given = ScalarBytes::of(&spec.fill);
+    Ok(marked.filter(|_| given == ScalarBytes::default()).unwrap_or(given))
 }
 
 fn largest_length(scale: &Scale) -> u64 {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::time::Duration;
 
 use super::lock::{FileLock, LockLevel, LockPurpose};
 use super::space;
@@ -33,6 +34,8 @@ struct State {
     view: Option<FileView>,
     /// On a file system without locks, the file's version before the view was loaded.
     version: Option<FileVersion>,
+    /// Whether the last view was marked as open for writing. A SWMR writer holds no lock.
+    is_live: bool,
     /// The number of leases for each level of the lock.
     leases: [usize; 4],
     /// The numbers of the leases for [`LockPurpose::ReadOnlyArray`].
@@ -57,8 +60,16 @@ impl SharedFile {
         let store = Arc::new(path.open(OpenMode::READ)?);
         let identity = store.local().map(|_| FileId::of_store(&store)).transpose()?;
         let (view, version, leases, holders, rollbacks) = Default::default();
-        let state =
-            State { store, lock: FileLock::default(), view, version, leases, holders, rollbacks };
+        let state = State {
+            store,
+            lock: FileLock::default(),
+            view,
+            version,
+            is_live: false,
+            leases,
+            holders,
+            rollbacks,
+        };
         let fresh = Arc::new(Self { path: path.clone(), identity, state: Mutex::new(state) });
         let Some(identity) = identity else { return Ok(fresh) };
         let mut files = FILES.lock();
@@ -103,6 +114,7 @@ impl State {
             self.version =
                 self.lock.is_unsupported.then(|| FileVersion::of(&self.store)).transpose()?;
             let mut view = FileView::load(self.store.clone(), writes)?;
+            self.is_live = view.superblock.is_marked_open;
             read_extension(&mut view)?;
             if let Some(file) = identity.filter(|_| writes) {
                 view.holes = space::recall(file, &self.store);
@@ -110,6 +122,11 @@ impl State {
             self.view = Some(view);
         }
         Ok(self.view.as_mut().expect("it has been loaded"))
+    }
+
+    /// Drops the view if a SWMR writer may have changed the file.
+    fn drop_live_view(&mut self) {
+        self.view.take_if(|_| self.is_live);
     }
 
     /// Drops the view, and remembers its free space for the next write.
@@ -131,6 +148,7 @@ impl Lease {
         static NUMBERS: AtomicU64 = AtomicU64::new(0);
         let (file, number) = (SharedFile::open(path)?, NUMBERS.fetch_add(1, Relaxed));
         let mut state = wait_for(&file, path, purpose, &interruption)?;
+        state.drop_live_view();
         state.leases[purpose.level() as usize] += 1;
         state.holders.extend((purpose == LockPurpose::ReadOnlyArray).then_some(number));
         let rollbacks_before = state.rollbacks.0;
@@ -146,8 +164,18 @@ impl Lease {
 
     /// Returns whether no chunk can move while the lease lasts.
     pub fn keeps_chunks_in_place(&self) -> bool {
+        let state = lock(&self.file.state);
         self.file.identity.is_none()
-            || (self.purpose == LockPurpose::ReadOnlyArray && !self.lacks_locks())
+            || (self.purpose == LockPurpose::ReadOnlyArray
+                && !state.lock.is_unsupported
+                && !state.is_live)
+    }
+
+    /// Lets the next read see what a SWMR writer has flushed.
+    pub fn catch_up(&self) {
+        if self.file.identity.is_some() {
+            lock(&self.file.state).drop_live_view();
+        }
     }
 
     /// Returns whether the file system has no locks. A lease for mode r then keeps no other process
@@ -179,8 +207,24 @@ impl Lease {
     }
 
     /// Runs `action` on the file's view, which no other thread uses meanwhile.
-    pub fn read<T>(&self, action: impl FnOnce(&mut FileView) -> Result<T>) -> Result<T> {
-        action(self.state()?.view(self.file.identity)?)
+    /// It may run again, if it has met a structure that a SWMR writer was changing.
+    pub fn read<T>(&self, mut action: impl FnMut(&mut FileView) -> Result<T>) -> Result<T> {
+        const MAX_RETRIES: u32 = 10;
+        let mut retries = 0;
+        loop {
+            let mut state = self.state()?;
+            let result = state.view(self.file.identity).and_then(&mut action);
+            let is_torn = state.is_live
+                && self.file.identity.is_some()
+                && result.as_ref().is_err_and(|it| it.kind == Kind::Damaged);
+            if !is_torn || retries == MAX_RETRIES {
+                return result;
+            }
+            state.view = None;
+            drop(state);
+            std::thread::sleep(Duration::from_micros(100 << retries));
+            retries += 1;
+        }
     }
 
     /// Runs a change on the file's view. A failure drops all changes since the last commit.

@@ -6,6 +6,7 @@ use rust_hdf5::format::{FormatContext, UNDEF_ADDR};
 
 use super::transaction::{Transaction, WriteOrder};
 use crate::array::description::Format;
+use crate::array::format::file_start::unknown_format;
 use crate::array::format::hdf5::bytes::{CHECKSUM, set_checksum};
 use crate::error::{Error, Result};
 
@@ -30,7 +31,7 @@ pub(crate) struct Superblock {
 
 fn find(file: &mut Transaction) -> Result<(u64, Vec<u8>)> {
     const MAX_BYTES: usize = 128;
-    let size = file.committed_size();
+    let (size, mut start) = (file.committed_size(), Vec::new());
     for offset in (8..63).map(|power| (1 << power) & !256).take_while(|&offset| offset < size) {
         let mut bytes = vec![0; MAX_BYTES.min((size - offset) as usize)];
         file.read(offset, &mut bytes)?;
@@ -40,11 +41,11 @@ fn find(file: &mut Transaction) -> Result<(u64, Vec<u8>)> {
                 let classic = Format::NetCdfClassic.read_only();
                 return Err(classic.with_remedy("convert it with nccopy -k nc4"));
             }
+            _ if offset == 0 => start = bytes,
             _ => {}
         }
     }
-    Err(Error::damaged("it is neither an HDF5 file nor a Zarr folder")
-        .with_remedy("NetCDF classic, .npy and safetensors files can be read too"))
+    Err(unknown_format(&start))
 }
 
 impl Superblock {

@@ -59,7 +59,8 @@ impl FileView {
             superblock = Superblock::read(&mut file)?;
         }
         let (size, end) = (file.committed_size(), superblock.base + superblock.end);
-        if size < end {
+        // A live writer may have allocated more than it has written.
+        if size < end && !superblock.is_marked_open {
             let message = format!("the file is truncated: it has {size} bytes of {end}");
             return Err(Error::damaged(message));
         }
@@ -95,7 +96,8 @@ impl FileView {
 
     /// The address past the last that can be read.
     fn limit(&self) -> u64 {
-        self.end.max(self.file.committed_size() - self.superblock.base)
+        let in_file = self.file.committed_size() - self.superblock.base;
+        if self.superblock.is_marked_open { in_file } else { self.end.max(in_file) }
     }
 
     /// Returns the file offsets of `size` bytes at an address. Fails if they pass the file's end.

@@ -15,7 +15,7 @@ use rust_hdf5::format::messages::{
 };
 use serde_json::Value;
 
-use super::datatype::{self, StoredType};
+use super::datatype::{self, StoredNumber};
 use super::header::{Header, shared_in_heap, shared_message};
 use super::heaps::global_heap_object;
 use crate::array::description::{Shape, bytes_of};
@@ -173,10 +173,10 @@ impl Attribute {
 
     /// Returns the values if they are numbers, and an empty list otherwise.
     pub fn numbers(&self) -> Vec<Scalar> {
-        let number = |stored: StoredType| {
+        let number = |stored: StoredNumber| {
             self.values().map(move |value| Scalar::read(stored.element, stored.element_from(value)))
         };
-        StoredType::of(&self.datatype).into_iter().flat_map(number).collect()
+        StoredNumber::of(&self.datatype).into_iter().flat_map(number).collect()
     }
 
     /// Returns the first address in each value, if the values are lists of object references.
@@ -193,7 +193,7 @@ impl Attribute {
     /// for.
     pub fn json(&self, view: &mut FileView, shape: Option<&[u64]>) -> Result<Option<String>> {
         let Some(shape) = shape else { return Ok(Some("null".into())) };
-        let stored = StoredType::of(&self.datatype).ok();
+        let stored = StoredNumber::of(&self.datatype);
         if stored.is_none() && !self.is_text() {
             return Ok(None);
         }

@@ -1,4 +1,4 @@
-//! HDF5's datatypes, as elements.
+//! HDF5's datatypes that are numbers.
 
 use rust_hdf5::format::FormatContext;
 use rust_hdf5::format::messages::datatype::{
@@ -6,11 +6,11 @@ use rust_hdf5::format::messages::datatype::{
 };
 
 use crate::element::Element::{self, *};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-/// How the elements of a dataset or an attribute are stored.
+/// How the numbers of a dataset or an attribute are stored.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct StoredType {
+pub(crate) struct StoredNumber {
     pub element: Element,
     pub is_big_endian: bool,
     /// Set for a type that has to be converted to `element`, such as a 24-bit integer.
@@ -40,41 +40,19 @@ pub(crate) fn parse(bytes: &[u8], widths: &FormatContext) -> Result<Datatype> {
     Ok(Datatype::compound(size.saturating_mul(2), vec![member("r", 0), member("i", size)]))
 }
 
-fn class_of(datatype: &Datatype) -> &'static str {
-    match datatype {
-        Datatype::FixedPoint { .. } => "integer",
-        Datatype::FloatingPoint { .. } => "float",
-        Datatype::FixedString { .. } | Datatype::VarLenString { .. } => "string",
-        Datatype::BitField { .. } => "bitfield",
-        Datatype::Opaque { .. } => "opaque",
-        Datatype::Compound { .. } => "compound",
-        Datatype::Reference { .. } => "reference",
-        Datatype::Enum { .. } => "enum",
-        Datatype::VarLenSequence { .. } => "variable-length",
-        Datatype::Array { .. } => "array",
-    }
-}
-
-impl StoredType {
-    /// Maps a datatype to an element type. Fails, with the name of its class, if there is none.
-    pub fn of(datatype: &Datatype) -> Result<Self> {
-        Self::find(datatype).ok_or_else(|| {
-            let (class, size) = (class_of(datatype), datatype.element_size());
-            Error::unavailable(format!("the datatype, {class} of {size} bytes, is not supported"))
-        })
-    }
-
+impl StoredNumber {
     /// Returns the size of an element in the file.
     pub fn size(&self) -> usize {
         self.packing.map_or(self.element.size(), |packing| packing.size)
     }
 
-    fn find(datatype: &Datatype) -> Option<Self> {
-        let exact = |datatype| Self::find(datatype).filter(|it| it.packing.is_none());
+    /// Returns None for a datatype that is no number, or that no element type can hold.
+    pub fn of(datatype: &Datatype) -> Option<Self> {
+        let exact = |datatype| Self::of(datatype).filter(|it| it.packing.is_none());
         match datatype {
-            &Datatype::FixedPoint {
-                size, byte_order, signed, bit_offset, bit_precision, ..
-            } => {
+            &Datatype::FixedPoint { size, byte_order, bit_offset, bit_precision, .. }
+            | &Datatype::BitField { size, byte_order, bit_offset, bit_precision, .. } => {
+                let signed = matches!(datatype, Datatype::FixedPoint { signed: true, .. });
                 let holders = match signed {
                     true => [Int8, Int16, Int32, Int64],
                     false => [UInt8, UInt16, UInt32, UInt64],

@@ -6,6 +6,7 @@ mod header;
 mod heaps;
 mod links;
 mod storage;
+mod stored_type;
 
 use rust_hdf5::format::UNDEF_ADDR;
 use rust_hdf5::format::messages::superblock_ext::{
@@ -14,7 +15,7 @@ use rust_hdf5::format::messages::superblock_ext::{
 use rust_hdf5::format::messages::{MSG_BTREE_K, MSG_DRIVER_INFO, MSG_FILE_SPACE_INFO};
 
 pub(crate) use self::attributes::{Attribute, attributes_of};
-pub(crate) use self::datatype::{Packing, StoredType};
+pub(crate) use self::datatype::{Packing, StoredNumber};
 pub(crate) use self::header::{Header, ObjectKind};
 pub(crate) use self::heaps::global_heap_object;
 pub(crate) use self::links::{find_link, links_of, tracks_link_order};

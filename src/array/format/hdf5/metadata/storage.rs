@@ -15,13 +15,13 @@ use rust_hdf5::format::messages::fill_value::FillValueMessage;
 use rust_hdf5::format::messages::filter::{Filter, FilterPipeline};
 use rust_hdf5::format::messages::*;
 
-use super::datatype::{self, StoredType};
+use super::datatype;
 use super::header::Header;
 use super::heaps::LocalHeap;
-use crate::array::description::{Shape, bytes_of};
+use super::stored_type::StoredType;
+use crate::array::description::{Fill, Shape, bytes_of};
 use crate::array::format::hdf5::bytes::{FieldReader, le_bytes};
 use crate::array::format::hdf5::file::{FileView, WriteOrder};
-use crate::compute::ScalarBytes;
 use crate::error::{Error, Kind, Result};
 
 /// A dataset's type, shape and layout.
@@ -33,7 +33,7 @@ pub(crate) struct DatasetStorage {
     /// `u64::MAX` stands for an unlimited dimension.
     pub largest_shape: Shape,
     /// None if the dataset has only the default, which is zeros.
-    pub fill: Option<ScalarBytes>,
+    pub fill: Option<Fill>,
     pub filters: Vec<Filter>,
     pub layout: Layout,
     /// Where the layout's message has its address, or its elements.
@@ -127,7 +127,7 @@ impl DatasetStorage {
         if fill.as_ref().is_some_and(|fill| fill.len() != stored.size()) {
             return Err(damaged("fill value"));
         }
-        let fill = fill.map(|fill| stored.element_from(&fill));
+        let fill = fill.map(|fill| stored.fill_from(fill));
         let layout = Layout::Contiguous(None);
         let mut storage =
             Self { address, stored, shape, largest_shape, fill, filters, layout, layout_field: 0 };
@@ -151,8 +151,8 @@ impl DatasetStorage {
             lengths.all(|((old, new), &most)| old == new || (old < new && may_differ(most)));
         has_same_layout
             && has_same_shape
-            && (self.stored, self.fill, &self.filters, &self.largest_shape)
-                == (now.stored, now.fill, &now.filters, &now.largest_shape)
+            && (&self.stored, &self.fill, &self.filters, &self.largest_shape)
+                == (&now.stored, &now.fill, &now.filters, &now.largest_shape)
     }
 
     /// Returns the size of all elements in the file, before any filter.

@@ -23,6 +23,7 @@ const MAX_BOX: u64 = 4 * SLAB;
 
 /// The elements of a virtual dataset that the engine does not get from a tile.
 pub(crate) struct GatheredSource {
+    id: u64,
     /// None for elements that no mapping covers.
     tiles: Option<Arc<VirtualSources>>,
     grid: Grid,
@@ -41,17 +42,34 @@ impl GatheredSource {
     pub fn new(tiles: &Arc<VirtualSources>) -> Result<Self> {
         let array = &tiles.description;
         let grid = Grid::plain(array, array.is_big_endian, &slab_shape(&array.shape, SLAB))?;
-        Ok(Self { tiles: Some(tiles.clone()), grid: Grid { is_divisible: false, ..grid } })
+        Ok(Self {
+            id: tiles.gathered_id.0,
+            tiles: Some(tiles.clone()),
+            grid: Grid { is_divisible: false, ..grid },
+        })
     }
 
     /// Returns the source that has only the fill value.
     pub fn unmapped(tiles: &VirtualSources) -> Result<Self> {
         let array = &tiles.description;
-        Ok(Self { tiles: None, grid: Grid::plain(array, array.is_big_endian, &array.shape)? })
+        Ok(Self {
+            id: tiles.unmapped_id.0,
+            tiles: None,
+            grid: Grid::plain(array, array.is_big_endian, &array.shape)?,
+        })
     }
 }
 
 impl ChunkSource for GatheredSource {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// A box could reach a missing tile that no selection needs.
+    fn takes_boxes(&self) -> bool {
+        self.tiles.is_none()
+    }
+
     fn grid(&self) -> &Grid {
         &self.grid
     }
@@ -72,14 +90,14 @@ impl ChunkSource for GatheredSource {
 
 impl ChunkAccess for Arc<GatheredSource> {
     fn find(&self, part: &Part) -> Result<FoundChunk> {
-        let GatheredSource { tiles: Some(tiles), grid } = &**self else {
+        let GatheredSource { tiles: Some(tiles), grid, .. } = &**self else {
             return Ok(FoundChunk::Missing);
         };
         let mut region = part.region.clone();
         let starts = cell_start(&part.chunk, &grid.chunk_shape);
         region.axes.iter_mut().zip(starts).for_each(|(axis, start)| axis.start += start);
         let mut elements = buffers::take(region.elements() as usize * grid.element.size())?;
-        repeat_into(&mut elements, grid.fill);
+        repeat_into(&mut elements, &grid.fill);
         grid.swap(&mut elements);
         for mapping in &tiles.mappings {
             tiles.copy_mapping(mapping, &region, &mut elements)?;
@@ -88,7 +106,7 @@ impl ChunkAccess for Arc<GatheredSource> {
         Ok(FoundChunk::Packed(elements))
     }
 
-    fn store(&self, _: &Part, _: &Gather) -> Result<()> {
+    fn store(&self, _: &Part, _: &dyn Gather) -> Result<()> {
         unreachable!("a virtual dataset is never written")
     }
 }
@@ -163,13 +181,13 @@ impl VirtualSources {
             let mut halves = pieces.chunks(pieces.len().div_ceil(2));
             return halves.try_for_each(|half| self.copy_pieces(tile, half, step, into));
         }
-        let (from, to) = (array.element, self.description.element);
-        if from.is_complex() != to.is_complex() {
-            return Err(Error::unavailable(format!("{from} cannot be converted to {to}")));
-        }
-        let conversion = Conversion::new(from.part(), to.part(), array.is_big_endian);
-        let conversion = Conversion { checks: true, ..conversion };
-        let conversion = (from != to || array.is_big_endian).then_some(&conversion);
+        let (from, to) = (&array.element, &self.description.element);
+        let is_unlike = from != to && to.plain_number().is_none();
+        let conversion =
+            from.conversion_to(to.kind, array.is_big_endian).ok().filter(|_| !is_unlike);
+        let refusal = || Error::unavailable(format!("{from} cannot be converted to {to}"));
+        let conversion = Conversion { checks: true, ..conversion.ok_or_else(refusal)? };
+        let conversion = Some(&conversion).filter(|it| it.has_effect());
         let elements = read_region(tile, Region::of_box(&starts, &counts))?;
         let strides = packed_strides(&counts, from.size());
         for piece in pieces {

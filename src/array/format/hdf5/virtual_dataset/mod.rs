@@ -40,8 +40,8 @@ impl VirtualSources {
                 continue;
             };
             let (mapping, array) = (&self.mappings[index], tile.description());
-            let is_same_type = (array.element, array.is_big_endian)
-                == (self.description.element, self.description.is_big_endian);
+            let is_same_type = (&array.element, array.is_big_endian)
+                == (&self.description.element, self.description.is_big_endian);
             let in_tile = |error| about_tile(error, &mapping.tile);
             let source = mapping.source_in(&array.shape).map_err(in_tile)?;
             let source = source.lattice().filter(|_| is_same_type);

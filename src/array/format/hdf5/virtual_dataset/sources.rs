@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::mappings::{TileMapping, TileName, read_stored, tile_name};
+use crate::array::chunk_cache::SourceId;
 use crate::array::description::{Description, without_zeros};
 use crate::array::format::hdf5::dataset::{DatasetSession, Hdf5Dataset, OpenSources};
 use crate::array::format::hdf5::file::LockPurpose;
@@ -35,6 +36,8 @@ impl Nesting {
 
 /// The mappings of one virtual dataset, and the tiles that have been found.
 pub(crate) struct VirtualSources {
+    pub gathered_id: SourceId,
+    pub unmapped_id: SourceId,
     pub description: Description,
     pub mappings: Vec<TileMapping>,
     search_path: SearchPath,
@@ -65,7 +68,16 @@ impl VirtualSources {
         let files = names.iter().map(|[file, _]| Path::new(file));
         let search_path = SearchPath::new(&dataset.file, "HDF5_VDS_PREFIX", files);
         let (description, tiles) = (dataset.description.clone(), PerProcess::new());
-        let mut this = Self { description, mappings: Vec::new(), search_path, nesting, tiles };
+        let (gathered_id, unmapped_id) = Default::default();
+        let mut this = Self {
+            gathered_id,
+            unmapped_id,
+            description,
+            mappings: Vec::new(),
+            search_path,
+            nesting,
+            tiles,
+        };
         this.add_mappings(&stored)?;
         let Description { shape, chunk_shape, shard_shape, .. } = &mut this.description;
         (*chunk_shape, *shard_shape) = (without_zeros(shape), without_zeros(shape));
