@@ -11,6 +11,7 @@ module kvikio
   use kvikio_futures, only: kvikio_wait, kvikio_is_ready, kvikio_cancel
   use kvikio_kernels
   use kvikio_raw
+  use kvikio_selections, only: read_parts, write_parts, read_parts_async, write_parts_async
   use kvikio_settings
   use kvikio_transfers, only: read_pointer, write_pointer, read_pointer_async, write_pointer_async
   use kvikio_types
@@ -19,6 +20,7 @@ module kvikio
   private :: kvikio_fortran_write, kvikio_fortran_array_write, write_pointer, write_items
   private :: kvikio_fortran_read_async, kvikio_fortran_array_read_async, read_pointer_async, read_items_async
   private :: kvikio_fortran_write_async, kvikio_fortran_array_write_async, write_pointer_async, write_items_async
+  private :: read_parts, write_parts, read_parts_async, write_parts_async
   private :: free_memory, free_stream, free_kernel, free_function
   private :: open_file, open_array, sync_file, sync_array, close_file, close_array
 
@@ -39,22 +41,22 @@ module kvikio
 
   !> Reads from a file, from a stored array or as a batch, and waits.
   interface kvikio_read
-    procedure kvikio_fortran_read, kvikio_fortran_array_read, read_pointer, read_items
+    procedure kvikio_fortran_read, kvikio_fortran_array_read, read_pointer, read_items, read_parts
   end interface
 
   !> Writes to a file, to a stored array or as a batch, and waits.
   interface kvikio_write
-    procedure kvikio_fortran_write, kvikio_fortran_array_write, write_pointer, write_items
+    procedure kvikio_fortran_write, kvikio_fortran_array_write, write_pointer, write_items, write_parts
   end interface
 
   !> Starts a read. Pass its future to kvikio_wait.
   interface kvikio_read_async
-    procedure kvikio_fortran_read_async, kvikio_fortran_array_read_async, read_pointer_async, read_items_async
+    procedure kvikio_fortran_read_async, kvikio_fortran_array_read_async, read_pointer_async, read_items_async, read_parts_async
   end interface
 
   !> Starts a write. Pass its future to kvikio_wait.
   interface kvikio_write_async
-    procedure kvikio_fortran_write_async, kvikio_fortran_array_write_async, write_pointer_async, write_items_async
+    procedure kvikio_fortran_write_async, kvikio_fortran_array_write_async, write_pointer_async, write_items_async, write_parts_async
   end interface
 
   !> Frees memory, a stream, a kernel or a function, and resets the variable.

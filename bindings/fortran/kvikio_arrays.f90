@@ -1,4 +1,4 @@
-! Opens and describes Zarr and HDF5 arrays and groups. Each list here is the reverse of C's, and indices start at 1.
+! Opens and describes stored arrays and groups. Each list here is the reverse of C's, and indices start at 1.
 module kvikio_arrays
   use, intrinsic :: iso_c_binding
   use kvikio_errors
@@ -83,15 +83,16 @@ contains
 
   !> Describes an open array. `fill_value` gets the bytes of one element, which `transfer` turns into a number.
   subroutine kvikio_inquire(array, shape, chunk_shape, shard_shape, element_type, fill_value, dimension_names, &
-                            attributes, stat, errmsg)
+                            attributes, stat, errmsg, type_description)
     type(kvikio_array), intent(in) :: array
     integer(c_int64_t), allocatable, intent(out), optional :: shape(:), chunk_shape(:), shard_shape(:)
     integer(c_int32_t), intent(out), optional :: element_type
     integer(c_int8_t), allocatable, intent(out), optional :: fill_value(:)
     character(len=*), allocatable, intent(out), optional :: dimension_names(:)
-    character(len=:), allocatable, intent(out), optional :: attributes
+    character(len=:), allocatable, intent(out), optional :: attributes, type_description
     integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
+    integer(c_int8_t), pointer :: fill_bytes(:)
     type(kvikio_array_info) :: info
     type(outcome) :: result
     type(c_ptr) :: text
@@ -103,7 +104,15 @@ contains
     if (present(chunk_shape)) chunk_shape = info%chunk_shape(info%rank:1:-1)
     if (present(shard_shape)) shard_shape = info%shard_shape(info%rank:1:-1)
     if (present(element_type)) element_type = info%element_type
-    if (present(fill_value)) fill_value = info%fill_value(:info%element_size)
+    if (present(fill_value)) then
+      call kvikio_check(kvikio_array_fill_value(array%handle, text))
+      call c_f_pointer(text, fill_bytes, [info%element_size])
+      fill_value = fill_bytes
+    end if
+    if (present(type_description)) then
+      call kvikio_check(kvikio_array_type_description(array%handle, text))
+      type_description = kvikio_string(text)
+    end if
     if (present(dimension_names)) then
       allocate (dimension_names(info%rank))
       do axis = 1, info%rank

@@ -145,6 +145,13 @@ contains
     if (is_c_ptr(array)) item%is_contiguous = .false.
   end function
 
+  type(kvikio_array_part) function kvikio_fortran_part(array, values, start, step, unpack, saturate) bind(c)
+    type(kvikio_array), intent(in) :: array
+    character(kind=c_char), intent(in) :: values(*)
+    character(kind=c_char), intent(in), optional :: start(*), step(*), unpack(*), saturate(*)
+    kvikio_fortran_part = part_of(array, values, start, step, unpack, saturate)
+  end function
+
   subroutine kvikio_fortran_copy(to, from, stream, stat, errmsg) bind(c)
     character(kind=c_char), target :: to(*), from(*)
     type(kvikio_stream), intent(in), optional :: stream

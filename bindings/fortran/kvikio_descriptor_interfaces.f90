@@ -16,7 +16,7 @@ module kvikio_descriptor_interfaces
   public :: kvikio_fortran_read, kvikio_fortran_write, kvikio_fortran_read_async, kvikio_fortran_write_async
   public :: kvikio_fortran_array_read, kvikio_fortran_array_write
   public :: kvikio_fortran_array_read_async, kvikio_fortran_array_write_async
-  public :: kvikio_item, kvikio_copy, kvikio_arg
+  public :: kvikio_item, kvikio_part, kvikio_copy, kvikio_arg
 
   interface
     !> These four are the forms of kvikio_read and kvikio_write that move any array or section to and from a file.
@@ -115,6 +115,15 @@ module kvikio_descriptor_interfaces
       type(*), dimension(..), intent(inout), asynchronous, target :: array
       integer(c_int64_t), intent(in) :: offset
       type(kvikio_batch_item) :: item
+    end function
+
+    !> Returns a selection of a stored array, with `values` as its place, for a request of many.
+    function kvikio_part(array, values, start, step, unpack, saturate) result(part) bind(c, name="kvikio_fortran_part")
+      import
+      type(kvikio_array), intent(in) :: array
+      type(*), dimension(..), target :: values
+      type(*), dimension(..), intent(in), optional :: start, step, unpack, saturate
+      type(kvikio_array_part) :: part
     end function
 
     !> Copies between contiguous arrays of the same size, each in host or device memory.

@@ -1,15 +1,16 @@
-! Moves a Fortran array to and from a selection of a stored array. Each array of characters is a C descriptor.
+! Moves Fortran arrays to and from selections of stored arrays. Each array of characters is a C descriptor.
 module kvikio_selections
   use, intrinsic :: iso_c_binding
   use kvikio_arrays, only: get_info
   use kvikio_errors
+  use kvikio_futures, only: wait_and_free
   use kvikio_raw
   use kvikio_transfers, only: check_idle, io_options
   use kvikio_types
   use kvikio_views
   implicit none
   private
-  public :: start_selection
+  public :: start_selection, part_of, read_parts, write_parts, read_parts_async, write_parts_async
 
 contains
 
@@ -37,66 +38,140 @@ contains
     end do
   end function
 
-  type(outcome) function check_values(descriptor, values, rank) result(error)
+  !> Describes a selection. Wrong arguments are noted in the part, and reported when it is moved.
+  type(kvikio_array_part) function part_of(array, descriptor, start, step, unpack, saturate) result(part)
+    type(kvikio_array), intent(in) :: array
     character(kind=c_char), intent(in) :: descriptor(*)
-    type(view), intent(in) :: values
-    integer, intent(in) :: rank
-    if (element_type_of(descriptor) == 0) then
-      error = bad_argument("`values` must be numbers, or logical(c_bool)")
-    else if (is_assumed_size(values)) then
-      error = bad_argument("the size of `values` is unknown: pass a section, such as a(:, 1:n)")
-    else if (values%rank > rank) then
-      error = bad_argument("`values` has more dimensions than the stored array")
+    character(kind=c_char), intent(in), optional :: start(*), step(*), unpack(*), saturate(*)
+    character(len=size(part%problem)) :: problem
+    type(kvikio_array_info) :: info
+    type(outcome) :: found
+    type(view) :: values
+    integer :: rank
+
+    values = view_of(descriptor)
+    found = get_info(array, info)
+    rank = int(info%rank)
+    part = kvikio_array_part(array%handle, values%address, info%rank, element_type=element_type_of(descriptor))
+    if (info%element_type == KVIKIO_TYPE_OPAQUE .and. values%element_size == info%element_size) then
+      part%element_type = KVIKIO_TYPE_OPAQUE
     end if
+    problem = ""
+    if (found%status /= KVIKIO_OK) then
+      problem = "the array is not open"
+    else if (part%element_type == 0) then
+      problem = "`values` must be numbers, logical(c_bool), or of the size of the stored array's opaque elements"
+    else if (is_assumed_size(values)) then
+      problem = "the size of `values` is unknown: pass a section, such as a(:, 1:n)"
+    else if (values%rank > rank) then
+      problem = "`values` has more dimensions than the stored array"
+    else
+      part%counts(rank:rank + 1 - values%rank:-1) = max(values%extent(:values%rank), 0_c_int64_t)
+      part%strides(rank:rank + 1 - values%rank:-1) = values%stride(:values%rank)
+      part%bytes = bytes_in(values)
+      if (.not. all([read_integer_list(start, part%starts(rank:1:-1)), read_integer_list(step, part%steps(rank:1:-1))]) &
+          .or. any(part%starts < 1)) then
+        problem = "`start` and `step` each need an integer for each stored dimension, and indices start at 1"
+      else if (.not. (present(start) .or. present(step)) .and. any(part%counts(:rank) /= info%shape(:rank))) then
+        problem = "`values` does not have the stored array's shape: give `start` for a part of that"
+      end if
+    end if
+    part%problem = transfer(problem, part%problem)
+    part%starts = part%starts - 1
+    if (is_true(unpack)) part%flags = KVIKIO_SELECT_UNPACK
+    if (is_true(saturate)) part%flags = ior(part%flags, KVIKIO_SELECT_SATURATE)
   end function
 
-  !> Checks the arguments, and starts the read or write of a selection.
-  type(outcome) function start_selection(is_write, array, descriptor, future, start, step, unpack, stream, saturate) &
-    result(result)
+  !> Starts reading or writing the parts, as one request.
+  type(outcome) function start_parts(is_write, parts, future, stream) result(result)
+    logical, intent(in) :: is_write
+    type(kvikio_array_part), intent(in), target :: parts(:)
+    type(kvikio_future), intent(inout) :: future
+    type(kvikio_stream), intent(in), optional :: stream
+    type(kvikio_selection), allocatable, target :: selections(:)
+    type(kvikio_array_item), allocatable :: items(:)
+    procedure(kvikio_array_pread_many), pointer :: submit
+    character(len=size(parts(1)%problem)) :: problem
+    character(len=20) :: which
+    integer :: at
+
+    result = check_idle(future)
+    if (result%status /= KVIKIO_OK) return
+    allocate (selections(size(parts)), items(size(parts)))
+    do at = 1, size(parts)
+      problem = transfer(parts(at)%problem, problem)
+      if (problem /= "") then
+        write (which, "(a, i0, a)") "parts(", at, "):"
+        if (size(parts) == 1) which = ""
+        result = bad_argument(trim(adjustl(trim(which)//" "//problem)))
+        return
+      end if
+      selections(at) = kvikio_selection(flags=parts(at)%flags, rank=parts(at)%rank, start=c_loc(parts(at)%starts), &
+                                        count=c_loc(parts(at)%counts), step=c_loc(parts(at)%steps), &
+                                        memory_stride=c_loc(parts(at)%strides), element_type=parts(at)%element_type)
+      ! No size limit is needed, since the counts are the buffer's own shape.
+      items(at) = kvikio_array_item(parts(at)%array, parts(at)%address, huge(0_c_size_t), c_loc(selections(at)))
+    end do
+    submit => kvikio_array_pread_many
+    if (is_write) submit => kvikio_array_pwrite_many
+    result = checked(submit(items, size(parts, kind=c_size_t), io_options(stream), future%handle))
+    if (result%status == KVIKIO_OK) future%bytes = sum(parts%bytes)
+  end function
+
+  !> Checks the arguments, and starts the read or write of one selection.
+  type(outcome) function start_selection(is_write, array, descriptor, future, start, step, unpack, stream, saturate)
     logical, intent(in) :: is_write
     type(kvikio_array), intent(in) :: array
     character(kind=c_char), intent(in) :: descriptor(*)
     type(kvikio_future), intent(inout) :: future
     character(kind=c_char), intent(in), optional :: start(*), step(*), unpack(*), saturate(*)
     type(kvikio_stream), intent(in), optional :: stream
-    integer(c_int64_t), dimension(KVIKIO_MAX_ARRAY_RANK), target :: starts, counts, steps, strides
-    type(kvikio_array_info) :: info
-    type(kvikio_selection) :: selection
-    procedure(kvikio_array_pread), pointer :: submit
-    type(view) :: values
-    integer :: rank
-
-    values = view_of(descriptor)
-    result = get_info(array, info)
-    rank = int(info%rank)
-    if (result%status == KVIKIO_OK) result = check_idle(future)
-    if (result%status == KVIKIO_OK) result = check_values(descriptor, values, rank)
-    if (result%status /= KVIKIO_OK) return
-    starts = 1
-    steps = 1
-    counts = 1
-    strides = 0
-    counts(rank:rank + 1 - values%rank:-1) = max(values%extent(:values%rank), 0_c_int64_t)
-    strides(rank:rank + 1 - values%rank:-1) = values%stride(:values%rank)
-    if (.not. all([read_integer_list(start, starts(rank:1:-1)), read_integer_list(step, steps(rank:1:-1))]) &
-        .or. any(starts < 1)) then
-      result = bad_argument("`start` and `step` each need an integer for each stored dimension, and indices start at 1")
-    else if (.not. (present(start) .or. present(step)) .and. any(counts(:rank) /= info%shape(:rank))) then
-      result = bad_argument("`values` does not have the stored array's shape: give `start` for a part of that")
-    end if
-    if (result%status /= KVIKIO_OK) return
-
-    starts = starts - 1
-    selection = kvikio_selection(rank=rank, start=c_loc(starts), count=c_loc(counts), step=c_loc(steps), &
-                                 memory_stride=c_loc(strides), element_type=element_type_of(descriptor))
-    if (is_true(unpack)) selection%flags = KVIKIO_SELECT_UNPACK
-    if (is_true(saturate)) selection%flags = ior(selection%flags, KVIKIO_SELECT_SATURATE)
-    submit => kvikio_array_pread
-    if (is_write) submit => kvikio_array_pwrite
-    ! No size limit is needed, since the counts are the buffer's own shape.
-    result = checked(submit(array%handle, values%address, huge(0_c_size_t), selection, io_options(stream), future%handle))
-    if (result%status == KVIKIO_OK) future%bytes = bytes_in(values)
+    start_selection = start_parts(is_write, [part_of(array, descriptor, start, step, unpack, saturate)], future, stream)
   end function
+
+  type(outcome) function run_parts(is_write, parts) result(result)
+    logical, intent(in) :: is_write
+    type(kvikio_array_part), intent(in) :: parts(:)
+    type(kvikio_future) :: future
+    result = start_parts(is_write, parts, future)
+    if (result%status == KVIKIO_OK) result = wait_and_free(future)
+  end function
+
+  !> Reads all parts as one request, and waits.
+  subroutine read_parts(parts, stat, errmsg)
+    type(kvikio_array_part), intent(in) :: parts(:)
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    call report(run_parts(.false., parts), stat, errmsg)
+  end subroutine
+
+  !> Starts reading all parts as one request.
+  subroutine read_parts_async(parts, future, stream, stat, errmsg)
+    type(kvikio_array_part), intent(in) :: parts(:)
+    type(kvikio_future), intent(inout) :: future
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    call report(start_parts(.false., parts, future, stream), stat, errmsg)
+  end subroutine
+
+  !> Writes all parts as one request, and waits.
+  subroutine write_parts(parts, stat, errmsg)
+    type(kvikio_array_part), intent(in) :: parts(:)
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    call report(run_parts(.true., parts), stat, errmsg)
+  end subroutine
+
+  !> Starts writing all parts as one request.
+  subroutine write_parts_async(parts, future, stream, stat, errmsg)
+    type(kvikio_array_part), intent(in) :: parts(:)
+    type(kvikio_future), intent(inout) :: future
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    call report(start_parts(.true., parts, future, stream), stat, errmsg)
+  end subroutine
 
   !> Returns the value of a logical of any kind, or false if it is absent.
   logical function is_true(descriptor)

@@ -1,7 +1,7 @@
 ! The types that users declare. Most are interoperable, since bind(c) procedures take them.
 module kvikio_types
   use, intrinsic :: iso_c_binding
-  use kvikio_raw, only: kvikio_argument, kvikio_range
+  use kvikio_raw, only: kvikio_argument, kvikio_range, KVIKIO_MAX_ARRAY_RANK
   implicit none
   private
 
@@ -12,7 +12,7 @@ module kvikio_types
     integer(c_int64_t) :: position = 0
   end type
 
-  !> A stored Zarr or HDF5 array, from kvikio_open or kvikio_create.
+  !> A stored array, from kvikio_open or kvikio_create.
   type, bind(c), public :: kvikio_array
     type(c_ptr) :: handle = c_null_ptr
   end type
@@ -43,6 +43,17 @@ module kvikio_types
   type, bind(c), public :: kvikio_batch_item
     type(kvikio_range) :: raw
     logical(c_bool) :: is_contiguous = .true.
+  end type
+
+  !> A selection of a stored array and its place in memory, from kvikio_part. The lists are in C's order.
+  type, bind(c), public :: kvikio_array_part
+    type(c_ptr) :: array = c_null_ptr, address = c_null_ptr
+    integer(c_size_t) :: rank = 0, bytes = 0
+    integer(c_int64_t), dimension(KVIKIO_MAX_ARRAY_RANK) :: starts = 1, counts = 1, steps = 1, strides = 0
+    integer(c_int64_t) :: flags = 0
+    integer(c_int32_t) :: element_type = 0
+    !> What is wrong with the arguments, or blanks.
+    character(kind=c_char) :: problem(120) = " "
   end type
 
   !> One argument of a launch, from kvikio_arg.

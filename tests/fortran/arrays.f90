@@ -10,6 +10,7 @@ contains
     call test_store("store.zarr")
     call test_store("store.h5")
     call test_joining()
+    call test_parts()
   end subroutine
 
   subroutine test_store(store)
@@ -71,6 +72,38 @@ contains
     call expect(all(names == ["run"]) .and. all(is_group) .and. json == '{"title":"runs"}', "the group")
     call kvikio_open(array, store, "absent", stat=stat, errmsg=errmsg)
     call expect_failure(KVIKIO_ERROR_NOT_FOUND, "absent")
+  end subroutine
+
+  subroutine test_parts()
+    character(len=*), parameter :: header = "{'descr': '|S20', 'fortran_order': False, 'shape': (2,)}"
+    type(kvikio_array) :: numbered, text
+    type(kvikio_future) :: future
+    integer(c_int32_t), target :: whole(4, 3), crops(2, 2, 2)
+    integer(c_int8_t), allocatable :: fill(:)
+    character(len=20), target :: names(2)
+    character(len=:), allocatable :: description
+    integer :: unit
+
+    whole = int(reshape(numbers(12), shape(whole)), c_int32_t)
+    call kvikio_create(numbered, "numbered.npy", "", shape(whole), 0_c_int32_t)
+    call kvikio_write([kvikio_part(numbered, whole(:, 1), [1, 1]), kvikio_part(numbered, whole(:, 2:), [1, 2])])
+    names = ["first ", "second"]
+    open (newunit=unit, file="names.npy", access="stream")
+    write (unit) char(147)//"NUMPY", 1_c_int16_t, int(len(header), c_int16_t), header, names
+    close (unit)
+    names = ""
+    call kvikio_open(text, "names.npy")
+    call kvikio_inquire(text, fill_value=fill, type_description=description)
+    call expect(size(fill) == 20 .and. description == '"|S20"', "the type of text")
+    call kvikio_read_async([kvikio_part(numbered, crops(:, :, 1), [1, 1]), kvikio_part(text, names), &
+                            kvikio_part(numbered, crops(:, :, 2), start=[2, 2], step=[2, 1])], future)
+    call kvikio_wait(future)
+    call expect(all(crops(:, :, 1) == whole(:2, :2)) .and. all(crops(:, :, 2) == whole(2::2, 2:)), "parts")
+    call expect(names(2) == "second", "text")
+    call kvikio_read([kvikio_part(text, names), kvikio_part(numbered, crops)], stat, errmsg)
+    call expect_refusal("parts(2): `values` has more dimensions")
+    call kvikio_close(numbered)
+    call kvikio_close(text)
   end subroutine
 
   subroutine test_joining()

@@ -20,7 +20,7 @@ using KvikIO: create_array, open_array
     @test (KvikIO.fill_value(stored), KvikIO.dimension_names(stored)) === (Int16(-1), ("x", "y", "time"))
     @test occursin("\"scale_factor\":0.5", KvikIO.attributes(stored))
     @test read(stored) == model
-    for indices in ((:, 2, :), (7:-3:1, 2:2:4, 1), (3:2, :, 2), KvikIO.blocks(stored, (5, 5, 5))...)
+    for indices in ((:, 2, :), (7:-3:1, 2:2:4, 1), (3:2, :, 2), ([7, 1, 1], :, [false, true]), KvikIO.blocks(stored, (5, 5, 5))...)
         @test stored[indices...] == model[indices...]
     end
     @test collect(KvikIO.blocks(stored))[2] == (5:7, 1:2, 1:1)
@@ -47,4 +47,21 @@ end
         @test read!(stored, zeros(Int8, 2); saturate=true) == [127, 127]
     end
     @test create_array(stored -> (stored[] = 2im; stored[]), "scalar.zarr", "", ComplexF64, ()) === 2.0im
+end
+
+@testset "many selections, and types that Julia lacks" begin
+    header = """{"b":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]},"i":{"dtype":"I8","shape":[2,2],"data_offsets":[4,8]}}"""
+    write("model.safetensors", UInt64(sizeof(header)), header, UInt16[0x3fc0, 0xc000], Int8[1, 2, 3, 4])
+    model, floats, row = KvikIO.open_arrays("model.safetensors"), zeros(Float32, 2), zeros(Int, 3)
+    @test fetch(KvikIO.read_many!([(model["b"], floats), (model["i"], row, 2, [2, 1, 2])])) == 32
+    @test (floats, row, model["b"][2]) == ([1.5, -2], [4, 2, 4], -2)
+
+    header = "{'descr': [('a', '<i2'), ('b', '<i2')], 'fortran_order': False, 'shape': (2,)}"
+    write("pairs.npy", 0x93, "NUMPY", 0x0001, UInt16(sizeof(header)), header, Int16[1, 2, 3, 4])
+    open_array("pairs.npy"; mode="r+") do stored
+        wait(KvikIO.write_many([(stored, [(Int16(5), Int16(6))], [1])]))
+        @test read!(stored, Vector{NTuple{2,Int16}}(undef, 2)) == [(5, 6), (3, 4)]
+        @test stored[2] === (0x03, 0x00, 0x04, 0x00) && KvikIO.fill_value(stored) === (0x00, 0x00, 0x00, 0x00)
+        @test occursin("itemsize", KvikIO.type_description(stored))
+    end
 end

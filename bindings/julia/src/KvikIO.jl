@@ -23,6 +23,7 @@ include("settings.jl")
 include("memory.jl")
 include("kernels.jl")
 include("arrays.jl")
+include("selections.jl")
 include("groups.jl")
 
 # `deepcopy` returns these objects themselves, since a copy would outlive the C handle.

@@ -1,7 +1,7 @@
 """
-A Zarr or HDF5 array from [`open_array`](@ref) or [`create_array`](@ref). Its dimensions are the reverse
-of those that C and Python see, so its first varies fastest. It has `size`, `eltype`, indexing with numbers
-and ranges, `read!`, `write` and `close`. It is not an `AbstractArray`, since each access is a request.
+A stored array from [`open_array`](@ref) or [`create_array`](@ref). Its dimensions are the reverse
+of those that C and Python see, so its first varies fastest. It has `size`, `eltype`, indexing with numbers,
+ranges and vectors, `read!`, `write` and `close`. It is not an `AbstractArray`, since each access is a request.
 """
 mutable struct StoredArray{T,N} <: SharedHandle
     handle::Ptr{Raw.kvikio_array}
@@ -20,8 +20,9 @@ sync(stored::StoredArray) = after_requests(Raw.kvikio_array_sync, stored)
 function wrap_array(handle::Ptr{Raw.kvikio_array})
     info = Ref(Raw.kvikio_array_info())
     check(Raw.kvikio_array_get_info(handle, info))
-    T = findfirst(==(info[].element_type), ELEMENT_TYPES)
-    T === nothing && (Raw.kvikio_array_close(handle); throw(ArgumentError("Julia has no bfloat16")))
+    # Julia lacks the smaller floats, so they are read as Float32.
+    lacking = info[].element_type == Raw.KVIKIO_TYPE_OPAQUE ? NTuple{Int(info[].element_size),UInt8} : Float32
+    T = something(findfirst(==(info[].element_type), ELEMENT_TYPES), lacking)
     stored = StoredArray{T,Int(info[].rank)}(handle, info[], 0, Threads.Condition(), Base.IdSet{Request}())
     OPEN_FILES[release_when_collected(close_handle, stored)] = nothing
     return stored
@@ -42,7 +43,7 @@ end
 """
     open_array([f,] path, name=""; mode="r", sparse=false)::StoredArray
 
-Opens a Zarr array, or a dataset in an HDF5 or NetCDF-4 file. The other mode is `"r+"`. With
+Opens an array in any of the formats. The other mode is `"r+"`. With
 `sparse`, a missing tile of a virtual dataset reads as the fill value, and is no error.
 """
 function open_array(path::AbstractString, name::AbstractString=""; mode::AbstractString="r", sparse::Bool=false)
@@ -88,9 +89,16 @@ shard_size(stored::StoredArray) = julia_order(stored.info.shard_shape, stored)
 """
     fill_value(stored)
 
-Returns the value of the elements that were never written.
+Returns the value of the elements that were never written. For a float that Julia lacks, it returns the bytes.
 """
-fill_value(stored::StoredArray{T}) where {T} = reinterpret(T, collect(stored.info.fill_value))[1]
+function fill_value(stored::StoredArray{T}) where {T}
+    size = Int(stored.info.element_size)
+    size <= length(stored.info.fill_value) || return with_handle(stored) do handle
+        unsafe_load(Ptr{T}(produce(Ptr{Cvoid}, Raw.kvikio_array_fill_value, handle)))
+    end
+    bytes = collect(stored.info.fill_value[1:size])
+    return sizeof(T) == size ? reinterpret(T, bytes)[1] : bytes
+end
 
 # Returns a copy of the string that a C function stores in its last parameter.
 text_from(call::F, handle::Ptr, arguments...) where {F} = unsafe_string(produce(Cstring, call, handle, arguments...))
@@ -101,6 +109,13 @@ text_from(call::F, handle::Ptr, arguments...) where {F} = unsafe_string(produce(
 Returns the array's attributes as a JSON object.
 """
 attributes(stored::StoredArray) = with_handle(handle -> text_from(Raw.kvikio_array_attributes, handle), stored)
+
+"""
+    type_description(stored)::String
+
+Returns the type of the stored elements as JSON, in NumPy's terms.
+"""
+type_description(stored::StoredArray) = with_handle(handle -> text_from(Raw.kvikio_array_type_description, handle), stored)
 
 """
     dimension_names(stored)
@@ -124,82 +139,3 @@ function blocks(stored::StoredArray{T,N}, block_size=shard_size(stored)) where {
         ntuple(axis -> Int(start[N + 1 - axis]) .+ (1:Int(count[N + 1 - axis])), Val(N))
     end
 end
-
-const Index = Union{Integer,OrdinalRange{<:Integer},Colon}
-
-# Checks the indices, and returns a range for each dimension.
-function ranges_of(stored::StoredArray{T,N}, indices::Tuple) where {T,N}
-    isempty(indices) && return map(length -> 1:1:length, size(stored))
-    length(indices) == N || throw(DimensionMismatch("the array needs $N indices"))
-    return map(indices, size(stored)) do index, length
-        range = index isa Colon ? (1:1:length) : index isa Integer ? (index:1:index) : index
-        checkindex(Bool, 1:length, range) || throw(BoundsError(stored, indices))
-        isempty(range) ? (1:1:0) : range
-    end
-end
-
-# Returns whether the buffer has this dimension. An index that is a single number drops its dimension.
-is_kept(indices::Tuple, axis::Int) = isempty(indices) || !(indices[axis] isa Integer)
-
-function selected_size(stored::StoredArray, indices::Tuple)
-    return Tuple(length(range) for (axis, range) in enumerate(ranges_of(stored, indices)) if is_kept(indices, axis))
-end
-
-# Starts a read or a write of a selection, through the C function `submit`.
-function transfer(submit::F, stored::StoredArray{T,N}, array::AbstractArray{U}, indices::Tuple, flags, stream) where {F,T,N,U}
-    wanted, ranges = selected_size(stored, indices), ranges_of(stored, indices)
-    size(array) == wanted || throw(DimensionMismatch("the selection has the size $wanted, and the array $(size(array))"))
-    element_type = get(() -> throw(ArgumentError("no stored array has elements of the type $U")), ELEMENT_TYPES, U)
-    address, own_strides = address_and_strides(array)
-    strides = zeros(Int64, N)
-    strides[filter(axis -> is_kept(indices, axis), 1:N)] .= own_strides
-    lists = (c_order(UInt64, first.(ranges) .- 1), c_order(UInt64, length.(ranges)), c_order(Int64, step.(ranges)), reverse!(strides))
-    start, count, steps, memory_stride = pointer.(lists)
-    selection = Ref(Raw.kvikio_selection(; flags, rank=N, start, count, step=steps, memory_stride, element_type))
-    return with_handle(stored) do handle
-        start_request((roots(array), stream), [stored.requests], length(array) * sizeof(U)) do out
-            GC.@preserve lists submit(handle, address, typemax(Int), selection, io_options(stream), out)
-        end
-    end
-end
-
-"""
-    read_async!(stored, array, indices...; unpack=false, saturate=false, stream)::Future
-
-Starts reading a selection into host or device memory, converted to the type of `array`. Without indices, it
-reads the whole stored array. `unpack` applies `scale_factor`, `add_offset` and `_FillValue`. A number that does
-not fit is an error, unless `saturate` is set. `read!` does the same, and waits.
-"""
-function read_async!(stored::StoredArray, array::AbstractArray, indices::Index...; unpack::Bool=false, saturate::Bool=false, stream=stream_of(array))
-    check_writable(array)
-    flags = unpack * Raw.KVIKIO_SELECT_UNPACK | saturate * Raw.KVIKIO_SELECT_SATURATE
-    return transfer(Raw.kvikio_array_pread, stored, array, indices, flags, stream)
-end
-
-"""
-    write_async(stored, array, indices...; stream)::Future
-
-Starts writing a selection from an array of the same type. `write` also waits.
-"""
-function write_async(stored::StoredArray, array::AbstractArray, indices::Index...; stream=stream_of(array))
-    return transfer(Raw.kvikio_array_pwrite, stored, array, indices, 0, stream)
-end
-
-function Base.read!(stored::StoredArray, array::AbstractArray, indices::Index...; keywords...)
-    run_blocking(() -> read_async!(stored, array, indices...; keywords...))
-    return array
-end
-
-function Base.write(stored::StoredArray, array::AbstractArray, indices::Index...; keywords...)
-    return first(run_blocking(() -> write_async(stored, array, indices...; keywords...)))
-end
-
-Base.read(stored::StoredArray{T}) where {T} = read!(stored, Array{T}(undef, size(stored)))
-
-function Base.getindex(stored::StoredArray{T}, indices::Index...) where {T}
-    array = read!(stored, Array{T}(undef, selected_size(stored, indices)), indices...)
-    return ndims(array) == 0 ? array[] : array
-end
-
-Base.setindex!(stored::StoredArray, array::AbstractArray, indices::Index...) = (write(stored, array, indices...); stored)
-Base.setindex!(stored::StoredArray{T}, value::Number, indices::Index...) where {T} = setindex!(stored, fill(T(value)), indices...)

@@ -1,5 +1,5 @@
 const FORMATS = Dict(nothing => 0, :zarr => Raw.KVIKIO_FORMAT_ZARR, :hdf5 => Raw.KVIKIO_FORMAT_HDF5,
-                     :netcdf4 => Raw.KVIKIO_FORMAT_NETCDF4)
+                     :netcdf4 => Raw.KVIKIO_FORMAT_NETCDF4, :npy => Raw.KVIKIO_FORMAT_NPY, :safetensors => Raw.KVIKIO_FORMAT_SAFETENSORS)
 const COMPRESSIONS = Dict(nothing => 0, :gzip => Raw.KVIKIO_COMPRESSION_GZIP, :zstd => Raw.KVIKIO_COMPRESSION_ZSTD,
                           :blosc => Raw.KVIKIO_COMPRESSION_BLOSC)
 
@@ -32,8 +32,8 @@ end
 
 Creates an array, and opens it for reading and writing.
 The keywords follow C's `kvikio_array_spec`: `chunk_size`, `shard_size`, `compression` (`:gzip`, `:zstd` or
-`:blosc`), `level`, `shuffle`, `checksum`, `replace`, `format` (`:zarr`, `:hdf5` or `:netcdf4`), `fill_value`,
-`dimension_names`, and `attributes` as JSON.
+`:blosc`), `level`, `shuffle`, `checksum`, `replace`, `format` (`:zarr`, `:hdf5`, `:netcdf4`, `:npy` or
+`:safetensors`), `fill_value`, `dimension_names`, and `attributes` as JSON.
 """
 function create_array(path::AbstractString, name::AbstractString, ::Type{T}, dims; keywords...) where {T}
     return with_spec(T, dims; keywords...) do spec
@@ -71,15 +71,39 @@ end
 Returns a named tuple with the names of the group's `arrays` and `groups`, and its `attributes` as JSON.
 """
 function list_group(path::AbstractString, name::AbstractString="")
+    return with_group(path, name) do group
+        (; arrays=members_of(group, Raw.KVIKIO_MEMBER_ARRAY), groups=members_of(group, Raw.KVIKIO_MEMBER_GROUP),
+         attributes=text_from(Raw.kvikio_group_attributes, group))
+    end
+end
+
+function with_group(use::F, path::AbstractString, name::AbstractString) where {F}
     group = produce(Ptr{Raw.kvikio_group}, Raw.kvikio_group_list, path, name, C_NULL)
-    arrays, groups, member, kind = String[], String[], Ref{Cstring}(), Ref{Int32}()
     try
-        for number in 1:produce(Csize_t, Raw.kvikio_group_member_count, group)
-            check(Raw.kvikio_group_member(group, number - 1, member, kind))
-            push!(kind[] == Raw.KVIKIO_MEMBER_GROUP ? groups : arrays, unsafe_string(member[]))
-        end
-        return (; arrays, groups, attributes=text_from(Raw.kvikio_group_attributes, group))
+        return use(group)
     finally
         Raw.kvikio_group_free(group)
+    end
+end
+
+# Returns the names of the members of one kind.
+function members_of(group::Ptr{Raw.kvikio_group}, wanted::Integer)
+    names, member, kind = String[], Ref{Cstring}(), Ref{Int32}()
+    for number in 1:produce(Csize_t, Raw.kvikio_group_member_count, group)
+        check(Raw.kvikio_group_member(group, number - 1, member, kind))
+        kind[] == wanted && push!(names, unsafe_string(member[]))
+    end
+    return names
+end
+
+"""
+    open_arrays(path, name="")::Dict{String,StoredArray}
+
+Opens all arrays of a group for reading, such as the tensors of a model. A file's header is read once.
+"""
+function open_arrays(path::AbstractString, name::AbstractString="")
+    return with_group(path, name) do group
+        open_member(member) = member => wrap_array(produce(Ptr{Raw.kvikio_array}, Raw.kvikio_group_open_array, group, member))
+        Dict{String,StoredArray}(map(open_member, members_of(group, Raw.KVIKIO_MEMBER_ARRAY)))
     end
 end
