@@ -36,10 +36,11 @@ ALLOWED = re.compile(
         context|remote|stream|pool|user|name|preamble|accumulator|compiler_arguments|host_function
         |architecture|file_name|arguments|instances|headers|on_start|on_finish|region|server
         |user_name|credentials|refresh|task_size|gds_threshold|limit|priority|allowed_endpoints|size)
-    | \w+\ spec\ (chunk_shape|shard_shape|fill_value|dimension_names|attributes)
-    | \w+\ selection(\ (start|count|step|memory_stride))?
+    | \w+\ spec\ (chunk_shape|shard_shape|fill_value|dimension_names|attributes|type_description)
+    | \w+\ selection(\ (start|count|step|memory_stride|indices))?
+    | \w+_many\ items\ (size|selection)
     | array_p?(read|write)\ size | array_block(_count)?\ block_shape
-    | (array_create|group_create|group_list)\ name | group_create\ attributes
+    | (array_create|group_create|group_list)\ name | group_(create|save)\ attributes
     | group_member\ (name|kind)
     | (context_get_text|summary_format|future_collect_items)\ (capacity|length)
     | (counter|setting|cufile_property)_name\ index | status_name\ status

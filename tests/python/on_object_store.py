@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.request
 
+import numpy as np
 import pytest
 
 import kvikio
@@ -78,6 +79,14 @@ def check():
         pytest.raises(OSError, use).match("has changed")
 
 
+def check_models():
+    """The file is large enough to go in several parts."""
+    tensors = {f"w{size}": np.arange(size, dtype="i4") for size in (3, 3_000_000, 70, 5_000_001)}
+    kvikio.safetensors.save_file(tensors, f"{STORE}/model.safetensors")
+    loaded = kvikio.safetensors.load_file(f"{STORE}/model.safetensors", framework="numpy")
+    np.testing.assert_equal(loaded, tensors)
+
+
 if __name__ == "__main__":
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
@@ -98,5 +107,6 @@ if __name__ == "__main__":
         try:
             wait_for(f"http://{address}/minio/health/cluster")
             check()
+            check_models()
         finally:
             server.kill()

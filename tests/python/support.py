@@ -121,11 +121,16 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+class _Server(http.server.ThreadingHTTPServer):
+    # A connection that finds the queue full waits for a second.
+    request_queue_size = 256
+
+
 @contextlib.contextmanager
 def web_server():
     """Serves the current folder on loopback. Yields its URL, and the requests' headers."""
     handler = functools.partial(_Handler, directory=pathlib.Path.cwd())
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with _Server(("127.0.0.1", 0), handler) as server:
         server.requests = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", server.requests

@@ -32,7 +32,7 @@ def test_assignment_casts_and_broadcasts_as_numpy_does(array):
 
 
 def test_what_cannot_select_or_be_filled_is_refused(array):
-    for key in (5, (0, 0, 0), [0, 1], (..., ...), None, True, 1.0):
+    for key in (5, (0, 0, 0), [0, 5], (..., ...), 1.0):
         pytest.raises(IndexError, array.__getitem__, key)
     pytest.raises(ValueError, array.read, out=np.zeros((7, 5), "i4"))
     pytest.raises(TypeError, array.read, out=np.zeros((5, 7), ">i4"))

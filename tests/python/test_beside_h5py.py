@@ -136,14 +136,14 @@ def test_each_layout_and_filter_of_h5py_goes_both_ways():
 def test_what_is_not_supported_is_named():
     with h5py.File("a.h5", "w") as file:
         file["text"] = ["a", "b"]
-        file["records"] = np.zeros(2, "i4,f8")
+        file.create_dataset("records", (2,), h5py.ref_dtype)
         file["nothing"] = h5py.Empty("f4")
         file["dangling"] = h5py.SoftLink("/absent")
         file.create_dataset("odd", (9,), "i1", compression=40_001, allow_unknown_filter=True)
     assert kvikio.open_group("a.h5").arrays == ("nothing", "odd", "records", "text")
     for name, words in [
         ("text", "string"),
-        ("records", "compound"),
+        ("records", "reference"),
         ("nothing", "null dataspace"),
         ("odd", "filter 40001 .* HDF5_PLUGIN_PATH"),
     ]:

@@ -99,7 +99,7 @@ def test_any_v3_array_goes_both_ways(seed):
 
 
 @pytest.mark.parametrize("seed", range(45))
-def test_any_v2_array_is_read(seed):
+def test_any_v2_array_is_read_and_written(seed):
     random, (name, shuffle) = np.random.default_rng(seed), BLOSC[seed // 3]
     shape, dtype = any_shape(random), pick(random, "<>") + NUMBERS[seed % len(NUMBERS)]
     others = [None, numcodecs.Zlib(), numcodecs.GZip(), numcodecs.Zstd()]
@@ -115,9 +115,10 @@ def test_any_v2_array_is_read(seed):
         filters=pick(random, [None, None, [numcodecs.Shuffle(np.dtype(dtype).itemsize)]]),
         chunk_key_encoding={"name": "v2", "separator": pick(random, "./")},
     )
-    assert_reads_as(kvikio.open_array("a"), partly_written(theirs, random), random)
-    with pytest.raises(kvikio.errors.UnavailableError, match="only be read"):
-        kvikio.open_array("a", mode="r+")
+    model = partly_written(theirs, random)
+    assert_reads_as(kvikio.open_array("a"), model, random)
+    write_at_random(kvikio.open_array("a", mode="r+"), model, random)
+    np.testing.assert_array_equal(theirs[...], model)
 
 
 @pytest.mark.parametrize("seed", range(28))
@@ -194,7 +195,7 @@ def test_each_cast_is_numpys_where_the_number_fits():
 
 def test_an_array_of_version_2_is_not_replaced():
     zarr.open_group("a", mode="w", zarr_format=2).create_array("x", data=np.arange(5))
-    with pytest.raises(kvikio.errors.UnavailableError, match="v2 can only be read"):
+    with pytest.raises(kvikio.errors.UnavailableError, match="replaced in Zarr v2"):
         kvikio.create_array("a", "x", shape=(5,), dtype="i8", replace=True)
     assert list(zarr.open_group("a")["x"][:]) == list(range(5))
 
@@ -211,3 +212,39 @@ def test_what_the_specification_allows_and_zarr_python_does_not_write(fill):
     np.testing.assert_array_equal(kvikio.open_group("a")[".b"], zarr.open_array("a/.b")[:])
     for name in ("__b", "c/.../d"):
         pytest.raises(ValueError, kvikio.create_group, "a", name).match("no name may")
+
+
+@pytest.mark.parametrize(
+    ("version", "dtype", "change"),
+    [
+        *((2, "u2", {"fill_value": it}) for it in ("0", "7", 7.0, True)),
+        *(
+            (version, "f4", {"fill_value": it})
+            for version in (2, 3)
+            for it in ("1.5", "nan", "-inf")
+        ),
+        (3, "i8", {"fill_value": "-9007199254740993"}),
+        (3, "f8", {"fill_value": "0x3fc00000"}),
+        (3, "?", {"fill_value": 2}),
+        (2, "?", {"fill_value": 1}),
+        (2, "M8[s]", {"fill_value": None}),
+        (2, "i2", {"filters": [], "extra": 1, "shape": 4, "chunks": 2, "zarr_format": 2.0}),
+        (3, "i2", {"codecs": [{"name": "bytes"}], "attributes": None, "dimension_names": None}),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:Found an empty list")
+def test_metadata_that_zarr_python_accepts_is_accepted(version, dtype, change):
+    zarr.create_array(
+        "a", shape=(4,), chunks=(2,), dtype=dtype, zarr_format=version, compressors=None
+    )[:2] = np.ones(2, "i8").astype(dtype)
+    metadata = pathlib.Path("a/zarr.json" if version == 3 else "a/.zarray")
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | change))
+    np.testing.assert_array_equal(
+        kvikio.open_array("a")[...], zarr.open_array("a")[...], strict=True
+    )
+
+
+def test_a_newer_version_is_called_that():
+    pathlib.Path("zarr.json").write_text('{"zarr_format": 4}')
+    pytest.raises(kvikio.errors.UnavailableError, kvikio.open_array, ".").match("version 4.* newer")

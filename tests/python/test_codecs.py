@@ -2,6 +2,8 @@
 
 import lzma
 import pathlib
+import subprocess
+import sys
 import warnings
 
 import h5py
@@ -263,3 +265,19 @@ def test_a_damaged_hdf5_chunk_is_named_and_never_crashes(name):
             file["a"].id.write_direct_chunk((0, 0), chunk)
         failure = failure_of("a.h5", "a")
         assert "chunk" in failure if failure else index >= 4
+
+
+@pytest.mark.parametrize("name", ["Zfp", "Blosc2", "SZ3"])
+def test_the_plugins_of_hdf5plugin_are_found(name):
+    options = {"Zfp": {"reversible": True}, "SZ3": {"absolute": 0.1}}.get(name, {})
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset(
+            "a",
+            data=np.arange(4000.0).reshape(40, 100),
+            chunks=(20, 100),
+            **getattr(hdf5plugin, name)(**options),
+        )
+    np.save("expected.npy", h5py.File("a.h5")["a"][...])
+    # In a new process, nothing else has loaded the plugins.
+    check = "import kvikio, numpy; assert (kvikio.open_array('a.h5', 'a')[...] == numpy.load('expected.npy')).all()"
+    subprocess.run([sys.executable, "-c", check], check=True)

@@ -112,7 +112,7 @@ def test_netcdf_classic_unpacks_as_in_xarray():
     )
 
 
-@pytest.fixture(params=["a.npy", "a.safetensors", "a.nc", "cdf5.nc"])
+@pytest.fixture(params=["a.npy", "fields.npy", "a.safetensors", "a.nc", "cdf5.nc"])
 def sample(request):
     """Returns a file of each format, the name of the array at its end, and that array's values."""
     path, expected = pathlib.Path(request.param), np.arange(42.0).reshape(6, 7)
@@ -120,6 +120,7 @@ def sample(request):
         version = CLASSIC[0 if path.stem == "a" else 2]
         return path, "record f8", write_classic(path, version, ["i2", "f8"])["record f8"]
     if path.suffix == ".npy":
+        expected = expected.astype([("a", "f8")]) if path.stem == "fields" else expected
         np.save(path, expected)
         return path, "", expected
     safetensors.numpy.save_file({"w": expected}, path)
@@ -131,17 +132,47 @@ def test_a_remote_file_is_recognised_whatever_its_name(sample):
     pathlib.Path("download").write_bytes(path.read_bytes())
     with web_server() as (url, _):
         for file in [path.name, "download"]:
-            array = kvikio.open_array(f"{url}/{file}", name)
-            assert_reads_as(array, expected, np.random.default_rng(0))
+            np.testing.assert_array_equal(
+                kvikio.open_array(f"{url}/{file}", name)[1::2, 3:], expected[1::2, 3:]
+            )
 
 
-def test_a_write_and_a_wrong_name_are_refused_and_change_nothing(sample):
+def test_a_wrong_name_and_a_write_to_netcdf_are_refused_and_change_nothing(sample):
     path, name, _ = sample
     before = path.read_bytes()
-    pytest.raises(UnavailableError, kvikio.open_array, path, name, "r+").match("can only be read")
+    if path.suffix == ".nc":
+        pytest.raises(UnavailableError, kvikio.open_array, path, name, "r+").match("only be read")
     pytest.raises(FileNotFoundError, kvikio.open_array, path, "absent").match("absent")
     pytest.raises(KvikioError, kvikio.create_array, path, "new", shape=(1,), dtype="f4")
     assert path.read_bytes() == before
+
+
+def test_a_npy_file_is_replaced_only_on_request():
+    np.save("a.npy", np.arange(3))
+    pytest.raises(FileExistsError, kvikio.create_array, "a.npy", shape=(), dtype="f4")
+    pytest.raises(
+        ValueError, kvikio.create_array, "a.npy", shape=(), dtype="f4", attrs={"a": 1}, replace=True
+    )
+    assert list(np.load("a.npy")) == [0, 1, 2]
+    kvikio.create_array("a.npy", shape=(), dtype="f4", replace=True)[()] = 5
+    np.testing.assert_array_equal(np.load("a.npy"), np.array(5, "f4"), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"),
+    [
+        (b"", "empty"),
+        (b"1,2\n" * 999, "unknown"),
+        (b'{"a": 1}', "unknown"),
+        (b"CDF is text", "unknown"),
+        (b"GRIB" + bytes(99), "GRIB"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+    ],
+)
+def test_a_file_of_another_kind_is_not_called_damaged(contents, words):
+    for name in ("a.h5", "a.safetensors", "a"):
+        pathlib.Path(name).write_bytes(contents)
+        pytest.raises(UnavailableError, kvikio.open_array, name).match(words)
 
 
 def test_a_file_that_is_cut_short_anywhere_is_called_damaged(sample):
@@ -167,15 +198,11 @@ def test_a_changed_header_gives_an_error_or_stays_inside_the_file(sample):
 
 
 def test_a_type_or_a_version_that_is_not_supported_is_named():
-    np.save("text.npy", np.array(["a"]))
-    np.save("fields.npy", np.zeros(1, [("shape", "f4")]))
     pathlib.Path("new.npy").write_bytes(b"\x93NUMPY\x04\x00" + bytes(100))
     tensors = {"w": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}}
     header = json.dumps(tensors).encode()
     pathlib.Path("a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + b"\0")
     for where, words in [
-        (["text.npy"], '"<U1"'),
-        (["fields.npy"], "structured"),
         (["new.npy"], "version 4"),
         (["a.safetensors", "w"], '"F4"'),
     ]:
@@ -184,11 +211,11 @@ def test_a_type_or_a_version_that_is_not_supported_is_named():
 
 def test_tensors_whose_names_differ_only_in_slashes_are_never_confused():
     safetensors.numpy.save_file(
-        {it: np.array([len(it)]) for it in ["w", "/w", "v", ""]}, "a.safetensors"
+        {it: np.array([len(it)]) for it in ["w", "/w", "/v", "//v", ""]}, "a.safetensors"
     )
     group = kvikio.open_group("a.safetensors")
-    assert group["v"][0] == 1
-    pytest.raises(ValueError, group.__getitem__, "w").match("several arrays")
+    assert [group[name][0] for name in group] == [len(name) for name in group]
+    pytest.raises(ValueError, kvikio.open_array, "a.safetensors", "v").match("several arrays")
 
 
 def test_an_hdf5_file_may_start_like_another_format():

@@ -253,3 +253,40 @@ def test_without_locks_a_reader_follows_chunks_that_have_moved(monkeypatch):
     subprocess.run([sys.executable, "-c", rewrite], check=True)
     rows[:, 0] = -1
     np.testing.assert_array_equal(reader, rows)
+
+
+SWMR_WRITER = """
+import sys, h5py
+with h5py.File("a.h5", "w", libver="latest") as file:
+    rows = file.create_dataset("a", (0, 50), "i4", maxshape=(None, 50), chunks=(3, 7), compression=eval(sys.argv[1]))
+    file.swmr_mode = True
+    for row in range(400):
+        rows.resize(row + 1, 0)
+        rows[row] = row + 1
+        rows.flush()
+        if row in (0, 1, 399):
+            print(flush=True), input()
+"""
+
+
+@pytest.mark.parametrize("compression", [None, 1])
+def test_a_file_is_read_while_a_swmr_writer_extends_it(compression):
+    command = [sys.executable, "-c", SWMR_WRITER, str(compression)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as writer:
+        writer.stdout.readline()
+        first = kvikio.open_array("a.h5", "a")
+        assert first[:, 0].tolist() == [1]
+        writer.stdin.write(b"\n"), writer.stdout.readline()
+        assert kvikio.open_array("a.h5", "a")[:, 0].tolist() == [1, 2]
+        writer.stdin.write(b"\n")
+        length = 0
+        while length < 400:
+            # The last row may exist before it is written.
+            rows = kvikio.open_array("a.h5", "a")[...]
+            length = len(rows)
+            assert (rows[:-1].T == np.arange(1, length)).all()
+            assert first[...].tolist() == [[1] * 50]
+        writer.stdin.write(b"\n")
+    assert writer.returncode == 0 and first[0, 49] == 1

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import xarray
 import zarr
-from support import air_temperature
+from support import air_temperature, web_server
 
 import kvikio
 from kvikio.zarr import GDSStore
@@ -162,3 +162,98 @@ def test_odd_or_changed_attributes_decode_as_with_zarr(change, consolidated):
         opened(pathlib.Path("a").resolve().as_uri(), np, **options).load(),
         xarray.load_dataset("a", engine="zarr", **options),
     )
+
+
+def varied():
+    """Returns a dataset with packed, masked, boolean and textual variables, and an unlimited time."""
+    dataset = air_temperature(9)
+    dataset.air.encoding.pop("chunks")
+    dataset["single"] = dataset.air * 1
+    dataset.single.encoding = {
+        "dtype": "i2",
+        "scale_factor": np.float32(0.01),
+        "add_offset": np.float32(270),
+        "_FillValue": -1,
+    }
+    dataset["wide"] = dataset.air[0] * 1e6
+    dataset.wide.encoding = {"dtype": "i4", "scale_factor": np.float32(0.3), "_FillValue": -1}
+    dataset["warm"], dataset["name"] = dataset.air > 270, ("lat", [f"row {it}" for it in range(25)])
+    dataset["lag"] = ("time", np.arange(9).astype("m8[h]").astype("m8[ns]"))
+    dataset.encoding["unlimited_dims"] = {"time"}
+    return dataset
+
+
+def on_host(dataset):
+    return dataset.as_numpy().assign_attrs(dataset.attrs)
+
+
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC", "h5netcdf", "zip"])
+@pytest.mark.filterwarnings("ignore")
+def test_every_format_opens_as_with_its_own_engine(kind, library):
+    if kind == "zip":
+        varied().to_zarr("a.zarr")
+        path, theirs = shutil.make_archive("a", "zip", ".", "a.zarr"), "a.zarr"
+    else:
+        path = theirs = "a.h5" if kind == "h5netcdf" else "a.nc"
+        varied().to_netcdf(path, **{"engine" if kind == "h5netcdf" else "format": kind})
+    for options in ({}, {"decode_cf": False}, {"drop_variables": "air", "mask_and_scale": False}):
+        with (
+            opened(path, library, **options) as ours,
+            xarray.open_dataset(theirs, **options) as expected,
+        ):
+            with kvikio.SummaryMonitor() as monitor:
+                assert_same(ours.single[2:].load(), expected.single[2:], library)
+                assert monitor.get().num_ops == 1
+            xarray.testing.assert_identical(on_host(ours), expected)
+            assert list(ours.data_vars) == list(expected.data_vars) or kind == "zip"
+            for name, variable in expected.variables.items():
+                assert ours[name].dtype == variable.dtype
+                np.testing.assert_equal(ours[name].encoding, variable.encoding)
+    with web_server() as (url, _), opened(f"{url}/{pathlib.Path(path).name}", library) as remote:
+        xarray.testing.assert_identical(
+            on_host(pickle.loads(pickle.dumps(remote))), xarray.load_dataset(theirs)
+        )
+
+
+@pytest.mark.parametrize("path", ["a.nc", "a.zarr"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_tree_opens_as_with_its_own_engine(path):
+    tree = xarray.DataTree.from_dict(
+        {"/": varied(), "/a/b": xarray.Dataset({"u": ("lat", np.arange(25.0))}), "/c": None}
+    )
+    (tree.to_netcdf if path == "a.nc" else tree.to_zarr)(path)
+    engine = "netcdf4" if path == "a.nc" else "zarr"
+    for group in (None, "a"):
+        with (
+            xarray.open_datatree(path, engine="kvikio", gpu=False, group=group) as ours,
+            xarray.open_datatree(path, engine=engine, group=group) as theirs,
+        ):
+            xarray.testing.assert_identical(ours, theirs)
+    assert opened(path, np, group="/a/b").u[3] == 3
+
+
+def test_closing_a_dataset_frees_its_file_and_using_it_opens_that_again():
+    xarray.Dataset({"u": ("x", [1.0, 2.0])}).to_netcdf("a.nc")
+    with opened("a.nc", np) as dataset:
+        pass
+    xarray.Dataset({"v": ("x", [3.0, 4.0])}).to_netcdf("a.nc", mode="a")
+    assert dataset.u.values.tolist() == [1, 2]
+
+
+def test_stations_are_one_request(store, expected, library):
+    random = np.random.default_rng(0)
+    stations = {
+        it: xarray.DataArray(random.integers(25, size=40), dims="station") for it in ("lat", "lon")
+    }
+    air = opened(store, library).air
+    with kvikio.SummaryMonitor() as monitor:
+        selected = air.isel(stations).load()
+        assert (monitor.get().num_ops, monitor.get().bytes_read) == (1, selected.nbytes)
+    assert_same(selected, expected.air.isel(stations), library)
+
+
+def test_a_format_without_dimensions_is_named():
+    kvikio.create_array("a.safetensors", "w", shape=(1,), dtype="f4")
+    pathlib.Path("a.txt").write_text("neither of them")
+    pytest.raises(ValueError, opened, "a.safetensors", np).match("needs dimensions")
+    pytest.raises(kvikio.KvikioError, opened, "a.txt", np).match("format is unknown")

@@ -106,6 +106,13 @@ class ValidArguments:
                 self.spec.chunk_shape = None
                 tile = raw.kvikio_tile(b"tile.h5", b"a", one(0))
                 return {"path": b"all.h5", "name": b"a", "tiles": tile}
+            case "array_pread_many" | "array_pwrite_many":
+                return {"items": raw.kvikio_array_item(self.array, self.buffer, SIZE, None)}
+            case "group_open_array":
+                return {"name": b"a"}
+            case "group_save":
+                tensor = raw.kvikio_tensor(b"a", self.buffer, 1, one(SIZE), raw.KVIKIO_TYPE_UINT8)
+                return {"path_or_url": b"new", "tensors": tensor}
             case "context_get_counter":
                 return {"name": b"pinned.peak"}
             case "context_set_text":

@@ -1,9 +1,19 @@
 """File I/O to and from GPU and host memory, with the API of KvikIO 26.10."""
 
 # SPDX-License-Identifier: Apache-2.0
-from kvikio import buffer, cufile, cufile_driver, defaults, mmap, raw, statistics, stream
+from kvikio import (
+    buffer,
+    cufile,
+    cufile_driver,
+    defaults,
+    mmap,
+    raw,
+    safetensors,
+    statistics,
+    stream,
+)
 from kvikio._futures import IOFuture
-from kvikio.array import Array, open_array
+from kvikio.array import Array, open_array, pread_many, pwrite_many
 from kvikio.batch import BatchFuture, read_batch, write_batch
 from kvikio.buffer import bounce_buffer_free, memory_deregister, memory_register
 from kvikio.cufile import (
@@ -70,8 +80,11 @@ __all__ = [
     "mmap",
     "open_array",
     "open_group",
+    "pread_many",
+    "pwrite_many",
     "raw",
     "read_batch",
+    "safetensors",
     "statistics",
     "stream",
     "stream_deregister",

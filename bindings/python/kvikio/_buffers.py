@@ -14,7 +14,14 @@ from kvikio._library import unsigned
 ELEMENT_TYPES: dict[str, int] = {
     name.removeprefix("KVIKIO_TYPE_").lower(): number
     for name, number in vars(raw).items()
-    if name.startswith("KVIKIO_TYPE_")
+    if name.startswith("KVIKIO_TYPE_") and name != "KVIKIO_TYPE_OPAQUE"
+}
+# DLPack's codes for the types whose names do not end with their bits.
+_DLPACK_TYPES = {6: "bool"} | {
+    code: f"float8_{name}"
+    for code, name in enumerate(
+        ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"], 7
+    )
 }
 LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 
@@ -154,7 +161,7 @@ def _from_dlpack(producer: Any, stream: Any) -> View:
         else packed_strides(shape, itemsize)
     )
     kind = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}.get(tensor.code, "opaque")
-    dtype = "bool" if tensor.code == 6 else f"{kind}{tensor.bits}" + "x" * (tensor.lanes > 1)
+    dtype = _DLPACK_TYPES.get(tensor.code, f"{kind}{tensor.bits}") + "x" * (tensor.lanes > 1)
     is_read_only = bool(versioned and versioned.flags & (read_only | copied))
     # The view keeps the capsule, since an unconsumed capsule frees its tensor when collected.
     return View(

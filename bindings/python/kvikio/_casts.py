@@ -25,7 +25,7 @@ def cast(values: Any, dtype: np.dtype[Any]) -> Any:
     Raises ValueError if a number does not fit in that type.
     """
     if not hasattr(values, "__dlpack__"):
-        given, values = values, np.asarray(values)
+        given, values = values, np.asarray(values, dtype if dtype.names else None)
         # A list of large and small integers turns into floats, which would lose digits.
         if (
             dtype.kind in "iu"
@@ -38,7 +38,18 @@ def cast(values: Any, dtype: np.dtype[Any]) -> Any:
                 return exact.astype(dtype)
     with np.errstate(all="ignore"):
         result = values.astype(dtype, copy=False)
-    if np.can_cast(values.dtype, dtype) or values.dtype.kind in "OSUMm" or dtype.kind in "bOSUMm":
+    if (
+        dtype.kind in "SU"
+        and values.dtype.kind in "SU"
+        and (result.astype(values.dtype) != values).any()
+    ):
+        raise ValueError(f"a string of the values does not fit in {dtype}")
+    if (
+        np.can_cast(values.dtype, dtype)
+        or values.dtype.kind in "OSUMm"
+        or dtype.kind in "bOSUMm"
+        or dtype.type is np.void
+    ):
         return result
     fits = _fits(values, result)
     if not fits.all():

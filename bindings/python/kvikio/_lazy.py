@@ -1,8 +1,6 @@
 """Lazy arrays for xarray, which read a selection into host or device memory on demand."""
 
 import importlib
-import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -10,76 +8,65 @@ import xarray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from kvikio.array import Array
-
-# Above this many requests, it is faster to read the gaps between the indices too.
-_MAX_REQUESTS = 4096
+from kvikio.array import Array, open_array
 
 
-def _runs_of(indices: Any) -> list[tuple[slice, slice]]:
-    """Splits sorted indices into evenly spaced runs.
+def _numpy_key(key: indexing.ExplicitIndexer, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """Returns the key for which NumPy's rules select what xarray's do for `key`."""
+    arrays = [index for index in key.tuple if isinstance(index, np.ndarray)]
+    if not arrays:
+        return key.tuple
+    # In xarray, each slice has an axis of its own, as each array has in an outer key.
+    is_outer = isinstance(key, indexing.OuterIndexer)
+    own_kinds = slice | np.ndarray if is_outer else slice
+    after = sum(isinstance(index, own_kinds) for index in key.tuple)
+    own_axes, converted = after, []
+    for index, length in zip(key.tuple, shape, strict=True):
+        if isinstance(index, own_kinds):
+            after -= 1
+            indices = np.arange(*index.indices(length)) if isinstance(index, slice) else index
+            index = np.reshape(indices, (-1,) + (1,) * after)
+        elif isinstance(index, np.ndarray):
+            index = index.reshape(index.shape + (1,) * own_axes)
+        converted.append(index)
+    return tuple(converted)
 
-    Each run is a slice of the stored array and a slice of the result.
-    """
-    runs, first = [], 0
-    while first < len(indices):
-        end = min(first + 2, len(indices))
-        step = max(int(indices[end - 1] - indices[first]), 1)
-        end -= end - first == 2 and indices[first] == indices[first + 1]
-        while end < len(indices) and indices[end] - indices[end - 1] == step:
-            end += 1
-        runs.append(
-            (slice(int(indices[first]), int(indices[end - 1]) + 1, step), slice(first, end))
-        )
-        first = end
-    return runs
+
+class Reopening:
+    """An array that is opened again when it is used after `close`, as xarray's own files are."""
+
+    def __init__(self, array: Array) -> None:
+        self._array: Array | None = array
+        self._arguments, self._type = array._open_arguments, (array.shape, array.dtype)
+
+    def get(self) -> Array:
+        if (array := self._array) is None:
+            array = open_array(*self._arguments)
+            if (array.shape, array.dtype) != self._type:
+                raise OSError(
+                    f"{self._arguments[1]} in {self._arguments[0]} has changed since it was opened"
+                )
+            self._array = array
+        return array
+
+    def close(self) -> None:
+        """Closes the array, which frees an HDF5 file's lock, once no read uses it."""
+        self._array = None
 
 
 class LazyStoredArray(BackendArray):
     """A lazy array that this library reads and decodes, into NumPy or with `gpu` into CuPy."""
 
     def __init__(
-        self, array: Array, dtype: Any, *, unpack: bool = False, gpu: bool = False
+        self, array: Reopening, dtype: Any, *, unpack: bool = False, gpu: bool = False
     ) -> None:
-        self.stored, self.shape, self.dtype = array, array.shape, np.dtype(dtype)
+        self.stored, self.shape, self.dtype = array, array.get().shape, np.dtype(dtype)
         self.unpack, self.gpu = unpack, gpu
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.OUTER, self._read
+        return self.stored.get().read(
+            _numpy_key(key, self.shape), dtype=self.dtype, unpack=self.unpack, gpu=self.gpu
         )
-
-    def _read(self, key: tuple[Any, ...]) -> Any:
-        library = importlib.import_module("cupy" if self.gpu else "numpy")
-        runs = {
-            axis: _runs_of(index) for axis, index in enumerate(key) if isinstance(index, np.ndarray)
-        }
-        if math.prod(map(len, runs.values())) > _MAX_REQUESTS:
-            axis = max(runs, key=lambda axis: len(runs[axis]))
-            indices, dropped = (
-                key[axis],
-                sum(isinstance(index, int | np.integer) for index in key[:axis]),
-            )
-            spanned = self._read(
-                (*key[:axis], slice(indices[0], indices[-1] + 1), *key[axis + 1 :])
-            )
-            return spanned.take(library.asarray(indices - indices[0]), axis - dropped)
-
-        kept = [axis for axis, index in enumerate(key) if not isinstance(index, int | np.integer)]
-        shape = [
-            len(key[axis] if axis in runs else range(self.shape[axis])[key[axis]]) for axis in kept
-        ]
-        out, futures = library.empty(shape, self.dtype), []
-        for choice in itertools.product(
-            *(runs.get(axis, [(index, slice(None))]) for axis, index in enumerate(key))
-        ):
-            part = out[(*(choice[axis][1] for axis in kept), ...)]
-            futures.append(
-                self.stored.pread(part, tuple(index for index, _ in choice), unpack=self.unpack)
-            )
-        for future in futures:
-            future._wait_or_cancel()
-        return out
 
 
 class LazyUploadedArray(BackendArray):

@@ -32,17 +32,26 @@ class Handle:
         # A pop from a list is atomic, so only one thread gets the pointer to close.
         self._unclosed_pointer = [pointer]
 
+    def borrow(self) -> int:
+        """Returns the pointer, and holds off `close` until `give_back`. Raises ValueError if closed."""
+        self._borrower_pids.append(os.getpid())
+        if (pointer := self.pointer) is None:
+            self.give_back()
+            raise ValueError(f"the {self._what} is closed")
+        return pointer
+
+    def give_back(self) -> None:
+        """Ends one `borrow`."""
+        self._borrower_pids.remove(os.getpid())
+
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[int]:
         """Yields the pointer, and holds off `close` meanwhile. Raises ValueError if closed."""
-        pid = os.getpid()
-        self._borrower_pids.append(pid)
+        pointer = self.borrow()
         try:
-            if (pointer := self.pointer) is None:
-                raise ValueError(f"the {self._what} is closed")
             yield pointer
         finally:
-            self._borrower_pids.remove(pid)
+            self.give_back()
 
     def wait_for_requests(self) -> None:
         """Waits for the requests in flight.

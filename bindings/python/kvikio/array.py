@@ -1,24 +1,34 @@
-"""Arrays in Zarr, HDF5 and NetCDF-4."""
+"""Stored arrays, in any of the formats."""
 
 import ctypes as c
+import functools
 import importlib
+import importlib.util
 import json
 import math
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kvikio import raw
-from kvikio._buffers import ELEMENT_TYPES, element_type_of, view_of
+from kvikio import defaults, raw
+from kvikio._buffers import View, element_type_of, view_of
 from kvikio._casts import cast
-from kvikio._futures import IOFuture, io_options
+from kvikio._dtypes import TYPE_NAMES, as_elements, dtype_of
+from kvikio._futures import IOFuture
+from kvikio._keys import Selected, select
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
+from kvikio._rows import RowBuffer
+from kvikio._selections import CSelection, Items
 from kvikio.errors import check, produce
+
+# A local read up to these sizes ends so soon that Ctrl-C need not interrupt it.
+_QUICK_BYTES, _QUICK_CHUNKS = 1 << 20, 1024
 
 FORMATS = {
     raw.KVIKIO_FORMAT_ZARR: "zarr",
@@ -51,25 +61,33 @@ def absolute_path(path: PathLike) -> str:
     return text if "://" in text else os.path.join(os.getcwd(), _expand_home(text))
 
 
-def _ranges_of(key: Any, shape: tuple[int, ...]) -> list[range | int]:
-    """Turns a NumPy-style key into a range or an index for each dimension."""
-    key = list(key) if isinstance(key, tuple) else [key]
-    gap = next((axis for axis, index in enumerate(key) if index is ...), len(key))
-    del key[gap : gap + 1]
-    if len(key) > len(shape):
-        raise IndexError(f"{len(key)} indices are too many for {len(shape)} dimensions")
-    key[gap:gap] = [slice(None)] * (len(shape) - len(key))
-    if not all(
-        isinstance(index, slice | int | np.integer) and not isinstance(index, bool) for index in key
-    ):
-        raise IndexError("only integers, slices and one ... can select")
-    return [range(length)[index] for index, length in zip(key, shape, strict=True)]
+@functools.cache
+def _hdf5plugin_folder() -> Path | None:
+    found = importlib.util.find_spec("hdf5plugin")
+    return Path(found.origin).with_name("plugins") if found and found.origin else None
+
+
+def find_hdf5_plugins() -> None:
+    """Lets the library use the filters in the package hdf5plugin, unless it has another folder."""
+    if (folder := _hdf5plugin_folder()) and not defaults.get("hdf5_plugin_dir"):
+        defaults.set("hdf5_plugin_dir", folder)
+
+
+def _read_flags(unpack: bool, saturate: bool) -> int:
+    return raw.KVIKIO_SELECT_UNPACK * unpack | raw.KVIKIO_SELECT_SATURATE * saturate
+
+
+def _broadcast(values: Any, shape: tuple[int, ...], library: Any) -> Any:
+    """Broadcasts as an assignment does, which also drops leading axes of length 1."""
+    while values.ndim > len(shape) and values.shape[0] == 1:
+        values = values[0, ...]
+    return library.broadcast_to(values, shape)
 
 
 class Array:
     """An open stored array, from `open_array` or `create_array`.
 
-    Indexing it with integers and slices makes one request.
+    Indexing follows NumPy's rules, and makes one request.
     """
 
     def __init__(
@@ -84,13 +102,18 @@ class Array:
         self.chunks: tuple[int, ...] = tuple(info.chunk_shape[: info.rank])
         shards = tuple(info.shard_shape[: info.rank])
         self.shards: tuple[int, ...] | None = None if shards == self.chunks else shards
-        type_name = next(
-            name for name, number in ELEMENT_TYPES.items() if number == info.element_type
+        self._description = json.loads(
+            produce(c.c_char_p, raw.kvikio_array_type_description, pointer)
         )
-        if type_name == "bfloat16":
-            importlib.import_module("ml_dtypes")
-        self.dtype = np.dtype(type_name)
-        self.fill_value = np.frombuffer(bytes(info.fill_value), self.dtype)[0]
+        is_time = str(self._description).startswith(("<M8", "<m8"))
+        # None for times and opaque elements.
+        self._number_name = None if is_time else TYPE_NAMES.get(info.element_type)
+        self._fill_bytes = c.string_at(
+            produce(c.c_void_p, raw.kvikio_array_fill_value, pointer), info.element_size
+        )
+        self._may_block = mode == "r" and "://" not in self._open_arguments[0]
+        self._spare_selections: list[CSelection] = []
+        self._rows = RowBuffer() if info.flags & raw.KVIKIO_ARRAY_IMMUTABLE else None
         self.attrs: dict[str, Any] = json.loads(
             produce(c.c_char_p, raw.kvikio_array_attributes, pointer)
         )
@@ -104,6 +127,16 @@ class Array:
             name.decode() or None for name in names
         )
 
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements. bfloat16 and the 8-bit floats need the package ml_dtypes."""
+        return dtype_of(self._description)
+
+    @property
+    def fill_value(self) -> Any:
+        """The value of elements that were never written."""
+        return np.frombuffer(self._fill_bytes, self.dtype)[0]
+
     @property
     def size(self) -> int:
         """The number of elements."""
@@ -112,7 +145,7 @@ class Array:
     @property
     def nbytes(self) -> int:
         """The size of all elements in bytes, before any compression."""
-        return self.size * self.dtype.itemsize
+        return self.size * len(self._fill_bytes)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -120,7 +153,7 @@ class Array:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<kvikio.Array {self.format} {self.dtype} {self.shape}>"
+        return f"<kvikio.Array {self.format} {self._number_name or self.dtype} {self.shape}>"
 
     def __reduce__(self) -> Any:
         return open_array, self._open_arguments
@@ -130,6 +163,7 @@ class Array:
 
         Raises the failure of any write that nothing has waited for.
         """
+        self._rows = None
         check(self._handle.close())
 
     def sync(self) -> None:
@@ -142,6 +176,7 @@ class Array:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
+        self._rows = None
         status = self._handle.close()
         if kind is None:
             check(status)
@@ -164,55 +199,71 @@ class Array:
                 slice(first, first + length) for first, length in zip(start, count, strict=True)
             )
 
-    def _selected_shape(self, key: Any) -> tuple[int, ...]:
-        return tuple(
-            len(indices) for indices in _ranges_of(key, self.shape) if isinstance(indices, range)
+    def _elements_of(self, buffer: Any, is_read: bool, stream: Any) -> tuple[View, int]:
+        """Describes a buffer, and returns it with its KVIKIO_TYPE_ constant or 0."""
+        view = view_of(buffer, is_destination=is_read, stream=stream)
+        if self._number_name:
+            return view, element_type_of(view.dtype)
+        return as_elements(view, self.dtype)
+
+    def _add(
+        self, items: Items, is_read: bool, buffer: Any, selected: Selected, flags: int, stream: Any
+    ) -> None:
+        view, element_type = self._elements_of(buffer, is_read, stream)
+        if view.shape != selected.shape:
+            raise ValueError(
+                f"the selection has the shape {selected.shape}, and the buffer {view.shape}"
+            )
+        items.keep(view)
+        items.add(self._handle, selected, view.address, view.strides, element_type, flags)
+
+    def _start(
+        self, is_read: bool, buffer: Any, selected: Selected, flags: int = 0, stream: Any = None
+    ) -> IOFuture:
+        items = Items()
+        self._add(items, is_read, buffer, selected, flags, stream)
+        return items.start(is_read, [self._handle], stream)
+
+    def _empty(
+        self, shape: tuple[int, ...], dtype: DTypeLike | None, unpack: bool, gpu: bool
+    ) -> Any:
+        if dtype is None:
+            is_float = self.dtype.kind == "f" and self.dtype.itemsize > 1
+            dtype = np.float64 if unpack and not is_float else self.dtype
+            # CuPy has only numbers.
+            if gpu and not self._number_name and not unpack:
+                is_time = self.dtype.kind in "mM"
+                shape, dtype = (
+                    (shape, np.int64) if is_time else ((*shape, self.dtype.itemsize), np.uint8)
+                )
+        return importlib.import_module("cupy" if gpu else "numpy").empty(shape, dtype)
+
+    def _is_quick(self, selected: Selected) -> bool:
+        if selected.lists or not self._may_block or not self._number_name:
+            return False
+        chunks = 1
+        for count, step, chunk in zip(selected.counts, selected.steps, self.chunks, strict=True):
+            chunks *= min(count, count * abs(step) // chunk + 1)
+        return (
+            chunks <= _QUICK_CHUNKS
+            and 0 < math.prod(selected.shape) * len(self._fill_bytes) <= _QUICK_BYTES
         )
 
-    def _start(self, is_read: bool, buffer: Any, key: Any, flags: int, stream: Any) -> IOFuture:
-        view, shape = (
-            view_of(buffer, is_destination=is_read, stream=stream),
-            self._selected_shape(key),
-        )
-        if view.shape != shape:
-            raise ValueError(f"the selection has the shape {shape}, and the buffer {view.shape}")
-        strides = iter(view.strides)
-        axes = [
-            (index, 1, 1, 0)
-            if isinstance(index, int)
-            else (
-                index.start if index else 0,
-                len(index),
-                index.step if len(index) > 1 else 1,
-                next(strides),
-            )
-            for index in _ranges_of(key, self.shape)
-        ]
-        kinds = {
-            "start": c.c_uint64,
-            "count": c.c_uint64,
-            "step": c.c_int64,
-            "memory_stride": c.c_int64,
-        }
-        lists = {
-            name: c_list(kind, [axis[at] for axis in axes])
-            for at, (name, kind) in enumerate(kinds.items())
-        }
-        selection = raw.kvikio_selection(
-            flags=flags, rank=self.ndim, element_type=element_type_of(view.dtype), **lists
-        )
-        call, options = (
-            raw.kvikio_array_pread if is_read else raw.kvikio_array_pwrite,
-            io_options([view], stream),
-        )
-        with self._handle.borrowed() as array:
-            # No size limit is needed, since the counts are the buffer's own shape.
-            return IOFuture(
-                lambda out: call(array, view.address, sys.maxsize, selection, options, out),
-                view,
-                [self._handle],
-                None,
-            )
+    def _read_quickly(self, selected: Selected) -> Any:
+        """Reads into a new NumPy array with one blocking call, which needs no future."""
+        out = np.empty(selected.shape, self.dtype)
+        try:
+            selection = self._spare_selections.pop()
+        except IndexError:
+            selection = CSelection(self.ndim)
+        selection.fill(selected, selected.memory_strides(out.strides) or [])
+        array = self._handle.borrow()
+        try:
+            check(raw.kvikio_array_read(array, out.ctypes.data, sys.maxsize, selection.struct))
+        finally:
+            self._handle.give_back()
+        self._spare_selections.append(selection)
+        return out
 
     def pread(
         self,
@@ -229,12 +280,13 @@ class Array:
         that does not fit in the type of `out` is an error, or with `saturate` becomes the nearest
         number that fits.
         """
-        flags = raw.KVIKIO_SELECT_UNPACK * unpack | raw.KVIKIO_SELECT_SATURATE * saturate
-        return self._start(True, out, key, flags, stream)
+        return self._start(
+            True, out, select(key, self.shape), _read_flags(unpack, saturate), stream
+        )
 
     def pwrite(self, buf: Any, key: Any = ..., *, stream: Any = None) -> IOFuture:
         """Starts writing `buf`, which must have this array's type and the selection's shape."""
-        return self._start(False, buf, key, 0, stream)
+        return self._start(False, buf, select(key, self.shape), 0, stream)
 
     def read(
         self,
@@ -250,13 +302,51 @@ class Array:
 
         Without `out`, it makes a NumPy array, or with `gpu` a CuPy array.
         """
+        selected = select(key, self.shape)
         if out is None:
-            if dtype is None:
-                dtype = np.float64 if unpack and self.dtype.kind != "f" else self.dtype
-            out = importlib.import_module("cupy" if gpu else "numpy").empty(
-                self._selected_shape(key), dtype
+            if dtype is None and not (unpack or gpu) and self._is_quick(selected):
+                return self._read_quickly(selected)
+            out = self._empty(selected.shape, dtype, unpack, gpu)
+        self._start(True, out, selected, _read_flags(unpack, saturate))._wait_or_cancel()
+        return out
+
+    def read_many(
+        self,
+        keys: Iterable[Any],
+        out: Any = None,
+        *,
+        dtype: DTypeLike | None = None,
+        unpack: bool = False,
+        saturate: bool = False,
+        gpu: bool = False,
+    ) -> Any:
+        """Reads selections of one shape in one request, and stacks them along a new first axis.
+
+        Each chunk is read and decoded once. The other arguments are as for `read`.
+        """
+        selections = [select(key, self.shape) for key in keys]
+        shapes = list(dict.fromkeys(selected.shape for selected in selections))
+        if len(shapes) > 1:
+            raise ValueError(
+                f"selections of the shapes {shapes[0]} and {shapes[1]} cannot be stacked"
             )
-        self.pread(out, key, unpack=unpack, saturate=saturate)._wait_or_cancel()
+        shape = (len(selections), *(shapes[0] if shapes else ()))
+        out = self._empty(shape, dtype, unpack, gpu) if out is None else out
+        (view, element_type), items = self._elements_of(out, True, None), Items()
+        if (view.shape if shapes else view.shape[:1]) != shape:
+            raise ValueError(f"the selections have the shape {shape}, and the buffer {view.shape}")
+        items.keep(view)
+        for number, selected in enumerate(selections):
+            address = view.address + number * view.strides[0]
+            items.add(
+                self._handle,
+                selected,
+                address,
+                view.strides[1:],
+                element_type,
+                _read_flags(unpack, saturate),
+            )
+        items.start(True, [self._handle], None)._wait_or_cancel()
         return out
 
     def write(self, buf: Any, key: Any = ...) -> None:
@@ -264,30 +354,66 @@ class Array:
         self.pwrite(buf, key)._wait_or_cancel()
 
     def __getitem__(self, key: Any) -> Any:
-        return self.read(key)[()]
+        rows = self._rows
+        return rows.get(key, self.read) if rows else self.read(key)[()]
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """Casts and broadcasts as NumPy does, but refuses a number that does not fit."""
-        is_foreign = not isinstance(values, np.ndarray) and hasattr(values, "__dlpack__")
-        if not is_foreign:
-            values = np.broadcast_to(
-                np.require(cast(values, self.dtype), None, "A"), self._selected_shape(key)
+        selected = select(key, self.shape)
+        if hasattr(values, "__torch_function__"):
+            values = _broadcast(values, selected.shape, sys.modules["torch"])
+            values = values.contiguous() if selected.lists else values
+        elif hasattr(values, "__array_function__") or not hasattr(values, "__dlpack__"):
+            values = cast(values, self.dtype.base)
+            values = (
+                np.require(values, None, "A")
+                if isinstance(values, np.ndarray | np.generic)
+                else values
             )
-        elif hasattr(values, "__array_function__"):
-            values = np.broadcast_to(cast(values, self.dtype), self._selected_shape(key))
-        self.write(values, key)
+            values = _broadcast(values, selected.shape + self.dtype.shape, np)
+            if self.dtype.shape or selected.memory_strides(values.strides) is None:
+                values = values.copy()
+        self._start(False, values, selected)._wait_or_cancel()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
         if copy is False:
             raise ValueError("reading it makes a copy")
-        return cast(self.read(), np.dtype(self.dtype if dtype is None else dtype))
+        return cast(self.read(), np.dtype(self.dtype.base if dtype is None else dtype))
 
 
 def open_array(path: PathLike, name: str = "", mode: str = "r", sparse: bool = False) -> Array:
-    """Opens a Zarr array, or a dataset in an HDF5 or NetCDF-4 file, by path or URL. `mode` is r or r+.
+    """Opens an array in any of the formats, by path or URL. `mode` is r or r+.
 
     With `sparse`, a missing tile of a virtual dataset reads as the fill value, and is no error.
     """
+    find_hdf5_plugins()
     options = raw.kvikio_file_options(flags=raw.KVIKIO_OPEN_SPARSE * sparse)
     arguments = (c_text(path), c_text(name), c_text(mode), options)
     return Array(produce(c.c_void_p, raw.kvikio_array_open, *arguments), path, name, mode, sparse)
+
+
+def _start_many(
+    is_read: bool, given: Iterable[tuple[Array, Any, Any]], flags: int, stream: Any
+) -> IOFuture:
+    items = Items()
+    arrays: dict[Handle, None] = {}
+    for array, buffer, key in given:
+        array._add(items, is_read, buffer, select(key, array.shape), flags, stream)
+        arrays[array._handle] = None
+    return items.start(is_read, list(arrays), stream)
+
+
+def pread_many(
+    items: Iterable[tuple[Array, Any, Any]],
+    *,
+    unpack: bool = False,
+    saturate: bool = False,
+    stream: Any = None,
+) -> IOFuture:
+    """Starts `array.pread(out, key)` for each `(array, out, key)`, all as one request."""
+    return _start_many(True, items, _read_flags(unpack, saturate), stream)
+
+
+def pwrite_many(items: Iterable[tuple[Array, Any, Any]], *, stream: Any = None) -> IOFuture:
+    """Starts `array.pwrite(buf, key)` for each `(array, buf, key)`, all as one request."""
+    return _start_many(False, items, 0, stream)

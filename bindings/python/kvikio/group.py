@@ -2,6 +2,7 @@
 
 import ctypes as c
 import dataclasses
+import functools
 import importlib.util
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,10 +13,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kvikio import defaults, raw
-from kvikio._buffers import element_type_of
 from kvikio._casts import cast
+from kvikio._dtypes import type_fields
 from kvikio._library import PathLike, c_list, c_text, optional_text
-from kvikio.array import Array, absolute_path, c_shape, open_array
+from kvikio.array import Array, absolute_path, c_shape, find_hdf5_plugins
 from kvikio.errors import UnavailableError, check, produce
 
 T = TypeVar("T")
@@ -24,6 +25,8 @@ _FORMATS = {
     "zarr": raw.KVIKIO_FORMAT_ZARR,
     "hdf5": raw.KVIKIO_FORMAT_HDF5,
     "netcdf4": raw.KVIKIO_FORMAT_NETCDF4,
+    "npy": raw.KVIKIO_FORMAT_NPY,
+    "safetensors": raw.KVIKIO_FORMAT_SAFETENSORS,
 }
 _COMPRESSIONS = {
     None: 0,
@@ -31,6 +34,28 @@ _COMPRESSIONS = {
     "zstd": raw.KVIKIO_COMPRESSION_ZSTD,
     "blosc": raw.KVIKIO_COMPRESSION_BLOSC,
 }
+
+
+class _Listing:
+    """A `kvikio_group`. A copy lists the group again when it is first used."""
+
+    def __init__(self, path: str, name: str) -> None:
+        self._arguments = (path, name)
+
+    def __reduce__(self) -> Any:
+        return _Listing, self._arguments
+
+    def __del__(self, free: Callable[..., Any] = raw.kvikio_group_free) -> None:
+        free(self.__dict__.get("pointer"))
+
+    def load(self, path: PathLike, name: str) -> int:
+        pointer: int = produce(c.c_void_p, raw.kvikio_group_list, c_text(path), c_text(name), None)
+        self.pointer = pointer
+        return pointer
+
+    @functools.cached_property
+    def pointer(self) -> int:
+        return self.load(*self._arguments)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,34 +70,45 @@ class Group:
     arrays: tuple[str, ...]
     groups: tuple[str, ...]
     attrs: dict[str, Any]
+    _listing: _Listing = dataclasses.field(repr=False, compare=False)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.arrays + self.groups)
 
+    @functools.cached_property
+    def _is_group(self) -> dict[str, bool]:
+        return dict.fromkeys(self.arrays, False) | dict.fromkeys(self.groups, True)
+
+    def __contains__(self, member: str) -> bool:
+        return member in self._is_group
+
     def __getitem__(self, member: str) -> "Array | Group":
-        if member not in self.arrays + self.groups:
-            raise KeyError(member)
-        name = f"{self.name}/{member}"
-        return open_group(self.path, name) if member in self.groups else open_array(self.path, name)
+        if self._is_group[member]:
+            return open_group(self.path, f"{self.name}/{member}")
+        return self._open_array(member)
+
+    def _open_array(self, member: str) -> Array:
+        find_hdf5_plugins()
+        pointer = produce(
+            c.c_void_p, raw.kvikio_group_open_array, self._listing.pointer, c_text(member)
+        )
+        return Array(pointer, self.path, f"{self.name}/{member}", "r")
 
 
 def open_group(path: PathLike, name: str = "") -> Group:
-    """Lists a group of a Zarr store, or of an HDF5 or NetCDF-4 file. The default is the root."""
-    group = produce(c.c_void_p, raw.kvikio_group_list, c_text(path), c_text(name), None)
+    """Lists a group of a store or a file, or the tensors of a model. The default is the root."""
+    listing = _Listing(absolute_path(path), name)
+    group = listing.load(path, name)
     arrays: list[str] = []
     groups: list[str] = []
-    try:
-        for index in range(produce(c.c_size_t, raw.kvikio_group_member_count, group)):
-            member = c.c_char_p()
-            is_group = (
-                produce(c.c_int32, raw.kvikio_group_member, group, index, member)
-                == raw.KVIKIO_MEMBER_GROUP
-            )
-            (groups if is_group else arrays).append((member.value or b"").decode())
-        attrs = json.loads(produce(c.c_char_p, raw.kvikio_group_attributes, group))
-    finally:
-        raw.kvikio_group_free(group)
-    return Group(absolute_path(path), name, tuple(arrays), tuple(groups), attrs)
+    for index in range(produce(c.c_size_t, raw.kvikio_group_member_count, group)):
+        member = c.c_char_p()
+        kind = produce(c.c_int32, raw.kvikio_group_member, group, index, member)
+        (groups if kind == raw.KVIKIO_MEMBER_GROUP else arrays).append(
+            (member.value or b"").decode()
+        )
+    attrs = json.loads(produce(c.c_char_p, raw.kvikio_group_attributes, group))
+    return Group(absolute_path(path), name, tuple(arrays), tuple(groups), attrs, listing)
 
 
 def _with_h5py_fallback(create: Callable[[], T]) -> T:
@@ -110,7 +146,7 @@ def create_group(
     attrs: Mapping[str, Any] | None = None,
     format: str | None = None,
 ) -> None:
-    """Creates a group with these attributes. `format` is "zarr", "hdf5" or "netcdf4"."""
+    """Creates a group with these attributes. `format` is as for `create_array`."""
     arguments = (c_text(path), c_text(name), _choice(_FORMATS, format), _json_of(attrs), None)
     _with_h5py_fallback(lambda: check(raw.kvikio_group_create(*arguments)))
 
@@ -123,10 +159,11 @@ def _spec_of(
     attrs: Mapping[str, Any] | None,
     **fields: Any,
 ) -> raw.kvikio_array_spec:
-    element_type, fill = (
-        element_type_of(np.dtype(dtype)),
-        cast(fill_value, np.dtype(dtype)).reshape(()).tobytes(),
-    )
+    dtype = np.dtype(dtype)
+    fields |= type_fields(dtype)
+    # 0 stands for zero bytes in any type, such as for the empty string.
+    is_zero = isinstance(fill_value, int) and fill_value == 0
+    fill = bytes(dtype.itemsize) if is_zero else cast(fill_value, dtype).reshape(()).tobytes()
     if dimension_names is not None:
         if len(dimension_names) != len(shape):
             raise ValueError(f"`dimension_names` needs {len(shape)} names")
@@ -135,7 +172,6 @@ def _spec_of(
         )
     # ctypes keeps what a field points to, also through a cast.
     return raw.kvikio_array_spec(
-        element_type=element_type,
         rank=len(shape),
         shape=c_shape(shape, len(shape), "shape"),
         fill_value=c.cast(c.create_string_buffer(fill), c.c_void_p),
@@ -162,7 +198,10 @@ def create_array(
     format: str | None = None,
     replace: bool = False,
 ) -> Array:
-    """Creates an array, and opens it with mode r+. The arguments follow C's `kvikio_array_spec`."""
+    """Creates an array, and opens it with mode r+. The arguments follow C's `kvikio_array_spec`.
+
+    `format` is "zarr", "hdf5", "netcdf4", "npy" or "safetensors". By default the path decides.
+    """
     spec = _spec_of(
         shape,
         dtype,

@@ -1,24 +1,28 @@
 """`xarray.open_dataset(store, engine="kvikio")`.
 
-xarray's own Zarr backend reads the metadata, so both engines agree on it. The elements come from
-this library, which also unpacks them in their destination's memory.
+xarray's own backend for the format reads the metadata, so both engines agree on it. The elements
+come from this library, which also unpacks them in their destination's memory.
 """
 
 import contextlib
 import ctypes as c
+import functools
 import importlib.util
 import os
+import posixpath
 from typing import Any
 
 import numpy as np
 import xarray
-from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint, ZarrStore
+from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint
 from xarray.core import indexing
 
 from kvikio import raw
-from kvikio._lazy import DeviceVariable, LazyStoredArray, LazyUploadedArray
+from kvikio._lazy import DeviceVariable, LazyStoredArray, LazyUploadedArray, Reopening
+from kvikio._xarray_stores import metadata_stores
 from kvikio.array import Array, open_array
 from kvikio.errors import DamagedError, UnavailableError
+from kvikio.group import Group, open_group
 
 _PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
 
@@ -33,21 +37,24 @@ def _has_gpu() -> bool:
 
 
 def _path_of(store: Any) -> str:
-    """Returns the path or URL of a store, which may also be zarr-python's LocalStore."""
-    path = store if isinstance(store, str | os.PathLike) else getattr(store, "root", None)
+    """Returns the path or URL of a store, which may also be zarr-python's LocalStore or ZipStore."""
+    attribute = "path" if type(store).__name__ == "ZipStore" else "root"
+    path = store if isinstance(store, str | os.PathLike) else getattr(store, attribute, None)
     if path is None:
         raise TypeError(
-            f"the engine kvikio takes a path, a URL or a LocalStore, and not a {type(store).__name__}"
+            f"the engine kvikio takes a path, a URL, a LocalStore or a ZipStore, and not a {type(store).__name__}"
         )
-    return os.path.expanduser(os.fspath(path).removeprefix("file://"))
+    text = os.fspath(path).removeprefix("file://")
+    return text if "://" in text else os.path.abspath(os.path.expanduser(text))
 
 
-class _ZarrGroupStore(xarray.backends.AbstractDataStore):
-    """A Zarr group whose arrays are read by this library, where it supports them."""
+class _GroupStore(xarray.backends.AbstractDataStore):
+    """A group whose arrays of numbers are read by this library, where it supports them."""
 
     def __init__(self, metadata: Any, path: str | None, group: str) -> None:
         self.metadata, self.path, self.group = metadata, path, group
-        self.arrays: dict[Any, Array] = {}
+        self.arrays: dict[Any, Reopening] = {}
+        self._is_zarr = isinstance(metadata, xarray.backends.ZarrStore)
 
     def get_attrs(self) -> Any:
         return self.metadata.get_attrs()
@@ -55,28 +62,52 @@ class _ZarrGroupStore(xarray.backends.AbstractDataStore):
     def get_encoding(self) -> Any:
         return self.metadata.get_encoding()
 
+    @functools.cached_property
+    def _listed(self) -> Group:
+        return open_group(str(self.path), self.group)
+
+    def _open(self, name: str) -> Array:
+        # Listing a Zarr folder would read the metadata of every member once more.
+        if self._is_zarr and not str(self.path).endswith(".zip"):
+            return open_array(str(self.path), f"{self.group}/{name}")
+        # In a file that the library shows as plain HDF5, the name itself may be a dimension's.
+        hidden = f"_nc4_non_coord_{name}"
+        return self._listed._open_array(hidden if hidden in self._listed else name)
+
     def get_variables(self) -> dict[str, xarray.Variable]:
         variables = dict(self.metadata.get_variables())
-        if self.path is None:
-            return variables
-        for name, variable in variables.items():
-            try:
-                array = self.arrays[name] = open_array(self.path, f"{self.group}/{name}")
-            except (UnavailableError, DamagedError, FileNotFoundError):
-                # zarr-python takes over: it reads text and unusual JSON, and reports the rest.
+        for name, variable in variables.items() if self.path is not None else ():
+            if variable.dtype.kind not in "biufc":
                 continue
-            if (array.shape, array.dtype.name) != (variable.shape, variable.dtype.name):
+            try:
+                array = self._open(name)
+            except (UnavailableError, DamagedError, FileNotFoundError):
+                # The usual reader takes over: it reads what it can, and reports the rest.
+                continue
+            if (array.shape, array._number_name) == (variable.shape, variable.dtype.name):
+                self.arrays[name] = Reopening(array)
+                dtype = variable.dtype if variable.dtype.isnative else array.dtype
+                variable.encoding.setdefault("dtype", variable.dtype)
+                # Assigning to `data` would load a variable that is already an index.
+                lazy = indexing.LazilyIndexedArray(LazyStoredArray(self.arrays[name], dtype))
+                variables[name] = xarray.Variable(
+                    variable.dims, lazy, variable.attrs, variable.encoding
+                )
+            elif self._is_zarr:
                 raise ValueError(
                     f"the consolidated metadata of {name} is out of date: pass consolidated=False"
                 )
-            variable.data = indexing.LazilyIndexedArray(LazyStoredArray(array, array.dtype))
         return variables
 
     def close(self) -> None:
+        for array in self.arrays.values():
+            array.close()
         self.metadata.close()
 
 
-def _with_lazy_data(decoded: xarray.Variable, array: Array | None, gpu: bool) -> xarray.Variable:
+def _with_lazy_data(
+    decoded: xarray.Variable, array: Reopening | None, gpu: bool
+) -> xarray.Variable:
     """Returns the variable with lazy data in the chosen memory.
 
     The library reads and decodes the values if it can, and otherwise xarray does.
@@ -85,8 +116,13 @@ def _with_lazy_data(decoded: xarray.Variable, array: Array | None, gpu: bool) ->
         return decoded
     unpack = not _PACKING.isdisjoint(decoded.encoding)
     data: Any
-    if array is not None and _library_can_decode(decoded, array, unpack):
-        data = LazyStoredArray(array, decoded.dtype.newbyteorder("="), unpack=unpack, gpu=gpu)
+    if array is not None and _library_can_decode(decoded, array.get(), unpack):
+        data = LazyStoredArray(
+            array,
+            decoded.dtype if decoded.dtype.isnative else decoded.dtype.newbyteorder(),
+            unpack=unpack,
+            gpu=gpu,
+        )
     elif gpu:
         data = LazyUploadedArray(decoded)
     else:
@@ -125,64 +161,95 @@ def _library_can_decode(decoded: xarray.Variable, array: Array, unpack: bool) ->
         decoded.dtype.kind == "f"
         and decoded.dtype.itemsize >= 4
         and array.dtype.itemsize < 8 + (array.dtype.kind == "f")
+        # xarray rounds such numbers to single precision before it unpacks them.
+        and (decoded.dtype.itemsize == 8 or array.dtype.itemsize <= 2 or array.dtype == "f4")
         and is_current
         and not is_unsupported
     )
 
 
+def _decoded(source: _GroupStore, gpu: bool, decoders: dict[str, Any]) -> xarray.Dataset:
+    dataset = StoreBackendEntrypoint().open_dataset(source, **decoders)
+    placed = {
+        name: _with_lazy_data(dataset.variables[name], source.arrays.get(name), gpu)
+        for name in dataset.data_vars
+    }
+    result = xarray.Dataset(placed, dataset.coords, dataset.attrs)
+    result.encoding = dataset.encoding
+    result.set_close(source.close)
+    return result
+
+
+def _open_groups(
+    store: Any,
+    is_recursive: bool,
+    *,
+    group: str | None = None,
+    consolidated: bool | None = None,
+    zarr_format: int | None = None,
+    storage_options: Any = None,
+    gpu: bool | None = None,
+    **decoders: Any,
+) -> dict[str, xarray.Dataset]:
+    """Opens a group, and with `is_recursive` those below it. The keys are as xarray's engines give."""
+    path, gpu, top = _path_of(store), _has_gpu() if gpu is None else gpu, (group or "").strip("/")
+    options = {
+        "consolidated": consolidated,
+        "zarr_format": zarr_format,
+        "storage_options": storage_options,
+    }
+    datasets = {}
+    with contextlib.ExitStack() as on_failure:
+        for name, metadata in metadata_stores(path, top, is_recursive, **options):
+            # Storage options are for fsspec, and may name a server that the library would not ask.
+            source = _GroupStore(metadata, None if storage_options else path, name)
+            on_failure.callback(source.close)
+            key = posixpath.relpath(f"/{name}", f"/{top}") if group else f"/{name}"
+            datasets[key] = _decoded(source, gpu, decoders)
+        on_failure.pop_all()
+    return datasets
+
+
 class KvikioBackendEntrypoint(BackendEntrypoint):
-    """The xarray engine named "kvikio"."""
+    """The xarray engine named "kvikio".
 
-    description = "Open Zarr stores straight into GPU or host memory"
+    Data variables are CuPy arrays if the option `gpu` is true. The default is true where there are
+    CuPy and a GPU. The other options are `group`, the decoders, and for Zarr `consolidated`,
+    `zarr_format` and `storage_options`.
+    """
 
-    def open_dataset(
-        self,
-        filename_or_obj: Any,
-        *,
-        mask_and_scale: Any = True,
-        decode_times: Any = True,
-        concat_characters: Any = True,
-        decode_coords: Any = True,
-        drop_variables: Any = None,
-        use_cftime: Any = None,
-        decode_timedelta: Any = None,
-        group: str | None = None,
-        consolidated: bool | None = None,
-        zarr_format: int | None = None,
-        storage_options: Any = None,
-        gpu: bool | None = None,
-    ) -> xarray.Dataset:
-        """Opens a Zarr store lazily.
+    description = "Open Zarr, NetCDF and HDF5 straight into GPU or host memory"
+    supports_groups = True
+    # xarray turns these off for `decode_cf=False`.
+    open_dataset_parameters = (
+        "filename_or_obj",
+        "drop_variables",
+        "mask_and_scale",
+        "decode_times",
+        "concat_characters",
+        "decode_coords",
+        "use_cftime",
+        "decode_timedelta",
+    )
 
-        Data variables are CuPy arrays if `gpu` is true. The default is true where there are CuPy
-        and a GPU.
-        """
-        path, gpu = _path_of(filename_or_obj), _has_gpu() if gpu is None else gpu
-        metadata = ZarrStore.open_group(
-            path,
-            mode="r",
-            group=group,
-            consolidated=consolidated,
-            zarr_format=zarr_format,
-            storage_options=storage_options,
-        )
-        # Storage options are for fsspec, and may name a server that the library would not ask.
-        source = _ZarrGroupStore(metadata, None if storage_options else path, group or "")
-        dataset = StoreBackendEntrypoint().open_dataset(
-            source,
-            mask_and_scale=mask_and_scale,
-            decode_times=decode_times,
-            concat_characters=concat_characters,
-            decode_coords=decode_coords,
-            drop_variables=drop_variables,
-            use_cftime=use_cftime,
-            decode_timedelta=decode_timedelta,
-        )
-        placed = {
-            name: _with_lazy_data(dataset.variables[name], source.arrays.get(name), gpu)
-            for name in dataset.data_vars
-        }
-        result = xarray.Dataset(placed, dataset.coords, dataset.attrs)
-        result.encoding = dataset.encoding
-        result.set_close(source.close)
-        return result
+    def open_dataset(self, filename_or_obj: Any, **options: Any) -> xarray.Dataset:
+        """Opens one group lazily."""
+        return next(iter(_open_groups(filename_or_obj, False, **options).values()))
+
+    def open_groups_as_dict(
+        self, filename_or_obj: Any, **options: Any
+    ) -> dict[str, xarray.Dataset]:
+        """Opens a group and all below it lazily, each under its path."""
+        return _open_groups(filename_or_obj, True, **options)
+
+    def open_datatree(self, filename_or_obj: Any, **options: Any) -> xarray.DataTree:
+        """Opens a group and all below it lazily, as a tree."""
+        datasets = self.open_groups_as_dict(filename_or_obj, **options)
+        with contextlib.ExitStack() as on_failure:
+            for dataset in datasets.values():
+                on_failure.callback(dataset.close)
+            tree = xarray.DataTree.from_dict(datasets)
+            on_failure.pop_all()
+        for path, dataset in datasets.items():
+            tree[path].set_close(dataset.close)
+        return tree
