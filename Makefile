@@ -114,6 +114,7 @@ bench-remote: bench
 # Runs the rows of the benchmark of arrays that need no GPU.
 bench-arrays: wheel
 	$(OUT)/python/bin/python benches/arrays.py $(OUT) host
+	$(OUT)/python/bin/python benches/selections.py $(OUT) stations rows
 
 gpu-bundle: cuda-example bench wheel
 	CMAKE=$(CMAKE) tests/gpu_bundle/pack.sh $(abspath $(OUT)) build/gpu-bundle

@@ -36,7 +36,7 @@ cp "$api_tests" "$bundle/bin/api-tests"
 cp "$built/prefix/bin/kvikio" "$built"/examples/{round_trip,read_ahead,invert} "$built/overlap" "$bundle/bin"
 cp "$built"/prefix/lib*/libkvikio.so.1 "$bundle/lib"
 cp -r "$built/bench/compare" "$built/bench/peer" "$built/bench/libkernel_work.so" \
-  benches/{beside_cupy.py,arrays.py,bindings/read.py} "$built/bindings/libin_c.so" "$bundle/bench"
+  benches/{beside_cupy,arrays,selections,models,timing,bindings/read}.py "$built/bindings/libin_c.so" "$bundle/bench"
 cp build/wheel/*.whl "$bundle/python"
 cp tests/python/{*.py,pytest.ini} "$bundle/python/tests"
 # The first reads the checkout. The second needs hdf5plugin, and no GPU.

@@ -6,9 +6,11 @@
 #   run FOLDER python            the test beside CuPy and PyTorch, and the benchmark beside CuPy
 #   run FOLDER package [ARG...]  the Python package's tests, with these arguments for pytest
 #   run FOLDER arrays [PART...]  the benchmark of arrays, whose parts are host and device
+#   run FOLDER selections [PART...]  the benchmark of selections, whose parts are stations, rows and crops
+#   run FOLDER models [LOADER...]    the benchmark of loading a model
 #   run FOLDER fortran           the Fortran example and tests, and Fortran and Python beside C
 #   run FOLDER mpi               the checkpoint example, and its benchmark; MPIEXEC may name the launcher
-# FOLDER needs 6 GiB, or 17 for arrays, on a disk that allows direct I/O, and that libcufile accepts.
+# FOLDER needs 6 GiB, or 17 for arrays and models, on a disk that allows direct I/O, and that libcufile accepts.
 set -euo pipefail
 
 scratch=$(mktemp -d "$(realpath "${1:?name a folder for scratch files}")/kvikio-XXXXXX")
@@ -34,8 +36,8 @@ package() {
   with_package 400 -m pytest -q -p no:cacheprovider --basetemp=pytest --gpu "$bundle/python/tests" "$@"
 }
 
-arrays() {
-  with_package 400 "$bundle/bench/arrays.py" . "$@"
+benchmark() {
+  with_package 500 "$bundle/bench/$1.py" . "${@:2}"
 }
 
 tests() {
@@ -102,9 +104,9 @@ case ${2:-all} in
   bench) bench "${@:3}" ;;
   python) python ;;
   package) package "${@:3}" ;;
-  arrays) arrays "${@:3}" ;;
+  arrays | selections | models) benchmark "${@:2}" ;;
   fortran) fortran ;;
   mpi) mpi ;;
-  all) tests; python; package; fortran; mpi; bench; arrays ;;
-  *) echo "usage: run FOLDER [tests [FILTER] | bench [GROUP...] | python | package [ARG...] | arrays [PART...] | fortran | mpi]" >&2; exit 2 ;;
+  all) tests; python; package; fortran; mpi; bench; benchmark arrays; benchmark selections; benchmark models ;;
+  *) echo "usage: run FOLDER [tests [FILTER] | bench [GROUP...] | python | package [ARG...] | arrays [PART...] | selections [PART...] | models [LOADER...] | fortran | mpi]" >&2; exit 2 ;;
 esac
