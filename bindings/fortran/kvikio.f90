@@ -56,7 +56,8 @@ module kvikio
 
   !> Starts a write. Pass its future to kvikio_wait.
   interface kvikio_write_async
-    procedure kvikio_fortran_write_async, kvikio_fortran_array_write_async, write_pointer_async, write_items_async, write_parts_async
+    procedure kvikio_fortran_write_async, kvikio_fortran_array_write_async, write_pointer_async, write_items_async
+    procedure write_parts_async
   end interface
 
   !> Frees memory, a stream, a kernel or a function, and resets the variable.

@@ -1065,7 +1065,7 @@ void kvikio_future_detach(struct kvikio_future *future);
 
 /**
  * No element can change while the array is open, so what has been read may be kept. That holds for
- * an HDF5 dataset in mode r whose file is locked or remote.
+ * an HDF5 dataset in mode r that is remote, or that has chunks and a locked file.
  */
 #define KVIKIO_ARRAY_IMMUTABLE 1
 
@@ -1601,7 +1601,8 @@ kvikio_status kvikio_group_create(const char *path_or_url,
 
 /**
  * Writes tensors as a safetensors file, locally or remotely, and waits until it is durable. The
- * file appears whole, in place of any old one. `attributes` is NULL, or a JSON object of strings.
+ * file appears whole, in place of any old file or link.
+ * `attributes` is NULL, or a JSON object of strings.
  *
  * Errors: storage errors, write errors, CUDA, CUFILE.
  * Ownership: unchanged.

@@ -104,6 +104,17 @@ pub(crate) trait ChunkAccess: Send + Sync {
     /// Locates or fetches the chunk that has `part`.
     fn find(&self, part: &Part) -> Result<FoundChunk>;
 
+    /// For an access that will wait for a file's lock and then keep it, returns its place in the
+    /// order in which all processes take such locks.
+    fn lock_order(&self) -> Option<(u64, u64)> {
+        None
+    }
+
+    /// Takes that lock now.
+    fn lock(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called in place of `find` when a task's slice of the chunk is empty.
     fn skip_empty(&self, _: &Part) {}
 

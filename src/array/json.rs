@@ -2,6 +2,7 @@
 //!
 //! Large values stay text, since a `serde_json::Value` can take a hundred times the memory.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -62,6 +63,22 @@ pub(crate) fn quote_bare_words(text: &[u8]) -> Result<String> {
         at += 1;
     }
     Ok(quoted + &text[copied..])
+}
+
+/// Replaces each escape of half a surrogate pair, which Python writes for a file name that is not UTF-8.
+fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    let unit_at =
+        |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut mended, mut next) = (Cow::from(json), 0);
+    for at in memchr::memchr_iter(b'\\', json.as_bytes()) {
+        match (unit_at(at), unit_at(at + 6)) {
+            _ if at < next => {}
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => next = at + 12,
+            (Some(0xd800..0xe000), _) => mended.to_mut().replace_range(at + 2..at + 6, "fffd"),
+            _ => next = at + 2,
+        }
+    }
+    mended
 }
 
 /// Undoes [`quote_bare_words`], for text that is written back.
@@ -161,6 +178,7 @@ impl Default for Attributes {
 impl Attributes {
     /// Checks and compacts an object in strict JSON.
     pub fn parse(object: &str) -> Result<Self> {
+        let object = &*without_lone_surrogates(object);
         each_field(object, |_, _| Ok(()))?;
         let mut compact = Vec::new();
         let mut writer = Serializer::new(&mut compact);

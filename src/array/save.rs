@@ -1,14 +1,17 @@
 //! Writing a whole safetensors file at once.
 
 use std::cmp::Reverse;
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::data_type::DataType;
 use super::format::SafetensorsHeader;
 use super::json::Attributes;
+use crate::config::expand_home;
 use crate::engine::{File, FileOptions, Future, IoOptions};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::process::unique_number;
 use crate::storage::remote::display_path;
 use crate::storage::{Direction, Piece};
 
@@ -38,11 +41,14 @@ pub(crate) unsafe fn save_tensors(
         let ranges = ranges.collect::<Result<Vec<_>>>()?;
         Ok((header.into_bytes(0), ranges))
     };
-    let (header, ranges) = lay_out().map_err(|error: crate::error::Error| {
-        error.during(format!("save \"{}\"", display_path(path)))
-    })?;
-    let file =
-        Arc::new(File::open(path, "w", &FileOptions { is_atomic: true, ..options.clone() })?);
+    let (header, ranges) = lay_out()
+        .map_err(|error: Error| error.during(format!("save \"{}\"", display_path(path))))?;
+    // A model cache's file is a link to contents that others share, so the link itself is replaced.
+    let path = &*expand_home(path);
+    let beside =
+        path.is_symlink().then(|| path.with_file_name(format!(".kvikio-{:016x}", unique_number())));
+    let options = FileOptions { is_atomic: true, ..options.clone() };
+    let file = Arc::new(File::open(beside.as_deref().unwrap_or(path), "w", &options)?);
     let data = tensors.iter().zip(ranges).map(|(tensor, range)| Piece {
         offset: header.len() as u64 + range.start,
         address: tensor.address,
@@ -61,5 +67,16 @@ pub(crate) unsafe fn save_tensors(
         .iter()
         .map(|write| write.wait().into_result().map(drop))
         .fold(submitted, Result::and);
-    written.and_then(|()| file.publish()).and(file.close())
+    written.and_then(|()| file.publish()).and(file.close())?;
+    beside.map_or(Ok(()), |beside| replace_link(&beside, path))
+}
+
+fn replace_link(file: &Path, link: &Path) -> Result<()> {
+    let renamed = || {
+        fs::rename(file, link).inspect_err(|_| drop(fs::remove_file(file)))?;
+        fs::File::open(link.with_file_name("."))?.sync_all()
+    };
+    renamed().map_err(|error| {
+        Error::from(error).during(format!("replace the link \"{}\"", link.display()))
+    })
 }

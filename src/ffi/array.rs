@@ -48,7 +48,7 @@ const _: () = assert!(
 );
 
 /// No element can change while the array is open, so what has been read may be kept. That holds for
-/// an HDF5 dataset in mode r whose file is locked or remote.
+/// an HDF5 dataset in mode r that is remote, or that has chunks and a locked file.
 pub const KVIKIO_ARRAY_IMMUTABLE: u64 = 0x1;
 
 /// A description of an array. Each shape has `rank` entries.

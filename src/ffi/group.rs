@@ -158,7 +158,8 @@ pub struct kvikio_tensor {
 }
 
 /// Writes tensors as a safetensors file, locally or remotely, and waits until it is durable. The
-/// file appears whole, in place of any old one. `attributes` is NULL, or a JSON object of strings.
+/// file appears whole, in place of any old file or link.
+/// `attributes` is NULL, or a JSON object of strings.
 ///
 /// Errors: storage errors, write errors, CUDA, CUFILE.
 #[unsafe(no_mangle)]

@@ -227,6 +227,7 @@ def test_what_the_specification_allows_and_zarr_python_does_not_write(fill):
         (3, "f8", {"fill_value": "0x3fc00000"}),
         (3, "?", {"fill_value": 2}),
         (2, "?", {"fill_value": 1}),
+        (3, "?", {"fill_value": "true", "attributes": {"file": "\udc80 \\ud800 😀"}}),
         (2, "M8[s]", {"fill_value": None}),
         (2, "i2", {"filters": [], "extra": 1, "shape": 4, "chunks": 2, "zarr_format": 2.0}),
         (3, "i2", {"codecs": [{"name": "bytes"}], "attributes": None, "dimension_names": None}),

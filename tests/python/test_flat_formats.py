@@ -215,7 +215,8 @@ def test_tensors_whose_names_differ_only_in_slashes_are_never_confused():
     )
     group = kvikio.open_group("a.safetensors")
     assert [group[name][0] for name in group] == [len(name) for name in group]
-    pytest.raises(ValueError, kvikio.open_array, "a.safetensors", "v").match("several arrays")
+    for name in ("v", "/w"):
+        pytest.raises(ValueError, kvikio.open_array, "a.safetensors", name).match("several arrays")
 
 
 def test_an_hdf5_file_may_start_like_another_format():
@@ -224,3 +225,29 @@ def test_an_hdf5_file_may_start_like_another_format():
     with open("a.h5", "r+b") as file:
         file.write(b"CDF file, converted")
     assert list(kvikio.open_array("a.h5", "a")[...]) == [1, 2]
+
+
+@pytest.mark.parametrize(("path", "name"), [("a.npy", ""), ("a.safetensors", "w")])
+def test_a_write_to_a_replaced_file_fails(path, name):
+    old = kvikio.create_array(path, name, shape=(3,), dtype="i8")
+    kvikio.create_array(path, name, shape=(3,), dtype="i8", replace=True)
+    pytest.raises(OSError, old.__setitem__, 0, 7).match("has changed")
+
+
+def test_an_array_that_numpy_has_saved_over_is_neither_read_nor_written():
+    np.save("a.npy", np.arange(3))
+    array = kvikio.open_array("a.npy", mode="r+")
+    np.save("a.npy", np.arange(3) + 1)
+    assert array[0] == 1
+    np.save("a.npy", np.ones(4))
+    pytest.raises(OSError, array.read).match("has changed")
+    pytest.raises(OSError, array.__setitem__, 0, 7).match("has changed")
+    assert list(np.load("a.npy")) == [1] * 4
+
+
+def test_netcdf_classic_stays_readable_while_it_gains_records():
+    expected = write_classic("a.nc", CLASSIC[0], ["f4"])["record f4"]
+    array = kvikio.open_array("a.nc", "record f4")
+    with netCDF4.Dataset("a.nc", "a") as file:
+        file["record f4"][5] = 1
+    np.testing.assert_array_equal(array[...], expected)

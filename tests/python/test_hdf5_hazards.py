@@ -290,3 +290,17 @@ def test_a_file_is_read_while_a_swmr_writer_extends_it(compression):
             assert first[...].tolist() == [[1] * 50]
         writer.stdin.write(b"\n")
     assert writer.returncode == 0 and first[0, 49] == 1
+
+
+def write_to_both(paths):
+    arrays = [kvikio.open_array(path, "a", "r+") for path in paths]
+    for step in range(20):
+        kvikio.pwrite_many((array, np.full(2000, step), ...) for array in arrays).get()
+
+
+def test_requests_that_write_to_two_files_do_not_wait_for_each_other():
+    for path in ("a.h5", "b.h5"):
+        kvikio.create_array(path, "a", shape=(2000,), dtype="i8", chunks=(100,)).close()
+    with multiprocessing.get_context("spawn").Pool(2) as ranks:
+        ranks.map_async(write_to_both, [["a.h5", "b.h5"], ["b.h5", "a.h5"]], 1).get(60)
+    assert kvikio.open_array("b.h5", "a")[-1] == 19

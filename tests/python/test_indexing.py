@@ -334,3 +334,21 @@ def test_crops_of_large_zstd_chunks_are_right_where_only_their_starts_are_decode
             keys = [np.s_[z : z + 8, 60:68], np.s_[z // 2 : z // 2 + 8, :8]]
             np.testing.assert_array_equal(array.read_many(keys), [model[key] for key in keys])
             np.testing.assert_array_equal(array[z + 7, 63], model[z + 7, 63])
+
+
+def test_rows_of_a_contiguous_dataset_show_another_arrays_write():
+    with h5py.File("a.h5", "w") as file:
+        file["a"] = np.zeros((16, 2))
+    reader = kvikio.open_array("a.h5", "a")
+    assert reader[0, 0] == reader[1, 0] == 0
+    kvikio.open_array("a.h5", "a", "r+")[...] = 7
+    assert reader[2, 0] == 7
+
+
+def test_a_cached_chunk_does_not_stand_for_the_records_that_a_variable_lacks():
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createDimension("t")
+        file.createVariable("long", "i4", ["t"])[:6] = 1
+        file.createVariable("u", "i4", ["t"], zlib=True, chunksizes=(8,), fill_value=False)[:3] = 3
+    array = kvikio.open_array("a.nc", "u")
+    assert list(array[:2]) == [3, 3] and list(array[2:4]) == [3, netCDF4.default_fillvals["i4"]]

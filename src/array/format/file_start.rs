@@ -19,7 +19,11 @@ pub(crate) struct FileStart {
 impl FileStart {
     /// Opens a file, and reads as much as most headers have.
     pub fn read(path: &StorePath, mode: OpenMode) -> Result<Self> {
-        let store = Arc::new(path.open(mode)?);
+        Self::of(Arc::new(path.open(mode)?))
+    }
+
+    /// Does the same for a file that is open.
+    pub fn of(store: Arc<Store>) -> Result<Self> {
         // A request to a server costs far more than its bytes.
         let mut bytes = vec![0; if store.remote().is_some() { 128 << 10 } else { 4 << 10 }];
         let count = store.read_into(0, &mut bytes, None)?;

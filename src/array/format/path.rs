@@ -59,6 +59,11 @@ impl FileId {
         Self(found.dev(), found.ino(), found.created().ok())
     }
 
+    /// Returns a key that sorts files alike on all machines, whose device numbers may differ.
+    pub fn order(self) -> (u64, u64) {
+        (self.1, self.0)
+    }
+
     /// Identifies the file of a local store.
     pub fn of_store(store: &Store) -> Result<Self> {
         Ok(Self::of(&store.require_local()?.file().metadata()?))

@@ -30,7 +30,7 @@ pub(crate) struct ArrayWork {
     pub accesses: RwLock<Vec<Box<dyn ChunkAccess>>>,
     pub moved: AtomicUsize,
     pub failure: OnceLock<Error>,
-    /// Runs [`Self::check_host_memory`] before the first task.
+    /// Runs [`Self::check_host_memory`] and [`Self::take_locks`] before the first task.
     pub checked: Once,
 }
 
@@ -79,6 +79,20 @@ impl ArrayWork {
     /// Returns whether any failure has been recorded.
     pub fn has_failed(&self) -> bool {
         self.failure.get().is_some()
+    }
+
+    /// Takes the locks of several files in one order, so that two requests cannot wait for each other.
+    pub fn take_locks(&self, accesses: &[Box<dyn ChunkAccess>]) {
+        let mut locking = Vec::from_iter(
+            accesses.iter().enumerate().filter_map(|(pass, it)| Some((it.lock_order()?, pass))),
+        );
+        locking.sort_unstable();
+        for &(_, pass) in locking.iter().filter(|_| locking.len() > 1 && !self.has_failed()) {
+            if let Err(cause) = accesses[pass].lock() {
+                self.failure
+                    .get_or_init(|| self.about_array(self.plan.passes[pass].selection, cause));
+            }
+        }
     }
 
     /// Fails the request if either end of a host buffer is unmapped, since a copy would crash.

@@ -40,8 +40,11 @@ impl Work for ArrayWork {
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let accesses = self.accesses.read().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the caller's promise.
-        self.checked.call_once(|| unsafe { self.check_host_memory() });
+        self.checked.call_once(|| {
+            // SAFETY: the caller's promise.
+            unsafe { self.check_host_memory() };
+            self.take_locks(&accesses);
+        });
         let pass_of = |task: &u64| &self.plan.passes[self.plan.pass_of(*task)];
         let mut tasks = tasks.peekable();
         buffers::with_reuse(|| {

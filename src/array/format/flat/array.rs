@@ -1,6 +1,6 @@
 //! An open array whose elements lie in its file as they are.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::header::{ElementOrder, StoredArray};
 use crate::array::chunk_cache::SourceId;
@@ -13,6 +13,9 @@ use crate::array::region::Region;
 use crate::error::{Error, Result};
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store};
+
+/// Fails if the file no longer has the array, for a request in this direction.
+pub(crate) type ChangeCheck = Box<dyn Fn(Direction) -> Result<()> + Send + Sync>;
 
 /// An open array. It is one chunk, unless its records are misaligned.
 pub(crate) struct FlatArray {
@@ -27,6 +30,14 @@ struct Elements {
     offset: u64,
     /// The distance between records, or 0 if the array has none.
     record_size: u64,
+    check: ChangeCheck,
+}
+
+/// One request's access. A write is checked before it starts, and any request at its end.
+struct FlatAccess {
+    elements: Arc<Elements>,
+    direction: Direction,
+    first_check: OnceLock<Result<()>>,
 }
 
 impl FlatArray {
@@ -36,6 +47,7 @@ impl FlatArray {
         stored: StoredArray,
         store: Arc<Store>,
         file_size: u64,
+        check: ChangeCheck,
     ) -> Result<Self> {
         let StoredArray {
             element,
@@ -103,6 +115,7 @@ impl FlatArray {
                 store,
                 offset,
                 record_size,
+                check,
             }),
         })
     }
@@ -137,18 +150,26 @@ impl ChunkSource for Elements {
 
     fn access(
         self: Arc<Self>,
-        _: Direction,
+        direction: Direction,
         _: u64,
         _: Option<&RetryControl>,
     ) -> Box<dyn ChunkAccess> {
-        Box::new(self)
+        Box::new(FlatAccess { elements: self, direction, first_check: OnceLock::new() })
     }
 }
 
-impl ChunkAccess for Arc<Elements> {
+impl ChunkAccess for FlatAccess {
     fn find(&self, part: &Part) -> Result<FoundChunk> {
-        let start = self.offset + part.chunk.first().map_or(0, |record| record * self.record_size);
-        Ok(FoundChunk::stored(Some((self.store.clone(), start..start + self.grid.chunk_bytes))))
+        let Elements { grid, store, offset, record_size, check, .. } = &*self.elements;
+        if self.direction == Direction::Write {
+            self.first_check.get_or_init(|| check(Direction::Write)).clone()?;
+        }
+        let start = offset + part.chunk.first().map_or(0, |record| record * record_size);
+        Ok(FoundChunk::stored(Some((store.clone(), start..start + grid.chunk_bytes))))
+    }
+
+    fn finish(&self, _: bool) -> Result<()> {
+        (self.elements.check)(self.direction)
     }
 
     fn store(&self, _: &Part, _: &dyn Gather) -> Result<()> {

@@ -1,15 +1,17 @@
 //! A file whose header has been parsed, and opening its arrays.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use super::array::FlatArray;
-use super::header::{Contents, Describe};
+use super::array::{ChangeCheck, FlatArray};
+use super::header::{Contents, Describe, StoredArray};
 use crate::array::dataset::{Group, Member, Opened};
 use crate::array::description::Format;
 use crate::array::format::driver::{NodePath, normalize_name};
 use crate::array::format::file_start::FileStart;
-use crate::error::{Error, Kind, Result};
-use crate::storage::{OpenMode, Store};
+use crate::array::format::path::{FileId, FileVersion, StorePath};
+use crate::error::{Cause, Error, Kind, Result};
+use crate::storage::{Direction, OpenMode, Store};
+use crate::sync::lock;
 
 /// Parses one format's header.
 pub(crate) type Parser = fn(&mut FileStart) -> Result<Contents>;
@@ -18,21 +20,29 @@ pub(crate) type Parser = fn(&mut FileStart) -> Result<Contents>;
 pub(crate) struct FlatFile {
     format: Format,
     store: Arc<Store>,
+    path: StorePath,
+    parse: Parser,
     size: u64,
+    version: FileVersion,
     contents: Contents,
 }
 
-/// Returns the entry that has this name, or else that has it but for slashes. `sorted` is by name.
+/// Returns the entry that has this name. `sorted` is by name. Unless `is_exact`, the name has been
+/// normalized, and stands for all that differ from it only in slashes.
 pub(crate) fn find_by_name<'a, T>(
     sorted: &'a [(String, T)],
     name: &str,
+    is_exact: bool,
 ) -> Result<&'a (String, T)> {
-    let mut found = Vec::from_iter(
-        sorted[sorted.partition_point(|it| *it.0 < *name)..].iter().take_while(|it| it.0 == name),
-    );
-    if found.is_empty() {
-        found.extend(sorted.iter().filter(|it| normalize_name(&it.0).is_ok_and(|it| it == name)));
-    }
+    let found: Vec<_> = match is_exact {
+        true => sorted[sorted.partition_point(|it| *it.0 < *name)..]
+            .iter()
+            .take_while(|it| it.0 == name)
+            .collect(),
+        false => {
+            sorted.iter().filter(|it| normalize_name(&it.0).is_ok_and(|it| it == name)).collect()
+        }
+    };
     match found[..] {
         [] => Err(Error::new(Kind::NotFound, "there is no array of this name")),
         [only] => Ok(only),
@@ -49,10 +59,24 @@ pub(crate) fn members_of<T>(arrays: &[(String, T)]) -> Result<Vec<Member>> {
 
 impl FlatFile {
     /// Parses a file's header.
-    pub fn new(format: Format, parse: Parser, mut start: FileStart) -> Result<Self> {
+    pub fn new(
+        format: Format,
+        parse: Parser,
+        path: &StorePath,
+        mut start: FileStart,
+    ) -> Result<Self> {
+        let (path, version) = (path.clone(), FileVersion::of(&start.store)?);
         let mut contents = parse(&mut start).map_err(|error| error.during(format.name()))?;
         contents.arrays.sort_by(|one, other| one.0.cmp(&other.0));
-        Ok(Self { format, size: start.file_size, store: start.store, contents })
+        Ok(Self {
+            format,
+            path,
+            parse,
+            version,
+            size: start.file_size,
+            store: start.store,
+            contents,
+        })
     }
 
     /// Opens the array or the group at an address. `start` has the file open for reading.
@@ -69,7 +93,7 @@ impl FlatFile {
             true if at.path.local().is_none() => return Err(remote_is_read_only(format)),
             true => FileStart::read(at.path, OpenMode::UPDATE)?,
         };
-        let file = Self::new(format, parse, start)?;
+        let file = Self::new(format, parse, at.path, start)?;
         if format == Format::Npy {
             let explain = |error: Error| match error.kind {
                 Kind::NotFound => {
@@ -77,9 +101,9 @@ impl FlatFile {
                 }
                 _ => error,
             };
-            return file.array(at.name).map_err(explain);
+            return file.array(at.name, false).map_err(explain);
         } else if !at.name.is_empty() {
-            return file.array(at.name);
+            return file.array(at.name, false);
         }
         let (attributes, members) =
             (file.contents.attributes.clone(), members_of(&file.contents.arrays));
@@ -87,20 +111,54 @@ impl FlatFile {
             format,
             attributes,
             members,
-            opener: Some(Box::new(move |name| file.array(name))),
+            opener: Some(Box::new(move |name| file.array(name, true))),
         }))
     }
 
-    /// Opens an array by its name.
-    pub fn array(&self, name: &str) -> Result<Opened> {
-        let (_, describe): &(_, Describe) = find_by_name(&self.contents.arrays, name)?;
-        let stored = describe().map_err(|error| error.during(self.format.name()))?;
+    fn describe(&self, name: &str, is_exact: bool) -> Result<(&str, StoredArray)> {
+        let (name, describe): &(_, Describe) = find_by_name(&self.contents.arrays, name, is_exact)?;
+        Ok((name, describe().map_err(|error| error.during(self.format.name()))?))
+    }
+
+    /// Opens an array by its name. `is_exact` is as for [`find_by_name`].
+    pub fn array(&self, name: &str, is_exact: bool) -> Result<Opened> {
+        let (name, stored) = self.describe(name, is_exact)?;
+        let check = self.change_check(name.into(), stored.clone());
         Ok(Opened::Array(Arc::new(FlatArray::new(
             self.format,
             stored,
             self.store.clone(),
             self.size,
+            check,
         )?)))
+    }
+
+    /// Returns the check that a local file still has an array. `numpy.save` writes over the old file.
+    fn change_check(&self, name: String, opened: StoredArray) -> ChangeCheck {
+        let Self { format, parse, .. } = *self;
+        let (path, store, verified) =
+            (self.path.clone(), self.store.clone(), Mutex::new(self.version.clone()));
+        Box::new(move |direction| {
+            let Some(local) = path.local() else { return Ok(()) };
+            let version = FileVersion::of(&store)?;
+            // A write to a file that has lost its name would be lost.
+            let is_named =
+                || local.metadata().is_ok_and(|it| Ok(FileId::of(&it)) == FileId::of_store(&store));
+            let is_same = || {
+                let now = FileStart::of(store.clone())
+                    .and_then(|start| Self::new(format, parse, &path, start));
+                now.is_ok_and(|now| {
+                    now.describe(&name, true).is_ok_and(|(_, now)| opened.is_like(&now))
+                })
+            };
+            let is_verified = *lock(&verified) == version;
+            if (direction == Direction::Write && !is_named()) || !(is_verified || is_same()) {
+                let changed = Error::new(Kind::Io, "the file has changed since it was opened");
+                return Err(changed.with_remedy("open it again").with_cause(Cause::Changed));
+            }
+            *lock(&verified) = version;
+            Ok(())
+        })
     }
 }
 

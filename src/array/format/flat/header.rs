@@ -31,7 +31,7 @@ pub(crate) struct StoredArray {
 }
 
 /// How an array's elements follow each other in its file.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ElementOrder {
     C,
     Fortran,
@@ -40,6 +40,15 @@ pub(crate) enum ElementOrder {
 }
 
 impl StoredArray {
+    /// Returns whether `now` has the same elements at the same places. It may have more records.
+    pub fn is_like(&self, now: &Self) -> bool {
+        let grows = usize::from(matches!(self.order, ElementOrder::Records(_)));
+        (&self.element, self.is_big_endian, self.offset, self.order)
+            == (&now.element, now.is_big_endian, now.offset, now.order)
+            && self.shape[grows..] == now.shape[grows..]
+            && self.shape <= now.shape
+    }
+
     /// Describes an array in C order that has no fill value, names or attributes.
     pub fn plain((element, is_big_endian): (DataType, bool), shape: Shape, offset: u64) -> Self {
         let (fill, attributes) = (fill_from(&[], &element), Attributes::default());

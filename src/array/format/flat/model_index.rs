@@ -64,7 +64,7 @@ pub(crate) fn open_model_index(
     tensors.sort();
     let index = ModelIndex { folder: at.path.folder(), tensors, files: Mutex::default() };
     if !at.name.is_empty() {
-        return index.tensor(at.name);
+        return index.tensor(at.name, false);
     }
     let attributes =
         field_text(&text, "metadata")?.map(Attributes::parse).transpose()?.unwrap_or_default();
@@ -73,15 +73,15 @@ pub(crate) fn open_model_index(
         format,
         attributes,
         members,
-        opener: Some(Box::new(move |name| index.tensor(name))),
+        opener: Some(Box::new(move |name| index.tensor(name, true))),
     }))
 }
 
 impl ModelIndex {
-    fn tensor(&self, name: &str) -> Result<Opened> {
-        let (name, file) = find_by_name(&self.tensors, name)?;
+    fn tensor(&self, name: &str, is_exact: bool) -> Result<Opened> {
+        let (name, file) = find_by_name(&self.tensors, name, is_exact)?;
         self.file(file)
-            .and_then(|file| file.array(name))
+            .and_then(|file| file.array(name, true))
             .map_err(|error| error.during(format!("its file {file:?}")))
     }
 
@@ -89,11 +89,12 @@ impl ModelIndex {
         if let Some(known) = lock(&self.files).get(name) {
             return Ok(known.clone());
         }
-        let start = FileStart::read(&self.folder.join(name), OpenMode::READ)?;
+        let path = self.folder.join(name);
+        let start = FileStart::read(&path, OpenMode::READ)?;
         if !safetensors::is_safetensors(start.bytes()) {
             return Err(unknown_format(start.bytes()));
         }
-        let file = Arc::new(FlatFile::new(Format::Safetensors, safetensors::parse, start)?);
+        let file = Arc::new(FlatFile::new(Format::Safetensors, safetensors::parse, &path, start)?);
         Ok(lock(&self.files).entry(name.into()).or_insert(file).clone())
     }
 }

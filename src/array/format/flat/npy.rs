@@ -27,7 +27,9 @@ pub(crate) fn open_npy(at: &NodePath, start: FileStart, writes: bool) -> Result<
 /// Parses the header, which is a Python dictionary with three keys.
 fn parse(header: &mut FileStart) -> Result<Contents> {
     const MAX_BYTES: u64 = 1 << 20;
-    let version = header.take(8)?[6];
+    let Some(&[version, _]) = header.take(8)?.strip_prefix(SIGNATURE) else {
+        return Err(Error::damaged("it has no signature"));
+    };
     let size = match version {
         1 => header.little_endian(2)?,
         2 | 3 => header.little_endian(4)?,

@@ -83,9 +83,14 @@ impl Hdf5Dataset {
         let prefix = if is_netcdf { NON_COORDINATE } else { "" };
         let names = path.names.iter().map(|name| name.strip_prefix(prefix).unwrap_or(name));
         let is_contiguous = matches!(storage.layout, Layout::Contiguous(_));
-        let is_in_this_file = !matches!(storage.layout, Layout::External(_) | Layout::Virtual(..));
+        // The writers of a contiguous dataset take only a shared lock.
+        let is_guarded = match storage.layout {
+            Layout::Chunked(_) | Layout::Compact(_) => true,
+            Layout::Contiguous(_) => lease.identity().is_none(),
+            Layout::External(_) | Layout::Virtual(..) => false,
+        };
         let dataset = Self {
-            is_immutable: is_in_this_file && lease.keeps_chunks_in_place(),
+            is_immutable: is_guarded && lease.keeps_chunks_in_place(),
             id: SourceId::default(),
             description,
             identity: lease.identity(),

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 pub(crate) struct Filters {
     /// A conversion from an unusual type comes before HDF5's own filters.
     pub codecs: CodecChain,
+    /// The same, for a request that writes.
+    pub for_writes: CodecChain,
     /// A bit for each codec that may be left out when it fails.
     pub optional: u32,
     /// The position of the first filter among the codecs.
@@ -38,6 +40,10 @@ impl Filters {
             optional |= u32::from(flags & FLAG_OPTIONAL != 0) << codecs.len();
             codecs.push(hdf5_codec(&FilterOptions { id, flags, name, values })?);
         }
-        Ok(Self { codecs: CodecChain(codecs), optional, first })
+        let mut for_writes = codecs.clone();
+        if !storage.stored.padding.is_needless() {
+            for_writes[0] = Arc::new(storage.stored.padding.for_writes());
+        }
+        Ok(Self { codecs: CodecChain(codecs), for_writes: CodecChain(for_writes), optional, first })
     }
 }

@@ -20,7 +20,7 @@ impl PaddedString {
         const TERMINATED: u8 = 0;
         const SPACES: u8 = 2;
         let has_spaces = padding == SPACES;
-        (has_spaces || (padding == TERMINATED && size > 2)).then(|| Self {
+        (has_spaces || (padding == TERMINATED && size > 1)).then(|| Self {
             offset: 0,
             repeats: Vec::new(),
             size,
@@ -47,6 +47,11 @@ impl StringPadding {
             true => Ok(Self { element_size, strings }),
             false => Err(Error::damaged("the fields of its compound overlap")),
         }
+    }
+
+    /// Returns the codec for rewriting a chunk, which keeps what lies behind the NUL of other strings.
+    pub fn for_writes(&self) -> Self {
+        Self { strings: self.strings.iter().filter(|it| it.has_spaces).cloned().collect(), ..*self }
     }
 
     /// Returns whether the codec changes nothing.
@@ -96,8 +101,11 @@ impl Codec for StringPadding {
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         let pad = |string: &mut [u8], has_spaces: bool| {
-            let padding = string.iter_mut().rev().take_while(|byte| has_spaces && **byte == 0);
-            padding.for_each(|byte| *byte = b' ');
+            let end = string.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+            // A string's own last space would be taken for padding.
+            if has_spaces && !string[..end].ends_with(b" ") {
+                string[end..].fill(b' ');
+            }
         };
         copy_output(from, into).inspect(|&size| self.each(&mut into[..size], pad))
     }

@@ -118,6 +118,7 @@ fn number_of(value: &Value, element: Element) -> Option<Vec<u8>> {
             let floats = [Element::Float16, Element::Float32, Element::Float64];
             Scalar::read(floats.into_iter().find(|it| it.size() == size)?, bits).fit(element)?
         }
+        None if element == Element::Bool && value == "true" => ScalarBytes::of(&[1]),
         None if element == Element::Bool => {
             ScalarBytes::of(&[(real_of(value).or(value.as_bool().map(f64::from))? != 0.0).into()])
         }

@@ -78,8 +78,11 @@ pub(crate) fn open_zip(at: &NodePath, start: FileStart, writes: bool) -> Result<
     let has_node = |path: &StorePath| ZarrNode::read(path).map(|node| node.is_some());
     if !has_node(&root)? && (at.name.is_empty() || !has_node(&root.join(at.name))?) {
         let only = (folders.len() == 1).then(|| root.join(&folders[0]));
-        let no_store =
-            || Error::unavailable("the zip file has no Zarr store, so its format is unknown");
+        let no_store = || {
+            Error::unavailable(
+                "the zip file has no Zarr store, and no other kind, such as .npz, is supported",
+            )
+        };
         root = only.filter(|folder| has_node(folder) != Ok(false)).ok_or_else(no_store)?;
     }
     Zarr.open(&NodePath { path: &root, ..*at }, false)

@@ -15,6 +15,7 @@ use super::metadata::{DatasetStorage, Layout};
 use crate::array::dataset::{ChunkAccess, ChunkSource, FoundChunk, Gather, Grid};
 use crate::array::description::{Format, Shape, cell_start, format_list, slab_shape};
 use crate::array::format::chunk_version::ChunkVersion;
+use crate::array::format::path::FileId;
 use crate::array::partition::Part;
 use crate::array::unpacking::check_same_packing;
 use crate::engine::block_in_place;
@@ -44,7 +45,9 @@ impl Hdf5Source {
     /// Chooses the unit and the grid for a read or a write.
     pub fn new(dataset: &Arc<Hdf5Dataset>, direction: Direction) -> Result<Self> {
         const SLAB: u64 = 256 << 10;
-        let (array, codecs) = (&dataset.description, &dataset.filters.codecs);
+        let (array, filters) = (&dataset.description, &dataset.filters);
+        let codecs =
+            if direction == Direction::Read { &filters.codecs } else { &filters.for_writes };
         // The engine does not swap bytes on their way to a file.
         let is_plain = codecs.is_empty() && (direction == Direction::Read || !array.is_big_endian);
         let (unit, shape) = match dataset.storage.layout {
@@ -72,7 +75,8 @@ impl ChunkSource for Hdf5Source {
     }
 
     fn is_immutable(&self) -> bool {
-        self.dataset.is_immutable
+        // Only `find` knows which records a NetCDF variable lacks, so it must not be skipped.
+        self.dataset.is_immutable && self.dataset.storage.shape == self.grid.shape
     }
 
     fn grid(&self) -> &Grid {
@@ -185,6 +189,20 @@ impl ChunkAccess for Hdf5Access {
             TransferUnit::Range => self.find_range(),
             TransferUnit::Slab => self.read_slab(&part.chunk).map(FoundChunk::fetched),
             TransferUnit::Chunk => self.find_chunk(part),
+        }
+    }
+
+    fn lock_order(&self) -> Option<(u64, u64)> {
+        let Hdf5Dataset { identity, writes, .. } = &*self.source.dataset;
+        identity.filter(|_| *writes).map(FileId::order)
+    }
+
+    fn lock(&self) -> Result<()> {
+        // A first write to a contiguous dataset needs a stronger lock for a moment.
+        if self.source.unit == TransferUnit::Range {
+            self.find_range().map(drop)
+        } else {
+            self.session().map(drop)
         }
     }
 

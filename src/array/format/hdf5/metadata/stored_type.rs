@@ -1,6 +1,8 @@
 //! A dataset's datatype as the type of its elements, which is the dtype that h5py gives.
 
-use rust_hdf5::format::messages::datatype::{ByteOrder, DatatypeMessage as Datatype};
+use rust_hdf5::format::messages::datatype::{
+    ByteOrder, CompoundMember, DatatypeMessage as Datatype,
+};
 
 use super::datatype::StoredNumber;
 use crate::array::data_type::{DataType, Field, variable_length};
@@ -26,6 +28,14 @@ fn is_long_double(datatype: &Datatype) -> bool {
     } if mantissa_size == fraction)
 }
 
+/// Whether these are the members with which h5py stores a complex long double.
+fn is_long_complex(members: &[CompoundMember]) -> bool {
+    members
+        .iter()
+        .map(|it| (&*it.name, it.offset, is_long_double(&it.datatype)))
+        .eq([("r", 0, true), ("i", 16, true)])
+}
+
 /// Maps a datatype as it is stored, with its byte order. Adds its padded strings to `strings`.
 fn map(datatype: &Datatype, strings: &mut Vec<PaddedString>) -> Result<(DataType, bool)> {
     if let Some(number) = StoredNumber::of(datatype).filter(|it| it.packing.is_none()) {
@@ -42,6 +52,9 @@ fn map(datatype: &Datatype, strings: &mut Vec<PaddedString>) -> Result<(DataType
         Datatype::Opaque { tag, .. } => {
             let tagged = tag.strip_prefix("NUMPY:").and_then(|code| DataType::from_code(code).ok());
             tagged.filter(|(it, _)| it.size() == size as usize).map_or_else(bytes, Ok)
+        }
+        Datatype::Compound { members, size: 32 } if is_long_complex(members) => {
+            DataType::from_code("<c32")
         }
         Datatype::Compound { members, .. } => {
             let mut fields = Vec::new();
