@@ -135,6 +135,15 @@ def test_thousands_of_tensors_share_one_descriptor():
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
+def test_a_folder_of_links_loads_and_a_save_leaves_their_targets_alone(tensors):
+    save_file(tensors, "blob")
+    os.mkdir("model"), os.symlink("../blob", "model/a.safetensors")
+    assert_same(load_file("model"), tensors)
+    save_file({"new": np.ones(1)}, "model/a.safetensors")
+    assert list(load_file("model")) == ["new"] and os.listdir("model") == ["a.safetensors"]
+    assert_same(load_file("blob"), tensors)
+
+
 def test_a_refused_save_leaves_the_old_file(tensors):
     save_file(tensors, "a.safetensors")
     for new, metadata, words in [

@@ -142,7 +142,7 @@ def test_a_struct_has_the_byte_order_of_its_codec_and_a_fill_value_by_fields():
     assert kvikio.open_array("a")[...].tolist() == [(1, 2), (7, 0.5)]
 
 
-@pytest.mark.parametrize("dtype", ["<M8[ns]", "S21", "V7", "g", PACKED, UNUSUAL[-1]], ids=str)
+@pytest.mark.parametrize("dtype", ["<M8[ns]", "S21", "V7", "g", "G", PACKED, UNUSUAL[-1]], ids=str)
 @pytest.mark.parametrize(
     "options", [{}, {"chunks": (2, 3), "compression": 1, "shuffle": True}], ids=str
 )
@@ -183,6 +183,8 @@ def test_bitfields_arrays_and_padded_strings_read_as_in_h5py():
     for name, elements in expected.items():
         np.testing.assert_array_equal(kvikio.open_array("a.h5", name)[...], elements, name)
     kvikio.open_array("a.h5", "spaces", "r+")[1] = b"xy"
+    kvikio.open_array("a.h5", "garbage", "r+")[1] = b"c"
+    assert b"a\0xyc\0\0\0" in pathlib.Path("a.h5").read_bytes()
     kvikio.open_array("a.h5", "arrays", "r+")[[2, 0]] = [5, 6]
     assert b"a b xy  abcd" in pathlib.Path("a.h5").read_bytes()
     assert h5py.File("a.h5")["arrays"][2].tolist() == [[5, 6]] * 2
@@ -226,3 +228,42 @@ def test_a_buffer_or_a_value_of_another_type_is_refused():
         pytest.raises(ValueError, kvikio.create_array, path, "a", shape=(1,), dtype=dtype)
     times[:] = ["1970-01-02", "NaT"]
     assert times.read(dtype="i8").tolist() == [86400, -(2**63)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("U4", np.array(["abcdef"], object)),
+        ("U4", ["abcdef"]),
+        ("S2", [123]),
+        ("i1,S2", np.array([(300, b"a")], "i4,S4")),
+        ("i1,S2", [(1, b"abc")]),
+        ("i1", np.array([300], "m8[s]")),
+        ("M8[ns]", np.datetime64("3000-01-01")),
+        ("u8", [2**64, 1.0]),
+    ],
+)
+def test_a_value_of_any_kind_that_does_not_fit_is_refused(dtype, value):
+    array = kvikio.create_array("a.npy", shape=(2,), dtype=dtype)
+    pytest.raises(ValueError, array.__setitem__, ..., value).match("does not fit")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("i8", [2**62 + 1, 1.0]),
+        ("u8", [2**64 - 1, np.int64(1)]),
+        ("U4", [2.5, True]),
+        ("S4", ["ab", b"c"]),
+        ("M8[D]", np.datetime64("2001-02-03T04")),
+        (PACKED, (1, (2, 3), "abc")),
+        (UNUSUAL[-1], [(1, 2, True), (3, [4, 5, 6], False)]),
+        ("i2,f4", 7),
+    ],
+)
+def test_a_value_of_any_kind_is_assigned_as_in_numpy(dtype, value):
+    array, expected = kvikio.create_array("a.npy", shape=(2,), dtype=dtype), np.zeros(2, dtype)
+    array[...] = expected[...] = value
+    np.testing.assert_array_equal(array[...], expected, strict=True)
+    for name in expected.dtype.names or ():
+        np.testing.assert_array_equal(array[name], expected[name])

@@ -6,6 +6,8 @@ import pickle
 import shutil
 
 import distributed
+import h5py
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -257,3 +259,31 @@ def test_a_format_without_dimensions_is_named():
     pathlib.Path("a.txt").write_text("neither of them")
     pytest.raises(ValueError, opened, "a.safetensors", np).match("needs dimensions")
     pytest.raises(kvikio.KvikioError, opened, "a.txt", np).match("format is unknown")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "missing"), [("i2", [1, 2]), ("f4", 1e20), ("f4", np.float32(1e20))]
+)
+@pytest.mark.filterwarnings("ignore")
+def test_unusual_missing_values_decode_as_in_xarray(dtype, missing, library):
+    with netCDF4.Dataset("a.nc", "w") as file:
+        file.createDimension("x", 3), file.createDimension("t", 1)
+        file.createVariable("x", "i2", ["t", "x"])[:] = 1
+        file.createVariable("v", dtype, ["x"])[:] = [1, np.max(missing), 3]
+        file["v"].setncatts({"missing_value": missing})
+    ours, theirs = opened("a.nc", library), xarray.load_dataset("a.nc")
+    assert_same(ours.v.load(), theirs.v, library)
+    assert list(ours.variables) == list(theirs.variables)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_options_of_xarrays_engines_are_taken():
+    with h5py.File("a.h5", "w") as file:
+        file["v"] = [1, 2]
+    for options in ({"phony_dims": "sort"}, {"lock": False, "mode": "r"}):
+        assert opened("a.h5", np, **options).v.values.tolist() == [1, 2]
+    xarray.Dataset({"u": ("x", [1]), "stale": ("y", [2])}).to_zarr("a.zarr")
+    zarr.open_array("a.zarr/stale").resize((5,))
+    assert list(
+        opened("a.zarr", np, drop_variables="stale", use_zarr_fill_value_as_mask=False)
+    ) == ["u"]

@@ -82,51 +82,54 @@ def _zip_store(path: str) -> Any:
     return store if tops & _ZARR_FILES or len(tops) != 1 else storage.StorePath(store, tops.pop())
 
 
-def _netcdf_store(path: str, is_classic: bool, group: str) -> Any:
-    is_url = "://" in path
-    if not is_url and importlib.util.find_spec("netCDF4"):
-        return backends.NetCDF4DataStore.open(path, group=group or None)  # type: ignore[no-untyped-call]
+def _netcdf_store(path: str, is_classic: bool, group: str, options: dict[str, Any]) -> Any:
+    is_url, wants_h5netcdf = "://" in path, "phony_dims" in options
+    if not is_url and not wants_h5netcdf and importlib.util.find_spec("netCDF4"):
+        return backends.NetCDF4DataStore.open(path, group=group or None, **options)  # type: ignore[no-untyped-call]
     reader = "scipy" if is_classic else "h5netcdf"
     if not importlib.util.find_spec(reader):
-        readers = reader if is_url else f"netCDF4 or {reader}"
+        readers = reader if is_url or wants_h5netcdf else f"netCDF4 or {reader}"
         raise ImportError(
             f"xarray reads this file's metadata with {readers}, which is not installed"
         )
     source: Any = _BufferedRemote(path) if is_url else path
     if not is_classic:
-        return backends.H5NetCDFStore.open(source, group=group or None, phony_dims="access")
+        return backends.H5NetCDFStore.open(
+            source, group=group or None, **{"phony_dims": "access"} | options
+        )
     if group:
         raise ValueError("a NetCDF classic file has no groups")
-    return backends.ScipyDataStore(source)
+    return backends.ScipyDataStore(source, **options)
 
 
 def _netcdf_stores(
-    path: str, is_classic: bool, group: str, is_recursive: bool
+    path: str, is_classic: bool, group: str, is_recursive: bool, options: dict[str, Any]
 ) -> Iterator[tuple[str, Any]]:
-    store = _netcdf_store(path, is_classic, group)
+    store = _netcdf_store(path, is_classic, group, options)
     yield group, store
     for name in list(store.ds.groups) if is_recursive and not is_classic else ():
-        yield from _netcdf_stores(path, is_classic, posixpath.join(group, name), True)
+        yield from _netcdf_stores(path, is_classic, posixpath.join(group, name), True, options)
 
 
 def metadata_stores(
-    path: str, group: str, is_recursive: bool, **zarr_options: Any
+    path: str, group: str, is_recursive: bool, options: dict[str, Any]
 ) -> Iterator[tuple[str, Any]]:
-    """Yields the name and xarray's store of a group, and with `is_recursive` of all below it."""
-    start = b"" if zarr_options["storage_options"] else _first_bytes(path)
+    """Yields the name and xarray's store of a group, and with `is_recursive` of all below it.
+
+    `options` are for xarray's reader of the format.
+    """
+    start = b"" if options.get("storage_options") else _first_bytes(path)
     if start and not start.startswith(b"PK"):
         if not start.startswith((b"\x89HDF", b"CDF")):
             # This names the cause for any file that has no groups, or no known format.
             listed = open_group(path)
             if listed.arrays and listed._open_array(listed.arrays[0]).format == "safetensors":
                 raise ValueError("xarray needs dimensions, and safetensors has none")
-        yield from _netcdf_stores(path, start.startswith(b"CDF"), group, is_recursive)
+        yield from _netcdf_stores(path, start.startswith(b"CDF"), group, is_recursive, options)
         return
     store = _zip_store(path) if start else path
     if not is_recursive:
-        yield group, backends.ZarrStore.open_group(store, group=group or None, **zarr_options)
+        yield group, backends.ZarrStore.open_group(store, group=group or None, **options)
         return
-    for name, opened in backends.ZarrStore.open_store(
-        store, group=f"/{group}", **zarr_options
-    ).items():
+    for name, opened in backends.ZarrStore.open_store(store, group=f"/{group}", **options).items():
         yield name.strip("/"), opened

@@ -354,11 +354,15 @@ class Array:
         self.pwrite(buf, key)._wait_or_cancel()
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is str and self.dtype.names:
+            return self.read()[key]
         rows = self._rows
         return rows.get(key, self.read) if rows else self.read(key)[()]
 
     def __setitem__(self, key: Any, values: Any) -> None:
         """Casts and broadcasts as NumPy does, but refuses a number that does not fit."""
+        if isinstance(key, str):
+            raise IndexError("an assignment takes whole elements, and not one field")
         selected = select(key, self.shape)
         if hasattr(values, "__torch_function__"):
             values = _broadcast(values, selected.shape, sys.modules["torch"])

@@ -24,6 +24,15 @@ from kvikio.array import Array, open_array
 from kvikio.errors import DamagedError, UnavailableError
 from kvikio.group import Group, open_group
 
+_DECODERS = (
+    "drop_variables",
+    "mask_and_scale",
+    "decode_times",
+    "concat_characters",
+    "decode_coords",
+    "use_cftime",
+    "decode_timedelta",
+)
 _PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
 
 
@@ -51,8 +60,8 @@ def _path_of(store: Any) -> str:
 class _GroupStore(xarray.backends.AbstractDataStore):
     """A group whose arrays of numbers are read by this library, where it supports them."""
 
-    def __init__(self, metadata: Any, path: str | None, group: str) -> None:
-        self.metadata, self.path, self.group = metadata, path, group
+    def __init__(self, metadata: Any, path: str | None, group: str, dropped: set[str]) -> None:
+        self.metadata, self.path, self.group, self._dropped = metadata, path, group, dropped
         self.arrays: dict[Any, Reopening] = {}
         self._is_zarr = isinstance(metadata, xarray.backends.ZarrStore)
 
@@ -77,7 +86,7 @@ class _GroupStore(xarray.backends.AbstractDataStore):
     def get_variables(self) -> dict[str, xarray.Variable]:
         variables = dict(self.metadata.get_variables())
         for name, variable in variables.items() if self.path is not None else ():
-            if variable.dtype.kind not in "biufc":
+            if variable.dtype.kind not in "biufc" or name in self._dropped:
                 continue
             try:
                 array = self._open(name)
@@ -87,7 +96,6 @@ class _GroupStore(xarray.backends.AbstractDataStore):
             if (array.shape, array._number_name) == (variable.shape, variable.dtype.name):
                 self.arrays[name] = Reopening(array)
                 dtype = variable.dtype if variable.dtype.isnative else array.dtype
-                variable.encoding.setdefault("dtype", variable.dtype)
                 # Assigning to `data` would load a variable that is already an index.
                 lazy = indexing.LazilyIndexedArray(LazyStoredArray(self.arrays[name], dtype))
                 variables[name] = xarray.Variable(
@@ -148,13 +156,20 @@ def _library_can_decode(decoded: xarray.Variable, array: Array, unpack: bool) ->
     has_other_mask = array.format == "zarr2" and (
         "_FillValue" in array.attrs or "_ARRAY_DIMENSIONS" not in array.attrs
     )
-    is_unsupported = (
+    numbers = [array.attrs.get(name, 0) for name in _PACKING]
+    if (
         has_other_mask
         or "_Unsigned" in array.attrs
-        or not isinstance(array.attrs.get("missing_value", 0), int | float)
-    )
+        or not all(isinstance(it, int | float) for it in numbers)
+    ):
+        return False
+    # The library rounds a missing value to the stored type, and xarray may not.
+    marks = np.array([array.attrs.get(name, 0) for name in ("_FillValue", "missing_value")], "f8")
+    with np.errstate(all="ignore"):
+        if array.dtype.kind == "f" and not np.array_equal(marks.astype(array.dtype), marks, True):
+            return False
     is_current = all(
-        array.attrs.get(name) == decoded.encoding.get(name)
+        np.array_equal(array.attrs.get(name, []), decoded.encoding.get(name, []))
         for name in ("scale_factor", "add_offset", "missing_value")
     ) and _has_same_mask(array, decoded.encoding.get("_FillValue"))
     return (
@@ -164,7 +179,6 @@ def _library_can_decode(decoded: xarray.Variable, array: Array, unpack: bool) ->
         # xarray rounds such numbers to single precision before it unpacks them.
         and (decoded.dtype.itemsize == 8 or array.dtype.itemsize <= 2 or array.dtype == "f4")
         and is_current
-        and not is_unsupported
     )
 
 
@@ -174,10 +188,9 @@ def _decoded(source: _GroupStore, gpu: bool, decoders: dict[str, Any]) -> xarray
         name: _with_lazy_data(dataset.variables[name], source.arrays.get(name), gpu)
         for name in dataset.data_vars
     }
-    result = xarray.Dataset(placed, dataset.coords, dataset.attrs)
-    result.encoding = dataset.encoding
-    result.set_close(source.close)
-    return result
+    dataset.update(placed)
+    dataset.set_close(source.close)
+    return dataset
 
 
 def _open_groups(
@@ -185,24 +198,26 @@ def _open_groups(
     is_recursive: bool,
     *,
     group: str | None = None,
-    consolidated: bool | None = None,
-    zarr_format: int | None = None,
-    storage_options: Any = None,
     gpu: bool | None = None,
-    **decoders: Any,
+    mode: str = "r",
+    **options: Any,
 ) -> dict[str, xarray.Dataset]:
     """Opens a group, and with `is_recursive` those below it. The keys are as xarray's engines give."""
     path, gpu, top = _path_of(store), _has_gpu() if gpu is None else gpu, (group or "").strip("/")
-    options = {
-        "consolidated": consolidated,
-        "zarr_format": zarr_format,
-        "storage_options": storage_options,
-    }
+    if mode != "r":
+        raise ValueError("the engine kvikio only reads")
+    decoders = {name: options.pop(name) for name in _DECODERS if name in options}
+    options = {name: value for name, value in options.items() if value is not None}
+    dropped = decoders.get("drop_variables")
+    dropped = {dropped} if isinstance(dropped, str) else set(() if dropped is None else dropped)
+    decoders["drop_variables"] = dropped
     datasets = {}
     with contextlib.ExitStack() as on_failure:
-        for name, metadata in metadata_stores(path, top, is_recursive, **options):
+        for name, metadata in metadata_stores(path, top, is_recursive, options):
             # Storage options are for fsspec, and may name a server that the library would not ask.
-            source = _GroupStore(metadata, None if storage_options else path, name)
+            source = _GroupStore(
+                metadata, None if options.get("storage_options") else path, name, dropped
+            )
             on_failure.callback(source.close)
             key = posixpath.relpath(f"/{name}", f"/{top}") if group else f"/{name}"
             datasets[key] = _decoded(source, gpu, decoders)
@@ -214,23 +229,13 @@ class KvikioBackendEntrypoint(BackendEntrypoint):
     """The xarray engine named "kvikio".
 
     Data variables are CuPy arrays if the option `gpu` is true. The default is true where there are
-    CuPy and a GPU. The other options are `group`, the decoders, and for Zarr `consolidated`,
-    `zarr_format` and `storage_options`.
+    CuPy and a GPU. The other options are those of xarray's own engine for the format.
     """
 
     description = "Open Zarr, NetCDF and HDF5 straight into GPU or host memory"
     supports_groups = True
     # xarray turns these off for `decode_cf=False`.
-    open_dataset_parameters = (
-        "filename_or_obj",
-        "drop_variables",
-        "mask_and_scale",
-        "decode_times",
-        "concat_characters",
-        "decode_coords",
-        "use_cftime",
-        "decode_timedelta",
-    )
+    open_dataset_parameters = ("filename_or_obj", *_DECODERS)
 
     def open_dataset(self, filename_or_obj: Any, **options: Any) -> xarray.Dataset:
         """Opens one group lazily."""

@@ -7,7 +7,9 @@ own framework, as those of the package safetensors do.
 import ctypes as c
 import json
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from kvikio import raw
@@ -68,7 +70,10 @@ def _in_groups(
     for name, array, key in wanted:
         if array._number_name is None:
             raise TypeError(f"{name!r} has {array.dtype}, and a tensor has numbers")
-        selected = select(key, array.shape)
+        try:
+            selected = select(key, array.shape)
+        except IndexError as error:
+            raise IndexError(f"the slice of {name!r}: {error}") from None
         group.append((name, array, selected))
         size += math.prod(selected.shape) * len(array._fill_bytes)
         if size >= _GROUP_BYTES:
@@ -88,6 +93,17 @@ def _wanted(group: Group, slices: Slices | None) -> Iterator[tuple[str, Array, A
             array = group._open_array(name)
             if (key := slices(name, array.shape) if callable(slices) else key) is not None:
                 yield name, array, key
+
+
+def _model_in(path: PathLike) -> PathLike:
+    """Returns the path, or for a folder that of its only index, or else of its only safetensors file."""
+    if not os.path.isdir(path):
+        return path
+    folder = Path(os.fsdecode(path))
+    found = [*folder.glob("*.safetensors.index.json")] or [*folder.glob("*.safetensors")]
+    if len(found) != 1:
+        raise ValueError(f"the folder {folder} has {len(found)} models: name a file or an index")
+    return found[0]
 
 
 def load_file(
@@ -111,7 +127,7 @@ def load_file(
     allocator = allocator_for(framework, device)
     reads, tensors = _Reads(allocator), {}
     try:
-        for group, size in _in_groups(_wanted(open_group(filename), slices)):
+        for group, size in _in_groups(_wanted(open_group(_model_in(filename)), slices)):
             allocator.reserve(size)
             tensors.update({name: reads.add(array, selected) for name, array, selected in group})
             if reads.running is None or reads.running.done():
