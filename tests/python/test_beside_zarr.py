@@ -229,8 +229,8 @@ def test_what_the_specification_allows_and_zarr_python_does_not_write(fill):
         (2, "?", {"fill_value": 1}),
         (3, "?", {"fill_value": "true", "attributes": {"file": "\udc80 \\ud800 😀"}}),
         (2, "M8[s]", {"fill_value": None}),
-        (2, "i2", {"filters": [], "extra": 1, "shape": 4, "chunks": 2, "zarr_format": 2.0}),
-        (3, "i2", {"codecs": [{"name": "bytes"}], "attributes": None, "dimension_names": None}),
+        (2, "i2", {"filters": [], "extra": 1, "shape": 4, "chunks": 2}),
+        (3, "i2", {"attributes": None, "dimension_names": None}),
     ],
     ids=str,
 )
@@ -244,6 +244,15 @@ def test_metadata_that_zarr_python_accepts_is_accepted(version, dtype, change):
     np.testing.assert_array_equal(
         kvikio.open_array("a")[...], zarr.open_array("a")[...], strict=True
     )
+
+
+def test_bytes_without_an_order_are_little_endian_as_in_zarr_python_3_1():
+    zarr.create_array("a", data=np.array([1, 2], "<i2"), compressors=None)
+    metadata = pathlib.Path("a/zarr.json")
+    metadata.write_text(
+        json.dumps(json.loads(metadata.read_text()) | {"codecs": [{"name": "bytes"}]})
+    )
+    assert list(kvikio.open_array("a")[...]) == [1, 2]
 
 
 def test_a_newer_version_is_called_that():
