@@ -60,7 +60,7 @@ def _normal(index: Any) -> Any:
 def _dimensions_in(index: Any) -> int:
     if isinstance(index, np.ndarray) and index.dtype.kind == "b":
         return index.ndim
-    return index is not None and index is not ...
+    return int(index is not None and index is not ...)
 
 
 def select(key: Any, shape: tuple[int, ...]) -> Selected:
@@ -70,7 +70,7 @@ def select(key: Any, shape: tuple[int, ...]) -> Selected:
         for index in (key if isinstance(key, tuple) else (key,))
     ]
     rank = len(shape)
-    spare = rank - sum(map(_dimensions_in, given))
+    spare = rank - sum(1 if type(it) in (int, slice) else _dimensions_in(it) for it in given)
     if spare < 0:
         raise IndexError(f"{rank - spare} indices are too many for {rank} dimensions")
     starts, counts, steps = [0] * rank, [1] * rank, [1] * rank

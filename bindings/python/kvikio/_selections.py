@@ -2,6 +2,7 @@
 
 import ctypes as c
 import sys
+from array import array as Words
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,39 +10,39 @@ from kvikio import raw
 from kvikio._buffers import View
 from kvikio._futures import IOFuture, io_options
 from kvikio._keys import Selected
-from kvikio._library import c_list
 from kvikio._requests import Handle
 
-_LISTS = (
-    ("start", c.c_uint64),
-    ("count", c.c_uint64),
-    ("step", c.c_int64),
-    ("memory_stride", c.c_int64),
-)
+# The words of a `kvikio_selection`, up to `indices`.
+_FIELDS = 9
 
 
-class CSelection:
-    """A `kvikio_selection` with room for its lists. Filling it again is far faster than making one."""
+def packed_selection(
+    selected: Selected, strides: Sequence[int], element_type: int = 0, flags: int = 0
+) -> "Words[int]":
+    """Returns a `kvikio_selection` with its lists behind it. `strides` is for each axis of the result.
 
-    def __init__(self, rank: int) -> None:
-        self._numbers = (c.c_int64 * (4 * rank))()
-        first = c.addressof(self._numbers)
-        lists = {
-            name: c.cast(first + 8 * rank * at, c.POINTER(kind))
-            for at, (name, kind) in enumerate(_LISTS)
-        }
-        self.struct = raw.kvikio_selection(rank=rank, **lists)
-
-    def fill(self, selected: Selected, strides: list[int]) -> None:
-        """Sets the lists that every selection has. `strides` has an entry for each dimension."""
-        self._numbers[:] = [*selected.starts, *selected.counts, *selected.steps, *strides]
+    The ABI fixes the struct's layout, and ctypes would take far longer to fill it.
+    """
+    memory_strides = selected.memory_strides(strides)
+    if memory_strides is None:
+        raise ValueError("the buffer must be contiguous along the axes of the index arrays")
+    rank, lists = len(memory_strides), selected.lists
+    flags |= raw.KVIKIO_SELECT_POINTS * selected.are_points
+    fields = [8 * _FIELDS, flags, rank, 0, 0, 0, 0, element_type, 0]
+    words = Words("q", fields + selected.starts + selected.counts + selected.steps + memory_strides)
+    if lists:
+        words.extend(lists[at].ctypes.data if at in lists else 0 for at in range(rank))
+    start, size = words.buffer_info()[0] + 8 * _FIELDS, 8 * rank
+    words[3], words[4], words[5], words[6] = start, start + size, start + 2 * size, start + 3 * size
+    words[8] = start + 4 * size if lists else 0
+    return words
 
 
 class Items:
     """The selections of one request, with all that must live until the request ends."""
 
     def __init__(self) -> None:
-        self._items: list[tuple[Handle, int, raw.kvikio_selection]] = []
+        self._items: list[tuple[Handle, int, Words[int]]] = []
         self._views: list[View] = []
         self._kept: list[object] = []
 
@@ -59,27 +60,11 @@ class Items:
         flags: int,
     ) -> None:
         """Adds a selection. `strides` has an entry for each axis of the result."""
-        if 0 in selected.shape:
-            return
-        memory_strides = selected.memory_strides(strides)
-        if memory_strides is None:
-            raise ValueError("the buffer must be contiguous along the axes of the index arrays")
-        rank = len(selected.starts)
-        selection = CSelection(rank)
-        selection.fill(selected, memory_strides)
-        struct = selection.struct
-        struct.element_type, struct.flags = (
-            element_type,
-            flags | raw.KVIKIO_SELECT_POINTS * selected.are_points,
-        )
-        if selected.lists:
-            kind = c.POINTER(c.c_uint64)
-            lists = (selected.lists.get(at) for at in range(rank))
-            struct.indices = c_list(
-                kind, [None if it is None else it.ctypes.data_as(kind) for it in lists]
+        if 0 not in selected.shape:
+            self._items.append(
+                (array, address, packed_selection(selected, strides, element_type, flags))
             )
-        self._items.append((array, address, struct))
-        self._kept.append((selection, selected.lists))
+            self._kept.append(selected.lists)
 
     def start(self, is_read: bool, arrays: Sequence[Handle], stream: Any) -> IOFuture:
         """Starts the request. `arrays` has each array once."""
@@ -89,15 +74,12 @@ class Items:
             for array in arrays:
                 borrowed[array] = array.borrow()
             # No size limit is needed, since the counts are the buffer's own shape.
-            items = c_list(
-                raw.kvikio_array_item,
-                [
-                    (borrowed[array], address, sys.maxsize, c.pointer(it))
-                    for array, address, it in self._items
-                ],
-            )
+            words = Words("q")
+            for array, address, selection in self._items:
+                words.extend((borrowed[array], address, sys.maxsize, selection.buffer_info()[0]))
+            items = c.cast(words.buffer_info()[0], c.POINTER(raw.kvikio_array_item))
             return IOFuture(
-                lambda out: call(items, len(items), options, out), self._views, arrays, None
+                lambda out: call(items, len(self._items), options, out), self._views, arrays, None
             )
         finally:
             for array in borrowed:

@@ -24,7 +24,7 @@ from kvikio._keys import Selected, select
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
 from kvikio._rows import RowBuffer
-from kvikio._selections import CSelection, Items
+from kvikio._selections import Items, packed_selection
 from kvikio.errors import check, produce
 
 # A local read up to these sizes ends so soon that Ctrl-C need not interrupt it.
@@ -112,7 +112,6 @@ class Array:
             produce(c.c_void_p, raw.kvikio_array_fill_value, pointer), info.element_size
         )
         self._may_block = mode == "r" and "://" not in self._open_arguments[0]
-        self._spare_selections: list[CSelection] = []
         self._rows = RowBuffer() if info.flags & raw.KVIKIO_ARRAY_IMMUTABLE else None
         self.attrs: dict[str, Any] = json.loads(
             produce(c.c_char_p, raw.kvikio_array_attributes, pointer)
@@ -252,17 +251,12 @@ class Array:
     def _read_quickly(self, selected: Selected) -> Any:
         """Reads into a new NumPy array with one blocking call, which needs no future."""
         out = np.empty(selected.shape, self.dtype)
-        try:
-            selection = self._spare_selections.pop()
-        except IndexError:
-            selection = CSelection(self.ndim)
-        selection.fill(selected, selected.memory_strides(out.strides) or [])
+        selection = raw.kvikio_selection.from_buffer(packed_selection(selected, out.strides))
         array = self._handle.borrow()
         try:
-            check(raw.kvikio_array_read(array, out.ctypes.data, sys.maxsize, selection.struct))
+            check(raw.kvikio_array_read(array, out.ctypes.data, sys.maxsize, selection))
         finally:
             self._handle.give_back()
-        self._spare_selections.append(selection)
         return out
 
     def pread(
