@@ -1,6 +1,6 @@
 # `make demo` needs Rust and a C compiler. The other targets also need a C++ compiler, git,
-# pkg-config, gfortran, MPICH, nginx, openssl, valgrind, HDF5 1.10, and Python 3 and micromamba,
-# with which they fetch their tools into build/.
+# pkg-config, gfortran, MPICH, nginx, openssl, valgrind, HDF5 1.10, the headers of Blosc, LZ4, zstd and
+# zlib, and Python 3 and micromamba, with which they fetch their tools into build/.
 
 CARGO ?= cargo
 PYTHON ?= python3
@@ -93,10 +93,10 @@ cuda-example: library $(OUT)/nvcc
 		-lkvikio -o $(OUT)/overlap
 
 # Builds the benchmark, which needs a GPU to run.
-bench: library $(OUT)/wheels
+bench: library $(OUT)/wheels $(OUT)/nvcc
 	$(MAKE) -sC tests/double OUT=$(abspath $(OUT))/double
 	$(CMAKE) -S benches -B $(OUT)/bench -DCMAKE_PREFIX_PATH=$(abspath $(OUT))/prefix \
-		-DWHEELS=$(OUT)/wheels -DCUDA_STUB=$(OUT)/double/cuda/libcuda.so.1 \
+		-DWHEELS=$(OUT)/wheels -DNVCC=$(OUT)/nvcc -DCUDA_STUB=$(OUT)/double/cuda/libcuda.so.1 \
 		-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined
 	$(CMAKE) --build $(OUT)/bench
 	$(MAKE) -sC benches/bindings OUT=$(abspath $(OUT))/bindings PREFIX=$(abspath $(OUT))/prefix
@@ -115,6 +115,7 @@ bench-remote: bench
 bench-arrays: wheel
 	$(OUT)/python/bin/python benches/arrays.py $(OUT) host
 	$(OUT)/python/bin/python benches/selections.py $(OUT) stations rows
+	$(OUT)/python/bin/python benches/compressed.py $(OUT) large
 
 gpu-bundle: cuda-example bench wheel
 	CMAKE=$(CMAKE) tests/gpu_bundle/pack.sh $(abspath $(OUT)) build/gpu-bundle

@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.20)
 project(kvikio_benchmark LANGUAGES CXX)
 
 set(WHEELS "" CACHE PATH "The unpacked wheels of benches/requirements.txt")
+set(NVCC "" CACHE PATH "The unpacked wheels of tests/requirements/nvcc.txt")
 set(CUDA_STUB "" CACHE FILEPATH "A libcuda.so.1 to link against; the real one is used at run time")
 
 find_package(kvikio REQUIRED)
@@ -48,3 +49,14 @@ file(COPY ${peer_libraries} DESTINATION peer)
 add_library(kernel_work MODULE kernel_work.cpp)
 target_link_libraries(kernel_work PRIVATE kvikio::kvikio)
 set_target_properties(kernel_work PROPERTIES SKIP_BUILD_RPATH ON)
+
+# The decoding kernels beside nvCOMP's, and their test for a GPU. Both include the kernels' source.
+add_executable(decoders decoders.cpp)
+add_executable(decoder_tests EXCLUDE_FROM_ALL ../tests/kernels/decoders.cpp)
+foreach(target decoders decoder_tests)
+  target_compile_options(${target} PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+  target_link_libraries(${target} PRIVATE blosc lz4 zstd z dl pthread)
+  set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
+endforeach()
+target_include_directories(decoders SYSTEM PRIVATE "${WHEELS}/nvidia/libnvcomp/include" "${NVCC}/nvidia/cu13/include")
+target_link_libraries(decoders PRIVATE "${WHEELS}/nvidia/libnvcomp/lib64/libnvcomp.so.6")

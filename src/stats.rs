@@ -136,6 +136,18 @@ pub struct RemoteStats {
     pub bytes: Counter,
 }
 
+/// Counts where compressed chunks were decoded.
+#[derive(Default)]
+pub struct DecodeStats {
+    /// The chunks, and their decoded bytes.
+    pub on_device: RouteStats,
+    pub on_host: RouteStats,
+    /// The chunks that went to the GPU, and that the host then decoded after all.
+    pub declined: Counter,
+    pub late: Counter,
+    pub memory: Gauge,
+}
+
 /// All the counters of one context.
 #[derive(Default)]
 pub struct Stats {
@@ -151,11 +163,12 @@ pub struct Stats {
     pub memory: MemoryStats,
     pub launches: LaunchStats,
     pub remote: RemoteStats,
+    pub decode: DecodeStats,
 }
 
 type Field = fn(&Stats) -> &AtomicU64;
 
-const COUNTERS: [(&std::ffi::CStr, Field); 49] = [
+const COUNTERS: [(&std::ffi::CStr, Field); 57] = [
     (c"read.host.requests", |s| &s.read.host.count.0),
     (c"read.host.bytes", |s| &s.read.host.bytes.0),
     (c"read.bounce.requests", |s| &s.read.bounce.count.0),
@@ -205,6 +218,14 @@ const COUNTERS: [(&std::ffi::CStr, Field); 49] = [
     (c"remote.requests", |s| &s.remote.requests.0),
     (c"remote.retries", |s| &s.remote.retries.0),
     (c"remote.bytes", |s| &s.remote.bytes.0),
+    (c"decode.device.chunks", |s| &s.decode.on_device.count.0),
+    (c"decode.device.bytes", |s| &s.decode.on_device.bytes.0),
+    (c"decode.host.chunks", |s| &s.decode.on_host.count.0),
+    (c"decode.host.bytes", |s| &s.decode.on_host.bytes.0),
+    (c"decode.declined.chunks", |s| &s.decode.declined.0),
+    (c"decode.late.chunks", |s| &s.decode.late.0),
+    (c"decode.memory.bytes", |s| &s.decode.memory.now),
+    (c"decode.memory.peak", |s| &s.decode.memory.peak),
 ];
 
 impl Stats {

@@ -8,7 +8,7 @@ use lru::LruCache;
 
 use super::description::Shape;
 use crate::process::PerProcess;
-use crate::storage::Store;
+use crate::storage::{MemoryStore, Store};
 
 /// About what the cache itself needs for one chunk.
 const OVERHEAD: usize = 512;
@@ -60,6 +60,18 @@ impl Drop for SourceId {
 /// Returns a source's chunk, if it is cached.
 pub(crate) fn get(source: u64, chunk: &Shape) -> Option<Arc<CachedChunk>> {
     CACHE.lock().chunks.get(&(source, chunk.clone())).cloned()
+}
+
+/// Notes that a request has needed a part of a chunk, and returns whether an earlier one has too.
+pub(crate) fn note_use(source: u64, chunk: &Shape, budget: usize) -> bool {
+    let is_known = get(source, chunk).is_some();
+    if !is_known {
+        // No chunk has these stored bytes and skipped codecs, so the entry is never taken for current.
+        let (decoded, stored) =
+            (Arc::new(Store::Memory(MemoryStore::Owned(Vec::new()))), Some((Vec::new(), u32::MAX)));
+        insert(source, chunk, CachedChunk { decoded, stored, bytes: 0 }, budget);
+    }
+    is_known
 }
 
 /// Caches a chunk, and drops the oldest until all take at most `budget` bytes.

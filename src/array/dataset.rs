@@ -83,6 +83,12 @@ pub(crate) trait ChunkSource: Send + Sync {
         false
     }
 
+    /// Returns whether several tasks can each find a compressed chunk, get one version of it, and
+    /// read only a part.
+    fn can_share_chunks(&self) -> bool {
+        self.is_immutable()
+    }
+
     /// Returns the geometry and the codecs of the chunks.
     fn grid(&self) -> &Grid;
 

@@ -9,6 +9,7 @@ use super::description::{Shape, unravel};
 use super::region::{Axis, Region};
 
 /// The elements that a region has in one chunk.
+#[derive(Clone)]
 pub(crate) struct Part {
     /// The chunk's position in the grid.
     pub chunk: Shape,

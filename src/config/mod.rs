@@ -37,6 +37,20 @@ impl CompatMode {
     }
 }
 
+/// Whether compressed chunks that go to device memory are decoded there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuDecode {
+    Off,
+    On,
+    Auto,
+}
+
+/// Returns the number of cores that this process should keep busy.
+pub(crate) fn cores() -> usize {
+    static CORES: once_cell::race::OnceBox<usize> = once_cell::race::OnceBox::new();
+    *CORES.get_or_init(|| cores::default_threads().into())
+}
+
 /// One context's settings. docs/settings.md describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -47,6 +61,8 @@ pub struct Settings {
     pub pinned_budget: usize,
     pub chunk_budget: usize,
     pub chunk_cache: usize,
+    pub gpu_decode: GpuDecode,
+    pub gpu_decode_budget: usize,
     pub gds_threshold: usize,
     pub direct_read: bool,
     pub direct_read_overread: bool,
@@ -99,6 +115,8 @@ impl Default for Settings {
             pinned_budget: 128 << 20,
             chunk_budget: 512 << 20,
             chunk_cache: 64 << 20,
+            gpu_decode: GpuDecode::Auto,
+            gpu_decode_budget: 512 << 20,
             gds_threshold: 16 << 10,
             direct_read: false,
             direct_read_overread: false,

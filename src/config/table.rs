@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{CompatMode, Settings, parse, paths};
+use super::{CompatMode, GpuDecode, Settings, parse, paths};
 use crate::error::{Error, Result};
 use crate::logging;
 
@@ -35,6 +35,7 @@ enum Field {
     Statuses,
     Threads,
     CompatMode,
+    GpuDecode,
     LogLevel,
     LogFile,
 }
@@ -60,7 +61,7 @@ const fn choice(variable: &'static CStr, names: Names, place: Accessor<u8>) -> S
 }
 
 /// Every setting. A new one needs a row here, a field in [`Settings`], and a line in the manual.
-pub static SETTINGS: [Setting; 33] = [
+pub static SETTINGS: [Setting; 35] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
     size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
@@ -68,6 +69,8 @@ pub static SETTINGS: [Setting; 33] = [
     size(c"KVIKIO_PINNED_BUDGET", 64 << 10, |s| &mut s.pinned_budget),
     size(c"KVIKIO_CHUNK_BUDGET", 1, |s| &mut s.chunk_budget),
     size(c"KVIKIO_CHUNK_CACHE", 0, |s| &mut s.chunk_cache),
+    setting(c"KVIKIO_GPU_DECODE", Field::GpuDecode),
+    size(c"KVIKIO_GPU_DECODE_BUDGET", 0, |s| &mut s.gpu_decode_budget),
     size(c"KVIKIO_GDS_THRESHOLD", 0, |s| &mut s.gds_threshold),
     switch(c"KVIKIO_AUTO_DIRECT_IO_READ", |s| &mut s.direct_read),
     switch(c"KVIKIO_AUTO_DIRECT_IO_READ_OVERREAD", |s| &mut s.direct_read_overread),
@@ -173,6 +176,7 @@ impl Setting {
             Field::Statuses => Value::Text(settings.remote.retried_statuses.into()),
             Field::Threads => Value::Count(settings.nthreads),
             Field::CompatMode => Value::CompatMode(settings.compat_mode),
+            Field::GpuDecode => Value::Text(format!("{:?}", settings.gpu_decode).to_uppercase()),
             Field::LogLevel => Value::Text(logging::LEVELS[logging::level()].into()),
             Field::LogFile => Value::Text(logging::file()),
         }
@@ -290,6 +294,14 @@ impl Setting {
             Field::CompatMode => {
                 let mode = parse::compat_mode(text);
                 settings.compat_mode = mode.ok_or_else(|| refuse("ON, OFF or AUTO"))?;
+            }
+            Field::GpuDecode => {
+                settings.gpu_decode = match parse::compat_mode(text) {
+                    Some(CompatMode::On) => GpuDecode::On,
+                    Some(CompatMode::Off) => GpuDecode::Off,
+                    Some(CompatMode::Auto) => GpuDecode::Auto,
+                    None => return Err(refuse("ON, OFF or AUTO")),
+                };
             }
             Field::LogLevel => {
                 let name = text.to_ascii_uppercase().replace("WARNING", "WARN");

@@ -138,6 +138,16 @@ impl DriverPool {
         output(0, allocate).map(|address| address as usize)
     }
 
+    /// Returns memory to the pool, without a wait for any kernel.
+    ///
+    /// # Safety
+    /// `address` came from this pool, and no work uses it any more.
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
+        let _relaxed = RelaxedCapture::begin(self.context.driver)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.context.driver.cuMemFree_v2(address as u64) }
+    }
+
     /// Returns the bytes that the pool holds, in use or not.
     pub fn reserved(&self) -> Result<usize> {
         let name = PoolAttribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT;

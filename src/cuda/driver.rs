@@ -5,9 +5,9 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fmt::Display;
 
 use cudarc::driver::sys::{
-    CUDA_KERNEL_NODE_PARAMS, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUgraph,
-    CUgraphExec, CUgraphNode, CUmemAccessDesc, CUmemPool_attribute, CUmemPoolProps, CUmemoryPool,
-    CUmodule, CUpointer_attribute, CUresult, CUstream, CUuserObject,
+    CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY2D, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction,
+    CUgraph, CUgraphExec, CUgraphNode, CUmemAccessDesc, CUmemPool_attribute, CUmemPoolProps,
+    CUmemoryPool, CUmodule, CUpointer_attribute, CUresult, CUstream, CUuserObject,
 };
 use once_cell::race::OnceBox;
 
@@ -69,6 +69,7 @@ function_table! {
         cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
         cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream);
         cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream);
+        cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream);
         cuMemcpyBatchAsync(to: *const usize, from: *const usize, sizes: *const usize, count: usize,
                            attributes: *const CopyAttributes, first_uses: *const usize,
                            attribute_count: usize, failed: *mut usize, stream: CUstream);

@@ -23,7 +23,7 @@ pub(crate) use context::PerContext;
 pub(crate) use context::{CudaContext, EnteredContext};
 pub(crate) use function::{Geometry, LoadedFunction};
 pub(crate) use graph::Graph;
-pub(crate) use kernels::{BuiltinKernels, Conversion, Tile, TileTable};
+pub(crate) use kernels::{BuiltinKernels, Conversion, GatedLaunch, Tile, TileTable, decode};
 pub use memory::MemoryKind;
 pub(crate) use memory::{KernelAccess, Location, Locator};
 pub(crate) use module::LoadedModule;

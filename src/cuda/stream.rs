@@ -5,7 +5,9 @@ use std::ffi::{c_int, c_uint};
 use std::ptr;
 use std::sync::Mutex;
 
-use cudarc::driver::sys::{CUmemcpyFlags, CUmemcpySrcAccessOrder, CUstream, CUstream_flags};
+use cudarc::driver::sys::{
+    CUDA_MEMCPY2D, CUmemcpyFlags, CUmemcpySrcAccessOrder, CUmemorytype, CUstream, CUstream_flags,
+};
 
 use super::context::EnteredContext;
 use super::driver::{CopyAttributes, Driver, is_ready};
@@ -93,6 +95,39 @@ impl Stream {
                     copies.iter().try_for_each(|c| self.copy_to_device(c.to, c.from, c.size))
                 })
         }
+    }
+
+    /// Queues a copy of `rows` rows of `size` bytes from host memory to device memory. On each side,
+    /// `pitches` has the distance between rows, which is from `size` to 2^31 - 1.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_to_device`].
+    pub unsafe fn copy_rows_to_device(
+        &self,
+        first: HostToDevice,
+        rows: usize,
+        [to_pitch, from_pitch]: [usize; 2],
+    ) -> Result<()> {
+        let copy = CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_HOST,
+            srcHost: first.from as _,
+            srcDevice: 0,
+            srcArray: ptr::null_mut(),
+            srcPitch: from_pitch,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstHost: ptr::null_mut(),
+            dstDevice: first.to as u64,
+            dstArray: ptr::null_mut(),
+            dstPitch: to_pitch,
+            WidthInBytes: first.size,
+            Height: rows,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.driver.cuMemcpy2DAsync_v2(&copy, self.handle) }
     }
 
     /// Queues a copy from device memory to host memory.

@@ -10,6 +10,7 @@ use super::resources::Resources;
 use super::route::small_reads::merge::Merger;
 use crate::compute::{Allocators, CallContext};
 use crate::config::{CompatMode, Setting, Settings, Value};
+use crate::cuda::decode::DeviceDecoder;
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
@@ -118,8 +119,9 @@ impl Context {
         CallContext { settings: self.settings(), stats, allocators: &self.allocators }
     }
 
-    /// Frees the bounce buffers that are not in use.
+    /// Frees the bounce buffers, and the device memory for decoding, that are not in use.
     pub fn trim(&self) {
+        DeviceDecoder::free_all_idle();
         let ring = lock(&self.resources().ring).take_if(|ring| Arc::strong_count(ring) == 1);
         drop(ring);
         self.resources().buffers.free_idle();

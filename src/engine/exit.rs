@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::request::{Request, RequestTracker};
 use crate::cuda::cufile;
+use crate::cuda::decode::DeviceDecoder;
 use crate::error::catch_panic;
 use crate::logging::print_warning;
 use crate::process::stay_loaded;
@@ -62,6 +63,7 @@ extern "C" fn at_exit() {
             }
             stop_at.get_or_insert(Instant::now() + STALL_TIMEOUT);
         }
+        DeviceDecoder::stop_at_exit();
         Ok(())
     });
 }

@@ -92,6 +92,11 @@ impl StridedRuns {
         Self { run, dimensions, bytes, memory: 0..0, file: 0..0 }
     }
 
+    /// Returns the dimensions along which the runs follow each other, the innermost first.
+    pub fn dimensions(&self) -> &[Dimension] {
+        &self.dimensions
+    }
+
     /// Returns whether the selection is a single run.
     pub fn is_contiguous(&self) -> bool {
         self.dimensions.is_empty()

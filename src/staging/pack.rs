@@ -307,7 +307,7 @@ fn start_after(floor: usize, segment: &Segment, like_file: bool) -> usize {
     const VECTOR: usize = 16;
     match like_file {
         true => floor.next_multiple_of(page_size()) + page_offset(segment.piece.offset),
-        false => floor.next_multiple_of(VECTOR) + segment.piece.address % VECTOR,
+        false => floor + segment.piece.address.wrapping_sub(floor) % VECTOR,
     }
 }
 

@@ -177,8 +177,10 @@ impl<'a, C: Copier> Pipeline<'a, C> {
         let (transfer, owner) = (self.transfer, self.owner);
         let wait_for = |buffer: &C::Buffer, pack: &mut Pack, copy: Option<C::PendingCopy>| {
             let Some(copy) = copy else { return };
-            let ended =
-                self.copier.wait(buffer, copy).and_then(|()| pack.check_conversion(transfer));
+            let ended = self
+                .copier
+                .wait(transfer, buffer, pack, copy)
+                .and_then(|()| pack.check_conversion(transfer));
             ended.unwrap_or_else(|error| pack.fail_device_segments(owner, &error));
         };
         wait_for(&buffer, &mut pack, copy);
@@ -209,7 +211,8 @@ impl<C: Copier> Drop for Pipeline<'_, C> {
     /// Even a panic must not leave a copy running.
     fn drop(&mut self) {
         for (packed, copy) in self.copying.drain(..) {
-            let _ = copy.map(|copy| self.copier.wait(&packed.buffer, copy));
+            let _ = copy
+                .map(|copy| self.copier.wait(self.transfer, &packed.buffer, &packed.pack, copy));
         }
     }
 }

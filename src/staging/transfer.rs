@@ -34,6 +34,8 @@ pub(crate) struct Transfer {
     pub grouper: Option<CopyGrouper>,
     /// Whether copies may use a kernel.
     pub may_launch: bool,
+    /// Whether the copy engine takes over from such a kernel if the GPU does not start it in time.
+    pub takes_back: bool,
     pub copy_path: CopyPath,
     pub stats: Arc<Stats>,
     /// Set for a request that has a remote file.
@@ -67,6 +69,7 @@ impl Transfer {
             is_long: false,
             grouper: None,
             may_launch: settings.copy_kernel,
+            takes_back: false,
             copy_path,
             stats,
             retry,

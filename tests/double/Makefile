@@ -1,6 +1,8 @@
 # Builds the test doubles into $(OUT), each in its own folder so that a test can leave one out.
 OUT ?= ../../target/double
-FLAGS := -std=c++17 -O1 -g -ffp-contract=off -Wall -Wextra -Werror -shared -fPIC -pthread
+FLAGS := -std=c++17 -O1 -g -ffp-contract=off -Wall -Wextra -Werror -Wno-unknown-pragmas -fno-strict-aliasing \
+	-shared -fPIC -pthread
+KERNELS := ../../src/cuda/kernels
 FAULTS := $(OUT)/faults/libfaults.so
 CUDA := $(OUT)/cuda/libcuda.so.1
 
@@ -15,7 +17,7 @@ all: $(CUFILES) $(OUT)/nvtx/libprofiler.so
 $(FAULTS): faults.cpp system_calls.cpp faults.hpp
 	$(LINK)
 
-$(CUDA): $(wildcard cuda_*.cpp) ../../src/cuda/kernels/convert.cu cuda.hpp cuda_dialect.hpp faults.hpp $(FAULTS)
+$(CUDA): $(wildcard cuda_*.cpp *.hpp $(KERNELS)/*.cu $(KERNELS)/decode/*.cu) $(FAULTS)
 	$(LINK)
 
 $(OUT)/older-cufile/libcufile.so.0: private FLAGS += -DBEFORE_1_14

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "faults.hpp"
@@ -87,6 +88,10 @@ uintptr_t allocate_variable(size_t size);
 int find_built_in(char const* name);
 // Queues the CPU version of the kernel with that index.
 int launch_built_in(int kernel, unsigned blocks, struct Stream* stream, uintptr_t** arguments);
+// Returns whether this is the name of one of the library's decoding kernels.
+bool is_decoder(std::string const& name);
+// Queues that kernel's source.
+int launch_decoder(std::string const& name, unsigned blocks, unsigned threads, struct Stream* stream, uintptr_t** arguments);
 
 struct Stream;
 // Returns whether the stream is being captured into a graph.

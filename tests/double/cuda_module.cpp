@@ -13,6 +13,7 @@ struct Function {
   int built_in = -1;
   std::vector<size_t> parameters = {};
   int most_shared_bytes = 48 << 10;
+  std::string decoder = {};
 };
 
 struct Module {
@@ -75,6 +76,7 @@ int cuModuleUnload(Module* module) {
 int cuModuleGetFunction(Function** function, Module* module, char const* name) {
   NEEDS_CONTEXT();
   if (int kernel = find_built_in(name); kernel >= 0) return set_output(function, new Function{module, kernel});
+  if (is_decoder(name)) return set_output(function, new Function{module, -1, {}, 0, name});
   return module->functions.count(name) ? set_output(function, &module->functions.at(name)) : kNotFound;
 }
 
@@ -101,12 +103,13 @@ int cuFuncGetParamInfo(Function* function, size_t index, size_t*, size_t* size) 
   return index < function->parameters.size() ? set_output(size, function->parameters[index]) : kInvalidValue;
 }
 
-int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned, unsigned,
+int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
                    unsigned, int shared_bytes, Stream* stream, uintptr_t** arguments, void**) {
   NEEDS_CONTEXT();
   if (function->module->context_id != current_context()->id) return kInvalidHandle;
   if (blocks == 0 || shared_bytes > function->most_shared_bytes) return kInvalidValue;
   if (function->built_in >= 0) return launch_built_in(function->built_in, blocks, stream, arguments);
+  if (!function->decoder.empty()) return launch_decoder(function->decoder, blocks, threads, stream, arguments);
   return enqueue(stream, [function, replays = is_captured(stream)] {
     if (replays && !function->module->context_id) std::abort();
     fault_take("running kernel");

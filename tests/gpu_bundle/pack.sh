@@ -36,14 +36,18 @@ cp "$api_tests" "$bundle/bin/api-tests"
 cp "$built/prefix/bin/kvikio" "$built"/examples/{round_trip,read_ahead,invert} "$built/overlap" "$bundle/bin"
 cp "$built"/prefix/lib*/libkvikio.so.1 "$bundle/lib"
 cp -r "$built/bench/compare" "$built/bench/peer" "$built/bench/libkernel_work.so" \
-  benches/{beside_cupy,arrays,selections,models,timing,bindings/read}.py "$built/bindings/libin_c.so" "$bundle/bench"
+  benches/{beside_cupy,arrays,compressed,selections,models,timing,bindings/read}.py "$built/bindings/libin_c.so" "$bundle/bench"
+"$CMAKE" --build "$built/bench" --target decoder_tests
+mkdir "$bundle/decoders"
+cp "$built"/bench/{decoders,decoder_tests} src/cuda/kernels/decode/decoders.fatbin "$bundle/decoders"
+ldd "$built/bench/decoder_tests" | awk '/lib(blosc|lz4|snappy|zstd|z)\./ { print $3 }' | xargs cp -Lt "$bundle/decoders"
 cp build/wheel/*.whl "$bundle/python"
 cp tests/python/{*.py,pytest.ini} "$bundle/python/tests"
 # The first reads the checkout. The second needs hdf5plugin, and no GPU.
 rm "$bundle"/python/tests/test_{surface,codecs}.py
 cp tests/beside_python_libraries.py "$bundle"
 cp -r "$built/double" "$bundle"
-strip "$bundle"/{bin,lib,double/*}/* "$bundle/bench/compare" "$bundle"/clients/with_*
+strip "$bundle"/{bin,lib,double/*}/* "$bundle/bench/compare" "$bundle"/clients/with_* "$bundle"/decoders/decoder{s,_tests}
 
 # Five of its programs each have the whole library inside.
 tar -C "$bundle" -czf "$packed/contents.tar.gz" .

@@ -6,11 +6,14 @@
 #   run FOLDER python            the test beside CuPy and PyTorch, and the benchmark beside CuPy
 #   run FOLDER package [ARG...]  the Python package's tests, with these arguments for pytest
 #   run FOLDER arrays [PART...]  the benchmark of arrays, whose parts are host and device
+#   run FOLDER decoders          the decoding kernels' tests, with mutated streams and compute-sanitizer
+#   run FOLDER nvcomp [MIB...]   the decoding kernels beside libnvcomp.so.6, whose folder is in LD_LIBRARY_PATH
+#   run FOLDER compressed [PART...]  the benchmark of compressed arrays, whose parts are rates, memory and large
 #   run FOLDER selections [PART...]  the benchmark of selections, whose parts are stations, rows and crops
 #   run FOLDER models [LOADER...]    the benchmark of loading a model
 #   run FOLDER fortran           the Fortran example and tests, and Fortran and Python beside C
 #   run FOLDER mpi               the checkpoint example, and its benchmark; MPIEXEC may name the launcher
-# FOLDER needs 6 GiB, or 17 for arrays and models, on a disk that allows direct I/O, and that libcufile accepts.
+# FOLDER needs 6 GiB, or 17 for arrays, compressed and models, on a disk that allows direct I/O, and that libcufile accepts.
 set -euo pipefail
 
 scratch=$(mktemp -d "$(realpath "${1:?name a folder for scratch files}")/kvikio-XXXXXX")
@@ -18,6 +21,7 @@ trap 'rm -rf "$scratch"' EXIT
 bundle=$scratch/bundle
 mkdir "$bundle"
 tar -C "$bundle" -xzf "$(dirname "$0")/contents.tar.gz"
+usage=$(sed -n 's/^#   //p' "$0")
 cd "$scratch"
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} XDG_CACHE_HOME=$scratch
 
@@ -74,6 +78,20 @@ python() {
   timeout 300 python3 "$bundle/bench/beside_cupy.py"
 }
 
+# with_decoders SECONDS COMMAND...: runs a program that needs the codecs' libraries.
+with_decoders() {
+  (cd "$bundle/decoders" && LD_LIBRARY_PATH=$PWD:$LD_LIBRARY_PATH timeout "$@")
+}
+
+decoders() {
+  with_decoders 200 ./decoder_tests 150 100000 decoders.fatbin
+  with_decoders 300 compute-sanitizer --error-exitcode 1 ./decoder_tests 12 2000 decoders.fatbin
+}
+
+nvcomp() {
+  with_decoders 400 ./decoders decoders.fatbin "$@"
+}
+
 fortran() {
   timeout 60 "$bundle/bin/fortran_field" | tee output
   grep -q 'device memory' output
@@ -104,9 +122,14 @@ case ${2:-all} in
   bench) bench "${@:3}" ;;
   python) python ;;
   package) package "${@:3}" ;;
-  arrays | selections | models) benchmark "${@:2}" ;;
+  decoders) decoders ;;
+  nvcomp) nvcomp "${@:3}" ;;
+  arrays | compressed | selections | models) benchmark "${@:2}" ;;
   fortran) fortran ;;
   mpi) mpi ;;
-  all) tests; python; package; fortran; mpi; bench; benchmark arrays; benchmark selections; benchmark models ;;
-  *) echo "usage: run FOLDER [tests [FILTER] | bench [GROUP...] | python | package [ARG...] | arrays [PART...] | selections [PART...] | models [LOADER...] | fortran | mpi]" >&2; exit 2 ;;
+  all)
+    tests; decoders; python; package; fortran; mpi; bench; nvcomp
+    for name in arrays compressed selections models; do benchmark $name; done
+    ;;
+  *) echo "$usage" >&2; exit 2 ;;
 esac

@@ -29,6 +29,7 @@ struct {
 #define __noinline__
 #define __shared__ static
 #define __syncthreads()
+#define __syncthreads_or(condition) (condition)
 #define __ffs __builtin_ffs
 #define __ldcv(address) (*(address))
 // One thread runs at a time, so there is nothing to order.
@@ -36,6 +37,7 @@ static void __threadfence_system() {}
 
 #include "../../src/cuda/kernels/copy.cu"
 #include "../../src/cuda/kernels/convert.cu"
+#include "../../src/cuda/kernels/gate.cu"
 #include "../../src/cuda/kernels/tiles.cu"
 
 constexpr int kRounds = 3000;

@@ -12,6 +12,7 @@ import numcodecs
 import numpy as np
 import pytest
 import zarr
+from support import OnDevice
 
 import kvikio
 from kvikio.errors import KvikioError
@@ -224,6 +225,25 @@ def test_an_hdf5_filter_agrees_with_its_plugin(name, dtype):
     with h5py.File("a.h5") as file:
         np.testing.assert_array_equal(file["a"][:5], numbers(dtype)[:5])
         np.testing.assert_array_equal(file["a"][5:], numbers(dtype, seed=1)[5:])
+
+
+@pytest.mark.parametrize("name", [it for it in HDF5_FILTERS if it.split()[0] != "bzip2"])
+def test_the_gpu_decodes_what_a_plugin_writes(name):
+    # Without a compressor of its own, bitshuffle can precede gzip.
+    with h5py.File("a.h5", "w") as file:
+        layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        options = dict(HDF5_FILTERS[name])
+        if "none" in name:
+            layout.set_filter(options["compression"], 0, options["compression_opts"])
+            options = {"compression": "gzip", "dcpl": layout}
+        file.create_dataset("a", data=numbers("f4").round(), chunks=(63, 41), **options)
+    before, out = kvikio.defaults.counter("decode.device.chunks"), OnDevice(np.ones(SHAPE, "f4"))
+    with kvikio.defaults.set("gpu_decode", "ON"):
+        kvikio.open_array("a.h5", "a").read(out=out)
+    np.testing.assert_array_equal(out.get(), numbers("f4").round())
+    # BloscLZ has no kernel, and blocks of a few bytes overflow the list of streams.
+    is_for_host = name in ("blosc blosclz", "lz4 in blocks") or name.endswith(("lz4 8", "zstd 8"))
+    assert (kvikio.defaults.counter("decode.device.chunks") - before == 4) != is_for_host
 
 
 def mutations(chunk, count=40):

@@ -56,7 +56,7 @@ def get(config_name: str) -> Any:
         return _CHOICES[config_name][text]
     if config_name == "http_status_codes":
         return [int(code) for code in text.split(",") if code]
-    if config_name == "log_level" or config_name.endswith(
+    if config_name in ("log_level", "gpu_decode") or config_name.endswith(
         ("_library", "_dir", "_file", "_username")
     ):
         return text

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::chain::{Codec, copy_output};
 use super::dtype::{Dtype, Types};
 use super::options::ZarrOptions;
+use super::recipe::DeviceStep;
 use crate::element::Element;
 use crate::error::Result;
 
@@ -42,6 +43,10 @@ impl Codec for BitRound {
 
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         copy_output(from, into)
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        Some(DeviceStep::Nothing)
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

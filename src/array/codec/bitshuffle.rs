@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::chain::{Codec, check_size, copy_output, output_of, take_big_endian, take_input};
 use super::options::FilterOptions;
+use super::recipe::{self, DeviceStep};
 use super::shuffle::Shuffle;
 use super::zstd::Zstd;
 use super::{hdf5_plugin, lz4};
 use crate::array::buffers;
+use crate::cuda::decode::{self, Container, Format, ShuffleKind};
 use crate::error::{Error, Result};
 
 struct Bitshuffle {
@@ -126,6 +128,24 @@ impl Codec for Bitshuffle {
             self.unshuffle(planes, block, scratch)?;
         }
         copy_output(take_input(&mut from, rest.len())?, rest).map(|_| size)
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        let element = u32::try_from(self.element_size).ok().filter(|&size| size <= 1 << 16)?;
+        let shuffle = decode::Shuffle { kind: ShuffleKind::Bits, element, block: 0 };
+        let format = match self.compressor {
+            Some(Compressor::Lz4) => Format::Lz4,
+            Some(Compressor::Zstd(_)) => Format::Zstd,
+            None => {
+                let block = u32::try_from(self.block_size).ok().filter(|&size| size <= 1 << 30)?;
+                return Some(DeviceStep::Unshuffle(decode::Shuffle { block, ..shuffle }));
+            }
+        };
+        Some(DeviceStep::Decompress(recipe::Compressor {
+            container: Container::Bitshuffle,
+            format,
+            shuffle,
+        }))
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

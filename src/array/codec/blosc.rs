@@ -1,13 +1,16 @@
 //! Blosc 1, as c-blosc's README_CHUNK_FORMAT describes it: Zarr's `blosc`, and HDF5's filter 32001.
 
 use std::ffi::{CStr, c_int};
+use std::ops::Range;
 use std::sync::Arc;
 
 use blosc_src::{blosc_cbuffer_validate, blosc_compress_ctx, blosc_decompress_ctx};
 
-use super::chain::{Codec, output_too_large};
-use super::hdf5_plugin;
+use super::chain::{Codec, StoredChunk, output_too_large};
 use super::options::{FilterOptions, ZarrOptions};
+use super::recipe::{Compressor, DeviceStep};
+use super::{blosc_blocks, hdf5_plugin};
+use crate::cuda::decode::{Container, Format, Shuffle, ShuffleKind};
 use crate::error::{Error, Result};
 
 const COMPRESSORS: [&CStr; 5] = [c"blosclz", c"lz4", c"lz4hc", c"zlib", c"zstd"];
@@ -79,6 +82,35 @@ impl Codec for Blosc {
             blosc_decompress_ctx(from.as_ptr().cast(), into.as_mut_ptr().cast(), size, 1)
         };
         usize::try_from(made).map_err(|_| damaged())
+    }
+
+    fn has_blocks(&self) -> bool {
+        true
+    }
+
+    fn decode_blocks(
+        &self,
+        stored: &StoredChunk,
+        size: usize,
+        wanted: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<(u64, Vec<u8>)> {
+        blosc_blocks::decode(self, stored, size, wanted)
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        let format = match self.compressor.to_bytes() {
+            b"lz4" | b"lz4hc" => Format::Lz4,
+            b"zlib" => Format::Zlib,
+            b"zstd" => Format::Zstd,
+            _ => return None,
+        };
+        let kind = match (self.shuffle, self.type_size) {
+            (0, _) | (1, 1) => ShuffleKind::Nothing,
+            (1, _) => ShuffleKind::Bytes,
+            _ => ShuffleKind::Bits,
+        };
+        let shuffle = Shuffle { kind, ..Shuffle::default() };
+        Some(DeviceStep::Decompress(Compressor { container: Container::Blosc, format, shuffle }))
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

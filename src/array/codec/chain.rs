@@ -3,11 +3,36 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::io::Read;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::dtype::Dtype;
+use super::recipe::{DeviceStep, Recipe};
 use crate::array::buffers;
 use crate::error::{Error, Kind, Result};
+use crate::storage::Store;
+use crate::storage::remote::RetryControl;
+
+/// A chunk's stored bytes, of which a codec reads what it needs.
+pub(crate) struct StoredChunk<'a> {
+    pub store: &'a Store,
+    pub range: Range<u64>,
+    pub retry: Option<&'a RetryControl>,
+}
+
+#[cfg_attr(not(feature = "codecs"), allow(dead_code))]
+impl StoredChunk<'_> {
+    /// Returns the number of stored bytes.
+    pub fn size(&self) -> usize {
+        (self.range.end - self.range.start) as usize
+    }
+
+    /// Fills `into` with the bytes from `offset` on, which lie within the chunk.
+    pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        let count = self.store.read_into(self.range.start + offset as u64, into, self.retry)?;
+        check_size(count as u64, into.len() as u64)
+    }
+}
 
 /// A reversible transformation of a chunk's bytes, such as a compressor or a checksum.
 pub(crate) trait Codec: Send + Sync {
@@ -26,6 +51,27 @@ pub(crate) trait Codec: Send + Sync {
     /// those as well as [`Self::decode`] would. Returns false if it has not.
     fn decode_start(&self, _from: &[u8], _into: &mut [u8], _wanted: usize) -> bool {
         false
+    }
+
+    /// Returns whether a chunk consists of blocks that [`Self::decode_blocks`] can decode alone.
+    fn has_blocks(&self) -> bool {
+        false
+    }
+
+    /// Decodes the blocks that have any of the `wanted` bytes of a chunk, which decodes to `size`.
+    /// Returns an offset in the chunk, and the bytes from there on. Those of other blocks may be anything.
+    fn decode_blocks(
+        &self,
+        _stored: &StoredChunk,
+        _size: usize,
+        _wanted: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<(u64, Vec<u8>)> {
+        unreachable!("the codec has no blocks")
+    }
+
+    /// Returns how the GPU's kernels decode the codec, if they can.
+    fn device_step(&self) -> Option<DeviceStep> {
+        None
     }
 
     /// Encodes `from`, and returns the bytes written. `into` has the size that `bound` gives.
@@ -87,6 +133,22 @@ impl CodecChain {
             true => check_size(stored, size),
             false => Ok(()),
         }
+    }
+
+    /// Returns the only codec, if chunks of `size` bytes are worth decoding block by block.
+    pub fn with_blocks(&self, size: u64) -> Option<&dyn Codec> {
+        const MIN_SIZE: u64 = 4 << 20;
+        match &self.0[..] {
+            [only] if size > MIN_SIZE && only.has_blocks() => Some(&**only),
+            _ => None,
+        }
+    }
+
+    /// Returns how the GPU decodes chunks of `size` bytes, if it can.
+    pub fn recipe(&self, size: u64) -> Option<Recipe> {
+        let steps: Option<smallvec::SmallVec<[_; 4]>> =
+            self.0.iter().map(|it| it.device_step()).collect();
+        Recipe::new(steps?.into_iter(), size)
     }
 
     /// Decodes a chunk of `size` bytes. `skipped` has a bit for each codec that was left out.

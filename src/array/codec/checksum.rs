@@ -5,26 +5,30 @@ use std::sync::Arc;
 
 use super::chain::{Codec, copy_output};
 use super::options::ZarrOptions;
+use super::recipe::DeviceStep;
+use crate::cuda::decode::Checksum as DeviceChecksum;
 use crate::error::{Error, Result};
 
 struct Checksum {
     name: String,
     sum: fn(&[u8]) -> u32,
+    on_device: DeviceChecksum,
     is_at_end: bool,
 }
 
 /// Makes the codec from its options in Zarr.
 pub(crate) fn from_zarr(options: &ZarrOptions) -> Result<Arc<dyn Codec>> {
-    let (sum, ends_by_default): (fn(&[u8]) -> u32, _) = match options.codec {
-        "crc32c" => (crc32c::crc32c, true),
-        "crc32" => (libdeflater::crc32, false),
-        _ => (libdeflater::adler32, false),
+    let (sum, on_device): (fn(&[u8]) -> u32, _) = match options.codec {
+        "crc32c" => (crc32c::crc32c, DeviceChecksum::Crc32c),
+        "crc32" => (libdeflater::crc32, DeviceChecksum::Crc32),
+        _ => (libdeflater::adler32, DeviceChecksum::Adler32),
     };
+    let ends_by_default = options.codec == "crc32c";
     let is_at_end =
         options.choice("location", &["start", "end"]).map_or(ends_by_default, |at| at == 1);
     options
         .finish()
-        .map(|()| Arc::new(Checksum { name: options.codec.into(), sum, is_at_end }) as _)
+        .map(|()| Arc::new(Checksum { name: options.codec.into(), sum, on_device, is_at_end }) as _)
 }
 
 impl Codec for Checksum {
@@ -46,6 +50,10 @@ impl Codec for Checksum {
             return Err(Error::damaged("its checksum is wrong"));
         }
         copy_output(bytes, into)
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        Some(DeviceStep::Check { checksum: self.on_device, is_first: !self.is_at_end })
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

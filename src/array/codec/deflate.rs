@@ -11,7 +11,9 @@ use libdeflater::{CompressionLvl, Compressor};
 
 use super::chain::{Codec, output_too_large};
 use super::options::{FilterOptions, ZarrOptions};
+use super::recipe::DeviceStep;
 use crate::array::buffers::with_state;
+use crate::cuda::decode::{Container, Format};
 use crate::error::{Error, Result};
 
 use libdeflate_sys as sys;
@@ -62,6 +64,11 @@ impl Codec for Deflate {
             }
             Ok(made)
         })
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        let format = if self.has_gzip_header { Format::Gzip } else { Format::Zlib };
+        Some(DeviceStep::decompress(Container::Bare, format))
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

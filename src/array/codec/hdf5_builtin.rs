@@ -7,6 +7,8 @@ use rust_hdf5::format::messages::filter::*;
 
 use super::chain::{Codec, copy_output};
 use super::options::{FilterOptions, ZarrOptions};
+use super::recipe::DeviceStep;
+use crate::cuda::decode::Checksum;
 use crate::error::{Error, Result};
 
 struct BuiltIn(FilterPipeline);
@@ -39,6 +41,11 @@ impl Codec for BuiltIn {
         let decoded = reverse_filters_masked_bounded(&self.0, from, 0, into.len());
         let damaged = |error| Error::damaged(format!("it is damaged ({error})"));
         copy_output(&decoded.map_err(damaged)?, into)
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        let check = DeviceStep::Check { checksum: Checksum::Fletcher32, is_first: false };
+        (self.0.filters[0].id == FILTER_FLETCHER32).then_some(check)
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

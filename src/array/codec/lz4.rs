@@ -8,6 +8,8 @@ use lz4_sys::{LZ4_compress_fast, LZ4_decompress_safe};
 
 use super::chain::{Codec, check_size, output_of, take_big_endian, take_input};
 use super::options::{FilterOptions, ZarrOptions};
+use super::recipe::DeviceStep;
+use crate::cuda::decode::{Container, Format};
 use crate::error::{Error, Result};
 
 struct Lz4 {
@@ -70,6 +72,10 @@ impl Codec for Lz4 {
         decode_block(from, output_of(into, size)?).map(|()| size)
     }
 
+    fn device_step(&self) -> Option<DeviceStep> {
+        Some(DeviceStep::decompress(Container::SizeFirst, Format::Lz4))
+    }
+
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         into[..4].copy_from_slice(&(from.len() as u32).to_le_bytes());
         Ok(4 + encode_block(from, &mut into[4..], self.acceleration)?)
@@ -98,6 +104,10 @@ impl Codec for Hdf5Lz4 {
             }
         }
         Ok(output.len())
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        Some(DeviceStep::decompress(Container::Hdf5Lz4, Format::Lz4))
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

@@ -12,6 +12,8 @@ mod bitshuffle;
 #[cfg(feature = "codecs")]
 mod blosc;
 #[cfg(feature = "codecs")]
+mod blosc_blocks;
+#[cfg(feature = "codecs")]
 mod bzip2;
 mod chain;
 #[cfg(feature = "zarr")]
@@ -35,6 +37,7 @@ mod options;
 mod packbits;
 #[cfg(feature = "zarr")]
 mod quantize;
+mod recipe;
 mod shuffle;
 #[cfg(feature = "codecs")]
 mod zstd;
@@ -44,9 +47,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::chain::{Codec, CodecChain, check_size, copy_output, output_of};
+pub(crate) use self::chain::{Codec, CodecChain, StoredChunk, check_size, copy_output, output_of};
 pub(crate) use self::dtype::Dtype;
 pub(crate) use self::options::{FilterOptions, ZarrOptions};
+pub(crate) use self::recipe::{DeviceStep, Recipe};
 use crate::error::{Error, Result};
 
 /// What a constructor returns.

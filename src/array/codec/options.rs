@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::chain::Codec;
+use super::chain::{Codec, StoredChunk};
 use super::dtype::{Dtype, Types};
+use super::recipe::DeviceStep;
 use crate::array::description::{Description, Format};
 use crate::array::json::brief;
 use crate::error::{Error, Result};
@@ -165,6 +166,23 @@ impl<C: Codec> Codec for DecodeOnly<C> {
 
     fn decode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         self.0.decode(from, into)
+    }
+
+    fn has_blocks(&self) -> bool {
+        self.0.has_blocks()
+    }
+
+    fn decode_blocks(
+        &self,
+        stored: &StoredChunk,
+        size: usize,
+        wanted: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<(u64, Vec<u8>)> {
+        self.0.decode_blocks(stored, size, wanted)
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        self.0.device_step()
     }
 
     fn encode(&self, _: &[u8], _: &mut [u8]) -> Result<usize> {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::chain::{Codec, output_of};
 use super::options::{FilterOptions, ZarrOptions};
+use super::recipe::DeviceStep;
+use crate::cuda::decode::{self, ShuffleKind};
 use crate::error::Result;
 
 /// Stores the first bytes of all elements of this size, then their second bytes, and so on.
@@ -61,6 +63,12 @@ impl Codec for Shuffle {
             8 => unshuffle::<8>(from, into),
             size => transpose(from, into, from.len() / size),
         })
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        let element = u32::try_from(self.0).ok().filter(|&size| size <= 1 << 16)?;
+        let whole = decode::Shuffle { kind: ShuffleKind::Bytes, element, block: 1 << 30 };
+        Some(if element == 1 { DeviceStep::Nothing } else { DeviceStep::Unshuffle(whole) })
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

@@ -11,7 +11,9 @@ use zstd::zstd_safe::{
 
 use super::chain::{Codec, output_too_large};
 use super::options::{FilterOptions, ZarrOptions};
+use super::recipe::DeviceStep;
 use crate::array::buffers::with_state;
+use crate::cuda::decode::{Container, Format};
 use crate::error::{Error, Result};
 
 /// The codec, with the options that encoding needs.
@@ -93,6 +95,10 @@ impl Codec for Zstd {
         is_worth_it
             && with_state(BlockDecoder::new, |state| Ok(decode(state)))
                 .is_ok_and(|done| done.is_some())
+    }
+
+    fn device_step(&self) -> Option<DeviceStep> {
+        Some(DeviceStep::decompress(Container::Bare, Format::Zstd))
     }
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {

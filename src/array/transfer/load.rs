@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::pass::{CALL_COST, Contents, Pass, Visit, rows_of};
 use crate::array::chunk_cache::{self, CachedChunk};
-use crate::array::codec::check_size;
+use crate::array::codec::{Codec, StoredChunk, check_size};
 use crate::array::dataset::{ChunkAccess, FoundChunk, Grid};
 use crate::array::ranges::read_range;
 use crate::array::region::{Placement, Region};
 use crate::error::Result;
+use crate::stats::Stats;
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, MemoryStore, Store};
 
@@ -33,6 +34,32 @@ pub(crate) struct Loader<'a> {
     pub direction: Direction,
     pub retry: Option<&'a RetryControl>,
     pub cache_budget: usize,
+    pub stats: &'a Stats,
+}
+
+impl Located {
+    /// Returns the size of a chunk's stored bytes, if all codecs were applied to it.
+    pub fn stored_size(&self) -> Option<usize> {
+        match self {
+            Self::Found(FoundChunk::Stored { range, skipped: 0, .. }) => {
+                Some((range.end - range.start) as usize)
+            }
+            Self::Found(FoundChunk::Fetched { bytes, skipped: 0 }) => Some(bytes.len()),
+            _ => None,
+        }
+    }
+
+    /// Returns where the stored bytes are. The chunk must have a [`Self::stored_size`].
+    pub fn into_stored(self) -> (Arc<Store>, Range<u64>) {
+        match self {
+            Self::Found(FoundChunk::Stored { store, range, .. }) => (store, range),
+            Self::Found(FoundChunk::Fetched { bytes, .. }) => {
+                let range = 0..bytes.len() as u64;
+                (Arc::new(Store::Memory(MemoryStore::Owned(bytes))), range)
+            }
+            _ => unreachable!("the chunk has stored bytes"),
+        }
+    }
 }
 
 impl Loaded {
@@ -68,7 +95,7 @@ fn span_of(grid: &Grid, region: &Region) -> Range<u64> {
 
 impl Loader<'_> {
     /// Returns whether a chunk is worth caching: if it is all read now, it is seldom read again.
-    fn caches(&self, Visit { part, contents }: &Visit) -> bool {
+    pub fn caches(&self, Visit { part, contents }: &Visit) -> bool {
         let grid = self.pass.source.grid();
         self.pass.may_cache
             && (matches!(contents, Contents::Pieces(_))
@@ -96,6 +123,9 @@ impl Loader<'_> {
     /// Reads and decodes a chunk, unless the engine can move its elements from its file.
     pub fn load(&self, visit: &Visit, located: Located) -> Result<Loaded> {
         let (grid, region) = (self.pass.source.grid(), &visit.part.region);
+        if let Some(codec) = located.stored_size().and_then(|_| self.codec_for_blocks(visit)) {
+            return self.decode_blocks(visit, codec, located);
+        }
         let (stored, skipped) = match located {
             Located::Cached(store) => return Ok(Loaded { store, chunk_offset: Some(0) }),
             Located::Found(FoundChunk::Missing) => {
@@ -122,6 +152,50 @@ impl Loader<'_> {
             Located::Found(FoundChunk::Fetched { bytes, skipped }) => (bytes, skipped),
         };
         Ok(Loaded { store: self.decode(visit, stored, skipped)?, chunk_offset: Some(0) })
+    }
+
+    /// Returns the chunk's codec, if only the blocks that the visit needs should be decoded.
+    fn codec_for_blocks(&self, visit: &Visit) -> Option<&dyn Codec> {
+        let (source, Visit { part, contents }) = (&self.pass.source, visit);
+        let grid = source.grid();
+        let codec = grid.codecs.with_blocks(grid.chunk_bytes)?;
+        let is_whole = matches!(contents, Contents::Whole(_))
+            && grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region);
+        // A chunk that cannot change is cached when a second request needs it.
+        let is_for_cache = || {
+            self.pass.slices() == 1
+                && source.is_immutable()
+                && self.caches(visit)
+                && chunk_cache::note_use(source.id(), &part.chunk, self.cache_budget)
+        };
+        (!is_whole && !is_for_cache()).then_some(codec)
+    }
+
+    fn decode_blocks(&self, visit: &Visit, codec: &dyn Codec, located: Located) -> Result<Loaded> {
+        /// No whole block fits between runs that are closer than this.
+        const MIN_BLOCK: u64 = 32 << 10;
+        let (grid, (store, range)) = (self.pass.source.grid(), located.into_stored());
+        let rows = self.pass.pieces(visit).flat_map(|(_, piece)| {
+            Vec::from_iter(
+                piece.runs(&piece.placement(0, &grid.strides), grid.element.size(), None).rows(),
+            )
+        });
+        let mut wanted = rows.flat_map(|(run, row)| {
+            let (stride, size) = (row.file_stride as u64, run.size as u64);
+            let (count, size) = if stride < MIN_BLOCK {
+                (1, (row.count - 1) * stride + size)
+            } else {
+                (row.count, size)
+            };
+            (0..count)
+                .map(move |index| run.offset + index * stride)
+                .map(move |start| start..start + size)
+        });
+        let stored = StoredChunk { store: &store, range, retry: self.retry };
+        let decoded = codec.decode_blocks(&stored, grid.chunk_bytes as usize, &mut wanted);
+        let (offset, bytes) = decoded.map_err(|error| error.during(codec.name()))?;
+        self.stats.decode.on_host.add(bytes.len());
+        Ok(Loaded::in_memory(MemoryStore::Owned(bytes), Some(offset.wrapping_neg())))
     }
 
     /// Returns the bytes of an uncompressed chunk around all pieces, if one read of those is cheaper
@@ -168,6 +242,9 @@ impl Loader<'_> {
         } else {
             (codecs.decode_any(stored[..].into(), size, skipped)?, Some((stored, skipped)))
         };
+        if !codecs.is_empty() {
+            self.stats.decode.on_host.add(size as usize);
+        }
         let bytes = chunk.capacity() + kept.as_ref().map_or(0, |(stored, _)| stored.capacity());
         let decoded = Arc::new(Store::Memory(MemoryStore::Owned(chunk)));
         if caches {

@@ -1,6 +1,8 @@
 //! Reading and writing selections, as one request of the engine's.
 
+mod device;
 mod load;
+mod offload;
 mod pass;
 mod plan;
 mod runner;
@@ -12,9 +14,10 @@ mod work;
 use std::collections::HashSet;
 use std::sync::{Arc, Once, OnceLock, RwLock};
 
+use self::device::{BatchQueue, DevicePlan};
 use self::pass::Pass;
 use self::plan::{Plan, PlannedItem};
-use self::state::ArrayWork;
+use self::state::{ArrayWork, Offload};
 use super::handle::Array;
 use super::selection::Selection;
 use crate::config::Settings;
@@ -139,6 +142,30 @@ impl ArrayRequest<'_> {
     }
 }
 
+impl ArrayCall {
+    /// Prepares a read's decoding on the GPU, if it is to have any. `first` is its first transfer.
+    fn offload(&self, first: &Transfer) -> Option<Offload> {
+        let Self { plan, settings, .. } = self;
+        // The threads of a request that holds a stream must not call CUDA.
+        let may_offload =
+            self.direction == Direction::Read && matches!(first.copy_path, CopyPath::Driver(_));
+        let context =
+            self.locations.iter().find_map(Location::device_context).filter(|_| may_offload)?;
+        let stats = self.context.stats();
+        let queue = BatchQueue::new(
+            DevicePlan::new(plan, settings)?,
+            context,
+            settings.gpu_decode_budget,
+            stats.clone(),
+        );
+        let mut transfer =
+            Transfer::new(self.direction, settings, first.copy_path.clone(), stats.clone());
+        (transfer.retry, transfer.may_launch) = (first.retry.clone(), false);
+        transfer.expect_tasks(plan.tasks, plan.threads, settings);
+        Some(Offload { queue, transfer, tasks_left: plan.tasks.into(), has_no_tasks: false.into() })
+    }
+}
+
 impl CheckedCall for ArrayCall {
     fn context(&self) -> &Arc<Context> {
         &self.context
@@ -193,7 +220,7 @@ impl CheckedCall for ArrayCall {
                 Transfer::new(self.direction, settings, copy_path.clone(), stats).scattered();
             // One cancellation must reach them all.
             transfer.retry = transfers.first().map_or(transfer.retry, |first| first.retry.clone());
-            transfer.conversion = route.conversion;
+            (transfer.conversion, transfer.takes_back) = (route.conversion, true);
             if transfer.conversion.is_some() {
                 transfer.direct = DirectIo::Never;
             }
@@ -206,6 +233,7 @@ impl CheckedCall for ArrayCall {
             name: self.name.clone(),
             accesses: RwLock::new(plan.passes.iter().map(access).collect()),
             plan: plan.clone(),
+            offload: self.offload(&transfers[0]),
             transfers,
             settings: *settings,
             is_on_device,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use crate::array::cell_table::{CellTable, Share};
 use crate::array::chunk_cache;
+use crate::array::codec::Recipe;
 use crate::array::dataset::{ChunkSource, Grid};
 use crate::array::partition::{Part, Partition, Slicing};
 use crate::array::region::{Axis, Region};
-use crate::config::Settings;
+use crate::config::{GpuDecode, Settings};
 use crate::engine::{MIN_SHARED_TASK, TaskSizes};
 use crate::storage::Direction;
 
@@ -30,8 +31,6 @@ pub(crate) struct Workload<'a> {
 /// The tasks that move one source's part of the request.
 pub(crate) struct Pass {
     pub source: Arc<dyn ChunkSource>,
-    /// Whether each part is a whole shard, which is rewritten.
-    pub replaces: bool,
     /// The number of the pass's route, and of its first task, in the plan.
     pub route: usize,
     pub first_task: u64,
@@ -58,6 +57,7 @@ enum Parts {
 }
 
 /// A part, and where to find what is selected in it.
+#[derive(Clone)]
 pub(crate) struct Visit {
     pub part: Part,
     /// The number of the selection that has all of the part's region, or else the part's first cell.
@@ -100,6 +100,27 @@ impl Workload<'_> {
 
     fn parts_per_task(&self, parts: u64, cost: u64) -> u64 {
         (self.share(parts.saturating_mul(cost)).min(self.sizes().packed as u64) / cost).max(1)
+    }
+
+    /// Returns how many tasks should share each of so many compressed chunks. Only chunks that
+    /// consist of blocks can be shared.
+    fn slices_of_blocks(&self, source: &dyn ChunkSource, chunks: u64, selected: u64) -> u64 {
+        // The tasks on either side of a cut both decode the block that it goes through.
+        const MIN_SLICE: u64 = 2 << 20;
+        let (grid, threads) = (source.grid(), self.settings.nthreads as u64);
+        let has_blocks = grid.codecs.with_blocks(grid.chunk_bytes).is_some();
+        // The GPU takes only whole chunks.
+        let stays_whole = grid.chunk_bytes <= Recipe::MAX_CHUNK
+            && (chunks >= threads || self.settings.gpu_decode == GpuDecode::On);
+        if self.direction == Direction::Write
+            || !has_blocks
+            || stays_whole
+            || !source.can_share_chunks()
+        {
+            return 1;
+        }
+        let wanted = (2 * threads).div_ceil(chunks).max(selected.div_ceil(MAX_SLICE as u64 / 2));
+        wanted.min(selected / MIN_SLICE).max(1)
     }
 
     /// Divides one region, and returns its parts with their number in a task.
@@ -149,7 +170,10 @@ impl Workload<'_> {
         let slice = self
             .share(partition.parts.saturating_mul(cost))
             .min(settings.task_size.min(most).max(CALL_COST as usize) as u64);
-        let slices = if is_divisible { moving.div_ceil(slice) } else { 1 };
+        let slices = match is_divisible {
+            true => moving.div_ceil(slice),
+            false => self.slices_of_blocks(source, partition.parts, selected),
+        };
         let slicing = Slicing::new(&largest, &grid.slowest_first(), slices);
         let parts_per_task = if replaces || slicing.slices > 1 {
             1
@@ -204,7 +228,6 @@ impl Pass {
                 <= workload.settings.chunk_cache as u64;
         Self {
             source,
-            replaces,
             route: 0,
             first_task: 0,
             selection,
@@ -218,6 +241,11 @@ impl Pass {
     /// Returns how many tasks share each part.
     pub fn slices(&self) -> u64 {
         if let Parts::Region(_, slicing) = &self.parts { slicing.slices } else { 1 }
+    }
+
+    /// Returns the number of parts, which for compressed chunks is that of the chunks.
+    pub fn parts(&self) -> u64 {
+        self.parts.count()
     }
 
     /// Returns the number of tasks.

@@ -131,14 +131,16 @@ impl Plan {
         let (mut passes, mut tasks, mut held) = (Vec::new(), 0, 1);
         for ShareGroup { source, route, shares } in groups {
             let Route { conversion, replaces } = routes[route];
-            let grid = source.grid();
-            if replaces || !grid.is_divisible {
-                grid.check_fits_memory()?;
-                // A codec reads one copy of the chunk, and writes another.
-                held = held.max(2 * grid.chunk_bytes as usize);
-            }
             let unpacks = shares.iter().any(|share| selections[share.selection].unpacks);
+            let is_whole_in_memory = replaces || !source.grid().is_divisible;
+            if is_whole_in_memory {
+                source.grid().check_fits_memory()?;
+            }
             let mut pass = Pass::new(source, shares, replaces, conversion.is_some(), &workload);
+            if is_whole_in_memory {
+                // A codec reads one copy of the chunk, and writes another.
+                held = held.max(2 * (pass.source.grid().chunk_bytes / pass.slices()) as usize);
+            }
             (pass.route, pass.first_task, pass.unpacks) = (route, tasks, unpacks);
             tasks += pass.tasks();
             passes.push(pass);

@@ -57,17 +57,20 @@ impl<'a> Runner<'a> {
         result.map_err(|cause| self.work.fail_at(&place(), cause)).ok()
     }
 
-    fn loader(&self, pass: usize) -> Loader<'_> {
+    /// Returns the loader of a pass's chunks.
+    pub fn loader(&self, pass: usize) -> Loader<'_> {
         Loader {
             pass: &self.work.plan.passes[pass],
             access: &*self.accesses[pass],
             direction: self.transfer.direction,
             retry: self.transfer.retry.as_ref(),
             cache_budget: self.work.settings.chunk_cache,
+            stats: &self.transfer.stats,
         }
     }
 
-    unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
+    /// Locates a task's chunks, and returns them with the number of their pass.
+    pub fn locate_all(&self, task: u64) -> (usize, Vec<(Located, Visit)>) {
         let number = self.work.plan.pass_of(task);
         let (pass, loader) = (&self.work.plan.passes[number], self.loader(number));
         let locate = |visit: Visit| {
@@ -79,6 +82,11 @@ impl<'a> Runner<'a> {
         let visits = pass.visits_of(task, |empty| self.accesses[number].skip_empty(empty));
         let mut located: Vec<_> = visits.map_while(locate).collect();
         self.fetch_together(number, &mut located);
+        (number, located)
+    }
+
+    unsafe fn segments_of(&self, task: u64) -> impl Iterator<Item = Segment> {
+        let (number, located) = self.locate_all(task);
         // SAFETY: the promise made to `run`.
         located
             .into_iter()
@@ -88,7 +96,10 @@ impl<'a> Runner<'a> {
 
     /// Returns the segments of one chunk. A decoded chunk for host memory is copied during the
     /// iteration, and has none.
-    unsafe fn segments_in(
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    pub unsafe fn segments_in(
         &self,
         number: usize,
         visit: Visit,

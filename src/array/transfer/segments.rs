@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use super::state::{ArrayWork, Place};
 use crate::array::buffers;
 use crate::array::region::{Placement, Region};
-use crate::cuda::cufile;
+use crate::cuda::{CudaContext, cufile};
 use crate::engine::{StridedRuns, cufile_for};
 use crate::error::{Error, Result};
 use crate::staging::{Segment, SegmentOwner, Transfer};
-use crate::storage::{MemoryStore, Store};
+use crate::storage::{MemoryStore, Piece, Store};
 use crate::sync::lock;
 
 /// Maps each segment's `source` to its store, and its `item` to its chunk, and takes the segments'
@@ -26,9 +26,15 @@ pub(crate) struct SegmentTable<'a> {
 #[derive(Default)]
 struct Entries {
     stores: HashMap<u32, (Arc<Store>, usize)>,
-    chunks: HashMap<u32, (Place, usize)>,
+    chunks: HashMap<u32, (ChunkEntry, usize)>,
     last_store: u32,
     last_chunk: u32,
+}
+
+struct ChunkEntry {
+    place: Place,
+    /// Set if the segments are the chunk's stored bytes, on their way to this batch of the GPU's.
+    batch: Option<u64>,
 }
 
 /// Counts bytes off an entry, and returns it after its last.
@@ -63,24 +69,43 @@ impl<'a> SegmentTable<'a> {
         let size = plan.passes[chunk.pass].source.grid().element.size();
         let context = plan.selections[chunk.selection].location.device_context();
         let runs = region.runs(stored, size, transfer.conversion.as_ref());
-        let state = &mut *lock(&self.state);
-        // Neighbours in one file can share a system call only if they have the same `source`.
-        match state.stores.get_mut(&state.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
-        {
-            Some((_, left)) => *left += runs.bytes,
-            None => {
-                state.last_store = state.last_store.wrapping_add(1);
-                state.stores.insert(state.last_store, (store, runs.bytes));
-            }
-        }
-        state.last_chunk = state.last_chunk.wrapping_add(1);
-        state.chunks.insert(state.last_chunk, (chunk, runs.bytes));
-        let (source, item, all) = (state.last_store, state.last_chunk, 0..runs.bytes as u64);
+        let (source, item) = self.add(ChunkEntry { place: chunk, batch: None }, store, runs.bytes);
+        let all = 0..runs.bytes as u64;
         StridedRuns::segments(runs, transfer.direction, context, all).map(move |segment| Segment {
             source,
             item,
             ..segment
         })
+    }
+
+    /// Registers a chunk's stored bytes, which go to a batch of the GPU's, and returns their segment.
+    pub fn enter_stored(
+        &self,
+        place: Place,
+        store: Arc<Store>,
+        piece: Piece,
+        context: CudaContext,
+        batch: u64,
+    ) -> Segment {
+        let (source, item) = self.add(ChunkEntry { place, batch: Some(batch) }, store, piece.size);
+        Segment { source, item, ..Segment::of(piece, Some(context)) }
+    }
+
+    /// Returns the `source` and the `item` of the new entries.
+    fn add(&self, chunk: ChunkEntry, store: Arc<Store>, bytes: usize) -> (u32, u32) {
+        let state = &mut *lock(&self.state);
+        // Neighbours in one file can share a system call only if they have the same `source`.
+        match state.stores.get_mut(&state.last_store).filter(|(last, _)| Arc::ptr_eq(last, &store))
+        {
+            Some((_, left)) => *left += bytes,
+            None => {
+                state.last_store = state.last_store.wrapping_add(1);
+                state.stores.insert(state.last_store, (store, bytes));
+            }
+        }
+        state.last_chunk = state.last_chunk.wrapping_add(1);
+        state.chunks.insert(state.last_chunk, (chunk, bytes));
+        (state.last_store, state.last_chunk)
     }
 }
 
@@ -91,7 +116,9 @@ impl SegmentOwner for SegmentTable<'_> {
 
     fn cufile(&self, segment: &Segment) -> Option<Arc<cufile::CuFileHandle>> {
         let store = self.work.cufile_mode.and_then(|_| self.storage(segment.source).ok())?;
-        let selection = lock(&self.state).chunks[&segment.item].0.selection;
+        let entries = lock(&self.state);
+        let (chunk, _) = &entries.chunks[&segment.item];
+        let selection = chunk.batch.is_none().then_some(chunk.place.selection)?;
         let kind = self.work.plan.selections[selection].location.kind;
         cufile_for(&store, kind, segment.piece.size, &self.work.settings)
     }
@@ -102,7 +129,7 @@ impl SegmentOwner for SegmentTable<'_> {
 
     fn stop_at(&self, item: u32, _: u64, cause: Option<Error>) {
         if !self.work.has_failed() {
-            let place = lock(&self.state).chunks[&item].0.clone();
+            let place = lock(&self.state).chunks[&item].0.place.clone();
             let cause = cause.unwrap_or_else(|| Error::damaged("it is truncated"));
             self.work.fail_at(&place, cause);
         }
@@ -116,8 +143,19 @@ impl SegmentOwner for SegmentTable<'_> {
 
     fn finish_segments(&self, segments: &[Segment], moved: usize) {
         let chunks = &mut lock(&self.state).chunks;
+        let are_stored =
+            segments.first().is_some_and(|first| chunks[&first.item].0.batch.is_some());
         for segments in segments.chunk_by(|one, next| one.item == next.item) {
-            count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());
+            let done =
+                count_off(chunks, segments[0].item, segments.iter().map(Segment::bytes).sum());
+            // After a failure, the workspace may still have another request's bytes.
+            let batch = done.and_then(|chunk| chunk.batch).filter(|_| !self.work.has_failed());
+            if let Some((batch, offload)) = batch.zip(self.work.offload.as_ref()) {
+                offload.queue.arrived(batch);
+            }
+        }
+        if are_stored {
+            return;
         }
         let in_buffer =
             self.transfer.conversion.map_or(moved, |it| it.unscaled(moved as isize) as usize);

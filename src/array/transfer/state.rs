@@ -1,9 +1,11 @@
 //! What the threads of one request share.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock, RwLock};
 
+use super::device::BatchQueue;
+use super::pass::Visit;
 use super::plan::Plan;
 use crate::array::dataset::ChunkAccess;
 use crate::array::description::{Shape, format_list};
@@ -20,6 +22,8 @@ pub(crate) struct ArrayWork {
     pub plan: Arc<Plan>,
     /// One for each of the plan's routes.
     pub transfers: Vec<Transfer>,
+    /// Set if the GPU decodes chunks.
+    pub offload: Option<Offload>,
     /// Whether any buffer is device memory, and whether any is not.
     pub is_on_device: bool,
     pub has_host_memory: bool,
@@ -32,6 +36,18 @@ pub(crate) struct ArrayWork {
     pub failure: OnceLock<Error>,
     /// Runs [`Self::check_host_memory`] and [`Self::take_locks`] before the first task.
     pub checked: Once,
+}
+
+/// What the threads of a read share if the GPU decodes chunks.
+pub(crate) struct Offload {
+    /// Each chunk there has the number of its pass, and its visit.
+    pub queue: BatchQueue<(usize, Visit)>,
+    /// Moves the stored bytes.
+    pub transfer: Transfer,
+    /// The tasks that are not claimed, or whose thread has not left the request.
+    pub tasks_left: AtomicU64,
+    /// Whether the last task has been claimed.
+    pub has_no_tasks: AtomicBool,
 }
 
 /// Where something has failed: the numbers of a pass and of a selection, and a chunk's position.

@@ -1,7 +1,7 @@
 //! An array's request as the engine sees it.
 
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::runner::Runner;
 use super::state::ArrayWork;
@@ -45,17 +45,40 @@ impl Work for ArrayWork {
             unsafe { self.check_host_memory() };
             self.take_locks(&accesses);
         });
-        let pass_of = |task: &u64| &self.plan.passes[self.plan.pass_of(*task)];
-        let mut tasks = tasks.peekable();
+        let (offload, mut count) = (self.offload.as_ref(), 0);
+        // Tasks can share a pipeline if they have the same route, and the same place for decoding.
+        let way_of = |task: &u64| {
+            let pass = self.plan.pass_of(*task);
+            let is_offloaded = offload.is_some_and(|it| it.queue.plan.kind_of_pass[pass].is_some());
+            (self.plan.passes[pass].route, is_offloaded)
+        };
+        let note = |task: &u64| {
+            count += 1;
+            if let Some(offload) = offload.filter(|_| task + 1 == self.plan.tasks) {
+                offload.has_no_tasks.store(true, SeqCst);
+            }
+        };
+        let mut tasks = tasks.inspect(note).peekable();
         buffers::with_reuse(|| {
-            while let Some(pass) = tasks.peek().map(pass_of) {
-                let runner = Runner::new(self, pass.route, &accesses);
-                let alike =
-                    std::iter::from_fn(|| tasks.next_if(|task| pass_of(task).route == pass.route));
+            while let Some(way @ (route, is_offloaded)) = tasks.peek().map(way_of) {
+                let runner = Runner::new(self, route, &accesses);
+                let alike = std::iter::from_fn(|| tasks.next_if(|task| way_of(task) == way));
                 // SAFETY: the caller's promise.
-                unsafe { if pass.replaces { runner.store(alike) } else { runner.run(alike) } }
+                unsafe {
+                    match offload.filter(|_| is_offloaded) {
+                        Some(offload) => runner.offload(offload, alike),
+                        None if self.plan.routes[route].replaces => runner.store(alike),
+                        None => runner.run(alike),
+                    }
+                }
             }
         });
+        if let Some(offload) = offload {
+            // SAFETY: the caller's promise.
+            buffers::with_reuse(|| unsafe {
+                Runner::new(self, 0, &accesses).leave_offload(offload, count)
+            });
+        }
     }
 
     fn next_useful(&self, task: u64) -> u64 {
@@ -73,13 +96,15 @@ impl Work for ArrayWork {
     }
 
     fn moved(&self) -> usize {
-        self.moved.load(Relaxed)
+        self.moved.load(Relaxed) + self.offload.as_ref().map_or(0, |it| it.queue.placed_bytes())
     }
 
     fn conclude(&self) -> Outcome {
         let accesses =
             std::mem::take(&mut *self.accesses.write().unwrap_or_else(PoisonError::into_inner));
+        let unfinished = self.offload.as_ref().map_or(0, |offload| offload.queue.cancel());
         let mut status = self.status();
+        assert!(unfinished == 0 || status.is_err(), "the last thread has waited for the GPU");
         for (access, pass) in accesses.into_iter().zip(&self.plan.passes) {
             let Err(cause) = access.finish(pass.unpacks) else { continue };
             // A replaced array explains any failure of its chunks, so that error wins.

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use indicatif::BinaryBytes;
 use kvikio::internal::{
-    Architecture, CompatMode, CompileRequest, Device, Error, Installation, Result, SETTINGS,
-    Settings, Stats, Value, compile, cufile_version, device_count, display_path, driver_version,
-    gds_confirmed, gds_mechanism, open_cufile,
+    Architecture, CompatMode, CompileRequest, Device, Error, GpuDecode, Installation, Result,
+    SETTINGS, Settings, Stats, Value, check_decoding, compile, cufile_version, device_count,
+    display_path, driver_version, gds_confirmed, gds_mechanism, open_cufile,
 };
 
 use crate::target::Target;
@@ -50,6 +50,7 @@ pub fn run(path: Option<&Path>) -> Result<()> {
     let hdf5 = kvikio::internal::hdf5_library(&settings);
     show_result("HDF5", &hdf5);
     healthy &= hdf5.is_ok() || settings.hdf5_library.is_empty();
+    line("Compressed chunks", decoding(&settings));
     if let Some(path) = path {
         say!("\n{}", display_path(path));
         let shown = show_file(path);
@@ -129,6 +130,27 @@ fn default_route(settings: &Settings) -> Result<String> {
             Err(error) => format!("bounce buffers, because {error}"),
         }),
     }
+}
+
+/// Says where chunks on their way to device memory are decoded.
+fn decoding(settings: &Settings) -> String {
+    let check = || check_decoding(Device::at(0)?, settings.gpu_decode_budget / 4);
+    let reason = match settings.gpu_decode {
+        _ if device_count().is_err() => "there is no GPU".into(),
+        GpuDecode::Off => "KVIKIO_GPU_DECODE is OFF".into(),
+        GpuDecode::Auto if !settings.copy_kernel => "KVIKIO_COPY_KERNEL is OFF".into(),
+        _ if settings.gpu_decode_budget == 0 => "KVIKIO_GPU_DECODE_BUDGET is 0".into(),
+        mode => match check() {
+            Ok(()) => {
+                let which = if mode == GpuDecode::On { "all" } else { "large" };
+                return format!(
+                    "LZ4, deflate and zstd are decoded on the GPU in {which} reads, and the rest on the host"
+                );
+            }
+            Err(error) => format!("device 0 cannot: {error}"),
+        },
+    };
+    format!("decoded on the host, because {reason}")
 }
 
 /// Prints NVRTC's state. Most programs compile nothing, so this returns false only if NVRTC_LIBRARY

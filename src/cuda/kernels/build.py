@@ -1,4 +1,4 @@
-"""Compiles the built-in kernels into the committed fatbin. Needs no GPU and no CUDA toolkit."""
+"""Compiles the built-in kernels into the committed fatbins. Needs no GPU and no CUDA toolkit."""
 
 import argparse
 import ctypes
@@ -7,9 +7,11 @@ import sysconfig
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent
-# Each file may use what the files before it define.
-SOURCES = ["copy.cu", "half.cu", "convert.cu", "tiles.cu", "serve.cu"]
-OUTPUT = KERNELS / "kernels.fatbin"
+# The sources of each fatbin. Each file may use what the files before it define.
+FATBINS = {
+    "kernels.fatbin": ["copy.cu", "half.cu", "convert.cu", "gate.cu", "tiles.cu", "serve.cu"],
+    "decode/decoders.fatbin": ["half.cu", "convert.cu", "gate.cu", "decode/all.cu"],
+}
 
 # Machine code runs on later GPUs of the same major version. The PTX is for all others.
 ARCHITECTURES = ["70", "80", "90", "100", "120"]
@@ -37,13 +39,14 @@ def strings(*texts: str) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * len(texts))(*(text.encode() for text in texts))
 
 
-def compile_source(nvrtc: Library, target: str, product: str) -> bytes:
+def compile_source(nvrtc: Library, sources: list[str], target: str, product: str) -> bytes:
     program = ctypes.c_void_p()
-    source = "".join(f'#line 1 "{name}"\n{(KERNELS / name).read_text()}' for name in SOURCES)
+    source = "using Size = unsigned long long;\n"
+    source += "".join(f'#include "{name}"\n' for name in sources)
     nvrtc.call(
         "nvrtcCreateProgram", ctypes.byref(program), source.encode(), b"kvikio.cu", 0, None, None
     )
-    options = strings(f"--gpu-architecture={target}", "--std=c++17")
+    options = strings(f"--gpu-architecture={target}", "--std=c++17", f"-I{KERNELS}")
     compiled = nvrtc.library.nvrtcCompileProgram(program, len(options), options) == 0
     log = nvrtc.fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog", program)[:-1]
     if not compiled or b".cu" in log:
@@ -51,18 +54,18 @@ def compile_source(nvrtc: Library, target: str, product: str) -> bytes:
     return nvrtc.fetch(f"nvrtcGet{product}Size", f"nvrtcGet{product}", program)
 
 
-def build() -> bytes:
+def build(sources: list[str]) -> bytes:
     nvrtc = Library("cuda_nvrtc/lib/libnvrtc.so.12")
     packer = Library("nvfatbin/lib/libnvfatbin.so.12")
     fatbin = ctypes.c_void_p()
     options = strings("-compress=false")
     packer.call("nvFatbinCreate", ctypes.byref(fatbin), options, ctypes.c_size_t(len(options)))
     for architecture in ARCHITECTURES:
-        code = compile_source(nvrtc, f"sm_{architecture}", "CUBIN")
+        code = compile_source(nvrtc, sources, f"sm_{architecture}", "CUBIN")
         size = ctypes.c_size_t(len(code))
         packer.call("nvFatbinAddCubin", fatbin, code, size, architecture.encode(), b"kvikio")
     oldest = ARCHITECTURES[0]
-    ptx = compile_source(nvrtc, f"compute_{oldest}", "PTX")
+    ptx = compile_source(nvrtc, sources, f"compute_{oldest}", "PTX")
     size = ctypes.c_size_t(len(ptx))
     packer.call("nvFatbinAddPTX", fatbin, ptx, size, oldest.encode(), b"kvikio", None)
     return packer.fetch("nvFatbinSize", "nvFatbinGet", fatbin)
@@ -70,11 +73,13 @@ def build() -> bytes:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="fail if the fatbin is out of date")
-    if not parser.parse_args().check:
-        OUTPUT.write_bytes(build())
-    elif OUTPUT.read_bytes() != build():
-        sys.exit(f"{OUTPUT} is out of date: run `make kernels`")
+    parser.add_argument("--check", action="store_true", help="fail if a fatbin is out of date")
+    checks = parser.parse_args().check
+    for name, sources in FATBINS.items():
+        if not checks:
+            (KERNELS / name).write_bytes(build(sources))
+        elif (KERNELS / name).read_bytes() != build(sources):
+            sys.exit(f"{KERNELS / name} is out of date: run `make kernels`")
 
 
 if __name__ == "__main__":

@@ -125,3 +125,11 @@ __device__ Size convert(Conversion const& how, Size bits, bool& overflows) {
   }
   return from_real(how, value, overflows);
 }
+
+// Stores a converted number at an aligned address.
+__device__ inline void store_number(Size address, Size bits, int size) {
+  if (size == 8) *reinterpret_cast<Size*>(address) = bits;
+  if (size == 4) *reinterpret_cast<unsigned*>(address) = bits;
+  if (size == 2) *reinterpret_cast<unsigned short*>(address) = bits;
+  if (size == 1) *reinterpret_cast<unsigned char*>(address) = bits;
+}

@@ -3,8 +3,6 @@
 // Unlike the copy engine, a kernel keeps enough loads in flight to fetch lines that are still dirty
 // in a CPU core's cache at the link's full rate.
 
-typedef unsigned long long Size;
-
 union Vector {
   uint4 whole;
   unsigned char bytes[sizeof(uint4)];

@@ -1,20 +1,21 @@
 //! The built-in kernels. `make kernels` compiles them, so users need no CUDA compiler.
 
+pub(crate) mod decode;
+mod fatbin;
+mod gate;
 mod tile;
 
-use std::ffi::{CStr, c_uint, c_void};
-use std::ptr;
-
 use cudarc::driver::sys::{CUfunction, CUresult};
+pub(crate) use gate::GatedLaunch;
 pub(crate) use tile::{Conversion, Tile, TileTable};
 
+use self::fatbin::{Aligned, launch};
 use super::driver::is_code;
 use super::{EnteredContext, PerContext, Stream};
-use crate::dylib::output;
 use crate::error::Result;
 
-#[repr(align(16))]
-struct Aligned<T: ?Sized>(T);
+/// The warps in a block that moves tiles.
+const WARPS: usize = 8;
 
 static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
@@ -23,6 +24,7 @@ static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 pub(crate) struct BuiltinKernels {
     copy: CUfunction,
     move_tiles: CUfunction,
+    move_tiles_gated: CUfunction,
     serve: CUfunction,
 }
 
@@ -57,21 +59,13 @@ impl BuiltinKernels {
     }
 
     fn load(entered: &EnteredContext) -> Result<Self> {
-        let (driver, image) = (entered.context.driver, FATBIN.0.as_ptr());
-        // SAFETY: a context is current, and the image is a whole fatbin.
-        unsafe {
-            let module = output(ptr::null_mut(), |out| driver.cuModuleLoadData(out, image.cast()))?;
-            let function = |name: &CStr| {
-                output(ptr::null_mut(), |out| {
-                    driver.cuModuleGetFunction(out, module, name.as_ptr())
-                })
-            };
-            Ok(Self {
-                copy: function(c"kvikio_copy")?,
-                move_tiles: function(c"kvikio_move_tiles")?,
-                serve: function(c"kvikio_serve")?,
-            })
-        }
+        let function = fatbin::load(entered, FATBIN)?;
+        Ok(Self {
+            copy: function(c"kvikio_copy")?,
+            move_tiles: function(c"kvikio_move_tiles")?,
+            move_tiles_gated: function(c"kvikio_move_tiles_gated")?,
+            serve: function(c"kvikio_serve")?,
+        })
     }
 
     /// Queues a copy from pinned memory to the device.
@@ -92,10 +86,33 @@ impl BuiltinKernels {
     /// # Safety
     /// As for [`Self::copy`], for the table and all that its tiles name.
     pub unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
-        const WARPS: usize = 8;
         let values = [table.address, table.count, table.mode()];
         // SAFETY: the caller's promise.
         unsafe { launch(self.move_tiles, stream, table.count.div_ceil(WARPS), 32 * WARPS, values) }
+    }
+
+    /// Does what [`Self::move_tiles`] does, in a launch that can be cancelled. Returns None if the GPU
+    /// has yet to get to an earlier one.
+    ///
+    /// # Safety
+    /// As for [`Self::move_tiles`], until the launch has been waited for.
+    pub unsafe fn move_tiles_gated(
+        self,
+        entered: &EnteredContext,
+        table: TileTable,
+    ) -> Result<Option<GatedLaunch>> {
+        let Some(gated) = GatedLaunch::new(entered, table.count.div_ceil(WARPS))? else {
+            return Ok(None);
+        };
+        let values = [table.address, table.count, table.mode(), gated.gate()];
+        // SAFETY: the caller's promise.
+        if let Err(error) = unsafe {
+            launch(self.move_tiles_gated, &gated.stream, gated.blocks, 32 * WARPS, values)
+        } {
+            gated.cancel();
+            return Err(error);
+        }
+        Ok(Some(gated))
     }
 
     /// Queues `blocks` blocks of the stream kernel. Each block, once started, takes one of the
@@ -112,25 +129,5 @@ impl BuiltinKernels {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { launch(self.serve, on, blocks, 512, [mailboxes, launch_id as usize]) }
-    }
-}
-
-/// Queues a kernel whose arguments all have 64 bits.
-///
-/// # Safety
-/// The values are the kernel's arguments, and meet its contract.
-unsafe fn launch<const N: usize>(
-    kernel: CUfunction,
-    stream: &Stream,
-    blocks: usize,
-    threads: usize,
-    mut values: [usize; N],
-) -> Result<()> {
-    let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
-    let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
-    let (driver, grid, block) = (stream.driver, blocks as c_uint, threads as c_uint);
-    // SAFETY: the caller's promise.
-    unsafe {
-        driver.cuLaunchKernel(kernel, grid, 1, 1, block, 1, 1, 0, stream.handle, arguments, extra)
     }
 }

@@ -111,10 +111,7 @@ __device__ __noinline__ bool convert_tile(Tile tile, Conversion const& how) {
       Size const word = index < 8 ? vector.x : vector.y;
       Size const bits = convert(how, word >> index % 8 * 8 & ~Size{0} >> (64 - 8 * size), overflows);
       Size const target = tile.address_of(row, (column >> (__ffs(size) - 1)) * how.to_size);
-      if (how.to_size == 8) *reinterpret_cast<Size*>(target) = bits;
-      if (how.to_size == 4) *reinterpret_cast<unsigned*>(target) = bits;
-      if (how.to_size == 2) *reinterpret_cast<unsigned short*>(target) = bits;
-      if (how.to_size == 1) *reinterpret_cast<unsigned char*>(target) = bits;
+      store_number(target, bits, how.to_size);
     }
   }
   return overflows;
@@ -165,4 +162,10 @@ __device__ void move_tiles(Tile const* table, unsigned count, Size mode, unsigne
 
 extern "C" __global__ void kvikio_move_tiles(Tile const* table, Size count, Size mode) {
   move_tiles(table, count, mode, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+}
+
+extern "C" __global__ void kvikio_move_tiles_gated(Tile const* table, Size count, Size mode, Gate* gate) {
+  unless_cancelled(*gate, [&] {
+    move_tiles(table, count, mode, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+  });
 }

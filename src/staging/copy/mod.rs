@@ -46,5 +46,11 @@ pub(crate) trait Copier {
     ) -> Result<Self::PendingCopy>;
 
     /// Waits for a copy that [`Self::send`] has started.
-    fn wait(&self, buffer: &Self::Buffer, copy: Self::PendingCopy) -> Result<()>;
+    fn wait(
+        &self,
+        transfer: &Transfer,
+        buffer: &Self::Buffer,
+        pack: &Pack,
+        copy: Self::PendingCopy,
+    ) -> Result<()>;
 }

@@ -4,6 +4,7 @@ mod command;
 mod converting;
 mod creating;
 mod damage;
+mod gpu_decoding;
 mod model;
 mod remote;
 mod requests;

@@ -46,6 +46,10 @@ impl ChunkSource for ZarrArray {
         self.id.0
     }
 
+    fn can_share_chunks(&self) -> bool {
+        true
+    }
+
     fn grid(&self) -> &Grid {
         &self.grid
     }
@@ -142,8 +146,12 @@ impl ChunkAccess for ZarrAccess {
         const MAX_WHOLE_FETCH: u64 = 1 << 20;
         self.has_begun.store(true, Relaxed);
         let ZarrArray { grid, sharding, .. } = &*self.array;
-        let is_wanted_whole =
-            !grid.is_divisible || (grid.chunk_bytes <= MAX_WHOLE_FETCH && self.slices == 1);
+        let is_wanted_whole = match grid.codecs.with_blocks(grid.chunk_bytes) {
+            Some(_) => {
+                self.slices == 1 && grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region)
+            }
+            None => !grid.is_divisible || (grid.chunk_bytes <= MAX_WHOLE_FETCH && self.slices == 1),
+        };
         if self.path.local().is_none() && sharding.is_none() && is_wanted_whole {
             let check = |size| grid.codecs.check_stored(size, grid.chunk_bytes);
             let bytes = self.path_of(&part.chunk).read(grid.codecs.bound(grid.chunk_bytes), check);
