@@ -1716,7 +1716,7 @@ kvikio_status kvikio_context_get_counter(const struct kvikio_context *context,
                                          uint64_t *out);
 
 /**
- * Frees the bounce buffers that are unused. The driver makes this call wait for running kernels.
+ * Frees the bounce buffers, and the device memory for decoding, that are unused. The driver makes this call wait for running kernels.
  *
  * Errors: common errors only.
  * Ownership: unchanged.

@@ -127,7 +127,7 @@ pub unsafe extern "C" fn kvikio_context_get_counter(
     boundary::produce(out, || or_default(context)?.stats().get(boundary::text(name, "name")?))
 }
 
-/// Frees the bounce buffers that are unused. The driver makes this call wait for running kernels.
+/// Frees the bounce buffers, and the device memory for decoding, that are unused. The driver makes this call wait for running kernels.
 ///
 /// Errors: common errors only.
 #[unsafe(no_mangle)]

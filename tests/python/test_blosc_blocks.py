@@ -1,6 +1,7 @@
 """A large Blosc chunk is decoded block by block: by several threads, and only where it is needed."""
 
 import pathlib
+import zipfile
 
 import h5py
 import numcodecs
@@ -106,3 +107,38 @@ def test_damage_in_the_header_or_the_offsets_is_named(at, key):
     path.write_bytes(stored)
     with pytest.raises(KvikioError, match=r"chunk 0\.0\.0: blosc.*(damaged|truncated|inflates)"):
         kvikio.open_array("a")[key]
+
+
+@pytest.mark.parametrize("block", [EXPECTED.nbytes, 128])
+def test_a_chunk_with_huge_or_tiny_blocks_is_decoded_once(block):
+    create(cname="zstd", clevel=1, blocksize=block)
+    array = kvikio.open_array("a")
+    assert decoded_by(lambda: array[...]) == (1, EXPECTED.nbytes)
+    assert_reads_as(array, EXPECTED, np.random.default_rng(1))
+
+
+def test_a_chunk_of_hdf5_that_skipped_blosc_is_read_once():
+    with h5py.File("a.h5", "w") as file:
+        dataset = file.create_dataset(
+            "a", SHAPE, "i4", chunks=SHAPE, compression=32001, allow_unknown_filter=True
+        )
+        dataset.id.write_direct_chunk((0, 0, 0), EXPECTED.tobytes(), filter_mask=1)
+    array = kvikio.open_array("a.h5", "a")
+    assert decoded_by(lambda: np.testing.assert_array_equal(array[...], EXPECTED)) == (
+        1,
+        EXPECTED.nbytes,
+    )
+
+
+@pytest.mark.parametrize("key", [..., (4, 700, 600)])
+def test_a_zip_files_checksum_still_covers_a_large_chunk(key):
+    stored = create(clevel=0).read_bytes()
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for path in pathlib.Path("a").iterdir():
+            archive.write(path, path.name)
+    np.testing.assert_array_equal(kvikio.open_array("a.zip")[key], EXPECTED[key])
+    damaged = bytearray(pathlib.Path("a.zip").read_bytes())
+    damaged[damaged.index(stored[:64]) + len(stored) - 4] ^= 1
+    pathlib.Path("b.zip").write_bytes(damaged)
+    with pytest.raises(KvikioError, match="checksum"):
+        kvikio.open_array("b.zip")[key]

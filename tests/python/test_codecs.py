@@ -241,8 +241,9 @@ def test_the_gpu_decodes_what_a_plugin_writes(name):
     with kvikio.defaults.set("gpu_decode", "ON"):
         kvikio.open_array("a.h5", "a").read(out=out)
     np.testing.assert_array_equal(out.get(), numbers("f4").round())
-    # BloscLZ has no kernel, and blocks of a few bytes overflow the list of streams.
-    is_for_host = name in ("blosc blosclz", "lz4 in blocks") or name.endswith(("lz4 8", "zstd 8"))
+    # BloscLZ has no kernel, and very small blocks overflow the list of streams.
+    small = [f"bitshuffle {it} {count}" for it in ("lz4", "zstd") for count in (8, 200)]
+    is_for_host = name in ["blosc blosclz", "lz4 in blocks", *small]
     assert (kvikio.defaults.counter("decode.device.chunks") - before == 4) != is_for_host
 
 

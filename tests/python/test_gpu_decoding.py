@@ -232,6 +232,16 @@ def test_the_host_decodes_a_valid_chunk_that_the_kernels_decline():
     assert counts == {"device": 1, "host": 1, "declined": 1}
 
 
+def test_scratch_memory_grows_for_chunks_of_many_short_matches():
+    random = np.random.default_rng(0)
+    expected = random.integers(0, 1 << 31, 256, "i4")[random.integers(0, 256, (256, 4096))]
+    zarr.create_array("a", data=expected, chunks=(1, 4096), compressors=ZstdCodec(level=19))
+    check(raw.kvikio_context_trim(None))
+    with kvikio.defaults.set("gpu_decode_budget", 4 << 20), counting() as counts:
+        np.testing.assert_array_equal(to_device(kvikio.open_array("a")), expected)
+    assert counts["device"] > 200 and counts["declined"] > 0
+
+
 def held():
     return kvikio.defaults.counter("decode.memory.bytes")
 
@@ -275,7 +285,7 @@ def test_a_request_on_a_stream_is_decoded_on_the_host():
 def test_by_default_the_gpu_takes_part_in_a_large_request(name):
     options = {**ZARR[name], "shards": (64, 256, 256)} if "shards" in name else ZARR[name]
     expected = create(shape=(128, 768, 1024), chunks=(32, 128, 128), **options)
-    to_device(array := kvikio.open_array("a"), 0)
+    to_device(array := kvikio.open_array("a"))
     with kvikio.defaults.set("gpu_decode", "AUTO"), counting() as counts:
         assert np.array_equal(to_device(array), expected)
     assert counts["device"] > 0 and "declined" not in counts
@@ -285,7 +295,7 @@ def test_by_default_the_gpu_takes_part_in_a_large_request(name):
 FILL_THE_GPU = r"""
 extern "C" __global__ void wait_for(int volatile* flags) {
   long long const start = clock64();
-  while (!flags[0] && clock64() - start < 20000000000) __nanosleep(100000);
+  while (!flags[0] && clock64() - start < 8000000000) __nanosleep(100000);
   if (!flags[0]) flags[1] = 1;
 }"""
 
@@ -297,12 +307,21 @@ def test_a_gpu_that_is_full_until_the_read_ends_does_not_stop_it(chunks):
     import cupyx
 
     expected = create(shape=(128, 512, 512), chunks=chunks)
-    to_device(array := kvikio.open_array("a"), 0)
-    out, flags = OnDevice(np.ones_like(expected)), cupyx.zeros_pinned(2, "i4")
+    array, out, flags = (
+        kvikio.open_array("a"),
+        OnDevice(np.ones_like(expected)),
+        cupyx.zeros_pinned(2, "i4"),
+    )
     limits, stream = cupy.cuda.Device().attributes, cupy.cuda.Stream(non_blocking=True)
     blocks = limits["MultiProcessorCount"] * limits["MaxThreadsPerMultiProcessor"] // 512
+    kernel = cupy.RawKernel(FILL_THE_GPU, "wait_for")
+    kernel.compile()
+    # These load the library's kernels.
+    for mode in ["OFF", "ON"]:
+        with kvikio.defaults.set("gpu_decode", mode):
+            to_device(array)
     with stream:
-        cupy.RawKernel(FILL_THE_GPU, "wait_for")((blocks,), (512,), (flags.ctypes.data,))
+        kernel((blocks,), (512,), (flags.ctypes.data,))
     try:
         with kvikio.defaults.set("gpu_decode", "AUTO"), counting() as counts:
             array.read(out=out)

@@ -93,7 +93,7 @@ impl Codec for Blosc {
         stored: &StoredChunk,
         size: usize,
         wanted: &mut dyn Iterator<Item = Range<u64>>,
-    ) -> Result<(u64, Vec<u8>)> {
+    ) -> Result<Option<(u64, Vec<u8>)>> {
         blosc_blocks::decode(self, stored, size, wanted)
     }
 

@@ -13,6 +13,7 @@ const IS_COPIED: u8 = 0x02;
 const IS_UNSPLIT: u8 = 0x10;
 /// Neighbouring blocks share a read, up to about so many decoded bytes.
 const MAX_RUN: usize = 4 << 20;
+const MAX_BLOCKS: usize = 1 << 15;
 
 fn damaged() -> Error {
     Error::damaged("it is damaged or truncated")
@@ -28,7 +29,7 @@ pub(super) fn decode(
     stored: &StoredChunk,
     size: usize,
     wanted: &mut dyn Iterator<Item = Range<u64>>,
-) -> Result<(u64, Vec<u8>)> {
+) -> Result<Option<(u64, Vec<u8>)>> {
     let read = |range: Range<usize>, front: usize| {
         let mut bytes = buffers::take(front + range.len())?;
         stored.read(range.start, &mut bytes[front..]).map(|()| bytes)
@@ -42,7 +43,13 @@ pub(super) fn decode(
         return Err(output_too_large(size));
     }
     check_size(declared as u64, size as u64)?;
-    let (is_copied, count) = (header[2] & IS_COPIED != 0, size.div_ceil(block));
+    let is_copied = header[2] & IS_COPIED != 0;
+    let block = if is_copied { 256 << 10 } else { block };
+    // Many callers may each need a block, and each of them goes through all offsets.
+    let count = size.div_ceil(block);
+    if block > MAX_RUN || count > MAX_BLOCKS {
+        return Ok(None);
+    }
     if if is_copied { end != HEADER + size } else { end < HEADER + 4 * count } {
         return Err(damaged());
     }
@@ -63,7 +70,7 @@ pub(super) fn decode(
         for bytes in runs.map(bytes_of) {
             stored.read(HEADER + bytes.start, &mut decoded[in_span(bytes)])?;
         }
-        return Ok((span.start as u64, decoded));
+        return Ok(Some((span.start as u64, decoded)));
     }
 
     // A writer with several threads stores the blocks in any order, so a block ends where another starts.
@@ -90,5 +97,5 @@ pub(super) fn decode(
         }
         buffers::give_back(frame);
     }
-    Ok((span.start as u64, decoded))
+    Ok(Some((span.start as u64, decoded)))
 }

@@ -20,7 +20,6 @@ pub(crate) struct StoredChunk<'a> {
     pub retry: Option<&'a RetryControl>,
 }
 
-#[cfg_attr(not(feature = "codecs"), allow(dead_code))]
 impl StoredChunk<'_> {
     /// Returns the number of stored bytes.
     pub fn size(&self) -> usize {
@@ -60,13 +59,14 @@ pub(crate) trait Codec: Send + Sync {
 
     /// Decodes the blocks that have any of the `wanted` bytes of a chunk, which decodes to `size`.
     /// Returns an offset in the chunk, and the bytes from there on. Those of other blocks may be anything.
+    /// Returns None if this chunk is better decoded whole.
     fn decode_blocks(
         &self,
         _stored: &StoredChunk,
         _size: usize,
         _wanted: &mut dyn Iterator<Item = Range<u64>>,
-    ) -> Result<(u64, Vec<u8>)> {
-        unreachable!("the codec has no blocks")
+    ) -> Result<Option<(u64, Vec<u8>)>> {
+        Ok(None)
     }
 
     /// Returns how the GPU's kernels decode the codec, if they can.

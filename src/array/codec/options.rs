@@ -177,7 +177,7 @@ impl<C: Codec> Codec for DecodeOnly<C> {
         stored: &StoredChunk,
         size: usize,
         wanted: &mut dyn Iterator<Item = Range<u64>>,
-    ) -> Result<(u64, Vec<u8>)> {
+    ) -> Result<Option<(u64, Vec<u8>)>> {
         self.0.decode_blocks(stored, size, wanted)
     }
 

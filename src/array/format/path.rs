@@ -259,6 +259,11 @@ impl StorePath {
         store.size().map(|size| (store, 0..size))
     }
 
+    /// Returns whether this is an entry of a zip file, whose checksum only a whole read verifies.
+    pub fn is_in_zip(&self) -> bool {
+        self.entry.is_some()
+    }
+
     /// Returns the same S3 URL without credentials, for a public bucket that refuses them.
     pub fn unsigned(&self) -> Option<Self> {
         let (options, retry) = self.server.as_ref()?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pass::{CALL_COST, Contents, Pass, Visit, rows_of};
+use super::shared_chunks::SharedChunks;
 use crate::array::chunk_cache::{self, CachedChunk};
 use crate::array::codec::{Codec, StoredChunk, check_size};
 use crate::array::dataset::{ChunkAccess, FoundChunk, Grid};
@@ -34,6 +35,7 @@ pub(crate) struct Loader<'a> {
     pub direction: Direction,
     pub retry: Option<&'a RetryControl>,
     pub cache_budget: usize,
+    pub shared_chunks: &'a SharedChunks,
     pub stats: &'a Stats,
 }
 
@@ -121,10 +123,15 @@ impl Loader<'_> {
     }
 
     /// Reads and decodes a chunk, unless the engine can move its elements from its file.
-    pub fn load(&self, visit: &Visit, located: Located) -> Result<Loaded> {
+    pub fn load(&self, visit: &Visit, mut located: Located) -> Result<Loaded> {
         let (grid, region) = (self.pass.source.grid(), &visit.part.region);
         if let Some(codec) = located.stored_size().and_then(|_| self.codec_for_blocks(visit)) {
-            return self.decode_blocks(visit, codec, located);
+            let (store, range) = located.into_stored();
+            let stored = StoredChunk { store: &store, range: range.clone(), retry: self.retry };
+            if let Some(loaded) = self.decode_blocks(visit, codec, &stored)? {
+                return Ok(loaded);
+            }
+            located = Located::Found(FoundChunk::Stored { store, range, skipped: 0 });
         }
         let (stored, skipped) = match located {
             Located::Cached(store) => return Ok(Loaded { store, chunk_offset: Some(0) }),
@@ -145,6 +152,14 @@ impl Loader<'_> {
                     MemoryStore::Owned(bytes),
                     Some(start.wrapping_neg()),
                 ));
+            }
+            Located::Found(FoundChunk::Stored { store, range, skipped })
+                if self.pass.slices() > 1 =>
+            {
+                let decode = || self.decode(visit, read_range(&store, range, self.retry)?, skipped);
+                let store =
+                    self.shared_chunks.get(self.pass.source.id(), &visit.part.chunk, decode)?;
+                return Ok(Loaded { store, chunk_offset: Some(0) });
             }
             Located::Found(FoundChunk::Stored { store, range, skipped }) => {
                 (read_range(&store, range, self.retry)?, skipped)
@@ -171,10 +186,15 @@ impl Loader<'_> {
         (!is_whole && !is_for_cache()).then_some(codec)
     }
 
-    fn decode_blocks(&self, visit: &Visit, codec: &dyn Codec, located: Located) -> Result<Loaded> {
+    fn decode_blocks(
+        &self,
+        visit: &Visit,
+        codec: &dyn Codec,
+        stored: &StoredChunk,
+    ) -> Result<Option<Loaded>> {
         /// No whole block fits between runs that are closer than this.
         const MIN_BLOCK: u64 = 32 << 10;
-        let (grid, (store, range)) = (self.pass.source.grid(), located.into_stored());
+        let grid = self.pass.source.grid();
         let rows = self.pass.pieces(visit).flat_map(|(_, piece)| {
             Vec::from_iter(
                 piece.runs(&piece.placement(0, &grid.strides), grid.element.size(), None).rows(),
@@ -191,11 +211,11 @@ impl Loader<'_> {
                 .map(move |index| run.offset + index * stride)
                 .map(move |start| start..start + size)
         });
-        let stored = StoredChunk { store: &store, range, retry: self.retry };
-        let decoded = codec.decode_blocks(&stored, grid.chunk_bytes as usize, &mut wanted);
-        let (offset, bytes) = decoded.map_err(|error| error.during(codec.name()))?;
-        self.stats.decode.on_host.add(bytes.len());
-        Ok(Loaded::in_memory(MemoryStore::Owned(bytes), Some(offset.wrapping_neg())))
+        let decoded = codec.decode_blocks(stored, grid.chunk_bytes as usize, &mut wanted);
+        Ok(decoded.map_err(|error| error.during(codec.name()))?.map(|(offset, bytes)| {
+            self.stats.decode.on_host.add(bytes.len());
+            Loaded::in_memory(MemoryStore::Owned(bytes), Some(offset.wrapping_neg()))
+        }))
     }
 
     /// Returns the bytes of an uncompressed chunk around all pieces, if one read of those is cheaper
@@ -227,7 +247,9 @@ impl Loader<'_> {
         }
         let (grid, caches) = (self.pass.source.grid(), self.caches(visit));
         let (codecs, size) = (&grid.codecs, grid.chunk_bytes);
-        let (chunk, kept) = if !caches {
+        let (chunk, kept) = if !caches && self.pass.slices() > 1 {
+            (codecs.decode(stored, size, skipped)?, None)
+        } else if !caches {
             (
                 codecs.decode_start(
                     stored,

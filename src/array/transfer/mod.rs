@@ -7,6 +7,7 @@ mod pass;
 mod plan;
 mod runner;
 mod segments;
+mod shared_chunks;
 mod state;
 mod store;
 mod work;
@@ -21,6 +22,7 @@ use self::state::{ArrayWork, Offload};
 use super::handle::Array;
 use super::selection::Selection;
 use crate::config::Settings;
+use crate::cuda::decode::DeviceDecoder;
 use crate::cuda::{Location, MemoryKind};
 use crate::engine::{
     CheckedCall, Context, Future, IoOptions, RequestTracker, TrackedWork, Trackers, may_use_cufile,
@@ -153,7 +155,7 @@ impl ArrayCall {
             self.locations.iter().find_map(Location::device_context).filter(|_| may_offload)?;
         let stats = self.context.stats();
         let queue = BatchQueue::new(
-            DevicePlan::new(plan, settings)?,
+            DevicePlan::new(plan, settings, || DeviceDecoder::of(context).recent_delay())?,
             context,
             settings.gpu_decode_budget,
             stats.clone(),
@@ -162,7 +164,7 @@ impl ArrayCall {
             Transfer::new(self.direction, settings, first.copy_path.clone(), stats.clone());
         (transfer.retry, transfer.may_launch) = (first.retry.clone(), false);
         transfer.expect_tasks(plan.tasks, plan.threads, settings);
-        Some(Offload { queue, transfer, tasks_left: plan.tasks.into(), has_no_tasks: false.into() })
+        Some(Offload { queue, transfer, tasks_left: plan.tasks.into() })
     }
 }
 
@@ -239,6 +241,7 @@ impl CheckedCall for ArrayCall {
             is_on_device,
             has_host_memory: self.locations.iter().any(|location| !location.kind.is_on_device()),
             cufile_mode,
+            shared_chunks: Default::default(),
             moved: 0.into(),
             failure: OnceLock::new(),
             checked: Once::new(),

@@ -5,15 +5,16 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
 
 use super::device::{Candidate, Room, pieces_of};
 use super::load::Located;
 use super::pass::Visit;
 use super::runner::Runner;
 use super::segments::SegmentTable;
-use super::state::Offload;
-use crate::array::dataset::FoundChunk;
+use super::state::{ArrayWork, Offload};
+use crate::array::buffers;
+use crate::array::dataset::{ChunkAccess, FoundChunk};
+use crate::process::without_signals;
 use crate::storage::Piece;
 
 /// A chunk, with the number of its pass.
@@ -31,7 +32,7 @@ impl Runner<'_> {
         while !self.work.has_failed() && (!waiting.is_empty() || (has_tasks && !queue.is_off())) {
             let mut room = Room::Now;
             let send_some = || {
-                if room != Room::Now || !for_host.is_empty() || queue.has_returned() {
+                if room != Room::Now || !for_host.is_empty() || queue.returned() > 0 {
                     return None;
                 }
                 if waiting.is_empty() {
@@ -138,22 +139,29 @@ impl Runner<'_> {
             };
         }
     }
+}
 
-    /// Is called when this thread leaves the request, with the number of tasks that it has run. After
-    /// the request's last task, this waits for the GPU.
-    ///
-    /// # Safety
-    /// As for [`Self::offload`].
-    pub unsafe fn leave_offload(&self, offload: &Offload, tasks: u64) {
-        let is_last = offload.tasks_left.fetch_sub(tasks, SeqCst) == tasks;
-        // The others stay only if the host may have much more to decode.
-        let helps = || offload.has_no_tasks.load(SeqCst) && !offload.queue.works_well();
-        while (is_last || helps())
-            && !self.work.has_failed()
-            && offload.queue.wait_for_batches(is_last)
-        {
-            // SAFETY: the caller's promise.
-            unsafe { self.decode_returned(offload) };
-        }
+/// Waits for the GPU, after all other threads have left the request.
+///
+/// # Safety
+/// As for [`Runner::offload`].
+pub(crate) unsafe fn finish(
+    work: &ArrayWork,
+    offload: &Offload,
+    accesses: &[Box<dyn ChunkAccess>],
+) {
+    let decode = || {
+        let runner = Runner::new(work, 0, accesses);
+        // SAFETY: the caller's promise.
+        buffers::with_reuse(|| unsafe { runner.decode_returned(offload) })
+    };
+    while !work.has_failed() && offload.queue.wait_for_batches() {
+        // Chunks seldom come back, so no worker is kept waiting for that.
+        std::thread::scope(|scope| {
+            for _ in 1..offload.queue.returned().min(work.plan.threads) {
+                let _ = without_signals(|| std::thread::Builder::new().spawn_scoped(scope, decode));
+            }
+            decode();
+        });
     }
 }

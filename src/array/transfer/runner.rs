@@ -65,6 +65,7 @@ impl<'a> Runner<'a> {
             direction: self.transfer.direction,
             retry: self.transfer.retry.as_ref(),
             cache_budget: self.work.settings.chunk_cache,
+            shared_chunks: &self.work.shared_chunks,
             stats: &self.transfer.stats,
         }
     }

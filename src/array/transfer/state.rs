@@ -1,12 +1,13 @@
 //! What the threads of one request share.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock, RwLock};
 
 use super::device::BatchQueue;
 use super::pass::Visit;
 use super::plan::Plan;
+use super::shared_chunks::SharedChunks;
 use crate::array::dataset::ChunkAccess;
 use crate::array::description::{Shape, format_list};
 use crate::array::partition::Part;
@@ -32,6 +33,7 @@ pub(crate) struct ArrayWork {
     pub cufile_mode: Option<CompatMode>,
     /// One for each pass, until the request concludes.
     pub accesses: RwLock<Vec<Box<dyn ChunkAccess>>>,
+    pub shared_chunks: SharedChunks,
     pub moved: AtomicUsize,
     pub failure: OnceLock<Error>,
     /// Runs [`Self::check_host_memory`] and [`Self::take_locks`] before the first task.
@@ -46,8 +48,6 @@ pub(crate) struct Offload {
     pub transfer: Transfer,
     /// The tasks that are not claimed, or whose thread has not left the request.
     pub tasks_left: AtomicU64,
-    /// Whether the last task has been claimed.
-    pub has_no_tasks: AtomicBool,
 }
 
 /// Where something has failed: the numbers of a pass and of a selection, and a chunk's position.

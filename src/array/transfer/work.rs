@@ -3,6 +3,7 @@
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use super::offload;
 use super::runner::Runner;
 use super::state::ArrayWork;
 use crate::array::buffers;
@@ -52,13 +53,7 @@ impl Work for ArrayWork {
             let is_offloaded = offload.is_some_and(|it| it.queue.plan.kind_of_pass[pass].is_some());
             (self.plan.passes[pass].route, is_offloaded)
         };
-        let note = |task: &u64| {
-            count += 1;
-            if let Some(offload) = offload.filter(|_| task + 1 == self.plan.tasks) {
-                offload.has_no_tasks.store(true, SeqCst);
-            }
-        };
-        let mut tasks = tasks.inspect(note).peekable();
+        let mut tasks = tasks.inspect(|_| count += 1).peekable();
         buffers::with_reuse(|| {
             while let Some(way @ (route, is_offloaded)) = tasks.peek().map(way_of) {
                 let runner = Runner::new(self, route, &accesses);
@@ -73,11 +68,10 @@ impl Work for ArrayWork {
                 }
             }
         });
-        if let Some(offload) = offload {
+        if let Some(offload) = offload.filter(|it| it.tasks_left.fetch_sub(count, SeqCst) == count)
+        {
             // SAFETY: the caller's promise.
-            buffers::with_reuse(|| unsafe {
-                Runner::new(self, 0, &accesses).leave_offload(offload, count)
-            });
+            unsafe { offload::finish(self, offload, &accesses) };
         }
     }
 

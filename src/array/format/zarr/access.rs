@@ -47,7 +47,7 @@ impl ChunkSource for ZarrArray {
     }
 
     fn can_share_chunks(&self) -> bool {
-        true
+        self.sharding.is_some() || !self.path.is_in_zip()
     }
 
     fn grid(&self) -> &Grid {
@@ -147,6 +147,7 @@ impl ChunkAccess for ZarrAccess {
         self.has_begun.store(true, Relaxed);
         let ZarrArray { grid, sharding, .. } = &*self.array;
         let is_wanted_whole = match grid.codecs.with_blocks(grid.chunk_bytes) {
+            Some(_) if self.path.is_in_zip() => true,
             Some(_) => {
                 self.slices == 1 && grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region)
             }

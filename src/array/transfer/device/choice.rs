@@ -25,11 +25,13 @@ pub(crate) struct DevicePlan {
     pub kind_of_pass: Vec<Option<usize>>,
     /// If the GPU is not ready by this task, the host is sooner done alone.
     pub last_start: u64,
+    /// The host is through with later tasks before the GPU would be with one chunk.
+    pub last_task: u64,
     /// From this task on, the request alone does not repay making a workspace.
     pub growth_end: u64,
     pub tasks: u64,
-    /// How many threads may decode while the GPU keeps up. The others stay free to feed it.
-    pub spare_cores: usize,
+    /// The cores that the host would decode with.
+    pub cores: usize,
     /// The size of the decoded chunks.
     pub bytes: usize,
     /// Whether the settings ask for the GPU, whatever it gains.
@@ -55,8 +57,9 @@ fn seconds_for(Recipe { compressor, size, .. }: &Recipe) -> (f64, f64) {
 }
 
 impl DevicePlan {
-    /// Plans a read, or returns None if the host decodes all of it.
-    pub fn new(plan: &Plan, settings: &Settings) -> Option<Self> {
+    /// Plans a read, or returns None if the host decodes all of it. `delay` gives the time for which
+    /// other work has lately held up the kernels.
+    pub fn new(plan: &Plan, settings: &Settings, delay: impl Fn() -> Duration) -> Option<Self> {
         /// A copy to the device costs about this many seconds, and threads take turns at it.
         const COPY: f64 = 4e-6;
         /// Loading the kernels and making the workspaces take about so many seconds.
@@ -67,7 +70,6 @@ impl DevicePlan {
         }
         let cores = if settings.is_remote { config::cores() } else { settings.nthreads };
         let cores = cores.min(plan.threads);
-        let (spare_cores, cores) = (cores.saturating_sub((cores / 2).max(4)), cores as f64);
 
         let mut groups = HashMap::<_, Vec<usize>>::new();
         for (number, pass) in plan.passes.iter().enumerate().filter(|(_, pass)| pass.slices() == 1)
@@ -78,16 +80,18 @@ impl DevicePlan {
             }
         }
         let (mut kinds, mut kind_of_pass) = (Vec::new(), Vec::new());
-        let (mut all_on_host, mut longest, mut bytes) = (0.0, 0.0, 0_usize);
+        let (mut all_on_host, mut longest, mut lag, mut bytes) = (0.0, 0.0_f64, 0.0_f64, 0_usize);
         for ((recipe, route), passes) in groups {
             let chunks: u64 = passes.iter().map(|&number| plan.passes[number].parts()).sum();
             let (on_core, on_device) = seconds_for(&recipe);
-            let on_host = chunks as f64 * on_core / cores;
+            let on_host = chunks as f64 * on_core / cores as f64;
+            let delayed = on_device + delay().as_secs_f64();
             // The factor leaves a margin for slower GPUs.
-            if !is_forced && (on_host < 2.0 * on_device || on_core / cores < COPY) {
+            if !is_forced && (on_host < 2.0 * delayed || on_core < COPY * cores as f64) {
                 continue;
             }
-            (all_on_host, longest) = (all_on_host + on_host, on_device.max(longest));
+            (all_on_host, longest, lag) =
+                (all_on_host + on_host, longest.max(delayed), lag.max(delayed - on_core));
             kind_of_pass.resize(plan.passes.len(), None);
             passes.iter().for_each(|&number| kind_of_pass[number] = Some(kinds.len()));
             bytes = bytes.saturating_add((chunks as usize).saturating_mul(recipe.size as usize));
@@ -104,13 +108,15 @@ impl DevicePlan {
             if is_forced { tasks } else { (tasks as f64 * (1.0 - seconds / all_on_host)) as u64 }
         };
         let (last_start, growth_end) = (task_with_left(2.0 * longest), task_with_left(SETTING_UP));
+        let last_task = task_with_left(lag);
         let plan = Self {
             kinds,
             kind_of_pass,
             last_start,
             growth_end,
             tasks,
-            spare_cores,
+            last_task,
+            cores,
             bytes,
             is_forced,
         };

@@ -39,7 +39,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// `scratch` is the size of Zstandard's scratch memory, over that of the decoded chunks.
+    /// `scratch` is the least size of Zstandard's scratch memory, over that of the decoded chunks.
     pub fn new(
         recipe: &Recipe,
         Contents { chunks, pieces, stored_bytes }: Contents,
@@ -54,8 +54,10 @@ impl Layout {
         };
         let (max_zstd_blocks, pitch) =
             (if is_zstd { listed } else { 0 }, size.next_multiple_of(128));
-        let scratch =
-            if is_zstd { ((chunks * size) as f64 * scratch) as usize + 64 * listed } else { 0 };
+        // A sequence takes 8 bytes. Few chunks have more than one for each stored byte, or each five decoded.
+        let decoded = (chunks * size) as f64;
+        let scratch = (scratch * decoded).max((1.6 * decoded).min(8.0 * stored_bytes as f64));
+        let scratch = if is_zstd { scratch as usize + 64 * listed } else { 0 };
         let tables_size = CHUNKS_AT + chunks * size_of::<Chunk>() + pieces * size_of::<Piece>();
 
         let mut end = stored_bytes;

@@ -65,8 +65,8 @@ struct State<T> {
     batches: Vec<Batch<(T, usize)>>,
     returned: VecDeque<ReturnedChunk<(T, usize)>>,
     next_id: u64,
-    /// The most scratch memory that a batch has wanted, over the size of its decoded chunks.
-    scratch: Option<f64>,
+    /// The most scratch memory that a batch has wanted in vain, over the size of its decoded chunks.
+    scratch: f64,
     placed_chunks: usize,
     declined_chunks: usize,
     placed_bytes: usize,
@@ -81,7 +81,7 @@ impl<T> BatchQueue<T> {
             batches: Vec::new(),
             returned: VecDeque::new(),
             next_id: 0,
-            scratch: None,
+            scratch: 0.0,
             placed_chunks: 0,
             declined_chunks: 0,
             placed_bytes: 0,
@@ -145,17 +145,21 @@ impl<T> BatchQueue<T> {
             }
             let oldest =
                 state.batches.iter().filter_map(|it| it.launched).fold(start, Instant::min);
-            let is_slow = oldest.elapsed() > 2 * kind.on_device;
+            let in_flight: usize = state.batches.iter().map(|it| it.contents.chunks).sum();
+            let is_slow = oldest.elapsed() > 2 * kind.on_device
+                || kind.on_core * (in_flight as u32) < kind.on_device * 2 * plan.cores as u32;
             // Near the end, the GPU is through with all that is left before a core is with one chunk.
             let first_task = state.batches.first().map_or(chunk.task, |it| it.first_task);
-            let is_spare = start.elapsed() > kind.on_core / 4
-                && self.host_turns.load(Relaxed) < plan.spare_cores
-                && plan.tasks - chunk.task > chunk.task.saturating_sub(first_task);
-            if if plan.is_forced {
-                start.elapsed() > plan.deadline(kind)
-            } else {
-                is_slow || is_spare
-            } {
+            let is_near_end = plan.tasks - chunk.task <= chunk.task.saturating_sub(first_task);
+            // Half of the cores, and at least four, stay free to feed the GPU.
+            let is_spare = self.host_turns.load(Relaxed) + (plan.cores / 2).max(4) < plan.cores;
+            let has_waited_enough = match plan.is_forced {
+                true => start.elapsed() > plan.deadline(kind),
+                false => {
+                    is_slow || (is_spare && !is_near_end && start.elapsed() > kind.on_core / 4)
+                }
+            };
+            if has_waited_enough {
                 self.host_turns.fetch_add(1, Relaxed);
                 return Some(HostTurn(&self.host_turns));
             }
@@ -170,8 +174,11 @@ impl<T> BatchQueue<T> {
         if self.is_off() {
             return Err(Room::No);
         }
-        // Until a batch has shown its need, allow for a match in each five bytes.
-        let scratch = state.scratch.map_or(1.6, |most| 1.15 * most);
+        if chunk.task > self.plan.last_task {
+            self.seal_all(state);
+            return Err(Room::No);
+        }
+        let scratch = 1.1 * state.scratch;
         let with_chunk = |contents: Contents| contents.with(chunk.stored_size, chunk.pieces.len());
         if let Some(index) =
             state.batches.iter().position(|it| it.kind == chunk.kind && !it.is_sealed)
@@ -212,19 +219,19 @@ impl<T> BatchQueue<T> {
                 self.turn_off(error);
                 false
             }
+            Supply::Exhausted if !may_grow && state.next_id == 0 => {
+                self.turn_off("too little is left to repay making a workspace");
+                false
+            }
             Supply::Exhausted | Supply::Failed(_) => false,
         };
         if !is_coming {
             self.seal_all(state);
         }
-        // With a single workspace, waiting for it would leave the cores idle.
-        let is_worth_a_wait = match self.plan.is_forced {
-            true => {
-                !state.batches.is_empty()
-                    || (is_coming && state.started.elapsed() < self.plan.deadline(kind))
-            }
-            false => state.batches.len() > 1,
-        };
+        let is_worth_a_wait = !state.batches.is_empty()
+            || (self.plan.is_forced
+                && is_coming
+                && state.started.elapsed() < self.plan.deadline(kind));
         Err(if is_worth_a_wait || !state.returned.is_empty() { Room::Soon } else { Room::No })
     }
 
@@ -271,14 +278,23 @@ impl<T> BatchQueue<T> {
                 continue;
             };
             let has_ended = match batch.has_ended() {
-                Ok(false) if launched.elapsed() < self.plan.deadline(kind) => continue,
+                Ok(false) => {
+                    let taken = launched.elapsed();
+                    if taken > 3 * kind.on_device + Duration::from_millis(2) {
+                        self.decoder.note_delay(taken - kind.on_device);
+                    }
+                    if taken < self.plan.deadline(kind) {
+                        continue;
+                    }
+                    false
+                }
                 outcome => outcome.inspect_err(|error| self.turn_off(error)).unwrap_or(false),
             };
             let (size, (wanted, had_scratch)) =
                 (kind.recipe.size as usize, batch.scratch_wanted(kind));
-            if wanted > 0 {
+            if has_ended && !had_scratch {
                 let scratch = wanted as f64 / (batch.contents.chunks * size) as f64;
-                state.scratch = Some(scratch.max(state.scratch.unwrap_or(0.0)));
+                state.scratch = scratch.max(state.scratch);
             }
             let (placed, returned) = state.batches.remove(index).finish(has_ended);
             let counters = &self.demand.stats.decode;
@@ -304,24 +320,15 @@ impl<T> BatchQueue<T> {
         Some((returned.owner.0, bytes))
     }
 
-    /// Returns whether [`Self::take_returned`] has a chunk.
-    pub fn has_returned(&self) -> bool {
-        !lock(&self.state).returned.is_empty()
+    /// Returns how many chunks [`Self::take_returned`] has.
+    pub fn returned(&self) -> usize {
+        lock(&self.state).returned.len()
     }
 
-    /// Returns whether the GPU has decoded chunks, and has declined none.
-    pub fn works_well(&self) -> bool {
-        let state = lock(&self.state);
-        state.placed_chunks > 0 && state.declined_chunks == 0 && !self.is_off()
-    }
-
-    /// Waits a moment for the batches. With `is_last`, no more chunks will come. Returns false once
-    /// nothing is left to do.
-    pub fn wait_for_batches(&self, is_last: bool) -> bool {
+    /// Launches the last batches, and waits a moment for them. Returns false once nothing is left to do.
+    pub fn wait_for_batches(&self) -> bool {
         let mut state = lock(&self.state);
-        if is_last {
-            self.seal_all(&mut state);
-        }
+        self.seal_all(&mut state);
         self.poll(&mut state);
         let (has_batches, has_returned) = (!state.batches.is_empty(), !state.returned.is_empty());
         drop(state);
@@ -339,6 +346,7 @@ impl<T> BatchQueue<T> {
     /// Drops the chunks that are not placed yet, and returns their number. No kernel touches the
     /// application's memory after this. No chunk may be on its way.
     pub fn cancel(&self) -> usize {
+        self.decoder.withdraw(&self.demand);
         let state = &mut *lock(&self.state);
         state.batches.drain(..).map(|batch| batch.contents.chunks).sum::<usize>()
             + state.returned.drain(..).len()

@@ -53,6 +53,8 @@ struct State {
     /// The size of all workspaces, idle or not.
     held: usize,
     last_use: Option<Instant>,
+    /// How late kernels have been, and until when that is remembered.
+    delay: Option<(Duration, Instant)>,
 }
 
 /// The answer to a request for a workspace.
@@ -122,8 +124,32 @@ impl DeviceDecoder {
     pub fn stop_at_exit() {
         IS_EXITING.store(true, SeqCst);
         for decoder in Self::all() {
-            spin_for(KEPT_FOR, || decoder.allocator.try_lock().ok().map(drop));
+            decoder.wait_for_background(Duration::from_secs(5));
         }
+    }
+
+    fn wait_for_background(&self, timeout: Duration) {
+        spin_for(timeout, || self.allocator.try_lock().ok().map(drop));
+    }
+
+    /// Ends a request's demand, and lets the driver call for it end too. The application may reset the
+    /// device next.
+    pub fn withdraw(&self, demand: &Arc<Demand>) {
+        let is_own = |(it, _): &mut (Weak<Demand>, usize)| it.as_ptr() == Arc::as_ptr(demand);
+        if lock(&self.state).demand.take_if(is_own).is_some() {
+            self.wait_for_background(Duration::from_millis(100));
+        }
+    }
+
+    /// Notes that kernels are late by at least this much.
+    pub fn note_delay(&self, delay: Duration) {
+        lock(&self.state).delay = Some((delay, Instant::now() + 50 * delay.min(KEPT_FOR)));
+    }
+
+    /// Returns the last such delay, until fifty times as long has passed.
+    pub fn recent_delay(&self) -> Duration {
+        let delay = lock(&self.state).delay.filter(|&(_, until)| Instant::now() < until);
+        delay.map_or(Duration::ZERO, |(delay, _)| delay)
     }
 
     /// Notes a request that could decode here, and returns whether there has just been another.
@@ -163,7 +189,7 @@ impl DeviceDecoder {
             return Supply::Failed(error.clone());
         }
         let unusable: usize = state.idle.iter().map(|it| it.size).sum();
-        if !may_grow || state.held - unusable + size > demand.budget {
+        if !may_grow || IS_EXITING.load(SeqCst) || state.held - unusable + size > demand.budget {
             return Supply::Exhausted;
         }
         if !state.has_thread {

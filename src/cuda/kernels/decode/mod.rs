@@ -2,6 +2,7 @@
 
 mod decoder;
 mod launch;
+#[cfg_attr(not(feature = "codecs"), allow(dead_code))]
 mod tables;
 mod workspace;
 

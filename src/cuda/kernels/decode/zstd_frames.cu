@@ -121,6 +121,7 @@ struct ZstdFrame {
   __device__ bool list_blocks(unsigned index, unsigned chunk) {
     ZstdBlock block{};
     block.max_size = max_block_size, block.chunk = chunk, block.next = kNoBlock;
+    bool has_room = true;
     for (unsigned previous = kNoBlock;; previous = index) {
       unsigned const header = rest.peek(3), type = header >> 1 & 3, size = header >> 3;
       if (!rest.skip(3) || type == 3 || size > max_block_size) return false;
@@ -133,14 +134,15 @@ struct ZstdFrame {
         block.literal_kind = type == 0 ? kRawLiterals : kRepeatedLiteral;
       }
       block.size = block.literal_count;
-      if (!allocate(block)) return false;
-      if (previous != kNoBlock) {
+      // Without room, the rest is still counted, so that the host learns how much is needed.
+      has_room &= allocate(block);
+      if (has_room && previous != kNoBlock) {
         index = step.stream_count() + atomicAdd(&step.counters->zstd_blocks, 1u);
         if (index >= step.max_zstd_blocks) return false;
         step.zstd_blocks[previous].next = index;
       }
-      step.zstd_blocks[index] = block;
-      if (header & 1) return rest.size == (has_checksum ? 4 : 0);
+      if (has_room) step.zstd_blocks[index] = block;
+      if (header & 1) return has_room && rest.size == (has_checksum ? 4 : 0);
     }
   }
 };
