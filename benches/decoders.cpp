@@ -79,11 +79,12 @@ float milliseconds(Queue queue) {
   return taken;
 }
 
-// Returns the median time of three runs, or infinity if the first and last chunks are not right.
+// Returns the median time of three runs, or the second of two slow ones. Returns infinity if the first and last chunks are not right.
 template <typename Run>
 float measure(Gpu& gpu, Batch const& batch, Sample const& sample, Run run) {
   Gpu::call("cuMemsetD8_v2", batch.output(), 0x5a, Size{batch.step.count} * batch.step.pitch);
-  float times[] = {run(), run(), run()};
+  float const first = run(), second = run();
+  float times[] = {first, second, second > 500 ? second : run()};
   Bytes found(batch.step.size);
   for (unsigned chunk : {0u, batch.step.count - 1}) {
     gpu.copy(found.data(), batch.step.output(chunk), found.size());
@@ -118,7 +119,7 @@ float nvcomp(Gpu& gpu, Batch& batch, Sample const& sample, Options options, Scra
   return taken;
 }
 
-// nvCOMP has three decoders for gzip's streams, and the fastest counts.
+// nvCOMP has three decoders for gzip's streams, and the fastest counts. One is meant for large streams.
 float nvcomp_at_its_best(Gpu& gpu, Batch& batch, Sample const& sample, std::vector<Bytes const*> const& stored) {
 #define DECODER(name) nvcompBatched##name##DecompressGetTempSize, nvcompBatched##name##DecompressAsync
   if (batch.step.format == kLz4) return nvcomp(gpu, batch, sample, nvcompBatchedLZ4DecompressDefaultOpts, DECODER(LZ4));
@@ -129,7 +130,7 @@ float nvcomp_at_its_best(Gpu& gpu, Batch& batch, Sample const& sample, std::vect
   Batch shifted(gpu, batch.step, stored, 6, 1);
   return min({nvcomp(gpu, shifted, sample, nvcompBatchedDeflateDecompressDefaultOpts, DECODER(Deflate), {10, 8}),
               nvcomp(gpu, batch, sample, nvcompBatchedGzipDecompressDefaultOpts, DECODER(Gzip)),
-              nvcomp(gpu, batch, sample, lookahead, DECODER(Gzip))});
+              batch.step.size < kMib ? INFINITY : nvcomp(gpu, batch, sample, lookahead, DECODER(Gzip))});
 }
 
 void compare(Gpu& gpu, Sample const& sample, unsigned format, Size total) {
@@ -147,12 +148,12 @@ void compare(Gpu& gpu, Sample const& sample, unsigned format, Size total) {
     std::fprintf(stderr, "the kernels have declined a chunk, or decoded it wrongly\n");
     std::exit(1);
   }
-  float const theirs = nvcomp_at_its_best(gpu, batch, sample, stored);
-  std::printf("%5llu MiB: %6.1f GB/s, nvCOMP %6.1f, ratio %5.2f; ms by kernel:", total / kMib, total / ours / 1e6, total / theirs / 1e6, theirs / ours);
+  std::printf("%5llu MiB: %6.1f GB/s, ms by kernel", total / kMib, total / ours / 1e6);
   batch.load_tables();
   batch.each_kernel([&](auto... arguments) { std::printf(" %.2f", milliseconds([&] { gpu.launch(arguments...); })); });
-  std::printf("\n");
   std::fflush(stdout);
+  float const theirs = nvcomp_at_its_best(gpu, batch, sample, stored);
+  std::printf("; nvCOMP %.1f GB/s, ratio %.2f\n", total / theirs / 1e6, theirs / ours);
 }
 
 }  // namespace

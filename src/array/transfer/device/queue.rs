@@ -14,8 +14,9 @@ use crate::error::Result;
 use crate::stats::Stats;
 use crate::sync::lock;
 
-/// Enough for some to be filled while the others run, and no more than the GPU has queues.
-const BATCHES_IN_BUDGET: usize = 8;
+/// Enough for some to be filled while the others run. Each occupies one of the GPU's eight queues, and
+/// kernels on other streams wait if none is free.
+const BATCHES_IN_BUDGET: usize = 6;
 const POLL_INTERVAL: Duration = Duration::from_micros(40);
 
 /// A chunk that the GPU could decode.
