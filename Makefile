@@ -105,7 +105,8 @@ bench: library $(OUT)/wheels $(OUT)/nvcc
 bench-bindings: bench julia wheel
 	cd $(OUT)/bindings && export LD_LIBRARY_PATH=$$(echo ../prefix/lib*) JULIA_LOAD_PATH=../prefix/share/kvikio/julia:@stdlib && \
 		./fortran_read && ../julia-current/bin/julia $(CURDIR)/benches/bindings/read.jl libin_c.so && \
-		../python/bin/python $(CURDIR)/benches/bindings/read.py ./libin_c.so && rm bindings.bin
+		../python/bin/python $(CURDIR)/benches/bindings/read.py ./libin_c.so && rm bindings.bin && \
+		../python/bin/python $(CURDIR)/benches/bindings/batch.py .
 
 # Runs the benchmark of remote files, which needs nginx with its echo module. The peer needs some driver.
 bench-remote: bench

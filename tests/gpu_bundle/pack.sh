@@ -36,7 +36,7 @@ cp "$api_tests" "$bundle/bin/api-tests"
 cp "$built/prefix/bin/kvikio" "$built"/examples/{round_trip,read_ahead,invert} "$built/overlap" "$bundle/bin"
 cp "$built"/prefix/lib*/libkvikio.so.1 "$bundle/lib"
 cp -r "$built/bench/compare" "$built/bench/peer" "$built/bench/libkernel_work.so" \
-  benches/{beside_cupy,arrays,compressed,selections,models,timing,bindings/read}.py "$built/bindings/libin_c.so" "$bundle/bench"
+  benches/{beside_cupy,arrays,compressed,selections,models,timing,bindings/read,bindings/batch}.py "$built/bindings/libin_c.so" "$bundle/bench"
 "$CMAKE" --build "$built/bench" --target decoder_tests
 mkdir "$bundle/decoders"
 cp "$built"/bench/{decoders,decoder_tests} src/cuda/kernels/decode/decoders.fatbin "$bundle/decoders"

@@ -100,6 +100,7 @@ fortran() {
   done
   timeout 120 "$bundle/bin/fortran_read"
   with_package 120 "$bundle/bench/read.py" "$bundle/bench/libin_c.so"
+  benchmark batch
 }
 
 mpi() {
