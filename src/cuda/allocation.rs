@@ -13,7 +13,7 @@ use cudarc::driver::sys::{
 use super::context::{CudaContext, EnteredContext, RelaxedCapture};
 use super::device::{Attribute, Device};
 use super::driver::{as_invalid_argument, is_code};
-use super::memory::MemoryKind;
+use super::memory::{MemoryKind, device_address};
 use super::stream::Stream;
 use crate::dylib::output;
 use crate::error::{Error, Kind, Result};
@@ -32,6 +32,12 @@ pub fn allocate(entered: &EnteredContext, kind: MemoryKind, size: usize) -> Resu
         }
     };
     output(0, allocate).map(|address| address as usize)
+}
+
+/// Allocates pinned memory, and returns its addresses on the host and on the device.
+pub(crate) fn allocate_mapped(entered: &EnteredContext, size: usize) -> Result<(usize, usize)> {
+    let on_host = allocate(entered, MemoryKind::Pinned, size)?;
+    Ok((on_host, device_address(entered, on_host).unwrap_or(on_host)))
 }
 
 /// Frees an allocation. Unless the memory is a pool's, this waits for every running kernel.

@@ -1,4 +1,4 @@
-// Enough of CUDA C++ to run the decoders' source on the CPU. Each thread of a block is a coroutine,
+// Enough of CUDA C++ to run the kernels' source on the CPU. Each thread of a block is a coroutine,
 // which runs until it needs the others. One block runs at a time, so shared memory is static.
 #pragma once
 

@@ -8,32 +8,15 @@
 #include <random>
 #include <vector>
 
-#include "../double/cuda_dialect.hpp"
+#include "../double/cuda_threads.hpp"
 
 namespace {
 
-using std::max;
-using std::min;
+using namespace emulated;
 
-struct alignas(16) uint4 {
-  unsigned x, y, z, w;
-};
 struct alignas(16) ulonglong2 {
   Size x, y;
 };
-struct {
-  unsigned x;
-} threadIdx, blockIdx, blockDim, gridDim;
-
-#define __global__
-#define __noinline__
-#define __shared__ static
-#define __syncthreads()
-#define __syncthreads_or(condition) (condition)
-#define __ffs __builtin_ffs
-#define __ldcv(address) (*(address))
-// One thread runs at a time, so there is nothing to order.
-static void __threadfence_system() {}
 
 #include "../../src/cuda/kernels/copy.cu"
 #include "../../src/cuda/kernels/convert.cu"
@@ -59,12 +42,9 @@ Bytes noise(size_t size) {
   return bytes;
 }
 
-template <typename Thread>
-void launch(Thread thread) {
-  gridDim.x = between(1, 3), blockDim.x = kWarp * between(1, 3);
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
-    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) thread();
-  }
+void launch(std::function<void()> const& kernel) {
+  unsigned const blocks = between(1, 3), threads = kWarp * between(1, 3);
+  thread_block.launch(blocks, threads, kernel);
 }
 
 bool copies() {
@@ -134,8 +114,7 @@ bool moves_tiles(Size mode) {
     move_plainly(tile, mode, how, expected_staged, expected_device, overflows);
     tile.staged += Size(staged.data()), tile.address += Size(device.data());
   });
-  // The first launch stands in for the barrier: it fills shared memory, and moves nothing.
-  for (size_t moved : {size_t{0}, count}) launch([&] { kvikio_move_tiles(table.tiles, moved, mode); });
+  launch([&] { kvikio_move_tiles(table.tiles, count, mode); });
   return staged == expected_staged && device == expected_device && how.has_overflowed == (overflows && how.checks);
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use blosc_src::{blosc_cbuffer_validate, blosc_compress_ctx, blosc_decompress_ctx};
 
-use super::chain::{Codec, StoredChunk, output_too_large};
+use super::chain::{BlockCodec, Codec, StoredChunk, output_too_large};
 use super::options::{FilterOptions, ZarrOptions};
 use super::recipe::{Compressor, DeviceStep};
 use super::{blosc_blocks, hdf5_plugin};
@@ -84,17 +84,8 @@ impl Codec for Blosc {
         usize::try_from(made).map_err(|_| damaged())
     }
 
-    fn has_blocks(&self) -> bool {
-        true
-    }
-
-    fn decode_blocks(
-        &self,
-        stored: &StoredChunk,
-        size: usize,
-        wanted: &mut dyn Iterator<Item = Range<u64>>,
-    ) -> Result<Option<(u64, Vec<u8>)>> {
-        blosc_blocks::decode(self, stored, size, wanted)
+    fn as_blocks(&self) -> Option<&dyn BlockCodec> {
+        Some(self)
     }
 
     fn device_step(&self) -> Option<DeviceStep> {
@@ -127,5 +118,16 @@ impl Codec for Blosc {
             made @ 1.. => Ok(made as usize),
             _ => Err(Error::invalid("the chunk is too large for it")),
         }
+    }
+}
+
+impl BlockCodec for Blosc {
+    fn decode_blocks(
+        &self,
+        stored: &StoredChunk,
+        size: usize,
+        wanted: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<Option<(u64, Vec<u8>)>> {
+        blosc_blocks::decode(self, stored, size, wanted)
     }
 }

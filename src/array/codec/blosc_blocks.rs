@@ -23,7 +23,7 @@ fn number_at(bytes: &[u8], at: usize) -> usize {
     u32::from_le_bytes(*bytes[at..].first_chunk().expect("the header has it")) as usize
 }
 
-/// Does what [`Codec::decode_blocks`] does. `blosc` decodes whole chunks.
+/// Does what `BlockCodec::decode_blocks` does. `blosc` decodes whole chunks.
 pub(super) fn decode(
     blosc: &dyn Codec,
     stored: &StoredChunk,

@@ -52,21 +52,9 @@ pub(crate) trait Codec: Send + Sync {
         false
     }
 
-    /// Returns whether a chunk consists of blocks that [`Self::decode_blocks`] can decode alone.
-    fn has_blocks(&self) -> bool {
-        false
-    }
-
-    /// Decodes the blocks that have any of the `wanted` bytes of a chunk, which decodes to `size`.
-    /// Returns an offset in the chunk, and the bytes from there on. Those of other blocks may be anything.
-    /// Returns None if this chunk is better decoded whole.
-    fn decode_blocks(
-        &self,
-        _stored: &StoredChunk,
-        _size: usize,
-        _wanted: &mut dyn Iterator<Item = Range<u64>>,
-    ) -> Result<Option<(u64, Vec<u8>)>> {
-        Ok(None)
+    /// Returns the codec, if its chunks consist of blocks that can be decoded alone.
+    fn as_blocks(&self) -> Option<&dyn BlockCodec> {
+        None
     }
 
     /// Returns how the GPU's kernels decode the codec, if they can.
@@ -86,6 +74,19 @@ pub(crate) trait Codec: Send + Sync {
     fn is_elementwise(&self) -> bool {
         true
     }
+}
+
+/// A codec whose chunks consist of independent blocks.
+pub(crate) trait BlockCodec: Codec {
+    /// Decodes the blocks that have any of the `wanted` bytes of a chunk, which decodes to `size`.
+    /// Returns an offset in the chunk, and the bytes from there on. Those of other blocks may be anything.
+    /// Returns None if this chunk is better decoded whole.
+    fn decode_blocks(
+        &self,
+        stored: &StoredChunk,
+        size: usize,
+        wanted: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<Option<(u64, Vec<u8>)>>;
 }
 
 /// Returns the error for a chunk that decodes to more than `size` bytes.
@@ -136,10 +137,10 @@ impl CodecChain {
     }
 
     /// Returns the only codec, if chunks of `size` bytes are worth decoding block by block.
-    pub fn with_blocks(&self, size: u64) -> Option<&dyn Codec> {
+    pub fn with_blocks(&self, size: u64) -> Option<&dyn BlockCodec> {
         const MIN_SIZE: u64 = 4 << 20;
         match &self.0[..] {
-            [only] if size > MIN_SIZE && only.has_blocks() => Some(&**only),
+            [only] if size > MIN_SIZE => only.as_blocks(),
             _ => None,
         }
     }

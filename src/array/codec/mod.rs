@@ -47,7 +47,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::chain::{Codec, CodecChain, StoredChunk, check_size, copy_output, output_of};
+pub(crate) use self::chain::{
+    BlockCodec, Codec, CodecChain, StoredChunk, check_size, copy_output, output_of,
+};
 pub(crate) use self::dtype::Dtype;
 pub(crate) use self::options::{FilterOptions, ZarrOptions};
 pub(crate) use self::recipe::{DeviceStep, Recipe};

@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::chain::{Codec, StoredChunk};
+use super::chain::{BlockCodec, Codec};
 use super::dtype::{Dtype, Types};
 use super::recipe::DeviceStep;
 use crate::array::description::{Description, Format};
@@ -168,17 +168,8 @@ impl<C: Codec> Codec for DecodeOnly<C> {
         self.0.decode(from, into)
     }
 
-    fn has_blocks(&self) -> bool {
-        self.0.has_blocks()
-    }
-
-    fn decode_blocks(
-        &self,
-        stored: &StoredChunk,
-        size: usize,
-        wanted: &mut dyn Iterator<Item = Range<u64>>,
-    ) -> Result<Option<(u64, Vec<u8>)>> {
-        self.0.decode_blocks(stored, size, wanted)
+    fn as_blocks(&self) -> Option<&dyn BlockCodec> {
+        self.0.as_blocks()
     }
 
     fn device_step(&self) -> Option<DeviceStep> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pass::{CALL_COST, Contents, Pass, Visit, rows_of};
 use super::shared_chunks::SharedChunks;
 use crate::array::chunk_cache::{self, CachedChunk};
-use crate::array::codec::{Codec, StoredChunk, check_size};
+use crate::array::codec::{BlockCodec, StoredChunk, check_size};
 use crate::array::dataset::{ChunkAccess, FoundChunk, Grid};
 use crate::array::ranges::read_range;
 use crate::array::region::{Placement, Region};
@@ -97,11 +97,15 @@ fn span_of(grid: &Grid, region: &Region) -> Range<u64> {
 
 impl Loader<'_> {
     /// Returns whether a chunk is worth caching: if it is all read now, it is seldom read again.
-    pub fn caches(&self, Visit { part, contents }: &Visit) -> bool {
+    pub fn caches(&self, visit: &Visit) -> bool {
+        self.pass.may_cache && !self.is_whole(visit)
+    }
+
+    /// Returns whether one selection has all of a chunk.
+    fn is_whole(&self, Visit { part, contents }: &Visit) -> bool {
         let grid = self.pass.source.grid();
-        self.pass.may_cache
-            && (matches!(contents, Contents::Pieces(_))
-                || !grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region))
+        matches!(contents, Contents::Whole(_))
+            && grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region)
     }
 
     fn cached(&self, visit: &Visit) -> Option<Arc<CachedChunk>> {
@@ -170,26 +174,23 @@ impl Loader<'_> {
     }
 
     /// Returns the chunk's codec, if only the blocks that the visit needs should be decoded.
-    fn codec_for_blocks(&self, visit: &Visit) -> Option<&dyn Codec> {
-        let (source, Visit { part, contents }) = (&self.pass.source, visit);
-        let grid = source.grid();
+    fn codec_for_blocks(&self, visit: &Visit) -> Option<&dyn BlockCodec> {
+        let (source, grid) = (&self.pass.source, self.pass.source.grid());
         let codec = grid.codecs.with_blocks(grid.chunk_bytes)?;
-        let is_whole = matches!(contents, Contents::Whole(_))
-            && grid.is_covered(&part.chunk, &grid.chunk_shape, &part.region);
         // A chunk that cannot change is cached when a second request needs it.
         let is_for_cache = || {
             self.pass.slices() == 1
                 && source.is_immutable()
                 && self.caches(visit)
-                && chunk_cache::note_use(source.id(), &part.chunk, self.cache_budget)
+                && chunk_cache::note_use(source.id(), &visit.part.chunk, self.cache_budget)
         };
-        (!is_whole && !is_for_cache()).then_some(codec)
+        (!self.is_whole(visit) && !is_for_cache()).then_some(codec)
     }
 
     fn decode_blocks(
         &self,
         visit: &Visit,
-        codec: &dyn Codec,
+        codec: &dyn BlockCodec,
         stored: &StoredChunk,
     ) -> Result<Option<Loaded>> {
         /// No whole block fits between runs that are closer than this.
@@ -247,18 +248,11 @@ impl Loader<'_> {
         }
         let (grid, caches) = (self.pass.source.grid(), self.caches(visit));
         let (codecs, size) = (&grid.codecs, grid.chunk_bytes);
-        let (chunk, kept) = if !caches && self.pass.slices() > 1 {
-            (codecs.decode(stored, size, skipped)?, None)
-        } else if !caches {
-            (
-                codecs.decode_start(
-                    stored,
-                    size,
-                    skipped,
-                    span_of(grid, &visit.part.region).end,
-                )?,
-                None,
-            )
+        let (chunk, kept) = if !caches {
+            // The other slices of a chunk share what this one decodes.
+            let wanted =
+                if self.pass.slices() > 1 { size } else { span_of(grid, &visit.part.region).end };
+            (codecs.decode_start(stored, size, skipped, wanted)?, None)
         } else if self.pass.source.is_immutable() {
             (codecs.decode(stored, size, skipped)?, None)
         } else {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::time::Duration;
 
-use crate::cuda::{EnteredContext, MemoryKind, Stream, allocation, memory};
+use crate::cuda::{EnteredContext, Stream, allocation};
 use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::spin_for;
@@ -74,8 +74,7 @@ impl GatedLaunch {
             return Ok(None);
         }
         if idle.is_empty() {
-            let on_host = allocation::allocate(entered, MemoryKind::Pinned, AT_ONCE * PITCH)?;
-            let on_device = memory::device_address(entered, on_host).unwrap_or(on_host);
+            let (on_host, on_device) = allocation::allocate_mapped(entered, AT_ONCE * PITCH)?;
             // SAFETY: the memory is never freed, and any bytes are a valid gate.
             let gate_at = |at| (unsafe { &*((on_host + at) as *const Gate) }, on_device + at);
             idle.extend((0..AT_ONCE).map(|index| gate_at(index * PITCH)));

@@ -22,6 +22,14 @@ fn chunks(place: &str) -> usize {
     DEFAULT_CONTEXT.counter(&format!("decode.{place}.chunks"))
 }
 
+/// A workspace can be freed only once its kernels have run.
+fn wait_for_cancelled_kernels() {
+    eventually(|| {
+        DEFAULT_CONTEXT.trim();
+        DEFAULT_CONTEXT.counter("decode.memory.bytes") == 0
+    });
+}
+
 #[test]
 fn the_host_takes_over_when_the_gpu_starts_no_kernel_and_the_late_ones_write_nothing() {
     double().run(|| {
@@ -40,10 +48,7 @@ fn the_host_takes_over_when_the_gpu_starts_no_kernel_and_the_late_ones_write_not
 
         buffer.fill(&vec![99; 32 * MIB]);
         drop(full);
-        eventually(|| {
-            DEFAULT_CONTEXT.trim();
-            DEFAULT_CONTEXT.counter("decode.memory.bytes") == 0
-        });
+        wait_for_cancelled_kernels();
         assert_same(&buffer.bytes(), &vec![99; 32 * MIB]);
     });
 }
@@ -133,10 +138,7 @@ fn a_cancelled_read_leaves_its_buffer_alone_although_kernels_are_queued() {
         future.cancel();
         fails(future.wait(), KVIKIO_ERROR_CANCELLED, &["cancelled"]);
         drop(full);
-        eventually(|| {
-            DEFAULT_CONTEXT.trim();
-            DEFAULT_CONTEXT.counter("decode.memory.bytes") == 0
-        });
+        wait_for_cancelled_kernels();
         assert_same(&buffer.bytes(), &vec![9; 4 * MIB]);
     });
 }

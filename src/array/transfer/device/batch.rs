@@ -9,7 +9,7 @@ use super::layout::{CHUNKS_AT, CONVERSION_AT, Contents, Layout, TABLES_AT};
 use crate::array::buffers;
 use crate::array::codec::DeviceStep;
 use crate::cuda::decode::{Chunk, Lease, Piece, Placing, Report, Step};
-use crate::cuda::{Conversion, CudaContext, Stream};
+use crate::cuda::{Conversion, Stream};
 use crate::error::Result;
 
 /// Chunks whose stored bytes are in one workspace, or on their way. `T` says whose each chunk is.
@@ -18,7 +18,6 @@ pub(super) struct Batch<T> {
     /// The task of its first chunk.
     pub first_task: u64,
     pub kind: usize,
-    pub contents: Contents,
     /// The chunks whose bytes have yet to arrive.
     pub arriving: usize,
     /// Whether the batch takes no more chunks.
@@ -26,7 +25,6 @@ pub(super) struct Batch<T> {
     /// When its kernels were queued.
     pub launched: Option<Instant>,
     pub workspace: Arc<Lease>,
-    context: CudaContext,
     chunks: Vec<Chunk>,
     owners: Vec<T>,
     pieces: Vec<Piece>,
@@ -36,15 +34,14 @@ pub(super) struct Batch<T> {
 pub(crate) struct ReturnedChunk<T> {
     pub owner: T,
     chunk: Chunk,
-    context: CudaContext,
-    _workspace: Arc<Lease>,
+    workspace: Arc<Lease>,
 }
 
 impl<T> ReturnedChunk<T> {
     /// Copies the stored bytes back, since the file may have changed or been closed.
     pub fn stored_bytes(&self) -> Result<Vec<u8>> {
         let (mut bytes, entered) =
-            (buffers::take(self.chunk.size as usize)?, self.context.enter()?);
+            (buffers::take(self.chunk.size as usize)?, self.workspace.enter()?);
         let stream = Stream::borrow(&entered)?;
         // SAFETY: both have the chunk's size, and last until the copy has ended.
         let queued = unsafe {
@@ -56,42 +53,41 @@ impl<T> ReturnedChunk<T> {
 
 impl<T> Batch<T> {
     /// Returns an empty batch.
-    pub fn new(
-        id: u64,
-        first_task: u64,
-        kind: usize,
-        workspace: Lease,
-        context: CudaContext,
-    ) -> Self {
-        let (contents, chunks, owners, pieces) = Default::default();
-        let workspace = Arc::new(workspace);
+    pub fn new(id: u64, first_task: u64, kind: usize, workspace: Lease) -> Self {
+        let (workspace, (chunks, owners, pieces)) = (Arc::new(workspace), Default::default());
         Self {
             id,
             first_task,
             kind,
-            contents,
             arriving: 0,
             is_sealed: false,
             launched: None,
             workspace,
-            context,
             chunks,
             owners,
             pieces,
         }
     }
 
+    /// Returns how much the batch holds.
+    pub fn contents(&self) -> Contents {
+        let stored_bytes = self
+            .chunks
+            .last()
+            .map_or(0, |last| last.stored + last.size as usize - self.workspace.address);
+        Contents { chunks: self.chunks.len(), pieces: self.pieces.len(), stored_bytes }
+    }
+
     /// Adds a chunk that fits, and returns the address for its stored bytes.
     pub fn add(&mut self, owner: T, size: usize, pieces: &[Piece]) -> usize {
-        let stored = self.workspace.address + self.contents.stored_bytes;
+        let stored = self.workspace.address + self.contents().stored_bytes;
         for piece in pieces {
             let (chunk, first_item) = (self.chunks.len() as u32, self.items());
             self.pieces.push(Piece { chunk, first_item, ..*piece });
         }
         self.chunks.push(Chunk { stored, size: size as u32, ..Chunk::default() });
         self.owners.push(owner);
-        (self.contents, self.arriving) =
-            (self.contents.with(size, pieces.len()), self.arriving + 1);
+        self.arriving += 1;
         stored
     }
 
@@ -109,7 +105,8 @@ impl<T> Batch<T> {
     /// # Safety
     /// All stored bytes have arrived. The pieces' memory is lent until the batch is dropped.
     pub unsafe fn launch(&mut self, kind: &Kind) -> Result<()> {
-        let (layout, workspace) = (Layout::new(&kind.recipe, self.contents, 0.0), &*self.workspace);
+        let (layout, workspace) =
+            (Layout::new(&kind.recipe, self.contents(), 0.0), &*self.workspace);
         let pieces_at = CHUNKS_AT + size_of_val(&self.chunks[..]);
         // SAFETY: the contents fit in the pinned tables, which no kernel is using.
         unsafe {
@@ -148,7 +145,7 @@ impl<T> Batch<T> {
         self.launched = Some(Instant::now());
         workspace.is_in_use.store(true, Relaxed);
         let (_entered, stream, kernels) =
-            (self.context.enter()?, &workspace.stream, &workspace.kernels);
+            (self.workspace.enter()?, &workspace.stream, &workspace.kernels);
         // SAFETY: the layout lies in the workspace, which is not reused while its stream has work.
         // Dropping the batch keeps the last kernel away from the pieces' memory.
         unsafe {
@@ -187,7 +184,7 @@ impl<T> Batch<T> {
 
     /// Returns whether the kernels have ended.
     pub fn has_ended(&self) -> Result<bool> {
-        let _entered = self.context.enter()?;
+        let _entered = self.workspace.enter()?;
         let has_ended = self.workspace.stream.is_idle()?;
         self.workspace.is_in_use.store(!has_ended, Relaxed);
         Ok(has_ended)
@@ -196,7 +193,10 @@ impl<T> Batch<T> {
     /// For a batch that has ended, returns the scratch memory that it asked for, and whether it had that.
     pub fn scratch_wanted(&self, kind: &Kind) -> (usize, bool) {
         let wanted = self.report().scratch_wanted.load(SeqCst) as usize;
-        (wanted, Layout::new(&kind.recipe, self.contents, 0.0).rest + wanted <= self.workspace.size)
+        (
+            wanted,
+            Layout::new(&kind.recipe, self.contents(), 0.0).rest + wanted <= self.workspace.size,
+        )
     }
 
     /// Splits the chunks into the owners of those that are placed, and those that the host must decode.
@@ -207,8 +207,8 @@ impl<T> Batch<T> {
             if have_ended && !self.report().is_declined[index].load(SeqCst) {
                 placed.push(owner);
             } else {
-                let (chunk, _workspace) = (self.chunks[index], self.workspace.clone());
-                returned.push(ReturnedChunk { owner, chunk, context: self.context, _workspace });
+                let (chunk, workspace) = (self.chunks[index], self.workspace.clone());
+                returned.push(ReturnedChunk { owner, chunk, workspace });
             }
         }
         (placed, returned)
@@ -219,7 +219,7 @@ impl<T> Drop for Batch<T> {
     /// Cancels kernels that have not ended, and waits for the blocks that are already placing.
     fn drop(&mut self) {
         if self.workspace.is_in_use.load(Relaxed) {
-            let _entered = self.context.enter();
+            let _entered = self.workspace.enter();
             self.report().gate.cancel(&self.workspace.stream);
         }
     }

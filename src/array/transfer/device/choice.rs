@@ -85,11 +85,12 @@ impl DevicePlan {
             let chunks: u64 = passes.iter().map(|&number| plan.passes[number].parts()).sum();
             let (on_core, on_device) = seconds_for(&recipe);
             let on_host = chunks as f64 * on_core / cores as f64;
-            let delayed = on_device + delay().as_secs_f64();
             // The factor leaves a margin for slower GPUs.
-            if !is_forced && (on_host < 2.0 * delayed || on_core < COPY * cores as f64) {
-                continue;
-            }
+            let gains =
+                |seconds| is_forced || (on_host >= 2.0 * seconds && on_core >= COPY * cores as f64);
+            // Asking for the delay takes locks, which a small read has no need of.
+            let delayed = gains(on_device).then(|| on_device + delay().as_secs_f64());
+            let Some(delayed) = delayed.filter(|&delayed| gains(delayed)) else { continue };
             (all_on_host, longest, lag) =
                 (all_on_host + on_host, longest.max(delayed), lag.max(delayed - on_core));
             kind_of_pass.resize(plan.passes.len(), None);

@@ -146,7 +146,7 @@ impl<T> BatchQueue<T> {
             }
             let oldest =
                 state.batches.iter().filter_map(|it| it.launched).fold(start, Instant::min);
-            let in_flight: usize = state.batches.iter().map(|it| it.contents.chunks).sum();
+            let in_flight: usize = state.batches.iter().map(|it| it.contents().chunks).sum();
             let is_slow = oldest.elapsed() > 2 * kind.on_device
                 || kind.on_core * (in_flight as u32) < kind.on_device * 2 * plan.cores as u32;
             // Near the end, the GPU is through with all that is left before a core is with one chunk.
@@ -185,7 +185,7 @@ impl<T> BatchQueue<T> {
             state.batches.iter().position(|it| it.kind == chunk.kind && !it.is_sealed)
         {
             let batch = &mut state.batches[index];
-            if with_chunk(batch.contents).fits(&kind.recipe, scratch, batch.workspace.size) {
+            if with_chunk(batch.contents()).fits(&kind.recipe, scratch, batch.workspace.size) {
                 return Ok(index);
             }
             batch.is_sealed = true;
@@ -205,13 +205,7 @@ impl<T> BatchQueue<T> {
         let may_grow = self.is_in_series || chunk.task < self.plan.growth_end;
         let is_coming = match self.decoder.take(size, &self.demand, may_grow) {
             Supply::Ready(workspace) => {
-                state.batches.push(Batch::new(
-                    state.next_id,
-                    chunk.task,
-                    chunk.kind,
-                    workspace,
-                    self.context,
-                ));
+                state.batches.push(Batch::new(state.next_id, chunk.task, chunk.kind, workspace));
                 state.next_id += 1;
                 return Ok(state.batches.len() - 1);
             }
@@ -247,7 +241,7 @@ impl<T> BatchQueue<T> {
     }
 
     fn seal_all(&self, state: &mut State<T>) {
-        state.batches.retain(|batch| batch.contents.chunks > 0);
+        state.batches.retain(|batch| batch.contents().chunks > 0);
         state.batches.iter_mut().for_each(|batch| batch.is_sealed = true);
         self.launch_ready(state);
     }
@@ -257,7 +251,7 @@ impl<T> BatchQueue<T> {
         while let Some(index) = state.batches.iter().position(is_ready) {
             let batch = &mut state.batches[index];
             let may_launch =
-                batch.contents.chunks > 0 && !self.is_off() && !self.decoder.is_stalled();
+                batch.contents().chunks > 0 && !self.is_off() && !self.decoder.is_stalled();
             // SAFETY: the request has the pieces' memory until `cancel` has dropped all batches.
             let launched =
                 may_launch.then(|| unsafe { batch.launch(&self.plan.kinds[batch.kind]) });
@@ -294,7 +288,7 @@ impl<T> BatchQueue<T> {
             let (size, (wanted, had_scratch)) =
                 (kind.recipe.size as usize, batch.scratch_wanted(kind));
             if has_ended && !had_scratch {
-                let scratch = wanted as f64 / (batch.contents.chunks * size) as f64;
+                let scratch = wanted as f64 / (batch.contents().chunks * size) as f64;
                 state.scratch = scratch.max(state.scratch);
             }
             let (placed, returned) = state.batches.remove(index).finish(has_ended);
@@ -349,7 +343,7 @@ impl<T> BatchQueue<T> {
     pub fn cancel(&self) -> usize {
         self.decoder.withdraw(&self.demand);
         let state = &mut *lock(&self.state);
-        state.batches.drain(..).map(|batch| batch.contents.chunks).sum::<usize>()
+        state.batches.drain(..).map(|batch| batch.contents().chunks).sum::<usize>()
             + state.returned.drain(..).len()
     }
 }

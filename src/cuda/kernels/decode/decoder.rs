@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::launch::DecodeKernels;
 use super::workspace::{Allocator, Workspace};
-use crate::cuda::CudaContext;
+use crate::cuda::{CudaContext, EnteredContext};
 use crate::error::{Error, Result};
 use crate::process::{PerProcess, stay_loaded, without_signals};
 use crate::stats::Stats;
@@ -74,6 +74,13 @@ pub(crate) struct Lease {
     pub is_in_use: AtomicBool,
     decoder: Arc<DeviceDecoder>,
     workspace: Option<Workspace>,
+}
+
+impl Lease {
+    /// Makes the workspace's context current.
+    pub fn enter(&self) -> Result<EnteredContext> {
+        self.decoder.context.enter()
+    }
 }
 
 impl Deref for Lease {

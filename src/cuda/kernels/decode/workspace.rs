@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::launch::DecodeKernels;
 use crate::cuda::allocation::{self, DriverPool};
 use crate::cuda::device::Device;
-use crate::cuda::{EnteredContext, MemoryKind, Stream, device, memory};
+use crate::cuda::{EnteredContext, Stream, device};
 use crate::error::{Error, Kind, Result};
 use crate::stats::Stats;
 
@@ -56,9 +56,8 @@ impl Allocator {
             ));
         }
         if self.spare_tables.is_empty() {
-            let on_host =
-                allocation::allocate(entered, MemoryKind::Pinned, Workspace::TABLES_SIZE)?;
-            let on_device = memory::device_address(entered, on_host).unwrap_or(on_host);
+            let (on_host, on_device) =
+                allocation::allocate_mapped(entered, Workspace::TABLES_SIZE)?;
             self.spare_tables.push(Tables { on_host, on_device });
         }
         let pool = self.pool.take().map_or_else(|| DriverPool::new(context, false), Ok)?;
