@@ -56,7 +56,13 @@ impl Layout {
             (if is_zstd { listed } else { 0 }, size.next_multiple_of(128));
         // A sequence takes 8 bytes. Few chunks have more than one for each stored byte, or each five decoded.
         let decoded = (chunks * size) as f64;
-        let scratch = (scratch * decoded).max((1.6 * decoded).min(8.0 * stored_bytes as f64));
+        let usual = (1.6 * decoded).min(8.0 * stored_bytes as f64);
+        // A frame of many blocks keeps most of them in its own output, until that is written.
+        let in_output = match recipe.compressor.container {
+            Container::Bare => (chunks * size.saturating_sub(3 * (128 << 10))) as f64,
+            _ => 0.0,
+        };
+        let scratch = (scratch * decoded).max(usual - in_output.min(usual / 2.0));
         let scratch = if is_zstd { scratch as usize + 64 * listed } else { 0 };
         let tables_size = CHUNKS_AT + chunks * size_of::<Chunk>() + pieces * size_of::<Piece>();
 

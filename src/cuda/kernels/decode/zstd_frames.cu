@@ -43,10 +43,13 @@ static_assert(sizeof(ZstdBlock) == 152);
 struct ZstdFrame {
   Step const& step;
   Span rest;
-  unsigned max_block_size = 0;
+  Byte* output;
+  unsigned content_size, max_block_size = 0;
   bool has_checksum = false;
+  // The most output that the blocks so far can have, and the end of what they have borrowed of it.
+  unsigned most_written = 0, borrowed_end = 0;
 
-  __device__ bool read_header(unsigned content_size) {
+  __device__ bool read_header() {
     constexpr unsigned kOneSegment = 32, kReservedOrDictionary = 11, kChecksum = 4;
     if (rest.peek(4) != 0xfd2fb528 || !rest.skip(4)) return false;
     unsigned const flags = rest.peek(1);
@@ -104,16 +107,26 @@ struct ZstdFrame {
     return true;
   }
 
-  // Finds room for what the block's entropy coding gives.
-  __device__ bool allocate(ZstdBlock& block) const {
+  // Finds room for what the block's entropy coding gives. That is used up once the block is written,
+  // so it can lie in the part of the output that only later blocks reach.
+  __device__ bool allocate(ZstdBlock& block) {
     unsigned const sequence_bytes = block.sequence_count ? 8 * (block.sequence_count + 2) : 0;
     bool const is_in_place =
         block.literal_kind == kRawLiterals || (block.literal_kind == kRepeatedLiteral && block.sequence_count == 0);
     unsigned const size = (sequence_bytes + (is_in_place ? 0 : block.literal_count) + 15) / 16 * 16;
-    Size const offset = atomicAdd(&step.counters->scratch, Size{size});
-    if (offset + size > step.scratch_size) return false;
-    block.sequences = reinterpret_cast<Size*>(step.scratch + offset);
-    block.literals = is_in_place ? nullptr : step.scratch + offset + sequence_bytes;
+    most_written = min(most_written + max_block_size, content_size);
+    unsigned start = max(most_written, borrowed_end);
+    start += (16 - misalignment(output + start)) % 16;
+    Byte* room = output + start;
+    if (start + size <= content_size) {
+      borrowed_end = start + size;
+    } else {
+      Size const offset = atomicAdd(&step.counters->scratch, Size{size});
+      if (offset + size > step.scratch_size) return false;
+      room = step.scratch + offset;
+    }
+    block.sequences = reinterpret_cast<Size*>(room);
+    block.literals = is_in_place ? nullptr : room + sequence_bytes;
     return true;
   }
 
@@ -153,7 +166,7 @@ extern "C" __global__ void __launch_bounds__(kLanes) kvikio_list_zstd_blocks(Ste
     CompressedStream const stream = step.streams[index];
     step.zstd_blocks[index] = {};
     if (stream.format == kStored) continue;
-    ZstdFrame frame{step, {stream.from, stream.from_size}};
-    if (!frame.read_header(stream.to_size) || !frame.list_blocks(index, stream.chunk)) step.decline(stream.chunk);
+    ZstdFrame frame{step, {stream.from, stream.from_size}, stream.to, stream.to_size};
+    if (!frame.read_header() || !frame.list_blocks(index, stream.chunk)) step.decline(stream.chunk);
   }
 }
