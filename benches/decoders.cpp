@@ -119,7 +119,8 @@ float nvcomp(Gpu& gpu, Batch& batch, Sample const& sample, Options options, Scra
   return taken;
 }
 
-// nvCOMP has three decoders for gzip's streams, and the fastest counts. One is meant for large streams.
+// nvCOMP has three decoders for gzip's streams, and the fastest counts. One is meant for a few large streams, and
+// takes minutes for a thousand.
 float nvcomp_at_its_best(Gpu& gpu, Batch& batch, Sample const& sample, std::vector<Bytes const*> const& stored) {
 #define DECODER(name) nvcompBatched##name##DecompressGetTempSize, nvcompBatched##name##DecompressAsync
   if (batch.step.format == kLz4) return nvcomp(gpu, batch, sample, nvcompBatchedLZ4DecompressDefaultOpts, DECODER(LZ4));
@@ -130,7 +131,7 @@ float nvcomp_at_its_best(Gpu& gpu, Batch& batch, Sample const& sample, std::vect
   Batch shifted(gpu, batch.step, stored, 6, 1);
   return min({nvcomp(gpu, shifted, sample, nvcompBatchedDeflateDecompressDefaultOpts, DECODER(Deflate), {10, 8}),
               nvcomp(gpu, batch, sample, nvcompBatchedGzipDecompressDefaultOpts, DECODER(Gzip)),
-              batch.step.size < kMib ? INFINITY : nvcomp(gpu, batch, sample, lookahead, DECODER(Gzip))});
+              batch.step.size < kMib || batch.step.count > 16 ? INFINITY : nvcomp(gpu, batch, sample, lookahead, DECODER(Gzip))});
 }
 
 void compare(Gpu& gpu, Sample const& sample, unsigned format, Size total) {
@@ -139,6 +140,7 @@ void compare(Gpu& gpu, Sample const& sample, unsigned format, Size total) {
   std::vector<Bytes const*> stored;
   for (Size index = 0; index < total / step.size; ++index) stored.push_back(&sample.stored[index % sample.stored.size()]);
   Batch batch(gpu, step, stored, 0, 1);
+  batch.is_wide = format == kZstd && stored.size() <= gpu.full_grid / 16;
   float const ours = measure(gpu, batch, sample, [&] {
     batch.load_tables();
     return milliseconds([&] { batch.each_kernel([&](auto... arguments) { gpu.launch(arguments...); }); });

@@ -59,7 +59,7 @@ class ThreadBlock {
   }
 
  private:
-  static constexpr unsigned kCaller = 256, kStack = 64 << 10;
+  static constexpr unsigned kCaller = 768, kStack = 64 << 10;
   static constexpr int kEnd = 0;
 
   struct Thread {

@@ -99,6 +99,7 @@ std::vector<std::optional<Bytes>> run_kernels(Processor& processor, Codec const&
   std::vector<Bytes const*> pointers;
   for (Bytes const& bytes : stored) pointers.push_back(&bytes);
   Batch batch(processor, step, pointers, between(0, 15), codec.container == kBare ? 1 : size / 64 + 4);
+  batch.is_wide = codec.format == kZstd && between(0, 3) == 0;
   Bytes output(stored.size() * batch.step.pitch, 0x5a);
   processor.copy(batch.output(), output.data(), output.size());
   batch.decode();

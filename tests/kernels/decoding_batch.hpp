@@ -123,7 +123,7 @@ class Batch {
       launch("kvikio_decode_zstd_entropy", processor_.full_grid, kLanes, step);
     }
     launch(step.format == kLz4 ? "kvikio_decode_lz4" : step.format == kZstd ? "kvikio_decode_zstd" : "kvikio_decode_deflate",
-           grid, kThreads, step);
+           grid, is_wide ? kWideThreads : kThreads, step);
     if (!unshuffled_) return;
     Step next = step;
     next.from = step.to, next.to = unshuffled_;
@@ -145,6 +145,8 @@ class Batch {
 
   Step step;
   std::vector<Chunk> chunks;
+  // Only Zstandard's kernel takes the larger blocks.
+  bool is_wide = false;
 
  private:
   Processor& processor_;

@@ -116,7 +116,7 @@ __device__ __noinline__ unsigned xxh64_of(Byte const* bytes, unsigned size, Size
     unsigned const length = min(whole - first, kStaged);
     __syncthreads();
 #pragma unroll 4
-    for (unsigned at = 16 * threadIdx.x; at < length; at += 16 * kThreads) {
+    for (unsigned at = 16 * threadIdx.x; at < length; at += 16 * blockDim.x) {
       uint4 const vector = load_unaligned(bytes + first + at);
       staged[at / 8] = (Size{vector.y} << 32 | vector.x) * k2;
       staged[at / 8 + 1] = (Size{vector.w} << 32 | vector.z) * k2;

@@ -15,6 +15,7 @@ static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("decoders.fatbin"));
 
 const WARP: usize = 32;
 const THREADS: usize = 8 * WARP;
+const WIDE_THREADS: usize = 24 * WARP;
 
 /// The decoding kernels, loaded into one context. Each launch needs that context to be current.
 ///
@@ -92,6 +93,9 @@ impl DecodeKernels {
             Format::Zlib | Format::Gzip => self.deflate,
             Format::Zstd => self.zstd,
         };
+        // A few frames leave most of the device idle, even with several batches in flight.
+        let is_wide = step.format == Format::Zstd && streams <= self.full_grid / 16;
+        let threads = if is_wide { WIDE_THREADS } else { THREADS };
         // SAFETY: the caller's promise.
         unsafe {
             launch_step(self.split, on, chunks, WARP, step)?;
@@ -102,7 +106,7 @@ impl DecodeKernels {
                 launch_step(self.list_zstd_blocks, on, listing, WARP, step)?;
                 launch_step(self.zstd_entropy, on, warps.min(self.full_grid), WARP, step)?;
             }
-            launch_step(decoder, on, streams.min(self.full_grid), THREADS, step)
+            launch_step(decoder, on, streams.min(self.full_grid), threads, step)
         }
     }
 

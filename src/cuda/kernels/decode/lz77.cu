@@ -9,6 +9,8 @@
 
 // A warp takes a group of cells at once, and each group starts with a marker.
 constexpr unsigned kRows = 8, kGroup = kRows * kLanes, kTile = 3 * kWarps * kGroup;
+// A block of this size has a warp for each group. It is sooner done, but fewer such blocks run at once.
+constexpr unsigned kWideThreads = kTile / kRows;
 
 // A marker has some of these bits. Its others are a position, which is relative unless it is fixed.
 constexpr unsigned kFixed = 1u << 29, kFromLiterals = 1u << 30, kFromOutput = 1u << 31, kPosition = kFixed - 1;
@@ -28,7 +30,7 @@ struct alignas(16) Cells {
   // Must precede the first tile, and follow any other use of the memory.
   __device__ void clear() {
     __syncthreads();
-    for (unsigned at = threadIdx.x; at < kTile / 4; at += kThreads) reinterpret_cast<uint4*>(cells)[at] = {};
+    for (unsigned at = threadIdx.x; at < kTile / 4; at += blockDim.x) reinterpret_cast<uint4*>(cells)[at] = {};
     __syncthreads();
   }
 };
@@ -84,14 +86,14 @@ __device__ inline void fetch_group(OutputTile const& tile, unsigned first, Byte 
 }
 
 // Threads read cells while others write them. Whichever value a thread sees leads to the same byte.
-__device__ inline void resolve_cells(OutputTile const& tile, Byte* output) {
+__device__ inline void resolve_cells(OutputTile const& tile, Byte* output, unsigned threads) {
   constexpr unsigned kInFlight = 4;
   unsigned volatile* const cells = tile.cells;
   unsigned const size = tile.end - tile.start;
-  for (unsigned first = threadIdx.x; first < size; first += kInFlight * kThreads) {
+  for (unsigned first = threadIdx.x; first < size; first += kInFlight * threads) {
     unsigned values[kInFlight], known = kKnown;
 #pragma unroll
-    for (unsigned index = 0, at = first; index < kInFlight; ++index, at += kThreads) {
+    for (unsigned index = 0, at = first; index < kInFlight; ++index, at += threads) {
       known &= values[index] = at < size ? cells[at] : kKnown;
     }
     while (!known) {
@@ -102,35 +104,37 @@ __device__ inline void resolve_cells(OutputTile const& tile, Byte* output) {
       }
 #pragma unroll
       for (unsigned index = 0; index < kInFlight; ++index) {
-        cells[first + index * kThreads] = values[index];
+        cells[first + index * threads] = values[index];
         known &= values[index];
       }
     }
     Byte* const bytes = in_global(output) + tile.start + first;
 #pragma unroll
     for (unsigned index = 0; index < kInFlight; ++index) {
-      if (first + index * kThreads < size) bytes[index * kThreads] = values[index];
+      if (first + index * threads < size) bytes[index * threads] = values[index];
     }
   }
 }
 
 // Writes the output from `start` to `end`. Each thread's `mark` is called for each tile in turn, and
-// together they must cover the tile. Returns false if any of the calls has.
+// together they must cover the tile. Returns false if any of the calls has. The block has `threads`
+// threads, which is kThreads or kWideThreads.
 //
 // A loop in `mark` must vote on its condition. Otherwise lanes that take different branches may never
 // rejoin, and the loop takes many times as long.
 template <typename Mark>
-__device__ bool write_output(Cells& cells, Byte* output, unsigned start, unsigned end, Byte const* literals, Mark mark) {
+__device__ bool write_output(Cells& cells, Byte* output, unsigned start, unsigned end, Byte const* literals, Mark mark,
+                             unsigned threads = kThreads) {
   for (; start < end; start += kTile) {
     OutputTile const tile{cells.cells, start, min(end, start + kTile)};
     // The rest of the last group must not load anything.
     if (threadIdx.x == 0 && (tile.end - start) % kGroup) cells.cells[tile.end - start] = byte_marker(0);
     if (__syncthreads_or(!mark(tile))) return false;
-    for (unsigned first = warp() * kGroup; first < tile.end - start; first += kWarps * kGroup) {
+    for (unsigned first = warp() * kGroup; first < tile.end - start; first += threads * kRows) {
       fetch_group(tile, first, output, literals);
     }
     __syncthreads();
-    resolve_cells(tile, output);
+    resolve_cells(tile, output, threads);
     __syncthreads();
   }
   return true;

@@ -56,18 +56,19 @@ __device__ inline uint4 load_unaligned(Byte const* from) {
 // Stores `size` bytes, which the two functions give for each offset: one, or 16 at once.
 template <typename OneByte, typename OneVector>
 __device__ void store_bytes(Byte* to, unsigned size, OneByte byte_at, OneVector vector_at) {
-  constexpr unsigned kInFlight = 4, kStep = 16 * kThreads;
+  constexpr unsigned kInFlight = 4;
+  unsigned const step = 16 * blockDim.x;
   unsigned const head = min(size, (16 - misalignment(to)) % 16), tail = size - (size - head) % 16;
   if (threadIdx.x < head) to[threadIdx.x] = byte_at(threadIdx.x);
   if (threadIdx.x < size - tail) to[tail + threadIdx.x] = byte_at(tail + threadIdx.x);
-  for (unsigned first = head + 16 * threadIdx.x; first < tail; first += kInFlight * kStep) {
+  for (unsigned first = head + 16 * threadIdx.x; first < tail; first += kInFlight * step) {
     uint4 vectors[kInFlight] = {};
 #pragma unroll
-    for (unsigned index = 0, at = first; index < kInFlight; ++index, at += kStep) {
+    for (unsigned index = 0, at = first; index < kInFlight; ++index, at += step) {
       if (at < tail) vectors[index] = vector_at(at);
     }
 #pragma unroll
-    for (unsigned index = 0, at = first; index < kInFlight; ++index, at += kStep) {
+    for (unsigned index = 0, at = first; index < kInFlight; ++index, at += step) {
       if (at < tail) *reinterpret_cast<uint4*>(to + at) = vectors[index];
     }
   }

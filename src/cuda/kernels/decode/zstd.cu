@@ -16,19 +16,22 @@ struct RecentOffsets {
 __device__ inline bool write_sequences(Cells& cells, ZstdBlock const& block, RecentOffsets recent, Byte* output, unsigned start) {
   constexpr unsigned kInFlight = 5;
   Size const* const sequences = in_global(block.sequences);
-  unsigned const last = block.sequence_count + 1;
+  unsigned const last = block.sequence_count + 1, threads = blockDim.x;
+  unsigned const in_flight = threads == kThreads ? kInFlight : 2;
   unsigned next = 1 + threadIdx.x;
   auto const mark = [&](OutputTile const& tile) {
     bool is_valid = true, is_done = next > last;
     while (__any_sync(kAllLanes, !is_done)) {
-      Size before[kInFlight], after[kInFlight];
+      Size before[kInFlight] = {}, after[kInFlight] = {};
 #pragma unroll
       for (unsigned index = 0; index < kInFlight; ++index) {
-        Size const* const sequence = sequences + min(next + index * kThreads, last);
+        if (index == in_flight) break;
+        Size const* const sequence = sequences + min(next + index * threads, last);
         before[index] = sequence[-1], after[index] = sequence[0];
       }
 #pragma unroll
       for (unsigned index = 0; index < kInFlight; ++index) {
+        if (index == in_flight) break;
         if (is_done) continue;
         unsigned const first_literal = low_bits(unsigned(before[index]), kCountBits);
         unsigned const from = start + low_bits(unsigned(before[index] >> kCountBits), kCountBits);
@@ -36,14 +39,14 @@ __device__ inline bool write_sequences(Cells& cells, ZstdBlock const& block, Rec
         unsigned const to = start + low_bits(unsigned(after[index] >> kCountBits), kCountBits);
         tile.mark_literals(from, match_start, first_literal);
         is_valid &= tile.mark_match(match_start, to, recent.resolve(unsigned(after[index] >> 2 * kCountBits)));
-        if (to <= tile.end) next += kThreads;
+        if (to <= tile.end) next += threads;
         is_done = to > tile.end || next > last;
       }
     }
     return is_valid;
   };
   Byte const* const literals = block.literals ? block.literals : block.stored_literals.bytes;
-  return write_output(cells, output, start, start + block.size, literals, mark);
+  return write_output(cells, output, start, start + block.size, literals, mark, threads);
 }
 
 __device__ inline bool decode_zstd(Cells& cells, ZstdBlock const* blocks, unsigned index, CompressedStream const& stream) {
@@ -69,7 +72,8 @@ __device__ inline bool decode_zstd(Cells& cells, ZstdBlock const* blocks, unsign
          xxh64_of(stream.to, written, reinterpret_cast<Size*>(cells.cells)) == little_endian(stream.from + stream.from_size - 4, 4);
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, 4) kvikio_decode_zstd(Step step) {
+// A block has kThreads or kWideThreads threads. The bounds leave each of them 64 registers.
+extern "C" __global__ void __launch_bounds__(1024, 1) kvikio_decode_zstd(Step step) {
   __shared__ Cells cells;
   decode_streams(step, [&](CompressedStream const& stream, unsigned index) {
     return decode_zstd(cells, step.zstd_blocks, index, stream);
