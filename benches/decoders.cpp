@@ -120,7 +120,7 @@ float nvcomp(Gpu& gpu, Batch& batch, Sample const& sample, Options options, Scra
 }
 
 // nvCOMP has three decoders for gzip's streams, and the fastest counts. One is meant for a few large streams, and
-// takes minutes for a thousand.
+// does not end in reasonable time with many.
 float nvcomp_at_its_best(Gpu& gpu, Batch& batch, Sample const& sample, std::vector<Bytes const*> const& stored) {
 #define DECODER(name) nvcompBatched##name##DecompressGetTempSize, nvcompBatched##name##DecompressAsync
   if (batch.step.format == kLz4) return nvcomp(gpu, batch, sample, nvcompBatchedLZ4DecompressDefaultOpts, DECODER(LZ4));

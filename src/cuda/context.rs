@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
+use once_cell::sync::OnceCell;
 
 use super::driver::Driver;
 use crate::dylib::output;
@@ -191,14 +192,18 @@ impl Drop for EnteredContext {
 }
 
 /// A value for each context, made on first use. Making one value does not block the other contexts.
-pub(crate) struct PerContext<T>(PerProcess<Mutex<HashMap<u64, Arc<Cell<T>>>>>);
-
-type Cell<T> = Mutex<Option<T>>;
+pub(crate) struct PerContext<T>(PerProcess<Mutex<HashMap<u64, Arc<OnceCell<T>>>>>);
 
 impl<T: Clone> PerContext<T> {
     /// Returns an empty table.
     pub const fn new() -> Self {
         Self(PerProcess::new())
+    }
+
+    /// Returns the context's value, unless that has not been made, or is being made.
+    pub fn get(&self, entered: &EnteredContext) -> Option<T> {
+        let cell = self.0.lock().get(&entered.context.id)?.clone();
+        cell.get().cloned()
     }
 
     /// Returns the context's value, and makes it on first use. A failure is not cached.
@@ -208,8 +213,6 @@ impl<T: Clone> PerContext<T> {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let cell = self.0.lock().entry(entered.context.id).or_default().clone();
-        let mut value = lock(&cell);
-        let made = value.take().map_or_else(make, Ok)?;
-        Ok(value.insert(made).clone())
+        cell.get_or_try_init(make).cloned()
     }
 }

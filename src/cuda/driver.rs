@@ -40,6 +40,7 @@ function_table! {
         cuCtxGetCurrent(context: *mut CUcontext);
         cuCtxSetCurrent(context: CUcontext);
         cuCtxSynchronize();
+        cuCtxRecordEvent(context: CUcontext, event: CUevent);
         cuCtxGetDevice(device: *mut CUdevice);
         cuCtxGetId(context: CUcontext, id: *mut u64);
         cuCtxPushCurrent_v2(context: CUcontext);
@@ -113,6 +114,8 @@ function_table! {
         cuGraphExecKernelNodeSetParams_v2(executable: CUgraphExec, node: CUgraphNode,
                                           launch: *const CUDA_KERNEL_NODE_PARAMS);
         cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
+        cuGraphExecUpdate_v2(executable: CUgraphExec, graph: CUgraph, outcome: *mut [usize; 3]);
+        cuGraphDebugDotPrint(graph: CUgraph, path: *const c_char, flags: c_uint);
         cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
         cuGraphExecDestroy(executable: CUgraphExec);
         cuGraphDestroy(graph: CUgraph);

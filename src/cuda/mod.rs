@@ -1,5 +1,6 @@
 //! NVIDIA's libraries, found at run time. Nothing here is needed for host memory.
 
+mod activity;
 pub(crate) mod allocation;
 mod context;
 pub(crate) mod cufile;
@@ -16,18 +17,23 @@ mod launch_graphs;
 pub(crate) mod memory;
 mod module;
 pub(crate) mod nvrtc;
+mod setup;
 mod stream;
 mod user_stream;
 
+pub(crate) use activity::OtherWork;
 pub(crate) use context::PerContext;
 pub(crate) use context::{CudaContext, EnteredContext};
 pub(crate) use function::{Geometry, LoadedFunction};
 pub(crate) use graph::Graph;
-pub(crate) use kernels::{BuiltinKernels, Conversion, GatedLaunch, Tile, TileTable, decode};
+pub(crate) use kernels::{
+    BuiltinKernels, Conversion, GatedLaunches, KernelChain, Tile, TileTable, decode,
+};
 pub use memory::MemoryKind;
 pub(crate) use memory::{KernelAccess, Location, Locator};
 pub(crate) use module::LoadedModule;
-pub(crate) use stream::{HostToDevice, Stream};
+pub(crate) use setup::Setup;
+pub(crate) use stream::{MemoryCopy, Stream};
 pub(crate) use user_stream::{
     StreamKey, StreamOwner, UserStream, create_stream, destroy_stream, is_default_stream_busy,
 };

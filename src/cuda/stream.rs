@@ -9,18 +9,25 @@ use cudarc::driver::sys::{
     CUDA_MEMCPY2D, CUmemcpyFlags, CUmemcpySrcAccessOrder, CUmemorytype, CUstream, CUstream_flags,
 };
 
-use super::context::EnteredContext;
+use super::context::{CudaContext, EnteredContext};
 use super::driver::{CopyAttributes, Driver, is_ready};
 use crate::dylib::output;
 use crate::error::Result;
 use crate::process::PerProcess;
 
-/// The idle streams by context id. Each is kept forever, since its context may be gone.
-static IDLE_STREAMS: PerProcess<Mutex<HashMap<u64, Vec<usize>>>> = PerProcess::new();
+/// The streams that are not borrowed, by context id. Each is kept forever, since its context may be gone.
+static SPARE_STREAMS: PerProcess<Mutex<HashMap<u64, SpareStreams>>> = PerProcess::new();
 
-/// One copy from host memory to device memory.
+#[derive(Default)]
+struct SpareStreams {
+    idle: Vec<usize>,
+    /// The one that copies share while none is idle.
+    shared: Option<usize>,
+}
+
+/// One copy between any two kinds of memory.
 #[derive(Clone, Copy)]
-pub struct HostToDevice {
+pub struct MemoryCopy {
     pub to: usize,
     pub from: usize,
     pub size: usize,
@@ -39,26 +46,37 @@ unsafe impl Send for Stream {}
 unsafe impl Sync for Stream {}
 
 impl Stream {
-    /// Takes an idle stream of the entered context, or creates one.
+    /// Takes an idle stream of the entered context, or creates one. Now and then the driver makes that
+    /// wait for every running kernel.
     pub fn borrow(entered: &EnteredContext) -> Result<Self> {
-        let (driver, context_id) = (entered.context.driver, entered.context.id);
-        let idle = IDLE_STREAMS.lock().get_mut(&context_id).and_then(Vec::pop);
-        // The driver clamps this. It lets the copy kernel overtake other kernels' blocks.
-        const HIGHEST_PRIORITY: c_int = -100;
-        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
-        let handle = match idle {
-            Some(handle) => handle as CUstream,
-            // SAFETY: a context is current.
-            None => output(ptr::null_mut(), |out| unsafe {
-                driver.cuStreamCreateWithPriority(out, flags, HIGHEST_PRIORITY)
-            })?,
-        };
-        Ok(Self { driver, handle, context_id })
+        let idle = SPARE_STREAMS.lock().entry(entered.context.id).or_default().idle.pop();
+        idle.map_or_else(|| Self::create(entered), Ok).map(|handle| Self::of(entered, handle))
     }
 
-    /// Returns whether the stream is of the entered context.
-    pub fn belongs_to(&self, entered: &EnteredContext) -> bool {
-        self.context_id == entered.context.id
+    /// Takes an idle stream, or else one that other copies use too. No kernel may go on it.
+    pub fn for_copies(entered: &EnteredContext) -> Result<Self> {
+        let mut all = SPARE_STREAMS.lock();
+        let SpareStreams { idle, shared } = all.entry(entered.context.id).or_default();
+        if shared.is_none() {
+            *shared = Some(idle.pop().map_or_else(|| Self::create(entered), Ok)?);
+        }
+        Ok(Self::of(entered, idle.pop().or(*shared).expect("there is one by now")))
+    }
+
+    fn create(entered: &EnteredContext) -> Result<usize> {
+        // The driver clamps this. It lets the copy kernel overtake other kernels' blocks.
+        const HIGHEST_PRIORITY: c_int = -100;
+        const FLAGS: c_uint = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
+        let driver = entered.context.driver;
+        // SAFETY: a context is current.
+        let create =
+            |out| unsafe { driver.cuStreamCreateWithPriority(out, FLAGS, HIGHEST_PRIORITY) };
+        output(ptr::null_mut(), create).map(|handle| handle as usize)
+    }
+
+    fn of(entered: &EnteredContext, handle: usize) -> Self {
+        let CudaContext { driver, id: context_id, .. } = entered.context;
+        Self { driver, handle: handle as CUstream, context_id }
     }
 
     /// Queues a copy from host memory to device memory.
@@ -74,9 +92,8 @@ impl Stream {
     ///
     /// # Safety
     /// As for [`Self::copy_to_device`], after a failure too.
-    pub unsafe fn copy_all_to_device(&self, copies: &[HostToDevice]) -> Result<()> {
-        let column =
-            |field: fn(&HostToDevice) -> usize| copies.iter().map(field).collect::<Vec<_>>();
+    pub unsafe fn copy_all(&self, copies: &[MemoryCopy]) -> Result<()> {
+        let column = |field: fn(&MemoryCopy) -> usize| copies.iter().map(field).collect::<Vec<_>>();
         let columns = [column(|copy| copy.to), column(|copy| copy.from), column(|copy| copy.size)];
         let [to, from, sizes] = columns.each_ref().map(|column| column.as_ptr());
         let attributes = CopyAttributes {
@@ -91,29 +108,27 @@ impl Stream {
         unsafe {
             driver
                 .cuMemcpyBatchAsync(to, from, sizes, count, &attributes, &0, 1, &mut 0, self.handle)
-                .or_else(|_| {
-                    copies.iter().try_for_each(|c| self.copy_to_device(c.to, c.from, c.size))
-                })
+                .or_else(|_| copies.iter().try_for_each(|c| self.copy(c.to, c.from, c.size)))
         }
     }
 
-    /// Queues a copy of `rows` rows of `size` bytes from host memory to device memory. On each side,
+    /// Queues a copy of `rows` rows of `size` bytes. On each side,
     /// `pitches` has the distance between rows, which is from `size` to 2^31 - 1.
     ///
     /// # Safety
     /// As for [`Self::copy_to_device`].
-    pub unsafe fn copy_rows_to_device(
+    pub unsafe fn copy_rows(
         &self,
-        first: HostToDevice,
+        first: MemoryCopy,
         rows: usize,
         [to_pitch, from_pitch]: [usize; 2],
     ) -> Result<()> {
         let copy = CUDA_MEMCPY2D {
             srcXInBytes: 0,
             srcY: 0,
-            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_HOST,
-            srcHost: first.from as _,
-            srcDevice: 0,
+            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcHost: ptr::null(),
+            srcDevice: first.from as u64,
             srcArray: ptr::null_mut(),
             srcPitch: from_pitch,
             dstXInBytes: 0,
@@ -187,6 +202,8 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        IDLE_STREAMS.lock().entry(self.context_id).or_default().push(self.handle as usize);
+        let (mut all, handle) = (SPARE_STREAMS.lock(), self.handle as usize);
+        let SpareStreams { idle, shared } = all.entry(self.context_id).or_default();
+        idle.extend((*shared != Some(handle)).then_some(handle));
     }
 }

@@ -6,7 +6,8 @@ use super::admit::{Admission, admit};
 use super::future::Future;
 use super::options::RequestOrder;
 use super::request::{Request, TrackedWork, WorkerPool};
-use crate::cuda::{CudaContext, Location, UserStream, is_default_stream_busy};
+use crate::config::Settings;
+use crate::cuda::{CudaContext, Location, Setup, UserStream, is_default_stream_busy};
 use crate::error::Result;
 use crate::process::stay_loaded;
 
@@ -19,6 +20,13 @@ pub(crate) struct StartOptions {
     pub runs_here: bool,
     pub is_serial: bool,
     pub uses_cuda: bool,
+}
+
+/// Gives the contexts of a request's device memory their streams and kernels, if that needs no wait.
+#[inline]
+pub(crate) fn set_up(locations: &[Location], settings: &Settings) {
+    let contexts = locations.iter().filter_map(Location::device_context);
+    contexts.for_each(|context| Setup::of(settings).run_if_idle(context));
 }
 
 /// Returns the contexts whose default streams a request must still wait for.

@@ -13,7 +13,7 @@ use super::route::single::on_stream::StreamCall;
 use super::route::single::router::{FileCall, Router};
 use super::route::single::work::SingleWork;
 use super::route::{small_reads, stream};
-use super::start::{StartOptions, busy_contexts};
+use super::start::{StartOptions, busy_contexts, set_up};
 use super::strided::{Dimension, StridedRuns};
 use crate::cuda::{CudaContext, Location, Locator, UserStream};
 use crate::error::{Error, Result};
@@ -36,6 +36,7 @@ impl File {
                 if let Some(context) = router.call.location.context {
                     UserStream::legacy(&context.enter()?)?.synchronize()?;
                 }
+                set_up(&[router.call.location], &router.call.settings);
                 let work = router.work(router.resources.copy_path(), true, true);
                 if work.tasks() == 1 && !router.call.is_serial {
                     return Ok(self.run_here(work));
@@ -107,6 +108,7 @@ impl File {
             return unsafe { stream::submit(handle, call) };
         }
         let router = self.check(direction, whole, selection, options)?;
+        set_up(&[router.call.location], &router.call.settings);
         if let Some(context) = router.mergeable_in() {
             // SAFETY: the caller keeps the memory valid.
             return unsafe { small_reads::start(self, router, context, options.order) };
@@ -235,6 +237,7 @@ pub(crate) unsafe fn start_call<C: CheckedCall>(
         return unsafe { stream::submit(handle, make) };
     }
     let call = make()?;
+    set_up(call.locations(), &call.context().settings());
     let start = StartOptions {
         workers: call.workers(),
         busy: busy_contexts(call.locations(), order)?,

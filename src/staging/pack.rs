@@ -195,6 +195,12 @@ impl Pack {
         })
     }
 
+    /// Returns each row of one of the [`Self::device_segments`], with its place in the buffer.
+    pub fn rows_of((segment, staged): (Segment, Piece)) -> impl Iterator<Item = (Piece, Piece)> {
+        (0..segment.rows)
+            .map(move |index| (segment.row(index).piece, staged.after(index * segment.pitch)))
+    }
+
     /// Returns the valid bytes of the segments in device memory.
     pub fn device_bytes(&self) -> usize {
         let segments = self.segments.iter().zip(&self.valid);

@@ -175,19 +175,19 @@ impl<'a, C: Copier> Pipeline<'a, C> {
         }
         let (PackedBuffer { buffer, mut pack }, copy) = self.copying.pop_front()?;
         let (transfer, owner) = (self.transfer, self.owner);
-        let wait_for = |buffer: &C::Buffer, pack: &mut Pack, copy: Option<C::PendingCopy>| {
+        let wait_for = |pack: &mut Pack, copy: Option<C::PendingCopy>| {
             let Some(copy) = copy else { return };
             let ended = self
                 .copier
-                .wait(transfer, buffer, pack, copy)
+                .wait(transfer, pack, copy)
                 .and_then(|()| pack.check_conversion(transfer));
             ended.unwrap_or_else(|error| pack.fail_device_segments(owner, &error));
         };
-        wait_for(&buffer, &mut pack, copy);
+        wait_for(&mut pack, copy);
         if transfer.direction == Direction::Write {
             let next = self.copying.front_mut();
             if let Some((next, copy)) = next.filter(|it| paired_write::is_pair(&pack, &it.0.pack)) {
-                wait_for(&next.buffer, &mut next.pack, copy.take());
+                wait_for(&mut next.pack, copy.take());
                 // SAFETY: both buffers are ours, and both copies have ended.
                 unsafe { paired_write::write(transfer, owner, [&mut pack, &mut next.pack]) };
             }
@@ -211,8 +211,7 @@ impl<C: Copier> Drop for Pipeline<'_, C> {
     /// Even a panic must not leave a copy running.
     fn drop(&mut self) {
         for (packed, copy) in self.copying.drain(..) {
-            let _ = copy
-                .map(|copy| self.copier.wait(self.transfer, &packed.buffer, &packed.pack, copy));
+            let _ = copy.map(|copy| self.copier.wait(self.transfer, &packed.pack, copy));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::copy::group::CopyGrouper;
 use super::copy::path::CopyPath;
 use crate::config::Settings;
-use crate::cuda::{Conversion, Stream};
+use crate::cuda::{Conversion, OtherWork, Setup, Stream};
 use crate::error::Result;
 use crate::stats::{DirectionStats, Stats};
 use crate::storage::remote::RetryControl;
@@ -34,8 +34,9 @@ pub(crate) struct Transfer {
     pub grouper: Option<CopyGrouper>,
     /// Whether copies may use a kernel.
     pub may_launch: bool,
-    /// Whether the copy engine takes over from such a kernel if the GPU does not start it in time.
-    pub takes_back: bool,
+    /// What the request does once `other_work` has ended, if its caller could not.
+    pub setup: Setup,
+    pub other_work: OtherWork,
     pub copy_path: CopyPath,
     pub stats: Arc<Stats>,
     /// Set for a request that has a remote file.
@@ -69,7 +70,8 @@ impl Transfer {
             is_long: false,
             grouper: None,
             may_launch: settings.copy_kernel,
-            takes_back: false,
+            setup: Setup::of(settings),
+            other_work: OtherWork::default(),
             copy_path,
             stats,
             retry,

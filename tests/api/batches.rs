@@ -194,12 +194,14 @@ fn a_batch_may_mix_devices_and_waits_for_the_default_stream_of_each() {
     double().run(|| {
         let (bytes, file) = (random_file("data", MIB), open("data", "r"));
         let buffers = [0, 1].map(|device| (cuda::use_device(device), Buffer::device(MIB)));
-        let busy = cuda::keep_busy(cuda::DEFAULT_STREAM);
+        // This loads the kernels, which a busy device would put off.
+        assert_eq!(file.pread(buffers[1].1.part(0, 1), 0).finish(), Ok(1));
+        let (busy, reads) = (cuda::keep_busy(cuda::DEFAULT_STREAM), fault::calls("pread"));
         let items: Vec<_> =
             (0..200).map(|i| (file, buffers[i % 2].1.part(i * 50, 50), i * 50)).collect();
         let future = batch(Read, &items).unwrap();
         pause();
-        assert_eq!(fault::calls("pread"), 0);
+        assert_eq!(fault::calls("pread"), reads);
         drop(busy);
         assert_eq!(future.finish(), Ok(10_000));
         assert!(DEFAULT_CONTEXT.counter("to_device.copies") < 10);

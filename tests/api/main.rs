@@ -9,6 +9,7 @@ mod arguments;
 mod arrays;
 mod batch_model;
 mod batches;
+mod busy_gpu;
 mod command;
 mod compute;
 mod cufile;

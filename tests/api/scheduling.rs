@@ -67,8 +67,11 @@ fn a_long_read_sends_its_copies_together_if_the_driver_can() {
         let bytes = random_file("data", 4 * MIB);
         for is_supported in [true, false] {
             let buffer = Buffer::device(4 * MIB);
-            assert_eq!(open("data", "r").read(buffer, 0), Ok(4 * MIB));
-            assert_eq!(fault::calls("cuMemcpyHtoDAsync_v2"), if is_supported { 0 } else { 256 });
+            let read = || assert_eq!(open("data", "r").read(buffer, 0), Ok(4 * MIB));
+            assert_eq!(
+                fault::calls_during("cuMemcpyAsync", read),
+                if is_supported { 0 } else { 256 }
+            );
             assert!(!is_supported || (64..256).contains(&fault::calls("cuMemcpyBatchAsync")));
             assert_same(&buffer.bytes(), &bytes);
             fault::always("cuMemcpyBatchAsync", fault::NOT_SUPPORTED);

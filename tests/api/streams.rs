@@ -301,6 +301,7 @@ fn a_temporary_driver_failure_is_not_treated_as_permanent() {
         let (stream, buffer) = (new_stream(false), Buffer::device(MIB));
         fault::once("cuModuleLoadData", 0, fault::OUT_OF_MEMORY);
         fails(DEFAULT_CONTEXT.prepare_stream(stream), KVIKIO_ERROR_OUT_OF_MEMORY, &["kernels"]);
+        DEFAULT_CONTEXT.prepare_stream(stream).unwrap();
         let busy = keep_busy(stream);
         fault::once("cuStreamQuery", 0, fault::OUT_OF_MEMORY);
         let future = open("data", "w").start(Write, buffer, 0, &on_stream(stream)).unwrap();

@@ -60,10 +60,14 @@ struct Context {
   Queue default_stream;
 };
 
+unsigned next_graph_number();
+
 // What a CUgraph or a CUgraphExec points to: work to run in order, and the user objects that it keeps alive.
 struct Graph {
   std::vector<std::function<void()>> nodes;
   std::vector<std::shared_ptr<void>> objects;
+  // Graphs are numbered in the order in which they are created or begin to be captured.
+  unsigned number = next_graph_number();
 };
 
 // Stores a call's output, and returns success.
@@ -90,14 +94,18 @@ int find_built_in(char const* name);
 int launch_built_in(int kernel, unsigned blocks, struct Stream* stream, uintptr_t** arguments);
 // Returns whether this is the name of one of the library's decoding kernels.
 bool is_decoder(std::string const& name);
-// Queues that kernel's source.
-int launch_decoder(std::string const& name, unsigned blocks, unsigned threads, struct Stream* stream, uintptr_t** arguments);
+// Returns a function that runs that kernel's source.
+std::function<void()> decoder_work(std::string const& name, unsigned blocks, unsigned threads, uintptr_t** arguments);
 
 struct Stream;
 // Returns whether the stream is being captured into a graph.
 bool is_captured(Stream* stream);
 // Queues `work`, after checking that the stream belongs to the current context.
 int enqueue(Stream* stream, std::function<void()> work);
+// Returns the queues of the current context's streams.
+std::vector<Queue*> all_queues();
+// Returns an error if a stream is being captured, and invalidates that capture.
+int refuse_captures();
 extern "C" int cuStreamSynchronize(Stream* stream);
 
 // Each driver call starts with one of these macros. Holding the fault "driver" stalls every call, as a

@@ -62,17 +62,18 @@ bool is_decoder(std::string const& name) {
   return kStepKernels.count(name) || name == "kvikio_place" || name == "kvikio_load_tables";
 }
 
-int launch_decoder(std::string const& name, unsigned blocks, unsigned threads, Stream* stream, uintptr_t** arguments) {
+std::function<void()> decoder_work(std::string const& name, unsigned blocks, unsigned threads, uintptr_t** arguments) {
   if (name == "kvikio_load_tables") {
     size_t const size = 16 * *arguments[2];
     char *const to = backing(*arguments[0], size), *const from = backing(*arguments[1], size);
-    return to && from ? enqueue(stream, [=] { std::memcpy(to, from, size); }) : kInvalidValue;
+    if (!to || !from) std::abort();
+    return [=] { std::memcpy(to, from, size); };
   }
   Step const step = *reinterpret_cast<Step*>(arguments[0]);
   Placing const placing = name == "kvikio_place" ? *reinterpret_cast<Placing*>(arguments[1]) : Placing{};
-  return enqueue(stream, [=] {
+  return [=] {
     // Holding these faults keeps the kernels from starting, as on a GPU that is full.
     fault_take("running kernel"), fault_take("decoding kernel");
     run(name, blocks, threads, step, placing);
-  });
+  };
 }

@@ -43,6 +43,20 @@ int cuEventRecord(Event* event, Stream* stream) {
   return enqueue(stream, [promise] { promise->set_value(Clock::now()); });
 }
 
+int cuCtxRecordEvent(Context*, Event* event) {
+  NEEDS_CONTEXT();
+  if (int code = refuse_captures()) return code;
+  std::shared_ptr<std::promise<Clock::time_point>> promise(new std::promise<Clock::time_point>, [](auto* last) {
+    last->set_value(Clock::now());
+    delete last;
+  });
+  event->time = promise->get_future();
+  for (Queue* queue : all_queues()) {
+    if (!queue->idle()) queue->push([promise] {});
+  }
+  return kSuccess;
+}
+
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
   NEEDS_CONTEXT();
   return event->time.valid() ? enqueue(stream, [time = event->time] { time.wait(); }) : kSuccess;

@@ -1,4 +1,7 @@
 // Graphs, as lists of work, and the objects that they keep alive.
+#include <atomic>
+#include <fstream>
+
 #include "cuda.hpp"
 
 namespace {
@@ -10,6 +13,11 @@ struct UserObject {
 };
 
 }  // namespace
+
+unsigned next_graph_number() {
+  static std::atomic<unsigned> last;
+  return ++last;
+}
 
 extern "C" {
 
@@ -35,10 +43,16 @@ int cuGraphCreate(Graph** graph, unsigned) {
   return set_output(graph, new Graph);
 }
 
-int cuGraphAddKernelNode_v2(void**, Graph* graph, void*, size_t, void*) {
+int cuGraphDebugDotPrint(Graph* graph, char const* path, unsigned) {
   NEEDS_INIT();
-  graph->nodes.push_back([] { fault_take("running kernel"); });
+  std::ofstream(path) << "digraph dot {\nlabel=\"graph_" << graph->number << "\"\n}\n";
   return kSuccess;
+}
+
+int cuGraphExecUpdate_v2(Graph* executable, Graph* graph, void*) {
+  constexpr int kUpdateFailure = 910;
+  NEEDS_INIT();
+  return executable->nodes.size() == graph->nodes.size() ? set_output(executable, *graph) : kUpdateFailure;
 }
 
 int cuGraphExecKernelNodeSetParams_v2(Graph*, void*, void*) { return fault_take(__func__); }

@@ -15,8 +15,8 @@ namespace {
 
 #include "../../src/cuda/kernels/convert.cu"
 
-enum Kernel { kCopy, kMoveTiles, kServe, kMoveTilesGated, kKernels };
-char const* const kNames[] = {"kvikio_copy", "kvikio_move_tiles", "kvikio_serve", "kvikio_move_tiles_gated"};
+enum Kernel { kCopy, kMoveTiles, kServe, kKernels };
+char const* const kNames[] = {"kvikio_copy", "kvikio_move_tiles", "kvikio_serve"};
 
 struct alignas(16) Tile {
   uintptr_t address;
@@ -73,12 +73,12 @@ void move_tiles(uintptr_t table, size_t count, uintptr_t mode) {
   }
 }
 
-// All blocks start at once.
-void move_tiles_gated(uintptr_t table, size_t count, uintptr_t mode, uintptr_t gate, unsigned blocks) {
-  auto* const states = host_pointer<std::atomic<char>>(gate + sizeof(unsigned), blocks);
-  std::fill_n(states, blocks, 1);
-  if (!*host_pointer<std::atomic<unsigned>>(gate, 1)) move_tiles(table, count, mode);
-  std::fill_n(states, blocks, 2);
+template <typename Work>
+void unless_cancelled(uintptr_t address, Work work) {
+  auto* const gate = host_pointer<std::atomic<unsigned>>(address, 2);
+  gate[1] = 1;
+  if (!gate[0]) work();
+  gate[1] = 2;
 }
 
 // Takes or frees a mailbox, and returns whether that changed its state.
@@ -127,12 +127,11 @@ int find_built_in(char const* name) {
 
 int launch_built_in(int kernel, unsigned blocks, Stream* stream, uintptr_t** arguments) {
   uintptr_t const first = *arguments[0], second = *arguments[1];
-  uintptr_t const third = kernel == kServe ? 0 : *arguments[2], fourth = kernel == kMoveTilesGated ? *arguments[3] : 0;
+  uintptr_t const third = kernel == kServe ? 0 : *arguments[2], gate = kernel == kServe ? 0 : *arguments[3];
   return enqueue(stream, [=] {
     if (fault_take("running kernel")) return;
-    if (kernel == kCopy) copy(first, second, third);
-    if (kernel == kMoveTiles) move_tiles(first, second, third);
-    if (kernel == kMoveTilesGated) move_tiles_gated(first, second, third, fourth, blocks);
+    if (kernel == kCopy) unless_cancelled(gate, [&] { copy(first, second, third); });
+    if (kernel == kMoveTiles) unless_cancelled(gate, [&] { move_tiles(first, second, third); });
     if (kernel == kServe) serve(first, second, blocks);
   });
 }

@@ -154,8 +154,8 @@ int cuMemHostAlloc(void** out, size_t size, unsigned) { return cuMemAllocHost_v2
 
 int cuMemcpy2DAsync_v2(size_t const* fields, Stream* stream) {
   NEEDS_CONTEXT();
-  // The fields of a CUDA_MEMCPY2D that a copy from the host to the device uses.
-  size_t const from = fields[3], from_pitch = fields[6], to = fields[11], to_pitch = fields[13], size = fields[14];
+  // The fields of a CUDA_MEMCPY2D that a copy between unified addresses uses.
+  size_t const from = fields[4], from_pitch = fields[6], to = fields[11], to_pitch = fields[13], size = fields[14];
   if (size > std::min(from_pitch, to_pitch) || to_pitch >> 31) return kInvalidValue;
   for (size_t row = 0; row < fields[15]; ++row) {
     if (int code = copy(to + row * to_pitch, from + row * from_pitch, size, stream)) return code;

@@ -16,6 +16,13 @@ struct Function {
   std::string decoder = {};
 };
 
+// The start of a CUDA_KERNEL_NODE_PARAMS.
+struct KernelNode {
+  Function* function;
+  unsigned grid[3], block[3], shared_bytes;
+  uintptr_t** arguments;
+};
+
 struct Module {
   // The id is 0 once the module has been unloaded.
   uint64_t context_id;
@@ -50,10 +57,11 @@ void read_ptx(std::string const& ptx, Module* module) {
 
 extern "C" {
 
-// Only the library's own kernels are loaded this way.
+// Only the library's own kernels are loaded this way. As in the real driver, that waits for all streams.
 int cuModuleLoadData(Module** module, uint32_t const* image) {
   constexpr uint32_t kFatbinMagic = 0xBA55ED50;
   NEEDS_CONTEXT();
+  for (Queue* queue : all_queues()) queue->drain();
   return *image == kFatbinMagic ? set_output(module, new Module{current_context()->id}) : kInvalidValue;
 }
 
@@ -103,13 +111,21 @@ int cuFuncGetParamInfo(Function* function, size_t index, size_t*, size_t* size) 
   return index < function->parameters.size() ? set_output(size, function->parameters[index]) : kInvalidValue;
 }
 
-int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+int cuGraphAddKernelNode_v2(void**, Graph* graph, void*, size_t, KernelNode const* node) {
+  NEEDS_INIT();
+  std::string const& decoder = node->function->decoder;
+  if (node->grid[0] == 0) return kInvalidValue;
+  graph->nodes.push_back(decoder.empty() ? [] { fault_take("running kernel"); }
+                                         : decoder_work(decoder, node->grid[0], node->block[0], node->arguments));
+  return kSuccess;
+}
+
+int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned, unsigned,
                    unsigned, int shared_bytes, Stream* stream, uintptr_t** arguments, void**) {
   NEEDS_CONTEXT();
   if (function->module->context_id != current_context()->id) return kInvalidHandle;
   if (blocks == 0 || shared_bytes > function->most_shared_bytes) return kInvalidValue;
   if (function->built_in >= 0) return launch_built_in(function->built_in, blocks, stream, arguments);
-  if (!function->decoder.empty()) return launch_decoder(function->decoder, blocks, threads, stream, arguments);
   return enqueue(stream, [function, replays = is_captured(stream)] {
     if (replays && !function->module->context_id) std::abort();
     fault_take("running kernel");

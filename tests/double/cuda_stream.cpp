@@ -60,7 +60,7 @@ std::atomic<bool> capture_invalidated{false};
 thread_local unsigned capture_mode = 0;
 
 std::mutex queues_mutex;
-auto& non_blocking = *new std::vector<Queue*>;
+auto& non_blocking = *new std::vector<Stream>;
 
 bool is_default(Stream* stream) { return reinterpret_cast<uintptr_t>(stream) <= 2; }
 
@@ -92,6 +92,17 @@ int find_queue_to_wait_for(Stream* stream, Queue*& queue) {
 
 bool is_captured(Stream* stream) { return stream && stream == capturing; }
 
+std::vector<Queue*> all_queues() {
+  std::lock_guard lock(queues_mutex);
+  std::vector<Queue*> queues{&current_context()->default_stream};
+  for (Stream const& stream : non_blocking) {
+    if (stream.context_id == current_context()->id) queues.push_back(stream.queue);
+  }
+  return queues;
+}
+
+int refuse_captures() { return capturing ? invalidate_capture(kCaptureUnsupported) : kSuccess; }
+
 int enqueue(Stream* stream, std::function<void()> work) {
   if (!is_default(stream) && stream->context != current_context()) return kInvalidHandle;
   if (is_captured(stream)) {
@@ -112,7 +123,7 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
   Queue* queue = flags & kNonBlocking ? new Queue : &context->default_stream;
   *stream = new Stream{context, context->id, queue};
   std::lock_guard lock(queues_mutex);
-  if (flags & kNonBlocking) non_blocking.push_back(queue);
+  if (flags & kNonBlocking) non_blocking.push_back(**stream);
   return kSuccess;
 }
 
@@ -124,10 +135,8 @@ int cuStreamDestroy_v2(Stream* stream) {
 
 int cuCtxSynchronize() {
   NEEDS_CONTEXT();
-  if (capturing) return invalidate_capture(kCaptureUnsupported);
-  auto const queues = (std::lock_guard(queues_mutex), non_blocking);
-  for (Queue* queue : queues) queue->drain();
-  current_context()->default_stream.drain();
+  if (int code = refuse_captures()) return code;
+  for (Queue* queue : all_queues()) queue->drain();
   return kSuccess;
 }
 

@@ -18,9 +18,9 @@ struct alignas(16) ulonglong2 {
   Size x, y;
 };
 
+#include "../../src/cuda/kernels/gate.cu"
 #include "../../src/cuda/kernels/copy.cu"
 #include "../../src/cuda/kernels/convert.cu"
-#include "../../src/cuda/kernels/gate.cu"
 #include "../../src/cuda/kernels/tiles.cu"
 
 constexpr int kRounds = 3000;
@@ -42,9 +42,17 @@ Bytes noise(size_t size) {
   return bytes;
 }
 
-void launch(std::function<void()> const& kernel) {
-  unsigned const blocks = between(1, 3), threads = kWarp * between(1, 3);
-  thread_block.launch(blocks, threads, kernel);
+// Returns whether the kernel has ended as its gate says. A cancelled one must leave `changed` as it is.
+bool launch(Bytes const& changed, std::function<void(Gate*, Size)> const& kernel) {
+  static Size ticket;
+  Bytes const before = changed;
+  for (unsigned is_cancelled : {1, 0}) {
+    Gate gate{is_cancelled, Gate::kWaiting};
+    ++ticket;
+    thread_block.launch(between(1, 3), kWarp * between(1, 3), [&] { kernel(&gate, ticket); });
+    if (gate.state != Gate::kDone || (is_cancelled && changed != before)) return false;
+  }
+  return true;
 }
 
 bool copies() {
@@ -52,8 +60,8 @@ bool copies() {
   Bytes const source = noise(from + size);
   Bytes target = noise(to + size + kMargin), expected = target;
   memcpy(&expected[to], &source[from], size);
-  launch([&] { kvikio_copy(&target[to], &source[from], size); });
-  return target == expected;
+  return launch(target, [&](Gate* gate, Size ticket) { kvikio_copy(&target[to], &source[from], size, gate, 0, ticket); }) &&
+         target == expected;
 }
 
 struct Table {
@@ -114,8 +122,8 @@ bool moves_tiles(Size mode) {
     move_plainly(tile, mode, how, expected_staged, expected_device, overflows);
     tile.staged += Size(staged.data()), tile.address += Size(device.data());
   });
-  launch([&] { kvikio_move_tiles(table.tiles, count, mode); });
-  return staged == expected_staged && device == expected_device && how.has_overflowed == (overflows && how.checks);
+  auto const kernel = [&](Gate* gate, Size ticket) { kvikio_move_tiles(table.tiles, count, mode, gate, 0, ticket); };
+  return launch(mode & kToDeviceBit ? device : staged, kernel) && staged == expected_staged && device == expected_device && how.has_overflowed == (overflows && how.checks);
 }
 
 void check(bool is_right, char const* what, int seed) {

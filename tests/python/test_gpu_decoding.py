@@ -293,10 +293,15 @@ def test_by_default_the_gpu_takes_part_in_a_large_request(name):
 
 
 FILL_THE_GPU = r"""
+// One thread passes the host's flag on to the others, whose loads would otherwise clog the link.
+__device__ int volatile is_over;
 extern "C" __global__ void wait_for(int volatile* flags) {
   long long const start = clock64();
-  while (!flags[0] && clock64() - start < 8000000000) __nanosleep(100000);
-  if (!flags[0]) flags[1] = 1;
+  while (!is_over && clock64() - start < 8000000000) {
+    if (blockIdx.x + threadIdx.x == 0 && flags[0]) is_over = 1;
+    __nanosleep(100000);
+  }
+  if (!is_over) flags[1] = 1;
 }"""
 
 
@@ -314,8 +319,10 @@ def test_a_gpu_that_is_full_until_the_read_ends_does_not_stop_it(chunks):
     )
     limits, stream = cupy.cuda.Device().attributes, cupy.cuda.Stream(non_blocking=True)
     blocks = limits["MultiProcessorCount"] * limits["MaxThreadsPerMultiProcessor"] // 512
-    kernel = cupy.RawKernel(FILL_THE_GPU, "wait_for")
+    kernel = cupy.RawKernel(f"// A module of its own for {chunks}\n{FILL_THE_GPU}", "wait_for")
     kernel.compile()
+    # The library remembers an earlier delay for up to two seconds.
+    time.sleep(2.5)
     # These load the library's kernels.
     for mode in ["OFF", "ON"]:
         with kvikio.defaults.set("gpu_decode", mode):

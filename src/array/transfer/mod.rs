@@ -222,7 +222,7 @@ impl CheckedCall for ArrayCall {
                 Transfer::new(self.direction, settings, copy_path.clone(), stats).scattered();
             // One cancellation must reach them all.
             transfer.retry = transfers.first().map_or(transfer.retry, |first| first.retry.clone());
-            (transfer.conversion, transfer.takes_back) = (route.conversion, true);
+            transfer.conversion = route.conversion;
             if transfer.conversion.is_some() {
                 transfer.direct = DirectIo::Never;
             }

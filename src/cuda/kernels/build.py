@@ -9,7 +9,7 @@ from pathlib import Path
 KERNELS = Path(__file__).resolve().parent
 # The sources of each fatbin. Each file may use what the files before it define.
 FATBINS = {
-    "kernels.fatbin": ["copy.cu", "half.cu", "convert.cu", "gate.cu", "tiles.cu", "serve.cu"],
+    "kernels.fatbin": ["gate.cu", "copy.cu", "half.cu", "convert.cu", "tiles.cu", "serve.cu"],
     "decode/decoders.fatbin": ["half.cu", "convert.cu", "gate.cu", "decode/all.cu"],
 }
 

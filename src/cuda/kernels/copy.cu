@@ -8,7 +8,11 @@ union Vector {
   unsigned char bytes[sizeof(uint4)];
 };
 
-extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* from, Size size) {
+// The words of gate.rs's gates, by their numbers.
+__device__ Size gate_words[1024];
+
+extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* from, Size size, Gate* gate, Size gate_number,
+                                       Size ticket) {
   constexpr Size kWidth = sizeof(Vector);
   Size const thread = Size{blockIdx.x} * blockDim.x + threadIdx.x;
   Size const threads = Size{gridDim.x} * blockDim.x;
@@ -18,15 +22,19 @@ extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* f
   Size const tail = head + (size - head) / kWidth * kWidth;
   bool const stores_align = reinterpret_cast<Size>(to + head) % kWidth == 0;
 
-  for (Size at = head + thread * kWidth; at < tail; at += threads * kWidth) {
-    Vector const vector{__ldcv(reinterpret_cast<uint4 const*>(from + at))};
-    if (stores_align) {
-      *reinterpret_cast<uint4*>(to + at) = vector.whole;
-    } else {
+  // The first load is on its way while the gate is asked.
+  auto const load = [&](Size at) { return at < tail ? __ldcv(reinterpret_cast<uint4 const*>(from + at)) : uint4{}; };
+  Vector vector{load(head + thread * kWidth)};
+  unless_cancelled(*gate, gate_words[gate_number], ticket, [&] {
+    for (Size at = head + thread * kWidth; at < tail; at += threads * kWidth, vector.whole = load(at)) {
+      if (stores_align) {
+        *reinterpret_cast<uint4*>(to + at) = vector.whole;
+      } else {
 #pragma unroll
-      for (Size byte = 0; byte < kWidth; ++byte) to[at + byte] = vector.bytes[byte];
+        for (Size byte = 0; byte < kWidth; ++byte) to[at + byte] = vector.bytes[byte];
+      }
     }
-  }
-  for (Size at = thread; at < head; at += threads) to[at] = __ldcv(from + at);
-  for (Size at = tail + thread; at < size; at += threads) to[at] = __ldcv(from + at);
+    for (Size at = thread; at < head; at += threads) to[at] = __ldcv(from + at);
+    for (Size at = tail + thread; at < size; at += threads) to[at] = __ldcv(from + at);
+  });
 }

@@ -41,22 +41,7 @@ pub(super) unsafe fn launch<const N: usize>(
     threads: usize,
     mut values: [usize; N],
 ) -> Result<()> {
-    let arguments = values.each_mut().map(|value| ptr::from_mut(value).cast());
-    // SAFETY: the caller's promise.
-    unsafe { launch_with(kernel, stream, blocks, threads, arguments) }
-}
-
-/// Queues a kernel.
-///
-/// # Safety
-/// The pointers lead to the kernel's arguments, which meet its contract.
-pub(super) unsafe fn launch_with<const N: usize>(
-    kernel: CUfunction,
-    stream: &Stream,
-    blocks: usize,
-    threads: usize,
-    mut arguments: [*mut c_void; N],
-) -> Result<()> {
+    let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
     let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
     let (driver, grid, block) = (stream.driver, blocks as c_uint, threads as c_uint);
     // SAFETY: the caller's promise.

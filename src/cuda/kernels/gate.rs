@@ -2,118 +2,136 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::cuda::{EnteredContext, Stream, allocation};
 use crate::error::Result;
 use crate::process::PerProcess;
 use crate::sync::spin_for;
 
-const WAITING: u8 = 0;
-const RUNNING: u8 = 1;
+const WAITING: u32 = 0;
+const RUNNING: u32 = 1;
+const DONE: u32 = 2;
 
 /// The pinned memory that the host shares with one kernel. It starts as zeros.
 #[repr(C)]
 pub(crate) struct Gate {
     is_cancelled: AtomicU32,
-    states: [AtomicU8; Self::MAX_BLOCKS],
+    state: AtomicU32,
 }
 
 impl Gate {
-    /// The most blocks in the kernel's grid.
-    pub const MAX_BLOCKS: usize = 1024;
-
-    /// Keeps the blocks that have not started from doing anything, and waits for the others. The
-    /// kernel is on `stream`, whose context is current.
+    /// Keeps the kernel from doing anything, or else waits for it. It is on `stream`, whose context is
+    /// current.
     pub fn cancel(&self, stream: &Stream) {
         self.is_cancelled.store(1, SeqCst);
-        let is_running = || self.states.iter().any(|state| state.load(SeqCst) == RUNNING);
-        // A block that has faulted stays marked as running.
-        while is_running() && matches!(stream.is_idle(), Ok(false)) {
+        // A kernel that has faulted stays marked as running.
+        while self.state.load(SeqCst) == RUNNING && matches!(stream.is_idle(), Ok(false)) {
             std::thread::yield_now();
         }
     }
 }
 
-/// A gate, and its address on the device.
-type MappedGate = (&'static Gate, usize);
+/// One of a context's gates, with what its kernel must be told.
+struct NumberedGate {
+    gate: &'static Gate,
+    on_device: usize,
+    number: usize,
+    ticket: usize,
+}
 
 /// One context's gates. They are never freed, since that would wait for every running kernel.
-#[derive(Default)]
 struct Gates {
-    idle: Vec<MappedGate>,
-    /// Those of cancelled kernels that have yet to end.
-    stalled: Vec<(Stream, MappedGate)>,
+    idle: Vec<NumberedGate>,
+    /// Cancelled kernels that have yet to end.
+    stalled: Vec<GatedLaunches>,
 }
 
 static GATES: PerProcess<Mutex<HashMap<u64, Gates>>> = PerProcess::new();
 
-/// A stream and a gate for one launch, which must end with [`Self::wait`] or [`Self::cancel`].
-pub(crate) struct GatedLaunch {
-    pub stream: Stream,
-    pub blocks: usize,
-    gate: MappedGate,
+impl Gates {
+    fn new(entered: &EnteredContext) -> Result<Self> {
+        /// As many as copy.cu has words for.
+        const COUNT: usize = 1024;
+        const CACHE_LINE: usize = 64;
+        let (on_host, on_device) = allocation::allocate_mapped(entered, COUNT * CACHE_LINE)?;
+        let gate = |number| NumberedGate {
+            // SAFETY: the memory is never freed, and any bytes are a valid gate.
+            gate: unsafe { &*((on_host + number * CACHE_LINE) as *const Gate) },
+            on_device: on_device + number * CACHE_LINE,
+            number,
+            ticket: 0,
+        };
+        Ok(Self { idle: (0..COUNT).map(gate).collect(), stalled: Vec::new() })
+    }
 }
 
-impl GatedLaunch {
-    /// Prepares a launch of up to so many blocks. Returns None while the GPU has not got to an
-    /// earlier one that was cancelled.
-    pub fn new(entered: &EnteredContext, blocks: usize) -> Result<Option<Self>> {
-        const AT_ONCE: usize = 32;
-        const PITCH: usize = size_of::<Gate>().next_multiple_of(128);
-        let (stream, mut all) = (Stream::borrow(entered)?, GATES.lock());
-        let Gates { idle, stalled } = all.entry(entered.context_id()).or_default();
-        idle.extend(
-            stalled
-                .extract_if(.., |(it, _)| !matches!(it.is_idle(), Ok(false)))
-                .map(|(_, gate)| gate),
-        );
-        if !stalled.is_empty() {
+/// Streams and gates for some numbered launches, which must end with [`Self::wait`].
+pub(crate) struct GatedLaunches {
+    /// The launches take these in turn.
+    streams: Vec<Stream>,
+    gates: Vec<NumberedGate>,
+}
+
+impl GatedLaunches {
+    /// Returns None if gates are scarce, or the GPU has not got to earlier kernels that were cancelled.
+    pub fn new(entered: &EnteredContext, launches: usize, streams: usize) -> Result<Option<Self>> {
+        let (mut all, id) = (GATES.lock(), entered.context_id());
+        let gates = all.remove(&id).map_or_else(|| Gates::new(entered), Ok)?;
+        let Gates { idle, stalled } = all.entry(id).or_insert(gates);
+        let has_ended =
+            |it: &mut Self| !it.streams.iter().any(|it| matches!(it.is_idle(), Ok(false)));
+        idle.extend(stalled.extract_if(.., has_ended).flat_map(|it| it.gates));
+        let Some(first) = idle.len().checked_sub(launches).filter(|_| stalled.is_empty()) else {
+            return Ok(None);
+        };
+        let streams = (0..streams).map(|_| Stream::borrow(entered)).collect::<Result<_>>()?;
+        let mut gates = idle.split_off(first);
+        for NumberedGate { gate, ticket, .. } in &mut gates {
+            *ticket += 1;
+            gate.is_cancelled.store(0, Relaxed);
+            gate.state.store(DONE, Relaxed);
+        }
+        Ok(Some(Self { streams, gates }))
+    }
+
+    fn stream(&self, index: usize) -> &Stream {
+        &self.streams[index % self.streams.len()]
+    }
+
+    /// Calls `launch` with the stream and the last arguments for one of the kernels, which may be
+    /// launched once.
+    pub(super) fn launch(
+        &self,
+        index: usize,
+        launch: impl FnOnce(&Stream, [usize; 3]) -> Result<()>,
+    ) -> Result<()> {
+        let NumberedGate { gate, on_device, number, ticket } = self.gates[index];
+        gate.state.store(WAITING, SeqCst);
+        launch(self.stream(index), [on_device, number, ticket])
+            .inspect_err(|_| gate.state.store(DONE, Relaxed))
+    }
+
+    /// Waits for the kernels, and returns how long it took until all had started. If that is over
+    /// `patience`, this cancels those that are left, and returns None. The context must be current.
+    pub fn wait(self, patience: Duration) -> Result<Option<Duration>> {
+        let (start, id) = (Instant::now(), self.streams[0].context_id);
+        let have_started =
+            || self.gates.iter().rev().all(|it| it.gate.state.load(Relaxed) != WAITING);
+        let delay = spin_for(patience, || have_started().then(|| start.elapsed()));
+        if delay.is_none() {
+            self.gates.iter().for_each(|it| it.gate.is_cancelled.store(1, SeqCst));
+            self.gates
+                .iter()
+                .enumerate()
+                .for_each(|(index, it)| it.gate.cancel(self.stream(index)));
+            GATES.lock().get_mut(&id).expect("`new` has made them").stalled.push(self);
             return Ok(None);
         }
-        if idle.is_empty() {
-            let (on_host, on_device) = allocation::allocate_mapped(entered, AT_ONCE * PITCH)?;
-            // SAFETY: the memory is never freed, and any bytes are a valid gate.
-            let gate_at = |at| (unsafe { &*((on_host + at) as *const Gate) }, on_device + at);
-            idle.extend((0..AT_ONCE).map(|index| gate_at(index * PITCH)));
-        }
-        let gate = idle.pop().expect("there is one by now");
-        drop(all);
-        gate.0.is_cancelled.store(0, Relaxed);
-        gate.0.states.iter().for_each(|state| state.store(WAITING, Relaxed));
-        Ok(Some(Self { stream, blocks: blocks.min(Gate::MAX_BLOCKS), gate }))
-    }
-
-    /// Returns the gate's address on the device.
-    pub fn gate(&self) -> usize {
-        self.gate.1
-    }
-
-    /// Waits for the kernel. Returns false if it was cancelled, since not all its blocks had started
-    /// within `patience`. The context must be current.
-    pub fn wait(self, patience: Duration) -> Result<bool> {
-        let states = self.gate.0.states[..self.blocks].iter().rev();
-        if spin_for(patience, || states.clone().all(|it| it.load(Relaxed) != WAITING).then_some(()))
-            .is_none()
-        {
-            self.cancel();
-            return Ok(false);
-        }
-        let ended = self.stream.synchronize();
-        GATES.lock().entry(self.stream.context_id).or_default().idle.push(self.gate);
-        ended.map(|()| true)
-    }
-
-    /// Does what [`Gate::cancel`] does.
-    pub fn cancel(self) {
-        self.gate.0.cancel(&self.stream);
-        GATES
-            .lock()
-            .entry(self.stream.context_id)
-            .or_default()
-            .stalled
-            .push((self.stream, self.gate));
+        let ended = self.streams.iter().map(Stream::synchronize).reduce(Result::and);
+        GATES.lock().get_mut(&id).expect("`new` has made them").idle.extend(self.gates);
+        ended.transpose().map(|_| delay)
     }
 }

@@ -1,17 +1,19 @@
 //! The built-in kernels. `make kernels` compiles them, so users need no CUDA compiler.
 
+mod chain;
 pub(crate) mod decode;
 mod fatbin;
 mod gate;
 mod tile;
 
+pub(crate) use chain::KernelChain;
 use cudarc::driver::sys::{CUfunction, CUresult};
-pub(crate) use gate::GatedLaunch;
+pub(crate) use gate::GatedLaunches;
 pub(crate) use tile::{Conversion, Tile, TileTable};
 
 use self::fatbin::{Aligned, launch};
 use super::driver::is_code;
-use super::{EnteredContext, PerContext, Stream};
+use super::{EnteredContext, MemoryCopy, PerContext, Stream};
 use crate::error::Result;
 
 /// The warps in a block that moves tiles.
@@ -19,12 +21,13 @@ const WARPS: usize = 8;
 
 static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
+static LOADED: PerContext<Result<BuiltinKernels>> = PerContext::new();
+
 /// The built-in kernels, loaded into one context. Each launch needs that context to be current.
 #[derive(Clone, Copy)]
 pub(crate) struct BuiltinKernels {
     copy: CUfunction,
     move_tiles: CUfunction,
-    move_tiles_gated: CUfunction,
     serve: CUfunction,
 }
 
@@ -44,7 +47,6 @@ impl BuiltinKernels {
             CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
             CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
         ];
-        static LOADED: PerContext<Result<BuiltinKernels>> = PerContext::new();
         LOADED.get_or_make(entered, || {
             let loaded = Self::load(entered)
                 .map_err(|error| error.during("the built-in kernels cannot be used"));
@@ -58,61 +60,51 @@ impl BuiltinKernels {
         })?
     }
 
+    /// Returns what [`Self::of`] would, if that needs no load.
+    pub fn loaded(entered: &EnteredContext) -> Option<Result<Self>> {
+        LOADED.get(entered)
+    }
+
     fn load(entered: &EnteredContext) -> Result<Self> {
         let function = fatbin::load(entered, FATBIN)?;
         Ok(Self {
             copy: function(c"kvikio_copy")?,
             move_tiles: function(c"kvikio_move_tiles")?,
-            move_tiles_gated: function(c"kvikio_move_tiles_gated")?,
             serve: function(c"kvikio_serve")?,
         })
     }
 
-    /// Queues a copy from pinned memory to the device.
+    /// Queues a copy from pinned memory to the device, as the launch with this `index`.
     ///
     /// # Safety
-    /// The context can reach both ranges, which stay valid, and otherwise unused, until `stream`
+    /// The context can reach both ranges, which stay valid, and otherwise unused, until `launches`
     /// has been waited for.
-    pub unsafe fn copy(self, stream: &Stream, to: usize, from: usize, size: usize) -> Result<()> {
+    pub unsafe fn copy(
+        self,
+        launches: &GatedLaunches,
+        index: usize,
+        copy: MemoryCopy,
+    ) -> Result<()> {
         const THREADS: usize = 256;
         // One load for each thread, so that all of them are in flight at once.
-        let blocks = size.div_ceil(16 * THREADS);
+        let blocks = copy.size.div_ceil(16 * THREADS);
         // SAFETY: the caller's promise.
-        unsafe { launch(self.copy, stream, blocks, THREADS, [to, from, size]) }
+        launches.launch(index, |stream, [gate, number, ticket]| unsafe {
+            let values = [copy.to, copy.from, copy.size, gate, number, ticket];
+            launch(self.copy, stream, blocks, THREADS, values)
+        })
     }
 
-    /// Queues the copies, and any conversion, that a table of tiles describes.
+    /// Queues the copies, and any conversion, that a table of tiles describes, as the first launch.
     ///
     /// # Safety
     /// As for [`Self::copy`], for the table and all that its tiles name.
-    pub unsafe fn move_tiles(self, stream: &Stream, table: TileTable) -> Result<()> {
-        let values = [table.address, table.count, table.mode()];
+    pub unsafe fn move_tiles(self, launches: &GatedLaunches, table: TileTable) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { launch(self.move_tiles, stream, table.count.div_ceil(WARPS), 32 * WARPS, values) }
-    }
-
-    /// Does what [`Self::move_tiles`] does, in a launch that can be cancelled. Returns None if the GPU
-    /// has yet to get to an earlier one.
-    ///
-    /// # Safety
-    /// As for [`Self::move_tiles`], until the launch has been waited for.
-    pub unsafe fn move_tiles_gated(
-        self,
-        entered: &EnteredContext,
-        table: TileTable,
-    ) -> Result<Option<GatedLaunch>> {
-        let Some(gated) = GatedLaunch::new(entered, table.count.div_ceil(WARPS))? else {
-            return Ok(None);
-        };
-        let values = [table.address, table.count, table.mode(), gated.gate()];
-        // SAFETY: the caller's promise.
-        if let Err(error) = unsafe {
-            launch(self.move_tiles_gated, &gated.stream, gated.blocks, 32 * WARPS, values)
-        } {
-            gated.cancel();
-            return Err(error);
-        }
-        Ok(Some(gated))
+        launches.launch(0, |stream, [gate, number, ticket]| unsafe {
+            let values = [table.address, table.count, table.mode(), gate, number, ticket];
+            launch(self.move_tiles, stream, table.count.div_ceil(WARPS), 32 * WARPS, values)
+        })
     }
 
     /// Queues `blocks` blocks of the stream kernel. Each block, once started, takes one of the

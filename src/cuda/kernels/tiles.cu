@@ -160,12 +160,9 @@ __device__ void move_tiles(Tile const* table, unsigned count, Size mode, unsigne
   }
 }
 
-extern "C" __global__ void kvikio_move_tiles(Tile const* table, Size count, Size mode) {
-  move_tiles(table, count, mode, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
-}
-
-extern "C" __global__ void kvikio_move_tiles_gated(Tile const* table, Size count, Size mode, Gate* gate) {
-  unless_cancelled(*gate, [&] {
+extern "C" __global__ void kvikio_move_tiles(Tile const* table, Size count, Size mode, Gate* gate, Size gate_number,
+                                             Size ticket) {
+  unless_cancelled(*gate, gate_words[gate_number], ticket, [&] {
     move_tiles(table, count, mode, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
   });
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{io, ptr};
 
-use crate::cuda::{EnteredContext, Stream, memory};
+use crate::cuda::{EnteredContext, memory};
 use crate::error::{Error, Kind, Result};
 use crate::process::page_offset;
 use crate::stats::Stats;
@@ -12,14 +12,14 @@ use crate::storage::{MoveResult, Piece};
 /// Huge pages pin twice as fast, and let the disk take a buffer in one request.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
-/// Page-aligned memory, pinned when a device first uses it, with a stream for its copies.
+/// Page-aligned memory, pinned when a device first uses it.
 pub(crate) struct BounceBuffer {
     address: usize,
     size: usize,
     /// The id of the context that pinned the memory. Destroying that context unpins it.
     pinned_by: Option<u64>,
-    /// This and `device_address` belong to the context that the buffer was last attached to.
-    stream: Option<Stream>,
+    /// The id of the context that the buffer was last attached to, which `device_address` belongs to.
+    attached_to: Option<u64>,
     device_address: Option<usize>,
     stats: Arc<Stats>,
 }
@@ -52,7 +52,7 @@ impl BounceBuffer {
             (address as *mut u8).write_volatile(0);
             address
         };
-        Ok(Self { address, size, pinned_by: None, stream: None, device_address: None, stats })
+        Ok(Self { address, size, pinned_by: None, attached_to: None, device_address: None, stats })
     }
 
     /// Returns the buffer's host address.
@@ -83,8 +83,8 @@ impl BounceBuffer {
         chunk.at(self.address + page_offset(chunk.offset))
     }
 
-    /// Pins the buffer if it can, and gives it a stream in the entered context.
-    pub fn attach(&mut self, entered: &EnteredContext) -> Result<()> {
+    /// Pins the buffer if it can, and finds its address in the entered context.
+    pub fn attach(&mut self, entered: &EnteredContext) {
         let context = entered.context_id();
         let was_unpinned = self.pinned_by.is_some_and(|owner| owner != context)
             && !memory::is_pinned(self.address);
@@ -92,11 +92,8 @@ impl BounceBuffer {
             self.pinned_by = None;
             self.stats.pinned.fall(self.size);
         }
-        if !self.stream.as_ref().is_some_and(|stream| stream.belongs_to(entered)) {
-            self.stream = None;
-            self.stream = Some(Stream::borrow(entered)?);
-        } else if !was_unpinned {
-            return Ok(());
+        if self.attached_to.replace(context) == Some(context) && !was_unpinned {
+            return;
         }
         if self.pinned_by.is_none() {
             // SAFETY: `drop` unmaps only what it could unpin.
@@ -113,32 +110,24 @@ impl BounceBuffer {
         }
         self.device_address =
             self.pinned_by.and_then(|_| memory::device_address(entered, self.address));
-        Ok(())
     }
 
     /// As [`Self::attach`], but returns the device address, and fails if pinning does.
     pub fn attach_for_kernels(&mut self, entered: &EnteredContext) -> Result<usize> {
         if self.pinned_by.is_none() {
-            // Without a stream, `attach` tries to pin again.
-            self.stream = None;
+            // This has `attach` try to pin again.
+            self.attached_to = None;
         }
-        self.attach(entered)?;
+        self.attach(entered);
         self.device_address.ok_or_else(|| {
             Error::new(Kind::OutOfMemory, format!("{} bytes could not be pinned", self.size))
-                .with_remedy(
-                    "streams and conversions need pinned memory; lower PINNED_BUDGET, or see the log",
-                )
+                .with_remedy("streams need pinned memory; lower PINNED_BUDGET, or see the log")
         })
     }
 
     /// Returns the address at which kernels see the buffer, if it is pinned.
     pub fn device_address(&self) -> Option<usize> {
         self.device_address
-    }
-
-    /// Returns the stream of an attached buffer.
-    pub fn stream(&self) -> &Stream {
-        self.stream.as_ref().expect("the buffer is attached")
     }
 }
 

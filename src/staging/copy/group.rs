@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::cuda::{CudaContext, HostToDevice, Stream};
+use crate::cuda::{CudaContext, MemoryCopy, Stream};
 use crate::error::Result;
 use crate::sync::lock;
 
@@ -22,7 +22,7 @@ pub(crate) struct CopyGrouper {
 pub(crate) struct CopyGroup {
     context: CudaContext,
     /// None once the group is submitted.
-    copies: Mutex<Option<Vec<HostToDevice>>>,
+    copies: Mutex<Option<Vec<MemoryCopy>>>,
     /// The stream that the copies went on, and whether all of them were queued.
     sent: OnceLock<Result<(Stream, Result<()>)>>,
 }
@@ -32,7 +32,7 @@ impl CopyGrouper {
     ///
     /// # Safety
     /// Both ranges stay valid, and otherwise unused, until [`CopyGroup::wait`] returns.
-    pub unsafe fn join(&self, context: CudaContext, copy: HostToDevice) -> Arc<CopyGroup> {
+    pub unsafe fn join(&self, context: CudaContext, copy: MemoryCopy) -> Arc<CopyGroup> {
         let mut open_group = lock(&self.open_group);
         if let Some(group) = open_group.clone()
             && let Some(members) = group.try_add(context, copy)
@@ -51,7 +51,7 @@ impl CopyGrouper {
 
 impl CopyGroup {
     /// Adds a copy, and returns the new number of members. Returns None if the copy cannot join.
-    fn try_add(&self, context: CudaContext, copy: HostToDevice) -> Option<usize> {
+    fn try_add(&self, context: CudaContext, copy: MemoryCopy) -> Option<usize> {
         let mut copies = lock(&self.copies);
         let copies = copies.as_mut().filter(|_| self.context == context)?;
         copies.push(copy);
@@ -62,9 +62,9 @@ impl CopyGroup {
         self.sent.get_or_init(|| {
             let copies = lock(&self.copies).take().unwrap_or_default();
             let entered = self.context.enter()?;
-            let stream = Stream::borrow(&entered)?;
+            let stream = Stream::for_copies(&entered)?;
             // SAFETY: each member keeps its ranges valid until `wait` returns.
-            let queued = unsafe { stream.copy_all_to_device(&copies) };
+            let queued = unsafe { stream.copy_all(&copies) };
             Ok((stream, queued))
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::cuda::{CudaContext, EnteredContext, TileTable};
+use crate::cuda::{CudaContext, EnteredContext, Stream, TileTable};
 use crate::error::Result;
 use crate::process::page_size;
 use crate::staging::buffers::bounce::BounceBuffer;
@@ -56,8 +56,8 @@ impl Mailboxes {
     /// Fails if the context can run no more work. This may stall in the driver.
     pub fn check_context(&self) -> Result<()> {
         self.context.check_exists()?;
-        let _entered = self.context.enter()?;
-        self.buffer.stream().is_idle().map(drop)
+        let entered = self.context.enter()?;
+        Stream::for_copies(&entered)?.is_idle().map(drop)
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod backoff;
 pub(crate) mod blocks;
 pub(crate) mod cufile;
 pub(crate) mod driver;
+mod engine;
 pub(crate) mod group;
 pub(crate) mod mailbox;
 pub(crate) mod path;
@@ -46,11 +47,5 @@ pub(crate) trait Copier {
     ) -> Result<Self::PendingCopy>;
 
     /// Waits for a copy that [`Self::send`] has started.
-    fn wait(
-        &self,
-        transfer: &Transfer,
-        buffer: &Self::Buffer,
-        pack: &Pack,
-        copy: Self::PendingCopy,
-    ) -> Result<()>;
+    fn wait(&self, transfer: &Transfer, pack: &Pack, copy: Self::PendingCopy) -> Result<()>;
 }

@@ -41,7 +41,7 @@ impl Copier for StreamCopier {
         self.kernel_blocks.post(pack.write_table(transfer, self.mapped + cell.start))
     }
 
-    fn wait(&self, _: &Transfer, _: &RingCell, _: &Pack, posted: PostedCommand) -> Result<()> {
+    fn wait(&self, _: &Transfer, _: &Pack, posted: PostedCommand) -> Result<()> {
         self.kernel_blocks.wait(&posted)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) unsafe fn run(
     let entered = context.enter()?;
     let stream = UserStream::legacy(&entered)?;
     let mut buffer = pool.take()?;
-    buffer.attach(&entered)?;
+    buffer.attach(&entered);
     let step = if access.transfer.direction == Direction::Read { read } else { write };
     // SAFETY: the caller keeps the piece valid, and the buffer is ours.
     buffer.in_chunks(piece, |chunk| unsafe { step(access, &stream, chunk, buffer.place(chunk)) })

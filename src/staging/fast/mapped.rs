@@ -30,7 +30,7 @@ pub(crate) unsafe fn copy(
             return Some(std::iter::once(run).chain(pieces));
         }
         let copied = context.enter().and_then(|entered| {
-            let stream = Stream::borrow(&entered)?;
+            let stream = Stream::for_copies(&entered)?;
             let source = mapping.address_of(run.offset);
             // SAFETY: the caller keeps both ranges valid, and the copy is waited for below.
             unsafe { stream.copy_to_device(run.address, source, run.size) }?;

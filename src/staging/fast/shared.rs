@@ -4,17 +4,18 @@
 //! would cost a driver call each. Here threads read small pieces side by side, and whoever
 //! completes a group of them queues its copy, so the link is busy almost from the start.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Instant;
 
 use super::cache;
-use crate::cuda::{BuiltinKernels, CudaContext, Stream};
+use crate::cuda::{BuiltinKernels, CudaContext, GatedLaunches, MemoryCopy, Stream};
 use crate::error::Result;
 use crate::process::{page_offset, page_size};
 use crate::staging::buffers::bounce::HUGE_PAGE;
 use crate::staging::buffers::pool::{BufferPool, PooledBuffer};
+use crate::staging::copy::backoff::{Backoff, PATIENCE};
 use crate::staging::file_io;
 use crate::staging::progress::Progress;
 use crate::staging::transfer::{FileAccess, Transfer};
@@ -31,10 +32,10 @@ pub(crate) struct SharedBuffers {
     group_size: usize,
     /// The bytes that each group still lacks.
     missing: Vec<CachePadded<AtomicUsize>>,
-    /// Without the kernel, the copy engine is used, and threads must evict what they read.
-    kernel: Option<BuiltinKernels>,
-    /// The streams that take the groups' copies in turn.
-    streams: Vec<Stream>,
+    /// The stream for the copy engine, before whose copies threads must evict what they read.
+    stream: Stream,
+    /// If set, a kernel copies each group instead. The launches are taken when they are waited for.
+    kernel: Option<(BuiltinKernels, RwLock<Option<GatedLaunches>>)>,
 }
 
 impl SharedBuffers {
@@ -58,19 +59,22 @@ impl SharedBuffers {
         let span = page_offset(whole.offset) + whole.size;
         let mut buffers = pool.reserve(span.div_ceil(HUGE_PAGE), HUGE_PAGE)?;
         let entered = context.enter().ok()?;
-        buffers.iter_mut().try_for_each(|buffer| buffer.attach(&entered)).ok()?;
+        buffers.iter_mut().for_each(|buffer| buffer.attach(&entered));
+        let (stream, group_size) =
+            (Stream::for_copies(&entered).ok()?, 16 * Self::piece_size(whole));
+        let groups = 0..span.div_ceil(group_size);
         let launches = may_launch
             && buffers.iter().all(|buffer| buffer.device_address().is_some())
             && pool.kernel_backoff.is_over(Instant::now());
-        let kernel = launches.then(|| BuiltinKernels::of(&entered).ok()).flatten();
-        // Kernels side by side hide each other's latency; the copy engine does one copy at a time.
-        let streams = (0..if kernel.is_some() { 4 } else { 1 }).map(|_| Stream::borrow(&entered));
-        let streams = streams.collect::<Result<_>>().ok()?;
-        let group_size = 16 * Self::piece_size(whole);
-        let (pool, missing) = (pool.clone(), Vec::new());
+        let kernel = launches.then(|| {
+            let kernels = BuiltinKernels::loaded(&entered)?.ok()?;
+            // Kernels side by side hide each other's latency.
+            let launches = GatedLaunches::new(&entered, groups.end, 4).ok()??;
+            Some((kernels, RwLock::new(Some(launches))))
+        });
+        let (pool, missing, kernel) = (pool.clone(), Vec::new(), kernel.flatten());
         let mut shared =
-            Self { pool, context, whole, buffers, group_size, missing, kernel, streams };
-        let groups = 0..span.div_ceil(group_size);
+            Self { pool, context, whole, buffers, group_size, missing, stream, kernel };
         shared.missing =
             groups.map(|index| CachePadded::new(shared.group(index).size.into())).collect();
         Some(shared)
@@ -125,44 +129,74 @@ impl SharedBuffers {
 
     fn send(&self, transfer: &Transfer, group: Piece, progress: &Progress) {
         let (buffer, start) = self.place(group);
-        let stream = &self.streams[self.position(group) / self.group_size % self.streams.len()];
         let queue = || -> Result<()> {
             let _entered = self.context.enter()?;
             // SAFETY: the group is filled, and `close` waits for the copy.
             unsafe {
-                let Some((kernel, mapped)) = self.kernel.zip(buffer.device_address()) else {
-                    return transfer.queue_copy(stream, group, group.at(buffer.address() + start));
-                };
-                kernel.copy(stream, group.address, mapped + start, group.size)?;
+                if let Some(((kernels, launches), mapped)) =
+                    self.kernel.as_ref().zip(buffer.device_address())
+                    && let Some(launches) =
+                        &*launches.read().unwrap_or_else(PoisonError::into_inner)
+                {
+                    let copy =
+                        MemoryCopy { to: group.address, from: mapped + start, size: group.size };
+                    kernels.copy(launches, self.position(group) / self.group_size, copy)?;
+                    transfer.direction_stats().copies.add(group.size);
+                    return Ok(());
+                }
+                transfer.queue_copy(&self.stream, group, group.at(buffer.address() + start))
             }
-            transfer.direction_stats().copies.add(group.size);
-            Ok(())
         };
         queue().unwrap_or_else(|error| progress.stop_at(group.offset, Some(error)));
     }
 
-    /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.
-    pub fn close(&self, transfer: &Transfer, progress: &Progress) {
+    /// Sends what has been read of the groups: of all, or of those that an early stop has left behind.
+    fn send_filled(&self, transfer: &Transfer, progress: &Progress, all: bool) {
         for (index, missing) in self.missing.iter().enumerate() {
             let group = self.group(index);
             let filled = progress.limit().saturating_sub(group.offset) as usize;
-            if filled > 0 && missing.load(Acquire) > 0 {
+            if filled > 0 && (all || missing.load(Acquire) > 0) {
                 self.send(transfer, group.first(filled), progress);
             }
         }
+    }
+
+    /// Waits for the kernels. Returns false if the copy engine has to do the copies.
+    fn wait_for_kernels(&self) -> Result<bool> {
+        let take = |(_, it): &(_, RwLock<Option<_>>)| {
+            it.write().unwrap_or_else(PoisonError::into_inner).take()
+        };
+        let Some::<GatedLaunches>(launches) = self.kernel.as_ref().and_then(take) else {
+            return Ok(false);
+        };
+        let delay = launches.wait(Backoff::copying(self.whole.size) + PATIENCE)?;
+        self.pool.kernel_backoff.note(self.whole.size, delay, Instant::now());
+        Ok(delay.is_some())
+    }
+
+    /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.
+    pub fn close(&self, transfer: &Transfer, progress: &Progress) {
+        self.send_filled(transfer, progress, false);
         // A stream can be waited for even if its context cannot be entered.
         let _entered = self.context.enter();
-        let start = Instant::now();
-        let waits = self.streams.iter().map(Stream::synchronize);
-        let copied = waits.reduce(Result::and).unwrap_or(Ok(()));
-        if self.kernel.is_some() {
-            self.pool.kernel_backoff.note(self.whole.size, start.elapsed(), Instant::now());
-        }
+        let copied = self.wait_for_kernels().and_then(|are_done| {
+            if !are_done && self.kernel.is_some() {
+                self.send_filled(transfer, progress, true);
+            }
+            if are_done { Ok(()) } else { self.stream.synchronize() }
+        });
         let filled = self.whole.first((progress.limit() - self.whole.offset) as usize);
         progress.record(
             &transfer.direction_stats().bounce,
             filled,
             copied.map_err(ShortTransfer::from),
         );
+    }
+}
+
+impl Drop for SharedBuffers {
+    /// Gives the gates back, if the request was never started.
+    fn drop(&mut self) {
+        let _ = self.wait_for_kernels();
     }
 }

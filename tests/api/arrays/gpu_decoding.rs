@@ -39,12 +39,16 @@ fn the_host_takes_over_when_the_gpu_starts_no_kernel_and_the_late_ones_write_not
             compression: KVIKIO_COMPRESSION_ZSTD,
             ..spec(KVIKIO_TYPE_UINT8, &shape, &[2, MIB as u64 / 8])
         };
-        let (array, buffer) = (Array::with_bytes("a", "", &spec, &bytes), Buffer::device(32 * MIB));
+        let (array, buffer) = (Array::with_bytes("b", "", &spec, &bytes), Buffer::device(32 * MIB));
+        // This loads the kernels.
+        DEFAULT_CONTEXT.set("GPU_DECODE", "ON").unwrap();
+        small_array().0.read(buffer.part(0, SIZE), null()).unwrap();
+        DEFAULT_CONTEXT.set("GPU_DECODE", "AUTO").unwrap();
         let full = fault::hold("running kernel", 0);
         // The first reads may be over before the GPU has a workspace.
         eventually(|| array.read(buffer, null()).map(|()| chunks("late") > 0).unwrap());
         assert_same(&buffer.bytes(), &bytes);
-        assert_eq!(chunks("device"), 0);
+        assert_eq!(chunks("device"), 12);
 
         buffer.fill(&vec![99; 32 * MIB]);
         drop(full);
@@ -102,7 +106,13 @@ fn after_any_failed_driver_call_a_read_is_right_or_says_that_it_failed() {
     double().with("KVIKIO_GPU_DECODE", "ON").with("KVIKIO_GPU_DECODE_BUDGET", "1MiB").run(|| {
         let ((array, bytes), buffer) = (small_array(), Buffer::device(SIZE));
         let mut outcomes = std::collections::BTreeSet::new();
-        for call in ["cuLaunchKernel", "cuMemcpyHtoDAsync_v2", "cuStreamQuery", "pread"] {
+        for call in [
+            "cuGraphAddKernelNode_v2",
+            "cuGraphLaunch",
+            "cuMemcpyHtoDAsync_v2",
+            "cuStreamQuery",
+            "pread",
+        ] {
             for after_calls in 0..7 {
                 buffer.fill(&vec![9; SIZE]);
                 fault::once(

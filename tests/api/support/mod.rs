@@ -5,6 +5,7 @@ mod arrays;
 pub mod compute;
 pub mod cuda;
 pub mod fault;
+pub mod full_gpu;
 mod handles;
 pub mod kernel;
 mod process;

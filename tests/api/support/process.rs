@@ -82,11 +82,15 @@ pub fn real_driver() -> Machine {
     machine
 }
 
+/// Returns whether [`any_driver`] is the real one.
+pub fn has_gpu() -> bool {
+    bundle().is_some() || Path::new("/dev/nvidiactl").exists()
+}
+
 /// Returns a machine with the real driver if there is a GPU, and with the doubles otherwise.
 pub fn any_driver() -> Machine {
-    let has_gpu = bundle().is_some() || Path::new("/dev/nvidiactl").exists();
     // Where GDS works, AUTO would take another route than the one under test.
-    if has_gpu { real_driver().with("KVIKIO_COMPAT_MODE", "ON") } else { double() }
+    if has_gpu() { real_driver().with("KVIKIO_COMPAT_MODE", "ON") } else { double() }
 }
 
 impl Machine {

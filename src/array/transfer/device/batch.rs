@@ -9,8 +9,9 @@ use super::layout::{CHUNKS_AT, CONVERSION_AT, Contents, Layout, TABLES_AT};
 use crate::array::buffers;
 use crate::array::codec::DeviceStep;
 use crate::cuda::decode::{Chunk, Lease, Piece, Placing, Report, Step};
-use crate::cuda::{Conversion, Stream};
+use crate::cuda::{Conversion, KernelChain, Stream};
 use crate::error::Result;
+use crate::sync::lock;
 
 /// Chunks whose stored bytes are in one workspace, or on their way. `T` says whose each chunk is.
 pub(super) struct Batch<T> {
@@ -42,7 +43,7 @@ impl<T> ReturnedChunk<T> {
     pub fn stored_bytes(&self) -> Result<Vec<u8>> {
         let (mut bytes, entered) =
             (buffers::take(self.chunk.size as usize)?, self.workspace.enter()?);
-        let stream = Stream::borrow(&entered)?;
+        let stream = Stream::for_copies(&entered)?;
         // SAFETY: both have the chunk's size, and last until the copy has ended.
         let queued = unsafe {
             stream.copy_from_device(bytes.as_mut_ptr() as usize, self.chunk.stored, bytes.len())
@@ -100,7 +101,7 @@ impl<T> Batch<T> {
         unsafe { &*(self.workspace.tables.on_host as *const Report) }
     }
 
-    /// Queues the kernels. After a failure, some may be queued, but not the one that places.
+    /// Queues the kernels.
     ///
     /// # Safety
     /// All stored bytes have arrived. The pieces' memory is lent until the batch is dropped.
@@ -142,15 +143,13 @@ impl<T> Batch<T> {
             item_count: self.items(),
         };
 
-        self.launched = Some(Instant::now());
-        workspace.is_in_use.store(true, Relaxed);
-        let (_entered, stream, kernels) =
-            (self.workspace.enter()?, &workspace.stream, &workspace.kernels);
+        let (entered, kernels) = (self.workspace.enter()?, &self.workspace.kernels);
+        let mut chain = KernelChain::new(&entered)?;
         // SAFETY: the layout lies in the workspace, which is not reused while its stream has work.
         // Dropping the batch keeps the last kernel away from the pieces' memory.
         unsafe {
             kernels.load_tables(
-                stream,
+                &mut chain,
                 tables,
                 workspace.tables.on_device + TABLES_AT,
                 layout.tables_size,
@@ -160,7 +159,7 @@ impl<T> Batch<T> {
                     DeviceStep::Nothing => continue,
                     DeviceStep::Check { checksum, is_first } => {
                         kernels.check_sums(
-                            stream,
+                            &mut chain,
                             Step { checksum, checksum_is_first: is_first.into(), ..step },
                         )?;
                         *(if is_first { &mut step.before } else { &mut step.after }) += 4;
@@ -168,18 +167,26 @@ impl<T> Batch<T> {
                     }
                     DeviceStep::Decompress(it) => {
                         let (container, format, shuffle) = (it.container, it.format, it.shuffle);
-                        kernels.decompress(stream, Step { container, format, shuffle, ..step })?;
+                        kernels
+                            .decompress(&mut chain, Step { container, format, shuffle, ..step })?;
                     }
                     DeviceStep::Unshuffle(shuffle) => {
-                        kernels.unshuffle(stream, Step { shuffle, ..step })?;
+                        kernels.unshuffle(&mut chain, Step { shuffle, ..step })?;
                         step.size -= step.before + step.after;
                     }
                 }
                 let spare = if step.to == decoded { rest } else { decoded };
                 step = Step { from: step.to, to: spare, before: 0, after: 0, ..step };
             }
-            kernels.place(stream, Step { shuffle: kind.recipe.last_shuffle, ..step }, placing)
+            kernels.place(
+                &mut chain,
+                Step { shuffle: kind.recipe.last_shuffle, ..step },
+                placing,
+            )?;
         }
+        self.launched = Some(Instant::now());
+        self.workspace.is_in_use.store(true, Relaxed);
+        chain.launch(&workspace.stream, &mut lock(&workspace.graph))
     }
 
     /// Returns whether the kernels have ended.
@@ -216,7 +223,7 @@ impl<T> Batch<T> {
 }
 
 impl<T> Drop for Batch<T> {
-    /// Cancels kernels that have not ended, and waits for the blocks that are already placing.
+    /// Cancels kernels that have not ended, and waits for one that is already placing.
     fn drop(&mut self) {
         if self.workspace.is_in_use.load(Relaxed) {
             let _entered = self.workspace.enter();

@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 use super::batch::{Batch, ReturnedChunk};
 use super::choice::DevicePlan;
 use super::layout::{Contents, Layout};
-use crate::cuda::CudaContext;
 use crate::cuda::decode::{Demand, DeviceDecoder, Piece, Supply};
+use crate::cuda::{CudaContext, OtherWork};
 use crate::error::Result;
 use crate::stats::Stats;
 use crate::sync::lock;
 
-/// Enough for some to be filled while the others run. Each occupies one of the GPU's eight queues, and
-/// kernels on other streams wait if none is free.
+/// Enough for some to be filled while the others run.
 const BATCHES_IN_BUDGET: usize = 6;
 const POLL_INTERVAL: Duration = Duration::from_micros(40);
 
@@ -91,7 +90,12 @@ impl<T> BatchQueue<T> {
         });
         let decoder = DeviceDecoder::of(context);
         // A chunk needs at most about four times its size.
-        let demand = Arc::new(Demand { budget, useful: plan.bytes.saturating_mul(4), stats });
+        let demand = Arc::new(Demand {
+            budget,
+            useful: plan.bytes.saturating_mul(4),
+            stats,
+            other_work: OtherWork::default(),
+        });
         let (is_in_series, (host_turns, is_off)) = (decoder.note_request(), Default::default());
         Self { plan, context, decoder, demand, is_in_series, host_turns, is_off, state }
     }

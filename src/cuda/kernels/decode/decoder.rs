@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::launch::DecodeKernels;
 use super::workspace::{Allocator, Workspace};
-use crate::cuda::{CudaContext, EnteredContext};
+use crate::cuda::{CudaContext, EnteredContext, OtherWork};
 use crate::error::{Error, Result};
 use crate::process::{PerProcess, stay_loaded, without_signals};
 use crate::stats::Stats;
@@ -38,6 +38,8 @@ pub(crate) struct Demand {
     pub budget: usize,
     pub useful: usize,
     pub stats: Arc<Stats>,
+    /// The kernels are loaded only after this.
+    pub other_work: OtherWork,
 }
 
 #[derive(Default)]
@@ -55,6 +57,13 @@ struct State {
     last_use: Option<Instant>,
     /// How late kernels have been, and until when that is remembered.
     delay: Option<(Duration, Instant)>,
+}
+
+/// What the background thread is to do after an attempt to make a workspace.
+enum Growth {
+    More,
+    Later,
+    Done,
 }
 
 /// The answer to a request for a workspace.
@@ -232,10 +241,13 @@ impl DeviceDecoder {
         unsafe { allocator.free(unwanted) }
     }
 
-    /// Makes a workspace if the budget allows that, and returns whether another would be useful.
-    fn grow(&self, allocator: &mut Allocator, demand: &Demand, size: usize) -> Result<bool> {
+    /// Makes a workspace if the budget allows that.
+    fn grow(&self, allocator: &mut Allocator, demand: &Demand, size: usize) -> Result<Growth> {
         let entered = self.context.check_exists().and_then(|()| self.context.enter())?;
         if lock(&self.state).kernels.is_none() {
+            if !demand.other_work.has_ended(&entered) {
+                return Ok(Growth::Later);
+            }
             let kernels =
                 DecodeKernels::load(&entered).map_err(|error| error.during("load the kernels"))?;
             lock(&self.state).kernels = Some(kernels);
@@ -244,14 +256,14 @@ impl DeviceDecoder {
         self.free_idle(allocator, |it| it.size < size || is_over_budget);
         let held = lock(&self.state).held;
         if held + size > demand.budget {
-            return Ok(false);
+            return Ok(Growth::Done);
         }
         let workspace = allocator.allocate(&entered, size, held, demand.stats.clone());
         let workspace = workspace.map_err(|error| error.during("allocate device memory"))?;
         let state = &mut *lock(&self.state);
         state.idle.push(workspace);
         state.held += size;
-        Ok(state.held < demand.useful)
+        Ok(if state.held < demand.useful { Growth::More } else { Growth::Done })
     }
 
     fn serve(&self) {
@@ -273,11 +285,16 @@ impl DeviceDecoder {
             if grown.is_none() && is_unused {
                 self.free_idle(&mut allocator, |_| true);
             }
+            if let Some(Ok(Growth::Later)) = grown {
+                drop(allocator);
+                std::thread::sleep(Duration::from_micros(200));
+                continue;
+            }
             let state = &mut *lock(&self.state);
             match grown {
-                Some(Ok(true)) => continue,
+                Some(Ok(Growth::More)) => continue,
                 Some(Err(error)) => state.failure = Some((error, Instant::now())),
-                Some(Ok(false)) | None => {}
+                Some(Ok(_)) | None => {}
             }
             // A request that still lacks room asks again.
             state.demand = None;

@@ -6,9 +6,8 @@ use cudarc::driver::sys::CUfunction;
 
 use super::tables::{Format, Placing, Step};
 use crate::cuda::device::{Attribute, Device};
-use crate::cuda::kernels::fatbin::{self, Aligned, launch, launch_with};
-use crate::cuda::kernels::gate::Gate;
-use crate::cuda::{EnteredContext, Stream};
+use crate::cuda::kernels::fatbin::{self, Aligned};
+use crate::cuda::{EnteredContext, KernelChain};
 use crate::error::Result;
 
 static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("decoders.fatbin"));
@@ -21,7 +20,7 @@ const WIDE_THREADS: usize = 24 * WARP;
 ///
 /// # Safety
 /// For each launch, the addresses in its arguments are memory of the sizes that those give, which
-/// nothing else uses until the stream is idle.
+/// nothing else uses until the chain has run.
 #[derive(Clone, Copy)]
 pub(crate) struct DecodeKernels {
     load_tables: CUfunction,
@@ -60,33 +59,33 @@ impl DecodeKernels {
             zstd: function(c"kvikio_decode_zstd")?,
             unshuffle: function(c"kvikio_unshuffle")?,
             place: function(c"kvikio_place")?,
-            full_grid: (5 * multiprocessors as usize).clamp(1, Gate::MAX_BLOCKS),
+            full_grid: 5 * multiprocessors.max(1) as usize,
         })
     }
 
-    /// Queues a copy of whole vectors from pinned memory. See the type for its safety.
+    /// Adds a copy of whole vectors from pinned memory. See the type for its safety.
     pub unsafe fn load_tables(
         &self,
-        on: &Stream,
+        on: &mut KernelChain,
         to: usize,
         from: usize,
         size: usize,
     ) -> Result<()> {
         let vectors = size.div_ceil(16);
+        let mut values = [to, from, vectors];
+        let arguments = values.each_mut().map(|value| ptr::from_mut(value).cast());
         // SAFETY: the caller's promise.
-        unsafe {
-            launch(self.load_tables, on, vectors.div_ceil(THREADS), THREADS, [to, from, vectors])
-        }
+        unsafe { on.add(self.load_tables, vectors.div_ceil(THREADS), THREADS, arguments) }
     }
 
-    /// Queues a check of each chunk's checksum. See the type for its safety.
-    pub unsafe fn check_sums(&self, on: &Stream, step: Step) -> Result<()> {
+    /// Adds a check of each chunk's checksum. See the type for its safety.
+    pub unsafe fn check_sums(&self, on: &mut KernelChain, step: Step) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { launch_step(self.check_sums, on, step.count as usize, THREADS, step) }
+        unsafe { add_step(self.check_sums, on, step.count as usize, THREADS, step) }
     }
 
-    /// Queues the kernels that decompress the stored bytes. See the type for its safety.
-    pub unsafe fn decompress(&self, on: &Stream, step: Step) -> Result<()> {
+    /// Adds the kernels that decompress the stored bytes. See the type for its safety.
+    pub unsafe fn decompress(&self, on: &mut KernelChain, step: Step) -> Result<()> {
         let (chunks, streams) = (step.count as usize, step.max_streams as usize);
         let decoder = match step.format {
             Format::Lz4 => self.lz4,
@@ -98,41 +97,46 @@ impl DecodeKernels {
         let threads = if is_wide { WIDE_THREADS } else { THREADS };
         // SAFETY: the caller's promise.
         unsafe {
-            launch_step(self.split, on, chunks, WARP, step)?;
+            add_step(self.split, on, chunks, WARP, step)?;
             if step.format == Format::Zstd {
                 // Two warps take eight blocks, which seldom have less than 32 KiB each.
                 let warps = (chunks * (step.size as usize).div_ceil(32 << 10)).div_ceil(4) + 1;
                 let listing = streams.div_ceil(WARP).min(self.full_grid);
-                launch_step(self.list_zstd_blocks, on, listing, WARP, step)?;
-                launch_step(self.zstd_entropy, on, warps.min(self.full_grid), WARP, step)?;
+                add_step(self.list_zstd_blocks, on, listing, WARP, step)?;
+                add_step(self.zstd_entropy, on, warps.min(self.full_grid), WARP, step)?;
             }
-            launch_step(decoder, on, streams.min(self.full_grid), threads, step)
+            add_step(decoder, on, streams.min(self.full_grid), threads, step)
         }
     }
 
-    /// Queues the undoing of a shuffle. See the type for its safety.
-    pub unsafe fn unshuffle(&self, on: &Stream, step: Step) -> Result<()> {
+    /// Adds the undoing of a shuffle. See the type for its safety.
+    pub unsafe fn unshuffle(&self, on: &mut KernelChain, step: Step) -> Result<()> {
         let blocks = step.count as usize * (step.size as usize).div_ceil(32 << 10);
         // SAFETY: the caller's promise.
-        unsafe { launch_step(self.unshuffle, on, blocks, THREADS, step) }
+        unsafe { add_step(self.unshuffle, on, blocks, THREADS, step) }
     }
 
-    /// Queues the copies to the application's memory. See the type for its safety.
-    pub unsafe fn place(&self, on: &Stream, mut step: Step, mut placing: Placing) -> Result<()> {
+    /// Adds the copies to the application's memory. See the type for its safety.
+    pub unsafe fn place(
+        &self,
+        on: &mut KernelChain,
+        mut step: Step,
+        mut placing: Placing,
+    ) -> Result<()> {
         let blocks = (placing.item_count as usize).div_ceil(THREADS / WARP).min(self.full_grid);
         let arguments = [ptr::from_mut(&mut step).cast(), ptr::from_mut(&mut placing).cast()];
         // SAFETY: the caller's promise.
-        unsafe { launch_with(self.place, on, blocks, THREADS, arguments) }
+        unsafe { on.add(self.place, blocks, THREADS, arguments) }
     }
 }
 
-unsafe fn launch_step(
+unsafe fn add_step(
     kernel: CUfunction,
-    on: &Stream,
+    on: &mut KernelChain,
     blocks: usize,
     threads: usize,
     mut step: Step,
 ) -> Result<()> {
     // SAFETY: the promise that `DecodeKernels` asks for.
-    unsafe { launch_with(kernel, on, blocks, threads, [ptr::from_mut(&mut step).cast()]) }
+    unsafe { on.add(kernel, blocks, threads, [ptr::from_mut(&mut step).cast()]) }
 }

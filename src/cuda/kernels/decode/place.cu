@@ -28,7 +28,7 @@ struct Placing {
   unsigned piece_count, item_count;
 };
 
-static_assert(sizeof(Piece) == 96 && sizeof(Report) == 1040 && sizeof(Placing) == 32);
+static_assert(sizeof(Piece) == 96 && sizeof(Report) == 16 && sizeof(Placing) == 32);
 
 // A decoded chunk. Its bytes may still be shuffled, which saves the memory for a second copy.
 struct DecodedChunk {
@@ -121,5 +121,5 @@ __device__ inline void place_items(Step const& step, Placing const& placing) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2) kvikio_place(Step step, Placing placing) {
   if (blockIdx.x == 0 && threadIdx.x == 0) placing.report->scratch_wanted = step.counters->scratch;
-  unless_cancelled(placing.report->gate, [&] { place_items(step, placing); });
+  unless_cancelled(placing.report->gate, step.counters->gate_word, 1, [&] { place_items(step, placing); });
 }

@@ -153,4 +153,4 @@ pub(crate) struct Placing {
 
 const _: () = assert!(size_of::<Chunk>() == 32 && size_of::<Step>() == 120);
 const _: () = assert!(size_of::<Piece>() == 96 && size_of::<Placing>() == 32);
-const _: () = assert!(std::mem::offset_of!(Report, is_declined) == 1040);
+const _: () = assert!(std::mem::offset_of!(Report, is_declined) == 16);

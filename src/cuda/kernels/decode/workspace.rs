@@ -1,11 +1,11 @@
 //! The device memory in which one batch of chunks is decoded.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::launch::DecodeKernels;
 use crate::cuda::allocation::{self, DriverPool};
 use crate::cuda::device::Device;
-use crate::cuda::{EnteredContext, Stream, device};
+use crate::cuda::{EnteredContext, Graph, Stream, device};
 use crate::error::{Error, Kind, Result};
 use crate::stats::Stats;
 
@@ -22,6 +22,8 @@ pub(crate) struct Workspace {
     pub address: usize,
     pub size: usize,
     pub tables: Tables,
+    /// The graph of its last batch.
+    pub graph: Mutex<Option<Graph>>,
     stats: Arc<Stats>,
 }
 
@@ -67,7 +69,7 @@ impl Allocator {
         let _ = stream.synchronize();
         stats.decode.memory.rise(size);
         let tables = self.spare_tables.pop().expect("there is one by now");
-        Ok(Workspace { stream, address, size, tables, stats })
+        Ok(Workspace { stream, address, size, tables, graph: Mutex::default(), stats })
     }
 
     /// Gives the memory of workspaces back to the driver.
