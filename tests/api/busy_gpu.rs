@@ -78,7 +78,7 @@ fn later_requests_take_their_work_back_and_late_kernels_write_nothing() {
         let blocking = || assert_eq!(work.file.read(work.buffer.part(0, SIZE), 0), Ok(SIZE));
         // The copy kernel is for reads that find bounce buffers to share.
         (0..5).for_each(|_| blocking());
-        eventually(|| has_gpu() || fault::calls_during("cuLaunchKernel", blocking) > 0);
+        eventually(|| is_on_real_driver() || fault::calls_during("cuLaunchKernel", blocking) > 0);
         for body in [&blocking as &dyn Fn(), &|| work.run()] {
             filler.during(|| {
                 body();

@@ -38,7 +38,7 @@ pub struct GpuFiller {
 
 impl GpuFiller {
     pub fn new() -> Self {
-        let kernel = has_gpu().then(|| {
+        let kernel = is_on_real_driver().then(|| {
             let module = driver_output("cuModuleLoadData", &[SOURCE.as_ptr() as usize]);
             let function =
                 driver_output("cuModuleGetFunction", &[module, c"wait".as_ptr() as usize]);

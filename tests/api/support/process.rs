@@ -82,8 +82,12 @@ pub fn real_driver() -> Machine {
     machine
 }
 
-/// Returns whether [`any_driver`] is the real one.
-pub fn has_gpu() -> bool {
+/// Returns whether this test's process runs on the real driver.
+pub fn is_on_real_driver() -> bool {
+    !super::is_loaded("double/cuda/libcuda")
+}
+
+fn has_gpu() -> bool {
     bundle().is_some() || Path::new("/dev/nvidiactl").exists()
 }
 

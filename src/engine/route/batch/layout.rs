@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::order::{refuse_overlap, sorted};
 use crate::config::Settings;
 use crate::cuda::Location;
 use crate::engine::plan::{MIN_SHARED_TASK, PiecePlan, TaskSizes};
-use crate::error::{Error, Result, try_with_capacity};
+use crate::error::{Error, Result};
 use crate::process::page_size;
 use crate::staging::Segment;
 use crate::storage::{Direction, Piece};
@@ -70,13 +71,16 @@ impl BatchLayout {
             items.iter().try_fold(0_isize, |sum, item| sum.checked_add_unsigned(item.piece.size));
         let too_many = || Error::invalid("the items have more than 2^63 - 1 bytes in all");
         let bytes = bytes.ok_or_else(too_many)? as usize;
-        let order = file_order(&items)?;
+        let in_file =
+            |index: u32| (items[index as usize].source, items[index as usize].piece.offset);
+        let (order, size) =
+            (sorted(items.len(), in_file)?, |index: u32| items[index as usize].piece.size);
         if direction == Direction::Read {
-            let start = |item: &Item| (0, item.piece.address as u64);
-            refuse_overlap(&items, 0..items.len() as u32, "memory", start)?;
+            let start = |index: u32| (0, items[index as usize].piece.address as u64);
+            refuse_overlap(0..items.len() as u32, "memory", start, size)?;
         } else {
-            let start = |item: &Item| (files.identities[item.source as usize], item.piece.offset);
-            refuse_overlap(&items, order.iter().copied(), "their file", start)?;
+            let start = |index| (files.identities[in_file(index).0 as usize], in_file(index).1);
+            refuse_overlap(order.iter().copied(), "their file", start, size)?;
         }
 
         let names = files.names;
@@ -193,58 +197,4 @@ impl BatchLayout {
             Segment { source, item, position, ..segment }
         })
     }
-}
-
-fn file_order(items: &[Item]) -> Result<Vec<u32>> {
-    let mut order = try_with_capacity(items.len())?;
-    if items.is_sorted_by_key(|item| (item.source, item.piece.offset)) {
-        order.extend(0..items.len() as u32);
-        return Ok(order);
-    }
-    let mut keys = try_with_capacity(items.len())?;
-    keys.extend(items.iter().zip(0_u32..).map(|(it, index)| (it.source, it.piece.offset, index)));
-    sort_by(&mut keys, |key| (key.0, key.1));
-    order.extend(keys.iter().map(|key| key.2));
-    Ok(order)
-}
-
-/// Sorts in linear time, if there is memory for that.
-fn sort_by<T>(values: &mut [T], key: impl Fn(&T) -> (u32, u64) + Copy) {
-    // A radix sort needs a second copy, and aborts if it cannot get one.
-    match try_with_capacity::<T>(values.len()).map(drop) {
-        Ok(()) => radsort::sort_by_key(values, key),
-        Err(_) => values.sort_unstable_by_key(key),
-    }
-}
-
-/// Fails if two items overlap. `start` returns the file or memory that an item writes, and where.
-fn refuse_overlap(
-    items: &[Item],
-    likely_order: impl Iterator<Item = u32> + Clone,
-    space: &str,
-    start: impl Fn(&Item) -> (u32, u64),
-) -> Result<()> {
-    let ranges = likely_order.map(|index| (&items[index as usize], index));
-    let ranges = ranges
-        .filter(|(item, _)| item.piece.size > 0)
-        .map(|(item, index)| (start(item), item.piece.size, index));
-    let first_clash = |mut ranges: &mut dyn Iterator<Item = ((u32, u64), usize, u32)>| {
-        let (mut end, mut previous) = ((0, 0), 0);
-        (&mut ranges).find_map(|(start, size, index)| {
-            let clash = (start < end).then_some([previous, index]);
-            (end, previous) = ((start.0, start.1 + size as u64), index);
-            clash
-        })
-    };
-    // Most batches come in order, and need no sorted copy.
-    if first_clash(&mut ranges.clone()).is_none() {
-        return Ok(());
-    }
-    let mut sorted = try_with_capacity(items.len())?;
-    sorted.extend(ranges);
-    sort_by(&mut sorted, |range| range.0);
-    first_clash(&mut sorted.into_iter()).map_or(Ok(()), |[one, other]| {
-        let (first, second) = (one.min(other), one.max(other));
-        Err(Error::invalid(format!("items {first} and {second} overlap in {space}")))
-    })
 }

@@ -4,6 +4,7 @@ pub(crate) mod builder;
 mod call;
 mod files;
 mod layout;
+mod order;
 mod paths;
 pub(crate) mod results;
 mod work;
