@@ -40,10 +40,12 @@ void run(std::string const& name, unsigned blocks, unsigned threads, Step step, 
   translate(step);
   if (name == "kvikio_place") {
     translate(placing.pieces, placing.piece_count), translate(placing.conversion, 1), translate(placing.report, 1);
+    auto* gate = const_cast<Gate*>(placing.ticket.gate);
+    translate(gate, 1), placing.ticket.gate = gate;
     std::vector<Piece> pieces(placing.pieces, placing.pieces + placing.piece_count);
     // After a cancellation, the application may have freed its memory.
     for (Piece& piece : pieces) {
-      if (!placing.report->gate.is_cancelled) translate(piece, placing.conversion ? placing.conversion->to_size : piece.unit);
+      if (gate->cancelled < placing.ticket.number) translate(piece, placing.conversion ? placing.conversion->to_size : piece.unit);
     }
     placing.pieces = pieces.data();
     return thread_block.launch(blocks, threads, [&] { kvikio_place(step, placing); });

@@ -73,12 +73,17 @@ void move_tiles(uintptr_t table, size_t count, uintptr_t mode) {
   }
 }
 
+struct Ticket {
+  uintptr_t gate, number, has_started;
+};
+
 template <typename Work>
-void unless_cancelled(uintptr_t address, Work work) {
-  auto* const gate = host_pointer<std::atomic<unsigned>>(address, 2);
-  gate[1] = 1;
-  if (!gate[0]) work();
-  gate[1] = 2;
+void unless_cancelled(Ticket ticket, Work work) {
+  auto* const gate = host_pointer<std::atomic<uint64_t>>(ticket.gate, 2);
+  ++gate[0];
+  *host_pointer<std::atomic<bool>>(ticket.has_started, 1) = true;
+  if (gate[1] < ticket.number) work();
+  --gate[0];
 }
 
 // Takes or frees a mailbox, and returns whether that changed its state.
@@ -127,11 +132,12 @@ int find_built_in(char const* name) {
 
 int launch_built_in(int kernel, unsigned blocks, Stream* stream, uintptr_t** arguments) {
   uintptr_t const first = *arguments[0], second = *arguments[1];
-  uintptr_t const third = kernel == kServe ? 0 : *arguments[2], gate = kernel == kServe ? 0 : *arguments[3];
+  uintptr_t const third = kernel == kServe ? 0 : *arguments[2];
+  Ticket const ticket = kernel == kServe ? Ticket{} : *reinterpret_cast<Ticket*>(arguments[3]);
   return enqueue(stream, [=] {
     if (fault_take("running kernel")) return;
-    if (kernel == kCopy) unless_cancelled(gate, [&] { copy(first, second, third); });
-    if (kernel == kMoveTiles) unless_cancelled(gate, [&] { move_tiles(first, second, third); });
+    if (kernel == kCopy) unless_cancelled(ticket, [&] { copy(first, second, third); });
+    if (kernel == kMoveTiles) unless_cancelled(ticket, [&] { move_tiles(first, second, third); });
     if (kernel == kServe) serve(first, second, blocks);
   });
 }

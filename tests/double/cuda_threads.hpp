@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <functional>
 #include <memory>
-#include <utility>
 
 #include "cuda_dialect.hpp"
 
@@ -165,7 +164,6 @@ inline int leading_zeros(unsigned bits) { return bits ? __builtin_clz(bits) : 32
 #define __builtin_assume(condition)
 #define __ldcv(address) (*(address))
 #define __threadfence __threadfence_system
-#define atomicMax(address, value) std::exchange(*(address), max(*(address), value))
 #define atomicAdd(address, value) __atomic_fetch_add(address, value, __ATOMIC_RELAXED)
 #define atomicOr(address, value) __atomic_fetch_or(address, value, __ATOMIC_RELAXED)
 #define atomicXor(address, value) __atomic_fetch_xor(address, value, __ATOMIC_RELAXED)

@@ -43,14 +43,13 @@ Bytes noise(size_t size) {
 }
 
 // Returns whether the kernel has ended as its gate says. A cancelled one must leave `changed` as it is.
-bool launch(Bytes const& changed, std::function<void(Gate*, Size)> const& kernel) {
-  static Size ticket;
+bool launch(Bytes const& changed, std::function<void(Ticket)> const& kernel) {
   Bytes const before = changed;
-  for (unsigned is_cancelled : {1, 0}) {
-    Gate gate{is_cancelled, Gate::kWaiting};
-    ++ticket;
-    thread_block.launch(between(1, 3), kWarp * between(1, 3), [&] { kernel(&gate, ticket); });
-    if (gate.state != Gate::kDone || (is_cancelled && changed != before)) return false;
+  Gate gate{0, 1};
+  for (Size number : {1, 2}) {
+    bool has_started = false;
+    thread_block.launch(between(1, 3), kWarp * between(1, 3), [&] { kernel({&gate, number, &has_started}); });
+    if (!has_started || gate.running || (number == gate.cancelled && changed != before)) return false;
   }
   return true;
 }
@@ -60,8 +59,7 @@ bool copies() {
   Bytes const source = noise(from + size);
   Bytes target = noise(to + size + kMargin), expected = target;
   memcpy(&expected[to], &source[from], size);
-  return launch(target, [&](Gate* gate, Size ticket) { kvikio_copy(&target[to], &source[from], size, gate, 0, ticket); }) &&
-         target == expected;
+  return launch(target, [&](Ticket ticket) { kvikio_copy(&target[to], &source[from], size, ticket); }) && target == expected;
 }
 
 struct Table {
@@ -122,7 +120,7 @@ bool moves_tiles(Size mode) {
     move_plainly(tile, mode, how, expected_staged, expected_device, overflows);
     tile.staged += Size(staged.data()), tile.address += Size(device.data());
   });
-  auto const kernel = [&](Gate* gate, Size ticket) { kvikio_move_tiles(table.tiles, count, mode, gate, 0, ticket); };
+  auto const kernel = [&](Ticket ticket) { kvikio_move_tiles(table.tiles, count, mode, ticket); };
   return launch(mode & kToDeviceBit ? device : staged, kernel) && staged == expected_staged && device == expected_device && how.has_overflowed == (overflows && how.checks);
 }
 

@@ -8,11 +8,7 @@ union Vector {
   unsigned char bytes[sizeof(uint4)];
 };
 
-// The words of gate.rs's gates, by their numbers.
-__device__ Size gate_words[1024];
-
-extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* from, Size size, Gate* gate, Size gate_number,
-                                       Size ticket) {
+extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* from, Size size, Ticket ticket) {
   constexpr Size kWidth = sizeof(Vector);
   Size const thread = Size{blockIdx.x} * blockDim.x + threadIdx.x;
   Size const threads = Size{gridDim.x} * blockDim.x;
@@ -25,7 +21,7 @@ extern "C" __global__ void kvikio_copy(unsigned char* to, unsigned char const* f
   // The first load is on its way while the gate is asked.
   auto const load = [&](Size at) { return at < tail ? __ldcv(reinterpret_cast<uint4 const*>(from + at)) : uint4{}; };
   Vector vector{load(head + thread * kWidth)};
-  unless_cancelled(*gate, gate_words[gate_number], ticket, [&] {
+  unless_cancelled(ticket, [&] {
     for (Size at = head + thread * kWidth; at < tail; at += threads * kWidth, vector.whole = load(at)) {
       if (stores_align) {
         *reinterpret_cast<uint4*>(to + at) = vector.whole;

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_uint, c_void};
 use std::ptr;
 
 use cudarc::driver::sys::CUfunction;
+use smallvec::SmallVec;
 
 use crate::cuda::{EnteredContext, Stream};
 use crate::dylib::output;
@@ -30,18 +31,20 @@ pub(super) fn load(
     })
 }
 
-/// Queues a kernel whose arguments all have 64 bits.
+/// Queues a kernel whose arguments have 64 bits, but for the last.
 ///
 /// # Safety
 /// The values are the kernel's arguments, and meet its contract.
-pub(super) unsafe fn launch<const N: usize>(
+pub(super) unsafe fn launch<const N: usize, T>(
     kernel: CUfunction,
     stream: &Stream,
     blocks: usize,
     threads: usize,
-    mut values: [usize; N],
+    (mut values, mut last): ([usize; N], T),
 ) -> Result<()> {
-    let mut arguments = values.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
+    let leading = values.iter_mut().map(|value| ptr::from_mut(value).cast());
+    let mut arguments: SmallVec<[*mut c_void; 4]> =
+        leading.chain([(&raw mut last).cast()]).collect();
     let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
     let (driver, grid, block) = (stream.driver, blocks as c_uint, threads as c_uint);
     // SAFETY: the caller's promise.

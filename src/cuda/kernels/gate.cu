@@ -1,39 +1,38 @@
-// Pinned memory through which the host can take work back from a GPU that does not get to it. The
-// same layout as in gate.rs.
+// Lets the host take work back from a GPU that does not get to it. The layouts are those in gate.rs.
 //
-// The kernel sets its state and then looks at `is_cancelled`, and the host does the reverse. So either
-// the kernel does nothing, or the host waits for it.
+// A block counts itself as running and then looks at `cancelled`, and the host does the reverse. So
+// either the block does nothing, or the host waits for it.
+//
+// This is in device memory. Loads from the host would take a tenth of a short copy's time, and many of one
+// address hold up the copy engine too.
 struct Gate {
-  enum State : unsigned { kWaiting, kRunning, kDone };
-  unsigned is_cancelled, state;
+  Size running;
+  // The last ticket that was cancelled.
+  Size cancelled;
 };
 
-// Every thread of the grid must make the call. Only the first block to start asks the host: loads of one
-// address cross the link one after another, and hold up the copy engine meanwhile.
-//
-// The blocks share `word`, in device memory. It has the launch's ticket, which is greater than that of any
-// earlier launch with this word, then the host's answer, and then the number of blocks that have ended.
+struct Ticket {
+  Gate volatile* gate;
+  Size number;
+  // A flag in pinned memory, or null.
+  bool volatile* has_started;
+};
+
+// Every thread of a block must make the call.
 template <typename Work>
-__device__ void unless_cancelled(Gate volatile& gate, Size& word, Size ticket, Work work) {
-  constexpr Size kRuns = 1 << 22, kIsCancelled = 1 << 23;
-  Size answer = 0;
+__device__ void unless_cancelled(Ticket ticket, Work work) {
+  Size* const running = const_cast<Size*>(&ticket.gate->running);
+  bool is_cancelled = false;
   if (threadIdx.x == 0) {
-    if (atomicMax(&word, ticket << 24) < ticket << 24) {
-      gate.state = Gate::kRunning;
-      __threadfence_system();
-      answer = gate.is_cancelled ? kIsCancelled : kRuns;
-      atomicOr(&word, answer);
-      if (answer == kIsCancelled) gate.state = Gate::kDone;
-    }
-    while (!answer) answer = static_cast<Size volatile&>(word) & (kRuns | kIsCancelled);
+    atomicAdd(running, Size{1});
+    __threadfence();
+    is_cancelled = ticket.gate->cancelled >= ticket.number;
+    if (ticket.has_started && blockIdx.x + 1 == gridDim.x) *ticket.has_started = true;
   }
-  if (!__syncthreads_or(answer == kRuns)) return;
-  work();
+  if (!__syncthreads_or(is_cancelled)) work();
   __syncthreads();
-  if (threadIdx.x != 0) return;
-  __threadfence();
-  if (atomicAdd(&word, Size{1}) % kRuns + 1 == gridDim.x) {
-    __threadfence_system();
-    gate.state = Gate::kDone;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    atomicAdd(running, ~Size{0});
   }
 }

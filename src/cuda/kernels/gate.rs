@@ -2,136 +2,131 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use crate::cuda::{EnteredContext, Stream, allocation};
+use crate::cuda::{CudaContext, EnteredContext, MemoryKind, Stream, allocation};
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::sync::spin_for;
 
-const WAITING: u32 = 0;
-const RUNNING: u32 = 1;
-const DONE: u32 = 2;
-
-/// The pinned memory that the host shares with one kernel. It starts as zeros.
+/// What a kernel is told of its gate.
+#[derive(Clone, Copy)]
 #[repr(C)]
+pub(crate) struct Ticket {
+    gate: usize,
+    number: u64,
+    has_started: usize,
+}
+
+/// The pinned memory that goes with a gate.
+#[repr(C)]
+struct Shared {
+    has_started: [AtomicBool; Gate::MAX_LAUNCHES],
+    /// What is copied to or from the gate.
+    word: AtomicU64,
+    last_ticket: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+struct Addresses {
+    gate: usize,
+    shared: &'static Shared,
+    shared_on_device: usize,
+}
+
+/// The gates that nobody has, by context id. They are never freed, since that would wait for every kernel.
+static IDLE_GATES: PerProcess<Mutex<HashMap<u64, Vec<Addresses>>>> = PerProcess::new();
+
+/// The means to cancel some kernels. Dropping it returns it to the idle gates.
 pub(crate) struct Gate {
-    is_cancelled: AtomicU32,
-    state: AtomicU32,
+    context: CudaContext,
+    at: Addresses,
 }
 
 impl Gate {
-    /// Keeps the kernel from doing anything, or else waits for it. It is on `stream`, whose context is
-    /// current.
-    pub fn cancel(&self, stream: &Stream) {
-        self.is_cancelled.store(1, SeqCst);
-        // A kernel that has faulted stays marked as running.
-        while self.state.load(SeqCst) == RUNNING && matches!(stream.is_idle(), Ok(false)) {
-            std::thread::yield_now();
+    /// The most kernels that can each report their start.
+    pub const MAX_LAUNCHES: usize = 112;
+
+    /// Takes an idle gate, or allocates some.
+    pub fn take(entered: &EnteredContext) -> Result<Self> {
+        let (context, mut all) = (entered.context(), IDLE_GATES.lock());
+        let idle = all.entry(context.id()).or_default();
+        if idle.is_empty() {
+            idle.extend(Self::allocate(entered)?);
+        }
+        Ok(Self { context, at: idle.pop().expect("there is one by now") })
+    }
+
+    fn allocate(entered: &EnteredContext) -> Result<impl Iterator<Item = Addresses>> {
+        const PITCH: usize = size_of::<Shared>();
+        const SIZE: usize = 128 * PITCH;
+        let gates = allocation::allocate(entered, MemoryKind::Device, SIZE)?;
+        let ((on_host, on_device), stream) =
+            (allocation::allocate_mapped(entered, SIZE)?, Stream::for_copies(entered)?);
+        // SAFETY: both allocations are new. A fill would need a multiprocessor.
+        unsafe {
+            (on_host as *mut u8).write_bytes(0, SIZE);
+            stream.copy(gates, on_host, SIZE).and(stream.synchronize())?;
+        }
+        Ok((0..SIZE).step_by(PITCH).map(move |at| Addresses {
+            gate: gates + at,
+            // SAFETY: the memory is never freed, and zeros are valid.
+            shared: unsafe { &*((on_host + at) as *const Shared) },
+            shared_on_device: on_device + at,
+        }))
+    }
+
+    /// Lets later kernels run, whatever was cancelled before. None of them counts as launched yet.
+    pub fn open(&self) {
+        self.at.shared.last_ticket.fetch_add(1, Relaxed);
+        self.at.shared.has_started.iter().for_each(|it| it.store(true, Relaxed));
+    }
+
+    /// Returns the ticket for a kernel that does not report its start.
+    pub fn ticket(&self) -> Ticket {
+        Ticket {
+            gate: self.at.gate,
+            number: self.at.shared.last_ticket.load(Relaxed),
+            has_started: 0,
         }
     }
-}
 
-/// One of a context's gates, with what its kernel must be told.
-struct NumberedGate {
-    gate: &'static Gate,
-    on_device: usize,
-    number: usize,
-    ticket: usize,
-}
+    /// Calls `launch` with the ticket for the kernel of this number, which reports its start.
+    pub fn launch(&self, index: usize, launch: impl FnOnce(Ticket) -> Result<()>) -> Result<()> {
+        let has_started = &self.at.shared.has_started[index];
+        has_started.store(false, Relaxed);
+        launch(Ticket { has_started: self.at.shared_on_device + index, ..self.ticket() })
+            .inspect_err(|_| has_started.store(true, Relaxed))
+    }
 
-/// One context's gates. They are never freed, since that would wait for every running kernel.
-struct Gates {
-    idle: Vec<NumberedGate>,
-    /// Cancelled kernels that have yet to end.
-    stalled: Vec<GatedLaunches>,
-}
+    /// Returns whether those of the first `count` kernels that were launched have all started.
+    pub fn have_started(&self, count: usize) -> bool {
+        self.at.shared.has_started[..count].iter().rev().all(|it| it.load(Relaxed))
+    }
 
-static GATES: PerProcess<Mutex<HashMap<u64, Gates>>> = PerProcess::new();
-
-impl Gates {
-    fn new(entered: &EnteredContext) -> Result<Self> {
-        /// As many as copy.cu has words for.
-        const COUNT: usize = 1024;
-        const CACHE_LINE: usize = 64;
-        let (on_host, on_device) = allocation::allocate_mapped(entered, COUNT * CACHE_LINE)?;
-        let gate = |number| NumberedGate {
-            // SAFETY: the memory is never freed, and any bytes are a valid gate.
-            gate: unsafe { &*((on_host + number * CACHE_LINE) as *const Gate) },
-            on_device: on_device + number * CACHE_LINE,
-            number,
-            ticket: 0,
+    /// Keeps the blocks that have not started from doing anything, and waits for the others. The kernels are
+    /// on `streams`.
+    pub fn cancel(&self, streams: &[Stream]) {
+        let (word, entered) = (&self.at.shared.word, self.context.enter());
+        let cancel = || -> Result<()> {
+            let stream = Stream::for_copies(entered.as_ref().map_err(Clone::clone)?)?;
+            // SAFETY: both words are never freed, and only this gate's owner uses them.
+            let copy = |to, from| unsafe { stream.copy(to, from, 8) }.and(stream.synchronize());
+            word.store(self.ticket().number, Relaxed);
+            copy(self.at.gate + 8, word.as_ptr() as usize)?;
+            while word.load(Relaxed) != 0 {
+                copy(word.as_ptr() as usize, self.at.gate)?;
+            }
+            Ok(())
         };
-        Ok(Self { idle: (0..COUNT).map(gate).collect(), stalled: Vec::new() })
+        if cancel().is_err() {
+            streams.iter().for_each(|stream| drop(stream.synchronize()));
+        }
     }
 }
 
-/// Streams and gates for some numbered launches, which must end with [`Self::wait`].
-pub(crate) struct GatedLaunches {
-    /// The launches take these in turn.
-    streams: Vec<Stream>,
-    gates: Vec<NumberedGate>,
-}
-
-impl GatedLaunches {
-    /// Returns None if gates are scarce, or the GPU has not got to earlier kernels that were cancelled.
-    pub fn new(entered: &EnteredContext, launches: usize, streams: usize) -> Result<Option<Self>> {
-        let (mut all, id) = (GATES.lock(), entered.context_id());
-        let gates = all.remove(&id).map_or_else(|| Gates::new(entered), Ok)?;
-        let Gates { idle, stalled } = all.entry(id).or_insert(gates);
-        let has_ended =
-            |it: &mut Self| !it.streams.iter().any(|it| matches!(it.is_idle(), Ok(false)));
-        idle.extend(stalled.extract_if(.., has_ended).flat_map(|it| it.gates));
-        let Some(first) = idle.len().checked_sub(launches).filter(|_| stalled.is_empty()) else {
-            return Ok(None);
-        };
-        let streams = (0..streams).map(|_| Stream::borrow(entered)).collect::<Result<_>>()?;
-        let mut gates = idle.split_off(first);
-        for NumberedGate { gate, ticket, .. } in &mut gates {
-            *ticket += 1;
-            gate.is_cancelled.store(0, Relaxed);
-            gate.state.store(DONE, Relaxed);
-        }
-        Ok(Some(Self { streams, gates }))
-    }
-
-    fn stream(&self, index: usize) -> &Stream {
-        &self.streams[index % self.streams.len()]
-    }
-
-    /// Calls `launch` with the stream and the last arguments for one of the kernels, which may be
-    /// launched once.
-    pub(super) fn launch(
-        &self,
-        index: usize,
-        launch: impl FnOnce(&Stream, [usize; 3]) -> Result<()>,
-    ) -> Result<()> {
-        let NumberedGate { gate, on_device, number, ticket } = self.gates[index];
-        gate.state.store(WAITING, SeqCst);
-        launch(self.stream(index), [on_device, number, ticket])
-            .inspect_err(|_| gate.state.store(DONE, Relaxed))
-    }
-
-    /// Waits for the kernels, and returns how long it took until all had started. If that is over
-    /// `patience`, this cancels those that are left, and returns None. The context must be current.
-    pub fn wait(self, patience: Duration) -> Result<Option<Duration>> {
-        let (start, id) = (Instant::now(), self.streams[0].context_id);
-        let have_started =
-            || self.gates.iter().rev().all(|it| it.gate.state.load(Relaxed) != WAITING);
-        let delay = spin_for(patience, || have_started().then(|| start.elapsed()));
-        if delay.is_none() {
-            self.gates.iter().for_each(|it| it.gate.is_cancelled.store(1, SeqCst));
-            self.gates
-                .iter()
-                .enumerate()
-                .for_each(|(index, it)| it.gate.cancel(self.stream(index)));
-            GATES.lock().get_mut(&id).expect("`new` has made them").stalled.push(self);
-            return Ok(None);
-        }
-        let ended = self.streams.iter().map(Stream::synchronize).reduce(Result::and);
-        GATES.lock().get_mut(&id).expect("`new` has made them").idle.extend(self.gates);
-        ended.transpose().map(|_| delay)
+impl Drop for Gate {
+    fn drop(&mut self) {
+        IDLE_GATES.lock().entry(self.context.id()).or_default().push(self.at);
     }
 }

@@ -4,11 +4,12 @@ mod chain;
 pub(crate) mod decode;
 mod fatbin;
 mod gate;
+mod launches;
 mod tile;
 
 pub(crate) use chain::KernelChain;
 use cudarc::driver::sys::{CUfunction, CUresult};
-pub(crate) use gate::GatedLaunches;
+pub(crate) use launches::GatedLaunches;
 pub(crate) use tile::{Conversion, Tile, TileTable};
 
 use self::fatbin::{Aligned, launch};
@@ -89,9 +90,8 @@ impl BuiltinKernels {
         // One load for each thread, so that all of them are in flight at once.
         let blocks = copy.size.div_ceil(16 * THREADS);
         // SAFETY: the caller's promise.
-        launches.launch(index, |stream, [gate, number, ticket]| unsafe {
-            let values = [copy.to, copy.from, copy.size, gate, number, ticket];
-            launch(self.copy, stream, blocks, THREADS, values)
+        launches.launch(index, |stream, ticket| unsafe {
+            launch(self.copy, stream, blocks, THREADS, ([copy.to, copy.from, copy.size], ticket))
         })
     }
 
@@ -101,8 +101,8 @@ impl BuiltinKernels {
     /// As for [`Self::copy`], for the table and all that its tiles name.
     pub unsafe fn move_tiles(self, launches: &GatedLaunches, table: TileTable) -> Result<()> {
         // SAFETY: the caller's promise.
-        launches.launch(0, |stream, [gate, number, ticket]| unsafe {
-            let values = [table.address, table.count, table.mode(), gate, number, ticket];
+        launches.launch(0, |stream, ticket| unsafe {
+            let values = ([table.address, table.count, table.mode()], ticket);
             launch(self.move_tiles, stream, table.count.div_ceil(WARPS), 32 * WARPS, values)
         })
     }
@@ -120,6 +120,6 @@ impl BuiltinKernels {
         blocks: usize,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { launch(self.serve, on, blocks, 512, [mailboxes, launch_id as usize]) }
+        unsafe { launch(self.serve, on, blocks, 512, ([mailboxes], launch_id)) }
     }
 }

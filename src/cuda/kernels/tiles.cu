@@ -160,9 +160,10 @@ __device__ void move_tiles(Tile const* table, unsigned count, Size mode, unsigne
   }
 }
 
-extern "C" __global__ void kvikio_move_tiles(Tile const* table, Size count, Size mode, Gate* gate, Size gate_number,
-                                             Size ticket) {
-  unless_cancelled(*gate, gate_words[gate_number], ticket, [&] {
+extern "C" __global__ void kvikio_move_tiles(Tile const* table, Size count, Size mode, Ticket ticket) {
+  unless_cancelled(ticket, [&] {
     move_tiles(table, count, mode, blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+    // After a cancellation, the host uses the buffer as soon as the gate says so.
+    if (!(mode & kToDeviceBit)) __threadfence_system();
   });
 }

@@ -118,11 +118,9 @@ impl DriverCopier<'_> {
                 || !engine::is_quick_with(transfer, pack));
         let Some(mapped) = buffer.device_address().filter(|_| gains) else { return Ok(None) };
         let Some(Ok(kernels)) = BuiltinKernels::loaded(entered) else { return Ok(None) };
-        let Some(launch) = GatedLaunches::new(entered, 1, 1)? else { return Ok(None) };
+        let Some(launch) = GatedLaunches::new(entered, 1, 1) else { return Ok(None) };
         // SAFETY: the caller's promise.
-        match unsafe { kernels.move_tiles(&launch, pack.write_table(transfer, mapped)) } {
-            Ok(()) => Ok(Some(launch)),
-            Err(error) => Err(error).inspect_err(|_| drop(launch.wait(Duration::ZERO))),
-        }
+        unsafe { kernels.move_tiles(&launch, pack.write_table(transfer, mapped)) }?;
+        Ok(Some(launch))
     }
 }

@@ -69,7 +69,7 @@ impl SharedBuffers {
         let kernel = launches.then(|| {
             let kernels = BuiltinKernels::loaded(&entered)?.ok()?;
             // Kernels side by side hide each other's latency.
-            let launches = GatedLaunches::new(&entered, groups.end, 4).ok()??;
+            let launches = GatedLaunches::new(&entered, groups.end, 4)?;
             Some((kernels, RwLock::new(Some(launches))))
         });
         let (pool, missing, kernel) = (pool.clone(), Vec::new(), kernel.flatten());
@@ -191,12 +191,5 @@ impl SharedBuffers {
             filled,
             copied.map_err(ShortTransfer::from),
         );
-    }
-}
-
-impl Drop for SharedBuffers {
-    /// Gives the gates back, if the request was never started.
-    fn drop(&mut self) {
-        let _ = self.wait_for_kernels();
     }
 }

@@ -135,12 +135,14 @@ impl<T> Batch<T> {
             size: kind.recipe.size,
             ..Step::default()
         };
+        workspace.gate.open();
         let placing = Placing {
             pieces: tables + pieces_at,
             conversion: kind.conversion.map_or(0, |_| tables + CONVERSION_AT),
             report: workspace.tables.on_device,
             piece_count: self.pieces.len() as u32,
             item_count: self.items(),
+            ticket: workspace.gate.ticket(),
         };
 
         let (entered, kernels) = (self.workspace.enter()?, &self.workspace.kernels);
@@ -223,11 +225,10 @@ impl<T> Batch<T> {
 }
 
 impl<T> Drop for Batch<T> {
-    /// Cancels kernels that have not ended, and waits for one that is already placing.
+    /// Cancels kernels that have not ended, and waits for the blocks that are already placing.
     fn drop(&mut self) {
         if self.workspace.is_in_use.load(Relaxed) {
-            let _entered = self.workspace.enter();
-            self.report().gate.cancel(&self.workspace.stream);
+            self.workspace.gate.cancel(std::slice::from_ref(&self.workspace.stream));
         }
     }
 }

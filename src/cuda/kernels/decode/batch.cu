@@ -34,7 +34,7 @@ struct CompressedStream {
 struct Counters {
   Size scratch;
   unsigned streams, zstd_blocks, next_stream, next_zstd_group;
-  Size gate_word;
+  Size unused;
 };
 
 struct ZstdBlock;

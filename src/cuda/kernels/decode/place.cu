@@ -15,7 +15,6 @@ struct Piece {
 
 // Pinned memory.
 struct Report {
-  Gate gate;
   Size scratch_wanted;
   // A flag for each chunk follows, which is set if the chunk is declined.
 };
@@ -26,9 +25,10 @@ struct Placing {
   Conversion const* conversion;
   Report volatile* report;
   unsigned piece_count, item_count;
+  Ticket ticket;
 };
 
-static_assert(sizeof(Piece) == 96 && sizeof(Report) == 16 && sizeof(Placing) == 32);
+static_assert(sizeof(Piece) == 96 && sizeof(Report) == 8 && sizeof(Placing) == 56);
 
 // A decoded chunk. Its bytes may still be shuffled, which saves the memory for a second copy.
 struct DecodedChunk {
@@ -121,5 +121,5 @@ __device__ inline void place_items(Step const& step, Placing const& placing) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2) kvikio_place(Step step, Placing placing) {
   if (blockIdx.x == 0 && threadIdx.x == 0) placing.report->scratch_wanted = step.counters->scratch;
-  unless_cancelled(placing.report->gate, step.counters->gate_word, 1, [&] { place_items(step, placing); });
+  unless_cancelled(placing.ticket, [&] { place_items(step, placing); });
 }

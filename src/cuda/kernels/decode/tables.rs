@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use crate::cuda::kernels::gate::Gate;
+use crate::cuda::kernels::gate::Ticket;
 
 /// How a chunk's compressed streams are wrapped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -130,7 +130,6 @@ impl Piece {
 /// The pinned memory that the host shares with the last kernel of a batch.
 #[repr(C)]
 pub(crate) struct Report {
-    pub gate: Gate,
     pub scratch_wanted: AtomicU64,
     pub is_declined: [AtomicBool; Self::MAX_CHUNKS],
 }
@@ -149,8 +148,9 @@ pub(crate) struct Placing {
     pub report: usize,
     pub piece_count: u32,
     pub item_count: u32,
+    pub ticket: Ticket,
 }
 
 const _: () = assert!(size_of::<Chunk>() == 32 && size_of::<Step>() == 120);
-const _: () = assert!(size_of::<Piece>() == 96 && size_of::<Placing>() == 32);
-const _: () = assert!(std::mem::offset_of!(Report, is_declined) == 16);
+const _: () = assert!(size_of::<Piece>() == 96 && size_of::<Placing>() == 56);
+const _: () = assert!(std::mem::offset_of!(Report, is_declined) == 8);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::launch::DecodeKernels;
 use crate::cuda::allocation::{self, DriverPool};
 use crate::cuda::device::Device;
+use crate::cuda::kernels::gate::Gate;
 use crate::cuda::{EnteredContext, Graph, Stream, device};
 use crate::error::{Error, Kind, Result};
 use crate::stats::Stats;
@@ -22,6 +23,7 @@ pub(crate) struct Workspace {
     pub address: usize,
     pub size: usize,
     pub tables: Tables,
+    pub gate: Gate,
     /// The graph of its last batch.
     pub graph: Mutex<Option<Graph>>,
     stats: Arc<Stats>,
@@ -64,12 +66,13 @@ impl Allocator {
         }
         let pool = self.pool.take().map_or_else(|| DriverPool::new(context, false), Ok)?;
         let (pool, stream) = (self.pool.insert(pool), Stream::borrow(entered)?);
+        let gate = Gate::take(entered)?;
         let address = pool.allocate(&stream, size)?;
         // Other streams copy into the memory. If this fails, so will they.
         let _ = stream.synchronize();
         stats.decode.memory.rise(size);
         let tables = self.spare_tables.pop().expect("there is one by now");
-        Ok(Workspace { stream, address, size, tables, graph: Mutex::default(), stats })
+        Ok(Workspace { stream, address, size, tables, gate, graph: Mutex::default(), stats })
     }
 
     /// Gives the memory of workspaces back to the driver.
