@@ -25,6 +25,17 @@ pub(crate) struct CopyAttributes {
     pub flags: c_uint,
 }
 
+/// A `CUstreamBatchMemOpParams` that writes or waits for a word of 32 bits, without the unions.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct WordOperation {
+    pub operation: c_uint,
+    pub address: usize,
+    pub value: u32,
+    /// Zeros: the usual barrier before a write, and a wait until the word is at least the value.
+    pub rest: [u32; 7],
+}
+
 function_table! {
     Driver returning c_int {
         cuInit(flags: c_uint);
@@ -93,6 +104,8 @@ function_table! {
         cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);
         cuStreamDestroy_v2(stream: CUstream);
         cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
+        cuStreamBatchMemOp_v2(stream: CUstream, count: c_uint, operations: *const WordOperation,
+                              flags: c_uint);
         cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint);
         cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
         cuStreamGetId(stream: CUstream, id: *mut u64);

@@ -33,7 +33,7 @@ pub use memory::MemoryKind;
 pub(crate) use memory::{KernelAccess, Location, Locator};
 pub(crate) use module::LoadedModule;
 pub(crate) use setup::Setup;
-pub(crate) use stream::{MemoryCopy, Stream};
+pub(crate) use stream::{BlockedQueue, MemoryCopy, Stream};
 pub(crate) use user_stream::{
     StreamKey, StreamOwner, UserStream, create_stream, destroy_stream, is_default_stream_busy,
 };

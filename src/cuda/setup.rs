@@ -42,6 +42,11 @@ impl Setup {
         }
     }
 
+    /// Returns this with the kernels, whatever the settings say.
+    pub fn with_kernels(self) -> Self {
+        Self { has_kernels: true, ..self }
+    }
+
     fn key(self, context: CudaContext) -> u64 {
         2 * context.id + u64::from(self.has_kernels)
     }

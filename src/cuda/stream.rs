@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_uint};
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::sys::{
     CUDA_MEMCPY2D, CUmemcpyFlags, CUmemcpySrcAccessOrder, CUmemorytype, CUstream, CUstream_flags,
+    CUstreamBatchMemOpType,
 };
 
 use super::context::{CudaContext, EnteredContext};
-use super::driver::{CopyAttributes, Driver, is_ready};
+use super::driver::{CopyAttributes, Driver, WordOperation, is_ready};
 use crate::dylib::output;
 use crate::error::Result;
 use crate::process::PerProcess;
@@ -23,6 +25,28 @@ struct SpareStreams {
     idle: Vec<usize>,
     /// The one that copies share while none is idle.
     shared: Option<usize>,
+}
+
+static BLOCKED_QUEUES: AtomicUsize = AtomicUsize::new(0);
+
+/// Says that a stream waits for the host, and so may block one of the copy engine's four queues.
+///
+/// A stream that starts a copy takes the queue that was used least recently. So while this lasts, the library's
+/// copies keep to one stream, and do not come round to the blocked queue.
+pub(crate) struct BlockedQueue(());
+
+impl BlockedQueue {
+    /// Makes the guard. This and the drop make no driver call.
+    pub fn new() -> Self {
+        BLOCKED_QUEUES.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for BlockedQueue {
+    fn drop(&mut self) {
+        BLOCKED_QUEUES.fetch_sub(1, Relaxed);
+    }
 }
 
 /// One copy between any two kinds of memory.
@@ -60,7 +84,8 @@ impl Stream {
         if shared.is_none() {
             *shared = Some(idle.pop().map_or_else(|| Self::create(entered), Ok)?);
         }
-        Ok(Self::of(entered, idle.pop().or(*shared).expect("there is one by now")))
+        let own = (BLOCKED_QUEUES.load(Relaxed) == 0).then(|| idle.pop()).flatten();
+        Ok(Self::of(entered, own.or(*shared).expect("there is one by now")))
     }
 
     fn create(entered: &EnteredContext) -> Result<usize> {
@@ -161,6 +186,42 @@ impl Stream {
     pub unsafe fn copy(&self, to: usize, from: usize, size: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.driver.cuMemcpyAsync(to as u64, from as u64, size, self.handle) }
+    }
+
+    /// Queues a write of `value` to the word at `signal`, if there is one, and then a wait until the word at
+    /// `awaited` has reached `value`. Values may wrap around.
+    ///
+    /// # Safety
+    /// The words are never freed, and the second reaches the value eventually.
+    pub unsafe fn signal_and_wait(
+        &self,
+        signal: Option<usize>,
+        awaited: usize,
+        value: u32,
+    ) -> Result<()> {
+        use CUstreamBatchMemOpType::{
+            CU_STREAM_MEM_OP_WAIT_VALUE_32, CU_STREAM_MEM_OP_WRITE_VALUE_32,
+        };
+        let both = [
+            (CU_STREAM_MEM_OP_WRITE_VALUE_32, signal.unwrap_or(0)),
+            (CU_STREAM_MEM_OP_WAIT_VALUE_32, awaited),
+        ]
+        .map(|(it, address)| WordOperation {
+            operation: it as c_uint,
+            address,
+            value,
+            ..Default::default()
+        });
+        let operations = &both[usize::from(signal.is_none())..];
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.driver.cuStreamBatchMemOp_v2(
+                self.handle,
+                operations.len() as c_uint,
+                operations.as_ptr(),
+                0,
+            )
+        }
     }
 
     /// Queues a fill with `count` copies of a `word` of 1, 2 or 4 bytes.

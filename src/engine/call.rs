@@ -7,7 +7,7 @@ use super::request::{TrackedWork, Trackers, WorkerPool};
 use crate::cuda::Location;
 use crate::error::Result;
 use crate::staging::CopyPath;
-use crate::storage::Direction;
+use crate::storage::{Direction, Piece};
 
 /// A checked call. A graph makes new work from the same call at each replay.
 pub(crate) trait CheckedCall: Send + Sync + 'static {
@@ -49,7 +49,12 @@ pub(crate) trait CheckedCall: Send + Sync + 'static {
         false
     }
 
-    /// Makes the work for one run. With `CopyPath::StreamKernel` and without `may_use_cufile`, this
+    /// Returns the call's range, if it is one of device memory that can go on a stream in steps.
+    fn range_for_steps(&self) -> Option<Piece> {
+        None
+    }
+
+    /// Makes the work for one run. With a stream's `copy_path` and without `may_use_cufile`, this
     /// makes no CUDA call.
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork>;
 }

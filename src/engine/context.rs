@@ -14,7 +14,7 @@ use crate::cuda::decode::DeviceDecoder;
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::staging::Ring;
+use crate::staging::{Ring, RingClaim, StepRing};
 use crate::stats::Stats;
 use crate::storage::Store;
 use crate::storage::remote::RetryControl;
@@ -99,6 +99,7 @@ impl Context {
         }
         let unsuited = lock(&resources.ring).take_if(|ring| !ring.suits(&settings));
         drop(unsuited);
+        self.drop_step_rings(|ring| ring.size != StepRing::size_for(&settings));
         resources.buffers.configure(&settings);
         let follow = |remote: &mut Settings| {
             *remote = settings.for_remote_files();
@@ -124,6 +125,7 @@ impl Context {
         DeviceDecoder::free_all_idle();
         let ring = lock(&self.resources().ring).take_if(|ring| Arc::strong_count(ring) == 1);
         drop(ring);
+        self.drop_step_rings(|ring| Arc::strong_count(ring) == 1);
         self.resources().buffers.free_idle();
         self.remote.get().inspect(|remote| remote.trim());
     }
@@ -149,7 +151,7 @@ impl Context {
         self.merger.get_or_init(|| Merger::new(self.resources().workers.clone()))
     }
 
-    /// Returns the bounce buffers of stream-ordered requests, and makes them at the first call.
+    /// Returns the bounce buffers of the stream kernel, and makes them at the first call.
     pub(super) fn ring(&self) -> Result<Arc<Ring>> {
         let resources = self.resources();
         let mut ring = lock(&resources.ring);
@@ -157,6 +159,28 @@ impl Context {
             return Ok(ring.clone());
         }
         Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.buffers)?)).clone())
+    }
+
+    /// Claims a ring for a request of the stream with this id. Returns None if none has room.
+    pub(super) fn step_ring(
+        &self,
+        stream: u64,
+        waits: usize,
+    ) -> Option<(Arc<StepRing>, RingClaim)> {
+        let resources = self.resources();
+        let mut rings = lock(&resources.step_rings);
+        let owned_by = |owner| rings.iter().position(|ring| ring.owner() == owner);
+        let index = owned_by(Some(stream)).or_else(|| owned_by(None)).unwrap_or(rings.len());
+        if index == rings.len() && index < StepRing::MOST && waits <= StepRing::MOST_WAITS {
+            rings.push(Arc::new(StepRing::new(&self.settings(), &resources.buffers).ok()?));
+        }
+        rings.get(index).and_then(|ring| Some((ring.clone(), ring.claim(stream, waits)?)))
+    }
+
+    fn drop_step_rings(&self, is_unwanted: impl Fn(&Arc<StepRing>) -> bool) {
+        let unwanted =
+            Vec::from_iter(lock(&self.resources().step_rings).extract_if(.., |it| is_unwanted(it)));
+        drop(unwanted);
     }
 
     /// Returns the workers for a file: the usual pool, or its disk's if each disk has one.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::request::WorkerPool;
 use crate::config::Settings;
-use crate::staging::{BufferPool, CopyPath, Ring};
+use crate::staging::{BufferPool, CopyPath, Ring, StepRing};
 use crate::stats::Stats;
 use crate::sync::lock;
 
@@ -17,8 +17,10 @@ pub(crate) struct Resources {
     pub workers: Arc<WorkerPool>,
     /// The workers of stream-ordered requests, which never call CUDA.
     pub stream_workers: Arc<WorkerPool>,
-    /// The bounce buffers of stream-ordered requests, made for the first such request.
+    /// The bounce buffers of the stream kernel, made for its first request.
     pub ring: Mutex<Option<Arc<Ring>>>,
+    /// Those of the requests that go in steps.
+    pub step_rings: Mutex<Vec<Arc<StepRing>>>,
     /// One pool for each disk. The lock also keeps changes of settings, and resizes, in order.
     pub workers_by_disk: Mutex<HashMap<PathBuf, Arc<WorkerPool>>>,
 }
@@ -32,6 +34,7 @@ impl Resources {
             workers: WorkerPool::new(settings.workers(), stats.clone()),
             stream_workers: WorkerPool::new(settings.workers(), stats.clone()),
             ring: Mutex::default(),
+            step_rings: Mutex::default(),
             workers_by_disk: Mutex::default(),
         }
     }

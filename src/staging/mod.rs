@@ -20,13 +20,17 @@ mod transfer;
 
 pub(crate) use buffers::pool::BufferPool;
 pub(crate) use buffers::ring::Ring;
+pub(crate) use buffers::step_ring::{RingClaim, StepRing};
 pub(crate) use convert::{Conversion, StridedPointer};
 pub(crate) use copy::blocks::KernelBlocks;
+pub(crate) use copy::hold::StreamHold;
 pub(crate) use copy::mailbox::{Mailbox, Mailboxes};
 pub(crate) use copy::path::{CopyPath, StreamCopier};
+pub(crate) use copy::waits::{CounterPool, StreamWaits};
 pub(crate) use fast::append::{MAX_APPEND, append_from_device};
 pub(crate) use fast::host::move_user_memory;
 pub(crate) use fast::shared::SharedBuffers;
+pub(crate) use fast::steps::{StepLayout, Steps};
 pub(crate) use fast::{inline, mapped};
 pub(crate) use progress::Progress;
 pub use segment::{Segment, SegmentOwner};

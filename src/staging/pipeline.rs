@@ -29,6 +29,7 @@ impl Transfer {
             match &self.copy_path {
                 CopyPath::Driver(pool) => Pipeline::run(self, owner, &DriverCopier(pool), tasks),
                 CopyPath::StreamKernel(copier) => Pipeline::run(self, owner, copier, tasks),
+                CopyPath::Steps(_) => unreachable!("steps have no segments"),
             }
         }
     }

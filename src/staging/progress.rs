@@ -46,6 +46,11 @@ impl Progress {
         }
     }
 
+    /// Gives the lowest stop an error, unless it has one.
+    pub fn fail_unless_failed(&self, cause: Error) {
+        lock(&self.cause).get_or_insert(cause);
+    }
+
     /// Counts a piece's bytes, here and in `traffic`, and stops where the piece came up short.
     pub fn record(&self, traffic: &RouteStats, piece: Piece, moved: MoveResult) {
         let count = ShortTransfer::count_of(&moved, piece);

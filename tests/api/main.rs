@@ -37,6 +37,7 @@ mod settings;
 mod shared_buffers;
 mod soak;
 mod stream_failures;
+mod stream_steps;
 mod stream_stress;
 mod streams;
 mod strided;

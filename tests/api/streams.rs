@@ -5,6 +5,11 @@ use std::sync::mpsc;
 use crate::support::cuda::{DEFAULT_STREAM, keep_busy, new_stream, synchronize};
 use crate::support::*;
 
+/// Starts a batch, which goes through the stream kernel where one range would go in steps.
+fn with_kernel(direction: Direction, file: File, buffer: Buffer, stream: usize) -> Result<Future> {
+    batch_with(direction, &[(file, buffer, 0)], &on_stream(stream))
+}
+
 #[test]
 fn a_transfer_follows_earlier_work_and_later_work_follows_it() {
     any_driver().with("KVIKIO_PINNED_BUDGET", "1M").run(|| {
@@ -106,7 +111,7 @@ fn a_failed_or_cancelled_transfer_releases_its_stream() {
         let start = |direction| file.start(direction, buffer, 0, &on_stream(stream)).unwrap();
 
         let busy = keep_busy(stream);
-        let early = start(Write);
+        let early = with_kernel(Write, file, buffer, stream).unwrap();
         early.cancel();
         assert_eq!(fails(early.finish(), KVIKIO_ERROR_CANCELLED, &[]).done, 0);
         drop(busy);
@@ -152,7 +157,7 @@ fn a_context_that_fails_before_or_during_a_transfer_fails_it() {
         double().run(|| {
             let (stream, buffer) = (prepared_stream(), Buffer::device(8 * MIB));
             fault::once(moment, after_calls, fault::ILLEGAL_ADDRESS);
-            let future = open("data", "w").start(Write, buffer, 0, &on_stream(stream)).unwrap();
+            let future = with_kernel(Write, open("data", "w"), buffer, stream).unwrap();
             eventually(|| fault::calls(moment) > after_calls);
             fault::always("cuStreamQuery", fault::ILLEGAL_ADDRESS);
             fails(future.finish(), KVIKIO_ERROR_CUDA, &["context has failed", "ILLEGAL_ADDRESS"]);
@@ -179,10 +184,11 @@ fn a_start_that_fails_leaves_nothing_behind() {
     double().run(|| {
         cuda::use_device(0);
         let (stream, file, buffer) = (new_stream(false), open("data", "w"), Buffer::device(MIB));
-        let start = || file.start(Write, buffer, 0, &on_stream(stream));
+        let start = || with_kernel(Write, file, buffer, stream);
         for (call, after_calls) in [
             ("cuMemHostRegister_v2", 0),
             ("cuMemHostRegister_v2", 1),
+            ("cuMemHostRegister_v2", 2),
             ("cuLaunchKernel", 0),
             ("cuStreamGetCtx", 0),
         ] {

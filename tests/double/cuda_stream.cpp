@@ -15,6 +15,12 @@ struct Stream {
   Queue* queue;
 };
 
+struct WordOperation {
+  unsigned operation;
+  uintptr_t address;
+  uint32_t value, rest[7];
+};
+
 void Queue::push(std::function<void()> work) {
   std::lock_guard lock(mutex_);
   pending_.push_back(std::move(work));
@@ -166,6 +172,20 @@ int cuStreamAddCallback(Stream* stream, void (*callback)(Stream*, int, void*), v
   NEEDS_CONTEXT();
   if (stream == capturing) return invalidate_capture(kCaptureUnsupported);
   return enqueue(stream, [=] { callback(stream, fault_take("earlier work"), user); });
+}
+
+int cuStreamBatchMemOp_v2(Stream* stream, unsigned count, WordOperation const* operations, unsigned) {
+  constexpr unsigned kWait = 1, kWrite = 2;
+  NEEDS_CONTEXT();
+  std::vector<WordOperation> const copies(operations, operations + count);
+  return enqueue(stream, [copies] {
+    for (auto [operation, address, value, rest] : copies) {
+      auto& word = *reinterpret_cast<std::atomic<uint32_t>*>(backing(address, 4));
+      // Holding this fault stops the stream, as a crash of a kernel or a blocked queue would.
+      if (operation == kWrite) fault_take("stream signal"), word = value;
+      while (operation == kWait && int32_t(word - value) < 0) usleep(50);
+    }
+  });
 }
 
 int cuLaunchHostFunc(Stream* stream, void (*function)(void*), void* user) {

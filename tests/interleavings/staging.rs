@@ -15,11 +15,9 @@ use crate::storage::{Direction, RetryControl};
 
 pub use kvikio::internal::{Segment, SegmentOwner};
 
-pub struct KernelBlocks;
-
-impl KernelBlocks {
-    pub fn release(&self) {}
-    pub fn abandon(&self, _: crate::error::Error) {}
+pub trait StreamHold: Send + Sync {
+    fn release(&self);
+    fn abandon(&self, cause: crate::error::Error);
 }
 
 pub struct Transfer {

@@ -32,7 +32,7 @@ pub(crate) use self::workers::{WorkerJob, WorkerPool, block_in_place};
 use super::route::batch::results::ItemResults;
 use crate::error::{Error, Kind};
 use crate::process::Generation;
-use crate::staging::{KernelBlocks, Segment};
+use crate::staging::{Segment, StreamHold};
 use crate::storage::Direction;
 use crate::sync::{CachePadded, lock, spin_for};
 
@@ -45,7 +45,10 @@ const SPIN_TIME: Duration = Duration::from_micros(100);
 pub(crate) struct OnStream {
     /// The pool that runs the tasks in place of the usual workers. It never runs a callback.
     pub stream_workers: Arc<WorkerPool>,
-    pub kernel_blocks: Arc<KernelBlocks>,
+    /// Dropped at completion, so that a future does not keep it.
+    pub hold: Mutex<Option<Arc<dyn StreamHold>>>,
+    /// Whether copies are queued on the stream, so that the request cannot end before they have.
+    pub has_queued_copies: bool,
     /// Keeps the ring and the context alive. If dropping the work freed them, it would call CUDA.
     pub kept: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -113,7 +116,8 @@ impl Request {
     ) -> Arc<Self> {
         let TrackedWork { work, trackers, results } = tracked;
         let (direction, tasks, threads) = (work.direction(), work.tasks(), work.threads());
-        let (unsettled, work) = (tasks.into(), Mutex::new(Some(work)));
+        let awaits_stream = on_stream.as_ref().is_some_and(|it| it.has_queued_copies);
+        let (unsettled, work) = ((tasks + u64::from(awaits_stream)).into(), Mutex::new(Some(work)));
         let request = Self { direction, tasks, threads, unsettled, work, ..Self::blank(workers) };
         Arc::new(Self { trackers, results, on_stream, ..request })
     }
@@ -251,7 +255,26 @@ impl Request {
     pub fn abort(self: &Arc<Self>, cause: Error) {
         let skipped = self.skip_to(self.tasks, Some(cause.clone()));
         lock(&self.work).as_ref().inspect(|work| work.interrupt(&cause));
-        self.settle(skipped);
+        self.settle_without_waiting(skipped);
+    }
+
+    /// Notes that the request's stream has got to it, or never will. This must be called once.
+    pub fn note_stream_reached(self: &Arc<Self>) {
+        self.settle_without_waiting(self.has_queued_copies().into());
+    }
+
+    fn has_queued_copies(&self) -> bool {
+        self.on_stream.as_ref().is_some_and(|it| it.has_queued_copies)
+    }
+
+    fn settle_without_waiting(self: &Arc<Self>, tasks: u64) {
+        if !self.has_queued_copies() {
+            self.settle(tasks);
+        } else if self.count_settled(tasks) {
+            // Concluding waits for the copies.
+            let request = [self.clone()];
+            self.pool().run(move || complete(&request[..]).run_callbacks(CallbackPlace::Here));
+        }
     }
 
     /// Returns whether a read of one row would miss the page cache.
@@ -272,7 +295,10 @@ impl Request {
     /// Lets the request's stream go on at exit, although a task has stalled.
     pub fn abandon_stream(&self) {
         let cause = Error::new(Kind::Cancelled, "the process is exiting");
-        self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.abandon(cause));
+        self.on_stream
+            .as_ref()
+            .and_then(|it| lock(&it.hold).clone())
+            .inspect(|hold| hold.abandon(cause));
     }
 
     /// Ends a request whose start has failed. The caller reports the failure.
@@ -413,7 +439,7 @@ impl Request {
             self.trackers.iter().for_each(|tracker| tracker.release_next_append(self));
         }
         // Only now, so that whoever has waited for the stream finds the request complete.
-        self.on_stream.as_ref().inspect(|on_stream| on_stream.kernel_blocks.release());
+        self.on_stream.as_ref().and_then(|it| lock(&it.hold).take()).inspect(|hold| hold.release());
     }
 }
 

@@ -3,3 +3,4 @@
 pub(crate) mod bounce;
 pub(crate) mod pool;
 pub(crate) mod ring;
+pub(crate) mod step_ring;

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use super::hold::StreamHold;
 use super::mailbox::{Mailbox, PostedCommand};
 use crate::cuda::TileTable;
 use crate::error::{Error, Result};
@@ -31,25 +32,6 @@ impl KernelBlocks {
         }
     }
 
-    /// Lets the stream go on, now or when the blocks start. No command may be unfinished.
-    pub fn release(&self) {
-        lock(&self.mailboxes).take().into_iter().flatten().for_each(Mailbox::release);
-    }
-
-    /// Makes every wait for the blocks fail with `cause`.
-    pub fn mark_failed(&self, cause: Error) {
-        self.failure.get_or_init(|| cause);
-    }
-
-    /// Lets the stream go on while threads may still be using the blocks.
-    pub fn abandon(&self, cause: Error) {
-        self.mark_failed(cause);
-        for mailbox in lock(&self.mailboxes).take().into_iter().flatten() {
-            spin_for(Duration::from_millis(100), || (mailbox.backlog() == 0).then_some(()));
-            mailbox.release();
-        }
-    }
-
     /// Gives the least busy block a table of tiles to copy. Waits until a block has room.
     pub fn post(&self, table: TileTable) -> Result<PostedCommand> {
         self.poll(|| {
@@ -74,6 +56,24 @@ impl KernelBlocks {
                 return Err(cause.clone());
             }
             std::thread::sleep(Duration::from_micros(50));
+        }
+    }
+}
+
+impl StreamHold for KernelBlocks {
+    fn release(&self) {
+        lock(&self.mailboxes).take().into_iter().flatten().for_each(Mailbox::release);
+    }
+
+    fn mark_failed(&self, cause: Error) {
+        self.failure.get_or_init(|| cause);
+    }
+
+    fn abandon(&self, cause: Error) {
+        self.mark_failed(cause);
+        for mailbox in lock(&self.mailboxes).take().into_iter().flatten() {
+            spin_for(Duration::from_millis(100), || (mailbox.backlog() == 0).then_some(()));
+            mailbox.release();
         }
     }
 }

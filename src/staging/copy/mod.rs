@@ -6,9 +6,11 @@ pub(crate) mod cufile;
 pub(crate) mod driver;
 mod engine;
 pub(crate) mod group;
+pub(crate) mod hold;
 pub(crate) mod mailbox;
 pub(crate) mod path;
 mod stream_kernel;
+pub(crate) mod waits;
 
 use std::ops::Range;
 

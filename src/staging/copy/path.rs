@@ -1,10 +1,11 @@
-//! The two ways in which a request's bounce buffers reach the device.
+//! The ways in which a request's bounce buffers reach the device.
 
 use std::sync::Arc;
 
 use super::blocks::KernelBlocks;
 use crate::staging::buffers::pool::BufferPool;
 use crate::staging::buffers::ring::Ring;
+use crate::staging::fast::steps::Steps;
 
 /// Where bounce buffers come from, and how they reach the device.
 #[derive(Clone)]
@@ -13,6 +14,8 @@ pub(crate) enum CopyPath {
     Driver(Arc<BufferPool>),
     /// Through a kernel on the application's stream, and without any driver call.
     StreamKernel(StreamCopier),
+    /// Through copies that are queued on the application's stream. This is for one range, and takes no packs.
+    Steps(Arc<Steps>),
 }
 
 /// Copies one request's packs in the ring's cells, by commands to the request's kernel blocks.

@@ -6,3 +6,4 @@ pub(crate) mod host;
 pub(crate) mod inline;
 pub(crate) mod mapped;
 pub(crate) mod shared;
+pub(crate) mod steps;

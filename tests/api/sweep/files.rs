@@ -148,11 +148,17 @@ fn a_read_on_a_stream_into_the_librarys_memory_fails_cleanly() {
                 with_file(context, "data", "r", 0, work).and_then(|()| alloc(PINNED, 9, &options));
             pinned.and_then(|pinned| free(pinned, &options)).and(free(scratch, &options))
         };
-        sweep(&["cuLaunchKernel"], || {
-            cuda::use_device(0);
-            let stream = Stream(cuda::new_stream(false));
-            read_job(Memory::Device, move |context, buffer| read(context, buffer, stream))
-        });
+        // A driver that cannot wait on a stream leaves the read to the kernel.
+        for call in ["cuStreamBatchMemOp_v2", "cuLaunchKernel"] {
+            sweep(&[call], || {
+                cuda::use_device(0);
+                if call == "cuLaunchKernel" {
+                    fault::always("cuStreamBatchMemOp_v2", fault::NOT_SUPPORTED);
+                }
+                let stream = Stream(cuda::new_stream(false));
+                read_job(Memory::Device, move |context, buffer| read(context, buffer, stream))
+            });
+        }
     });
 }
 

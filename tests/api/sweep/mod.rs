@@ -91,7 +91,7 @@ pub fn sweep(expected: &[&str], prepare: impl Fn() -> Job) {
     let (mut calls, usual): (BTreeMap<String, usize>, Resources) =
         serde_json::from_str(&clean.unwrap()).unwrap();
     // These names are not functions. The doubles have them only for tests to stall or count.
-    let markers = ["driver", "running kernel", "kernel command"];
+    let markers = ["driver", "running kernel", "kernel command", "stream signal"];
     calls.retain(|name, count| *count > 0 && !markers.contains(&name.as_str()));
     expected
         .iter()

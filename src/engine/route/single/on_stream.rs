@@ -11,7 +11,7 @@ use crate::engine::file::File;
 use crate::engine::request::{TrackedWork, Trackers};
 use crate::error::Result;
 use crate::staging::CopyPath;
-use crate::storage::Direction;
+use crate::storage::{Direction, Piece};
 
 /// A call together with its file's handle. Each run fails if the file has been closed since.
 pub(crate) struct StreamCall {
@@ -50,6 +50,12 @@ impl CheckedCall for StreamCall {
 
     fn bytes(&self) -> usize {
         self.indirect.as_ref().map_or(self.call.whole.size, |range| range.allocation.len())
+    }
+
+    fn range_for_steps(&self) -> Option<Piece> {
+        let (storage, resources) = (self.file.storage().ok()?, self.file.context.resources());
+        let router = Router { call: self.call.clone(), storage, resources };
+        (self.indirect.is_none() && router.suits_steps()).then_some(self.call.whole)
     }
 
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork> {

@@ -9,6 +9,7 @@ use crate::engine::plan::{MIDDLE_SIZED, MIN_SHARED_TASK, PiecePlan, TaskSizes};
 use crate::engine::resources::Resources;
 use crate::engine::route::cufile::cufile_for;
 use crate::engine::strided::StridedRuns;
+use crate::process::page_size;
 use crate::staging::{
     BufferPool, CopyPath, DirectIo, MAX_APPEND, Progress, SharedBuffers, Transfer,
 };
@@ -74,6 +75,28 @@ impl Router<'_> {
         self.single(Route::Segments(None), transfer, PiecePlan::undivided(self.call.whole))
     }
 
+    /// Returns whether a call on a stream can go in steps. Their copies are slow to stop at the end of the file.
+    pub fn suits_steps(&self) -> bool {
+        let FileCall { direction, whole, ref selection, location, ref settings, .. } = self.call;
+        let is_in_file = || self.storage.size().is_ok_and(|size| whole.end() <= size);
+        selection.is_none()
+            && location.kind.is_on_device()
+            && settings.task_size >= page_size()
+            && self.cufile().is_none()
+            && (direction == Direction::Write || is_in_file())
+    }
+
+    fn in_steps(&self, transfer: Transfer, step_size: usize, threads: usize) -> SingleWork {
+        // Short pieces fill a step soonest, and a disk or a server prefers long ones.
+        let largest = if transfer.reads_cache() { MIN_SHARED_TASK } else { 2 << 20 };
+        let largest = 1 << largest.min(step_size).min(self.call.settings.task_size).ilog2();
+        self.single(
+            Route::Segments(None),
+            transfer,
+            PiecePlan::new(self.call.whole, largest, threads),
+        )
+    }
+
     /// Returns the work of any call. `starts_now` is false if the work must wait for a stream.
     pub fn work(&self, copy_path: CopyPath, may_use_cufile: bool, starts_now: bool) -> SingleWork {
         let FileCall { direction, whole, ref selection, is_serial, ref settings, .. } = self.call;
@@ -81,6 +104,9 @@ impl Router<'_> {
         let mut transfer = self.transfer(copy_path);
         let sizes = TaskSizes::of(settings, direction, on_stream);
         let threads = if is_serial { 1 } else { settings.nthreads };
+        if let CopyPath::Steps(steps) = transfer.copy_path.clone() {
+            return self.in_steps(transfer, steps.layout.step_size, threads);
+        }
         let cufile = may_use_cufile.then(|| self.cufile()).flatten();
         let device = self.call.location.device_context();
         let reads_cache = transfer.reads_cache() && cufile.is_none();

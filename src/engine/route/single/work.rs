@@ -19,7 +19,7 @@ use crate::storage::{Direction, Piece, Store};
 pub(crate) enum Route {
     /// Straight to host memory.
     Host,
-    /// As segments, through bounce buffers that each thread has to itself, or through cuFile.
+    /// By the transfer's copy path, or through cuFile.
     Segments(Option<Arc<cufile::CuFileHandle>>),
     /// Through bounce buffers that the threads share.
     SharedBuffers(SharedBuffers),
@@ -110,6 +110,7 @@ impl Work for SingleWork {
         // SAFETY: the caller keeps the memory valid, and the route suits its kind.
         unsafe {
             match (&self.route, &transfer.copy_path, &self.selection) {
+                (_, CopyPath::Steps(steps), _) => steps.transfer(access, pieces, progress),
                 (Route::SharedBuffers(shared), ..) => shared.fill(access, pieces, progress),
                 (Route::Mapped(context), ..) => {
                     let file = self.storage.local().expect("a mapped file is local");
@@ -166,6 +167,9 @@ impl Work for SingleWork {
     fn conclude(&self) -> Outcome {
         if let Route::SharedBuffers(shared) = &self.route {
             shared.close(&self.transfer, &self.progress);
+        }
+        if let CopyPath::Steps(steps) = &self.transfer.copy_path {
+            steps.close(&self.progress);
         }
         let done = (self.progress.limit() - self.origin()) as usize;
         let stopped =

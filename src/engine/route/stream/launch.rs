@@ -1,18 +1,16 @@
-//! Makes the requests of a stream, and launches the kernel that holds the stream for each.
+//! Requests whose stream is held by the stream kernel, which also does their copies.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::drop_on_worker::DropOnWorker;
 use super::failures::StreamFailures;
-use super::watcher::{KernelWatcher, new_launch_id};
+use super::resources::{Held, StreamResources};
+use super::watcher::new_launch_id;
 use crate::cuda::{BuiltinKernels, EnteredContext, UserStream};
-use crate::engine::admit::{Admission, admit};
 use crate::engine::call::CheckedCall;
-use crate::engine::context::Context;
 use crate::engine::future::Future;
-use crate::engine::request::{OnStream, Request, TrackedWork};
+use crate::engine::request::{Request, TrackedWork};
 use crate::error::Result;
-use crate::process::stay_loaded;
 use crate::staging::{CopyPath, KernelBlocks, Ring, StreamCopier};
 
 /// Returns how many blocks serve a call. One moves about 5 GB/s, and takes half a multiprocessor.
@@ -22,28 +20,21 @@ pub(crate) fn blocks_for(call: &impl CheckedCall) -> usize {
     if copies { call.bytes().div_ceil(256 << 10).clamp(1, ENOUGH_FOR_THE_LINK) } else { 1 }
 }
 
-/// What requests of one library context need on the streams of one CUDA context.
-pub(crate) struct StreamResources {
-    pub watcher: &'static KernelWatcher,
+/// The stream kernel and its ring, for the requests of one library context in one CUDA context.
+pub(crate) struct StreamKernel {
+    pub resources: StreamResources,
     kernels: BuiltinKernels,
     ring: DropOnWorker<Ring>,
     /// The ring's address on the device.
     mapped: usize,
-    pub context: DropOnWorker<Context>,
 }
 
-impl StreamResources {
-    /// Starts the threads, loads the kernels and pins the ring, unless that has been done.
-    pub fn new(context: &Arc<Context>, entered: &EnteredContext) -> Result<Self> {
-        stay_loaded();
-        let resources = context.resources();
-        resources.workers.start().and(resources.stream_workers.start())?;
-        let (kernels, watcher) = (BuiltinKernels::of(entered)?, KernelWatcher::of(entered)?);
-        let ring = context.ring()?;
-        let mapped = ring.attach(entered)?;
-        let ring = DropOnWorker::new(ring, &resources.workers);
-        let context = DropOnWorker::new(context.clone(), &resources.workers);
-        Ok(Self { watcher, kernels, ring, mapped, context })
+impl StreamKernel {
+    /// Loads the kernels and pins the ring, unless that has been done.
+    pub fn new(resources: StreamResources, entered: &EnteredContext) -> Result<Self> {
+        let (kernels, ring) =
+            (BuiltinKernels::of(entered)?, resources.keep(resources.context.ring()?));
+        Ok(Self { mapped: ring.attach(entered)?, resources, kernels, ring })
     }
 
     /// Returns the copy path through these blocks of the stream's kernel.
@@ -62,15 +53,13 @@ impl StreamResources {
         kernel_blocks: Arc<KernelBlocks>,
         failures: &Arc<StreamFailures>,
     ) -> Arc<Request> {
-        let resources = self.context.resources();
-        let kept = Mutex::new(Some(Box::new((self.ring.clone(), self.context.clone())) as _));
-        let on_stream =
-            OnStream { stream_workers: resources.stream_workers.clone(), kernel_blocks, kept };
+        let held = Held {
+            hold: kernel_blocks,
+            has_queued_copies: false,
+            ring: Box::new(self.ring.clone()),
+        };
         // SAFETY: the caller keeps the memory valid.
-        let request = unsafe { Request::new(tracked, resources.workers.clone(), Some(on_stream)) };
-        admit(std::slice::from_ref(&request), Admission::USUAL);
-        failures.enter(&request, request.direction);
-        request
+        unsafe { self.resources.request(tracked, held, failures) }
     }
 
     /// Launches the request's kernel on the stream. If that fails, the request is ended.
@@ -83,9 +72,9 @@ impl StreamResources {
     ) -> Result<Future> {
         // Watch first: under CUDA_LAUNCH_BLOCKING, a launch returns only when the kernel has ended.
         let launch_id = new_launch_id();
-        self.watcher.expect(launch_id, blocks, request.clone(), kernel_blocks);
+        self.resources.watcher.expect(launch_id, blocks, request.clone(), kernel_blocks);
         self.launch(launch_id, blocks, stream).inspect_err(|error| {
-            self.watcher.forget(launch_id);
+            self.resources.watcher.forget(launch_id);
             request.refuse(error);
         })?;
         Ok(Future::of(request))
@@ -93,7 +82,7 @@ impl StreamResources {
 
     /// Launches the kernel. The watcher must expect `launch_id` by the time the kernel runs.
     pub fn launch(&self, launch_id: u64, blocks: usize, stream: &UserStream) -> Result<()> {
-        let mailboxes = self.watcher.mailboxes.device_address();
+        let mailboxes = self.resources.watcher.mailboxes.device_address();
         // SAFETY: the mailboxes are never freed, and the watcher releases every block that starts.
         unsafe { self.kernels.serve(stream, mailboxes, launch_id, blocks) }
     }

@@ -1,22 +1,26 @@
 //! Stream order: a request starts when its stream gets to it, and holds the stream until it ends.
 //!
-//! One kernel on the stream does the holding, and the copies. Nothing that this kernel waits for
-//! may call the driver, where a call may wait for the kernel in turn. That rule covers the
-//! watcher's thread, the stream workers that do the I/O, and the ring of bounce buffers.
+//! Waits on the stream do the holding where they can, and otherwise one kernel does, which copies too.
+//! Nothing that the stream waits for may call the driver, where a call may wait for the stream in turn. That
+//! rule covers the watcher's thread, the stream workers that do the I/O, and the rings of bounce buffers.
 
 mod cufile;
 mod drop_on_worker;
 mod failures;
 mod launch;
 mod replay;
+mod resources;
+mod waits;
 mod watcher;
 
 use std::sync::Arc;
 
 use self::failures::StreamFailures;
-use self::launch::{StreamResources, blocks_for};
+use self::launch::{StreamKernel, blocks_for};
+use self::resources::StreamResources;
 use crate::cuda::{
-    CudaContext, EnteredContext, Location, MemoryKind, StreamKey, StreamOwner, UserStream, current,
+    CudaContext, EnteredContext, Location, MemoryKind, Setup, StreamKey, StreamOwner, UserStream,
+    current,
 };
 use crate::engine::call::CheckedCall;
 use crate::engine::context::Context;
@@ -37,7 +41,12 @@ pub(crate) unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Re
         StreamOwner::NoContext => for_default_stream(None)?,
         StreamOwner::NoCuda => return Ok(()),
     };
-    StreamResources::new(context, &cuda.enter()?).map(drop)
+    let entered = cuda.enter()?;
+    StreamKernel::new(StreamResources::new(context, &entered)?, &entered)?;
+    Setup::of(&context.settings()).run(&entered);
+    // No stream has this id.
+    let ring = context.step_ring(u64::MAX, 0);
+    ring.map_or(Ok(()), |(ring, _)| ring.pin(&entered).map(drop))
 }
 
 /// Starts the call that `make` returns on a stream, or captures it in the stream's graph.
@@ -68,22 +77,33 @@ pub(crate) unsafe fn submit<C: CheckedCall>(
     // SAFETY: the caller keeps the memory valid.
     unsafe {
         if stream.is_captured() {
-            return replay::capture(resources, call, &stream, failures);
+            return replay::capture(
+                StreamKernel::new(resources, &entered)?,
+                call,
+                &stream,
+                failures,
+            );
         }
+        // A later request may need the kernel, and find the GPU busy.
+        Setup::of(&call.context().settings()).with_kernels().run_if_idle(cuda);
+        if let Some(started) = waits::try_submit(&resources, &call, &stream, &failures) {
+            return started;
+        }
+        let kernel = StreamKernel::new(resources, &entered)?;
         let kernel_blocks = Arc::<KernelBlocks>::default();
         // A failed read must fail later writes, and a write that cuFile has queued cannot be
         // stopped.
         let through_cufile = match call.direction() == Direction::Write && failures.may_refuse() {
             true => None,
-            false => cufile::CuFileTransfers::of(&call, resources.copy_path(&kernel_blocks))?,
+            false => cufile::CuFileTransfers::of(&call, kernel.copy_path(&kernel_blocks))?,
         };
         if let Some((tracked, transfers)) = through_cufile {
-            let request = resources.request(tracked, kernel_blocks, &failures);
+            let request = kernel.request(tracked, kernel_blocks, &failures);
             return Ok(transfers.enqueue(request, &stream));
         }
-        let tracked = call.make_work(resources.copy_path(&kernel_blocks), false)?;
-        let request = resources.request(tracked, kernel_blocks.clone(), &failures);
-        resources.enqueue(request, kernel_blocks, blocks_for(&call), &stream)
+        let tracked = call.make_work(kernel.copy_path(&kernel_blocks), false)?;
+        let request = kernel.request(tracked, kernel_blocks.clone(), &failures);
+        kernel.enqueue(request, kernel_blocks, blocks_for(&call), &stream)
     }
 }
 

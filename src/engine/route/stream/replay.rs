@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::drop_on_worker::DropOnWorker;
 use super::failures::StreamFailures;
-use super::launch::{StreamResources, blocks_for};
+use super::launch::{StreamKernel, blocks_for};
 use super::watcher;
 use crate::cuda::UserStream;
 use crate::engine::call::CheckedCall;
@@ -15,7 +15,7 @@ use crate::engine::future::Future;
 use crate::engine::request::{Replays, Request};
 use crate::error::{Error, Result, catch_panic};
 use crate::process::is_readable;
-use crate::staging::KernelBlocks;
+use crate::staging::{KernelBlocks, StreamHold};
 use crate::storage::Direction;
 
 /// Adds to the stream's graph a host function that makes a request, and that request's kernel.
@@ -23,7 +23,7 @@ use crate::storage::Direction;
 /// # Safety
 /// The call's memory is valid, and otherwise unused, during each replay.
 pub(crate) unsafe fn capture(
-    resources: StreamResources,
+    kernel: StreamKernel,
     call: impl CheckedCall,
     stream: &UserStream,
     failures: Arc<StreamFailures>,
@@ -31,19 +31,19 @@ pub(crate) unsafe fn capture(
     check(&call)?;
     exit::prepare(true);
     failures.expect_replays();
-    let workers = resources.context.resources().workers.clone();
+    let workers = kernel.resources.context.resources().workers.clone();
     let replays = Replays::new(workers.clone());
     let (launch_id, blocks) = (watcher::new_launch_id(), blocks_for(&call));
-    let (resources, call) = (Arc::new(resources), DropOnWorker::new(Arc::new(call), &workers));
+    let (kernel, call) = (Arc::new(kernel), DropOnWorker::new(Arc::new(call), &workers));
 
     let has_kernel = Arc::new(AtomicBool::new(false));
-    let shared = (resources.clone(), replays.clone(), has_kernel.clone());
+    let shared = (kernel.clone(), replays.clone(), has_kernel.clone());
     stream.at_each_replay(move || {
-        let (resources, replays, has_kernel) = &shared;
+        let (kernel, replays, has_kernel) = &shared;
         if has_kernel.load(SeqCst) {
             let kernel_blocks = Arc::<KernelBlocks>::default();
             // SAFETY: the caller keeps the memory valid.
-            let request = unsafe { new_request(resources, &*call, &kernel_blocks, &failures) }
+            let request = unsafe { new_request(kernel, &*call, &kernel_blocks, &failures) }
                 .unwrap_or_else(|error| {
                     log::error!("{error}");
                     kernel_blocks.release();
@@ -52,16 +52,16 @@ pub(crate) unsafe fn capture(
                     ended
                 });
             replays.begin(request.clone());
-            resources.watcher.expect(launch_id, blocks, request, kernel_blocks);
+            kernel.resources.watcher.expect(launch_id, blocks, request, kernel_blocks);
         }
     })?;
-    resources.launch(launch_id, blocks, stream)?;
+    kernel.launch(launch_id, blocks, stream)?;
     has_kernel.store(true, SeqCst);
     Ok(Future::of_replays(replays))
 }
 
 unsafe fn new_request(
-    resources: &StreamResources,
+    kernel: &StreamKernel,
     call: &impl CheckedCall,
     kernel_blocks: &Arc<KernelBlocks>,
     failures: &Arc<StreamFailures>,
@@ -69,10 +69,10 @@ unsafe fn new_request(
     // The application cannot know when this runs, and may be closing the files.
     let trackers = call.trackers();
     let _guards: Vec<_> = trackers.iter().map(|tracker| tracker.begin_admission()).collect();
-    let tracked = catch_panic(|| call.make_work(resources.copy_path(kernel_blocks), false));
+    let tracked = catch_panic(|| call.make_work(kernel.copy_path(kernel_blocks), false));
     let tracked = tracked.map_err(|error| error.during("replay of a captured transfer"))?;
     // SAFETY: `capture`'s caller keeps the memory valid.
-    Ok(unsafe { resources.request(tracked, kernel_blocks.clone(), failures) })
+    Ok(unsafe { kernel.request(tracked, kernel_blocks.clone(), failures) })
 }
 
 /// Fails for a call that a graph cannot replay.

@@ -1,0 +1,91 @@
+//! The pinned memory through which one stream's requests pass in steps.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::bounce::BounceBuffer;
+use super::pool::{BudgetShare, BufferPool};
+use crate::config::Settings;
+use crate::cuda::EnteredContext;
+use crate::error::Result;
+use crate::sync::lock;
+
+/// One pinned allocation. A stream's requests run one after another, and so can each use all of it. Dropping it
+/// waits for every running kernel, to unpin.
+pub(crate) struct StepRing {
+    /// Locked across driver calls, so only the application's threads may lock it.
+    buffer: Mutex<BounceBuffer>,
+    pub address: usize,
+    /// A power of 2.
+    pub size: usize,
+    owner: Arc<Mutex<Owner>>,
+    _budget: BudgetShare,
+}
+
+/// The stream that has unfinished requests in a ring, by its id, and the number of their waits.
+#[derive(Default)]
+struct Owner {
+    stream: u64,
+    waits: usize,
+}
+
+/// One request's right to a ring, until this is dropped.
+pub(crate) struct RingClaim {
+    owner: Arc<Mutex<Owner>>,
+    waits: usize,
+}
+
+impl StepRing {
+    /// The most rings of one context. They leave half of the budget to other transfers.
+    pub const MOST: usize = 2;
+    /// The most waits on one stream. Each comes with a copy, and the driver blocks its caller at about 1,020
+    /// operations.
+    pub const MOST_WAITS: usize = 420;
+
+    /// Returns the size of a ring with these settings.
+    pub fn size_for(settings: &Settings) -> usize {
+        1 << (settings.pinned_budget / (2 * Self::MOST)).clamp(1, 256 << 20).ilog2()
+    }
+
+    /// Allocates a ring, and takes its size out of the pool's budget.
+    pub fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Result<Self> {
+        let size = Self::size_for(settings);
+        let (_budget, buffer) =
+            (pool.set_aside(size), BounceBuffer::map(size, pool.stats.clone())?);
+        Ok(Self {
+            address: buffer.address(),
+            size,
+            buffer: Mutex::new(buffer),
+            owner: Arc::default(),
+            _budget,
+        })
+    }
+
+    /// Returns the id of the stream that has the ring, if any.
+    pub fn owner(&self) -> Option<u64> {
+        let owner = lock(&self.owner);
+        (owner.waits > 0).then_some(owner.stream)
+    }
+
+    /// Claims the ring for a request with so many waits. Returns None if another stream has the ring, or if this
+    /// one would get too many.
+    pub fn claim(&self, stream: u64, waits: usize) -> Option<RingClaim> {
+        let mut owner = lock(&self.owner);
+        ((owner.waits == 0 || owner.stream == stream) && owner.waits + waits <= Self::MOST_WAITS)
+            .then(|| {
+                *owner = Owner { stream, waits: owner.waits + waits };
+                RingClaim { owner: self.owner.clone(), waits }
+            })
+    }
+
+    /// Pins the ring. While the result lasts, no other request can put its steps between the caller's.
+    pub fn pin(&self, entered: &EnteredContext) -> Result<MutexGuard<'_, impl Sized>> {
+        let mut buffer = lock(&self.buffer);
+        buffer.attach_for_kernels(entered).map(|_| buffer)
+    }
+}
+
+impl Drop for RingClaim {
+    fn drop(&mut self) {
+        lock(&self.owner).waits -= self.waits;
+    }
+}
