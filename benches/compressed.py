@@ -1,6 +1,6 @@
 """Compressed arrays on their way to the GPU, as a share of the link.
 
-Usage: compressed.py FOLDER [rates] [memory] [large]
+Usage: compressed.py FOLDER [rates] [short] [memory] [large]
 """
 
 import concurrent.futures
@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 import zlib
 from functools import cache, partial
 from itertools import product
@@ -137,6 +138,29 @@ def rates() -> None:
     print(f"The link: {2 * GIB / linked / 1e9:.1f} GB/s")
 
 
+def short() -> None:
+    """Reads of a few chunks. After a trim, an untimed read pins the bounce buffers again."""
+    import cupy
+
+    def taken(array: Any, out: Any, mode: str, trims: bool) -> float:
+        if trims:
+            kvikio.raw.kvikio_context_trim(None)
+            with kvikio.defaults.set("gpu_decode", "OFF"):
+                array.read(tuple(map(slice, out.shape)), out=out)
+        with kvikio.defaults.set("gpu_decode", mode):
+            start = time.perf_counter()
+            array.read(tuple(map(slice, out.shape)), out=out)
+            return time.perf_counter() - start
+
+    shapes = [(64, 128, 128), (64, 256, 256), (64, 512, 512), (64, 1024, 1024), (256, 1024, 1024)]
+    for codec, trims in product(GOALS, (False, True)):
+        array, ratios = kvikio.open_array(stored("image", codec), "a"), []
+        for out in (cupy.empty(shape, "u2") for shape in shapes):
+            samples = [[taken(array, out, it, trims) for it in ("OFF", "AUTO")] for _ in range(5)]
+            ratios.append(f"{np.divide(*np.median(samples, axis=0)):.2f}")
+        print(f"{codec}, {'after a trim' if trims else 'in a series'}, 1 to 256 chunks, over the host alone:", *ratios)
+
+
 def memory() -> None:
     """The larger array's chunks are links to the smaller one's."""
     import cupy
@@ -183,5 +207,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=os.path.abspath(sys.argv[1])) as folder:
         os.chdir(folder)
         zarr.config.set({"async.concurrency": 32})
-        for part in sys.argv[2:] or ["rates", "memory", "large"]:
-            {"rates": rates, "memory": memory, "large": large}[part]()
+        for part in sys.argv[2:] or ["rates", "short", "memory", "large"]:
+            {"rates": rates, "short": short, "memory": memory, "large": large}[part]()

@@ -21,14 +21,16 @@ struct Block {
   size_t start_of(size_t y, size_t z) const { return (((z + halo) * padded() + y + halo) * padded() + halo) * 8; }
 };
 
-// An open file of either library. Every call but `read_on` blocks, and throws unless it moved all its bytes.
+// An open file of either library. Every call that returns nothing blocks, and throws unless it moved all its bytes.
 struct File {
   virtual ~File() = default;
   virtual void read(void* buffer, size_t size, size_t offset) = 0;
   virtual void write_and_sync(void const* buffer, size_t size) = 0;
-  virtual void read_all(char* buffer, std::vector<Range> const& ranges) = 0;
-  // Queues a read on the stream, and returns a function that waits for it.
+  // Only this library can order a batch on a stream.
+  virtual void read_all(char* buffer, std::vector<Range> const& ranges, void* stream = nullptr) = 0;
+  // These two queue a transfer on the stream, and return a function that waits for it.
   virtual std::function<void()> read_on(void* stream, void* buffer, size_t size) = 0;
+  virtual std::function<void()> write_on(void* stream, void* buffer, size_t size) = 0;
 };
 
 // A library with one choice of settings.

@@ -18,6 +18,8 @@ void finish(kvikio_future* future, size_t size) {
   if (done != size) throw std::runtime_error("short transfer");
 }
 
+kvikio_io_options on(void* stream) { return {sizeof(kvikio_io_options), KVIKIO_IO_ON_STREAM, 0, stream, 0}; }
+
 class OurFile : public File {
  public:
   OurFile(std::string const& path, char const* mode) {
@@ -40,7 +42,7 @@ class OurFile : public File {
     check(kvikio_file_sync(file_));
   }
 
-  void read_all(char* buffer, std::vector<Range> const& ranges) override {
+  void read_all(char* buffer, std::vector<Range> const& ranges, void* stream) override {
     std::vector<kvikio_range> items;
     items.reserve(ranges.size());
     size_t total = 0;
@@ -49,14 +51,22 @@ class OurFile : public File {
       total += size;
     }
     kvikio_future* future;
-    check(kvikio_read_batch(items.data(), items.size(), nullptr, &future));
+    auto const options = on(stream);
+    check(kvikio_read_batch(items.data(), items.size(), stream ? &options : nullptr, &future));
     finish(future, total);
   }
 
   std::function<void()> read_on(void* stream, void* buffer, size_t size) override {
-    kvikio_io_options const options{sizeof options, KVIKIO_IO_ON_STREAM, 0, stream, 0};
+    auto const options = on(stream);
     kvikio_future* future;
     check(kvikio_file_pread(file_, buffer, size, 0, &options, &future));
+    return [=] { finish(future, size); };
+  }
+
+  std::function<void()> write_on(void* stream, void* buffer, size_t size) override {
+    auto const options = on(stream);
+    kvikio_future* future;
+    check(kvikio_file_pwrite(file_, buffer, size, 0, &options, &future));
     return [=] { finish(future, size); };
   }
 

@@ -39,7 +39,7 @@ class PeerFile : public File {
   }
 
   // This is a loop of reads, since the peer's batch API refuses to work without GDS.
-  void read_all(char* buffer, std::vector<Range> const& ranges) override {
+  void read_all(char* buffer, std::vector<Range> const& ranges, void*) override {
     std::vector<std::pair<std::future<size_t>, size_t>> reads;
     for (auto const& [start, size, offset] : ranges) {
       if (!tuning_.pool) {
@@ -57,13 +57,20 @@ class PeerFile : public File {
   }
 
   std::function<void()> read_on(void* stream, void* buffer, size_t size) override {
-    auto future = std::make_shared<kvikio::StreamFuture>(file_.read_async(buffer, size, 0, 0, static_cast<CUstream>(stream)));
-    return [=] {
-      if (future->check_bytes_done() != size) throw std::runtime_error("short read");
-    };
+    return wait_for(file_.read_async(buffer, size, 0, 0, static_cast<CUstream>(stream)), size);
+  }
+
+  std::function<void()> write_on(void* stream, void* buffer, size_t size) override {
+    return wait_for(file_.write_async(buffer, size, 0, 0, static_cast<CUstream>(stream)), size);
   }
 
  private:
+  static std::function<void()> wait_for(kvikio::StreamFuture future, size_t size) {
+    return [future = std::make_shared<kvikio::StreamFuture>(std::move(future)), size] {
+      if (future->check_bytes_done() != size) throw std::runtime_error("short transfer");
+    };
+  }
+
   kvikio::FileHandle file_;
   Tuning tuning_;
 };

@@ -26,6 +26,17 @@ std::vector<Range> tensors() {
   return ranges;
 }
 
+// Moves each range to any byte offset in its block, and to another range's place, as in a Parquet reader.
+std::vector<Range> anywhere(std::vector<Range> ranges) {
+  std::mt19937_64 random(1);
+  for (size_t index = 0; index < ranges.size(); ++index) {
+    Range& range = ranges[index];
+    range.offset = std::min(range.offset + random() % range.size, 4 * GiB - range.size);
+    std::swap(range.start, ranges[random() % (index + 1)].start);
+  }
+  return ranges;
+}
+
 Row batch_row(Workbench& bench, std::string work, std::vector<Range> const& ranges, std::vector<Library> tunings) {
   size_t bytes = 0;
   for (auto const& range : ranges) bytes += range.size;
@@ -49,6 +60,8 @@ void batch_rows(Workbench& bench) {
   for (unsigned threads : {2, 4, 8, 16}) tunings.push_back(peer_without_threshold(threads));
   run(bench, batch_row(bench, "65,536 scattered 4 KiB reads", scattered(65536, 4 * KiB), tunings));
   run(bench, batch_row(bench, "16,384 scattered 64 KiB reads", scattered(16384, 64 * KiB), tunings));
+  run(bench, batch_row(bench, "The 4 KiB reads, at any offset", anywhere(scattered(65536, 4 * KiB)), tunings));
+  run(bench, batch_row(bench, "The 64 KiB reads, at any offset", anywhere(scattered(16384, 64 * KiB)), tunings));
   run_beside_link(bench, batch_row(bench, "200 unaligned tensors", tensors(), grid({12, 16, 24}, {2 * MiB, 4 * MiB, 8 * MiB})));
 }
 

@@ -1,6 +1,5 @@
 #include "workbench.hpp"
 
-#include <cuda.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,15 +13,11 @@
 #include <system_error>
 #include <thread>
 
+#include "driver.hpp"
+
 namespace {
 
 constexpr size_t kBlock = 64 * MiB;
-
-void check(CUresult result) {
-  if (result != CUDA_SUCCESS) throw std::runtime_error("CUDA error " + std::to_string(result));
-}
-
-CUdeviceptr address(char const* device) { return reinterpret_cast<CUdeviceptr>(device); }
 
 void* pinned_block() {
   static void* block;
@@ -93,10 +88,7 @@ void expect_data_in_file(std::string const& path, size_t size) {
 
 // Queues a kernel that takes this long.
 void queue_spin_kernel(CUstream stream, uint64_t nanoseconds) {
-  static CUfunction kernel;
-  if (!kernel) {
-    CUmodule module;
-    check(cuModuleLoadData(&module, R"(.version 7.0
+  static CUfunction const kernel = load_kernel(R"(.version 7.0
       .target sm_70
       .address_size 64
       .visible .entry spin(.param .u64 duration) {
@@ -110,9 +102,7 @@ void queue_spin_kernel(CUstream stream, uint64_t nanoseconds) {
         setp.lt.u64 %early, %now, %end;
         @%early bra again;
         ret;
-      })"));
-    check(cuModuleGetFunction(&kernel, module, "spin"));
-  }
+      })", "spin");
   void* arguments[] = {&nanoseconds};
   check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, nullptr));
 }
@@ -319,6 +309,23 @@ double Workbench::cached_batch(Library const& library, std::vector<Range> const&
   return time;
 }
 
+void Workbench::checked_read(Library const& library, std::vector<Range> const& ranges,
+                             std::function<void(File&)> const& read) {
+  fill_page_cache();
+  clear_device(size_);
+  read(*library.open(path_, "r", false));
+  expect_ranges(ranges);
+}
+
+void Workbench::checked_write(Library const& library, size_t size, std::function<void(File&)> const& write) {
+  ours().open(path_, "r", false)->read(device_, size, 0);
+  into_new_file([&](std::string const& target) {
+    write(*library.open(target, "w", false));
+    expect_data_in_file(target, size);
+    return 0;
+  });
+}
+
 double Workbench::cached_block_read(Block block) {
   fill_page_cache();
   clear_device(size_);
@@ -342,8 +349,7 @@ double Workbench::synced_block_write(Block block) {
 
 Workbench::StreamTimes Workbench::read_behind_kernel(Library const& library, size_t size,
                                                      std::chrono::nanoseconds kernel) {
-  static CUstream stream;
-  if (!stream) check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  static CUstream const stream = new_stream();
   fill_page_cache();
   auto const file = library.open(path_, "r", false);
   queue_spin_kernel(stream, 0);

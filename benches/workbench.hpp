@@ -36,6 +36,7 @@ class Workbench {
   ~Workbench();
 
   std::string const& path() const { return path_; }
+  char* device() const { return device_; }
 
   // Reads the file once, if a measurement has evicted it from the page cache.
   void fill_page_cache();
@@ -56,6 +57,9 @@ class Workbench {
 
   // Times a read of all the ranges, as a batch if the library has that.
   double cached_batch(Library const& library, std::vector<Range> const& ranges);
+  // These two give a file to a transfer that the caller times, and then check the bytes.
+  void checked_read(Library const& library, std::vector<Range> const& ranges, std::function<void(File&)> const& read);
+  void checked_write(Library const& library, size_t size, std::function<void(File&)> const& write);
   // These two time this library's strided read and write of a block with a halo.
   double cached_block_read(Block block);
   double synced_block_write(Block block);

@@ -142,6 +142,12 @@ fn items_that_would_overwrite_each_other_are_refused_before_any_io() {
         }
         let items = [(file, later, 0), (file, ten, 0), (file, buffer.part(9, 5), 50)];
         fails(batch(Read, &items), INVALID, &["items 1 and 2 overlap in memory"]);
+        // Another thread checks so many.
+        let mut items = Vec::from_iter(
+            (0..20_000).map(|at| (file, buffer.part(at * 7919 % 20_000 * 10, 10), at)),
+        );
+        items.push((file, buffer.part(79_199, 1), 0));
+        fails(batch(Read, &items), INVALID, &["items 1 and 20000 overlap in memory"]);
         assert_eq!(fault::calls("pwrite") + fault::calls("pread"), 0);
 
         let touching = [(file, ten, 10), (twin, ten, 0), (file, buffer.part(0, 0), 5)];

@@ -8,7 +8,7 @@
 #   run FOLDER arrays [PART...]  the benchmark of arrays, whose parts are host and device
 #   run FOLDER decoders          the decoding kernels' tests, with mutated streams and compute-sanitizer
 #   run FOLDER nvcomp [MIB...]   the decoding kernels beside libnvcomp.so.6, whose folder is in LD_LIBRARY_PATH
-#   run FOLDER compressed [PART...]  the benchmark of compressed arrays, whose parts are rates, memory and large
+#   run FOLDER compressed [PART...]  the benchmark of compressed arrays, whose parts are rates, short, memory and large
 #   run FOLDER selections [PART...]  the benchmark of selections, whose parts are stations, rows and crops
 #   run FOLDER models [LOADER...]    the benchmark of loading a model
 #   run FOLDER fortran           the Fortran example and tests, and Fortran and Python beside C
@@ -25,9 +25,13 @@ usage=$(sed -n 's/^#   //p' "$0")
 cd "$scratch"
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} XDG_CACHE_HOME=$scratch
 
+# in_wheels PATTERN: prints the first such file among Python's packages, if there is one.
+in_wheels() {
+  python3 -c 'import glob, sys; print(*[file for folder in sys.path for file in glob.glob(f"{folder}/{sys.argv[1]}")][:1])' "$1" || true
+}
+
 # The machine may have no other libhdf5 than that in h5py's wheel.
-in_h5py=$(python3 -c 'import glob, sys; print(*[file for folder in sys.path for file in glob.glob(folder + "/h5py.libs/libhdf5-*")][:1])' || true)
-export KVIKIO_HDF5_LIBRARY=${KVIKIO_HDF5_LIBRARY:-$in_h5py}
+export KVIKIO_HDF5_LIBRARY=${KVIKIO_HDF5_LIBRARY:-$(in_wheels 'h5py.libs/libhdf5-*')}
 export TEST_HDF5_LIBRARY=$KVIKIO_HDF5_LIBRARY
 
 # with_package SECONDS ARGUMENT...: runs Python with the wheel installed.
@@ -70,7 +74,8 @@ tests() {
 }
 
 bench() {
-  timeout 900 "$bundle/bench/compare" "$scratch" "$@"
+  # The machine may have no other cuBLAS than that in NVIDIA's wheel.
+  LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$(dirname "$(in_wheels 'nvidia/*/lib/libcublas.so.*')") timeout 900 "$bundle/bench/compare" "$scratch" "$@"
 }
 
 python() {
@@ -100,6 +105,7 @@ fortran() {
   done
   timeout 120 "$bundle/bin/fortran_read"
   with_package 120 "$bundle/bench/read.py" "$bundle/bench/libin_c.so"
+  benchmark batch
   benchmark batch
 }
 

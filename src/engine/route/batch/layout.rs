@@ -1,6 +1,7 @@
 //! A batch's items in the order of their files, and how they are grouped into tasks.
 
 use std::ops::Range;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,13 +10,15 @@ use crate::config::Settings;
 use crate::cuda::Location;
 use crate::engine::plan::{MIN_SHARED_TASK, PiecePlan, TaskSizes};
 use crate::error::{Error, Result};
-use crate::process::page_size;
+use crate::process::{page_size, without_signals};
 use crate::staging::Segment;
 use crate::storage::{Direction, Piece};
 
 /// What an item, and the opening of a path, cost in time, as bytes that take as long.
 const ITEM_COST: usize = 2 << 10;
 const OPEN_COST: usize = 128 << 10;
+/// Sorting so many items takes several times as long as starting a thread.
+const WORTH_A_THREAD: usize = 8192;
 
 /// One range of a batch, with the indices of its file and of its kind of memory.
 #[derive(Clone, Copy)]
@@ -71,21 +74,8 @@ impl BatchLayout {
             items.iter().try_fold(0_isize, |sum, item| sum.checked_add_unsigned(item.piece.size));
         let too_many = || Error::invalid("the items have more than 2^63 - 1 bytes in all");
         let bytes = bytes.ok_or_else(too_many)? as usize;
-        let in_file =
-            |index: u32| (items[index as usize].source, items[index as usize].piece.offset);
-        let (order, size) =
-            (sorted(items.len(), in_file)?, |index: u32| items[index as usize].piece.size);
-        if direction == Direction::Read {
-            let start = |index: u32| (0, items[index as usize].piece.address as u64);
-            refuse_overlap(0..items.len() as u32, "memory", start, size)?;
-        } else {
-            let start = |index| (files.identities[in_file(index).0 as usize], in_file(index).1);
-            refuse_overlap(order.iter().copied(), "their file", start, size)?;
-        }
-
-        let names = files.names;
         let open_cost = if files.are_paths { OPEN_COST } else { 0 };
-        let cost = bytes + items.len() * ITEM_COST + names.len() * open_cost;
+        let cost = bytes + items.len() * ITEM_COST + files.names.len() * open_cost;
         // A second task for each thread lets its first copy overlap a read.
         let share = (cost / (2 * settings.nthreads)).max(MIN_SHARED_TASK);
         // An upload takes its bytes in order, and so from one thread.
@@ -94,29 +84,46 @@ impl BatchLayout {
             true => isize::MAX as usize,
             false => share.min(sizes.contiguous(bytes)).max(page_size()),
         };
-        let groups = Vec::new();
+        let (names, (order, groups)) = (files.names, Default::default());
         let mut layout =
             Self { direction, items, locations, names, order, groups, largest, bytes, cost };
-        layout.groups = match is_upload {
-            true => layout.group_by_file(),
-            false => layout.group(share.min(sizes.packed), open_cost),
+
+        let (count, item) = (layout.items.len(), |index: u32| &layout.items[index as usize]);
+        let size = |index| item(index).piece.size;
+        let arrange = || -> Result<_> {
+            let order = sorted(count, |index| (item(index).source, item(index).piece.offset))?;
+            let groups = match is_upload {
+                true => layout.group_by_file(&order),
+                false => layout.group(&order, share.min(sizes.packed), open_cost),
+            };
+            Ok((order, groups))
+        };
+        (layout.order, layout.groups) = if direction == Direction::Read {
+            let start = |index| (0, item(index).piece.address as u64);
+            let check = || refuse_overlap(0..count as u32, "memory", start, size);
+            side_by_side(count >= WORTH_A_THREAD && settings.nthreads > 1, check, arrange)?
+        } else {
+            let start =
+                |index| (files.identities[item(index).source as usize], item(index).piece.offset);
+            let arranged = arrange()?;
+            refuse_overlap(arranged.0.iter().copied(), "their file", start, size)?;
+            arranged
         };
         Ok(layout)
     }
 
-    fn group_by_file(&self) -> Vec<Group> {
-        let source_at = |place: usize| self.in_order(place).1.source;
-        let starts = (0..self.order.len())
+    fn group_by_file(&self, order: &[u32]) -> Vec<Group> {
+        let source_at = |place: usize| self.items[order[place] as usize].source;
+        let starts = (0..order.len())
             .filter(|&place| place == 0 || source_at(place) != source_at(place - 1));
         let bounds = starts.chain([self.items.len()]).zip(0..);
         bounds.map(|(first_item, first_task)| Group { first_item, first_task }).collect()
     }
 
-    fn group(&self, budget: usize, open_cost: usize) -> Vec<Group> {
+    fn group(&self, order: &[u32], budget: usize, open_cost: usize) -> Vec<Group> {
         let (mut groups, mut tasks, mut room) = (Vec::new(), 0, 0);
         let mut source = None;
-        for index in 0..self.order.len() {
-            let (_, item) = self.in_order(index);
+        for (index, item) in order.iter().map(|&index| &self.items[index as usize]).enumerate() {
             let opens = source.replace(item.source) != Some(item.source);
             let cost = item.piece.size.max(ITEM_COST) + if opens { open_cost } else { 0 };
             let is_large = item.piece.size >= MIN_SHARED_TASK.min(budget);
@@ -197,4 +204,20 @@ impl BatchLayout {
             Segment { source, item, position, ..segment }
         })
     }
+}
+
+/// Runs `check` and `work`, with a thread for the first if it `gains` by one.
+fn side_by_side<T>(
+    gains: bool,
+    check: impl Fn() -> Result<()> + Sync,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    std::thread::scope(|scope| {
+        let spawn =
+            || without_signals(|| std::thread::Builder::new().spawn_scoped(scope, &check)).ok();
+        let (checking, result) = (gains.then(spawn).flatten(), work());
+        checking
+            .map_or_else(&check, |it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .and(result)
+    })
 }

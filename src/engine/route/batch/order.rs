@@ -1,4 +1,4 @@
-//! Sorting a batch's items, and finding those that overlap. The caller waits for this on one thread.
+//! Sorting a batch's items, and finding those that overlap. No I/O can start before that.
 
 use crate::error::{Error, Result, try_with_capacity};
 
