@@ -1726,7 +1726,8 @@ kvikio_status kvikio_context_trim(struct kvikio_context *context);
 
 /**
  * Loads the kernels, and pins the memory, that KVIKIO_IO_ON_STREAM needs on the stream's device.
- * Without this call, the first such request does both, and so waits for all running kernels.
+ * This waits for all running kernels. Without it, so may the first request that needs the stream
+ * kernel, such as a batch.
  *
  * Errors: CUDA.
  * Ownership: unchanged.

@@ -27,7 +27,7 @@ pub(crate) use context::{CudaContext, EnteredContext};
 pub(crate) use function::{Geometry, LoadedFunction};
 pub(crate) use graph::Graph;
 pub(crate) use kernels::{
-    BuiltinKernels, Conversion, GatedLaunches, KernelChain, Tile, TileTable, decode,
+    BuiltinKernels, Contention, Conversion, GatedLaunches, KernelChain, Tile, TileTable, decode,
 };
 pub use memory::MemoryKind;
 pub(crate) use memory::{KernelAccess, Location, Locator};

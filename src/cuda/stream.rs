@@ -31,8 +31,8 @@ static BLOCKED_QUEUES: AtomicUsize = AtomicUsize::new(0);
 
 /// Says that a stream waits for the host, and so may block one of the copy engine's four queues.
 ///
-/// A stream that starts a copy takes the queue that was used least recently. So while this lasts, the library's
-/// copies keep to one stream, and do not come round to the blocked queue.
+/// Streams share a queue once more than four have copies at once. So while this lasts, the library's copies keep
+/// to one stream.
 pub(crate) struct BlockedQueue(());
 
 impl BlockedQueue {

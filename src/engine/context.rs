@@ -14,10 +14,10 @@ use crate::cuda::decode::DeviceDecoder;
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::staging::{Ring, RingClaim, StepRing};
+use crate::staging::{Ring, RingClaim, StepLayout, StepRing};
 use crate::stats::Stats;
-use crate::storage::Store;
 use crate::storage::remote::RetryControl;
+use crate::storage::{Piece, Store};
 use crate::sync::lock;
 
 /// The settings that files are opened under, with their workers, bounce buffers and counters.
@@ -99,7 +99,7 @@ impl Context {
         }
         let unsuited = lock(&resources.ring).take_if(|ring| !ring.suits(&settings));
         drop(unsuited);
-        self.drop_step_rings(|ring| ring.size != StepRing::size_for(&settings));
+        self.drop_step_rings(|ring| ring.budget != settings.pinned_budget);
         resources.buffers.configure(&settings);
         let follow = |remote: &mut Settings| {
             *remote = settings.for_remote_files();
@@ -161,20 +161,23 @@ impl Context {
         Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.buffers)?)).clone())
     }
 
-    /// Claims a ring for a request of the stream with this id. Returns None if none has room.
+    /// Claims a ring for a range on the stream with this id. Returns None if none has room.
     pub(super) fn step_ring(
         &self,
         stream: u64,
-        waits: usize,
-    ) -> Option<(Arc<StepRing>, RingClaim)> {
-        let resources = self.resources();
+        whole: Piece,
+    ) -> Option<(Arc<StepRing>, RingClaim, StepLayout)> {
+        // The kernel's ring gets its share first. Later, it might have to push out bounce buffers.
+        let (resources, _) = (self.resources(), self.ring().ok()?);
         let mut rings = lock(&resources.step_rings);
         let owned_by = |owner| rings.iter().position(|ring| ring.owner() == owner);
         let index = owned_by(Some(stream)).or_else(|| owned_by(None)).unwrap_or(rings.len());
-        if index == rings.len() && index < StepRing::MOST && waits <= StepRing::MOST_WAITS {
-            rings.push(Arc::new(StepRing::new(&self.settings(), &resources.buffers).ok()?));
+        if index == rings.len() && index < StepRing::MOST {
+            rings.push(Arc::new(StepRing::new(&self.settings(), &resources.buffers)?));
         }
-        rings.get(index).and_then(|ring| Some((ring.clone(), ring.claim(stream, waits)?)))
+        let (ring, layout) =
+            rings.get(index).map(|ring| (ring, StepLayout::new(whole, ring.size)))?;
+        Some((ring.clone(), ring.claim(stream, layout.count + 1)?, layout))
     }
 
     fn drop_step_rings(&self, is_unwanted: impl Fn(&Arc<StepRing>) -> bool) {

@@ -136,7 +136,8 @@ pub unsafe extern "C" fn kvikio_context_trim(context: *mut kvikio_context) -> kv
 }
 
 /// Loads the kernels, and pins the memory, that KVIKIO_IO_ON_STREAM needs on the stream's device.
-/// Without this call, the first such request does both, and so waits for all running kernels.
+/// This waits for all running kernels. Without it, so may the first request that needs the stream
+/// kernel, such as a batch.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]

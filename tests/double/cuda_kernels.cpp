@@ -74,7 +74,7 @@ void move_tiles(uintptr_t table, size_t count, uintptr_t mode) {
 }
 
 struct Ticket {
-  uintptr_t gate, number, has_started;
+  uintptr_t gate, number, has_started, is_crowded;
 };
 
 template <typename Work>

@@ -242,8 +242,10 @@ int cuMemHostGetDevicePointer_v2(uintptr_t* mapped, uintptr_t address, unsigned)
   return find(address) ? kSuccess : kInvalidValue;
 }
 
+// As in the real driver, this waits for all streams.
 int cuMemHostUnregister(uintptr_t address) {
   NEEDS_CONTEXT();
+  for (Queue* queue : all_queues()) queue->drain();
   return release(address) == kSuccess ? kSuccess : kNotRegistered;
 }
 

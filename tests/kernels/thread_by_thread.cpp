@@ -48,7 +48,7 @@ bool launch(Bytes const& changed, std::function<void(Ticket)> const& kernel) {
   Gate gate{0, 1};
   for (Size number : {1, 2}) {
     bool has_started = false;
-    thread_block.launch(between(1, 3), kWarp * between(1, 3), [&] { kernel({&gate, number, &has_started}); });
+    thread_block.launch(between(1, 3), kWarp * between(1, 3), [&] { kernel({&gate, number, &has_started, nullptr}); });
     if (!has_started || gate.running || (number == gate.cancelled && changed != before)) return false;
   }
   return true;

@@ -14,9 +14,19 @@ struct Gate {
 struct Ticket {
   Gate volatile* gate;
   Size number;
-  // A flag in pinned memory, or null.
-  bool volatile* has_started;
+  // Flags in pinned memory, or null.
+  bool volatile *has_started, *is_crowded;
 };
+
+// Returns whether other kernels fill much of this multiprocessor. A warp takes the lowest free slot, and the
+// library's own blocks seldom need half of them.
+__device__ inline bool is_crowded() {
+  unsigned slot = 0, slots = 1;
+#ifdef __CUDA_ARCH__
+  asm volatile("mov.u32 %0, %%warpid; mov.u32 %1, %%nwarpid;" : "=r"(slot), "=r"(slots));
+#endif
+  return 8 * slot >= 5 * slots;
+}
 
 // Every thread of a block must make the call.
 template <typename Work>
@@ -27,6 +37,7 @@ __device__ void unless_cancelled(Ticket ticket, Work work) {
     atomicAdd(running, Size{1});
     __threadfence();
     is_cancelled = ticket.gate->cancelled >= ticket.number;
+    if (ticket.is_crowded && is_crowded()) *ticket.is_crowded = true;
     if (ticket.has_started && blockIdx.x + 1 == gridDim.x) *ticket.has_started = true;
   }
   if (!__syncthreads_or(is_cancelled)) work();

@@ -1,6 +1,7 @@
 //! Taking work back from a GPU that does not get to it. gate.cu has the protocol.
 
 use std::collections::HashMap;
+use std::mem::offset_of;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -16,12 +17,14 @@ pub(crate) struct Ticket {
     gate: usize,
     number: u64,
     has_started: usize,
+    is_crowded: usize,
 }
 
 /// The pinned memory that goes with a gate.
 #[repr(C)]
 struct Shared {
     has_started: [AtomicBool; Gate::MAX_LAUNCHES],
+    is_crowded: AtomicBool,
     /// What is copied to or from the gate.
     word: AtomicU64,
     last_ticket: AtomicU64,
@@ -45,7 +48,7 @@ pub(crate) struct Gate {
 
 impl Gate {
     /// The most kernels that can each report their start.
-    pub const MAX_LAUNCHES: usize = 112;
+    pub const MAX_LAUNCHES: usize = 111;
 
     /// Takes an idle gate, or allocates some.
     pub fn take(entered: &EnteredContext) -> Result<Self> {
@@ -79,6 +82,7 @@ impl Gate {
     /// Lets later kernels run, whatever was cancelled before. None of them counts as launched yet.
     pub fn open(&self) {
         self.at.shared.last_ticket.fetch_add(1, Relaxed);
+        self.at.shared.is_crowded.store(false, Relaxed);
         self.at.shared.has_started.iter().for_each(|it| it.store(true, Relaxed));
     }
 
@@ -88,6 +92,7 @@ impl Gate {
             gate: self.at.gate,
             number: self.at.shared.last_ticket.load(Relaxed),
             has_started: 0,
+            is_crowded: 0,
         }
     }
 
@@ -95,13 +100,20 @@ impl Gate {
     pub fn launch(&self, index: usize, launch: impl FnOnce(Ticket) -> Result<()>) -> Result<()> {
         let has_started = &self.at.shared.has_started[index];
         has_started.store(false, Relaxed);
-        launch(Ticket { has_started: self.at.shared_on_device + index, ..self.ticket() })
+        let [started_at, is_crowded] =
+            [index, offset_of!(Shared, is_crowded)].map(|at| self.at.shared_on_device + at);
+        launch(Ticket { has_started: started_at, is_crowded, ..self.ticket() })
             .inspect_err(|_| has_started.store(true, Relaxed))
     }
 
     /// Returns whether those of the first `count` kernels that were launched have all started.
     pub fn have_started(&self, count: usize) -> bool {
         self.at.shared.has_started[..count].iter().rev().all(|it| it.load(Relaxed))
+    }
+
+    /// Returns whether those kernels have met another that fills much of the GPU.
+    pub fn was_crowded(&self) -> bool {
+        self.at.shared.is_crowded.load(Relaxed)
     }
 
     /// Keeps the blocks that have not started from doing anything, and waits for the others. The kernels are

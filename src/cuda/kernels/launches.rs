@@ -13,6 +13,18 @@ use crate::sync::spin_for;
 /// Cancelled launches that have yet to end, by context id.
 static STALLED: PerProcess<Mutex<HashMap<u64, Vec<GatedLaunches>>>> = PerProcess::new();
 
+/// On a saturated link, a kernel waits for the library's earlier ones. That must not count as a busy GPU.
+static LAST_END: PerProcess<Mutex<Option<Instant>>> = PerProcess::new();
+
+/// The signs of other work that some kernels have met.
+#[derive(Clone, Copy)]
+pub(crate) struct Contention {
+    /// How long the wait for their start went on while no other of the library's kernels ended.
+    pub delay: Duration,
+    /// Whether they have shared multiprocessors with many other threads.
+    pub is_crowded: bool,
+}
+
 /// Streams and a gate for some numbered launches, which must end with [`Self::wait`].
 pub(crate) struct GatedLaunches {
     /// The launches take these in turn.
@@ -43,17 +55,19 @@ impl GatedLaunches {
         self.gate.launch(index, |ticket| launch(&self.streams[index % self.streams.len()], ticket))
     }
 
-    /// Waits for the kernels, and returns how long it took until all had started. If that is over
-    /// `patience`, this cancels them, and returns None.
-    pub fn wait(self, patience: Duration) -> Result<Option<Duration>> {
+    /// Waits for the kernels. If they have not all started within `patience`, this cancels them, and returns None.
+    pub fn wait(self, patience: Duration) -> Result<Option<Contention>> {
         let start = Instant::now();
-        let delay =
-            spin_for(patience, || self.gate.have_started(self.count).then(|| start.elapsed()));
+        let held_up = || LAST_END.lock().map_or(start, |end| end.max(start)).elapsed();
+        let delay = spin_for(patience, || self.gate.have_started(self.count).then(held_up));
         if delay.is_none() {
             self.gate.cancel(&self.streams);
             STALLED.lock().entry(self.streams[0].context_id).or_default().push(self);
             return Ok(None);
         }
-        self.streams.iter().map(Stream::synchronize).reduce(Result::and).transpose().map(|_| delay)
+        let ended = self.streams.iter().map(Stream::synchronize).reduce(Result::and);
+        *LAST_END.lock() = Some(Instant::now());
+        let is_crowded = self.gate.was_crowded();
+        ended.transpose().map(|_| delay.map(|delay| Contention { delay, is_crowded }))
     }
 }

@@ -9,7 +9,7 @@ mod tile;
 
 pub(crate) use chain::KernelChain;
 use cudarc::driver::sys::{CUfunction, CUresult};
-pub(crate) use launches::GatedLaunches;
+pub(crate) use launches::{Contention, GatedLaunches};
 pub(crate) use tile::{Conversion, Tile, TileTable};
 
 use self::fatbin::{Aligned, launch};

@@ -100,6 +100,18 @@ impl BufferPool {
         BudgetShare { pool: self.clone(), size }
     }
 
+    /// Takes the largest power of 2, up to `most`, that the budget has to spare. So this frees no buffer, which
+    /// would wait for every running kernel.
+    pub fn set_aside_spare(self: &Arc<Self>, most: usize) -> BudgetShare {
+        let mut size = 0;
+        self.adjust(|state| {
+            let spare = state.budget.saturating_sub(state.allocated.max(state.buffer_size));
+            size = most.min(spare).checked_ilog2().map_or(0, |log| 1 << log);
+            state.set_aside += size;
+        });
+        BudgetShare { pool: self.clone(), size }
+    }
+
     /// Frees the buffers that no longer fit: the idle ones now, the others when they come back.
     fn adjust(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
@@ -193,7 +205,7 @@ impl BufferPool {
 /// A part of the pool's budget, which the pool gets back when this is dropped.
 pub(crate) struct BudgetShare {
     pool: Arc<BufferPool>,
-    size: usize,
+    pub size: usize,
 }
 
 impl Drop for BudgetShare {

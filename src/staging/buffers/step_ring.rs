@@ -7,6 +7,7 @@ use super::pool::{BudgetShare, BufferPool};
 use crate::config::Settings;
 use crate::cuda::EnteredContext;
 use crate::error::Result;
+use crate::process::page_size;
 use crate::sync::lock;
 
 /// One pinned allocation. A stream's requests run one after another, and so can each use all of it. Dropping it
@@ -15,10 +16,12 @@ pub(crate) struct StepRing {
     /// Locked across driver calls, so only the application's threads may lock it.
     buffer: Mutex<BounceBuffer>,
     pub address: usize,
-    /// A power of 2.
+    /// A power of 2, of at least two pages.
     pub size: usize,
+    /// The setting that it was made for.
+    pub budget: usize,
     owner: Arc<Mutex<Owner>>,
-    _budget: BudgetShare,
+    _share: BudgetShare,
 }
 
 /// The stream that has unfinished requests in a ring, by its id, and the number of their waits.
@@ -39,25 +42,17 @@ impl StepRing {
     pub const MOST: usize = 2;
     /// The most waits on one stream. Each comes with a copy, and the driver blocks its caller at about 1,020
     /// operations.
-    pub const MOST_WAITS: usize = 420;
+    const MOST_WAITS: usize = 420;
 
-    /// Returns the size of a ring with these settings.
-    pub fn size_for(settings: &Settings) -> usize {
-        1 << (settings.pinned_budget / (2 * Self::MOST)).clamp(1, 256 << 20).ilog2()
-    }
-
-    /// Allocates a ring, and takes its size out of the pool's budget.
-    pub fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Result<Self> {
-        let size = Self::size_for(settings);
-        let (_budget, buffer) =
-            (pool.set_aside(size), BounceBuffer::map(size, pool.stats.clone())?);
-        Ok(Self {
-            address: buffer.address(),
-            size,
-            buffer: Mutex::new(buffer),
-            owner: Arc::default(),
-            _budget,
-        })
+    /// Allocates a ring out of the pool's budget. Returns None if that has too little to spare.
+    pub fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Option<Self> {
+        let (budget, most) = (settings.pinned_budget, settings.pinned_budget / (2 * Self::MOST));
+        let share = pool.set_aside_spare(most.min(256 << 20));
+        let size =
+            Some(share.size).filter(|&size| size >= (most / 8).clamp(2 * page_size(), 4 << 20))?;
+        let buffer = BounceBuffer::map(size, pool.stats.clone()).ok()?;
+        let (address, buffer) = (buffer.address(), Mutex::new(buffer));
+        Some(Self { address, size, buffer, budget, owner: Arc::default(), _share: share })
     }
 
     /// Returns the id of the stream that has the ring, if any.

@@ -87,9 +87,9 @@ impl Copier for DriverCopier<'_> {
                 let patience =
                     if is_quick { backoff::PATIENCE } else { Duration::from_millis(250) };
                 let entered = context.enter();
-                let delay = launch.wait(patience)?;
-                self.0.kernel_backoff.note(0, delay, Instant::now());
-                match delay {
+                let met = launch.wait(patience)?;
+                self.0.kernel_backoff.note(0, met, Instant::now());
+                match met {
                     Some(_) => Ok(()),
                     // SAFETY: the promise made to `send` holds until this returns.
                     None => unsafe { engine::queue(transfer, &entered?, pack) }?.synchronize(),

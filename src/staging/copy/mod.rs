@@ -9,6 +9,7 @@ pub(crate) mod group;
 pub(crate) mod hold;
 pub(crate) mod mailbox;
 pub(crate) mod path;
+pub(crate) mod steps;
 mod stream_kernel;
 pub(crate) mod waits;
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::blocks::KernelBlocks;
+use super::steps::Steps;
 use crate::staging::buffers::pool::BufferPool;
 use crate::staging::buffers::ring::Ring;
-use crate::staging::fast::steps::Steps;
 
 /// Where bounce buffers come from, and how they reach the device.
 #[derive(Clone)]

@@ -3,7 +3,7 @@
 pub(crate) mod append;
 mod cache;
 pub(crate) mod host;
+pub(crate) mod in_steps;
 pub(crate) mod inline;
 pub(crate) mod mapped;
 pub(crate) mod shared;
-pub(crate) mod steps;

@@ -169,9 +169,9 @@ impl SharedBuffers {
         let Some::<GatedLaunches>(launches) = self.kernel.as_ref().and_then(take) else {
             return Ok(false);
         };
-        let delay = launches.wait(Backoff::copying(self.whole.size) + PATIENCE)?;
-        self.pool.kernel_backoff.note(self.whole.size, delay, Instant::now());
-        Ok(delay.is_some())
+        let met = launches.wait(Backoff::copying(self.whole.size) + PATIENCE)?;
+        self.pool.kernel_backoff.note(self.whole.size, met, Instant::now());
+        Ok(met.is_some())
     }
 
     /// Copies what an early stop has left behind, and waits for all copies. No thread is filling.

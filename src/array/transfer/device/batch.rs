@@ -54,8 +54,8 @@ impl<T> ReturnedChunk<T> {
 
 impl<T> Batch<T> {
     /// Returns an empty batch.
-    pub fn new(id: u64, first_task: u64, kind: usize, workspace: Lease) -> Self {
-        let (workspace, (chunks, owners, pieces)) = (Arc::new(workspace), Default::default());
+    pub fn new(id: u64, first_task: u64, kind: usize, workspace: Arc<Lease>) -> Self {
+        let (chunks, owners, pieces) = Default::default();
         Self {
             id,
             first_task,

@@ -68,7 +68,7 @@ enum Growth {
 
 /// The answer to a request for a workspace.
 pub(crate) enum Supply {
-    Ready(Lease),
+    Ready(Arc<Lease>),
     /// One is being made.
     Coming,
     /// Another must come back first.
@@ -194,12 +194,12 @@ impl DeviceDecoder {
             state.idle.iter().position(|it| it.size >= size && state.held <= demand.budget);
         if let Some((index, kernels)) = fitting.zip(state.kernels) {
             let workspace = Some(state.idle.swap_remove(index));
-            return Supply::Ready(Lease {
+            return Supply::Ready(Arc::new(Lease {
                 kernels,
                 is_in_use: false.into(),
                 decoder: self.clone(),
                 workspace,
-            });
+            }));
         }
         if let Some((error, _)) = state.failure.as_ref().filter(|(_, at)| at.elapsed() < KEPT_FOR) {
             return Supply::Failed(error.clone());

@@ -28,7 +28,7 @@ struct Placing {
   Ticket ticket;
 };
 
-static_assert(sizeof(Piece) == 96 && sizeof(Report) == 8 && sizeof(Placing) == 56);
+static_assert(sizeof(Piece) == 96 && sizeof(Report) == 8 && sizeof(Placing) == 64);
 
 // A decoded chunk. Its bytes may still be shuffled, which saves the memory for a second copy.
 struct DecodedChunk {

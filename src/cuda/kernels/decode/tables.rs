@@ -152,5 +152,5 @@ pub(crate) struct Placing {
 }
 
 const _: () = assert!(size_of::<Chunk>() == 32 && size_of::<Step>() == 120);
-const _: () = assert!(size_of::<Piece>() == 96 && size_of::<Placing>() == 56);
+const _: () = assert!(size_of::<Piece>() == 96 && size_of::<Placing>() == 64);
 const _: () = assert!(std::mem::offset_of!(Report, is_declined) == 8);

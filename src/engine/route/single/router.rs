@@ -80,6 +80,7 @@ impl Router<'_> {
         let FileCall { direction, whole, ref selection, location, ref settings, .. } = self.call;
         let is_in_file = || self.storage.size().is_ok_and(|size| whole.end() <= size);
         selection.is_none()
+            && whole.size > 0
             && location.kind.is_on_device()
             && settings.task_size >= page_size()
             && self.cufile().is_none()
@@ -88,7 +89,9 @@ impl Router<'_> {
 
     fn in_steps(&self, transfer: Transfer, step_size: usize, threads: usize) -> SingleWork {
         // Short pieces fill a step soonest, and a disk or a server prefers long ones.
-        let largest = if transfer.reads_cache() { MIN_SHARED_TASK } else { 2 << 20 };
+        let is_cached = transfer.reads_cache() && self.storage.is_cached(self.call.whole.end() - 1);
+        let largest =
+            if is_cached { (step_size / 16).clamp(32 << 10, MIN_SHARED_TASK) } else { 2 << 20 };
         let largest = 1 << largest.min(step_size).min(self.call.settings.task_size).ilog2();
         self.single(
             Route::Segments(None),
@@ -123,7 +126,7 @@ impl Router<'_> {
         let may_share = is_plain && reads_cache && starts_now;
         if let Some(buffers) = device.filter(|_| may_share).and_then(|it| self.shared_buffers(it)) {
             let plan = PiecePlan::new(whole, SharedBuffers::piece_size(whole), threads);
-            return self.single(Route::SharedBuffers(buffers), transfer, plan);
+            return self.single(Route::SharedBuffers(Box::new(buffers)), transfer, plan);
         }
         let largest = match selection {
             Some(selection) => selection.share_of(sizes.packed),

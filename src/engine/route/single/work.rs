@@ -10,8 +10,8 @@ use crate::engine::strided::StridedRuns;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
 use crate::staging::{
-    CopyPath, Progress, Segment, SegmentOwner, SharedBuffers, Transfer, append_from_device, inline,
-    mapped, move_user_memory,
+    CopyPath, Progress, Segment, SegmentOwner, SharedBuffers, Transfer, append_from_device,
+    in_steps, inline, mapped, move_user_memory,
 };
 use crate::storage::{Direction, Piece, Store};
 
@@ -22,7 +22,7 @@ pub(crate) enum Route {
     /// By the transfer's copy path, or through cuFile.
     Segments(Option<Arc<cufile::CuFileHandle>>),
     /// Through bounce buffers that the threads share.
-    SharedBuffers(SharedBuffers),
+    SharedBuffers(Box<SharedBuffers>),
     /// One thread, one bounce buffer, and the default stream.
     Inline(CudaContext),
     /// The device copies from the file's registered mapping.
@@ -110,7 +110,7 @@ impl Work for SingleWork {
         // SAFETY: the caller keeps the memory valid, and the route suits its kind.
         unsafe {
             match (&self.route, &transfer.copy_path, &self.selection) {
-                (_, CopyPath::Steps(steps), _) => steps.transfer(access, pieces, progress),
+                (_, CopyPath::Steps(steps), _) => in_steps::run(access, steps, pieces, progress),
                 (Route::SharedBuffers(shared), ..) => shared.fill(access, pieces, progress),
                 (Route::Mapped(context), ..) => {
                     let file = self.storage.local().expect("a mapped file is local");

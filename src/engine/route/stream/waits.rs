@@ -10,9 +10,7 @@ use crate::engine::call::CheckedCall;
 use crate::engine::future::Future;
 use crate::engine::request::{Request, block_in_place};
 use crate::error::{Error, Result};
-use crate::staging::{
-    CopyPath, StepLayout, StepRing, Steps, StreamCopier, StreamHold, StreamWaits,
-};
+use crate::staging::{CopyPath, Steps, StreamCopier, StreamHold, StreamWaits};
 
 /// Starts a call on a stream that is not being captured. Returns None if it needs the stream kernel.
 ///
@@ -63,13 +61,10 @@ unsafe fn in_steps(
     stream: &UserStream,
     failures: &Arc<StreamFailures>,
 ) -> Option<Result<Future>> {
-    let (whole, context) = (call.range_for_steps()?, &resources.context);
-    let ring_size = StepRing::size_for(&context.settings());
-    let layout = StepLayout::new(whole, ring_size)?;
-    let (ring, claim) = context.step_ring(stream.id().ok()??, layout.count + 1)?;
+    let (ring, claim, layout) =
+        resources.context.step_ring(stream.id().ok()??, call.range_for_steps()?)?;
     let (ring, last) = (resources.keep(ring), layout.count as u32 + 1);
-    // Another thread may have changed the settings.
-    let _turn = (ring.size == ring_size).then(|| ring.pin(stream.entered).ok())??;
+    let _turn = ring.pin(stream.entered).ok()?;
     let waits = Arc::new(StreamWaits::new(&resources.watcher.counters, last, stream)?);
     // SAFETY: the request keeps the ring and closes the steps, and `try_submit`'s caller keeps the memory valid.
     let start = || unsafe {

@@ -10,21 +10,19 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 
+use super::waits::StreamWaits;
 use crate::cuda::{CudaContext, Stream};
 use crate::error::{Error, Kind, Result};
-use crate::process::{page_offset, page_size, without_signals};
+use crate::process::{page_offset, without_signals};
 use crate::staging::buffers::step_ring::RingClaim;
-use crate::staging::copy::waits::StreamWaits;
-use crate::staging::file_io;
 use crate::staging::progress::Progress;
-use crate::staging::transfer::FileAccess;
-use crate::storage::{Direction, Piece, ShortTransfer};
+use crate::storage::{Direction, Piece};
 use crate::sync::{CachePadded, lock, spin_for};
 
 /// How a range is cut into steps. Positions count from the start of its first page.
 #[derive(Clone, Copy)]
 pub(crate) struct StepLayout {
-    whole: Piece,
+    pub whole: Piece,
     /// A power of 2.
     pub step_size: usize,
     slots: usize,
@@ -32,18 +30,20 @@ pub(crate) struct StepLayout {
 }
 
 impl StepLayout {
-    /// Returns None if the range is empty, or a ring of this size has no two pages.
-    pub fn new(whole: Piece, ring_size: usize) -> Option<Self> {
+    /// Cuts a range into steps for a ring of this size.
+    pub fn new(whole: Piece, ring_size: usize) -> Self {
         // A few steps let the copies overlap the I/O. More would take longer to queue.
         let step_size = (whole.size / 4).next_power_of_two().max(256 << 10).min(ring_size / 2);
-        (whole.size > 0 && step_size >= page_size()).then(|| {
-            let count = (page_offset(whole.offset) + whole.size).div_ceil(step_size);
-            Self { whole, step_size, slots: ring_size / step_size, count }
-        })
+        let count = (page_offset(whole.offset) + whole.size).div_ceil(step_size);
+        Self { whole, step_size, slots: ring_size / step_size, count }
     }
 
     fn position(&self, offset: u64) -> usize {
         (offset - self.whole.offset) as usize + page_offset(self.whole.offset)
+    }
+
+    fn index_of(&self, piece: Piece) -> usize {
+        self.position(piece.offset) / self.step_size
     }
 
     fn step(&self, index: usize) -> Piece {
@@ -159,37 +159,22 @@ impl Steps {
         self.wait_for_copies((index + 1).saturating_sub(earlier_turn), is_pointless)
     }
 
-    /// Does the I/O of pieces, each of which lies in one step.
-    ///
-    /// # Safety
-    /// No other call has these pieces, and the stream has got to the request.
-    pub unsafe fn transfer(
-        &self,
-        access: FileAccess,
-        pieces: impl Iterator<Item = Piece>,
-        progress: &Progress,
-    ) {
-        for piece in pieces {
-            let index = self.layout.position(piece.offset) / self.layout.step_size;
-            let has_stopped = || piece.offset >= progress.limit();
-            let has_slot = self.wait_for_slot(index, has_stopped);
-            if has_stopped() {
-                continue;
-            }
-            // SAFETY: this part of the slot is this piece's alone, with the pages around it.
-            let moved = has_slot.map_err(ShortTransfer::from).and_then(|()| unsafe {
-                match self.direction {
-                    Direction::Read => file_io::fill_buffer(access, self.staged(piece)),
-                    Direction::Write => file_io::move_in_place(access, self.staged(piece)),
-                }
-            });
-            let (is_whole, stats) = (moved.is_ok(), access.transfer.direction_stats());
-            progress.record(&stats.bounce, piece, moved);
-            if is_whole && self.missing[index].fetch_sub(piece.size, AcqRel) == piece.size {
-                stats.copies.add(self.layout.step(index).size);
-                self.advance();
-            }
-        }
+    /// Waits for the slot of a piece, which lies in one step, and returns the piece at its place there. Returns
+    /// None if the request has stopped before the piece.
+    pub fn place(&self, piece: Piece, progress: &Progress) -> Option<Piece> {
+        let has_stopped = || piece.offset >= progress.limit();
+        let has_slot = self.wait_for_slot(self.layout.index_of(piece), has_stopped);
+        has_slot.unwrap_or_else(|error| progress.stop_at(piece.offset, Some(error)));
+        (!has_stopped()).then(|| self.staged(piece))
+    }
+
+    /// Notes that all of a piece's I/O is done. If that completes its step, this returns the step's size.
+    pub fn finish(&self, piece: Piece) -> Option<usize> {
+        let index = self.layout.index_of(piece);
+        (self.missing[index].fetch_sub(piece.size, AcqRel) == piece.size).then(|| {
+            self.advance();
+            self.layout.step(index).size
+        })
     }
 
     /// Lets the stream do the copies that are left after a stop, and waits for it. No thread is doing I/O.
