@@ -158,7 +158,10 @@ def short() -> None:
         for out in (cupy.empty(shape, "u2") for shape in shapes):
             samples = [[taken(array, out, it, trims) for it in ("OFF", "AUTO")] for _ in range(5)]
             ratios.append(f"{np.divide(*np.median(samples, axis=0)):.2f}")
-        print(f"{codec}, {'after a trim' if trims else 'in a series'}, 1 to 256 chunks, over the host alone:", *ratios)
+        print(
+            f"{codec}, {'after a trim' if trims else 'in a series'}, 1 to 256 chunks, over the host alone:",
+            *ratios,
+        )
 
 
 def memory() -> None:
