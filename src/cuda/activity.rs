@@ -4,8 +4,8 @@
 //! kernel waits for a transfer, that is a deadlock.
 
 use std::ffi::CString;
-use std::io::Read;
-use std::os::fd::AsRawFd;
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -45,27 +45,38 @@ impl Drop for Marker {
     }
 }
 
-/// Returns whether the process has never made a graph, and so is not capturing one. The driver has no
-/// call for that, but it numbers graphs and captures in order.
+/// The driver numbers graphs and captures in order. This is the last number, until one was not the library's own.
+static LAST_GRAPH: Mutex<Option<u64>> = Mutex::new(Some(0));
+
+/// Runs `make`, which takes so many of those numbers for a graph that is not captured.
+pub(super) fn with_own_graph<T>(numbers: u64, make: impl FnOnce() -> T) -> T {
+    let mut last = lock(&LAST_GRAPH);
+    *last = last.map(|last| last + numbers);
+    make()
+}
+
+/// Returns whether the application has never made a graph, and so is not capturing one. The driver has no call
+/// for that, but it tells a new graph's number.
 fn has_no_graphs(entered: &EnteredContext) -> bool {
-    /// The number of graphs that this function has made, until it has seen another.
-    static OWN_GRAPHS: Mutex<Option<u64>> = Mutex::new(Some(0));
-    let mut own = lock(&OWN_GRAPHS);
-    *own = own.map(|count| count + 1).filter(|number| {
+    let mut last = lock(&LAST_GRAPH);
+    *last = last.map(|last| last + 1).filter(|number| {
         describe_new_graph(entered).is_ok_and(|text| text.contains(&format!("\"graph_{number}\"")))
     });
-    own.is_some()
+    last.is_some()
 }
 
 fn describe_new_graph(entered: &EnteredContext) -> Result<String> {
-    let (graph, mut text) = (Graph::empty(entered)?, String::new());
-    let (mut reader, writer) = std::io::pipe()?;
-    let path = CString::new(format!("/proc/self/fd/{}", writer.as_raw_fd())).expect("it has no 0");
-    // SAFETY: the graph is live. Its few lines fit in the pipe.
+    let graph = Graph::empty(entered)?;
+    // SAFETY: the name is a C string, and a descriptor that the call returns is new.
+    let file = match unsafe { libc::memfd_create(c"graph".as_ptr(), libc::MFD_CLOEXEC) } {
+        -1 => return Err(std::io::Error::last_os_error().into()),
+        // SAFETY: as above.
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    };
+    let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).expect("it has no 0");
+    // SAFETY: the graph is live.
     unsafe { entered.context.driver.cuGraphDebugDotPrint(graph.handle() as _, path.as_ptr(), 0) }?;
-    drop(writer);
-    reader.read_to_string(&mut text)?;
-    Ok(text)
+    Ok(std::io::read_to_string(file)?)
 }
 
 /// Returns false if the context is known to have work. A wait for every running kernel is harmless otherwise,
@@ -85,7 +96,9 @@ enum Watch {
     #[default]
     NotBegun,
     Since(Instant),
-    Until(Marker),
+    First(Marker),
+    /// This follows what was queued while the first was awaited.
+    Second(Marker),
 }
 
 impl OtherWork {
@@ -94,17 +107,21 @@ impl OtherWork {
         /// The application may launch a kernel that waits for a request just after it has started that.
         const LAUNCH_TIME: Duration = Duration::from_millis(1);
         let mut watch = lock(&self.0);
-        match &*watch {
-            Watch::Since(start) if start.elapsed() < LAUNCH_TIME => {}
-            Watch::Since(_) => match Marker::record(entered) {
-                Some(marker) => *watch = Watch::Until(marker),
-                None => return true,
-            },
-            Watch::Until(marker) if marker.context == entered.context => {
-                return marker.is_reached();
+        let next: fn(Marker) -> Watch = match &*watch {
+            Watch::First(it) | Watch::Second(it)
+                if it.context == entered.context && !it.is_reached() =>
+            {
+                return false;
             }
-            _ => *watch = Watch::Since(Instant::now()),
-        }
-        false
+            Watch::Second(it) if it.context == entered.context => return true,
+            Watch::First(it) if it.context == entered.context => Watch::Second,
+            Watch::Since(start) if start.elapsed() >= LAUNCH_TIME => Watch::First,
+            Watch::Since(_) => return false,
+            _ => {
+                *watch = Watch::Since(Instant::now());
+                return false;
+            }
+        };
+        Marker::record(entered).map(|marker| *watch = next(marker)).is_none()
     }
 }

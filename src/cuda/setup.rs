@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::activity::{OtherWork, seems_idle};
+use super::stream::HAS_RUN_OUT;
 use super::{BuiltinKernels, CudaContext, EnteredContext, Stream};
 use crate::config::Settings;
 use crate::process::PerProcess;
@@ -20,14 +21,8 @@ pub(crate) struct Setup {
     has_kernels: bool,
 }
 
-#[derive(Default)]
-struct Progress {
-    has_streams: bool,
-    /// Until then, callers do not ask again whether the context is idle.
-    is_busy_until: Option<Instant>,
-}
-
-static PROGRESS: PerProcess<Mutex<HashMap<u64, Progress>>> = PerProcess::new();
+/// The time until which callers do not ask again whether a context is idle, by its id.
+static BUSY_UNTIL: PerProcess<Mutex<HashMap<u64, Instant>>> = PerProcess::new();
 /// The [`Setup::key`] that was last found to be done.
 static LAST_DONE: AtomicU64 = AtomicU64::new(u64::MAX);
 
@@ -51,21 +46,25 @@ impl Setup {
         2 * context.id + u64::from(self.has_kernels)
     }
 
+    fn is_known_done(self, context: CudaContext) -> bool {
+        LAST_DONE.load(Relaxed) == self.key(context) && !HAS_RUN_OUT.load(Relaxed)
+    }
+
     /// Does what is missing, if the context is idle. This is for the thread that starts a request: it
     /// cannot launch a kernel meanwhile.
     #[inline]
     pub fn run_if_idle(self, context: CudaContext) {
         const RETRY_AFTER: Duration = Duration::from_millis(5);
-        if LAST_DONE.load(Relaxed) == self.key(context) {
+        if self.is_known_done(context) {
             return;
         }
         let Ok(entered) = context.enter() else { return };
         self.run_if(&entered, || {
-            let (now, until) = (Instant::now(), progress(&entered, |it| it.is_busy_until));
+            let (now, until) = (Instant::now(), BUSY_UNTIL.lock().get(&context.id).copied());
             let may_ask = until.is_none_or(|until| until <= now);
             let is_idle = may_ask && seems_idle(&entered);
             if may_ask && !is_idle {
-                progress(&entered, |it| it.is_busy_until = Some(now + RETRY_AFTER));
+                BUSY_UNTIL.lock().insert(context.id, now + RETRY_AFTER);
             }
             is_idle
         });
@@ -74,16 +73,14 @@ impl Setup {
     /// Does what is missing, if the work beside a request has ended. A busy context may never be idle.
     #[inline]
     pub fn run_after(self, other_work: &OtherWork, entered: &EnteredContext) {
-        if LAST_DONE.load(Relaxed) != self.key(entered.context) {
+        if !self.is_known_done(entered.context) {
             self.run_if(entered, || other_work.has_ended(entered));
         }
     }
 
     /// Does what is missing, and may wait for every running kernel. A failure only makes transfers slower.
     pub fn run(self, entered: &EnteredContext) {
-        if !progress(entered, |it| std::mem::replace(&mut it.has_streams, true)) {
-            drop(Vec::from_iter((0..self.streams).map_while(|_| Stream::borrow(entered).ok())));
-        }
+        Stream::stock(entered, self.streams);
         if self.has_kernels {
             let _ = BuiltinKernels::of(entered);
         }
@@ -92,14 +89,11 @@ impl Setup {
     #[cold]
     fn run_if(self, entered: &EnteredContext, is_harmless: impl FnOnce() -> bool) {
         let has_kernels = !self.has_kernels || BuiltinKernels::loaded(entered).is_some();
-        if has_kernels && progress(entered, |it| it.has_streams) {
+        if has_kernels && Stream::is_stocked(entered) {
+            HAS_RUN_OUT.store(false, Relaxed);
             LAST_DONE.store(self.key(entered.context), Relaxed);
         } else if is_harmless() {
             self.run(entered);
         }
     }
-}
-
-fn progress<T>(entered: &EnteredContext, body: impl FnOnce(&mut Progress) -> T) -> T {
-    body(PROGRESS.lock().entry(entered.context.id).or_default())
 }

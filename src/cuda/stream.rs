@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_uint};
 use std::ptr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::sys::{
     CUDA_MEMCPY2D, CUmemcpyFlags, CUmemcpySrcAccessOrder, CUmemorytype, CUstream, CUstream_flags,
@@ -25,8 +25,11 @@ struct SpareStreams {
     idle: Vec<usize>,
     /// The one that copies share while none is idle.
     shared: Option<usize>,
+    is_stocked: bool,
 }
 
+/// Set when some context has run out of idle streams.
+pub(super) static HAS_RUN_OUT: AtomicBool = AtomicBool::new(false);
 static BLOCKED_QUEUES: AtomicUsize = AtomicUsize::new(0);
 
 /// Says that a stream waits for the host, and so may block one of the copy engine's four queues.
@@ -77,10 +80,36 @@ impl Stream {
         idle.map_or_else(|| Self::create(entered), Ok).map(|handle| Self::of(entered, handle))
     }
 
+    /// Takes an idle stream. If there is none, the context counts as not stocked.
+    pub fn take_idle(entered: &EnteredContext) -> Option<Self> {
+        let mut all = SPARE_STREAMS.lock();
+        let SpareStreams { idle, is_stocked, .. } = all.entry(entered.context.id).or_default();
+        if idle.is_empty() {
+            *is_stocked = false;
+            HAS_RUN_OUT.store(true, Relaxed);
+        }
+        idle.pop().map(|handle| Self::of(entered, handle))
+    }
+
+    /// Returns whether [`Self::stock`] has been called since the context last ran out of idle streams.
+    pub(super) fn is_stocked(entered: &EnteredContext) -> bool {
+        SPARE_STREAMS.lock().entry(entered.context.id).or_default().is_stocked
+    }
+
+    /// Creates `count` idle streams, unless the context is stocked. This may wait as [`Self::borrow`] does.
+    pub(super) fn stock(entered: &EnteredContext, count: usize) {
+        let id = entered.context.id;
+        if !std::mem::replace(&mut SPARE_STREAMS.lock().entry(id).or_default().is_stocked, true) {
+            (0..count)
+                .map_while(|_| Self::create(entered).ok())
+                .for_each(|it| drop(Self::of(entered, it)));
+        }
+    }
+
     /// Takes an idle stream, or else one that other copies use too. No kernel may go on it.
     pub fn for_copies(entered: &EnteredContext) -> Result<Self> {
         let mut all = SPARE_STREAMS.lock();
-        let SpareStreams { idle, shared } = all.entry(entered.context.id).or_default();
+        let SpareStreams { idle, shared, .. } = all.entry(entered.context.id).or_default();
         if shared.is_none() {
             *shared = Some(idle.pop().map_or_else(|| Self::create(entered), Ok)?);
         }
@@ -264,7 +293,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         let (mut all, handle) = (SPARE_STREAMS.lock(), self.handle as usize);
-        let SpareStreams { idle, shared } = all.entry(self.context_id).or_default();
+        let SpareStreams { idle, shared, .. } = all.entry(self.context_id).or_default();
         idle.extend((*shared != Some(handle)).then_some(handle));
     }
 }

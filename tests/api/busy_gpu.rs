@@ -135,3 +135,31 @@ fn large_items_avoid_the_kernel_after_it_was_late_and_short_ones_keep_it() {
         assert_eq!([launches(32 * KIB), launches(KIB)], [0, 1]);
     });
 }
+
+#[test]
+fn a_kernel_that_follows_earlier_work_puts_off_the_loading_too() {
+    double().with("KVIKIO_NTHREADS", "1").with("KVIKIO_BOUNCE_BUFFER_SIZE", "16K").run(|| {
+        let (work, streams) = (Work::new(), [false; 2].map(cuda::new_stream));
+        let earlier = cuda::keep_busy(streams[0]);
+        let stall = fault::hold("pread", 100);
+        let future = work.file.pread(work.buffer.part(0, SIZE), 0);
+        stall.until_stalled(1);
+        let _until_the_end = cuda::keep_busy(streams[1]);
+        drop((earlier, stall));
+        assert_eq!((future.finish(), fault::calls("cuModuleLoadData")), (Ok(SIZE), 0));
+    });
+}
+
+#[test]
+fn the_decoders_graphs_do_not_hide_a_kernel_in_another_context() {
+    any_driver().with("KVIKIO_GPU_DECODE", "ON").run(|| {
+        let work = Work::new();
+        (0..3).for_each(|_| work.array.read(work.buffer.part(0, SIZE), null()).unwrap());
+        assert!(DEFAULT_CONTEXT.counter("decode.device.chunks") > 0);
+        DEFAULT_CONTEXT.set("GPU_DECODE", "AUTO").unwrap();
+        cuda::driver_output("cuCtxCreate_v2", &[0, 0]);
+        let buffer = Buffer::device(SIZE);
+        GpuFiller::new().during(|| assert_eq!(work.file.read(buffer, 0), Ok(SIZE)));
+        assert_same(&buffer.bytes(), &work.bytes);
+    });
+}

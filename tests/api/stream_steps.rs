@@ -117,6 +117,23 @@ fn a_stalled_driver_does_not_keep_a_stopped_read_from_ending() {
 }
 
 #[test]
+fn a_cancelled_read_fails_only_the_writes_that_were_queued_before_that() {
+    any_driver().run(|| {
+        let (stream, _, buffer) =
+            (prepared_stream(), random_file("data", MIB), Buffer::device(MIB));
+        let start =
+            |direction, file: File| file.start(direction, buffer, 0, &on_stream(stream)).unwrap();
+        let busy = keep_busy(stream);
+        let (read, before) = (start(Read, open("data", "r")), start(Write, open("before", "w")));
+        read.cancel();
+        let after = start(Write, open("after", "w"));
+        drop(busy);
+        fails(before.finish(), KVIKIO_ERROR_IO, &["an earlier read on its stream"]);
+        assert_eq!(after.finish(), Ok(MIB));
+    });
+}
+
+#[test]
 fn a_cancelled_write_stores_nothing() {
     with_small_rings(any_driver()).run(|| {
         let (stream, bytes, buffer) =

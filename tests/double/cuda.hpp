@@ -66,7 +66,7 @@ unsigned next_graph_number();
 struct Graph {
   std::vector<std::function<void()>> nodes;
   std::vector<std::shared_ptr<void>> objects;
-  // Graphs are numbered in the order in which they are created or begin to be captured.
+  // Graphs are numbered in the order in which they are created or begin to be captured. Instantiating skips two.
   unsigned number = next_graph_number();
 };
 

@@ -59,6 +59,7 @@ int cuGraphExecKernelNodeSetParams_v2(Graph*, void*, void*) { return fault_take(
 
 int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, uint64_t) {
   NEEDS_CONTEXT();
+  next_graph_number(), next_graph_number();
   *executable = new Graph(*graph);
   return kSuccess;
 }

@@ -8,6 +8,7 @@ use std::ptr;
 
 use cudarc::driver::sys::{CUDA_KERNEL_NODE_PARAMS, CUfunction, CUgraphNode};
 
+use crate::cuda::activity::with_own_graph;
 use crate::cuda::{EnteredContext, Graph, Stream};
 use crate::dylib::output;
 use crate::error::Result;
@@ -21,7 +22,7 @@ pub(crate) struct KernelChain {
 impl KernelChain {
     /// Returns a chain of no kernels.
     pub fn new(entered: &EnteredContext) -> Result<Self> {
-        Ok(Self { graph: Graph::empty(entered)?, last: None })
+        Ok(Self { graph: with_own_graph(1, || Graph::empty(entered))?, last: None })
     }
 
     /// Adds a kernel at the end.
@@ -65,7 +66,10 @@ impl KernelChain {
         // SAFETY: both graphs are live, and the array is as large as a CUgraphExecUpdateResultInfo.
         let update = |old| unsafe { driver.cuGraphExecUpdate_v2(old as _, new as _, &mut [0; 3]) };
         let updated = reused.take().filter(|old| old.instantiate().and_then(update).is_ok());
-        let executable = reused.insert(updated.unwrap_or(self.graph)).instantiate()?;
+        // Instantiating takes two numbers.
+        let numbers = if updated.is_some() { 0 } else { 2 };
+        let graph = reused.insert(updated.unwrap_or(self.graph));
+        let executable = with_own_graph(numbers, || graph.instantiate())?;
         // SAFETY: the promises made to `add`.
         unsafe { driver.cuGraphLaunch(executable as _, stream.handle) }
     }

@@ -34,13 +34,13 @@ pub(crate) struct GatedLaunches {
 }
 
 impl GatedLaunches {
-    /// Returns None if the GPU has not got to earlier kernels that were cancelled, or has no memory for a gate.
+    /// Returns None if the GPU has not got to earlier kernels that were cancelled, or a stream or a gate is lacking.
     pub fn new(entered: &EnteredContext, count: usize, streams: usize) -> Option<Self> {
         if let Some(stalled) = STALLED.lock().get_mut(&entered.context_id()) {
             stalled.retain(|it| it.streams.iter().any(|it| matches!(it.is_idle(), Ok(false))));
             stalled.is_empty().then_some(())?;
         }
-        let streams = (0..streams).map(|_| Stream::borrow(entered).ok()).collect::<Option<_>>()?;
+        let streams = (0..streams).map(|_| Stream::take_idle(entered)).collect::<Option<_>>()?;
         let gate = Gate::take(entered).ok()?;
         gate.open();
         Some(Self { streams, gate, count })

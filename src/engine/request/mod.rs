@@ -87,6 +87,8 @@ pub(crate) struct Request {
     pub workers: Arc<WorkerPool>,
     /// Whether a wait has returned the request's failure.
     pub was_reported: AtomicBool,
+    /// The requests from this id on were made after this one was cancelled.
+    pub cancelled_at: AtomicU64,
     /// Dropped at completion, so that a future does not keep its files open.
     work: Mutex<Option<Arc<dyn Work>>>,
     trace: Mutex<Option<Box<Trace>>>,
@@ -139,6 +141,7 @@ impl Request {
             results: None,
             workers,
             was_reported: false.into(),
+            cancelled_at: u64::MAX.into(),
             work: Mutex::new(None),
             trace: Mutex::new(None),
             on_stream: None,
@@ -248,6 +251,7 @@ impl Request {
 
     /// Aborts the request with a cancellation as its cause.
     pub fn cancel(self: &Arc<Self>) {
+        self.cancelled_at.fetch_min(tracker::next_id(), SeqCst);
         self.abort(Error::new(Kind::Cancelled, "it was cancelled"));
     }
 

@@ -34,6 +34,8 @@ impl Mailboxes {
         let size = size_of::<MailboxMemory>().next_multiple_of(page_size());
         let mut buffer = BounceBuffer::map(size, Default::default())?;
         let mapped = buffer.attach_for_kernels(entered)?;
+        // `check_context` must not fail for the lack of a stream.
+        Stream::for_copies(entered)?;
         Ok(Box::leak(Box::new(Self { context: entered.context(), buffer, mapped })))
     }
 

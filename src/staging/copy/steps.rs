@@ -238,8 +238,10 @@ fn fetch_in_background(
     let fetch = move |piece: Piece| -> Result<Vec<u8>> {
         let (mut bytes, entered) = (vec![0; piece.size], context.enter()?);
         let stream = Stream::for_copies(&entered)?;
-        // SAFETY: the bytes last until the copy has ended, and the driver checks the device's address.
-        let queued = unsafe { stream.copy(bytes.as_mut_ptr() as usize, piece.address, piece.size) };
+        // SAFETY: the bytes last until the copy has ended, and this call refuses an address that has been freed.
+        let queued = unsafe {
+            stream.copy_from_device(bytes.as_mut_ptr() as usize, piece.address, piece.size)
+        };
         queued.and(stream.synchronize()).map(|()| bytes)
     };
     let send_all = move || pieces.map_while(|it| fetch(it).ok()).all(|it| sender.send(it).is_ok());

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::launch::DecodeKernels;
 use super::workspace::{Allocator, Workspace};
-use crate::cuda::{CudaContext, EnteredContext, OtherWork};
+use crate::cuda::{CudaContext, EnteredContext, OtherWork, Stream};
 use crate::error::{Error, Result};
 use crate::process::{PerProcess, stay_loaded, without_signals};
 use crate::stats::Stats;
@@ -258,7 +258,12 @@ impl DeviceDecoder {
         if held + size > demand.budget {
             return Ok(Growth::Done);
         }
-        let workspace = allocator.allocate(&entered, size, held, demand.stats.clone());
+        let stream = match Stream::take_idle(&entered) {
+            Some(stream) => stream,
+            None if demand.other_work.has_ended(&entered) => Stream::borrow(&entered)?,
+            None => return Ok(Growth::Later),
+        };
+        let workspace = allocator.allocate(&entered, stream, size, held, demand.stats.clone());
         let workspace = workspace.map_err(|error| error.during("allocate device memory"))?;
         let state = &mut *lock(&self.state);
         state.idle.push(workspace);

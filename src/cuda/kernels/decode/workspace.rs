@@ -48,6 +48,7 @@ impl Allocator {
     pub fn allocate(
         &mut self,
         entered: &EnteredContext,
+        stream: Stream,
         size: usize,
         held: usize,
         stats: Arc<Stats>,
@@ -65,7 +66,7 @@ impl Allocator {
             self.spare_tables.push(Tables { on_host, on_device });
         }
         let pool = self.pool.take().map_or_else(|| DriverPool::new(context, false), Ok)?;
-        let (pool, stream) = (self.pool.insert(pool), Stream::borrow(entered)?);
+        let pool = self.pool.insert(pool);
         let gate = Gate::take(entered)?;
         let address = pool.allocate(&stream, size)?;
         // Other streams copy into the memory. If this fails, so will they.
@@ -97,7 +98,8 @@ impl Allocator {
 pub fn check_device(device: Device, size: usize) -> Result<()> {
     let (entered, mut allocator) = (device.primary_context()?.enter()?, Allocator::default());
     DecodeKernels::load(&entered)?;
-    let workspace = allocator.allocate(&entered, size.max(1), 0, Arc::default())?;
+    let workspace =
+        allocator.allocate(&entered, Stream::borrow(&entered)?, size.max(1), 0, Arc::default())?;
     // SAFETY: nothing has used it.
     unsafe { allocator.free(vec![workspace]) };
     Ok(())

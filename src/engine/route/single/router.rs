@@ -92,7 +92,8 @@ impl Router<'_> {
         let is_cached = transfer.reads_cache() && self.storage.is_cached(self.call.whole.end() - 1);
         let largest =
             if is_cached { (step_size / 16).clamp(32 << 10, MIN_SHARED_TASK) } else { 2 << 20 };
-        let largest = 1 << largest.min(step_size).min(self.call.settings.task_size).ilog2();
+        let largest =
+            1 << largest.max(page_size()).min(step_size).min(self.call.settings.task_size).ilog2();
         self.single(
             Route::Segments(None),
             transfer,

@@ -1,6 +1,7 @@
 //! Keeping a stream's writes from storing what a failed read has left in their buffers.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::cuda::StreamKey;
@@ -115,11 +116,13 @@ impl OutcomeListener for StreamFailures {
         let refusal = Error::new(Kind::Io, problem).with_remedy(remedy);
         let mut failure = Failure { read: Arc::downgrade(read), refusal, first_refused: None };
         let mut state = lock(&self.0);
-        let later =
-            state.writes.iter().filter_map(Weak::upgrade).filter(|write| write.id > read.id);
-        later.for_each(|write| failure.refuse(&write));
         // Whoever cancels a read knows not to store its buffer in a later write.
-        if error.kind != Kind::Cancelled || state.has_graphs {
+        let is_lasting = error.kind != Kind::Cancelled || state.has_graphs;
+        let refused = read.id..if is_lasting { u64::MAX } else { read.cancelled_at.load(SeqCst) };
+        let later =
+            state.writes.iter().filter_map(Weak::upgrade).filter(|it| refused.contains(&it.id));
+        later.for_each(|write| failure.refuse(&write));
+        if is_lasting {
             state.failures.push(failure);
         }
     }
