@@ -117,6 +117,21 @@ fn a_stalled_driver_does_not_keep_a_stopped_read_from_ending() {
 }
 
 #[test]
+fn a_cancelled_read_gets_the_files_bytes_if_the_driver_has_stalled() {
+    with_small_rings(double()).run(|| {
+        let (stream, bytes) = (prepared_stream(), random_file("data", MIB));
+        let (buffer, busy) = (Buffer::with_bytes(Memory::Device, &[7; MIB]), keep_busy(stream));
+        let read = open("data", "r").start(Read, buffer, 0, &on_stream(stream)).unwrap();
+        read.cancel();
+        let driver = fault::hold("driver", 0);
+        drop(busy);
+        assert_eq!(fails(read.wait_passively(), KVIKIO_ERROR_CANCELLED, &[]).done, 0);
+        drop(driver);
+        assert_same(&buffer.bytes(), &bytes);
+    });
+}
+
+#[test]
 fn a_cancelled_read_fails_only_the_writes_that_were_queued_before_that() {
     any_driver().run(|| {
         let (stream, _, buffer) =

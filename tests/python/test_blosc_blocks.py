@@ -80,6 +80,18 @@ def test_one_element_of_a_remote_chunk_fetches_one_block():
         np.testing.assert_array_equal(array[...], EXPECTED)
 
 
+@pytest.fixture
+def without_plugins():
+    """Importing netCDF4 shows h5py a Blosc plugin that is for another copy of libhdf5, and fails."""
+    folders = [h5py.h5pl.get(index) for index in range(h5py.h5pl.size())]
+    for _ in folders:
+        h5py.h5pl.remove(0)
+    yield
+    for folder in folders:
+        h5py.h5pl.append(folder)
+
+
+@pytest.mark.usefixtures("without_plugins")
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_a_large_chunk_of_hdf5_is_decoded_in_blocks_until_the_cache_takes_it(mode):
     with h5py.File("a.h5", "w") as file:
@@ -117,6 +129,7 @@ def test_a_chunk_with_huge_or_tiny_blocks_is_decoded_once(block):
     assert_reads_as(array, EXPECTED, np.random.default_rng(1))
 
 
+@pytest.mark.usefixtures("without_plugins")
 def test_a_chunk_of_hdf5_that_skipped_blosc_is_read_once():
     with h5py.File("a.h5", "w") as file:
         dataset = file.create_dataset(

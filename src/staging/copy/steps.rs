@@ -178,11 +178,12 @@ impl Steps {
     }
 
     /// Lets the stream do the copies that are left after a stop, and waits for it. No thread is doing I/O.
-    pub fn close(&self, progress: &Progress) {
+    /// `read` reads a piece to its address in the ring, and returns whether it has got all of it.
+    pub fn close(&self, progress: &Progress, read: impl Fn(Piece) -> bool) {
         let StepLayout { whole, count, .. } = self.layout;
         let finish = || {
             if self.direction == Direction::Read {
-                self.keep_unread_bytes(progress)?;
+                self.fill_unread_steps(progress, &read)?;
             }
             self.waits.end_up_to(count as u32);
             self.wait_for_copies(count, || false)
@@ -191,9 +192,9 @@ impl Steps {
     }
 
     /// The copies of a read that has stopped cannot be taken back. So this gives them the bytes that the
-    /// buffer has already, or zeros if the driver does not supply those in time.
-    fn keep_unread_bytes(&self, progress: &Progress) -> Result<()> {
-        const PATIENCE: Duration = Duration::from_secs(2);
+    /// buffer has already. If the driver stalls, it gives them the file's after all, or else zeros.
+    fn fill_unread_steps(&self, progress: &Progress, read: impl Fn(Piece) -> bool) -> Result<()> {
+        const PATIENCE: Duration = Duration::from_secs(1);
         let (layout, limit, left) =
             (self.layout, progress.limit(), *lock(&self.done)..self.layout.count);
         if left.is_empty() {
@@ -206,9 +207,10 @@ impl Steps {
         // With a failed context, there is nothing to keep.
         self.waits.has_reached(0)?;
         let mut fetched = Some(fetch_in_background(self.context, left.clone().map(unread)));
+        let mut has_zeros = false;
         for index in left {
             self.wait_for_slot(index, || false)?;
-            let Piece { address, size, .. } = self.staged(unread(index));
+            let staged @ Piece { address, size, .. } = self.staged(unread(index));
             // SAFETY: the slot is free, and the ring is alive.
             let place = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, size) };
             match fetched.as_ref().and_then(|it| it.recv_timeout(PATIENCE).ok()) {
@@ -216,11 +218,12 @@ impl Steps {
                 None => {
                     fetched = None;
                     place.fill(0);
+                    has_zeros = has_zeros || !read(staged);
                 }
             }
             self.waits.end_up_to(index as u32 + 1);
         }
-        if fetched.is_none() {
+        if has_zeros {
             let problem =
                 "the file has become shorter since the call, and the rest of the buffer has zeros";
             progress.fail_unless_failed(Error::new(Kind::Io, problem));

@@ -36,3 +36,9 @@ pub(crate) unsafe fn run(
         progress.record(&stats.bounce, piece, moved);
     }
 }
+
+/// Ends the steps, after the last call of [`run`].
+pub(crate) fn close(access: FileAccess, steps: &Steps, progress: &Progress) {
+    // SAFETY: `close` gives a place in the ring that nothing else uses.
+    steps.close(progress, |staged| unsafe { file_io::move_in_place(access, staged) }.is_ok());
+}

@@ -169,7 +169,7 @@ impl Work for SingleWork {
             shared.close(&self.transfer, &self.progress);
         }
         if let CopyPath::Steps(steps) = &self.transfer.copy_path {
-            steps.close(&self.progress);
+            in_steps::close(self.transfer.on(&**self.storage), steps, &self.progress);
         }
         let done = (self.progress.limit() - self.origin()) as usize;
         let stopped =
