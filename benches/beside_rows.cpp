@@ -17,9 +17,9 @@ struct Transfer {
   bool has_peer = true;
 };
 
-// The computation's rounds a second, and the transfer's bytes a second.
+// The share of its speed that the computation keeps, and the transfer's bytes a second.
 struct Rates {
-  double computed, moved;
+  double kept, moved;
 };
 
 std::vector<Range> consecutive(size_t count, size_t size) {
@@ -54,11 +54,17 @@ constexpr std::chrono::duration<double> kSample{0.3};
 Rates measure(Workbench& bench, Computation const& computation, Library const& library, Transfer const& transfer) {
   Rates rates{};
   auto const run = [&](File& file) {
+    // Under load the GPU soon lowers its clock, so both samples follow the same pause, and are equally long.
+    auto const after_pause = [&](std::function<void()> const& work) {
+      std::this_thread::sleep_for(kSample / 3);
+      return rate_during(computation, work);
+    };
     double time = 0, count = 0;
-    rates.computed = rate_during(computation, [&] {
+    double const beside = after_pause([&] {
       for (; time < kSample.count(); ++count) time += seconds([&] { transfer.run(file); });
     });
-    rates.moved = count * transfer.bytes / time;
+    double const alone = after_pause([&] { std::this_thread::sleep_for(std::chrono::duration<double>(time)); });
+    rates = {beside / alone, count * transfer.bytes / time};
   };
   transfer.ranges.empty() ? bench.checked_write(library, transfer.bytes, run) : bench.checked_read(library, transfer.ranges, run);
   return rates;
@@ -76,11 +82,10 @@ void beside_rows(Workbench& bench) {
       std::vector<double> kept[2], share[2];
       for (size_t round = 0; round < 3; ++round) {
         double const link = GiB / bench.pinned_copy(GiB);
-        double const alone = rate_during(computation, [] { std::this_thread::sleep_for(kSample); });
         // The peer's transfers take seconds, and its figures hardly vary.
         for (size_t side = 0; side <= (transfer.has_peer && round == 0); ++side) {
-          auto const [computed, moved] = measure(bench, computation, libraries[side], transfer);
-          kept[side].push_back(computed / alone), share[side].push_back(moved / link);
+          auto const rates = measure(bench, computation, libraries[side], transfer);
+          kept[side].push_back(rates.kept), share[side].push_back(rates.moved / link);
         }
       }
       std::printf("| The %s beside %s |", computation.name.c_str(), transfer.name.c_str());

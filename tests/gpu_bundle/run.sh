@@ -106,7 +106,6 @@ fortran() {
   timeout 120 "$bundle/bin/fortran_read"
   with_package 120 "$bundle/bench/read.py" "$bundle/bench/libin_c.so"
   benchmark batch
-  benchmark batch
 }
 
 mpi() {
