@@ -130,7 +130,8 @@ fn large_items_avoid_the_kernel_after_it_was_late_and_short_ones_keep_it() {
                 _ = batch(Read, &items).unwrap().finish().unwrap()
             })
         };
-        assert!(launches(32 * KIB) > 0);
+        // This loads the kernels, and launches none that could be late by chance.
+        assert_eq!(work.file.pread(work.buffer.part(0, 1), 0).finish(), Ok(1));
         GpuFiller::new().during(|| assert!(launches(32 * KIB) > 0));
         assert_eq!([launches(32 * KIB), launches(KIB)], [0, 1]);
     });
