@@ -39,7 +39,9 @@ int main(void) {
     CHECK(kvikio_array_write(arrays[index], bytes, SIZE, NULL));
   }
   CHECK(kvikio_device_select(0) || kvikio_memory_alloc(KVIKIO_MEMORY_DEVICE, 0, SIZE, NULL, &device));
-  CHECK(kvikio_stream_create(0, NULL, &stream) || kvikio_stream_notify(stream, wait_for_constructor, NULL));
+  /* Loading the stream kernel later would wait for the blocked stream. */
+  CHECK(kvikio_stream_create(0, NULL, &stream) || kvikio_context_prepare_stream(NULL, stream));
+  CHECK(kvikio_stream_notify(stream, wait_for_constructor, NULL));
   kvikio_io_options on = {.struct_size = sizeof on, .flags = KVIKIO_IO_ON_STREAM, .stream = stream};
   for (int index = 0; index < ARRAYS; ++index) {
     CHECK(kvikio_array_pread(arrays[index], device, SIZE, NULL, &on, &futures[2 * index]));

@@ -9,6 +9,8 @@ include("faults.jl")
     kernel = KvikIO.elementwise("", "int64 x", "x += 0")
     @test KvikIO.stream_of(view(array, :, 1)) === CUDA.stream()
     KvikIO.open("ordered", "w") do file
+        # This loads the stream kernel, which would otherwise wait for the one that is held.
+        KvikIO.open(other -> wait(KvikIO.write_async(other, transpose(array))), "first", "w")
         future = holding("running kernel") do
             kernel(array)
             future = KvikIO.write_async(file, transpose(array))
