@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fmt::Display;
 
 use cudarc::driver::sys::{
-    CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY2D, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction,
+    CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY3D, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction,
     CUgraph, CUgraphExec, CUgraphNode, CUmemAccessDesc, CUmemPool_attribute, CUmemPoolProps,
     CUmemoryPool, CUmodule, CUpointer_attribute, CUresult, CUstream, CUuserObject,
 };
@@ -81,7 +81,7 @@ function_table! {
         cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream);
         cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream);
         cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream);
-        cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream);
+        cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: CUstream);
         cuMemcpyBatchAsync(to: *const usize, from: *const usize, sizes: *const usize, count: usize,
                            attributes: *const CopyAttributes, first_uses: *const usize,
                            attribute_count: usize, failed: *mut usize, stream: CUstream);
@@ -217,6 +217,11 @@ impl Driver {
     /// Returns whether the driver can tell a kernel's parameter sizes, as from CUDA 12.4.
     pub fn can_list_parameters(&self) -> bool {
         self.cuFuncGetParamInfo.is_some()
+    }
+
+    /// Returns whether the driver takes many copies in one call, as from CUDA 12.8.
+    pub fn can_batch_copies(&self) -> bool {
+        self.cuMemcpyBatchAsync.is_some()
     }
 
     /// Converts the code that `function` has returned.

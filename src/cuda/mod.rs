@@ -2,6 +2,7 @@
 
 mod activity;
 pub(crate) mod allocation;
+mod box_copy;
 mod context;
 pub(crate) mod cufile;
 pub(crate) mod current;
@@ -22,6 +23,7 @@ mod stream;
 mod user_stream;
 
 pub(crate) use activity::OtherWork;
+pub(crate) use box_copy::BoxCopy;
 pub(crate) use context::PerContext;
 pub(crate) use context::{CudaContext, EnteredContext};
 pub(crate) use function::{Geometry, LoadedFunction};

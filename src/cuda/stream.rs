@@ -7,8 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use cudarc::driver::sys::{
-    CUDA_MEMCPY2D, CUmemcpyFlags, CUmemcpySrcAccessOrder, CUmemorytype, CUstream, CUstream_flags,
-    CUstreamBatchMemOpType,
+    CUmemcpyFlags, CUmemcpySrcAccessOrder, CUstream, CUstream_flags, CUstreamBatchMemOpType,
 };
 
 use super::context::{CudaContext, EnteredContext};
@@ -164,39 +163,6 @@ impl Stream {
                 .cuMemcpyBatchAsync(to, from, sizes, count, &attributes, &0, 1, &mut 0, self.handle)
                 .or_else(|_| copies.iter().try_for_each(|c| self.copy(c.to, c.from, c.size)))
         }
-    }
-
-    /// Queues a copy of `rows` rows of `size` bytes. On each side,
-    /// `pitches` has the distance between rows, which is from `size` to 2^31 - 1.
-    ///
-    /// # Safety
-    /// As for [`Self::copy_to_device`].
-    pub unsafe fn copy_rows(
-        &self,
-        first: MemoryCopy,
-        rows: usize,
-        [to_pitch, from_pitch]: [usize; 2],
-    ) -> Result<()> {
-        let copy = CUDA_MEMCPY2D {
-            srcXInBytes: 0,
-            srcY: 0,
-            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
-            srcHost: ptr::null(),
-            srcDevice: first.from as u64,
-            srcArray: ptr::null_mut(),
-            srcPitch: from_pitch,
-            dstXInBytes: 0,
-            dstY: 0,
-            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
-            dstHost: ptr::null_mut(),
-            dstDevice: first.to as u64,
-            dstArray: ptr::null_mut(),
-            dstPitch: to_pitch,
-            WidthInBytes: first.size,
-            Height: rows,
-        };
-        // SAFETY: the caller's promise.
-        unsafe { self.driver.cuMemcpy2DAsync_v2(&copy, self.handle) }
     }
 
     /// Queues a copy from device memory to host memory.

@@ -154,6 +154,11 @@ impl<'a> UserStream<'a> {
         self.handle as usize == LEGACY
     }
 
+    /// Returns whether [`Stream::copy_all`] makes one operation of many copies.
+    pub fn takes_batches(&self) -> bool {
+        self.driver.can_batch_copies() && !self.is_legacy()
+    }
+
     /// Fails during a capture. `reason` completes "the stream is being captured, ...".
     pub fn refuse_capture(&self, reason: &str) -> Result<()> {
         match self.is_captured {

@@ -6,8 +6,8 @@ use super::context::Context;
 use super::request::{TrackedWork, Trackers, WorkerPool};
 use crate::cuda::Location;
 use crate::error::Result;
-use crate::staging::CopyPath;
-use crate::storage::{Direction, Piece};
+use crate::staging::{CopyPath, Packing};
+use crate::storage::Direction;
 
 /// A checked call. A graph makes new work from the same call at each replay.
 pub(crate) trait CheckedCall: Send + Sync + 'static {
@@ -49,8 +49,8 @@ pub(crate) trait CheckedCall: Send + Sync + 'static {
         false
     }
 
-    /// Returns the call's range, if it is one of device memory that can go on a stream in steps.
-    fn range_for_steps(&self) -> Option<Piece> {
+    /// Returns the call's device memory in the order of its tasks, if it can go on a stream in steps.
+    fn packing_for_steps(&self) -> Option<Packing> {
         None
     }
 

@@ -14,10 +14,10 @@ use crate::cuda::decode::DeviceDecoder;
 use crate::cuda::{cufile, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
-use crate::staging::{Ring, RingClaim, StepLayout, StepRing};
+use crate::staging::{Ring, StepRing};
 use crate::stats::Stats;
+use crate::storage::Store;
 use crate::storage::remote::RetryControl;
-use crate::storage::{Piece, Store};
 use crate::sync::lock;
 
 /// The settings that files are opened under, with their workers, bounce buffers and counters.
@@ -161,23 +161,21 @@ impl Context {
         Ok(ring.insert(Arc::new(Ring::new(&self.settings(), &resources.buffers)?)).clone())
     }
 
-    /// Claims a ring for a range on the stream with this id. Returns None if none has room.
-    pub(super) fn step_ring(
+    /// Gives `claim` the ring of the stream with this id, or else one that no stream has, if there is any.
+    pub(super) fn with_step_ring<T>(
         &self,
-        stream: u64,
-        whole: Piece,
-    ) -> Option<(Arc<StepRing>, RingClaim, StepLayout)> {
+        stream: Option<u64>,
+        claim: impl FnOnce(&Arc<StepRing>) -> Option<T>,
+    ) -> Option<T> {
         // The kernel's ring gets its share first. Later, it might have to push out bounce buffers.
         let (resources, _) = (self.resources(), self.ring().ok()?);
         let mut rings = lock(&resources.step_rings);
         let owned_by = |owner| rings.iter().position(|ring| ring.owner() == owner);
-        let index = owned_by(Some(stream)).or_else(|| owned_by(None)).unwrap_or(rings.len());
+        let index = owned_by(stream).or_else(|| owned_by(None)).unwrap_or(rings.len());
         if index == rings.len() && index < StepRing::MOST {
             rings.push(Arc::new(StepRing::new(&self.settings(), &resources.buffers)?));
         }
-        let (ring, layout) =
-            rings.get(index).map(|ring| (ring, StepLayout::new(whole, ring.size)))?;
-        Some((ring.clone(), ring.claim(stream, layout.count + 1)?, layout))
+        rings.get(index).and_then(claim)
     }
 
     fn drop_step_rings(&self, is_unwanted: impl Fn(&Arc<StepRing>) -> bool) {

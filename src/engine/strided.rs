@@ -92,6 +92,18 @@ impl StridedRuns {
         Self { run, dimensions, bytes, memory: 0..0, file: 0..0 }
     }
 
+    /// Returns the same selection of the file, for memory without gaps that starts at `address`.
+    pub fn packed_at(&self, address: usize) -> Self {
+        let mut size = self.run.size as i64;
+        let dimensions = Vec::from_iter(self.dimensions.iter().map(|&dimension| {
+            let memory_stride = size;
+            size *= dimension.count as i64;
+            Dimension { memory_stride, ..dimension }
+        }));
+        let (memory, file) = (address..address + self.bytes, self.file.clone());
+        Self { memory, file, ..Self::new_unchecked(self.run.at(address), &dimensions) }
+    }
+
     /// Returns the dimensions along which the runs follow each other, the innermost first.
     pub fn dimensions(&self) -> &[Dimension] {
         &self.dimensions

@@ -28,8 +28,9 @@ impl Transfer {
         unsafe {
             match &self.copy_path {
                 CopyPath::Driver(pool) => Pipeline::run(self, owner, &DriverCopier(pool), tasks),
-                CopyPath::StreamKernel(copier) => Pipeline::run(self, owner, copier, tasks),
-                CopyPath::Steps(_) => unreachable!("steps have no segments"),
+                CopyPath::StreamKernel(copier) | CopyPath::Steps(_, copier) => {
+                    Pipeline::run(self, owner, copier, tasks)
+                }
             }
         }
     }
@@ -195,7 +196,9 @@ impl<'a, C: Copier> Pipeline<'a, C> {
             // SAFETY: the segments' memory is valid, the buffer is ours, and its copy has ended.
             unsafe { PackIo { transfer, owner, pack: &mut pack, halfway: None }.run() };
         }
-        let (moved, on_device) = (pack.valid.iter().sum::<usize>(), pack.device_bytes());
+        let moved = pack.valid.iter().sum::<usize>();
+        let on_device =
+            if transfer.copy_path.steps().is_some() { moved } else { pack.device_bytes() };
         transfer.direction_stats().bounce.bytes.add(on_device);
         transfer.direction_stats().host.bytes.add(moved - on_device);
         owner.finish_segments(&pack.segments, moved);

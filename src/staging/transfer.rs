@@ -21,6 +21,20 @@ pub(crate) enum DirectIo {
     Overread,
 }
 
+impl DirectIo {
+    /// Returns what the settings ask for.
+    pub fn of(direction: Direction, settings: &Settings) -> Self {
+        match direction {
+            Direction::Write if settings.direct_write => Self::WholePages,
+            Direction::Read if settings.direct_read && settings.direct_read_overread => {
+                Self::Overread
+            }
+            Direction::Read if settings.direct_read => Self::WholePages,
+            _ => Self::Never,
+        }
+    }
+}
+
 /// Everything that the parts of one request have in common.
 pub(crate) struct Transfer {
     pub direction: Direction,
@@ -54,18 +68,10 @@ impl Transfer {
         copy_path: CopyPath,
         stats: Arc<Stats>,
     ) -> Self {
-        let direct = match direction {
-            Direction::Write if settings.direct_write => DirectIo::WholePages,
-            Direction::Read if settings.direct_read && settings.direct_read_overread => {
-                DirectIo::Overread
-            }
-            Direction::Read if settings.direct_read => DirectIo::WholePages,
-            _ => DirectIo::Never,
-        };
         let retry = settings.is_remote.then(|| RetryControl::new(settings.remote, stats.clone()));
         Self {
             direction,
-            direct,
+            direct: DirectIo::of(direction, settings),
             min_direct_size: 0,
             is_long: false,
             grouper: None,

@@ -5,9 +5,9 @@ use std::sync::mpsc;
 use crate::support::cuda::{DEFAULT_STREAM, keep_busy, new_stream, synchronize};
 use crate::support::*;
 
-/// Starts a batch, which goes through the stream kernel where one range would go in steps.
-fn with_kernel(direction: Direction, file: File, buffer: Buffer, stream: usize) -> Result<Future> {
-    batch_with(direction, &[(file, buffer, 0)], &on_stream(stream))
+/// Starts a write to "data" as a batch of paths, which goes through the stream kernel and not in steps.
+fn write_with_kernel(buffer: Buffer, stream: usize) -> Result<Future> {
+    path_batch_with("r+", &[("data", buffer, 0)], std::ptr::null(), &on_stream(stream))
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn a_failed_or_cancelled_transfer_releases_its_stream() {
         let start = |direction| file.start(direction, buffer, 0, &on_stream(stream)).unwrap();
 
         let busy = keep_busy(stream);
-        let early = with_kernel(Write, file, buffer, stream).unwrap();
+        let early = write_with_kernel(buffer, stream).unwrap();
         early.cancel();
         assert_eq!(fails(early.finish(), KVIKIO_ERROR_CANCELLED, &[]).done, 0);
         drop(busy);
@@ -157,7 +157,8 @@ fn a_context_that_fails_before_or_during_a_transfer_fails_it() {
         double().run(|| {
             let (stream, buffer) = (prepared_stream(), Buffer::device(8 * MIB));
             fault::once(moment, after_calls, fault::ILLEGAL_ADDRESS);
-            let future = with_kernel(Write, open("data", "w"), buffer, stream).unwrap();
+            random_file("data", 1);
+            let future = write_with_kernel(buffer, stream).unwrap();
             eventually(|| fault::calls(moment) > after_calls);
             fault::always("cuStreamQuery", fault::ILLEGAL_ADDRESS);
             fails(future.finish(), KVIKIO_ERROR_CUDA, &["context has failed", "ILLEGAL_ADDRESS"]);
@@ -184,7 +185,7 @@ fn a_start_that_fails_leaves_nothing_behind() {
     double().run(|| {
         cuda::use_device(0);
         let (stream, file, buffer) = (new_stream(false), open("data", "w"), Buffer::device(MIB));
-        let start = || with_kernel(Write, file, buffer, stream);
+        let start = || write_with_kernel(buffer, stream);
         for (call, after_calls) in [
             ("cuMemHostRegister_v2", 0),
             ("cuMemHostRegister_v2", 1),

@@ -112,9 +112,10 @@ void serve_as_one_block(Mailboxes* mailboxes, uint64_t launch_id) {
   set_taken(&mailboxes->started[mailbox], false);
 }
 
-// Half of the blocks start only when the others have ended, as on a GPU that is full.
+// Half of the blocks start only when the others have ended, as on a GPU that is full, unless a fault says otherwise.
 void serve(uintptr_t mailboxes, uint64_t launch_id, unsigned blocks) {
-  for (unsigned count : {blocks - blocks / 2, blocks / 2}) {
+  unsigned const late = fault_take("blocks start together") ? 0 : blocks / 2;
+  for (unsigned count : {blocks - late, late}) {
     std::vector<std::thread> wave;
     while (count--) wave.emplace_back(serve_as_one_block, host_pointer<Mailboxes>(mailboxes, 1), launch_id);
     for (auto& block : wave) block.join();

@@ -152,13 +152,19 @@ int cuMemAllocHost_v2(void** out, size_t size) {
 
 int cuMemHostAlloc(void** out, size_t size, unsigned) { return cuMemAllocHost_v2(out, size); }
 
-int cuMemcpy2DAsync_v2(size_t const* fields, Stream* stream) {
+int cuMemcpy3DAsync_v2(size_t const* fields, Stream* stream) {
   NEEDS_CONTEXT();
-  // The fields of a CUDA_MEMCPY2D that a copy between unified addresses uses.
-  size_t const from = fields[4], from_pitch = fields[6], to = fields[11], to_pitch = fields[13], size = fields[14];
-  if (size > std::min(from_pitch, to_pitch) || to_pitch >> 31) return kInvalidValue;
-  for (size_t row = 0; row < fields[15]; ++row) {
-    if (int code = copy(to + row * to_pitch, from + row * from_pitch, size, stream)) return code;
+  // The fields of a CUDA_MEMCPY3D that a copy between addresses uses.
+  size_t const from = fields[6], from_pitch = fields[9], to = fields[17], to_pitch = fields[20], size = fields[22];
+  size_t const from_height = fields[10], to_height = fields[21], rows = fields[23], planes = fields[24];
+  bool const is_from_device = static_cast<int>(fields[4]) == 2;
+  if (size > std::min(from_pitch, to_pitch) || (rows * planes > 1 && (from_pitch | to_pitch) >> 31)) return kInvalidValue;
+  if (rows > std::min(from_height, to_height) || (is_from_device && !find(from))) return kInvalidValue;
+  for (size_t plane = 0; plane < planes; ++plane) {
+    for (size_t row = 0; row < rows; ++row) {
+      size_t const to_row = plane * to_height + row, from_row = plane * from_height + row;
+      if (int code = copy(to + to_row * to_pitch, from + from_row * from_pitch, size, stream)) return code;
+    }
   }
   return kSuccess;
 }

@@ -56,10 +56,11 @@ impl GatedLaunches {
     }
 
     /// Waits for the kernels. If they have not all started within `patience`, this cancels them, and returns None.
-    pub fn wait(self, patience: Duration) -> Result<Option<Contention>> {
+    pub fn wait(self, patience: impl FnOnce() -> Duration) -> Result<Option<Contention>> {
         let start = Instant::now();
         let held_up = || LAST_END.lock().map_or(start, |end| end.max(start)).elapsed();
-        let delay = spin_for(patience, || self.gate.have_started(self.count).then(held_up));
+        let started = || self.gate.have_started(self.count).then(held_up);
+        let delay = started().or_else(|| spin_for(patience(), started));
         if delay.is_none() {
             self.gate.cancel(&self.streams);
             STALLED.lock().entry(self.streams[0].context_id).or_default().push(self);

@@ -299,6 +299,8 @@ impl Request {
     /// Lets the request's stream go on at exit, although a task has stalled.
     pub fn abandon_stream(&self) {
         let cause = Error::new(Kind::Cancelled, "the process is exiting");
+        let write = lock(&self.work).clone().filter(|_| self.direction == Direction::Write);
+        write.inspect(|work| _ = work.transfer().copy_path.steps().inspect(|it| it.freeze_ring()));
         self.on_stream
             .as_ref()
             .and_then(|it| lock(&it.hold).clone())

@@ -5,7 +5,7 @@ use std::{io, ptr};
 
 use crate::cuda::{EnteredContext, memory};
 use crate::error::{Error, Kind, Result};
-use crate::process::page_offset;
+use crate::process::{page_offset, page_size};
 use crate::stats::Stats;
 use crate::storage::{MoveResult, Piece};
 
@@ -53,6 +53,13 @@ impl BounceBuffer {
             address
         };
         Ok(Self { address, size, pinned_by: None, attached_to: None, device_address: None, stats })
+    }
+
+    /// Returns the addresses, on the host and on the device, of zeros that are pinned and never freed.
+    pub fn pin_for_good(size: usize, entered: &EnteredContext) -> Result<(usize, usize)> {
+        let mut buffer = Self::map(size.next_multiple_of(page_size()), Arc::default())?;
+        let on_device = buffer.attach_for_kernels(entered)?;
+        Ok((Box::leak(Box::new(buffer)).address, on_device))
     }
 
     /// Returns the buffer's host address.

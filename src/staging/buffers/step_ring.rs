@@ -15,7 +15,7 @@ use crate::sync::lock;
 pub(crate) struct StepRing {
     /// Locked across driver calls, so only the application's threads may lock it.
     buffer: Mutex<BounceBuffer>,
-    pub address: usize,
+    address: usize,
     /// A power of 2, of at least two pages.
     pub size: usize,
     /// The setting that it was made for.
@@ -24,25 +24,26 @@ pub(crate) struct StepRing {
     _share: BudgetShare,
 }
 
-/// The stream that has unfinished requests in a ring, by its id, and the number of their waits.
+/// The stream that has unfinished requests in a ring, by its id, and the number of their operations.
 #[derive(Default)]
 struct Owner {
     stream: u64,
-    waits: usize,
+    operations: usize,
 }
 
 /// One request's right to a ring, until this is dropped.
 pub(crate) struct RingClaim {
+    /// The ring's address.
+    pub address: usize,
     owner: Arc<Mutex<Owner>>,
-    waits: usize,
+    operations: usize,
 }
 
 impl StepRing {
     /// The most rings of one context. They leave half of the budget to other transfers.
     pub const MOST: usize = 2;
-    /// The most waits on one stream. Each comes with a copy, and the driver blocks its caller at about 1,020
-    /// operations.
-    const MOST_WAITS: usize = 420;
+    /// The most waits and copies on one stream. The driver blocks its caller at about 1,020.
+    pub const MOST_OPERATIONS: usize = 840;
 
     /// Allocates a ring out of the pool's budget. Returns None if that has too little to spare.
     pub fn new(settings: &Settings, pool: &Arc<BufferPool>) -> Option<Self> {
@@ -58,18 +59,18 @@ impl StepRing {
     /// Returns the id of the stream that has the ring, if any.
     pub fn owner(&self) -> Option<u64> {
         let owner = lock(&self.owner);
-        (owner.waits > 0).then_some(owner.stream)
+        (owner.operations > 0).then_some(owner.stream)
     }
 
-    /// Claims the ring for a request with so many waits. Returns None if another stream has the ring, or if this
-    /// one would get too many.
-    pub fn claim(&self, stream: u64, waits: usize) -> Option<RingClaim> {
+    /// Claims the ring for a request with so many operations. Returns None if another stream has the ring, or if
+    /// this one would get too many.
+    pub fn claim(&self, stream: u64, operations: usize) -> Option<RingClaim> {
         let mut owner = lock(&self.owner);
-        ((owner.waits == 0 || owner.stream == stream) && owner.waits + waits <= Self::MOST_WAITS)
-            .then(|| {
-                *owner = Owner { stream, waits: owner.waits + waits };
-                RingClaim { owner: self.owner.clone(), waits }
-            })
+        let is_free = owner.operations == 0 || owner.stream == stream;
+        (is_free && owner.operations + operations <= Self::MOST_OPERATIONS).then(|| {
+            *owner = Owner { stream, operations: owner.operations + operations };
+            RingClaim { address: self.address, owner: self.owner.clone(), operations }
+        })
     }
 
     /// Pins the ring. While the result lasts, no other request can put its steps between the caller's.
@@ -81,6 +82,6 @@ impl StepRing {
 
 impl Drop for RingClaim {
     fn drop(&mut self) {
-        lock(&self.owner).waits -= self.waits;
+        lock(&self.owner).operations -= self.operations;
     }
 }

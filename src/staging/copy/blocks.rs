@@ -1,7 +1,7 @@
 //! The blocks that serve one stream-ordered request, for as long as they hold its stream.
 
 use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::hold::StreamHold;
 use super::mailbox::{Mailbox, PostedCommand};
@@ -15,11 +15,24 @@ pub(crate) struct KernelBlocks {
     mailboxes: Mutex<Option<Vec<Mailbox>>>,
     /// Why the blocks will never answer again.
     failure: OnceLock<Error>,
+    load: Mutex<Load>,
+}
+
+/// How many blocks were busy at some moments.
+#[derive(Default)]
+struct Load {
+    since: Option<Instant>,
+    samples: usize,
+    busy: usize,
 }
 
 impl Default for KernelBlocks {
     fn default() -> Self {
-        Self { mailboxes: Mutex::new(Some(Vec::new())), failure: OnceLock::new() }
+        Self {
+            mailboxes: Mutex::new(Some(Vec::new())),
+            failure: OnceLock::new(),
+            load: Mutex::default(),
+        }
     }
 }
 
@@ -63,6 +76,26 @@ impl KernelBlocks {
 impl StreamHold for KernelBlocks {
     fn release(&self) {
         lock(&self.mailboxes).take().into_iter().flatten().for_each(Mailbox::release);
+    }
+
+    /// Each block costs the application's kernels about 3%, and one is enough for most disks. A block cannot come
+    /// back, so they go one by one, and only while the others would be idle half of the time.
+    fn shrink(&self) {
+        const PERIOD: Duration = Duration::from_millis(4);
+        const MIN_SAMPLES: usize = 12;
+        let (mut load, mut mailboxes) = (lock(&self.load), lock(&self.mailboxes));
+        let Some(mailboxes) = mailboxes.as_mut().filter(|all| all.len() > 1) else { return };
+        load.samples += 1;
+        load.busy += mailboxes.iter().filter(|mailbox| mailbox.backlog() > 0).count();
+        if load.since.get_or_insert_with(Instant::now).elapsed() >= PERIOD
+            && load.samples >= MIN_SAMPLES
+        {
+            let Load { samples, busy, .. } = std::mem::take(&mut *load);
+            let idle = mailboxes.iter().rposition(|mailbox| mailbox.backlog() == 0);
+            if let Some(index) = idle.filter(|_| 2 * busy < (mailboxes.len() - 1) * samples) {
+                mailboxes.remove(index).release();
+            }
+        }
     }
 
     fn mark_failed(&self, cause: Error) {

@@ -83,9 +83,10 @@ impl Copier for DriverCopier<'_> {
             }
             PendingCopy::Kernel(context, launch) => {
                 // The copy engine is far slower with short rows, so a GPU that is merely busy is worth a wait.
-                let is_quick = engine::is_quick_with(transfer, pack);
-                let patience =
-                    if is_quick { backoff::PATIENCE } else { Duration::from_millis(250) };
+                let patience = || match engine::is_quick_with(transfer, pack) {
+                    true => backoff::PATIENCE,
+                    false => Duration::from_millis(250),
+                };
                 let entered = context.enter();
                 let met = launch.wait(patience)?;
                 self.0.kernel_backoff.note(0, met, Instant::now());

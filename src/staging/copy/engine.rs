@@ -1,8 +1,9 @@
 //! Copies packs with the GPU's copy engine, which needs no multiprocessor.
 
-use crate::cuda::{EnteredContext, MemoryCopy, Stream};
+use crate::cuda::{BoxCopy, EnteredContext, MemoryCopy, Stream};
 use crate::error::Result;
 use crate::staging::pack::Pack;
+use crate::staging::packing::{MIN_COPY, MIN_ROW};
 use crate::staging::segment::Segment;
 use crate::staging::transfer::Transfer;
 use crate::storage::{Direction, Piece};
@@ -14,8 +15,6 @@ fn is_one_copy(segment: &Segment) -> bool {
 
 /// Returns whether the copy engine is about as fast with a pack as a kernel.
 pub(super) fn is_quick_with(transfer: &Transfer, pack: &Pack) -> bool {
-    const MIN_COPY: usize = 32 << 10;
-    const MIN_ROW: usize = 128;
     let copies = |(segment, _): (Segment, Piece)| {
         if is_one_copy(&segment) && segment.piece.size >= MIN_ROW { 1 } else { segment.rows }
     };
@@ -60,10 +59,12 @@ unsafe fn queue_on(transfer: &Transfer, stream: &Stream, pack: &Pack) -> Result<
         pack.device_segments().filter(|(segment, _)| is_one_copy(segment))
     {
         counter.add(rows * piece.size);
+        let [to_strides, from_strides] =
+            to_and_from(stride as usize, pitch).map(|it| [it, it * rows]);
+        let copy =
+            BoxCopy { first: copy_of(piece, staged), counts: [rows, 1], to_strides, from_strides };
         // SAFETY: `queue`'s caller keeps the memory valid.
-        unsafe {
-            stream.copy_rows(copy_of(piece, staged), rows, to_and_from(stride as usize, pitch))
-        }?;
+        unsafe { stream.copy_box(copy) }?;
     }
     let others = pack.device_segments().filter(|(segment, _)| !is_one_copy(segment));
     // SAFETY: `queue`'s caller keeps the memory valid.

@@ -7,6 +7,9 @@ pub(crate) trait StreamHold: Send + Sync {
     /// Lets the stream go on, now or when it gets here. No thread uses the hold any more.
     fn release(&self);
 
+    /// Gives the GPU back what the request does not need. The watcher calls this at least every millisecond.
+    fn shrink(&self) {}
+
     /// Makes every wait for the GPU fail with `cause`.
     fn mark_failed(&self, cause: Error);
 

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::cuda::{CudaContext, EnteredContext, Stream, TileTable};
 use crate::error::Result;
-use crate::process::page_size;
 use crate::staging::buffers::bounce::BounceBuffer;
 
 const MAILBOXES: usize = 128;
@@ -24,19 +23,17 @@ const COUNT_SHIFT: u32 = 50;
 /// One CUDA context's mailboxes. They are never freed, so a block may start however late.
 pub(crate) struct Mailboxes {
     context: CudaContext,
-    buffer: BounceBuffer,
+    address: usize,
     mapped: usize,
 }
 
 impl Mailboxes {
     /// Allocates and pins the mailboxes for the entered context.
     pub fn new(entered: &EnteredContext) -> Result<&'static Self> {
-        let size = size_of::<MailboxMemory>().next_multiple_of(page_size());
-        let mut buffer = BounceBuffer::map(size, Default::default())?;
-        let mapped = buffer.attach_for_kernels(entered)?;
+        let (address, mapped) = BounceBuffer::pin_for_good(size_of::<MailboxMemory>(), entered)?;
         // `check_context` must not fail for the lack of a stream.
         Stream::for_copies(entered)?;
-        Ok(Box::leak(Box::new(Self { context: entered.context(), buffer, mapped })))
+        Ok(Box::leak(Box::new(Self { context: entered.context(), address, mapped })))
     }
 
     /// Returns the address at which kernels see the mailboxes.
@@ -47,7 +44,7 @@ impl Mailboxes {
     /// Returns the blocks that have started since the last call, by launch id. For one thread only.
     pub fn started_blocks(&'static self) -> impl Iterator<Item = (u64, Mailbox)> {
         // SAFETY: the buffer is large enough, began as zeros, and is never freed.
-        let memory = unsafe { &*(self.buffer.address() as *const MailboxMemory) };
+        let memory = unsafe { &*(self.address as *const MailboxMemory) };
         memory.started_blocks.iter().zip(&memory.commands).filter_map(|(arrival, commands)| {
             let launch_id = Some(arrival.load(Acquire)).filter(|&launch_id| launch_id != 0)?;
             arrival.store(0, Relaxed);

@@ -14,8 +14,8 @@ pub(crate) enum CopyPath {
     Driver(Arc<BufferPool>),
     /// Through a kernel on the application's stream, and without any driver call.
     StreamKernel(StreamCopier),
-    /// Through copies that are queued on the application's stream. This is for one range, and takes no packs.
-    Steps(Arc<Steps>),
+    /// Through copies that are queued on the application's stream. To packs, their ring is host memory.
+    Steps(Arc<Steps>, StreamCopier),
 }
 
 /// Copies one request's packs in the ring's cells, by commands to the request's kernel blocks.
@@ -25,4 +25,23 @@ pub(crate) struct StreamCopier {
     /// The ring's address on the device.
     pub mapped: usize,
     pub kernel_blocks: Arc<KernelBlocks>,
+}
+
+impl CopyPath {
+    /// Returns whether a stream waits for the request, whose threads must then make no driver call.
+    pub fn is_on_stream(&self) -> bool {
+        !matches!(self, Self::Driver(_))
+    }
+
+    /// Returns the request's steps, if it has any.
+    pub fn steps(&self) -> Option<&Steps> {
+        if let Self::Steps(steps, _) = self { Some(steps) } else { None }
+    }
+}
+
+impl StreamCopier {
+    /// Returns a copier for packs of host memory, which need no kernel.
+    pub fn for_host_memory(ring: Arc<Ring>) -> Self {
+        Self { ring, mapped: 0, kernel_blocks: Arc::default() }
+    }
 }

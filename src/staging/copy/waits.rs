@@ -7,7 +7,6 @@ use std::sync::{Mutex, OnceLock};
 use super::hold::StreamHold;
 use crate::cuda::{BlockedQueue, EnteredContext, Stream};
 use crate::error::{Error, Result};
-use crate::process::page_size;
 use crate::staging::buffers::bounce::BounceBuffer;
 use crate::sync::lock;
 
@@ -28,10 +27,8 @@ impl CounterPool {
     pub fn new(entered: &EnteredContext) -> Result<Self> {
         // With more requests than this, their waits would fill the stream's queue.
         const COUNT: usize = 512;
-        let size = (COUNT * size_of::<Counters>()).next_multiple_of(page_size());
-        let mut buffer = BounceBuffer::map(size, Default::default())?;
-        let on_device = buffer.attach_for_kernels(entered)?;
-        let on_host = Box::leak(Box::new(buffer)).address();
+        let (on_host, on_device) =
+            BounceBuffer::pin_for_good(COUNT * size_of::<Counters>(), entered)?;
         // SAFETY: the memory is large enough, began as zeros, and outlives even a device reset.
         let all = unsafe { std::slice::from_raw_parts(on_host as *const Counters, COUNT) };
         Ok(Self(Mutex::new(all.iter().zip((on_device..).step_by(size_of::<Counters>())).collect())))
@@ -48,7 +45,6 @@ pub(crate) struct StreamWaits {
     count: u32,
     /// The number of the last wait that is on the stream, counted from 1.
     queued: AtomicU32,
-    ended: Mutex<u32>,
     failure: OnceLock<Error>,
     _blocked: BlockedQueue,
 }
@@ -57,10 +53,9 @@ impl StreamWaits {
     /// Prepares `count` waits. Returns None if counters are scarce, or the driver cannot wait on the stream.
     pub fn new(pool: &'static CounterPool, count: u32, stream: &Stream) -> Option<Self> {
         let (counters, on_device) = lock(&pool.0).pop()?;
-        let (base, (queued, ended, failure)) = (counters.ended.load(Relaxed), Default::default());
+        let (base, (queued, failure)) = (counters.ended.load(Relaxed), Default::default());
         let _blocked = BlockedQueue::new();
-        let waits =
-            Self { pool, counters, on_device, base, count, queued, ended, failure, _blocked };
+        let waits = Self { pool, counters, on_device, base, count, queued, failure, _blocked };
         // SAFETY: this wait is over already.
         unsafe { stream.signal_and_wait(None, waits.address_of_ended(), base) }.ok().map(|()| waits)
     }
@@ -93,9 +88,10 @@ impl StreamWaits {
 
     /// Ends the waits up to this number.
     pub fn end_up_to(&self, number: u32) {
-        let mut ended = lock(&self.ended);
-        *ended = number.max(*ended);
-        self.counters.ended.store(self.base.wrapping_add(*ended), Release);
+        let later = |ended: u32| {
+            (ended.wrapping_sub(self.base) < number).then(|| self.base.wrapping_add(number))
+        };
+        let _ = self.counters.ended.fetch_update(Release, Relaxed, later);
     }
 }
 

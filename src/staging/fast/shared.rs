@@ -169,7 +169,7 @@ impl SharedBuffers {
         let Some::<GatedLaunches>(launches) = self.kernel.as_ref().and_then(take) else {
             return Ok(false);
         };
-        let met = launches.wait(Backoff::copying(self.whole.size) + PATIENCE)?;
+        let met = launches.wait(|| Backoff::copying(self.whole.size) + PATIENCE)?;
         self.pool.kernel_backoff.note(self.whole.size, met, Instant::now());
         Ok(met.is_some())
     }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use super::files::BatchFiles;
-use super::layout::BatchLayout;
+use super::layout::{BatchLayout, Item};
 use super::results::ItemResults;
 use super::work::BatchWork;
 use crate::config::Settings;
 use crate::cuda::{Location, MemoryKind};
 use crate::engine::call::CheckedCall;
 use crate::engine::context::Context;
+use crate::engine::file::File;
 use crate::engine::request::{RequestTracker, TrackedWork, Trackers, WorkerPool};
 use crate::error::Result;
-use crate::staging::{CopyPath, Transfer};
+use crate::staging::{CopyPath, DirectIo, PackedRows, Packing, Transfer};
 use crate::storage::Direction;
 
 /// A batch whose items have been checked, sorted and grouped.
@@ -68,10 +69,32 @@ impl CheckedCall for BatchCall {
         self.layout.items.len()
     }
 
+    fn packing_for_steps(&self) -> Option<Packing> {
+        let (layout, BatchFiles::Files(files)) = (&self.layout, &self.files) else { return None };
+        let is_read = layout.direction == Direction::Read;
+        // The copies are slow to stop at the end of a file.
+        let end_of = |file: &Arc<File>| {
+            let store = file.storage().ok().filter(|it| it.device_route().cufile.is_none())?;
+            if is_read { store.size().ok() } else { Some(u64::MAX) }
+        };
+        let ends = files.iter().map(end_of).collect::<Option<Vec<_>>>()?;
+        let suits =
+            |item: &Item| item.piece.size > 0 && item.piece.end() <= ends[item.source as usize];
+        let is_on_device = layout.locations.iter().all(|it| it.kind == MemoryKind::Device);
+        (is_on_device && layout.items.iter().all(suits)).then(|| {
+            let starts = layout
+                .packed_starts(DirectIo::of(layout.direction, &self.settings) != DirectIo::Never);
+            let rows = |(item, start): (&Item, usize)| {
+                PackedRows::range(start, item.piece.address, item.piece.size)
+            };
+            layout.in_file_order().zip(starts).map(rows).collect()
+        })
+    }
+
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork> {
         let has_device_memory =
             self.locations().iter().any(|location| location.kind.is_on_device());
-        let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
+        let on_stream = copy_path.is_on_stream();
         let (layout, settings) = (&self.layout, self.settings);
         let (stores, may_use_cufile) =
             self.files.stores(layout, may_use_cufile && has_device_memory, on_stream)?;

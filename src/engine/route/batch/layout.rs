@@ -10,7 +10,7 @@ use crate::config::Settings;
 use crate::cuda::Location;
 use crate::engine::plan::{MIN_SHARED_TASK, PiecePlan, TaskSizes};
 use crate::error::{Error, Result};
-use crate::process::{page_size, without_signals};
+use crate::process::{page_offset, page_size, without_signals};
 use crate::staging::Segment;
 use crate::storage::{Direction, Piece};
 
@@ -139,7 +139,7 @@ impl BatchLayout {
     }
 
     /// Returns the item at this place in the order, with its index.
-    fn in_order(&self, place: usize) -> (usize, &Item) {
+    pub fn in_order(&self, place: usize) -> (usize, &Item) {
         let index = self.order[place] as usize;
         (index, &self.items[index])
     }
@@ -166,12 +166,31 @@ impl BatchLayout {
         self.order[before(source)..before(source + 1)].iter().map(|&index| index as usize)
     }
 
+    /// Returns where each item starts if all are packed in the order, and then their end. With `like_files`, each
+    /// is aligned as in its file.
+    pub fn packed_starts(&self, like_files: bool) -> Vec<usize> {
+        let (mut end, mut starts) = (0, Vec::with_capacity(self.order.len() + 1));
+        for Item { piece, .. } in self.in_file_order() {
+            let gap =
+                if like_files { page_offset(piece.offset.wrapping_sub(end as u64)) } else { 0 };
+            starts.push(end + gap);
+            end += gap + piece.size;
+        }
+        starts.push(end);
+        starts
+    }
+
+    /// Returns the items, sorted by file and offset.
+    pub fn in_file_order(&self) -> impl Iterator<Item = &Item> {
+        self.order.iter().map(|&index| &self.items[index as usize])
+    }
+
     fn group_of(&self, task: u64) -> usize {
         self.groups.partition_point(|group| group.first_task <= task) - 1
     }
 
     /// Returns the place in the order, and the position in that item, at which a task starts.
-    fn start_of(&self, task: u64) -> (usize, usize) {
+    pub fn start_of(&self, task: u64) -> (usize, usize) {
         let Group { first_item, first_task } = self.groups[self.group_of(task)];
         if task == first_task {
             return (first_item, 0);
@@ -193,7 +212,15 @@ impl BatchLayout {
 
     /// Returns one segment for each item that has a part in these tasks.
     pub fn segments(&self, tasks: Range<u64>) -> impl Iterator<Item = Segment> {
-        let ((first, start), (last, end)) = (self.start_of(tasks.start), self.start_of(tasks.end));
+        self.segments_between(self.start_of(tasks.start), self.start_of(tasks.end))
+    }
+
+    /// Returns the segments between two points, each of which is a place in the order and a position in that item.
+    pub fn segments_between(
+        &self,
+        (first, start): (usize, usize),
+        (last, end): (usize, usize),
+    ) -> impl Iterator<Item = Segment> {
         (first..last + usize::from(end > 0)).map(move |place| {
             let (index, item) = self.in_order(place);
             let position = if place == first { start } else { 0 };

@@ -78,6 +78,15 @@ impl ItemResults {
         }
     }
 
+    /// Gives an item that has stopped an error, unless it has one.
+    pub fn fail_unless_failed(&self, item: usize, cause: Error) {
+        let (mut causes, state) = (lock(&self.causes), &self.states[item]);
+        if state.cause.load(Relaxed) == 0 {
+            causes.push(cause);
+            state.cause.store(causes.len() as u32, Relaxed);
+        }
+    }
+
     /// Counts segments as done, and finishes each item whose last segment is among them.
     pub fn settle(&self, segments: &[Segment]) {
         let is_last = |segment: &&Segment| {

@@ -14,7 +14,7 @@ use crate::engine::request::{DevicePath, Outcome, RequestTarget, Routes, Work};
 use crate::engine::route::cufile::cufile_for;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
-use crate::staging::{Segment, SegmentOwner, Transfer};
+use crate::staging::{DirectIo, Segment, SegmentOwner, StepIo, StepOwner, Transfer};
 use crate::storage::remote::display_path;
 use crate::storage::{Direction, Store};
 
@@ -27,6 +27,8 @@ pub(crate) struct BatchWork {
     settings: Settings,
     moved: AtomicUsize,
     prepared: Once,
+    /// If the batch goes in steps, the items' [`BatchLayout::packed_starts`].
+    starts: Vec<usize>,
 }
 
 impl BatchWork {
@@ -39,7 +41,20 @@ impl BatchWork {
         settings: Settings,
     ) -> Self {
         let (moved, prepared) = (0.into(), Once::new());
-        Self { stores, may_use_cufile, results, transfer, settings, moved, prepared }
+        let packed = |_| results.layout.packed_starts(transfer.direct != DirectIo::Never);
+        let starts = transfer.copy_path.steps().map(packed).unwrap_or_default();
+        Self { stores, may_use_cufile, results, transfer, settings, moved, prepared, starts }
+    }
+
+    fn step_io(&self) -> Option<StepIo<'_>> {
+        let transfer = &self.transfer;
+        transfer.copy_path.steps().map(|steps| StepIo { transfer, steps, owner: self })
+    }
+
+    /// Returns the position in the steps at which a task starts. The first has the gap before it too.
+    fn step_position(&self, task: u64) -> usize {
+        let (place, position) = self.layout().start_of(task);
+        if task == 0 { 0 } else { self.starts[place] + position }
     }
 
     fn layout(&self) -> &BatchLayout {
@@ -110,10 +125,17 @@ impl Work for BatchWork {
     }
 
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
-        let segments_of = |task: u64| {
+        let tasks = tasks.inspect(|_| {
             if self.direction() == Direction::Write {
                 self.prepared.call_once(|| self.prepare());
             }
+        });
+        if let Some(io) = self.step_io() {
+            let positions = |task| self.step_position(task)..self.step_position(task + 1);
+            // SAFETY: tasks are claimed once and in order, after the stream has got to the request.
+            return tasks.for_each(|task| unsafe { io.run(positions(task)) });
+        }
+        let segments_of = |task: u64| {
             let mut segments: Vec<Segment> = self.layout().segments(task..task + 1).collect();
             // A bounce buffer goes to one device.
             let locations = self.layout().locations.iter();
@@ -127,13 +149,14 @@ impl Work for BatchWork {
     }
 
     fn next_useful(&self, task: u64) -> u64 {
-        let continued = self.layout().continued_by(task);
+        let continued = self.layout().continued_by(task).filter(|_| self.step_io().is_none());
         let has_stopped =
             continued.is_some_and(|(item, position)| position >= self.results.limit(item));
         if has_stopped { self.layout().task_after_items_of(task) } else { task }
     }
 
     fn skip(&self, tasks: Range<u64>, cause: Option<Error>) {
+        self.step_io().inspect(|io| io.skip_from(self.step_position(tasks.start)));
         for segment in self.layout().segments(tasks) {
             self.results.stop_at(segment.item as usize, segment.position, cause.as_ref());
             self.skip_segment(segment, None);
@@ -149,7 +172,10 @@ impl Work for BatchWork {
     }
 
     fn conclude(&self) -> Outcome {
-        // Only a panic leaves items unfinished.
+        if let Some(Err(cause)) = self.step_io().map(|io| io.close()) {
+            self.fail_remaining(cause);
+        }
+        // Only steps, whose copies have just ended, or a panic leave items unfinished.
         if !self.results.are_all_finished() {
             self.results.finish(self.all_items());
         }
@@ -220,8 +246,36 @@ impl SegmentOwner for BatchWork {
 
     fn finish_segments(&self, segments: &[Segment], moved: usize) {
         self.moved.fetch_add(moved, Relaxed);
-        if !self.finishes_by_file() {
+        if !self.finishes_by_file() && self.step_io().is_none() {
             self.results.settle(segments);
         }
+    }
+}
+
+impl StepOwner for BatchWork {
+    fn segments_at(&self, positions: Range<usize>) -> Vec<Segment> {
+        let point = |position: usize| {
+            let place = self.starts.partition_point(|&start| start <= position).saturating_sub(1);
+            (place, position.saturating_sub(self.starts[place]))
+        };
+        let (mut first, last) = (point(positions.start), point(positions.end));
+        // A position in the gap after an item stands for the start of the next.
+        if first.1 >= self.layout().in_order(first.0).1.piece.size {
+            first = (first.0 + 1, 0);
+        }
+        let segments = self.layout().segments_between(first, last).zip(&self.starts[first.0..]);
+        let packed = |(segment, start): (Segment, &usize)| {
+            let piece = segment.piece.at(start + segment.position as usize);
+            Segment { piece, context: None, ..segment }
+        };
+        segments.map(packed).collect()
+    }
+
+    fn owns_pages(&self) -> bool {
+        false
+    }
+
+    fn fail_unless_failed(&self, item: u32, cause: Error) {
+        self.results.fail_unless_failed(item as usize, cause);
     }
 }

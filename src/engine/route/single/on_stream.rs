@@ -10,8 +10,8 @@ use crate::engine::context::Context;
 use crate::engine::file::File;
 use crate::engine::request::{TrackedWork, Trackers};
 use crate::error::Result;
-use crate::staging::CopyPath;
-use crate::storage::{Direction, Piece};
+use crate::staging::{CopyPath, Packing};
+use crate::storage::Direction;
 
 /// A call together with its file's handle. Each run fails if the file has been closed since.
 pub(crate) struct StreamCall {
@@ -52,10 +52,10 @@ impl CheckedCall for StreamCall {
         self.indirect.as_ref().map_or(self.call.whole.size, |range| range.allocation.len())
     }
 
-    fn range_for_steps(&self) -> Option<Piece> {
+    fn packing_for_steps(&self) -> Option<Packing> {
         let (storage, resources) = (self.file.storage().ok()?, self.file.context.resources());
         let router = Router { call: self.call.clone(), storage, resources };
-        (self.indirect.is_none() && router.suits_steps()).then_some(self.call.whole)
+        (self.indirect.is_none() && router.suits_steps()).then(|| self.call.packing())
     }
 
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork> {

@@ -9,9 +9,10 @@ use crate::engine::plan::{MIDDLE_SIZED, MIN_SHARED_TASK, PiecePlan, TaskSizes};
 use crate::engine::resources::Resources;
 use crate::engine::route::cufile::cufile_for;
 use crate::engine::strided::StridedRuns;
-use crate::process::page_size;
+use crate::process::{page_offset, page_size};
 use crate::staging::{
-    BufferPool, CopyPath, DirectIo, MAX_APPEND, Progress, SharedBuffers, Transfer,
+    BufferPool, CopyPath, DirectIo, MAX_APPEND, PackedRows, Packing, Progress, SharedBuffers,
+    Transfer,
 };
 use crate::storage::{Direction, Mapping, Piece, Store};
 
@@ -29,6 +30,22 @@ pub(crate) struct FileCall {
     /// Whether requests and their pieces must run one by one, as appends and uploads do.
     pub is_serial: bool,
     pub settings: Settings,
+}
+
+impl FileCall {
+    /// Returns the memory in the order of the file. Its first position is aligned as the first offset is.
+    pub fn packing(&self) -> Packing {
+        let run = self.selection.as_ref().map_or(self.whole, |selection| selection.run);
+        let mut rows = PackedRows::range(page_offset(run.offset), run.address, run.size);
+        for dimension in self.selection.iter().flat_map(|selection| selection.dimensions()) {
+            rows.repeat(dimension.count as usize, dimension.memory_stride as isize);
+        }
+        Packing::from_iter([rows])
+    }
+
+    fn end_in_file(&self) -> u64 {
+        self.selection.as_ref().map_or(self.whole.end(), |selection| selection.file.end)
+    }
 }
 
 /// Picks the fastest route for a call, given its open file and what the context has free.
@@ -77,10 +94,9 @@ impl Router<'_> {
 
     /// Returns whether a call on a stream can go in steps. Their copies are slow to stop at the end of the file.
     pub fn suits_steps(&self) -> bool {
-        let FileCall { direction, whole, ref selection, location, ref settings, .. } = self.call;
-        let is_in_file = || self.storage.size().is_ok_and(|size| whole.end() <= size);
-        selection.is_none()
-            && whole.size > 0
+        let FileCall { direction, whole, location, ref settings, .. } = self.call;
+        let is_in_file = || self.storage.size().is_ok_and(|size| self.call.end_in_file() <= size);
+        whole.size > 0
             && location.kind.is_on_device()
             && settings.task_size >= page_size()
             && self.cufile().is_none()
@@ -89,27 +105,28 @@ impl Router<'_> {
 
     fn in_steps(&self, transfer: Transfer, step_size: usize, threads: usize) -> SingleWork {
         // Short pieces fill a step soonest, and a disk or a server prefers long ones.
-        let is_cached = transfer.reads_cache() && self.storage.is_cached(self.call.whole.end() - 1);
+        let is_cached =
+            transfer.reads_cache() && self.storage.is_cached(self.call.end_in_file() - 1);
         let largest =
             if is_cached { (step_size / 16).clamp(32 << 10, MIN_SHARED_TASK) } else { 2 << 20 };
         let largest =
             1 << largest.max(page_size()).min(step_size).min(self.call.settings.task_size).ilog2();
-        self.single(
-            Route::Segments(None),
-            transfer,
-            PiecePlan::new(self.call.whole, largest, threads),
-        )
+        let FileCall { whole, ref selection, .. } = self.call;
+        let largest = selection.as_ref().map_or(largest, |selection| selection.share_of(largest));
+        let plan = PiecePlan::new(whole, largest, threads);
+        let packed = selection.as_ref().map(|it| Arc::new(it.packed_at(page_offset(whole.offset))));
+        SingleWork { selection: packed, ..self.single(Route::Steps, transfer, plan) }
     }
 
     /// Returns the work of any call. `starts_now` is false if the work must wait for a stream.
     pub fn work(&self, copy_path: CopyPath, may_use_cufile: bool, starts_now: bool) -> SingleWork {
         let FileCall { direction, whole, ref selection, is_serial, ref settings, .. } = self.call;
-        let on_stream = matches!(copy_path, CopyPath::StreamKernel(_));
+        let on_stream = copy_path.is_on_stream();
         let mut transfer = self.transfer(copy_path);
         let sizes = TaskSizes::of(settings, direction, on_stream);
         let threads = if is_serial { 1 } else { settings.nthreads };
-        if let CopyPath::Steps(steps) = transfer.copy_path.clone() {
-            return self.in_steps(transfer, steps.layout.step_size, threads);
+        if let Some(step_size) = transfer.copy_path.steps().map(|steps| steps.layout.step_size) {
+            return self.in_steps(transfer, step_size, threads);
         }
         let cufile = may_use_cufile.then(|| self.cufile()).flatten();
         let device = self.call.location.device_context();

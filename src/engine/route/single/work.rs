@@ -9,9 +9,10 @@ use crate::engine::request::{DevicePath, Outcome, RequestTarget, Routes, Work, d
 use crate::engine::strided::StridedRuns;
 use crate::error::{Error, Result};
 use crate::monitor::Backend;
+use crate::process::page_offset;
 use crate::staging::{
-    CopyPath, Progress, Segment, SegmentOwner, SharedBuffers, Transfer, append_from_device,
-    in_steps, inline, mapped, move_user_memory,
+    CopyPath, Progress, Segment, SegmentOwner, SharedBuffers, StepIo, StepOwner, Transfer,
+    append_from_device, inline, mapped, move_user_memory,
 };
 use crate::storage::{Direction, Piece, Store};
 
@@ -29,6 +30,8 @@ pub(crate) enum Route {
     Mapped(CudaContext),
     /// From the device to host memory as a whole, and then to the end of the file.
     Append(CudaContext),
+    /// In the steps of the copy path. The addresses of a selection are then its positions in those.
+    Steps,
 }
 
 /// The work of one range, or of one strided selection, of one file.
@@ -52,6 +55,17 @@ impl SingleWork {
 
     fn segment(&self, piece: Piece) -> Segment {
         Segment { position: piece.offset - self.origin(), ..Segment::of(piece, self.device) }
+    }
+
+    fn step_io(&self) -> Option<StepIo<'_>> {
+        let transfer = &self.transfer;
+        transfer.copy_path.steps().map(|steps| StepIo { transfer, steps, owner: self })
+    }
+
+    /// Returns the position in the steps at which an offset of the plan lies. The first has the gap before it too.
+    fn step_position(&self, offset: u64) -> usize {
+        let distance = (offset - self.origin()) as usize;
+        if distance == 0 { 0 } else { page_offset(self.origin()) + distance }
     }
 
     fn prepare(&self) {
@@ -103,14 +117,19 @@ impl Work for SingleWork {
     unsafe fn run(&self, tasks: &mut dyn Iterator<Item = u64>) {
         let (transfer, progress) = (&self.transfer, &self.progress);
         let (access, flow) = (transfer.on(&**self.storage), transfer.direction_stats());
-        let pieces =
-            tasks.map(|task| self.plan.piece(task)).filter(|piece| piece.offset < progress.limit());
-        let pieces = pieces.inspect(|_| self.prepare());
+        let is_wanted = |piece: &Piece| piece.offset < progress.limit();
+        let pieces = tasks.map(|task| self.plan.piece(task));
+        let pieces = pieces.inspect(|piece| is_wanted(piece).then(|| self.prepare()).unwrap_or(()));
+        if let Some(io) = self.step_io() {
+            let positions = |it: Piece| self.step_position(it.offset)..self.step_position(it.end());
+            // SAFETY: tasks are claimed once and in order, after the stream has got to the request.
+            return pieces.for_each(|piece| unsafe { io.run(positions(piece)) });
+        }
+        let pieces = pieces.filter(is_wanted);
         let as_task = |piece| std::iter::once(self.segment(piece));
         // SAFETY: the caller keeps the memory valid, and the route suits its kind.
         unsafe {
             match (&self.route, &transfer.copy_path, &self.selection) {
-                (_, CopyPath::Steps(steps), _) => in_steps::run(access, steps, pieces, progress),
                 (Route::SharedBuffers(shared), ..) => shared.fill(access, pieces, progress),
                 (Route::Mapped(context), ..) => {
                     let file = self.storage.local().expect("a mapped file is local");
@@ -149,11 +168,13 @@ impl Work for SingleWork {
         let limit = self.progress.limit();
         let has_stopped =
             limit < self.plan.whole.end() && self.plan.lowest_offset_from(task) >= limit;
-        if has_stopped { self.plan.count } else { task }
+        if has_stopped && !matches!(self.route, Route::Steps) { self.plan.count } else { task }
     }
 
     fn skip(&self, tasks: Range<u64>, cause: Option<Error>) {
-        self.progress.stop_at(self.plan.lowest_offset_from(tasks.start), cause);
+        let offset = self.plan.lowest_offset_from(tasks.start);
+        self.progress.stop_at(offset, cause);
+        self.step_io().inspect(|io| io.skip_from(self.step_position(offset)));
     }
 
     fn fail_remaining(&self, cause: Error) {
@@ -168,8 +189,8 @@ impl Work for SingleWork {
         if let Route::SharedBuffers(shared) = &self.route {
             shared.close(&self.transfer, &self.progress);
         }
-        if let CopyPath::Steps(steps) = &self.transfer.copy_path {
-            in_steps::close(self.transfer.on(&**self.storage), steps, &self.progress);
+        if let Some(Err(cause)) = self.step_io().map(|io| io.close()) {
+            self.fail_remaining(cause);
         }
         let done = (self.progress.limit() - self.origin()) as usize;
         let stopped =
@@ -201,5 +222,30 @@ impl SegmentOwner for SingleWork {
 
     fn finish_segments(&self, _: &[Segment], moved: usize) {
         self.progress.advance(moved);
+    }
+}
+
+impl StepOwner for SingleWork {
+    fn segments_at(&self, positions: Range<usize>) -> Vec<Segment> {
+        let (whole, head) = (self.plan.whole, page_offset(self.origin()));
+        let [start, end] = [positions.start, positions.end].map(|it| it.saturating_sub(head));
+        match &self.selection {
+            Some(packed) => {
+                StridedRuns::segments(&**packed, self.direction(), None, start as u64..end as u64)
+                    .collect()
+            }
+            None => vec![Segment {
+                context: None,
+                ..self.segment(whole.at(head).first(end).after(start))
+            }],
+        }
+    }
+
+    fn owns_pages(&self) -> bool {
+        self.selection.is_none()
+    }
+
+    fn fail_unless_failed(&self, _: u32, cause: Error) {
+        self.progress.fail_unless_failed(cause);
     }
 }

@@ -28,7 +28,7 @@ use crate::engine::future::Future;
 use crate::engine::start::StartOptions;
 use crate::error::{Error, Result};
 use crate::staging::KernelBlocks;
-use crate::storage::{Direction, Piece};
+use crate::storage::Direction;
 
 /// Does the setup, which may block, that the first request on a stream would otherwise do.
 ///
@@ -44,9 +44,8 @@ pub(crate) unsafe fn prepare_stream(context: &Arc<Context>, handle: usize) -> Re
     let entered = cuda.enter()?;
     StreamKernel::new(StreamResources::new(context, &entered)?, &entered)?;
     Setup::of(&context.settings()).run(&entered);
-    // No stream has this id.
-    let ring = context.step_ring(u64::MAX, Piece { offset: 0, address: 0, size: 1 });
-    ring.map_or(Ok(()), |(ring, ..)| ring.pin(&entered).map(drop))
+    let ring = context.with_step_ring(None, |ring| Some(ring.clone()));
+    ring.map_or(Ok(()), |ring| ring.pin(&entered).map(drop))
 }
 
 /// Starts the call that `make` returns on a stream, or captures it in the stream's graph.

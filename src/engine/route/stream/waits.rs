@@ -1,5 +1,5 @@
-//! Requests that hold their stream with waits, and so take no multiprocessor: one range of device memory, or any
-//! request for host memory.
+//! Requests that hold their stream with waits, and so take no multiprocessor: device memory that the copy
+//! engine can move, or any request for host memory.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::engine::call::CheckedCall;
 use crate::engine::future::Future;
 use crate::engine::request::{Request, block_in_place};
 use crate::error::{Error, Result};
-use crate::staging::{CopyPath, Steps, StreamCopier, StreamHold, StreamWaits};
+use crate::staging::{CopyPath, StepLayout, Steps, StreamCopier, StreamHold, StreamWaits};
 
 /// Starts a call on a stream that is not being captured. Returns None if it needs the stream kernel.
 ///
@@ -43,7 +43,7 @@ unsafe fn for_host_memory(
 ) -> Result<Future> {
     // Direct I/O and short rows go through the kernel's ring, though never to a device.
     let ring = resources.keep(resources.context.ring()?);
-    let copier = StreamCopier { ring: ring.share(), mapped: 0, kernel_blocks: Arc::default() };
+    let copier = StreamCopier::for_host_memory(ring.share());
     let tracked = call.make_work(CopyPath::StreamKernel(copier), false)?;
     let held = Held { hold: waits.clone(), has_queued_copies: false, ring: Box::new(ring) };
     // SAFETY: `try_submit`'s caller keeps the memory valid, and the request releases the hold.
@@ -61,25 +61,33 @@ unsafe fn in_steps(
     stream: &UserStream,
     failures: &Arc<StreamFailures>,
 ) -> Option<Result<Future>> {
-    let (ring, claim, layout) =
-        resources.context.step_ring(stream.id().ok()??, call.range_for_steps()?)?;
+    let (id, packing) = (stream.id().ok()??, call.packing_for_steps()?);
+    let (ring, claim, layout) = resources.context.with_step_ring(Some(id), |ring| {
+        let layout = StepLayout::new(&packing, ring.size);
+        let claim = ring.claim(id, layout.operations(&packing, stream.takes_batches())?)?;
+        Some((ring.clone(), claim, layout))
+    })?;
     let (ring, last) = (resources.keep(ring), layout.count as u32 + 1);
+    let cells = resources.keep(resources.context.ring().ok()?);
     let _turn = ring.pin(stream.entered).ok()?;
     let waits = Arc::new(StreamWaits::new(&resources.watcher.counters, last, stream)?);
     // SAFETY: the request keeps the ring and closes the steps, and `try_submit`'s caller keeps the memory valid.
     let start = || unsafe {
-        let place = (ring.address, claim);
         let steps = Arc::new(Steps::new(
             call.direction(),
             stream.entered.context(),
-            layout,
-            place,
+            (packing, layout),
+            claim,
             waits.clone(),
             |it| block_in_place(it),
         ));
-        let tracked = call.make_work(CopyPath::Steps(steps.clone()), false)?;
-        let held =
-            Held { hold: waits.clone(), has_queued_copies: true, ring: Box::new(ring.clone()) };
+        let copier = StreamCopier::for_host_memory(cells.share());
+        let tracked = call.make_work(CopyPath::Steps(steps.clone(), copier), false)?;
+        let held = Held {
+            hold: waits.clone(),
+            has_queued_copies: true,
+            ring: Box::new((ring.clone(), cells)),
+        };
         let request = resources.request(tracked, held, failures);
         resources.watcher.expect_waits(request.clone(), waits.clone());
         // After a failure, the last wait still tells when the copies that are queued have ended.

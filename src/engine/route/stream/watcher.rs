@@ -137,6 +137,7 @@ impl StreamWatcher {
             let (mut state, now) = (lock(&self.state), Instant::now());
             let started = state.started.len();
             state.started.retain(|(request, _)| !request.is_complete());
+            state.started.iter().for_each(|(_, hold)| hold.shrink());
             if state.expected.is_empty() && state.waiting.is_empty() && state.started.is_empty() {
                 return state.is_watched = false;
             }
