@@ -104,6 +104,11 @@ impl Locator {
         }
         Ok(found.location)
     }
+
+    /// Returns the addresses for which [`Self::find`] is known to give its last answer again.
+    pub fn known(&self) -> Range<usize> {
+        self.last.as_ref().map_or(0..0, |last| last.mapped.clone())
+    }
 }
 
 /// The memory around an address. A pool's allocation, or a reservation, may have many mappings.

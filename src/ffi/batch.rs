@@ -77,11 +77,13 @@ unsafe fn submit_for_files(
     let fill = || {
         let mut batch = BatchBuilder::of_files(direction, count)?;
         ranges.clone()?;
-        let items =
-            runs().zip(&files).flat_map(|(run, file)| run.iter().map(move |range| (range, file)));
-        for (index, (range, file)) in items.enumerate() {
+        let mut index = 0;
+        for (run, file) in runs().zip(&files) {
             let file = file.as_ref().ok_or_else(|| in_item(index)(boundary::null_error("file")))?;
-            batch.add_file(file, piece(range.buffer, range.size, range.offset))?;
+            for range in run {
+                batch.add_file(file, piece(range.buffer, range.size, range.offset))?;
+            }
+            index += run.len();
         }
         Ok(batch)
     };

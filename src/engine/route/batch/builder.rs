@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ pub(crate) struct BatchBuilder {
     items: Vec<Item>,
     locator: Locator,
     locations: Vec<Location>,
+    /// Memory that is known to be of the same kind as the last item's.
+    known: Range<usize>,
     /// None for a batch of open files.
     path_options: Option<PathOptions>,
     /// The open files, by source. A batch of paths has `paths` instead.
@@ -66,8 +69,24 @@ impl BatchBuilder {
     }
 
     /// Checks and adds an item of a batch of open files.
-    #[inline]
+    #[inline(always)]
     pub fn add_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
+        // Most items pass all checks for the same reasons as the one before.
+        let Range { start, end } = self.known;
+        if let Some(&last) = self.items.last()
+            && Arc::ptr_eq(&self.files[last.source as usize], file)
+            && (start.max(1)..end).contains(&piece.address)
+            && (1..=end - piece.address).contains(&piece.size)
+            && (piece.offset | piece.size as u64) < 1 << 62
+        {
+            self.items.push(Item { piece, ..last });
+            return Ok(());
+        }
+        self.add_other_file(file, piece)
+    }
+
+    #[inline(never)]
+    fn add_other_file(&mut self, file: &Arc<File>, piece: Piece) -> Result<()> {
         let last = self.items.last().map(|item| item.source);
         let last = last.filter(|&source| Arc::ptr_eq(&self.files[source as usize], file));
         let mut add = || {
@@ -112,6 +131,7 @@ impl BatchBuilder {
                 self.locations.push(found);
                 self.locations.len() - 1
             });
+        self.known = if piece.size > 0 { self.locator.known() } else { 0..0 };
         self.items.push(Item { piece, source, location: location as u32 });
         Ok(())
     }

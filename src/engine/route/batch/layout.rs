@@ -70,10 +70,13 @@ impl BatchLayout {
         sizes: TaskSizes,
         settings: &Settings,
     ) -> Result<Self> {
-        let bytes =
-            items.iter().try_fold(0_isize, |sum, item| sum.checked_add_unsigned(item.piece.size));
-        let too_many = || Error::invalid("the items have more than 2^63 - 1 bytes in all");
-        let bytes = bytes.ok_or_else(too_many)? as usize;
+        let (bytes, smallest) =
+            items.iter().fold((0_usize, usize::MAX), |(sum, smallest), item| {
+                (sum.saturating_add(item.piece.size), smallest.min(item.piece.size))
+            });
+        if bytes > isize::MAX as usize {
+            return Err(Error::invalid("the items have more than 2^63 - 1 bytes in all"));
+        }
         let open_cost = if files.are_paths { OPEN_COST } else { 0 };
         let cost = bytes + items.len() * ITEM_COST + files.names.len() * open_cost;
         // A second task for each thread lets its first copy overlap a read.
@@ -91,7 +94,8 @@ impl BatchLayout {
         let (count, item) = (layout.items.len(), |index: u32| &layout.items[index as usize]);
         let size = |index| item(index).piece.size;
         let arrange = || -> Result<_> {
-            let order = sorted(count, |index| (item(index).source, item(index).piece.offset))?;
+            let order =
+                sorted(count, smallest, |index| (item(index).source, item(index).piece.offset))?;
             let groups = match is_upload {
                 true => layout.group_by_file(&order),
                 false => layout.group(&order, share.min(sizes.packed), open_cost),
@@ -100,13 +104,13 @@ impl BatchLayout {
         };
         (layout.order, layout.groups) = if direction == Direction::Read {
             let start = |index| (0, item(index).piece.address as u64);
-            let check = || refuse_overlap(0..count as u32, "memory", start, size);
+            let check = || refuse_overlap(0..count as u32, "memory", smallest, start, size);
             side_by_side(count >= WORTH_A_THREAD && settings.nthreads > 1, check, arrange)?
         } else {
             let start =
                 |index| (files.identities[item(index).source as usize], item(index).piece.offset);
             let arranged = arrange()?;
-            refuse_overlap(arranged.0.iter().copied(), "their file", start, size)?;
+            refuse_overlap(arranged.0.iter().copied(), "their file", smallest, start, size)?;
             arranged
         };
         Ok(layout)

@@ -18,6 +18,7 @@ pub(crate) struct ItemResults {
     states: Vec<State>,
     /// Consecutive items that fail alike share one error. The lock is held to stop an item.
     causes: Mutex<Vec<Error>>,
+    has_stopped: AtomicBool,
     finished: Mutex<Finished>,
     changed: Condvar,
 }
@@ -55,12 +56,17 @@ impl ItemResults {
         let finished =
             Finished { indices: try_with_capacity(states.len())?, collected: 0, sleepers: 0 };
         let (causes, finished, changed) = (Mutex::default(), Mutex::new(finished), Condvar::new());
-        Ok(Self { layout, states, causes, finished, changed })
+        Ok(Self { layout, states, causes, has_stopped: false.into(), finished, changed })
     }
 
     /// Returns the position from which on nothing of the item is worth moving.
     pub fn limit(&self, item: usize) -> u64 {
         self.states[item].limit.load(Relaxed)
+    }
+
+    /// Returns whether any item has stopped before its end.
+    pub fn has_stopped(&self) -> bool {
+        self.has_stopped.load(Relaxed)
     }
 
     /// Stops an item at `position`. The lowest stop wins, and a finished item stays as it is.
@@ -70,6 +76,7 @@ impl ItemResults {
             return;
         }
         let mut causes = lock(&self.causes);
+        self.has_stopped.store(true, Relaxed);
         if !state.is_finished.load(Acquire) && position < state.limit.fetch_min(position, Relaxed) {
             if let Some(new) = cause.filter(|&cause| causes.last() != Some(cause)) {
                 causes.push(new.clone());

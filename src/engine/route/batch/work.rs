@@ -179,6 +179,9 @@ impl Work for BatchWork {
         if !self.results.are_all_finished() {
             self.results.finish(self.all_items());
         }
+        if !self.results.has_stopped() {
+            return Outcome { done: self.layout().bytes, error: None };
+        }
         let done = self.all_items().map(|item| self.results.done(item)).sum();
         let failure = self.results.first_failure(self.all_items());
         let error =
