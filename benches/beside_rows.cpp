@@ -45,7 +45,9 @@ std::vector<Transfer> transfers(char* device) {
           {"blocking 4 MiB reads", 256 * MiB, loop, blocks},
           {"scattered 64 KiB batches", GiB, [=](File& file) { file.read_all(device, large); }, large},
           {"scattered 4 KiB batches", 256 * MiB, [=](File& file) { file.read_all(device, small); }, small},
-          {"scattered 64 KiB batches on a stream", GiB, [=](File& file) { file.read_all(device, large, stream); }, large, false}};
+          {"scattered 64 KiB batches on a stream", GiB, [=](File& file) { file.read_all(device, large, stream); }, large, false},
+          {"scattered 4 KiB batches on a stream", 256 * MiB, [=](File& file) { file.read_all(device, small, stream); }, small, false},
+          {"1 GiB indirect writes", GiB, [=](File& file) { file.write_indirect(stream, device, GiB); }, {}, false}};
 }
 
 // Repeats the transfer for at least this long.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct File {
   // These two queue a transfer on the stream, and return a function that waits for it.
   virtual std::function<void()> read_on(void* stream, void* buffer, size_t size) = 0;
   virtual std::function<void()> write_on(void* stream, void* buffer, size_t size) = 0;
+  // Writes a range that is not known when it is queued, which takes this library's stream kernel.
+  virtual void write_indirect(void*, void*, size_t) { throw std::logic_error("only this library has a stream kernel"); }
 };
 
 // A library with one choice of settings.

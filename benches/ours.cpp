@@ -70,6 +70,16 @@ class OurFile : public File {
     return [=] { finish(future, size); };
   }
 
+  void write_indirect(void* stream, void* buffer, size_t size) override {
+    auto const options = on(stream);
+    int64_t const zero = 0;
+    int64_t result;
+    kvikio_indirect_range const range{&size, &zero, &zero, &result};
+    kvikio_future* future;
+    check(kvikio_file_pwrite_indirect(file_, buffer, &range, &options, &future));
+    finish(future, size);
+  }
+
   void transfer_block(bool writes, char* buffer, Block block) {
     int64_t const row = 8 * block.side, padded_row = 8 * block.padded();
     kvikio_dimension const shape[] = {{block.side, 8, 8},

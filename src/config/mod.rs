@@ -187,6 +187,12 @@ impl Settings {
         self.nthreads * if self.is_remote { 1 } else { 2 }
     }
 
+    /// Returns the threads for a request that goes on a stream in steps. A step waits for its slowest thread, so
+    /// the caller and the watcher get cores of their own if the link can spare them.
+    pub fn threads_for_steps(&self) -> usize {
+        if self.can_saturate_link() { self.nthreads - 2 } else { self.nthreads }
+    }
+
     /// Returns whether there are enough threads for a cached read to saturate the PCIe link.
     pub fn can_saturate_link(&self) -> bool {
         self.nthreads > 12

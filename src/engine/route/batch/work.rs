@@ -99,7 +99,9 @@ impl Work for BatchWork {
     }
 
     fn threads(&self) -> usize {
-        self.settings.nthreads.min(self.tasks() as usize)
+        let most =
+            self.step_io().map_or(self.settings.nthreads, |_| self.settings.threads_for_steps());
+        most.min(self.tasks() as usize)
     }
 
     fn describe(&self) -> String {

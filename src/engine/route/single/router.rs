@@ -126,7 +126,7 @@ impl Router<'_> {
         let sizes = TaskSizes::of(settings, direction, on_stream);
         let threads = if is_serial { 1 } else { settings.nthreads };
         if let Some(step_size) = transfer.copy_path.steps().map(|steps| steps.layout.step_size) {
-            return self.in_steps(transfer, step_size, threads);
+            return self.in_steps(transfer, step_size, threads.min(settings.threads_for_steps()));
         }
         let cufile = may_use_cufile.then(|| self.cufile()).flatten();
         let device = self.call.location.device_context();
