@@ -148,6 +148,17 @@ pub struct DecodeStats {
     pub memory: Gauge,
 }
 
+/// The snapshots in each kind of memory, and the memory that is kept for them.
+#[derive(Default)]
+pub struct SnapshotStats {
+    pub on_host: RouteStats,
+    pub on_device: RouteStats,
+    /// The snapshots that have had to wait for room.
+    pub waits: Counter,
+    pub host_memory: Gauge,
+    pub device_memory: Gauge,
+}
+
 /// All the counters of one context.
 #[derive(Default)]
 pub struct Stats {
@@ -164,11 +175,12 @@ pub struct Stats {
     pub launches: LaunchStats,
     pub remote: RemoteStats,
     pub decode: DecodeStats,
+    pub snapshots: SnapshotStats,
 }
 
 type Field = fn(&Stats) -> &AtomicU64;
 
-const COUNTERS: [(&std::ffi::CStr, Field); 57] = [
+const COUNTERS: [(&std::ffi::CStr, Field); 64] = [
     (c"read.host.requests", |s| &s.read.host.count.0),
     (c"read.host.bytes", |s| &s.read.host.bytes.0),
     (c"read.bounce.requests", |s| &s.read.bounce.count.0),
@@ -226,6 +238,13 @@ const COUNTERS: [(&std::ffi::CStr, Field); 57] = [
     (c"decode.late.chunks", |s| &s.decode.late.0),
     (c"decode.memory.bytes", |s| &s.decode.memory.now),
     (c"decode.memory.peak", |s| &s.decode.memory.peak),
+    (c"snapshot.host.copies", |s| &s.snapshots.on_host.count.0),
+    (c"snapshot.host.bytes", |s| &s.snapshots.on_host.bytes.0),
+    (c"snapshot.host.memory", |s| &s.snapshots.host_memory.now),
+    (c"snapshot.device.copies", |s| &s.snapshots.on_device.count.0),
+    (c"snapshot.device.bytes", |s| &s.snapshots.on_device.bytes.0),
+    (c"snapshot.device.memory", |s| &s.snapshots.device_memory.now),
+    (c"snapshot.waits", |s| &s.snapshots.waits.0),
 ];
 
 impl Stats {

@@ -51,6 +51,7 @@ module kvikio_raw
   integer(c_int32_t), parameter, public :: KVIKIO_ENDPOINT_AZURE = 128
   integer(c_int64_t), parameter, public :: KVIKIO_IO_UNORDERED = 65536
   integer(c_int64_t), parameter, public :: KVIKIO_IO_ON_STREAM = 131072
+  integer(c_int64_t), parameter, public :: KVIKIO_IO_SNAPSHOT = 262144
   integer(c_size_t), parameter, public :: KVIKIO_MAX_STRIDED_RANK = 8
   integer(c_size_t), parameter, public :: KVIKIO_MAX_BATCH_ITEMS = 33554432
   integer(c_int64_t), parameter, public :: KVIKIO_FOREVER = -1
@@ -232,7 +233,7 @@ module kvikio_raw
   end type
 
   type, bind(c), public :: kvikio_array_spec
-    integer(c_size_t) :: struct_size = 96
+    integer(c_size_t) :: struct_size = 104
     integer(c_int64_t) :: flags = 0
     integer(c_int32_t) :: format = 0
     integer(c_int32_t) :: element_type = 0
@@ -246,6 +247,7 @@ module kvikio_raw
     type(c_ptr) :: dimension_names = c_null_ptr
     type(c_ptr) :: attributes = c_null_ptr
     type(c_ptr) :: type_description = c_null_ptr
+    integer(c_int64_t) :: unlimited_dimensions = 0
   end type
 
   type, bind(c), public :: kvikio_tile
@@ -261,6 +263,35 @@ module kvikio_raw
     type(c_ptr) :: shape = c_null_ptr
     integer(c_int32_t) :: element_type = 0
     integer(c_int32_t) :: reserved = 0
+  end type
+
+  type, bind(c), public :: kvikio_series_options
+    integer(c_size_t) :: struct_size = 56
+    type(c_ptr) :: context = c_null_ptr
+    integer(c_int32_t) :: process_rank = 0
+    integer(c_int32_t) :: process_count = 0
+    integer(c_int64_t) :: keep_last = 0
+    integer(c_int64_t) :: timeout_ns = 0
+    type(c_ptr) :: attributes = c_null_ptr
+    type(c_ptr) :: time_attributes = c_null_ptr
+  end type
+
+  type, bind(c), public :: kvikio_field_spec
+    integer(c_size_t) :: struct_size = 104
+    integer(c_int32_t) :: element_type = 0
+    integer(c_int32_t) :: reserved = 0
+    integer(c_size_t) :: rank = 0
+    type(c_ptr) :: shape = c_null_ptr
+    type(c_ptr) :: start = c_null_ptr
+    type(c_ptr) :: count = c_null_ptr
+    type(c_ptr) :: halo = c_null_ptr
+    type(c_ptr) :: buffer_shape = c_null_ptr
+    type(c_ptr) :: dimension_names = c_null_ptr
+    type(c_ptr) :: attributes = c_null_ptr
+    type(c_ptr) :: chunk_shape = c_null_ptr
+    integer(c_int32_t) :: compression = 0
+    integer(c_int32_t) :: level = 0
+    integer(c_int64_t) :: flags = 0
   end type
 
   type, bind(c), public :: kvikio_device_properties
@@ -496,7 +527,9 @@ module kvikio_raw
   public :: kvikio_file_truncate
   public :: kvikio_file_preallocate
   public :: kvikio_file_sync
+  public :: kvikio_file_start_sync
   public :: kvikio_file_publish
+  public :: kvikio_file_start_publish
   public :: kvikio_path_publish
   public :: kvikio_path_endpoint
   public :: kvikio_file_endpoint
@@ -526,6 +559,7 @@ module kvikio_raw
   public :: kvikio_array_open
   public :: kvikio_array_close
   public :: kvikio_array_sync
+  public :: kvikio_array_start_sync
   public :: kvikio_array_get_info
   public :: kvikio_array_dimension_name
   public :: kvikio_array_attributes
@@ -541,6 +575,12 @@ module kvikio_raw
   public :: kvikio_array_pwrite_many
   public :: kvikio_array_create
   public :: kvikio_array_join
+  public :: kvikio_array_resize
+  public :: kvikio_array_append
+  public :: kvikio_array_pappend
+  public :: kvikio_array_refresh
+  public :: kvikio_array_update_attributes
+  public :: kvikio_group_update_attributes
   public :: kvikio_group_list
   public :: kvikio_group_open_array
   public :: kvikio_group_free
@@ -549,6 +589,16 @@ module kvikio_raw
   public :: kvikio_group_attributes
   public :: kvikio_group_create
   public :: kvikio_group_save
+  public :: kvikio_series_open
+  public :: kvikio_series_add_field
+  public :: kvikio_series_step_count
+  public :: kvikio_series_time
+  public :: kvikio_series_get
+  public :: kvikio_series_rewind
+  public :: kvikio_series_put
+  public :: kvikio_series_end_step
+  public :: kvikio_series_sync
+  public :: kvikio_series_close
   public :: kvikio_context_create
   public :: kvikio_context_free
   public :: kvikio_setting_name
@@ -559,6 +609,7 @@ module kvikio_raw
   public :: kvikio_counter_name
   public :: kvikio_context_get_counter
   public :: kvikio_context_trim
+  public :: kvikio_context_reserve_snapshots
   public :: kvikio_context_prepare_stream
   public :: kvikio_driver_version
   public :: kvikio_device_count
@@ -734,10 +785,22 @@ module kvikio_raw
       type(c_ptr), value :: file
       integer(c_int32_t) :: kvikio_file_sync
     end function
+    function kvikio_file_start_sync(file, out) bind(c)
+      import
+      type(c_ptr), value :: file
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_file_start_sync
+    end function
     function kvikio_file_publish(file) bind(c)
       import
       type(c_ptr), value :: file
       integer(c_int32_t) :: kvikio_file_publish
+    end function
+    function kvikio_file_start_publish(file, out) bind(c)
+      import
+      type(c_ptr), value :: file
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_file_start_publish
     end function
     function kvikio_path_publish(temporary, path) bind(c)
       import
@@ -963,6 +1026,12 @@ module kvikio_raw
       type(c_ptr), value :: array
       integer(c_int32_t) :: kvikio_array_sync
     end function
+    function kvikio_array_start_sync(array, out) bind(c)
+      import
+      type(c_ptr), value :: array
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_array_start_sync
+    end function
     function kvikio_array_get_info(array, out) bind(c)
       import
       type(c_ptr), value :: array
@@ -1081,6 +1150,55 @@ module kvikio_raw
       type(kvikio_file_options), intent(in), optional :: options
       integer(c_int32_t) :: kvikio_array_join
     end function
+    function kvikio_array_resize(array, shape, rank) bind(c)
+      import
+      type(c_ptr), value :: array
+      integer(c_int64_t), intent(in), optional :: shape
+      integer(c_size_t), value :: rank
+      integer(c_int32_t) :: kvikio_array_resize
+    end function
+    function kvikio_array_append(array, dimension, count, buffer, size, layout) bind(c)
+      import
+      type(c_ptr), value :: array
+      integer(c_size_t), value :: dimension
+      integer(c_int64_t), value :: count
+      type(c_ptr), value :: buffer
+      integer(c_size_t), value :: size
+      type(kvikio_selection), intent(in), optional :: layout
+      integer(c_int32_t) :: kvikio_array_append
+    end function
+    function kvikio_array_pappend(array, dimension, count, buffer, size, layout, options, out) &
+        bind(c)
+      import
+      type(c_ptr), value :: array
+      integer(c_size_t), value :: dimension
+      integer(c_int64_t), value :: count
+      type(c_ptr), value :: buffer
+      integer(c_size_t), value :: size
+      type(kvikio_selection), intent(in), optional :: layout
+      type(kvikio_io_options), intent(in), optional :: options
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_array_pappend
+    end function
+    function kvikio_array_refresh(array) bind(c)
+      import
+      type(c_ptr), value :: array
+      integer(c_int32_t) :: kvikio_array_refresh
+    end function
+    function kvikio_array_update_attributes(array, attributes) bind(c)
+      import
+      type(c_ptr), value :: array
+      character(kind=c_char), intent(in), optional :: attributes(*)
+      integer(c_int32_t) :: kvikio_array_update_attributes
+    end function
+    function kvikio_group_update_attributes(path_or_url, name, attributes, options) bind(c)
+      import
+      character(kind=c_char), intent(in), optional :: path_or_url(*)
+      character(kind=c_char), intent(in), optional :: name(*)
+      character(kind=c_char), intent(in), optional :: attributes(*)
+      type(kvikio_file_options), intent(in), optional :: options
+      integer(c_int32_t) :: kvikio_group_update_attributes
+    end function
     function kvikio_group_list(path_or_url, name, options, out) bind(c)
       import
       character(kind=c_char), intent(in), optional :: path_or_url(*)
@@ -1137,6 +1255,74 @@ module kvikio_raw
       character(kind=c_char), intent(in), optional :: attributes(*)
       type(kvikio_file_options), intent(in), optional :: options
       integer(c_int32_t) :: kvikio_group_save
+    end function
+    function kvikio_series_open(path, mode, options, out) bind(c)
+      import
+      character(kind=c_char), intent(in), optional :: path(*)
+      character(kind=c_char), intent(in), optional :: mode(*)
+      type(kvikio_series_options), intent(in), optional :: options
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_series_open
+    end function
+    function kvikio_series_add_field(series, name, spec) bind(c)
+      import
+      type(c_ptr), value :: series
+      character(kind=c_char), intent(in), optional :: name(*)
+      type(kvikio_field_spec), intent(in), optional :: spec
+      integer(c_int32_t) :: kvikio_series_add_field
+    end function
+    function kvikio_series_step_count(series, out) bind(c)
+      import
+      type(c_ptr), value :: series
+      integer(c_int64_t), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_series_step_count
+    end function
+    function kvikio_series_time(series, step, out) bind(c)
+      import
+      type(c_ptr), value :: series
+      integer(c_int64_t), value :: step
+      real(c_double), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_series_time
+    end function
+    function kvikio_series_get(series, name, step, buffer, size) bind(c)
+      import
+      type(c_ptr), value :: series
+      character(kind=c_char), intent(in), optional :: name(*)
+      integer(c_int64_t), value :: step
+      type(c_ptr), value :: buffer
+      integer(c_size_t), value :: size
+      integer(c_int32_t) :: kvikio_series_get
+    end function
+    function kvikio_series_rewind(series, time) bind(c)
+      import
+      type(c_ptr), value :: series
+      real(c_double), value :: time
+      integer(c_int32_t) :: kvikio_series_rewind
+    end function
+    function kvikio_series_put(series, name, buffer, size, options) bind(c)
+      import
+      type(c_ptr), value :: series
+      character(kind=c_char), intent(in), optional :: name(*)
+      type(c_ptr), value :: buffer
+      integer(c_size_t), value :: size
+      type(kvikio_io_options), intent(in), optional :: options
+      integer(c_int32_t) :: kvikio_series_put
+    end function
+    function kvikio_series_end_step(series, time) bind(c)
+      import
+      type(c_ptr), value :: series
+      real(c_double), value :: time
+      integer(c_int32_t) :: kvikio_series_end_step
+    end function
+    function kvikio_series_sync(series) bind(c)
+      import
+      type(c_ptr), value :: series
+      integer(c_int32_t) :: kvikio_series_sync
+    end function
+    function kvikio_series_close(series) bind(c)
+      import
+      type(c_ptr), value :: series
+      integer(c_int32_t) :: kvikio_series_close
     end function
     function kvikio_context_create(out) bind(c)
       import
@@ -1198,6 +1384,12 @@ module kvikio_raw
       import
       type(c_ptr), value :: context
       integer(c_int32_t) :: kvikio_context_trim
+    end function
+    function kvikio_context_reserve_snapshots(context, size) bind(c)
+      import
+      type(c_ptr), value :: context
+      integer(c_size_t), value :: size
+      integer(c_int32_t) :: kvikio_context_reserve_snapshots
     end function
     function kvikio_context_prepare_stream(context, stream) bind(c)
       import

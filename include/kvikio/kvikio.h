@@ -108,6 +108,9 @@ typedef struct kvikio_monitor kvikio_monitor;
  */
 typedef struct kvikio_pool kvikio_pool;
 
+/** An open series: steps in time of named fields, of which each process has a block. */
+typedef struct kvikio_series kvikio_series;
+
 /* ---- Errors and versions --------------------------------------------------------------------- */
 
 /** The failure has no native code. */
@@ -396,6 +399,16 @@ kvikio_status kvikio_file_preallocate(struct kvikio_file *file, uint64_t size);
 kvikio_status kvikio_file_sync(struct kvikio_file *file);
 
 /**
+ * Starts a sync like kvikio_file_sync, and gets its future, whose count is 0. If nothing waits for
+ * the future, the next sync or the close reports its failure.
+ *
+ * Errors: common errors only. The future reports write errors.
+ * Ownership: free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_file_start_sync(struct kvikio_file *file, struct kvikio_future **out);
+
+/**
  * Puts a file that was opened with KVIKIO_OPEN_ATOMIC in place at its path. Waits for the file's
  * requests, syncs the draft, renames it to the path and syncs the folder. A process that is killed
  * at any moment leaves either the old file or the new one.
@@ -410,6 +423,16 @@ kvikio_status kvikio_file_sync(struct kvikio_file *file);
  * Threads: any.
  */
 kvikio_status kvikio_file_publish(struct kvikio_file *file);
+
+/**
+ * Starts what kvikio_file_publish does, and gets its future, whose count is 0. The file takes no
+ * more requests. If nothing waits for the future, the close reports its failure.
+ *
+ * Errors: common errors only. The future reports write errors and CANCELLED.
+ * Ownership: free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_file_start_publish(struct kvikio_file *file, struct kvikio_future **out);
 
 /**
  * Syncs the file at `temporary`, renames it to `path` and syncs the folder. Use this for a file
@@ -546,6 +569,19 @@ kvikio_status kvikio_file_endpoint(const struct kvikio_file *file, uint32_t *out
  * returns the latest replay's result.
  */
 #define KVIKIO_IO_ON_STREAM 131072
+
+/**
+ * For a write: copy the memory first, and write the copy in the background. The memory is free when
+ * the call returns. With KVIKIO_IO_ON_STREAM, later work on the stream waits only for the copy.
+ *
+ * The call waits if the settings SNAPSHOT_BUDGET and SNAPSHOT_DEVICE_BUDGET have no room left. A
+ * write that is larger than both, captured in a graph or indirect makes no copy: its stream, or else
+ * its call, waits for the write itself.
+ *
+ * A handle's snapshots are written in order, and its other requests for the same bytes wait for them
+ * in the call. A sync, a publish, a close and the exit wait for them too, and report their failures.
+ */
+#define KVIKIO_IO_SNAPSHOT 262144
 
 /** Options for one request. */
 typedef struct kvikio_io_options {
@@ -1138,7 +1174,16 @@ kvikio_status kvikio_array_close(struct kvikio_array *array);
 kvikio_status kvikio_array_sync(struct kvikio_array *array);
 
 /**
- * Gets the array's format, type and shapes, as they were when it was opened.
+ * Starts a sync like kvikio_array_sync, and gets its future, whose count is 0.
+ *
+ * Errors: common errors only. The future reports write errors.
+ * Ownership: free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_start_sync(struct kvikio_array *array, struct kvikio_future **out);
+
+/**
+ * Gets the array's format, type and shapes, as they were when it was opened, resized or refreshed.
  *
  * Errors: common errors only.
  * Ownership: unchanged.
@@ -1160,7 +1205,8 @@ kvikio_status kvikio_array_dimension_name(const struct kvikio_array *array,
                                           const char **out);
 
 /**
- * Gets the array's attributes, as a JSON object. The text lasts until the array is closed. "NaN",
+ * Gets the array's attributes, as a JSON object. The text lasts until the array is closed, or
+ * until this call has found other attributes after an update, a resize or a refresh. "NaN",
  * "Infinity" and "-Infinity" stand for those numbers. HDF5 attributes that JSON cannot express are
  * left out.
  *
@@ -1451,6 +1497,11 @@ typedef struct kvikio_array_spec {
    * `element_type` may then be 0. Only Zarr and .npy take such types, and only .npy a compound.
    */
   const char *type_description;
+  /**
+   * For HDF5 and NetCDF-4: a bit for each dimension that can grow, the lowest for the first. A
+   * dimension of length 0 always can, and so can any in Zarr.
+   */
+  uint64_t unlimited_dimensions;
 } kvikio_array_spec;
 
 /** An HDF5 dataset that is a rectangular part of a larger array. */
@@ -1495,6 +1546,88 @@ kvikio_status kvikio_array_join(const char *path,
                                 const struct kvikio_tile *tiles,
                                 size_t count,
                                 const struct kvikio_file_options *options);
+
+/**
+ * Changes the shape of an array in Zarr, HDF5 or NetCDF-4, after its earlier requests. `shape` has
+ * `rank` entries. New elements have the fill value, even where a shrink has cut others off.
+ *
+ * HDF5 and NetCDF-4 grow only in their unlimited dimensions. The call fails if something else has
+ * resized the array since this handle was opened or refreshed.
+ *
+ * Errors: storage errors, DAMAGED.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_resize(struct kvikio_array *array, const uint64_t *shape, size_t rank);
+
+/**
+ * Makes one dimension longer by `count`, and writes the new elements from host or device memory.
+ * Other readers see the new length only once all of them are there.
+ *
+ * `layout` may be NULL, or give the buffer's `memory_stride` and `element_type`. Without either,
+ * `size` must equal the size of the new elements. The rules of kvikio_array_resize apply.
+ *
+ * Errors: storage errors, DAMAGED, CUDA, CUFILE.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_append(struct kvikio_array *array,
+                                  size_t dimension,
+                                  uint64_t count,
+                                  const void *buffer,
+                                  size_t size,
+                                  const struct kvikio_selection *layout);
+
+/**
+ * Starts an append like kvikio_array_append, and gets its future. It is always a snapshot, as with
+ * KVIKIO_IO_SNAPSHOT, and cannot be captured in a graph. This handle has the new length at once. If
+ * the append fails, so do later requests, until kvikio_array_refresh.
+ *
+ * Errors: CUDA. The future reports the others.
+ * Ownership: on a stream, the memory is in use until it is copied. Free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_pappend(struct kvikio_array *array,
+                                   size_t dimension,
+                                   uint64_t count,
+                                   const void *buffer,
+                                   size_t size,
+                                   const struct kvikio_selection *layout,
+                                   const struct kvikio_io_options *options,
+                                   struct kvikio_future **out);
+
+/**
+ * Picks up the shape and the attributes that the array has now, such as the steps that another
+ * process has appended.
+ *
+ * Errors: storage errors, DAMAGED.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_refresh(struct kvikio_array *array);
+
+/**
+ * Sets the attributes in a JSON object, removes those that are null in it, and keeps all others.
+ * This also refreshes the array.
+ *
+ * Errors: storage errors, DAMAGED.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_array_update_attributes(struct kvikio_array *array, const char *attributes);
+
+/**
+ * Does what kvikio_array_update_attributes does, for a group. The other arguments are as for
+ * kvikio_array_open.
+ *
+ * Errors: storage errors, DAMAGED.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_group_update_attributes(const char *path_or_url,
+                                             const char *name,
+                                             const char *attributes,
+                                             const struct kvikio_file_options *options);
 
 /** The member is an array, though perhaps of a type that is not supported. */
 #define KVIKIO_MEMBER_ARRAY 1
@@ -1614,6 +1747,187 @@ kvikio_status kvikio_group_save(const char *path_or_url,
                                 const char *attributes,
                                 const struct kvikio_file_options *options);
 
+/* ---- Series and checkpoints ------------------------------------------------------------------ */
+
+/** Options for opening a series. */
+typedef struct kvikio_series_options {
+  /** Set this to sizeof(kvikio_series_options). */
+  size_t struct_size;
+  /** The context. The default is the default context. */
+  struct kvikio_context *context;
+  /** This process's number among those that write the series together, such as its MPI rank. */
+  int32_t process_rank;
+  /** The number of those processes. The default is 1. */
+  int32_t process_count;
+  /** For a checkpoint: how many of the last steps to keep. The default is all. */
+  uint64_t keep_last;
+  /**
+   * How long to wait for another process before that is an error, in nanoseconds, or
+   * KVIKIO_FOREVER. The default is 10 minutes.
+   */
+  int64_t timeout_ns;
+  /** The attributes of a new series, as a JSON object. */
+  const char *attributes;
+  /** Those of its time coordinate, such as its "units". */
+  const char *time_attributes;
+} kvikio_series_options;
+
+/**
+ * A field at one step, and this process's block of it. Each list has `rank` entries, and everything
+ * is copied. The last five settings count only for a new field, and only those of process 0.
+ */
+typedef struct kvikio_field_spec {
+  /** Set this to sizeof(kvikio_field_spec). */
+  size_t struct_size;
+  /** A KVIKIO_TYPE_ constant. There is no default. */
+  int32_t element_type;
+  /** Must be 0. */
+  int32_t reserved;
+  /** The number of dimensions, without time, up to 8; 0 for a scalar. */
+  size_t rank;
+  /** The shape of the whole field. */
+  const uint64_t *shape;
+  /** The index of the block's first element in the field. The default is 0. */
+  const uint64_t *start;
+  /** The shape of the block, which may be empty. The default is all, up to the field's edge. */
+  const uint64_t *count;
+  /** How many elements the buffer has before the block. The default is 0. */
+  const uint64_t *halo;
+  /** The shape of the buffer. The default is the block with its halo on both sides. */
+  const uint64_t *buffer_shape;
+  /** The name of each dimension. An entry may be NULL. The last three are z, y and x by default. */
+  const char *const *dimension_names;
+  /** The attributes, as a JSON object. */
+  const char *attributes;
+  /** The shape of a chunk. By default it divides the largest block, and has up to 2 MiB. */
+  const uint64_t *chunk_shape;
+  /** A KVIKIO_COMPRESSION_ constant. The default is no compression. */
+  int32_t compression;
+  /** The compression level. The default depends on the compression. */
+  int32_t level;
+  /** KVIKIO_CREATE_SHUFFLE and KVIKIO_CREATE_CHECKSUM. */
+  uint64_t flags;
+} kvikio_field_spec;
+
+/**
+ * Opens a series, which is a Zarr group, or a NetCDF-4 file if the path ends in .nc. Mode a goes
+ * on after the last whole step, or creates the series. Mode w starts it anew, and mode r only reads.
+ *
+ * In modes a and w, all processes must make this call, and it waits for all of them. They may be
+ * more or fewer than those that wrote the series before. A folder that holds anything but a series
+ * gives KVIKIO_ERROR_EXISTS.
+ *
+ * Errors: storage errors, DAMAGED.
+ * Ownership: close `out` with kvikio_series_close.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_open(const char *path,
+                                 const char *mode,
+                                 const struct kvikio_series_options *options,
+                                 struct kvikio_series **out);
+
+/**
+ * Declares a field, and this process's block of it. All processes declare the same fields, before
+ * their first put. Elements that no process has are NaN, or else 0.
+ *
+ * Errors: EXISTS, NOT_FOUND, and any earlier failure of the series.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_add_field(struct kvikio_series *series,
+                                      const char *name,
+                                      const struct kvikio_field_spec *spec);
+
+/**
+ * Gets the number of steps, with those that have been ended and are not durable yet.
+ *
+ * Errors: any earlier failure of the series.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_step_count(const struct kvikio_series *series, uint64_t *out);
+
+/**
+ * Gets the time of a step. A negative step counts from the end, so -1 is the last.
+ *
+ * Errors: any earlier failure of the series.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_time(const struct kvikio_series *series, int64_t step, double *out);
+
+/**
+ * Reads this process's block of a field at a step, and leaves the halo as it is. The buffer is as
+ * for kvikio_series_put, and the step as for kvikio_series_time. The call first syncs the series.
+ *
+ * Errors: storage errors, DAMAGED, CUDA, CUFILE.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_get(struct kvikio_series *series,
+                                const char *name,
+                                int64_t step,
+                                void *buffer,
+                                size_t size);
+
+/**
+ * Drops the steps that are later than `time`, so that a restart from a checkpoint can write them
+ * again. All processes make this call, before their first put.
+ *
+ * Errors: any earlier failure of the series.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_rewind(struct kvikio_series *series, double time);
+
+/**
+ * Saves this process's block of a field for the current step, from host or device memory. `size`
+ * must be that of the block with its halo.
+ *
+ * This is a snapshot, as with KVIKIO_IO_SNAPSHOT: the buffer is free when the call returns or, with
+ * KVIKIO_IO_ON_STREAM, for later work on the stream. A block that is larger than the budgets for
+ * snapshots is written before the call returns. A put cannot be captured in a graph.
+ *
+ * Errors: CUDA, and any earlier failure of the series.
+ * Ownership: on a stream, the memory is in use until the work has ended.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_put(struct kvikio_series *series,
+                                const char *name,
+                                const void *buffer,
+                                size_t size,
+                                const struct kvikio_io_options *options);
+
+/**
+ * Ends the current step, which must have all fields, and a later time than the step before. The call
+ * waits for nothing. The step appears once every process's part is durable.
+ *
+ * Errors: any earlier failure of the series, on any process.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_end_step(struct kvikio_series *series,
+                                     double time);
+
+/**
+ * Waits until the steps that this process has ended are durable on all processes, and visible.
+ *
+ * Errors: storage errors, CUDA.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_sync(struct kvikio_series *series);
+
+/**
+ * Syncs the series, closes it and frees the handle, on failure too. All processes make this call. A
+ * step that was not ended is discarded, and gives KVIKIO_ERROR_CANCELLED.
+ *
+ * Errors: storage errors, CUDA, CANCELLED.
+ * Ownership: frees `series`.
+ * Threads: any, after all other calls with the handle have returned.
+ */
+kvikio_status kvikio_series_close(struct kvikio_series *series);
+
 /* ---- Settings and counters ------------------------------------------------------------------- */
 
 /**
@@ -1716,7 +2030,7 @@ kvikio_status kvikio_context_get_counter(const struct kvikio_context *context,
                                          uint64_t *out);
 
 /**
- * Frees the bounce buffers, and the device memory for decoding, that are unused. The driver makes this call wait for running kernels.
+ * Frees the bounce buffers, and the memory for decoding and for snapshots, that are unused. The driver makes this call wait for running kernels.
  *
  * Errors: common errors only.
  * Ownership: unchanged.
@@ -1725,9 +2039,21 @@ kvikio_status kvikio_context_get_counter(const struct kvikio_context *context,
 kvikio_status kvikio_context_trim(struct kvikio_context *context);
 
 /**
+ * Allocates the memory for KVIKIO_IO_SNAPSHOT ahead of time, so that no snapshot waits for that:
+ * `size` bytes of SNAPSHOT_BUDGET, and all of SNAPSHOT_DEVICE_BUDGET. The device is the current one,
+ * and without one the call only allocates host memory.
+ *
+ * Errors: CUDA.
+ * Ownership: unchanged.
+ * Threads: any.
+ */
+kvikio_status kvikio_context_reserve_snapshots(struct kvikio_context *context,
+                                               size_t size);
+
+/**
  * Loads the kernels, and pins the memory, that KVIKIO_IO_ON_STREAM needs on the stream's device.
  * This waits for all running kernels. Without it, so may the first request that needs the stream
- * kernel, such as a batch.
+ * kernel, such as one for an array.
  *
  * Errors: CUDA.
  * Ownership: unchanged.

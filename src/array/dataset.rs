@@ -14,6 +14,7 @@ use super::description::{
 use super::json::Attributes;
 use super::partition::Part;
 use super::region::{Placement, Region};
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Store, repeat_into};
@@ -66,6 +67,42 @@ pub(crate) trait Dataset: Send + Sync {
 
     /// Makes the completed writes durable.
     fn sync(&self) -> Result<()>;
+
+    /// Returns the means to change the array's shape, if its format has any.
+    fn resizable(&self) -> Result<&dyn Resizable> {
+        Err(Error::unavailable(format!(
+            "an array in {} keeps its shape",
+            self.description().format.name()
+        )))
+    }
+}
+
+/// Makes a larger shape visible. Several of one HDF5 file become visible together, at the first call.
+pub(crate) type PendingGrowth = Box<dyn FnOnce() -> Result<()>>;
+
+/// A dataset whose shape can change. Each change fails if another has come first.
+pub(crate) trait Resizable {
+    /// Returns the shape that the dataset expects to be stored. A NetCDF variable may have fewer records than it shows.
+    fn stored_shape(&self) -> &[u64];
+
+    /// Fails for a shape, of the right rank, that the dataset cannot have.
+    fn check_shape(&self, shape: &[u64]) -> Result<()>;
+
+    /// Returns an *extended* dataset, which can write all of `shape` while the shape in its metadata is `stored`.
+    fn extended(&self, stored: &[u64], shape: &[u64]) -> Arc<dyn Dataset>;
+
+    /// Returns the dataset as it will be once it has grown.
+    fn grown_to(&self, shape: &[u64]) -> Arc<dyn Dataset>;
+
+    /// Prepares to store an extended dataset's shape.
+    fn grow(&self) -> Result<PendingGrowth>;
+
+    /// Stores a smaller shape.
+    fn shrink(&self, shape: &[u64], settings: &Settings) -> Result<()>;
+
+    /// Removes what it can of an extended dataset's shards outside the stored shape. Returns the positions of the
+    /// others that have elements there.
+    fn remove_outside(&self) -> Result<Vec<Shape>>;
 }
 
 /// Elements that are stored in one grid of chunks, with one list of codecs.

@@ -1,7 +1,9 @@
 //! An open array, as callers see it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwap;
 
 use super::dataset::{Dataset, Group, Opened};
 use super::description::{Description, Format};
@@ -9,7 +11,7 @@ use super::format::{self, NodePath, StorePath, driver_for_new, likely_format, no
 use super::json::Attributes;
 use super::spec::{ArraySpec, SourceTile};
 use crate::config::CompatMode;
-use crate::engine::{Context, FileOptions, OpenHandle};
+use crate::engine::{Context, FileOptions, Future, OpenHandle};
 use crate::error::{Error, Result};
 use crate::storage::OpenMode;
 use crate::storage::remote::{as_url, display_path};
@@ -34,9 +36,13 @@ pub struct OpenGroup {
 
 /// An open array. `transfer` has its reads and writes.
 pub struct Array {
-    pub description: Description,
+    description: ArcSwap<Description>,
     /// Whether no element can change for as long as the array is open.
     pub is_immutable: bool,
+    /// The resolved path, the name, and whether the array was opened as sparse.
+    pub(super) address: (StorePath, String, bool),
+    /// Held while the shape or the attributes change.
+    pub(super) changing: Mutex<()>,
     pub(super) context: Arc<Context>,
     pub(super) compat_mode: CompatMode,
     pub(super) writes: bool,
@@ -51,7 +57,7 @@ fn full_name(path: &Path, name: &str) -> String {
 }
 
 /// Resolves a path, a name and options for `action`, and names them in any error.
-fn with_address<T>(
+pub(super) fn with_address<T>(
     verb: &str,
     (path, name): (&Path, &str),
     options: &FileOptions,
@@ -84,6 +90,22 @@ pub(crate) fn create_group(
     })
 }
 
+/// Sets some attributes of a group or an array, and removes those that are null.
+pub(crate) fn update_attributes(
+    path: &Path,
+    name: &str,
+    changes: &Attributes,
+    options: &FileOptions,
+) -> Result<()> {
+    with_address("update the attributes of", (path, name), options, |at, _| {
+        let format = match format::open(at, true)? {
+            Opened::Array(dataset) => dataset.description().format,
+            Opened::Group(group) => group.format,
+        };
+        format::driver_of(format)?.update_attributes(at, changes)
+    })
+}
+
 impl Node {
     /// Opens whichever of the two `name` is. `mode` is "r" or "r+".
     pub fn open(path: &Path, name: &str, mode: &str, options: &FileOptions) -> Result<Self> {
@@ -111,14 +133,15 @@ impl Node {
                     (path.into(), root.clone(), name.into(), options.clone());
                 Self::Group(OpenGroup { contents, path, root, name, options, context })
             }
-            Opened::Array(dataset) => Self::Array(Array {
-                description: dataset.description().clone(),
-                is_immutable: dataset.is_immutable(),
-                compat_mode: options.compat_mode.unwrap_or(context.settings().compat_mode),
-                context,
-                writes,
-                handle: OpenHandle::new(full_name(path, name), dataset, "the array is closed"),
-            }),
+            Opened::Array(dataset) => {
+                let address =
+                    (root.clone(), normalize_name(name).unwrap_or_default(), options.is_sparse);
+                let array = Array::of(dataset, full_name(path, name), address, writes, context);
+                Self::Array(Array {
+                    compat_mode: options.compat_mode.unwrap_or(array.compat_mode),
+                    ..array
+                })
+            }
         }
     }
 
@@ -168,6 +191,45 @@ impl OpenGroup {
 }
 
 impl Array {
+    /// Wraps an open dataset. `name` is for messages.
+    pub(super) fn of(
+        dataset: Arc<dyn Dataset>,
+        name: String,
+        address: (StorePath, String, bool),
+        writes: bool,
+        context: Arc<Context>,
+    ) -> Self {
+        Self {
+            description: ArcSwap::from_pointee(dataset.description().clone()),
+            is_immutable: dataset.is_immutable(),
+            address,
+            changing: Mutex::default(),
+            compat_mode: context.settings().compat_mode,
+            context,
+            writes,
+            handle: OpenHandle::new(name, dataset, "the array is closed"),
+        }
+    }
+
+    /// Returns the array's type, and its shape and attributes as this handle knows them.
+    pub fn description(&self) -> Arc<Description> {
+        self.description.load_full()
+    }
+
+    /// Has later calls use a newer view of the array.
+    pub(super) fn switch_to(&self, dataset: Arc<dyn Dataset>) {
+        self.description.store(Arc::new(dataset.description().clone()));
+        self.handle.replace(dataset);
+    }
+
+    /// Fails unless the array is open for writing.
+    pub(super) fn check_writes(&self) -> Result<()> {
+        let refusal = || {
+            Error::invalid("the array is open for reading only").with_remedy("open it with mode r+")
+        };
+        self.writes.then_some(()).ok_or_else(refusal)
+    }
+
     /// Opens an array with the mode "r" or "r+". Fails for a group.
     pub fn open(path: &Path, name: &str, mode: &str, options: &FileOptions) -> Result<Self> {
         Node::open(path, name, mode, options)?.into_array()
@@ -211,6 +273,13 @@ impl Array {
     /// Makes the writes submitted so far durable, or fails.
     pub fn sync(&self) -> Result<()> {
         self.handle.sync(|dataset| if self.writes { dataset.sync() } else { Ok(()) })
+    }
+
+    /// Starts what [`Self::sync`] does.
+    pub(crate) fn start_sync(&self) -> Result<Future> {
+        let writes = self.writes;
+        self.handle
+            .start_sync(&self.context, move |dataset| if writes { dataset.sync() } else { Ok(()) })
     }
 
     /// Waits for the array's requests and their callbacks, and closes it even if one has failed.

@@ -3,6 +3,7 @@
 //! Large values stay text, since a `serde_json::Value` can take a hundred times the memory.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -202,6 +203,26 @@ impl Attributes {
     /// Parses the attributes that have one of these names.
     pub fn pick(&self, names: &[&str]) -> Result<Fields> {
         parse_fields(&self.0, |name| names.contains(&name))
+    }
+
+    /// Returns the text of an object with these attributes set, and without those that are null here.
+    pub fn applied_to(&self, object: Option<&str>) -> Result<String> {
+        let (mut changes, mut order, mut changed) =
+            (HashMap::new(), Vec::new(), ObjectText::default());
+        each_field(&self.0, |name, value| {
+            order.extend(changes.insert(name.clone(), value).is_none().then_some(name));
+            Ok(())
+        })?;
+        each_field(object.unwrap_or("{}"), |name, old| match changes.remove(&name) {
+            Some("null") => Ok(()),
+            new => changed.push(&name, new.unwrap_or(old)),
+        })?;
+        let new = order
+            .iter()
+            .filter_map(|name| Some((name, *changes.get(name).filter(|&&it| it != "null")?)));
+        new.into_iter()
+            .try_for_each(|(name, value)| changed.push(name, value))
+            .map(|()| changed.finish())
     }
 
     /// Parses one attribute.

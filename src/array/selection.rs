@@ -9,7 +9,7 @@ use super::index_list::IndexList;
 use super::region::{Axis, Region};
 use super::unpacking::unpacking;
 use crate::cuda::Location;
-use crate::engine;
+use crate::engine::{self, Source};
 use crate::error::{Error, Result};
 use crate::staging::Conversion;
 use crate::storage::{Direction, Piece};
@@ -50,6 +50,25 @@ pub(crate) struct CheckedSelection {
 }
 
 impl CheckedSelection {
+    /// Returns the buffer's selected elements, for a snapshot.
+    pub fn source(&self) -> Source {
+        let (address, width) =
+            self.region.as_ref().map_or((0, 0), |it| (it.address, self.element_size));
+        let axes = self.region.iter().flat_map(|region| &region.axes);
+        let dimensions = axes.map(|axis| (axis.count as usize, axis.stride as isize)).collect();
+        Source { location: self.location, address, width, dimensions, offset: None }
+    }
+
+    /// Returns the same selection, for a copy of its [`Self::source`].
+    pub fn moved_to(&self, copy: &Source) -> Self {
+        let mut region = self.region.clone();
+        if let Some(Region { address, axes }) = &mut region {
+            *address = copy.address;
+            axes.iter_mut().zip(&copy.dimensions).for_each(|(axis, it)| axis.stride = it.1 as i64);
+        }
+        Self { region, lists: self.lists.clone(), memory: 0..0, location: copy.location, ..*self }
+    }
+
     /// Returns the position in the array of the element at `address`.
     pub fn index_at(&self, address: usize) -> Shape {
         let mut index = self.region.as_ref().map(|it| it.index_at(address)).unwrap_or_default();

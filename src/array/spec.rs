@@ -9,10 +9,13 @@ use super::json::Attributes;
 use crate::error::{Error, Result};
 
 /// The type, shape and storage of a new array. None stands for the default.
+#[derive(Clone)]
 pub struct ArraySpec {
     pub format: Option<Format>,
     pub element: DataType,
     pub shape: Shape,
+    /// For each dimension, whether it can grow in HDF5 although its length is not 0.
+    pub unlimited: Vec<bool>,
     pub chunk_shape: Option<Shape>,
     pub shard_shape: Option<Shape>,
     pub compression: Option<Compression>,
@@ -55,6 +58,11 @@ impl ArraySpec {
         Ok(())
     }
 
+    /// Returns whether a dimension has no limit, in a format that has limits.
+    pub(super) fn is_unlimited(&self, dimension: usize) -> bool {
+        self.shape[dimension] == 0 || self.unlimited.get(dimension) == Some(&true)
+    }
+
     /// Returns the compressor, with the given level or else its default.
     pub(super) fn compressor(&self) -> Option<(Compression, i32)> {
         self.compression.map(|it| (it, self.level.unwrap_or(it.levels().1)))
@@ -69,11 +77,15 @@ impl ArraySpec {
         const SERIES: u64 = 64 << 10;
         self.chunk_shape.clone().unwrap_or_else(|| {
             let size = self.element.size() as u64;
-            let mut shape = slab_shape(&self.shape, MAX_SIZE / size);
-            if self.starts_with_time() {
-                let step = size * shape[1..].iter().product::<u64>();
+            // A dimension that is going to grow counts as time.
+            let growing = (0..self.shape.len()).find(|&dimension| self.is_unlimited(dimension));
+            let mut shape = self.shape.clone();
+            growing.inspect(|&dimension| shape[dimension] = 1);
+            shape = slab_shape(&shape, MAX_SIZE / size);
+            if let Some(time) = growing.or(self.starts_with_time().then_some(0)) {
+                let step = size * shape.iter().product::<u64>() / shape[time];
                 let steps = if self.shape.len() == 1 { SERIES } else { MIN_STEP }.div_ceil(step);
-                shape[0] = shape[0].min(steps);
+                shape[time] = if growing.is_some() { steps } else { shape[time].min(steps) };
             }
             shape
         })

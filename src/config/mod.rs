@@ -1,6 +1,7 @@
 //! Settings: their defaults, their names, and how they are read from text.
 
 mod cores;
+mod memory;
 pub(crate) mod parse;
 mod paths;
 pub(crate) mod ranks;
@@ -59,6 +60,8 @@ pub struct Settings {
     pub task_size: usize,
     pub bounce_buffer_size: usize,
     pub pinned_budget: usize,
+    pub snapshot_budget: usize,
+    pub snapshot_device_budget: usize,
     pub chunk_budget: usize,
     pub chunk_cache: usize,
     pub gpu_decode: GpuDecode,
@@ -113,6 +116,8 @@ impl Default for Settings {
             task_size: 4 << 20,
             bounce_buffer_size: 16 << 20,
             pinned_budget: 128 << 20,
+            snapshot_budget: memory::default_snapshot_budget(),
+            snapshot_device_budget: 0,
             chunk_budget: 512 << 20,
             chunk_cache: 64 << 20,
             gpu_decode: GpuDecode::Auto,

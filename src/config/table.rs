@@ -61,12 +61,14 @@ const fn choice(variable: &'static CStr, names: Names, place: Accessor<u8>) -> S
 }
 
 /// Every setting. A new one needs a row here, a field in [`Settings`], and a line in the manual.
-pub static SETTINGS: [Setting; 35] = [
+pub static SETTINGS: [Setting; 37] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
     size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
     size(c"KVIKIO_BOUNCE_BUFFER_SIZE", 1, |s| &mut s.bounce_buffer_size),
     size(c"KVIKIO_PINNED_BUDGET", 64 << 10, |s| &mut s.pinned_budget),
+    size(c"KVIKIO_SNAPSHOT_BUDGET", 0, |s| &mut s.snapshot_budget),
+    size(c"KVIKIO_SNAPSHOT_DEVICE_BUDGET", 0, |s| &mut s.snapshot_device_budget),
     size(c"KVIKIO_CHUNK_BUDGET", 1, |s| &mut s.chunk_budget),
     size(c"KVIKIO_CHUNK_CACHE", 0, |s| &mut s.chunk_cache),
     setting(c"KVIKIO_GPU_DECODE", Field::GpuDecode),

@@ -50,6 +50,11 @@ fn of_thread() -> Result<Option<CudaContext>> {
     })
 }
 
+/// Returns the thread's context, or else the process's. Does not start CUDA.
+pub(crate) fn if_started() -> Result<Option<CudaContext>> {
+    of_thread()?.map_or_else(of_process, |context| Ok(Some(context)))
+}
+
 /// Returns the named device, or the current one. Starts no context.
 pub(crate) fn device(named: Option<i32>) -> Result<Device> {
     match named {

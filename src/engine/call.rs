@@ -1,16 +1,18 @@
 //! A call whose arguments have been checked, from which work is made.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::context::Context;
 use super::request::{TrackedWork, Trackers, WorkerPool};
+use super::snapshot::Source;
 use crate::cuda::Location;
 use crate::error::Result;
 use crate::staging::{CopyPath, Packing};
 use crate::storage::Direction;
 
 /// A checked call. A graph makes new work from the same call at each replay.
-pub(crate) trait CheckedCall: Send + Sync + 'static {
+pub(crate) trait CheckedCall: Sized + Send + Sync + 'static {
     /// Returns the context whose workers and buffers run the call.
     fn context(&self) -> &Arc<Context>;
 
@@ -53,6 +55,27 @@ pub(crate) trait CheckedCall: Send + Sync + 'static {
     fn packing_for_steps(&self) -> Option<Packing> {
         None
     }
+
+    /// Returns whether the call must run after its file's earlier appends, and off a stream.
+    fn is_serial(&self) -> bool {
+        false
+    }
+
+    /// Returns whether a stream may wait for the call.
+    fn may_hold_stream(&self) -> bool {
+        true
+    }
+
+    /// Returns offsets that include all those that the call may use in its files.
+    fn extent(&self) -> Range<u64> {
+        0..u64::MAX
+    }
+
+    /// Returns the memory that a snapshot must copy, or None if that is not known yet.
+    fn sources(&self) -> Option<Vec<Source>>;
+
+    /// Returns the same write of other memory, which has an entry for each of the [`Self::sources`].
+    fn with_sources(self, sources: &[Source]) -> Result<Self>;
 
     /// Makes the work for one run. With a stream's `copy_path` and without `may_use_cufile`, this
     /// makes no CUDA call.

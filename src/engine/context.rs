@@ -11,7 +11,7 @@ use super::route::small_reads::merge::Merger;
 use crate::compute::{Allocators, CallContext};
 use crate::config::{CompatMode, Setting, Settings, Value};
 use crate::cuda::decode::DeviceDecoder;
-use crate::cuda::{cufile, gds};
+use crate::cuda::{cufile, current, gds};
 use crate::error::Result;
 use crate::process::PerProcess;
 use crate::staging::{Ring, StepRing};
@@ -101,6 +101,7 @@ impl Context {
         drop(unsuited);
         self.drop_step_rings(|ring| ring.budget != settings.pinned_budget);
         resources.buffers.configure(&settings);
+        resources.snapshot_memory.configure(&settings);
         let follow = |remote: &mut Settings| {
             *remote = settings.for_remote_files();
             Ok(())
@@ -120,14 +121,22 @@ impl Context {
         CallContext { settings: self.settings(), stats, allocators: &self.allocators }
     }
 
-    /// Frees the bounce buffers, and the device memory for decoding, that are not in use.
+    /// Frees the bounce buffers, and the memory for decoding and for snapshots, that are not in use.
     pub fn trim(&self) {
         DeviceDecoder::free_all_idle();
         let ring = lock(&self.resources().ring).take_if(|ring| Arc::strong_count(ring) == 1);
         drop(ring);
         self.drop_step_rings(|ring| Arc::strong_count(ring) == 1);
         self.resources().buffers.free_idle();
+        self.resources().snapshot_memory.free_idle();
         self.remote.get().inspect(|remote| remote.trim());
+    }
+
+    /// Allocates the memory for snapshots ahead of time: `size` bytes on the host, and the device's budget.
+    pub fn reserve_snapshots(&self, size: usize) -> Result<()> {
+        let (resources, device) = (self.resources(), current::if_started()?);
+        resources.workers.start()?;
+        resources.snapshot_memory.reserve(&self.settings(), size, device, &resources.workers)
     }
 
     /// Registers device memory with cuFile, if this context's files would use cuFile.

@@ -3,9 +3,9 @@
 //! Without this, workers would go on using buffers, and CUDA, while those are being torn down.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::request::{Request, RequestTracker};
@@ -13,7 +13,7 @@ use crate::cuda::cufile;
 use crate::cuda::decode::DeviceDecoder;
 use crate::error::catch_panic;
 use crate::logging::print_warning;
-use crate::process::stay_loaded;
+use crate::process::{PerProcess, stay_loaded};
 use crate::storage::Direction;
 
 /// The exit goes on once nothing has moved for this long.
@@ -32,6 +32,22 @@ pub(crate) fn prepare(uses_cuda: bool) {
     }
 }
 
+/// Something with background work of its own, which must end before the process does.
+pub(crate) trait ClosedAtExit: Send + Sync {
+    /// Finishes that work, and tells the user of any failure.
+    fn close_at_exit(&self);
+}
+
+static CLOSERS: PerProcess<Mutex<Vec<Weak<dyn ClosedAtExit>>>> = PerProcess::new();
+
+/// Has the exit handler close something, unless that is gone by then.
+pub(crate) fn close_at_exit(closer: Weak<dyn ClosedAtExit>) {
+    prepare(false);
+    let mut closers = CLOSERS.lock();
+    closers.retain(|it| it.strong_count() > 0);
+    closers.push(closer);
+}
+
 /// Runs after all exit handlers and static destructors, which may still close their files.
 extern "C" fn after_exit_handlers() {
     let _ = catch_panic(|| {
@@ -46,6 +62,8 @@ static AFTER_EXIT_HANDLERS: extern "C" fn() = after_exit_handlers;
 
 extern "C" fn at_exit() {
     let _ = catch_panic(|| {
+        let closers = std::mem::take(&mut *CLOSERS.lock());
+        closers.iter().filter_map(Weak::upgrade).for_each(|it| it.close_at_exit());
         // Callbacks may start more requests. Threads that never stop doing so get a limited time.
         let mut seen = HashMap::new();
         let mut stop_at = None;
@@ -76,7 +94,8 @@ fn wait_while_moving(requests: &[Arc<Request>]) -> bool {
         let ends_by =
             |at| request.completion.wait(at).is_some() && request.completion.wait_for_callbacks(at);
         while !ends_by(Some(Instant::now() + STALL_TIMEOUT)) {
-            if std::mem::replace(&mut moved_before, moved()) == moved_before {
+            let is_busy = requests.iter().any(|request| request.works_without_progress());
+            if std::mem::replace(&mut moved_before, moved()) == moved_before && !is_busy {
                 let stalled = requests.iter().filter(|request| !request.is_complete());
                 for write in stalled.filter(|request| request.direction == Direction::Write) {
                     print_warning(format!("exiting with a stalled write to {}", write.file_name()));

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use super::checks::{check_access, check_range, require_writable};
 use super::context::Context;
+use super::future::Future;
 use super::handle::OpenHandle;
+use super::job::start_job;
 use super::options::FileOptions;
 use super::request::RequestTracker;
 use crate::config::{CompatMode, expand_home};
@@ -176,52 +178,68 @@ impl File {
         self.handle.sync(Store::sync)
     }
 
+    /// Starts what [`Self::sync`] does.
+    pub(crate) fn start_sync(&self) -> Result<Future> {
+        self.handle.start_sync(&self.context, Store::sync)
+    }
+
     /// Returns whether the file is atomic and not yet published.
     pub(super) fn is_draft(&self) -> bool {
         lock(&self.draft).is_some()
     }
 
-    /// Notes a call that has failed without a request. A refused write blocks publishing.
+    /// Notes a call that has failed without a request. A refused write blocks publishing, unless that has begun.
     pub fn note_refusal(&self, direction: Direction, error: &Error) {
-        if direction == Direction::Write {
+        if direction == Direction::Write && self.storage().is_ok() {
             self.tracker().note_loss(error);
         }
     }
 
-    fn check_no_write_failed(&self) -> Result<()> {
-        self.handle.first_loss().map_or(Ok(()), |loss| {
-            Err(loss.during("the old file stays, since the new one is not whole"))
+    /// Closes the handle with `take`, and returns what is left to do once its requests have ended.
+    fn begin_publishing(
+        &self,
+        take: fn(&OpenHandle<Store>) -> Option<Arc<Store>>,
+    ) -> Result<impl FnOnce() -> Result<()> + use<>> {
+        let is_upload =
+            self.is_atomic && self.storage().is_ok_and(|storage| storage.remote().is_some());
+        let draft = lock(&self.draft).take_if(|draft| !draft.is_inherited());
+        if draft.is_none() && !is_upload {
+            return Err(Error::invalid(match self.is_atomic {
+                true if self.storage().is_ok() => "this process has only inherited it",
+                true => "that has been tried before",
+                false => "it was not opened with KVIKIO_OPEN_ATOMIC",
+            }));
+        }
+        let storage = take(&self.handle).ok_or_else(|| self.handle.closed_error())?;
+        let tracker = self.tracker().clone();
+        Ok(move || {
+            // Each of these failures is also a loss, which the next line reports.
+            let _ = tracker.take_failures();
+            let whole = check_no_write_failed(&tracker);
+            whole.clone().and(close_store(storage, draft, whole.is_ok(), None))
         })
     }
 
     /// Gives an atomic file its name. The file takes no more requests, whatever the result.
     pub fn publish(&self) -> Result<()> {
-        let publish = || {
-            let is_upload =
-                self.is_atomic && self.storage().is_ok_and(|storage| storage.remote().is_some());
-            let draft = lock(&self.draft).take_if(|draft| !draft.is_inherited());
-            if draft.is_none() && !is_upload {
-                return Err(Error::invalid(match self.is_atomic {
-                    true if self.storage().is_ok() => "this process has only inherited it",
-                    true => "that has been tried before",
-                    false => "it was not opened with KVIKIO_OPEN_ATOMIC",
-                }));
-            }
-            let storage = self.handle.take().ok_or_else(|| self.handle.closed_error())?;
-            // Each of these failures is also a loss, which the next line reports.
-            let _ = self.handle.take_failures();
-            let whole = self.check_no_write_failed();
-            whole.clone().and(close_store(storage, draft, whole.is_ok(), None))
-        };
-        publish().map_err(|error| error.during(format!("publish {}", self.name())))
+        let published = self.begin_publishing(OpenHandle::take).and_then(|finish| finish());
+        published.map_err(|error| error.during(format!("publish {}", self.name())))
+    }
+
+    /// Starts what [`Self::publish`] does.
+    pub(crate) fn start_publish(&self) -> Result<Future> {
+        let started = self.begin_publishing(OpenHandle::take_at_once);
+        let started =
+            started.and_then(|finish| start_job(&self.context, self.tracker(), "publish", finish));
+        started.map_err(|error| error.during(format!("publish {}", self.name())))
     }
 
     /// Waits for the file's requests and their callbacks. The file is closed whatever the result.
     pub fn close(&self) -> Result<()> {
-        let Some(storage) = self.handle.take() else { return Ok(()) };
-        let written = self.handle.take_failures();
+        let (storage, written) = (self.handle.take(), self.handle.take_failures());
+        let Some(storage) = storage else { return written };
         let is_upload = storage.remote().is_some_and(RemoteFile::is_own_upload);
-        let whole = if is_upload { self.check_no_write_failed() } else { Ok(()) };
+        let whole = if is_upload { check_no_write_failed(self.tracker()) } else { Ok(()) };
         let is_wanted = is_upload && whole.is_ok() && !self.is_atomic;
         let mut closed = whole.and(written).and(close_store(storage, None, is_wanted, None));
         let has_draft = lock(&self.draft).take().is_some_and(|draft| !draft.is_inherited());
@@ -232,6 +250,12 @@ impl File {
         }
         closed.map_err(|error| error.during(format!("close {}", self.name())))
     }
+}
+
+fn check_no_write_failed(tracker: &RequestTracker) -> Result<()> {
+    tracker.first_loss().map_or(Ok(()), |loss| {
+        Err(loss.during("the old file stays, since the new one is not whole"))
+    })
 }
 
 impl Drop for File {

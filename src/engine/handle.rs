@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 
+use super::context::Context;
+use super::future::Future;
+use super::job::start_job;
 use super::request::RequestTracker;
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
@@ -48,11 +51,43 @@ impl<T> OpenHandle<T> {
     pub fn sync(&self, sync: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         let synced = self.get().and_then(|open| {
             self.tracker().drain();
-            // The system reports a failed writeback only once.
-            let synced = sync(&open).inspect_err(|error| self.tracker().note_loss(error));
-            self.take_failures().and(synced)
+            Self::sync_now(self.tracker(), || sync(&open))
         });
         synced.map_err(|error| error.during(format!("sync {}", self.name)))
+    }
+
+    fn sync_now(tracker: &RequestTracker, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        // The system reports a failed writeback only once.
+        let synced = sync().inspect_err(|error| tracker.note_loss(error));
+        tracker.take_failures().and(synced)
+    }
+
+    /// Starts what [`Self::sync`] does.
+    pub fn start_sync(
+        &self,
+        context: &Context,
+        sync: impl FnOnce(&T) -> Result<()> + Send + 'static,
+    ) -> Result<Future>
+    where
+        T: Send + Sync + 'static,
+    {
+        let (open, tracker) = (
+            self.get().map_err(|it| it.during(format!("sync {}", self.name)))?,
+            self.tracker().clone(),
+        );
+        start_job(context, self.tracker(), "sync", move || Self::sync_now(&tracker, || sync(&open)))
+    }
+
+    /// Puts a newer view in the place of what is open, unless the handle is closed.
+    pub fn replace(&self, open: T) {
+        let open = Arc::new(open);
+        self.open.rcu(|old| old.as_ref().map(|_| open.clone()));
+    }
+
+    /// Closes the handle to new requests without a wait, and returns what was open.
+    pub fn take_at_once(&self) -> Option<Arc<T>> {
+        self.tracker().set_awaits_close(false);
+        self.open.swap(None)
     }
 
     /// Waits for the requests so far and their callbacks, closes the handle to new ones, and
@@ -71,10 +106,5 @@ impl<T> OpenHandle<T> {
     /// Fails with the earliest write failure that no wait has reported, and forgets them all.
     pub fn take_failures(&self) -> Result<()> {
         self.tracker.get().map_or(Ok(()), |tracker| tracker.take_failures())
-    }
-
-    /// Returns the first write or sync that failed or was cancelled, reported or not.
-    pub fn first_loss(&self) -> Option<Error> {
-        self.tracker.get()?.first_loss()
     }
 }

@@ -11,11 +11,13 @@ mod exit;
 mod file;
 mod future;
 mod handle;
+mod job;
 mod options;
 mod plan;
 mod request;
 mod resources;
 mod route;
+mod snapshot;
 mod start;
 mod strided;
 mod submit;
@@ -35,13 +37,14 @@ pub(crate) use strided::{Dimension, MAX_DIMENSIONS};
 
 // The array layer makes work of its own with these.
 pub(crate) use self::call::CheckedCall;
+pub(crate) use self::exit::{ClosedAtExit, close_at_exit, prepare as prepare_exit};
 pub(crate) use self::handle::OpenHandle;
 pub(crate) use self::plan::{MIN_SHARED_TASK, TaskSizes};
 pub(crate) use self::request::TrackedWork;
 pub(crate) use self::request::tracker::{RequestTracker, Trackers};
 pub(crate) use self::request::work::{DevicePath, RequestTarget, Routes, Work};
-#[cfg(feature = "hdf5")]
 pub(crate) use self::request::workers::block_in_place;
 pub(crate) use self::route::cufile::{cufile_for, may_use_cufile};
+pub(crate) use self::snapshot::{CopyOrder, Snapshot, Source};
 pub(crate) use self::strided::StridedRuns;
 pub(crate) use self::submit::start_call;

@@ -63,6 +63,8 @@ pub struct IoOptions {
     pub task_size: Option<usize>,
     pub gds_threshold: Option<usize>,
     pub order: RequestOrder,
+    /// Whether a write copies its memory first.
+    pub is_snapshot: bool,
 }
 
 impl IoOptions {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::request::WorkerPool;
+use super::request::{RequestTracker, WorkerPool};
+use super::snapshot::memory::SnapshotMemory;
 use crate::config::Settings;
 use crate::staging::{BufferPool, CopyPath, Ring, StepRing};
 use crate::stats::Stats;
@@ -21,6 +22,9 @@ pub(crate) struct Resources {
     pub ring: Mutex<Option<Arc<Ring>>>,
     /// Those of the requests that go in steps.
     pub step_rings: Mutex<Vec<Arc<StepRing>>>,
+    pub snapshot_memory: Arc<SnapshotMemory>,
+    /// Keeps the snapshots for batches of paths in order, since those have no handle.
+    pub path_snapshots: Arc<RequestTracker>,
     /// One pool for each disk. The lock also keeps changes of settings, and resizes, in order.
     pub workers_by_disk: Mutex<HashMap<PathBuf, Arc<WorkerPool>>>,
 }
@@ -35,6 +39,8 @@ impl Resources {
             stream_workers: WorkerPool::new(settings.workers(), stats.clone()),
             ring: Mutex::default(),
             step_rings: Mutex::default(),
+            snapshot_memory: SnapshotMemory::new(stats.clone()),
+            path_snapshots: RequestTracker::new("a batch of paths"),
             workers_by_disk: Mutex::default(),
         }
     }

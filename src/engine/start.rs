@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::admit::{Admission, admit};
+use super::call::CheckedCall;
 use super::future::Future;
 use super::options::RequestOrder;
 use super::request::{Request, TrackedWork, WorkerPool};
@@ -41,6 +42,26 @@ pub(crate) fn busy_contexts(
         }
     }
     Ok(busy)
+}
+
+/// Starts a call that is not on a stream.
+///
+/// # Safety
+/// The memory stays valid, and otherwise unused, until the request completes.
+pub(crate) unsafe fn start_off_stream(
+    call: impl CheckedCall,
+    order: RequestOrder,
+) -> Result<Future> {
+    set_up(call.locations(), &call.context().settings());
+    let start = StartOptions {
+        workers: call.workers(),
+        busy: busy_contexts(call.locations(), order)?,
+        runs_here: call.is_quick(),
+        is_serial: call.is_serial(),
+        uses_cuda: call.locations().iter().any(|location| location.context.is_some()),
+    };
+    // SAFETY: the caller keeps the memory valid.
+    unsafe { start.launch(call.make_work(call.context().resources().copy_path(), true)?) }
 }
 
 impl StartOptions {

@@ -94,14 +94,17 @@ impl StridedRuns {
 
     /// Returns the same selection of the file, for memory without gaps that starts at `address`.
     pub fn packed_at(&self, address: usize) -> Self {
-        let mut size = self.run.size as i64;
-        let dimensions = Vec::from_iter(self.dimensions.iter().map(|&dimension| {
-            let memory_stride = size;
-            size *= dimension.count as i64;
-            Dimension { memory_stride, ..dimension }
-        }));
-        let (memory, file) = (address..address + self.bytes, self.file.clone());
-        Self { memory, file, ..Self::new_unchecked(self.run.at(address), &dimensions) }
+        let next = |size: &mut usize, it: &Dimension| {
+            Some(std::mem::replace(size, *size * it.count as usize) as isize)
+        };
+        self.moved_to(address, self.dimensions.iter().scan(self.run.size, next))
+    }
+
+    /// Returns the same selection of the file, for other memory, with a stride for each of the [`Self::dimensions`].
+    pub fn moved_to(&self, address: usize, strides: impl Iterator<Item = isize>) -> Self {
+        let moved = |(&dimension, stride)| Dimension { memory_stride: stride as i64, ..dimension };
+        let dimensions = Vec::from_iter(self.dimensions.iter().zip(strides).map(moved));
+        Self { file: self.file.clone(), ..Self::new_unchecked(self.run.at(address), &dimensions) }
     }
 
     /// Returns the dimensions along which the runs follow each other, the innermost first.

@@ -8,12 +8,13 @@ use super::file::File;
 use super::future::Future;
 use super::options::{IoOptions, RequestOrder};
 use super::request::{Outcome, TrackedWork, Work, accounting, describe};
+use super::route::single::bound::BoundCall;
 use super::route::single::indirect::{IndirectArguments, IndirectRange};
-use super::route::single::on_stream::StreamCall;
 use super::route::single::router::{FileCall, Router};
 use super::route::single::work::SingleWork;
 use super::route::{small_reads, stream};
-use super::start::{StartOptions, busy_contexts, set_up};
+use super::snapshot;
+use super::start::{StartOptions, busy_contexts, set_up, start_off_stream};
 use super::strided::{Dimension, StridedRuns};
 use crate::cuda::{CudaContext, Location, Locator, UserStream};
 use crate::error::{Error, Result};
@@ -28,6 +29,7 @@ impl File {
         let run = || -> Result<Outcome> {
             let mut router = self.check(direction, whole, None, IoOptions::default())?;
             router.call.is_blocking = true;
+            self.tracker().wait_for_snapshots(router.call.extent());
             // SAFETY: the memory is valid during this call, and each branch waits for its work.
             unsafe {
                 if let Some(work) = router.inline() {
@@ -102,12 +104,13 @@ impl File {
         selection: Option<Arc<StridedRuns>>,
         options: IoOptions,
     ) -> Result<Future> {
-        if let RequestOrder::OnStream(handle) = options.order {
-            let call = || self.check_for_stream(direction, whole, selection, options);
+        if options.is_snapshot || matches!(options.order, RequestOrder::OnStream(_)) {
+            let call = || self.bind(direction, whole, selection, options);
             // SAFETY: the caller keeps the memory valid.
-            return unsafe { stream::submit(handle, call) };
+            return unsafe { start_call(options, call) };
         }
         let router = self.check(direction, whole, selection, options)?;
+        self.tracker().wait_for_snapshots(router.call.extent());
         set_up(&[router.call.location], &router.call.settings);
         if let Some(context) = router.mergeable_in() {
             // SAFETY: the caller keeps the memory valid.
@@ -132,15 +135,15 @@ impl File {
     ) -> Result<Future> {
         let call = || {
             let first_byte = Piece { offset: 0, address: buffer, size: 1 };
-            let base = self.check_for_stream(direction, first_byte, None, options)?;
+            let base = self.bind(direction, first_byte, None, options)?;
             let (allocation, location) = Location::with_range(buffer)?;
             let allocation = if location.kind.is_on_device() { allocation } else { 0..usize::MAX };
             let indirect = Some(IndirectRange { buffer, arguments, allocation });
-            Ok(StreamCall { indirect, ..base })
+            Ok(BoundCall { indirect, ..base })
         };
         let started = match options.order {
             // SAFETY: the caller keeps the memory valid.
-            RequestOrder::OnStream(handle) => unsafe { stream::submit(handle, call) },
+            RequestOrder::OnStream(_) => unsafe { start_call(options, call) },
             _ => Err(Error::invalid("the options lack KVIKIO_IO_ON_STREAM")),
         };
         started.map_err(|error| {
@@ -148,16 +151,18 @@ impl File {
         })
     }
 
-    fn check_for_stream(
+    fn bind(
         self: &Arc<Self>,
         direction: Direction,
         whole: Piece,
         selection: Option<Arc<StridedRuns>>,
         options: IoOptions,
-    ) -> Result<StreamCall> {
+    ) -> Result<BoundCall> {
         let Router { call, storage, .. } = self.check(direction, whole, selection, options)?;
-        refuse_appending(direction, storage.mode())?;
-        Ok(StreamCall { file: self.clone(), call, indirect: None })
+        if let RequestOrder::OnStream(_) = options.order {
+            refuse_appending(direction, storage.mode())?;
+        }
+        Ok(BoundCall { file: self.clone(), call, indirect: None })
     }
 
     fn check(
@@ -229,22 +234,19 @@ impl File {
 /// # Safety
 /// The memory stays valid, and otherwise unused, until the request completes. So does any stream.
 pub(crate) unsafe fn start_call<C: CheckedCall>(
-    order: RequestOrder,
+    options: IoOptions,
     make: impl FnOnce() -> Result<C>,
 ) -> Result<Future> {
-    if let RequestOrder::OnStream(handle) = order {
-        // SAFETY: the caller keeps the memory valid.
-        return unsafe { stream::submit(handle, make) };
-    }
-    let call = make()?;
-    set_up(call.locations(), &call.context().settings());
-    let start = StartOptions {
-        workers: call.workers(),
-        busy: busy_contexts(call.locations(), order)?,
-        runs_here: call.is_quick(),
-        is_serial: false,
-        uses_cuda: call.locations().iter().any(|location| location.context.is_some()),
-    };
+    let after_snapshots =
+        |call: &C| call.trackers().iter().for_each(|it| it.wait_for_snapshots(call.extent()));
     // SAFETY: the caller keeps the memory valid.
-    unsafe { start.launch(call.make_work(call.context().resources().copy_path(), true)?) }
+    unsafe {
+        match options.order {
+            order if options.is_snapshot => snapshot::submit(order, make),
+            RequestOrder::OnStream(handle) => {
+                stream::submit(handle, || make().inspect(after_snapshots))
+            }
+            order => start_off_stream(make().inspect(after_snapshots)?, order),
+        }
+    }
 }

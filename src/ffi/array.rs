@@ -1,20 +1,25 @@
 //! Opening and describing arrays.
 
 use std::ffi::{CString, c_char, c_void};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::boundary::{self, guard};
 use super::extensible;
 use super::file::{file_options, kvikio_file_options};
+use super::future::kvikio_future;
 use super::status::kvikio_status;
 use crate::array::{Array, Description, Format, MAX_RANK};
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// An open array, in any format. The dimensions are in C order: the last varies fastest.
 pub struct kvikio_array {
     array: Arc<Array>,
     dimension_names: Vec<CString>,
-    attributes: OnceLock<CString>,
+    /// Keeps the fill value at its address.
+    as_opened: Arc<Description>,
+    /// The text that was last given out.
+    attributes: Mutex<CString>,
     type_description: OnceLock<CString>,
 }
 
@@ -91,10 +96,10 @@ pub(super) fn c_string(text: &str) -> CString {
 impl kvikio_array {
     /// Wraps an open array.
     pub(super) fn of(array: Array) -> Self {
-        let dimension_names =
-            array.description.dimension_names.iter().map(|name| c_string(name)).collect();
+        let as_opened = array.description();
+        let dimension_names = as_opened.dimension_names.iter().map(|name| c_string(name)).collect();
         let (attributes, type_description) = Default::default();
-        Self { array: Arc::new(array), dimension_names, attributes, type_description }
+        Self { array: Arc::new(array), dimension_names, as_opened, attributes, type_description }
     }
 }
 
@@ -153,7 +158,18 @@ pub unsafe extern "C" fn kvikio_array_sync(array: *mut kvikio_array) -> kvikio_s
     guard(|| borrow_array(array)?.sync())
 }
 
-/// Gets the array's format, type and shapes, as they were when it was opened.
+/// Starts a sync like kvikio_array_sync, and gets its future, whose count is 0.
+///
+/// Errors: common errors only. The future reports write errors.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_array_start_sync(
+    array: *mut kvikio_array,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    boundary::produce_handle(out, || borrow_array(array)?.start_sync().map(kvikio_future))
+}
+
+/// Gets the array's format, type and shapes, as they were when it was opened, resized or refreshed.
 ///
 /// Errors: common errors only.
 #[unsafe(no_mangle)]
@@ -164,7 +180,7 @@ pub unsafe extern "C" fn kvikio_array_get_info(
     let padded = |shape: &[u64]| std::array::from_fn(|at| shape.get(at).copied().unwrap_or(0));
     extensible::fill(out, || {
         let array = borrow_array(array)?;
-        let found = &array.description;
+        let found = array.description();
         Ok(kvikio_array_info {
             struct_size: 0,
             format: found.format as i32,
@@ -200,7 +216,8 @@ pub unsafe extern "C" fn kvikio_array_dimension_name(
     })
 }
 
-/// Gets the array's attributes, as a JSON object. The text lasts until the array is closed. "NaN",
+/// Gets the array's attributes, as a JSON object. The text lasts until the array is closed, or
+/// until this call has found other attributes after an update, a resize or a refresh. "NaN",
 /// "Infinity" and "-Infinity" stand for those numbers. HDF5 attributes that JSON cannot express are
 /// left out.
 ///
@@ -212,7 +229,11 @@ pub unsafe extern "C" fn kvikio_array_attributes(
 ) -> kvikio_status {
     boundary::produce(out, || {
         let kvikio_array { array, attributes, .. } = boundary::required(array, "array")?;
-        Ok(attributes.get_or_init(|| c_string(array.description.attributes.text())).as_ptr())
+        let (mut given, now) = (lock(attributes), array.description());
+        if given.to_bytes() != now.attributes.text().as_bytes() {
+            *given = c_string(now.attributes.text());
+        }
+        Ok(given.as_ptr())
     })
 }
 
@@ -232,7 +253,7 @@ pub unsafe extern "C" fn kvikio_array_type_description(
 ) -> kvikio_status {
     boundary::produce(out, || {
         let kvikio_array { array, type_description, .. } = boundary::required(array, "array")?;
-        let text = || c_string(&array.description.element.description(false).to_string());
+        let text = || c_string(&array.description().element.description(false).to_string());
         Ok(type_description.get_or_init(text).as_ptr())
     })
 }
@@ -246,7 +267,9 @@ pub unsafe extern "C" fn kvikio_array_fill_value(
     array: *const kvikio_array,
     out: *mut *const c_void,
 ) -> kvikio_status {
-    boundary::produce(out, || Ok(borrow_array(array)?.description.fill.as_ptr().cast()))
+    boundary::produce(out, || {
+        Ok(boundary::required(array, "array")?.as_opened.fill.as_ptr().cast())
+    })
 }
 
 unsafe fn block_shape_of(array: &Description, given: *const u64) -> Result<&[u64]> {
@@ -268,7 +291,7 @@ pub unsafe extern "C" fn kvikio_array_block_count(
     out: *mut u64,
 ) -> kvikio_status {
     boundary::produce(out, || {
-        let array = &borrow_array(array)?.description;
+        let array = &borrow_array(array)?.description();
         array.block_count(block_shape_of(array, block_shape)?)
     })
 }
@@ -287,7 +310,7 @@ pub unsafe extern "C" fn kvikio_array_block(
     count: *mut u64,
 ) -> kvikio_status {
     guard(|| {
-        let array = &borrow_array(array)?.description;
+        let array = &borrow_array(array)?.description();
         let (starts, counts) = array.block(block_shape_of(array, block_shape)?, index)?;
         if !starts.is_empty() {
             boundary::not_null(start, "start").and(boundary::not_null(count, "count"))?;

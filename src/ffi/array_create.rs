@@ -66,9 +66,12 @@ pub struct kvikio_array_spec {
     /// For a time, text or a compound: the type, as kvikio_array_type_description gives it.
     /// `element_type` may then be 0. Only Zarr and .npy take such types, and only .npy a compound.
     pub type_description: *const c_char,
+    /// For HDF5 and NetCDF-4: a bit for each dimension that can grow, the lowest for the first. A
+    /// dimension of length 0 always can, and so can any in Zarr.
+    pub unlimited_dimensions: u64,
 }
 
-extensible::sizes!(kvikio_array_spec: 88, 96);
+extensible::sizes!(kvikio_array_spec: 88, 96, 104);
 
 /// An HDF5 dataset that is a rectangular part of a larger array.
 #[repr(C)]
@@ -93,7 +96,8 @@ pub(super) fn format_of(number: i32) -> Result<Option<Format>> {
     }
 }
 
-fn compression_of(number: i32) -> Result<Option<Compression>> {
+/// Converts a KVIKIO_COMPRESSION_ constant. 0 gives `None`.
+pub(super) fn compression_of(number: i32) -> Result<Option<Compression>> {
     match number {
         0 => Ok(None),
         KVIKIO_COMPRESSION_GZIP => Ok(Some(Compression::Gzip)),
@@ -124,11 +128,19 @@ unsafe fn spec_of(spec: *const kvikio_array_spec) -> Result<ArraySpec> {
     boundary::check_flags(given.flags, known, "KVIKIO_CREATE_")?;
     let (element, rank) = (data_type_of(&given)?, given.rank);
     check_rank(rank)?;
+    if given.unlimited_dimensions >> rank != 0 {
+        return Err(Error::invalid(format!(
+            "`unlimited_dimensions` has a bit past the rank of {rank}"
+        )));
+    }
     let name = |&name| Ok(boundary::optional_text(name, "dimension_names")?.unwrap_or("").into());
     let fill = boundary::optional_array(given.fill_value.cast(), element.size());
     Ok(ArraySpec {
         format: format_of(given.format)?,
         shape: boundary::array(given.shape, rank, "shape")?.into(),
+        unlimited: (0..rank)
+            .map(|dimension| given.unlimited_dimensions >> dimension & 1 != 0)
+            .collect(),
         chunk_shape: boundary::optional_array(given.chunk_shape, rank).map(Shape::from),
         shard_shape: boundary::optional_array(given.shard_shape, rank).map(Shape::from),
         compression: compression_of(given.compression)?,

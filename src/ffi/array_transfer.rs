@@ -73,7 +73,8 @@ pub struct kvikio_array_item {
     pub selection: *const kvikio_selection,
 }
 
-unsafe fn selection_of<'a>(
+/// Checks and converts a `kvikio_selection` for an array of this rank.
+pub(super) unsafe fn selection_of<'a>(
     selection: *const kvikio_selection,
     rank: usize,
 ) -> Result<Selection<'a>> {
@@ -117,7 +118,7 @@ unsafe fn selection_of<'a>(
 
 unsafe fn item_of<'a>(item: &kvikio_array_item) -> Result<ArrayItem<'a>> {
     let array = borrow_array(item.array)?;
-    let selection = selection_of(item.selection, array.description.shape.len())?;
+    let selection = selection_of(item.selection, array.description().shape.len())?;
     Ok(ArrayItem {
         array,
         buffer: Piece { offset: 0, address: item.buffer as usize, size: item.size },

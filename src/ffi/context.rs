@@ -127,7 +127,7 @@ pub unsafe extern "C" fn kvikio_context_get_counter(
     boundary::produce(out, || or_default(context)?.stats().get(boundary::text(name, "name")?))
 }
 
-/// Frees the bounce buffers, and the device memory for decoding, that are unused. The driver makes this call wait for running kernels.
+/// Frees the bounce buffers, and the memory for decoding and for snapshots, that are unused. The driver makes this call wait for running kernels.
 ///
 /// Errors: common errors only.
 #[unsafe(no_mangle)]
@@ -135,9 +135,26 @@ pub unsafe extern "C" fn kvikio_context_trim(context: *mut kvikio_context) -> kv
     guard(|| or_default(context).map(|context| context.trim()))
 }
 
+/// Allocates the memory for KVIKIO_IO_SNAPSHOT ahead of time, so that no snapshot waits for that:
+/// `size` bytes of SNAPSHOT_BUDGET, and all of SNAPSHOT_DEVICE_BUDGET. The device is the current one,
+/// and without one the call only allocates host memory.
+///
+/// Errors: CUDA.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_context_reserve_snapshots(
+    context: *mut kvikio_context,
+    size: usize,
+) -> kvikio_status {
+    guard(|| {
+        or_default(context)?
+            .reserve_snapshots(size)
+            .map_err(|error| error.during("reserve memory for snapshots"))
+    })
+}
+
 /// Loads the kernels, and pins the memory, that KVIKIO_IO_ON_STREAM needs on the stream's device.
 /// This waits for all running kernels. Without it, so may the first request that needs the stream
-/// kernel, such as a batch.
+/// kernel, such as one for an array.
 ///
 /// Errors: CUDA.
 #[unsafe(no_mangle)]

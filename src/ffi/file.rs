@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::boundary::{self, guard};
 use super::context::kvikio_context;
 use super::extensible;
+use super::future::kvikio_future;
 use super::remote::{kvikio_remote_options, remote_options};
 use super::status::kvikio_status;
 use crate::config::CompatMode;
@@ -226,6 +227,18 @@ pub unsafe extern "C" fn kvikio_file_sync(file: *mut kvikio_file) -> kvikio_stat
     guard(|| borrow(file)?.sync())
 }
 
+/// Starts a sync like kvikio_file_sync, and gets its future, whose count is 0. If nothing waits for
+/// the future, the next sync or the close reports its failure.
+///
+/// Errors: common errors only. The future reports write errors.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_start_sync(
+    file: *mut kvikio_file,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    boundary::produce_handle(out, || borrow(file)?.start_sync().map(kvikio_future))
+}
+
 /// Puts a file that was opened with KVIKIO_OPEN_ATOMIC in place at its path. Waits for the file's
 /// requests, syncs the draft, renames it to the path and syncs the folder. A process that is killed
 /// at any moment leaves either the old file or the new one.
@@ -239,6 +252,18 @@ pub unsafe extern "C" fn kvikio_file_sync(file: *mut kvikio_file) -> kvikio_stat
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_file_publish(file: *mut kvikio_file) -> kvikio_status {
     guard(|| borrow(file)?.publish())
+}
+
+/// Starts what kvikio_file_publish does, and gets its future, whose count is 0. The file takes no
+/// more requests. If nothing waits for the future, the close reports its failure.
+///
+/// Errors: common errors only. The future reports write errors and CANCELLED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_file_start_publish(
+    file: *mut kvikio_file,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    boundary::produce_handle(out, || borrow(file)?.start_publish().map(kvikio_future))
 }
 
 /// Syncs the file at `temporary`, renames it to `path` and syncs the folder. Use this for a file

@@ -11,6 +11,7 @@
 mod allocator;
 mod array;
 mod array_create;
+mod array_resize;
 mod array_transfer;
 mod batch;
 mod boundary;
@@ -37,6 +38,7 @@ mod module;
 mod monitor;
 mod pool;
 mod remote;
+mod series;
 mod status;
 mod stream;
 mod strided;
@@ -46,9 +48,9 @@ mod transfer;
 mod version;
 
 pub use self::{
-    allocator::*, array::*, array_create::*, array_transfer::*, batch::*, compile::*, context::*,
-    cufile::*, device::*, element::*, endpoint::*, event::*, file::*, function::*, future::*,
-    graph::*, group::*, indirect::*, kernel::*, launch::*, mapping::*, memory::*, memory_kind::*,
-    module::*, monitor::*, pool::*, remote::*, status::*, stream::*, strided::*, summary::*,
-    system::*, transfer::*, version::*,
+    allocator::*, array::*, array_create::*, array_resize::*, array_transfer::*, batch::*,
+    compile::*, context::*, cufile::*, device::*, element::*, endpoint::*, event::*, file::*,
+    function::*, future::*, graph::*, group::*, indirect::*, kernel::*, launch::*, mapping::*,
+    memory::*, memory_kind::*, module::*, monitor::*, pool::*, remote::*, series::*, status::*,
+    stream::*, strided::*, summary::*, system::*, transfer::*, version::*,
 };

@@ -31,6 +31,17 @@ pub const KVIKIO_IO_UNORDERED: u64 = 0x10000;
 /// returns the latest replay's result.
 pub const KVIKIO_IO_ON_STREAM: u64 = 0x20000;
 
+/// For a write: copy the memory first, and write the copy in the background. The memory is free when
+/// the call returns. With KVIKIO_IO_ON_STREAM, later work on the stream waits only for the copy.
+///
+/// The call waits if the settings SNAPSHOT_BUDGET and SNAPSHOT_DEVICE_BUDGET have no room left. A
+/// write that is larger than both, captured in a graph or indirect makes no copy: its stream, or else
+/// its call, waits for the write itself.
+///
+/// A handle's snapshots are written in order, and its other requests for the same bytes wait for them
+/// in the call. A sync, a publish, a close and the exit wait for them too, and report their failures.
+pub const KVIKIO_IO_SNAPSHOT: u64 = 0x40000;
+
 /// Options for one request.
 #[repr(C)]
 pub struct kvikio_io_options {
@@ -53,8 +64,12 @@ extensible::sizes!(kvikio_io_options: 40);
 /// Checks and converts a `kvikio_io_options`. NULL gives the defaults.
 pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoOptions> {
     let given = extensible::read(options)?;
-    boundary::check_flags(given.flags, KVIKIO_IO_UNORDERED | KVIKIO_IO_ON_STREAM, "KVIKIO_IO_")?;
-    let order = match given.flags {
+    boundary::check_flags(
+        given.flags,
+        KVIKIO_IO_UNORDERED | KVIKIO_IO_ON_STREAM | KVIKIO_IO_SNAPSHOT,
+        "KVIKIO_IO_",
+    )?;
+    let order = match given.flags & !KVIKIO_IO_SNAPSHOT {
         KVIKIO_IO_ON_STREAM => RequestOrder::OnStream(given.stream as usize),
         flags if flags & KVIKIO_IO_ON_STREAM != 0 => {
             return Err(Error::invalid("a request on a stream cannot be unordered"));
@@ -68,7 +83,12 @@ pub(super) unsafe fn io_options(options: *const kvikio_io_options) -> Result<IoO
     };
     let [task_size, gds_threshold] =
         [given.task_size, given.gds_threshold].map(|size| (size != 0).then_some(size));
-    Ok(IoOptions { task_size, gds_threshold, order })
+    Ok(IoOptions {
+        task_size,
+        gds_threshold,
+        order,
+        is_snapshot: given.flags & KVIKIO_IO_SNAPSHOT != 0,
+    })
 }
 
 /// Runs the body of an export that starts a request on one file.

@@ -19,6 +19,7 @@ mod progress;
 mod segment;
 mod transfer;
 
+pub(crate) use buffers::bounce::{BounceBuffer, HUGE_PAGE};
 pub(crate) use buffers::pool::BufferPool;
 pub(crate) use buffers::ring::Ring;
 pub(crate) use buffers::step_ring::StepRing;
@@ -37,4 +38,4 @@ pub(crate) use fast::{inline, mapped};
 pub(crate) use packing::{PackedRows, Packing};
 pub(crate) use progress::Progress;
 pub use segment::{Segment, SegmentOwner};
-pub(crate) use transfer::{DirectIo, Transfer};
+pub(crate) use transfer::{DirectIo, MIN_DIRECT_WRITE, Transfer};

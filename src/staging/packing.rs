@@ -194,6 +194,28 @@ impl Packing {
         }
     }
 
+    /// Returns the first and the last byte's address of each set of rows, whose strides are positive.
+    pub fn ends(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().flat_map(|rows| [rows.address, rows.block_at(rows.end() - 1, 1).address])
+    }
+
+    /// Copies the host memory at these positions to the buffer at `packed`, which starts with the first of them.
+    ///
+    /// # Safety
+    /// All that memory is valid, and nothing else writes to it during the call.
+    pub unsafe fn gather(&self, positions: Range<usize>, packed: usize) {
+        for Block { position, address, width, counts, strides } in self.blocks(positions.clone()) {
+            let mut to = (packed + (position - positions.start)) as *mut u8;
+            for plane in (0..counts[1]).map(|index| address + index * strides[1]) {
+                for row in (0..counts[0]).map(|index| plane + index * strides[0]) {
+                    // SAFETY: the caller's promise.
+                    unsafe { to.copy_from_nonoverlapping(row as *const u8, width) };
+                    to = to.wrapping_add(width);
+                }
+            }
+        }
+    }
+
     /// Returns the device memory at these positions. If that has been freed, this fails.
     pub fn fetch(&self, stream: &Stream, positions: Range<usize>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; positions.len()];

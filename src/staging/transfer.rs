@@ -12,6 +12,9 @@ use crate::stats::{DirectionStats, Stats};
 use crate::storage::remote::RetryControl;
 use crate::storage::{Direction, Piece, Storage};
 
+/// Among many ranges, a shorter one is written through the page cache.
+pub(crate) const MIN_DIRECT_WRITE: usize = 64 << 10;
+
 /// When to bypass the page cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DirectIo {
@@ -87,7 +90,7 @@ impl Transfer {
 
     /// Tunes the transfer for many ranges, each of whose direct writes would wait for the disk.
     pub fn scattered(self) -> Self {
-        let min_direct_size = if self.direction == Direction::Write { 64 << 10 } else { 0 };
+        let min_direct_size = if self.direction == Direction::Write { MIN_DIRECT_WRITE } else { 0 };
         Self { min_direct_size, ..self }
     }
 
@@ -101,6 +104,11 @@ impl Transfer {
     /// Returns the size of one number, whose bytes must stay together. It is a power of 2.
     pub fn unit(&self) -> usize {
         self.conversion.map_or(1, |conversion| conversion.from_size.into())
+    }
+
+    /// Keeps later steps on a stream from overwriting the bytes that an abandoned write has yet to store.
+    pub fn freeze_steps(&self) {
+        self.copy_path.steps().inspect(|steps| steps.freeze_ring());
     }
 
     /// Returns whether either transfer could move the other's segments.

@@ -239,14 +239,23 @@ fn open_folder(target: &Path) -> Result<File> {
     })
 }
 
-fn sync_after_rename(folder: &File) -> Result<()> {
+fn sync_names(folder: &File) -> Result<()> {
     match folder.sync_all().map_err(Error::from) {
         // Some file systems cannot sync a folder, and need not.
-        Err(error) if !error.is_errno(libc::EINVAL) => {
-            Err(error.during("the new file is in place, but its folder could not be synced"))
-        }
+        Err(error) if !error.is_errno(libc::EINVAL) => Err(error),
         _ => Ok(()),
     }
+}
+
+/// Makes the names in a folder durable.
+pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
+    sync_names(&File::open(folder)?)
+}
+
+fn sync_after_rename(folder: &File) -> Result<()> {
+    sync_names(folder).map_err(|error| {
+        error.during("the new file is in place, but its folder could not be synced")
+    })
 }
 
 fn rename_no_replace(from: &Path, to: &Path) -> Result<()> {

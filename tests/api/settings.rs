@@ -7,11 +7,14 @@ use crate::support::*;
 #[test]
 fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
     let machine = no_driver().with("XDG_CACHE_HOME", "/mine").with("KVIKIO_HDF5_LIBRARY", "");
+    // Its default depends on the machine.
+    let machine = machine.with("KVIKIO_SNAPSHOT_BUDGET", "1");
     machine.with("KVIKIO_TASK_SIZE", "").with("KVIKIO_COMPAT_MODE", " ").run(|| {
         let names = (0..).map(|index| kvikio_setting_name(index)).take_while(|name| !name.is_null());
         let all: Vec<_> = names.map(from_c_str).map(|name| format!("{}={}", &name[7..], DEFAULT_CONTEXT.text(&name))).collect();
         let expected = "COMPAT_MODE=AUTO NTHREADS=4 TASK_SIZE=4194304 BOUNCE_BUFFER_SIZE=16777216 \
-            PINNED_BUDGET=134217728 CHUNK_BUDGET=536870912 CHUNK_CACHE=67108864 \
+            PINNED_BUDGET=134217728 SNAPSHOT_BUDGET=1 SNAPSHOT_DEVICE_BUDGET=0 \
+            CHUNK_BUDGET=536870912 CHUNK_CACHE=67108864 \
             GPU_DECODE=AUTO GPU_DECODE_BUDGET=536870912 GDS_THRESHOLD=16384 AUTO_DIRECT_IO_READ=OFF \
             AUTO_DIRECT_IO_READ_OVERREAD=OFF AUTO_DIRECT_IO_WRITE=ON THREAD_POOL_PER_BLOCK_DEVICE=OFF \
             COPY_KERNEL=ON MMAP_REGISTER=OFF GRAPH_LAUNCH=ON CUDA_DEBUG=OFF NVRTC_LIBRARY= HDF5_LIBRARY= \
@@ -21,6 +24,16 @@ fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
             WEBHDFS_USERNAME= REMOTE_IO_BACKEND=EASY_THREADPOOL \
             REMOTE_IO_NUM_REACTORS=1 REMOTE_IO_REACTOR_DISPATCH=PER_CHUNK LOG_LEVEL=OFF LOG_FILE=";
         assert_eq!(all.join(" "), expected);
+    });
+}
+
+#[test]
+fn the_ranks_of_a_node_share_an_eighth_of_its_memory_for_snapshots() {
+    no_driver().with("OMPI_COMM_WORLD_LOCAL_SIZE", "4").run(|| {
+        let installed =
+            unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+        let budget = DEFAULT_CONTEXT.number("SNAPSHOT_BUDGET").unwrap();
+        assert!((MIB as u64..=installed as u64 / 32).contains(&budget), "{budget}");
     });
 }
 

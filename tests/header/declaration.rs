@@ -95,10 +95,14 @@ impl Declaration {
         let takes = |name| parameters.iter().any(|it| it.ends_with(name));
         match made.or(raw).filter(|_| self.code.contains("**out")) {
             _ if self.frees() => format!("frees `{subject}`"),
+            Some("kvikio_future") if self.name.contains("_start_") => "free or detach `out`".into(),
+            Some("kvikio_future") if self.name.ends_with("_pappend") => {
+                "on a stream, the memory is in use until it is copied. Free or detach `out`".into()
+            }
             Some("kvikio_future") => {
                 "the request uses the memory until it completes. Free or detach `out`".into()
             }
-            Some(kind @ ("kvikio_file" | "kvikio_array")) => {
+            Some(kind @ ("kvikio_file" | "kvikio_array" | "kvikio_series")) => {
                 format!("close `out` with {kind}_close")
             }
             Some(kind) => format!("free `out` with {kind}_free"),
@@ -109,7 +113,7 @@ impl Declaration {
             None if self.name.ends_with("_launch") => {
                 "the arrays are in use until the work has ended".into()
             }
-            None if self.name.ends_with("_copy") || self.name.ends_with("_fill") => {
+            None if ["_copy", "_fill", "_put"].iter().any(|verb| self.name.ends_with(verb)) => {
                 "on a stream, the memory is in use until the work has ended".into()
             }
             None if self.code.contains("**") || self.code.starts_with("const char *") => {

@@ -9,13 +9,14 @@ use declaration::{Declaration, Kind};
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The header's sections in order, each with its files in src/ffi.
-const SECTIONS: [(&str, &[&str]); 14] = [
+const SECTIONS: [(&str, &[&str]); 15] = [
     ("Errors and versions", &["status", "version"]),
     ("Files", &["file", "remote", "endpoint"]),
     ("Reading and writing", &["transfer", "strided", "batch", "indirect"]),
     ("Futures", &["future"]),
     ("Element types", &["element"]),
-    ("Zarr and HDF5 arrays", &["array", "array_transfer", "array_create", "group"]),
+    ("Zarr and HDF5 arrays", &["array", "array_transfer", "array_create", "array_resize", "group"]),
+    ("Series and checkpoints", &["series"]),
     ("Settings and counters", &["context"]),
     ("Devices", &["device"]),
     ("Memory", &["memory_kind", "memory", "pool", "allocator"]),

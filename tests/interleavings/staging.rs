@@ -31,6 +31,8 @@ impl Transfer {
         &self.stats.write
     }
 
+    pub fn freeze_steps(&self) {}
+
     pub fn reads_cache(&self) -> bool {
         false
     }

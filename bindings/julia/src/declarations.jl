@@ -47,6 +47,7 @@ const KVIKIO_ENDPOINT_GCS = UInt32(64)
 const KVIKIO_ENDPOINT_AZURE = UInt32(128)
 const KVIKIO_IO_UNORDERED = UInt64(65536)
 const KVIKIO_IO_ON_STREAM = UInt64(131072)
+const KVIKIO_IO_SNAPSHOT = UInt64(262144)
 const KVIKIO_MAX_STRIDED_RANK = Csize_t(8)
 const KVIKIO_MAX_BATCH_ITEMS = Csize_t(33554432)
 const KVIKIO_FOREVER = Int64(-1)
@@ -138,6 +139,7 @@ abstract type kvikio_kernel end
 abstract type kvikio_module end
 abstract type kvikio_monitor end
 abstract type kvikio_pool end
+abstract type kvikio_series end
 
 Base.@kwdef struct kvikio_credentials
     struct_size::Csize_t = sizeof(kvikio_credentials)
@@ -254,6 +256,7 @@ Base.@kwdef struct kvikio_array_spec
     dimension_names::Ptr{Cstring} = C_NULL
     attributes::Cstring = C_NULL
     type_description::Cstring = C_NULL
+    unlimited_dimensions::UInt64 = 0
 end
 
 Base.@kwdef struct kvikio_tile
@@ -269,6 +272,35 @@ Base.@kwdef struct kvikio_tensor
     shape::Ptr{UInt64} = C_NULL
     element_type::Int32 = 0
     reserved::Int32 = 0
+end
+
+Base.@kwdef struct kvikio_series_options
+    struct_size::Csize_t = sizeof(kvikio_series_options)
+    context::Ptr{kvikio_context} = C_NULL
+    process_rank::Int32 = 0
+    process_count::Int32 = 0
+    keep_last::UInt64 = 0
+    timeout_ns::Int64 = 0
+    attributes::Cstring = C_NULL
+    time_attributes::Cstring = C_NULL
+end
+
+Base.@kwdef struct kvikio_field_spec
+    struct_size::Csize_t = sizeof(kvikio_field_spec)
+    element_type::Int32 = 0
+    reserved::Int32 = 0
+    rank::Csize_t = 0
+    shape::Ptr{UInt64} = C_NULL
+    start::Ptr{UInt64} = C_NULL
+    count::Ptr{UInt64} = C_NULL
+    halo::Ptr{UInt64} = C_NULL
+    buffer_shape::Ptr{UInt64} = C_NULL
+    dimension_names::Ptr{Cstring} = C_NULL
+    attributes::Cstring = C_NULL
+    chunk_shape::Ptr{UInt64} = C_NULL
+    compression::Int32 = 0
+    level::Int32 = 0
+    flags::UInt64 = 0
 end
 
 Base.@kwdef struct kvikio_device_properties
@@ -474,7 +506,9 @@ end
 @bind kvikio_file_truncate(file::Ptr{kvikio_file}, size::UInt64)::Int32
 @bind kvikio_file_preallocate(file::Ptr{kvikio_file}, size::UInt64)::Int32
 @bind kvikio_file_sync(file::Ptr{kvikio_file})::Int32
+@bind kvikio_file_start_sync(file::Ptr{kvikio_file}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_file_publish(file::Ptr{kvikio_file})::Int32
+@bind kvikio_file_start_publish(file::Ptr{kvikio_file}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_path_publish(temporary::Cstring, path::Cstring)::Int32
 @bind kvikio_path_endpoint(path_or_url::Cstring, options::Ptr{kvikio_remote_options}, out::Ptr{UInt32})::Int32
 @bind kvikio_file_endpoint(file::Ptr{kvikio_file}, out::Ptr{UInt32})::Int32
@@ -504,6 +538,7 @@ end
 @bind kvikio_array_open(path_or_url::Cstring, name::Cstring, mode::Cstring, options::Ptr{kvikio_file_options}, out::Ptr{Ptr{kvikio_array}})::Int32
 @bind kvikio_array_close(array::Ptr{kvikio_array})::Int32
 @bind kvikio_array_sync(array::Ptr{kvikio_array})::Int32
+@bind kvikio_array_start_sync(array::Ptr{kvikio_array}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_array_get_info(array::Ptr{kvikio_array}, out::Ptr{kvikio_array_info})::Int32
 @bind kvikio_array_dimension_name(array::Ptr{kvikio_array}, dimension::Csize_t, out::Ptr{Cstring})::Int32
 @bind kvikio_array_attributes(array::Ptr{kvikio_array}, out::Ptr{Cstring})::Int32
@@ -519,6 +554,12 @@ end
 @bind kvikio_array_pwrite_many(items::Ptr{kvikio_array_item}, count::Csize_t, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_array_create(path_or_url::Cstring, name::Cstring, spec::Ptr{kvikio_array_spec}, options::Ptr{kvikio_file_options}, out::Ptr{Ptr{kvikio_array}})::Int32
 @bind kvikio_array_join(path::Cstring, name::Cstring, spec::Ptr{kvikio_array_spec}, tiles::Ptr{kvikio_tile}, count::Csize_t, options::Ptr{kvikio_file_options})::Int32
+@bind kvikio_array_resize(array::Ptr{kvikio_array}, shape::Ptr{UInt64}, rank::Csize_t)::Int32
+@bind kvikio_array_append(array::Ptr{kvikio_array}, dimension::Csize_t, count::UInt64, buffer::Ptr{Cvoid}, size::Csize_t, layout::Ptr{kvikio_selection})::Int32
+@bind kvikio_array_pappend(array::Ptr{kvikio_array}, dimension::Csize_t, count::UInt64, buffer::Ptr{Cvoid}, size::Csize_t, layout::Ptr{kvikio_selection}, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
+@bind kvikio_array_refresh(array::Ptr{kvikio_array})::Int32
+@bind kvikio_array_update_attributes(array::Ptr{kvikio_array}, attributes::Cstring)::Int32
+@bind kvikio_group_update_attributes(path_or_url::Cstring, name::Cstring, attributes::Cstring, options::Ptr{kvikio_file_options})::Int32
 @bind kvikio_group_list(path_or_url::Cstring, name::Cstring, options::Ptr{kvikio_file_options}, out::Ptr{Ptr{kvikio_group}})::Int32
 @bind kvikio_group_open_array(group::Ptr{kvikio_group}, name::Cstring, out::Ptr{Ptr{kvikio_array}})::Int32
 @bind kvikio_group_free(group::Ptr{kvikio_group})::Cvoid
@@ -527,6 +568,16 @@ end
 @bind kvikio_group_attributes(group::Ptr{kvikio_group}, out::Ptr{Cstring})::Int32
 @bind kvikio_group_create(path_or_url::Cstring, name::Cstring, format::Int32, attributes::Cstring, options::Ptr{kvikio_file_options})::Int32
 @bind kvikio_group_save(path_or_url::Cstring, tensors::Ptr{kvikio_tensor}, count::Csize_t, attributes::Cstring, options::Ptr{kvikio_file_options})::Int32
+@bind kvikio_series_open(path::Cstring, mode::Cstring, options::Ptr{kvikio_series_options}, out::Ptr{Ptr{kvikio_series}})::Int32
+@bind kvikio_series_add_field(series::Ptr{kvikio_series}, name::Cstring, spec::Ptr{kvikio_field_spec})::Int32
+@bind kvikio_series_step_count(series::Ptr{kvikio_series}, out::Ptr{UInt64})::Int32
+@bind kvikio_series_time(series::Ptr{kvikio_series}, step::Int64, out::Ptr{Float64})::Int32
+@bind kvikio_series_get(series::Ptr{kvikio_series}, name::Cstring, step::Int64, buffer::Ptr{Cvoid}, size::Csize_t)::Int32
+@bind kvikio_series_rewind(series::Ptr{kvikio_series}, time::Float64)::Int32
+@bind kvikio_series_put(series::Ptr{kvikio_series}, name::Cstring, buffer::Ptr{Cvoid}, size::Csize_t, options::Ptr{kvikio_io_options})::Int32
+@bind kvikio_series_end_step(series::Ptr{kvikio_series}, time::Float64)::Int32
+@bind kvikio_series_sync(series::Ptr{kvikio_series})::Int32
+@bind kvikio_series_close(series::Ptr{kvikio_series})::Int32
 @bind kvikio_context_create(out::Ptr{Ptr{kvikio_context}})::Int32
 @bind kvikio_context_free(context::Ptr{kvikio_context})::Cvoid
 @bind kvikio_setting_name(index::Csize_t)::Cstring
@@ -537,6 +588,7 @@ end
 @bind kvikio_counter_name(index::Csize_t)::Cstring
 @bind kvikio_context_get_counter(context::Ptr{kvikio_context}, name::Cstring, out::Ptr{UInt64})::Int32
 @bind kvikio_context_trim(context::Ptr{kvikio_context})::Int32
+@bind kvikio_context_reserve_snapshots(context::Ptr{kvikio_context}, size::Csize_t)::Int32
 @bind kvikio_context_prepare_stream(context::Ptr{kvikio_context}, stream::Ptr{Cvoid})::Int32
 @bind kvikio_driver_version(out::Ptr{Int32})::Int32
 @bind kvikio_device_count(out::Ptr{Int32})::Int32

@@ -51,6 +51,7 @@ KVIKIO_ENDPOINT_GCS = 64
 KVIKIO_ENDPOINT_AZURE = 128
 KVIKIO_IO_UNORDERED = 65536
 KVIKIO_IO_ON_STREAM = 131072
+KVIKIO_IO_SNAPSHOT = 262144
 KVIKIO_MAX_STRIDED_RANK = 8
 KVIKIO_MAX_BATCH_ITEMS = 33554432
 KVIKIO_FOREVER = -1
@@ -270,6 +271,7 @@ class kvikio_array_spec(Sized):
         ("dimension_names", c.POINTER(c.c_char_p)),
         ("attributes", c.c_char_p),
         ("type_description", c.c_char_p),
+        ("unlimited_dimensions", c.c_uint64),
     )
 
 
@@ -289,6 +291,39 @@ class kvikio_tensor(c.Structure):
         ("shape", c.POINTER(c.c_uint64)),
         ("element_type", c.c_int32),
         ("reserved", c.c_int32),
+    )
+
+
+class kvikio_series_options(Sized):
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("context", c.c_void_p),
+        ("process_rank", c.c_int32),
+        ("process_count", c.c_int32),
+        ("keep_last", c.c_uint64),
+        ("timeout_ns", c.c_int64),
+        ("attributes", c.c_char_p),
+        ("time_attributes", c.c_char_p),
+    )
+
+
+class kvikio_field_spec(Sized):
+    _fields_ = (
+        ("struct_size", c.c_size_t),
+        ("element_type", c.c_int32),
+        ("reserved", c.c_int32),
+        ("rank", c.c_size_t),
+        ("shape", c.POINTER(c.c_uint64)),
+        ("start", c.POINTER(c.c_uint64)),
+        ("count", c.POINTER(c.c_uint64)),
+        ("halo", c.POINTER(c.c_uint64)),
+        ("buffer_shape", c.POINTER(c.c_uint64)),
+        ("dimension_names", c.POINTER(c.c_char_p)),
+        ("attributes", c.c_char_p),
+        ("chunk_shape", c.POINTER(c.c_uint64)),
+        ("compression", c.c_int32),
+        ("level", c.c_int32),
+        ("flags", c.c_uint64),
     )
 
 
@@ -539,7 +574,9 @@ kvikio_file_route = bind("kvikio_file_route", c.c_int32, c.c_void_p, c.POINTER(c
 kvikio_file_truncate = bind("kvikio_file_truncate", c.c_int32, c.c_void_p, c.c_uint64)
 kvikio_file_preallocate = bind("kvikio_file_preallocate", c.c_int32, c.c_void_p, c.c_uint64)
 kvikio_file_sync = bind("kvikio_file_sync", c.c_int32, c.c_void_p)
+kvikio_file_start_sync = bind("kvikio_file_start_sync", c.c_int32, c.c_void_p, c.POINTER(c.c_void_p))
 kvikio_file_publish = bind("kvikio_file_publish", c.c_int32, c.c_void_p)
+kvikio_file_start_publish = bind("kvikio_file_start_publish", c.c_int32, c.c_void_p, c.POINTER(c.c_void_p))
 kvikio_path_publish = bind("kvikio_path_publish", c.c_int32, c.c_char_p, c.c_char_p)
 kvikio_path_endpoint = bind("kvikio_path_endpoint", c.c_int32, c.c_char_p, c.POINTER(kvikio_remote_options), c.POINTER(c.c_uint32))
 kvikio_file_endpoint = bind("kvikio_file_endpoint", c.c_int32, c.c_void_p, c.POINTER(c.c_uint32))
@@ -569,6 +606,7 @@ kvikio_future_detach = bind("kvikio_future_detach", None, c.c_void_p)
 kvikio_array_open = bind("kvikio_array_open", c.c_int32, c.c_char_p, c.c_char_p, c.c_char_p, c.POINTER(kvikio_file_options), c.POINTER(c.c_void_p))
 kvikio_array_close = bind("kvikio_array_close", c.c_int32, c.c_void_p)
 kvikio_array_sync = bind("kvikio_array_sync", c.c_int32, c.c_void_p)
+kvikio_array_start_sync = bind("kvikio_array_start_sync", c.c_int32, c.c_void_p, c.POINTER(c.c_void_p))
 kvikio_array_get_info = bind("kvikio_array_get_info", c.c_int32, c.c_void_p, c.POINTER(kvikio_array_info))
 kvikio_array_dimension_name = bind("kvikio_array_dimension_name", c.c_int32, c.c_void_p, c.c_size_t, c.POINTER(c.c_char_p))
 kvikio_array_attributes = bind("kvikio_array_attributes", c.c_int32, c.c_void_p, c.POINTER(c.c_char_p))
@@ -584,6 +622,12 @@ kvikio_array_pread_many = bind("kvikio_array_pread_many", c.c_int32, c.POINTER(k
 kvikio_array_pwrite_many = bind("kvikio_array_pwrite_many", c.c_int32, c.POINTER(kvikio_array_item), c.c_size_t, c.POINTER(kvikio_io_options), c.POINTER(c.c_void_p))
 kvikio_array_create = bind("kvikio_array_create", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_array_spec), c.POINTER(kvikio_file_options), c.POINTER(c.c_void_p))
 kvikio_array_join = bind("kvikio_array_join", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_array_spec), c.POINTER(kvikio_tile), c.c_size_t, c.POINTER(kvikio_file_options))
+kvikio_array_resize = bind("kvikio_array_resize", c.c_int32, c.c_void_p, c.POINTER(c.c_uint64), c.c_size_t)
+kvikio_array_append = bind("kvikio_array_append", c.c_int32, c.c_void_p, c.c_size_t, c.c_uint64, c.c_void_p, c.c_size_t, c.POINTER(kvikio_selection))
+kvikio_array_pappend = bind("kvikio_array_pappend", c.c_int32, c.c_void_p, c.c_size_t, c.c_uint64, c.c_void_p, c.c_size_t, c.POINTER(kvikio_selection), c.POINTER(kvikio_io_options), c.POINTER(c.c_void_p))
+kvikio_array_refresh = bind("kvikio_array_refresh", c.c_int32, c.c_void_p)
+kvikio_array_update_attributes = bind("kvikio_array_update_attributes", c.c_int32, c.c_void_p, c.c_char_p)
+kvikio_group_update_attributes = bind("kvikio_group_update_attributes", c.c_int32, c.c_char_p, c.c_char_p, c.c_char_p, c.POINTER(kvikio_file_options))
 kvikio_group_list = bind("kvikio_group_list", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_file_options), c.POINTER(c.c_void_p))
 kvikio_group_open_array = bind("kvikio_group_open_array", c.c_int32, c.c_void_p, c.c_char_p, c.POINTER(c.c_void_p))
 kvikio_group_free = bind("kvikio_group_free", None, c.c_void_p)
@@ -592,6 +636,16 @@ kvikio_group_member = bind("kvikio_group_member", c.c_int32, c.c_void_p, c.c_siz
 kvikio_group_attributes = bind("kvikio_group_attributes", c.c_int32, c.c_void_p, c.POINTER(c.c_char_p))
 kvikio_group_create = bind("kvikio_group_create", c.c_int32, c.c_char_p, c.c_char_p, c.c_int32, c.c_char_p, c.POINTER(kvikio_file_options))
 kvikio_group_save = bind("kvikio_group_save", c.c_int32, c.c_char_p, c.POINTER(kvikio_tensor), c.c_size_t, c.c_char_p, c.POINTER(kvikio_file_options))
+kvikio_series_open = bind("kvikio_series_open", c.c_int32, c.c_char_p, c.c_char_p, c.POINTER(kvikio_series_options), c.POINTER(c.c_void_p))
+kvikio_series_add_field = bind("kvikio_series_add_field", c.c_int32, c.c_void_p, c.c_char_p, c.POINTER(kvikio_field_spec))
+kvikio_series_step_count = bind("kvikio_series_step_count", c.c_int32, c.c_void_p, c.POINTER(c.c_uint64))
+kvikio_series_time = bind("kvikio_series_time", c.c_int32, c.c_void_p, c.c_int64, c.POINTER(c.c_double))
+kvikio_series_get = bind("kvikio_series_get", c.c_int32, c.c_void_p, c.c_char_p, c.c_int64, c.c_void_p, c.c_size_t)
+kvikio_series_rewind = bind("kvikio_series_rewind", c.c_int32, c.c_void_p, c.c_double)
+kvikio_series_put = bind("kvikio_series_put", c.c_int32, c.c_void_p, c.c_char_p, c.c_void_p, c.c_size_t, c.POINTER(kvikio_io_options))
+kvikio_series_end_step = bind("kvikio_series_end_step", c.c_int32, c.c_void_p, c.c_double)
+kvikio_series_sync = bind("kvikio_series_sync", c.c_int32, c.c_void_p)
+kvikio_series_close = bind("kvikio_series_close", c.c_int32, c.c_void_p)
 kvikio_context_create = bind("kvikio_context_create", c.c_int32, c.POINTER(c.c_void_p))
 kvikio_context_free = bind("kvikio_context_free", None, c.c_void_p)
 kvikio_setting_name = bind("kvikio_setting_name", c.c_char_p, c.c_size_t)
@@ -602,6 +656,7 @@ kvikio_context_get_number = bind("kvikio_context_get_number", c.c_int32, c.c_voi
 kvikio_counter_name = bind("kvikio_counter_name", c.c_char_p, c.c_size_t)
 kvikio_context_get_counter = bind("kvikio_context_get_counter", c.c_int32, c.c_void_p, c.c_char_p, c.POINTER(c.c_uint64))
 kvikio_context_trim = bind("kvikio_context_trim", c.c_int32, c.c_void_p)
+kvikio_context_reserve_snapshots = bind("kvikio_context_reserve_snapshots", c.c_int32, c.c_void_p, c.c_size_t)
 kvikio_context_prepare_stream = bind("kvikio_context_prepare_stream", c.c_int32, c.c_void_p, c.c_void_p)
 kvikio_driver_version = bind("kvikio_driver_version", c.c_int32, c.POINTER(c.c_int32))
 kvikio_device_count = bind("kvikio_device_count", c.c_int32, c.POINTER(c.c_int32))

@@ -1,8 +1,12 @@
 //! The trait that each file format implements.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use super::path::StorePath;
 use crate::array::dataset::Opened;
 use crate::array::json::Attributes;
+use crate::array::series_store::SeriesStore;
 use crate::array::spec::{ArraySpec, SourceTile};
 use crate::config::Settings;
 use crate::error::{Error, Kind, Result};
@@ -28,6 +32,16 @@ pub(crate) trait FormatDriver {
     fn create(&self, at: &NodePath, spec: &ArraySpec) -> Result<()>;
     /// Creates a group, and any missing groups above it.
     fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()>;
+
+    /// Sets some attributes of an array or a group, and removes those that are null.
+    fn update_attributes(&self, _: &NodePath, _: &Attributes) -> Result<()> {
+        Err(Error::unavailable("attributes can be changed only in Zarr, HDF5 and NetCDF-4"))
+    }
+
+    /// Returns a series that many ranks can write, with a folder for this run's files. It keeps only so many steps.
+    fn series(&self, _: &NodePath, _run: &Path, _keep_last: u64) -> Result<Arc<dyn SeriesStore>> {
+        Err(Error::invalid("a series is a folder of Zarr, or a file whose name ends in .nc"))
+    }
 
     /// Returns the version and the path of the library that the format needs.
     fn library(&self, _: &Settings) -> Result<String> {

@@ -7,6 +7,7 @@ mod flat;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod netcdf_fill;
+mod new_file;
 mod path;
 mod replacement;
 #[cfg(feature = "zarr")]
@@ -18,7 +19,7 @@ use self::driver::{FormatDriver, HDF5_EXTENSIONS};
 pub(crate) use self::driver::{NodePath, normalize_name};
 use self::file_start::FileStart;
 pub(crate) use self::flat::SafetensorsHeader;
-pub(crate) use self::path::StorePath;
+pub(crate) use self::path::{StorePath, unless_absent};
 use super::dataset::Opened;
 use super::description::Format;
 use crate::config::Settings;
@@ -44,7 +45,8 @@ const FILE_KINDS: &[FileKind] = &[
     FileKind { extension: Some("zip"), has_start: zip::is_zip, open: zarr::open_zip },
 ];
 
-fn driver_of(format: Format) -> Result<&'static dyn FormatDriver> {
+/// Returns a format's driver, unless the library was built without it.
+pub(crate) fn driver_of(format: Format) -> Result<&'static dyn FormatDriver> {
     match format {
         #[cfg(feature = "zarr")]
         Format::Zarr3 | Format::Zarr2 => Ok(&zarr::Zarr),

@@ -15,6 +15,7 @@ use crate::config::{CompatMode, expand_home};
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
     Endpoint, RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside,
+    keys_beside, remove_object,
 };
 use crate::storage::{Draft, MemoryStore, OpenMode, PosixFile, Store};
 
@@ -311,6 +312,36 @@ impl StorePath {
             }
         }
         Ok(Some(folders))
+    }
+
+    /// Returns the paths of all files below this folder, or None if the server cannot list them.
+    pub fn files(&self) -> Result<Option<Vec<String>>> {
+        if let Some((options, retry)) = &self.server {
+            return keys_beside(self.join("-").path.as_os_str().as_bytes(), options, retry);
+        }
+        let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in self.path.join(&folder).read_dir()? {
+                let entry = entry?;
+                let path = format!("{folder}{}", entry.file_name().to_string_lossy());
+                let kind = entry.file_type()?;
+                match kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()) {
+                    true => folders.push(path + "/"),
+                    false => files.push(path),
+                }
+            }
+        }
+        Ok(Some(files))
+    }
+
+    /// Removes the file or the object.
+    pub fn remove(&self) -> Result<()> {
+        match &self.server {
+            Some((options, retry)) => {
+                remove_object(self.path.as_os_str().as_bytes(), options, retry)
+            }
+            None => Ok(std::fs::remove_file(&self.path)?),
+        }
     }
 
     /// Starts a local file that appears only when the draft is renamed.

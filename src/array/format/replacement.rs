@@ -111,6 +111,14 @@ impl<'a> Replacement<'a> {
         new.append(bytes).and_then(|()| new.seal()).and_then(|()| new.publish())
     }
 
+    /// Does the same, but a power cut leaves the old file or the new one, and never an empty one.
+    pub fn write_synced(path: &StorePath, base: Expected<'a>, bytes: &[u8]) -> Result<bool> {
+        let mut new = Self::begin(path, base)?;
+        new.append(bytes)?;
+        path.local().map(|_| new.flush().and_then(|()| new.store().sync())).transpose()?;
+        new.seal().and_then(|()| new.publish())
+    }
+
     fn store(&self) -> &Store {
         self.store.as_ref().expect("the store is not used after `seal`")
     }

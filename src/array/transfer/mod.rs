@@ -19,16 +19,17 @@ use self::device::{BatchQueue, DevicePlan};
 use self::pass::Pass;
 use self::plan::{Plan, PlannedItem};
 use self::state::{ArrayWork, Offload};
+use super::dataset::Dataset;
 use super::handle::Array;
-use super::selection::Selection;
+use super::selection::{CheckedSelection, Selection};
 use crate::config::Settings;
 use crate::cuda::decode::DeviceDecoder;
 use crate::cuda::{Location, MemoryKind};
 use crate::engine::{
-    CheckedCall, Context, Future, IoOptions, RequestTracker, TrackedWork, Trackers, may_use_cufile,
-    start_call,
+    CheckedCall, Context, Future, IoOptions, RequestTracker, Source, TrackedWork, Trackers,
+    may_use_cufile, start_call,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::staging::{CopyPath, DirectIo, Transfer};
 use crate::storage::{Direction, Piece};
 
@@ -46,11 +47,23 @@ pub struct ArrayRequest<'a> {
     pub items: &'a [ArrayItem<'a>],
 }
 
+/// An extended dataset, which a write to one array uses in place of the array's own.
+#[derive(Clone)]
+pub(crate) struct Outside {
+    pub dataset: Arc<dyn Dataset>,
+    /// Whether the array gets its shape once the write has succeeded.
+    pub grows: bool,
+}
+
 /// A request that has been checked and planned.
 struct ArrayCall {
     name: String,
     /// Each array once.
     arrays: Vec<Arc<Array>>,
+    /// The dataset of each of the plan's selections.
+    datasets: Vec<Arc<dyn Dataset>>,
+    /// The dataset of an append.
+    growing: Option<Arc<dyn Dataset>>,
     context: Arc<Context>,
     direction: Direction,
     locations: Vec<Location>,
@@ -61,16 +74,18 @@ struct ArrayCall {
 }
 
 impl ArrayItem<'_> {
-    fn check(&self, direction: Direction) -> Result<PlannedItem> {
-        if direction == Direction::Write && !self.array.writes {
-            let refusal = Error::invalid("the array is open for reading only");
-            return Err(refusal.with_remedy("open it with mode r+"));
+    fn check(
+        &self,
+        direction: Direction,
+        outside: Option<&Outside>,
+    ) -> Result<(Arc<dyn Dataset>, PlannedItem)> {
+        if direction == Direction::Write {
+            self.array.check_writes()?;
         }
-        PlannedItem::new(
-            &self.array,
-            direction,
-            self.selection.check(direction, &self.array.description, self.buffer)?,
-        )
+        let dataset = outside.map_or_else(|| self.array.dataset(), |it| Ok(it.dataset.clone()))?;
+        let selection = self.selection.check(direction, dataset.description(), self.buffer)?;
+        PlannedItem::new(&*dataset, self.array.handle.name(), direction, selection)
+            .map(|it| (dataset, it))
     }
 }
 
@@ -81,7 +96,7 @@ impl ArrayRequest<'_> {
     /// The selections' memory, and any stream, are valid until the request completes.
     pub unsafe fn submit(&self, options: IoOptions) -> Result<Future> {
         // SAFETY: the caller's promise.
-        unsafe { self.start(options, false) }
+        unsafe { self.start(options, false, None) }
     }
 
     /// Runs the request, and waits for it.
@@ -90,7 +105,7 @@ impl ArrayRequest<'_> {
     /// The selections' memory is valid during the call.
     pub unsafe fn run(&self) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.start(IoOptions::default(), true) }?.wait().into_result().map(drop)
+        unsafe { self.start(IoOptions::default(), true, None) }?.wait().into_result().map(drop)
     }
 
     fn name(&self) -> String {
@@ -100,18 +115,28 @@ impl ArrayRequest<'_> {
         }
     }
 
-    unsafe fn start(&self, options: IoOptions, is_blocking: bool) -> Result<Future> {
+    /// Starts the request. `is_blocking` says that the caller waits at once.
+    ///
+    /// # Safety
+    /// As for [`Self::submit`].
+    pub(super) unsafe fn start(
+        &self,
+        options: IoOptions,
+        is_blocking: bool,
+        outside: Option<Outside>,
+    ) -> Result<Future> {
         let Self { direction, items } = *self;
         let check = || {
             let checked = |(number, item): (usize, &ArrayItem)| {
-                item.check(direction).map_err(|error| match items.len() {
+                item.check(direction, outside.as_ref()).map_err(|error| match items.len() {
                     1 => error,
                     _ => {
                         error.during(format!("selection {number}, of {}", item.array.handle.name()))
                     }
                 })
             };
-            let planned = items.iter().enumerate().map(checked).collect::<Result<Vec<_>>>()?;
+            let (datasets, planned): (Vec<_>, Vec<_>) =
+                items.iter().enumerate().map(checked).collect::<Result<_>>()?;
             let (mut seen, mut locations) = (HashSet::new(), Vec::new());
             let arrays = items.iter().map(|item| item.array.clone());
             let arrays: Vec<_> =
@@ -130,6 +155,8 @@ impl ArrayRequest<'_> {
             Ok(ArrayCall {
                 name: self.name(),
                 arrays,
+                datasets,
+                growing: outside.filter(|it| it.grows).map(|it| it.dataset),
                 context,
                 direction,
                 locations,
@@ -140,7 +167,7 @@ impl ArrayRequest<'_> {
         };
         let describe = || format!("{} of {}", direction.verb(), self.name());
         // SAFETY: the caller's promise.
-        unsafe { start_call(options.order, check) }.map_err(|error| error.during(describe()))
+        unsafe { start_call(options, check) }.map_err(|error| error.during(describe()))
     }
 }
 
@@ -202,6 +229,30 @@ impl CheckedCall for ArrayCall {
         self.is_blocking && self.plan.tasks == 1
     }
 
+    fn may_hold_stream(&self) -> bool {
+        self.growing.is_none()
+    }
+
+    fn sources(&self) -> Option<Vec<Source>> {
+        Some(self.plan.selections.iter().map(CheckedSelection::source).collect())
+    }
+
+    fn with_sources(self, sources: &[Source]) -> Result<Self> {
+        let Self { plan, direction, .. } = &self;
+        let item = |(at, source): (usize, _)| {
+            let selection: &CheckedSelection = &plan.selections[at];
+            PlannedItem::new(
+                &*self.datasets[at],
+                &plan.array_names[at],
+                *direction,
+                selection.moved_to(source),
+            )
+        };
+        let items = sources.iter().enumerate().map(item).collect::<Result<_>>()?;
+        let plan = Arc::new(Plan::new(items, *direction, &self.settings)?);
+        Ok(Self { plan, locations: vec![sources[0].location], ..self })
+    }
+
     fn make_work(&self, copy_path: CopyPath, is_free_to_use_cufile: bool) -> Result<TrackedWork> {
         let Self { arrays, settings, plan, .. } = self;
         arrays.iter().try_for_each(|array| array.dataset().map(drop))?;
@@ -241,6 +292,7 @@ impl CheckedCall for ArrayCall {
             is_on_device,
             has_host_memory: self.locations.iter().any(|location| !location.kind.is_on_device()),
             cufile_mode,
+            growing: self.growing.clone(),
             shared_chunks: Default::default(),
             moved: 0.into(),
             failure: OnceLock::new(),

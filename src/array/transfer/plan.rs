@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::pass::{Pass, Workload};
 use crate::array::cell_table::Share;
-use crate::array::dataset::{ChunkSource, Sources};
+use crate::array::dataset::{ChunkSource, Dataset, Sources};
 use crate::array::description::Shape;
-use crate::array::handle::Array;
 use crate::array::index_list::regions_of;
 use crate::array::selection::CheckedSelection;
 use crate::config::Settings;
@@ -49,8 +48,13 @@ pub(crate) struct Plan {
 
 impl PlannedItem {
     /// Finds the sources of a selection. This may open the tiles of a virtual dataset.
-    pub fn new(array: &Array, direction: Direction, selection: CheckedSelection) -> Result<Self> {
-        let (dataset, lists) = (array.dataset()?, &selection.lists);
+    pub fn new(
+        dataset: &dyn Dataset,
+        name: &str,
+        direction: Direction,
+        selection: CheckedSelection,
+    ) -> Result<Self> {
+        let lists = &selection.lists;
         let (has_lists, mut sources) = (!lists.is_empty() && !dataset.is_virtual(), Sources::new());
         match selection.region.clone() {
             None => {}
@@ -71,7 +75,7 @@ impl PlannedItem {
                 }
             }
         }
-        Ok(Self { selection, array_name: array.handle.name().into(), sources, has_lists })
+        Ok(Self { selection, array_name: name.into(), sources, has_lists })
     }
 }
 

@@ -8,7 +8,7 @@ use super::device::BatchQueue;
 use super::pass::Visit;
 use super::plan::Plan;
 use super::shared_chunks::SharedChunks;
-use crate::array::dataset::ChunkAccess;
+use crate::array::dataset::{ChunkAccess, Dataset};
 use crate::array::description::{Shape, format_list};
 use crate::array::partition::Part;
 use crate::config::{CompatMode, Settings};
@@ -31,6 +31,8 @@ pub(crate) struct ArrayWork {
     pub settings: Settings,
     /// None if cuFile is not to be used.
     pub cufile_mode: Option<CompatMode>,
+    /// For an append, the extended dataset whose shape is stored after the elements.
+    pub growing: Option<Arc<dyn Dataset>>,
     /// One for each pass, until the request concludes.
     pub accesses: RwLock<Vec<Box<dyn ChunkAccess>>>,
     pub shared_chunks: SharedChunks,

@@ -88,8 +88,8 @@ fn block_shape(array: &Description, spans: &[Span]) -> Vec<u64> {
 pub fn array(path: &Path, name: &str, select: &Select, is_sparse: bool) -> Result<()> {
     let options = FileOptions { is_sparse, ..FileOptions::default() };
     let array = Arc::new(Array::open(path, name, "r", &options)?);
-    let spans = select.spans(&array.description.shape)?;
-    let shape = block_shape(&array.description, &spans);
+    let spans = select.spans(&array.description().shape)?;
+    let shape = block_shape(&array.description(), &spans);
     let step: Vec<_> = spans.iter().map(|span| span.step).collect();
     let blocks: Vec<_> =
         spans.iter().zip(&shape).map(|(span, &size)| span.count.div_ceil(size)).collect();
@@ -101,7 +101,7 @@ pub fn array(path: &Path, name: &str, select: &Select, is_sparse: bool) -> Resul
             };
             let (start, count): (Vec<_>, Vec<_>) =
                 unravel(number, &blocks).into_iter().zip(&shape).zip(&spans).map(part).unzip();
-            let size = count.iter().product::<u64>() as usize * array.description.element.size();
+            let size = count.iter().product::<u64>() as usize * array.description().element.size();
             let (start, count, step) = (Some(&*start), Some(&*count), Some(&*step));
             let selection = Selection { start, count, step, ..Selection::default() };
             let mut block = vec![0_u8; size];

@@ -20,7 +20,7 @@ fn printable(text: impl ToString) -> String {
 /// Prints the description of the array or group called `name`.
 pub fn run(path: &Path, name: &str) -> Result<()> {
     match Node::open(path, name, "r", &FileOptions::default())? {
-        Node::Array(array) => show_array(&array.description),
+        Node::Array(array) => show_array(&array.description()),
         Node::Group(group) => show_group(&group)?,
     }
     Ok(())
@@ -67,7 +67,7 @@ fn show_group(group: &OpenGroup) -> Result<()> {
     for member in group.contents.members.as_ref().map_err(Clone::clone)? {
         let (label, text) = match (!member.is_group).then(|| group.open_member(&member.name)) {
             Some(Ok(Node::Array(array))) => {
-                let Description { element, shape, .. } = &array.description;
+                let Description { element, shape, .. } = &*array.description();
                 ("array", format!(": {element} {}", format_list(shape)))
             }
             Some(Err(error)) => ("array", format!(": {error}")),

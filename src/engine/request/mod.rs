@@ -49,8 +49,6 @@ pub(crate) struct OnStream {
     pub hold: Mutex<Option<Arc<dyn StreamHold>>>,
     /// Whether copies are queued on the stream, so that the request cannot end before they have.
     pub has_queued_copies: bool,
-    /// Keeps the ring and the context alive. If dropping the work freed them, it would call CUDA.
-    pub kept: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 /// Is told when a request ends, and when its failure is reported.
@@ -91,6 +89,8 @@ pub(crate) struct Request {
     pub cancelled_at: AtomicU64,
     /// Dropped at completion, so that a future does not keep its files open.
     work: Mutex<Option<Arc<dyn Work>>>,
+    /// Keeps memory alive until completion, such as a ring, whose drop with the work would call CUDA.
+    kept: Mutex<Option<Box<dyn Any + Send>>>,
     trace: Mutex<Option<Box<Trace>>>,
     on_stream: Option<OnStream>,
     listener: OnceLock<Arc<dyn OutcomeListener>>,
@@ -143,6 +143,7 @@ impl Request {
             was_reported: false.into(),
             cancelled_at: u64::MAX.into(),
             work: Mutex::new(None),
+            kept: Mutex::new(None),
             trace: Mutex::new(None),
             on_stream: None,
             listener: OnceLock::default(),
@@ -175,6 +176,26 @@ impl Request {
         }
         // An exit may cancel the request as soon as it is in one tracker.
         self.unsettled.fetch_add(1, Relaxed);
+    }
+
+    /// Keeps a value until just before the outcome is visible.
+    pub fn keep(&self, value: Box<dyn Any + Send>) {
+        *lock(&self.kept) = Some(value);
+    }
+
+    /// Keeps a request that is not admitted yet from completing, even if it is cancelled, until [`Self::end_delay`].
+    pub fn delay_completion(&self) {
+        self.unsettled.fetch_add(1, Relaxed);
+    }
+
+    /// Undoes [`Self::delay_completion`].
+    pub fn end_delay(self: &Arc<Self>) {
+        self.settle(1);
+    }
+
+    /// Does what [`Work::works_without_progress`] does.
+    pub fn works_without_progress(&self) -> bool {
+        lock(&self.work).as_ref().is_some_and(|work| work.works_without_progress())
     }
 
     /// Adds a hold, which keeps the request from starting until it is released.
@@ -300,7 +321,7 @@ impl Request {
     pub fn abandon_stream(&self) {
         let cause = Error::new(Kind::Cancelled, "the process is exiting");
         let write = lock(&self.work).clone().filter(|_| self.direction == Direction::Write);
-        write.inspect(|work| _ = work.transfer().copy_path.steps().inspect(|it| it.freeze_ring()));
+        write.inspect(|work| work.transfer().freeze_steps());
         self.on_stream
             .as_ref()
             .and_then(|it| lock(&it.hold).clone())
@@ -439,7 +460,7 @@ impl Request {
             Some(trace) => trace.notify(),
             None => {}
         }
-        self.on_stream.as_ref().inspect(|on_stream| drop(lock(&on_stream.kept).take()));
+        drop(lock(&self.kept).take());
         self.completion.set(outcome);
         if self.direction == Direction::Write {
             self.trackers.iter().for_each(|tracker| tracker.release_next_append(self));

@@ -1,8 +1,9 @@
 //! Tracks a file's requests in flight, and its write failures that are not reported yet.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, RwLock, Weak};
 
 use super::Request;
@@ -34,13 +35,16 @@ pub(crate) struct RequestTracker {
     inline_transfers: RwLock<()>,
     /// How many [`AdmissionGuard`]s there are.
     admitting: AtomicUsize,
+    /// The snapshots that may be in flight, each with the offsets that it may write, and whether there are any.
+    snapshots: Mutex<VecDeque<(Range<u64>, Weak<Request>)>>,
+    has_snapshots: AtomicBool,
 }
 
 #[derive(Default)]
 struct TrackerState {
     /// A request stays here until its callbacks have run.
     in_flight: HashMap<u64, Arc<Request>>,
-    /// The append that may run, and the ones on hold behind it.
+    /// Appends, uploads, snapshots and jobs run in turn. This one may run, and the others are on hold behind it.
     appending: Option<u64>,
     waiting_to_append: BTreeSet<u64>,
     unreported: BTreeMap<u64, Error>,
@@ -70,7 +74,16 @@ impl RequestTracker {
     pub fn new(file_name: &str) -> Arc<Self> {
         let (state, deferred, inline_transfers, admitting) = Default::default();
         let file_name = file_name.to_owned();
-        let tracker = Arc::new(Self { file_name, state, deferred, inline_transfers, admitting });
+        let (snapshots, has_snapshots) = Default::default();
+        let tracker = Arc::new(Self {
+            file_name,
+            state,
+            deferred,
+            inline_transfers,
+            admitting,
+            snapshots,
+            has_snapshots,
+        });
         let mut all = ALL.lock();
         if all.len() == all.capacity() {
             all.retain(|tracker| tracker.strong_count() > 0);
@@ -119,6 +132,41 @@ impl RequestTracker {
                 state.waiting_to_append.insert(request.id);
             }
         }
+    }
+
+    /// Notes a snapshot, which later requests for these offsets must not overtake.
+    pub fn add_snapshot(&self, request: &Arc<Request>, extent: Range<u64>) {
+        let mut snapshots = lock(&self.snapshots);
+        let has_ended = |it: &Weak<Request>| it.upgrade().is_none_or(|it| it.is_complete());
+        while snapshots.front().is_some_and(|(_, it)| has_ended(it)) {
+            snapshots.pop_front();
+        }
+        snapshots.push_back((extent, Arc::downgrade(request)));
+        self.has_snapshots.store(true, SeqCst);
+    }
+
+    /// Waits for the snapshots so far that may write any of these offsets.
+    #[inline]
+    pub fn wait_for_snapshots(&self, extent: Range<u64>) {
+        if self.has_snapshots.load(SeqCst) {
+            let overlaps =
+                |it: &&(Range<u64>, _)| it.0.start < extent.end && extent.start < it.0.end;
+            let earlier = Vec::from_iter(
+                lock(&self.snapshots).iter().filter(overlaps).filter_map(|it| it.1.upgrade()),
+            );
+            earlier.iter().for_each(|request| _ = request.help_and_wait());
+        }
+    }
+
+    /// Waits for the requests so far that do not run in turn.
+    pub fn drain_unordered(&self) {
+        let state = lock(&self.state);
+        let is_in_turn =
+            |id: &u64| state.appending == Some(*id) || state.waiting_to_append.contains(id);
+        let others =
+            Vec::from_iter(state.in_flight.values().filter(|it| !is_in_turn(&it.id)).cloned());
+        drop(state);
+        others.iter().for_each(|request| _ = request.help_and_wait());
     }
 
     /// Removes entries whose callbacks have run. The caller holds references to their requests.

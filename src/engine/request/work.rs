@@ -77,6 +77,11 @@ pub(crate) trait Work: Send + Sync {
     /// Returns the bytes moved so far.
     fn moved(&self) -> usize;
 
+    /// Returns whether the work is in a call that may rightly take long, and that [`Self::moved`] does not show.
+    fn works_without_progress(&self) -> bool {
+        false
+    }
+
     /// Returns the outcome, after the last task. The memory is then no longer touched.
     fn conclude(&self) -> Outcome;
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 use crate::error::{Error, Result, catch_panic};
 use crate::process::{prepare_thread, stay_loaded, without_signals};
 use crate::stats::Stats;
-use crate::sync::{lock, spin_for};
+use crate::sync::{lock, sleep_until, spin_for};
 
 /// Something for a worker thread to run.
 pub(crate) trait WorkerJob: Send + Sync {
@@ -102,6 +102,26 @@ impl WorkerPool {
     /// Queues a closure as a job.
     pub fn run(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
         self.offer(Arc::new(Mutex::new(Some(action))));
+    }
+
+    /// Calls `work` for each index below `count`, on this thread and on any workers that are free.
+    pub fn share(self: &Arc<Self>, count: usize, work: impl Fn(usize) + Send + Sync + 'static) {
+        // The indices that are taken, and those that are done.
+        let counts = Arc::new((AtomicUsize::new(0), Mutex::new(0), Condvar::new()));
+        let shared = counts.clone();
+        let run = Arc::new(move || {
+            let (taken, done, changed) = &*shared;
+            let indices = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
+            let own = indices.take_while(|&it| it < count).map(&work).count();
+            *lock(done) += own;
+            changed.notify_all();
+        });
+        for _ in 1..count.min(self.wanted.load(Relaxed)) {
+            let run = run.clone();
+            self.run(move || run());
+        }
+        run();
+        drop(sleep_until(&counts.2, lock(&counts.1), None, |done| *done == count));
     }
 
     fn spawn(self: &Arc<Self>) {

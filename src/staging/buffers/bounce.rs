@@ -24,35 +24,66 @@ pub(crate) struct BounceBuffer {
     stats: Arc<Stats>,
 }
 
+/// Maps memory, which starts with a huge page if it can have one.
+fn map_aligned(size: usize, access: libc::c_int) -> Result<usize> {
+    let (alignment, padded) =
+        if size >= HUGE_PAGE { (HUGE_PAGE, size + HUGE_PAGE) } else { (1, size) };
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the mapping is new, and only its own padding is unmapped.
+    unsafe {
+        let start = libc::mmap(ptr::null_mut(), padded, access, flags, -1, 0);
+        if start == libc::MAP_FAILED {
+            return Err(Error::from(io::Error::last_os_error()).during("allocate a bounce buffer"));
+        }
+        let address = (start as usize).next_multiple_of(alignment);
+        let front = address - start as usize;
+        for (at, length) in [(start as usize, front), (address + size, padded - front - size)] {
+            if length > 0 {
+                libc::munmap(at as _, length);
+            }
+        }
+        Ok(address)
+    }
+}
+
 impl BounceBuffer {
     /// Allocates a buffer that is not pinned yet.
     pub fn map(size: usize, stats: Arc<Stats>) -> Result<Self> {
-        let (alignment, padded) =
-            if size >= HUGE_PAGE { (HUGE_PAGE, size + HUGE_PAGE) } else { (1, size) };
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: the mapping is new, and only its own padding is unmapped.
-        let address = unsafe {
-            let start = libc::mmap(ptr::null_mut(), padded, access, flags, -1, 0);
-            if start == libc::MAP_FAILED {
-                let error = Error::from(io::Error::last_os_error());
-                return Err(error.during("allocate a bounce buffer"));
+        let address = map_aligned(size, libc::PROT_READ | libc::PROT_WRITE)?;
+        // SAFETY: the mapping is new.
+        Ok(unsafe { Self::adopt(address, size, stats) })
+    }
+
+    /// Reserves addresses for [`Self::map_at`], which take no memory.
+    pub fn reserve_addresses(size: usize) -> Result<usize> {
+        map_aligned(size, libc::PROT_NONE)
+    }
+
+    /// Allocates a buffer at reserved addresses. The counters of bounce buffers leave it out.
+    ///
+    /// # Safety
+    /// Nothing else has these addresses.
+    pub unsafe fn map_at(address: usize, size: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        match unsafe { libc::mprotect(address as _, size, libc::PROT_READ | libc::PROT_WRITE) } {
+            // SAFETY: as above.
+            0 => Ok(unsafe { Self::adopt(address, size, Arc::default()) }),
+            _ => {
+                Err(Error::from(io::Error::last_os_error()).during("allocate a snapshot's memory"))
             }
-            let address = (start as usize).next_multiple_of(alignment);
-            let front = address - start as usize;
-            for (at, length) in [(start as usize, front), (address + size, padded - front - size)] {
-                if length > 0 {
-                    libc::munmap(at as _, length);
-                }
-            }
+        }
+    }
+
+    unsafe fn adopt(address: usize, size: usize, stats: Arc<Stats>) -> Self {
+        // SAFETY: the callers have just mapped the memory.
+        unsafe {
             libc::madvise(address as _, size, libc::MADV_HUGEPAGE);
             // After a fork, copy-on-write could part the CPU's pages from the device's.
             libc::madvise(address as _, size, libc::MADV_DONTFORK);
             // Faulting here runs on all workers at once; inside the driver it would not.
             (address as *mut u8).write_volatile(0);
-            address
-        };
-        Ok(Self { address, size, pinned_by: None, attached_to: None, device_address: None, stats })
+        }
+        Self { address, size, pinned_by: None, attached_to: None, device_address: None, stats }
     }
 
     /// Returns the addresses, on the host and on the device, of zeros that are pinned and never freed.

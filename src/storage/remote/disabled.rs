@@ -23,6 +23,13 @@ pub fn folders_beside(
     endpoint_of(url, options).map(|_| None)
 }
 
+pub use folders_beside as keys_beside;
+
+/// Refuses the URL.
+pub fn remove_object(url: &[u8], options: &RemoteOptions, _: &RetryControl) -> Result<()> {
+    endpoint_of(url, options).map(drop)
+}
+
 /// A placeholder, since there is nothing to retry.
 #[derive(Clone)]
 pub struct RetryControl;

@@ -12,7 +12,7 @@ mod endpoint;
 mod options;
 
 pub use client::RetryControl;
-pub(crate) use client::{RemoteFile, endpoint_of, folders_beside};
+pub(crate) use client::{RemoteFile, endpoint_of, folders_beside, keys_beside, remove_object};
 pub(crate) use endpoint::Endpoint;
 pub use endpoint::{as_url, display_path};
 pub(crate) use options::{Credentials, Identity, Refresher, RemoteOptions};

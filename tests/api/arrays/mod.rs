@@ -8,4 +8,5 @@ mod gpu_decoding;
 mod model;
 mod remote;
 mod requests;
+mod resizing;
 mod tiles;

@@ -77,6 +77,13 @@ impl Array {
         checked(unsafe { kvikio_array_sync(self.0) })
     }
 
+    /// Calls `kvikio_array_start_sync`.
+    pub fn start_sync(self) -> Future {
+        Future(
+            out_value(null_mut(), |out| unsafe { kvikio_array_start_sync(self.0, out) }).unwrap(),
+        )
+    }
+
     /// Returns the array's type, shape and layout.
     pub fn info(self) -> kvikio_array_info {
         out_value(sized(), |out| unsafe { kvikio_array_get_info(self.0, out) }).unwrap()

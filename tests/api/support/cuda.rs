@@ -220,6 +220,11 @@ impl Buffer {
         Self::new(Memory::Pageable, size)
     }
 
+    /// Allocates ordinary host memory, and copies `bytes` into it.
+    pub fn on_host(bytes: &[u8]) -> Self {
+        Self::with_bytes(Memory::Pageable, bytes)
+    }
+
     /// Allocates a buffer, and copies `bytes` into it.
     pub fn with_bytes(memory: Memory, bytes: &[u8]) -> Self {
         let buffer = Self::new(memory, bytes.len());

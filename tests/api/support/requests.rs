@@ -17,6 +17,12 @@ pub fn on_stream(stream: usize) -> kvikio_io_options {
     kvikio_io_options { flags: KVIKIO_IO_ON_STREAM, stream: stream as _, ..io_options() }
 }
 
+/// Returns the options of a snapshot, on a stream or off one.
+pub fn as_snapshot(stream: Option<usize>) -> kvikio_io_options {
+    let options = stream.map_or_else(io_options, on_stream);
+    kvikio_io_options { flags: options.flags | KVIKIO_IO_SNAPSHOT, ..options }
+}
+
 /// Returns the options that open a file as a draft, which replaces the old file when it is
 /// published.
 pub fn atomic_options() -> kvikio_file_options {
@@ -143,6 +149,16 @@ impl File {
                 }
             }
         })
+    }
+
+    /// Calls `kvikio_file_start_sync`.
+    pub fn start_sync(self) -> Future {
+        started(|out| unsafe { kvikio_file_start_sync(self.0, out) }).unwrap()
+    }
+
+    /// Calls `kvikio_file_start_publish`.
+    pub fn start_publish(self) -> Future {
+        started(|out| unsafe { kvikio_file_start_publish(self.0, out) }).unwrap()
     }
 
     /// Calls `kvikio_file_publish`.

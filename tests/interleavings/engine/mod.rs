@@ -138,3 +138,14 @@ fn no_job_is_lost_while_the_workers_are_resized_and_stopped() {
         assert_eq!([(); 3].map(|()| receiver.recv()), [Ok(()); 3]);
     });
 }
+
+#[test]
+fn shared_work_is_whole_when_the_call_returns() {
+    explore(|| {
+        let (workers, sum) = (WorkerPool::new(2, Arc::default()), Arc::new(AtomicUsize::new(0)));
+        let total = sum.clone();
+        workers.share(3, move |index| _ = sum.fetch_add(1 << (4 * index), SeqCst));
+        assert_eq!(total.load(SeqCst), 0x111);
+        workers.resize(0);
+    });
+}

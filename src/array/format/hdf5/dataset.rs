@@ -37,8 +37,8 @@ pub(crate) struct Hdf5Dataset {
     pub writes: bool,
     /// Whether the file's lock, or the version of a remote file, keeps the elements as they are.
     pub is_immutable: bool,
-    /// Whether a SWMR writer had the file open, and so may have extended the dataset since.
-    was_live: bool,
+    /// Whether a write may lie outside the stored shape, which it then leaves as it is.
+    pub is_extended: bool,
     /// A writable descriptor for a contiguous dataset, which the engine writes by itself.
     pub own_file: Option<Arc<Store>>,
     pub external_files: Option<ExternalFiles>,
@@ -56,7 +56,8 @@ pub(crate) struct DatasetSession {
 }
 
 fn changed() -> Error {
-    Error::new(Kind::Io, "the dataset has changed since it was opened").with_remedy("open it again")
+    Error::new(Kind::Io, "the dataset has changed since it was opened")
+        .with_remedy("refresh it, or open it again")
 }
 
 impl Hdf5Dataset {
@@ -66,12 +67,8 @@ impl Hdf5Dataset {
             object.lease.read(|view| DatasetStorage::read(view, object.path.address()))?;
         // This may load a plugin, which must not happen while the file's other users wait.
         let filters = Filters::of(&storage)?;
-        let (description, epoch, was_live) = object.lease.read(|view| {
-            Ok((
-                describe::dataset(view, &object, &storage, filters.codecs.names())?,
-                view.epoch,
-                view.superblock.is_marked_open,
-            ))
+        let (description, epoch) = object.lease.read(|view| {
+            Ok((describe::dataset(view, &object, &storage, filters.codecs.names())?, view.epoch))
         })?;
         let Object { lease, file, path, is_netcdf, .. } = object;
         let own_file = writes.then(|| file.open(OpenMode::UPDATE)).transpose()?;
@@ -101,13 +98,42 @@ impl Hdf5Dataset {
             storage,
             filters,
             writes,
-            was_live,
+            is_extended: false,
             shared: PerProcess::new(),
             open_sources: None,
         };
         let session = Arc::new(DatasetSession { lease, checked_epoch: epoch.into() });
         *dataset.shared.lock() = Arc::downgrade(&session);
         Ok((dataset, session))
+    }
+
+    /// Returns the same dataset, which has chunks, with the shape that it expects to be stored and the one that it shows.
+    pub fn with_shapes(&self, stored: &[u64], shape: &[u64], is_extended: bool) -> Self {
+        Self {
+            id: SourceId::default(),
+            description: Description { shape: shape.into(), ..self.description.clone() },
+            file: self.file.clone(),
+            name: self.name.clone(),
+            storage: Arc::new(self.storage.with_shape(stored)),
+            filters: self.filters.clone(),
+            is_extended,
+            own_file: self.own_file.clone(),
+            external_files: None,
+            shared: PerProcess::new(),
+            open_sources: None,
+            ..*self
+        }
+    }
+
+    /// Does what [`Self::storage_in`] does, and also fails if the dataset has grown.
+    pub fn exact_storage_in(
+        &self,
+        session: &DatasetSession,
+        view: &mut FileView,
+    ) -> Result<Arc<DatasetStorage>> {
+        Some(self.storage_in(session, view)?)
+            .filter(|now| now.shape == self.storage.shape)
+            .ok_or_else(changed)
     }
 
     /// Returns a session for one request. `changes` says that the request changes metadata.
@@ -150,12 +176,9 @@ impl Hdf5Dataset {
             let is_netcdf = self.description.format == Format::NetCdf4;
             let is_same = match follow(view, ObjectPath::root(view), &self.name, is_netcdf)? {
                 Destination::Nowhere => return Err(no_such_object()),
-                Destination::Here(path) if path.address() == self.storage.address => {
-                    self.storage.is_like(
-                        &*DatasetStorage::read(view, path.address())?,
-                        is_netcdf || self.was_live,
-                    )
-                }
+                Destination::Here(path) if path.address() == self.storage.address => self
+                    .storage
+                    .is_like(&*DatasetStorage::read(view, path.address())?, !self.is_extended),
                 _ => false,
             };
             if !is_same || session.lease.identity() != self.identity {

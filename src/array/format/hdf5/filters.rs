@@ -10,6 +10,7 @@ use crate::array::codec::{Codec, CodecChain, FilterOptions, hdf5_codec};
 use crate::error::{Error, Result};
 
 /// The codecs between a dataset's elements and its stored bytes.
+#[derive(Clone)]
 pub(crate) struct Filters {
     /// A conversion from an unusual type comes before HDF5's own filters.
     pub codecs: CodecChain,

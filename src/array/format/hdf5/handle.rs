@@ -6,10 +6,11 @@ use super::access::Hdf5Source;
 use super::dataset::{DatasetSession, Hdf5Dataset};
 use super::external::ExternalFiles;
 use super::virtual_dataset::{Nesting, VirtualSources};
-use crate::array::dataset::{Dataset, Sources};
-use crate::array::description::Description;
+use crate::array::dataset::{Dataset, PendingGrowth, Resizable, Sources};
+use crate::array::description::{Description, Shape};
 use crate::array::format::path::unless_absent;
 use crate::array::region::Region;
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::storage::{Direction, OpenMode};
 
@@ -73,5 +74,53 @@ impl Dataset for Hdf5Array {
             unless_absent(file.open(OpenMode::READ))?.map_or(Ok(()), |file| file.sync())?;
         }
         self.dataset.file.open(OpenMode::READ)?.sync()
+    }
+
+    fn resizable(&self) -> Result<&dyn Resizable> {
+        self.tiles
+            .is_none()
+            .then_some(self as _)
+            .ok_or_else(|| Error::invalid("a virtual dataset keeps its shape"))
+    }
+}
+
+impl Resizable for Hdf5Array {
+    fn stored_shape(&self) -> &[u64] {
+        &self.dataset.storage.shape
+    }
+
+    fn check_shape(&self, shape: &[u64]) -> Result<()> {
+        self.dataset.check_shape(shape)
+    }
+
+    fn extended(&self, stored: &[u64], shape: &[u64]) -> Arc<dyn Dataset> {
+        Arc::new(Self {
+            dataset: Arc::new(self.dataset.with_shapes(stored, shape, true)),
+            tiles: None,
+            _session: None,
+        })
+    }
+
+    fn grown_to(&self, shape: &[u64]) -> Arc<dyn Dataset> {
+        let shown = Vec::from_iter(
+            shape.iter().zip(&self.description().shape).map(|(new, old)| *new.max(old)),
+        );
+        Arc::new(Self {
+            dataset: Arc::new(self.dataset.with_shapes(shape, &shown, false)),
+            tiles: None,
+            _session: None,
+        })
+    }
+
+    fn grow(&self) -> Result<PendingGrowth> {
+        self.dataset.grow()
+    }
+
+    fn shrink(&self, shape: &[u64], settings: &Settings) -> Result<()> {
+        self.dataset.shrink(shape, settings)
+    }
+
+    fn remove_outside(&self) -> Result<Vec<Shape>> {
+        self.dataset.chunks_outside()
     }
 }

@@ -1,5 +1,5 @@
 //! HDF5 and NetCDF-4. This module finds and changes the bytes, and the engine moves them. Only a new
-//! dataset or group needs libhdf5.
+//! dataset or group, new attributes and a shrink need libhdf5.
 
 mod access;
 mod bit_packed;
@@ -19,6 +19,7 @@ mod metadata;
 mod netcdf;
 mod object_path;
 mod padding;
+mod resize;
 mod scales;
 mod virtual_dataset;
 
@@ -70,6 +71,10 @@ impl FormatDriver for Hdf5 {
 
     fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()> {
         create::group(at, self.makes_netcdf, attributes)
+    }
+
+    fn update_attributes(&self, at: &NodePath, changes: &Attributes) -> Result<()> {
+        resize::update_attributes(at, changes)
     }
 
     fn library(&self, settings: &Settings) -> Result<String> {

@@ -6,9 +6,11 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::array::ZarrArray;
+use super::array::{Stored, ZarrArray};
 use super::shard::ShardIndex;
-use crate::array::dataset::{ChunkAccess, ChunkSource, Dataset, FoundChunk, Gather, Grid, Sources};
+use crate::array::dataset::{
+    ChunkAccess, ChunkSource, Dataset, FoundChunk, Gather, Grid, Resizable, Sources,
+};
 use crate::array::description::{Description, Shape, format_list};
 use crate::array::format::path::{StorePath, unless_absent};
 use crate::array::format::replacement::Retries;
@@ -38,6 +40,10 @@ impl Dataset for Arc<ZarrArray> {
             0 => Ok(()),
             _ => Err(std::io::Error::last_os_error().into()),
         }
+    }
+
+    fn resizable(&self) -> Result<&dyn Resizable> {
+        Ok(self)
     }
 }
 
@@ -178,6 +184,9 @@ impl ChunkAccess for ZarrAccess {
     }
 
     fn store(&self, part: &Part, gather: &dyn Gather) -> Result<()> {
+        if let Stored::InSeries { may_go_direct } = self.array.stored {
+            return self.store_new(part, gather, may_go_direct);
+        }
         self.first_check.get_or_init(|| self.check_unchanged()).clone()?;
         let mut retries = Retries::default();
         let explain = |error| self.check_unchanged().and(Err(error));

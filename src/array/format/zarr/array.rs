@@ -9,7 +9,7 @@ use super::node::ZarrNode;
 use super::shard::Sharding;
 use crate::array::chunk_cache::SourceId;
 use crate::array::dataset::Grid;
-use crate::array::description::Description;
+use crate::array::description::{Description, Shape};
 use crate::array::format::path::{FileId, FileVersion, StorePath};
 use crate::array::unpacking::check_same_packing;
 use crate::error::{Cause, Error, Kind, Result};
@@ -23,15 +23,28 @@ pub(crate) struct ZarrArray {
     pub keys: KeyEncoding,
     pub grid: Grid,
     pub sharding: Option<Arc<Sharding>>,
-    metadata_file: &'static str,
+    pub metadata_file: &'static str,
+    pub stored: Stored,
     /// None for a remote array.
     folder: Option<FileId>,
     verified: ArcSwapOption<VerifiedVersion>,
 }
 
+/// What an array expects its stored metadata to say.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Stored {
+    /// The array's own shape, or a larger one.
+    AsOpened,
+    /// Exactly this shape, although the array's own is larger.
+    WithShape(Shape),
+    /// Anything: the array is a series', which checks that itself. A write makes new files, and syncs them.
+    InSeries { may_go_direct: bool },
+}
+
 /// A version of the metadata that has been found to be the array's.
 struct VerifiedVersion {
     version: FileVersion,
+    /// Whether the array has grown within the shards at its edge.
     has_grown: bool,
     same_packing: Result<()>,
 }
@@ -42,7 +55,7 @@ fn identity_of(folder: &StorePath) -> Result<Option<FileId>> {
 
 fn changed() -> Error {
     Error::new(Kind::Io, "the array has changed since it was opened")
-        .with_remedy("open it again")
+        .with_remedy("refresh it, or open it again")
         .with_cause(Cause::Changed)
 }
 
@@ -76,13 +89,28 @@ impl ZarrArray {
             grid,
             sharding: chain.sharding,
             metadata_file,
+            stored: Stored::AsOpened,
             folder,
             verified,
         })
     }
 
+    /// Returns the same array with another shape.
+    pub fn with_shape(&self, shape: &[u64], stored: Stored) -> Self {
+        Self {
+            id: SourceId::default(),
+            description: Description { shape: shape.into(), ..self.description.clone() },
+            path: self.path.clone(),
+            grid: Grid { shape: shape.into(), ..self.grid.clone() },
+            sharding: self.sharding.clone(),
+            stored,
+            verified: ArcSwapOption::empty(),
+            ..*self
+        }
+    }
+
     /// Fails if the stored array is no longer this one. An array that has grown can still be read,
-    /// but a write would take the chunks at its old edge for whole ones. New attributes matter only
+    /// but a write could take the chunks at its old edge for whole ones. New attributes matter only
     /// to a read that `unpacks`.
     pub fn check_unchanged(
         &self,
@@ -90,6 +118,9 @@ impl ZarrArray {
         direction: Direction,
         unpacks: bool,
     ) -> Result<()> {
+        if let Stored::InSeries { .. } = self.stored {
+            return Ok(());
+        }
         if let Some(archive) = path.archive() {
             return archive.check_unchanged();
         }
@@ -132,12 +163,18 @@ impl ZarrArray {
                 index,
             )
         };
-        let has_shrunk = self.grid.shape.iter().zip(&now.grid.shape).any(|(old, new)| new < old);
-        if has_shrunk || layout(self) != layout(&now) || identity_of(path)? != self.folder {
+        let (old, new) = (&self.grid.shape, &now.grid.shape);
+        let has_other_shape = match &self.stored {
+            Stored::WithShape(shape) => shape != new,
+            _ => old.iter().zip(new).any(|(old, new)| new < old),
+        };
+        if has_other_shape || layout(self) != layout(&now) || identity_of(path)? != self.folder {
             return Err(changed());
         }
         let same_packing =
             check_same_packing(&self.description.attributes, &now.description.attributes);
-        Ok(VerifiedVersion { version, has_grown: now.grid.shape != self.grid.shape, same_packing })
+        let has_grown =
+            (0..old.len()).any(|at| new[at] > old[at] && old[at] % self.grid.shard_shape[at] != 0);
+        Ok(VerifiedVersion { version, has_grown, same_packing })
     }
 }

@@ -74,7 +74,8 @@ fn publish(path: &StorePath, text: &str) -> Result<()> {
     Replacement::write(&path.join(METADATA), base, text.as_bytes()).map(drop)
 }
 
-fn group_text(attributes: &Attributes) -> Result<String> {
+/// Returns the metadata of a new group.
+pub(super) fn group_text(attributes: &Attributes) -> Result<String> {
     text_of(&json!({"zarr_format": 3, "node_type": "group"}), attributes)
 }
 
@@ -113,16 +114,23 @@ pub(crate) fn group(at: &NodePath, attributes: &Attributes) -> Result<()> {
 fn add(at: &NodePath, text: &str) -> Result<()> {
     make_parents(at)?;
     publish(&at.path.join(at.name), text)?;
-    ConsolidatedCopies::find(at)?.refresh()
+    ConsolidatedCopies::find(at.path, at.name)?.refresh()
+}
+
+/// Returns the metadata of a new array.
+pub(super) fn array_text(path: &StorePath, spec: &ArraySpec) -> Result<String> {
+    let attributes = fill_attribute::encoded(&spec.attributes, spec.element.kind)?;
+    let text = text_of(&metadata_of(spec)?, &attributes)?;
+    // Refuse metadata that this library could not open afterwards.
+    ZarrArray::new(path.clone(), ZarrNode::parse(METADATA, text.clone())?, None, true)
+        .map_err(|error| error.with_kind(Kind::InvalidArgument))?;
+    Ok(text)
 }
 
 /// Creates an array, or replaces a local one if the spec asks for that.
 pub(crate) fn array(at: &NodePath, spec: &ArraySpec) -> Result<()> {
-    let attributes = fill_attribute::encoded(&spec.attributes, spec.element.kind)?;
-    let (path, text) = (at.path.join(at.name), text_of(&metadata_of(spec)?, &attributes)?);
-    // Refuse metadata that this library could not open afterwards.
-    ZarrArray::new(path.clone(), ZarrNode::parse(METADATA, text.clone())?, None, true)
-        .map_err(|error| error.with_kind(Kind::InvalidArgument))?;
+    let path = at.path.join(at.name);
+    let text = array_text(&path, spec)?;
     match (ZarrNode::read(&path)?, path.local()) {
         (None, folder) => folder.map_or(Ok(()), require_empty).and_then(|()| add(at, &text)),
         (Some(_), _) if !spec.replaces => Err(name_is_taken()),
@@ -133,7 +141,7 @@ pub(crate) fn array(at: &NodePath, spec: &ArraySpec) -> Result<()> {
             .with_remedy("remove its objects first")),
         (Some(_), Some(folder)) => {
             // After a kill, readers may miss the array, but never take it for the old one.
-            let copies = ConsolidatedCopies::find(at)?;
+            let copies = ConsolidatedCopies::find(at.path, at.name)?;
             let replaced =
                 copies.remove().and_then(|()| replace(&path, &folder.canonicalize()?, &text));
             replaced.and(copies.refresh())
@@ -142,7 +150,7 @@ pub(crate) fn array(at: &NodePath, spec: &ArraySpec) -> Result<()> {
 }
 
 /// Fails if a folder has visible files, which could be taken for chunks.
-fn require_empty(folder: &Path) -> Result<()> {
+pub(super) fn require_empty(folder: &Path) -> Result<()> {
     for entry in unless_absent(folder.read_dir().map_err(Error::from))?.into_iter().flatten() {
         if !entry?.file_name().as_encoded_bytes().starts_with(b".") {
             return Err(Error::new(Kind::Exists, "its folder is not empty"));

@@ -7,7 +7,7 @@ use super::node::ZarrNode;
 use super::values::{chunk_shape_of, extension_of, shape_of};
 use super::{data_type, fill_attribute};
 use crate::array::data_type::DataType;
-use crate::array::description::{Description, Format, bytes_of};
+use crate::array::description::{Description, Format, Shape, bytes_of};
 use crate::array::json::{Attributes, brief};
 use crate::error::{Error, Result};
 
@@ -20,6 +20,7 @@ pub(crate) struct ArrayMetadata {
 }
 
 /// How a chunk's position in the grid becomes the name of its file.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct KeyEncoding {
     /// Whether keys start with "c", as they do by default in v3.
     has_prefix: bool,
@@ -27,6 +28,11 @@ pub(crate) struct KeyEncoding {
 }
 
 impl KeyEncoding {
+    /// Returns the encoding whose keys are folders, with or without the prefix.
+    pub fn with_folders(has_prefix: bool) -> Self {
+        Self { has_prefix, separator: "/" }
+    }
+
     fn new(has_prefix: bool, separator: &Value) -> Result<Self> {
         let separator = match separator.as_str() {
             None if separator.is_null() && has_prefix => "/",
@@ -39,6 +45,13 @@ impl KeyEncoding {
             }
         };
         Ok(Self { has_prefix, separator })
+    }
+
+    /// Returns the position that a file's path in the array stands for, if it is a key.
+    pub fn position_of(&self, key: &str, rank: usize) -> Option<Shape> {
+        let parts = key.split(self.separator).skip(self.has_prefix.into());
+        let position = parts.map(|part| part.parse().ok()).collect::<Option<Shape>>()?;
+        (position.len() == rank && self.of(&position) == key).then_some(position)
     }
 
     /// Returns the key of the chunk or shard at this position.

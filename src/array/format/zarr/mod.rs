@@ -9,10 +9,13 @@ mod data_type;
 mod fill_attribute;
 mod metadata;
 mod node;
+mod resize;
+mod series;
 mod shard;
 mod values;
 mod writing;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use self::array::ZarrArray;
@@ -24,8 +27,9 @@ use super::zip::ZipFile;
 use crate::array::dataset::{Group, Member, MemberOpener, Opened};
 use crate::array::description::Format;
 use crate::array::json::Attributes;
+use crate::array::series_store::SeriesStore;
 use crate::array::spec::ArraySpec;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 
 /// The driver for Zarr. Both versions are read and written, and v3 is created.
 pub(crate) struct Zarr;
@@ -33,8 +37,7 @@ pub(crate) struct Zarr;
 impl FormatDriver for Zarr {
     fn open(&self, at: &NodePath, writes: bool) -> Result<Opened> {
         let path = at.path.join(at.name);
-        let absent = || Error::new(Kind::NotFound, "there is no zarr.json, .zarray or .zgroup");
-        let (node, version) = ZarrNode::read_with_version(&path)?.ok_or_else(absent)?;
+        let (node, version) = ZarrNode::read_with_version(&path)?.ok_or_else(node::absent)?;
         if !node.is_group()? {
             let array = ZarrArray::new(path, node, Some(version), writes)?;
             return Ok(Opened::Array(Arc::new(Arc::new(array))));
@@ -64,6 +67,14 @@ impl FormatDriver for Zarr {
 
     fn create_group(&self, at: &NodePath, attributes: &Attributes) -> Result<()> {
         create::group(at, attributes)
+    }
+
+    fn series(&self, at: &NodePath, run: &Path, keep_last: u64) -> Result<Arc<dyn SeriesStore>> {
+        Ok(Arc::new(series::ZarrSeries::new(at, run, keep_last)?))
+    }
+
+    fn update_attributes(&self, at: &NodePath, changes: &Attributes) -> Result<()> {
+        resize::update_attributes(&at.path.join(at.name), changes)
     }
 }
 

@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use crate::array::description::Format;
 use crate::array::format::path::{FileVersion, StorePath, unless_absent};
+use crate::array::format::replacement::{Expected, Replacement, Retries};
 use crate::array::json::{self, Attributes, Fields, brief};
-use crate::error::{Error, Native, Result};
+use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::Store;
 
 /// The metadata file of Zarr v3.
@@ -16,6 +17,9 @@ pub(crate) const REPLACED: &str = ".kvikio-replaced";
 pub(crate) const CONSOLIDATED: &str = "consolidated_metadata";
 /// The metadata file of an array in Zarr v2.
 pub(crate) const ARRAY_V2: &str = ".zarray";
+
+/// The file that has a node's attributes in Zarr v2.
+pub(crate) const ATTRIBUTES_V2: &str = ".zattrs";
 
 /// The metadata file of an array or a group.
 pub(crate) struct ZarrNode {
@@ -33,6 +37,40 @@ pub(crate) fn read_json(folder: &StorePath, file: &str) -> Result<Option<(String
     let found = unless_absent(folder.join(file).read(60 << 10, check));
     let strict = |(bytes, store): (Vec<u8>, _)| Ok((json::quote_bare_words(&bytes)?, store));
     found.and_then(|found| found.map(strict).transpose()).map_err(|error| error.during(file))
+}
+
+/// Replaces a file with what `edit` makes of it, and starts again if another writer is faster.
+pub(crate) fn edit_json(
+    folder: &StorePath,
+    file: &str,
+    edit: impl Fn(Option<&str>) -> Result<String>,
+) -> Result<()> {
+    let mut retries = Retries::default();
+    loop {
+        let found = match read_json(folder, file) {
+            Err(error) if error.cause == Cause::Changed => continue,
+            found => found?,
+        };
+        let text = json::restore_bare_words(edit(found.as_ref().map(|(text, _)| &**text))?);
+        let base =
+            found.as_ref().map_or(Expected::Nothing, |(_, version)| Expected::Version(version));
+        if retries
+            .run(base, || Replacement::write_synced(&folder.join(file), base, text.as_bytes()))?
+        {
+            return Ok(());
+        }
+    }
+}
+
+/// Replaces a file, whatever it holds.
+pub(crate) fn overwrite_json(folder: &StorePath, file: &str, text: &str) -> Result<()> {
+    let text = json::restore_bare_words(text.into());
+    Replacement::write_synced(&folder.join(file), Expected::Anything, text.as_bytes()).map(drop)
+}
+
+/// Returns the error for a folder that is neither an array nor a group.
+pub(crate) fn absent() -> Error {
+    Error::new(Kind::NotFound, "there is no zarr.json, .zarray or .zgroup")
 }
 
 impl ZarrNode {
@@ -98,9 +136,10 @@ impl ZarrNode {
     /// Returns the attributes. Zarr v2 has them in another file at `path`.
     pub fn attributes(&self, path: &StorePath) -> Result<Attributes> {
         if self.file != METADATA {
-            let found =
-                read_json(path, ".zattrs")?.map(|(text, _)| Attributes::parse(&text)).transpose();
-            return Ok(found.map_err(|error| error.during(".zattrs"))?.unwrap_or_default());
+            let found = read_json(path, ATTRIBUTES_V2)?
+                .map(|(text, _)| Attributes::parse(&text))
+                .transpose();
+            return Ok(found.map_err(|error| error.during(ATTRIBUTES_V2))?.unwrap_or_default());
         }
         match json::field_text(&self.text, "attributes")? {
             None => Ok(Attributes::default()),

@@ -1,6 +1,7 @@
 //! Replacing the file of one chunk or shard.
 
 use std::ops::Range;
+use std::path::Path;
 
 use super::access::{ChunkFile, ZarrAccess};
 use crate::array::buffers;
@@ -8,10 +9,12 @@ use crate::array::codec::check_size;
 use crate::array::dataset::Gather;
 use crate::array::description::{cell_start, unravel};
 use crate::array::format::chunk_version::ChunkVersion;
+use crate::array::format::new_file::NewFile;
 use crate::array::format::replacement::{Expected, Replacement, Retries};
 use crate::array::partition::Part;
 use crate::array::ranges::BlockCache;
 use crate::error::{Cause, Result};
+use crate::storage::sync_folder;
 
 impl ZarrAccess {
     /// Rewrites a part's file. Returns false if another write has replaced the file meanwhile.
@@ -35,7 +38,11 @@ impl ZarrAccess {
         };
         retries.run(base, || {
             let mut new = Replacement::begin(&path, base)?;
-            self.build(part, old.as_ref(), &mut new, gather).and_then(|()| new.seal())?;
+            let head = self.array.sharding.as_ref().filter(|it| it.is_index_at_start);
+            head.map(|sharding| new.reserve_head(sharding.index_size() as usize)).transpose()?;
+            let index = self.build(part, old.as_ref(), gather, |bytes| new.append(bytes))?;
+            if head.is_some() { new.set_head(&index) } else { new.append(&index) }?;
+            new.seal()?;
             // The sealed file is in the array's folder, so it moves with the folder if that is
             // replaced.
             path.local().map(|_| self.check_unchanged()).transpose()?;
@@ -43,13 +50,26 @@ impl ZarrAccess {
         })
     }
 
+    /// Writes a file of a series' step, which no other writer has and no reader sees yet, and makes it durable.
+    pub fn store_new(&self, part: &Part, gather: &dyn Gather, may_go_direct: bool) -> Result<()> {
+        let (grid, path) = (&self.array.grid, self.path_of(&part.chunk));
+        let size = grid.shard_shape.iter().product::<u64>() * grid.element.size() as u64;
+        let mut new = NewFile::create(&path, size, may_go_direct)?;
+        let index = self.build(part, None, gather, |bytes| new.append(bytes))?;
+        new.append(&index).and_then(|()| new.finish())?;
+        // Whoever commits the step syncs the name of its own folder.
+        let folders = path.local().into_iter().flat_map(Path::ancestors).skip(1);
+        folders.take(part.chunk.len() - 1).try_for_each(sync_folder)
+    }
+
+    /// Passes the encoded chunks of a part's file to `append`. Returns the index, which only a shard has.
     fn build(
         &self,
         part: &Part,
         old: Option<&ChunkFile>,
-        new: &mut Replacement,
         gather: &dyn Gather,
-    ) -> Result<()> {
+        mut append: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Vec<u8>> {
         let (grid, mut blocks) = (&self.array.grid, BlockCache::default());
         let mut read = |old: &ChunkFile, range: Range<u64>| {
             grid.codecs.check_stored(range.end - range.start, grid.chunk_bytes)?;
@@ -60,7 +80,7 @@ impl ZarrAccess {
         let Some(sharding) = &self.array.sharding else {
             let stored = old.map(|old| read(old, old.range.clone())).transpose()?;
             let chunk = grid.compose(&part.chunk, &part.region, stored, gather)?;
-            return new.append(&chunk).map(|()| buffers::give_back(chunk));
+            return append(&chunk).map(|()| buffers::give_back(chunk)).map(|()| Vec::new());
         };
         let chunk = |number| {
             let inner = unravel(number, &sharding.counts);
@@ -79,10 +99,6 @@ impl ZarrAccess {
                 None => Ok(stored),
             }
         };
-        if sharding.is_index_at_start {
-            new.reserve_head(sharding.index_size() as usize)?;
-        }
-        let index = sharding.build(chunk, |bytes| new.append(bytes))?;
-        if sharding.is_index_at_start { new.set_head(&index) } else { new.append(&index) }
+        sharding.build(chunk, append)
     }
 }

@@ -12,9 +12,10 @@ use crate::engine::call::CheckedCall;
 use crate::engine::context::Context;
 use crate::engine::file::File;
 use crate::engine::request::{RequestTracker, TrackedWork, Trackers, WorkerPool};
+use crate::engine::snapshot::Source;
 use crate::error::Result;
-use crate::staging::{CopyPath, DirectIo, PackedRows, Packing, Transfer};
-use crate::storage::Direction;
+use crate::staging::{CopyPath, DirectIo, MIN_DIRECT_WRITE, PackedRows, Packing, Transfer};
+use crate::storage::{Direction, Piece};
 
 /// A batch whose items have been checked, sorted and grouped.
 pub(crate) struct BatchCall {
@@ -89,6 +90,25 @@ impl CheckedCall for BatchCall {
             };
             layout.in_file_order().zip(starts).map(rows).collect()
         })
+    }
+
+    fn sources(&self) -> Option<Vec<Source>> {
+        let source = |item: &Item| {
+            let (Piece { address, size: width, offset }, location) =
+                (item.piece, self.layout.location_of(item));
+            let offset = (width >= MIN_DIRECT_WRITE).then_some(offset);
+            Source { location, address, width, dimensions: Vec::new(), offset }
+        };
+        Some(self.layout.items.iter().map(source).collect())
+    }
+
+    fn with_sources(mut self, sources: &[Source]) -> Result<Self> {
+        let layout = Arc::get_mut(&mut self.layout).expect("the call has made no work yet");
+        for (item, source) in layout.items.iter_mut().zip(sources) {
+            (item.piece.address, item.location) = (source.address, 0);
+        }
+        layout.locations = vec![sources[0].location];
+        Ok(self)
     }
 
     fn make_work(&self, copy_path: CopyPath, may_use_cufile: bool) -> Result<TrackedWork> {

@@ -26,6 +26,6 @@ pub(crate) unsafe fn submit_batch(
     fill: impl FnOnce() -> Result<BatchBuilder>,
 ) -> Result<Future> {
     // SAFETY: the caller keeps the memory valid.
-    let started = unsafe { start_call(options.order, || fill()?.finish(options)) };
+    let started = unsafe { start_call(options, || fill()?.finish(options)) };
     started.map_err(|error| error.during(format!("batched {}", direction.verb())))
 }

@@ -1,5 +1,6 @@
 //! The fastest way to run a request on one file: its route, and its tasks.
 
+use std::ops::Range;
 use std::sync::{Arc, Once};
 
 use super::work::{Route, SingleWork};
@@ -43,8 +44,14 @@ impl FileCall {
         Packing::from_iter([rows])
     }
 
-    fn end_in_file(&self) -> u64 {
-        self.selection.as_ref().map_or(self.whole.end(), |selection| selection.file.end)
+    /// Returns the offsets that the call may use. Those of an append are not known.
+    #[inline]
+    pub fn extent(&self) -> Range<u64> {
+        match &self.selection {
+            _ if self.is_serial => 0..u64::MAX,
+            Some(selection) => selection.file.clone(),
+            None => self.whole.offset..self.whole.end(),
+        }
     }
 }
 
@@ -95,7 +102,7 @@ impl Router<'_> {
     /// Returns whether a call on a stream can go in steps. Their copies are slow to stop at the end of the file.
     pub fn suits_steps(&self) -> bool {
         let FileCall { direction, whole, location, ref settings, .. } = self.call;
-        let is_in_file = || self.storage.size().is_ok_and(|size| self.call.end_in_file() <= size);
+        let is_in_file = || self.storage.size().is_ok_and(|size| self.call.extent().end <= size);
         whole.size > 0
             && location.kind.is_on_device()
             && settings.task_size >= page_size()
@@ -106,7 +113,7 @@ impl Router<'_> {
     fn in_steps(&self, transfer: Transfer, step_size: usize, threads: usize) -> SingleWork {
         // Short pieces fill a step soonest, and a disk or a server prefers long ones.
         let is_cached =
-            transfer.reads_cache() && self.storage.is_cached(self.call.end_in_file() - 1);
+            transfer.reads_cache() && self.storage.is_cached(self.call.extent().end - 1);
         let largest =
             if is_cached { (step_size / 16).clamp(32 << 10, MIN_SHARED_TASK) } else { 2 << 20 };
         let largest =

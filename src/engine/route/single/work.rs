@@ -119,7 +119,11 @@ impl Work for SingleWork {
         let (access, flow) = (transfer.on(&**self.storage), transfer.direction_stats());
         let is_wanted = |piece: &Piece| piece.offset < progress.limit();
         let pieces = tasks.map(|task| self.plan.piece(task));
-        let pieces = pieces.inspect(|piece| is_wanted(piece).then(|| self.prepare()).unwrap_or(()));
+        let pieces = pieces.inspect(|piece| {
+            if is_wanted(piece) {
+                self.prepare()
+            }
+        });
         if let Some(io) = self.step_io() {
             let positions = |it: Piece| self.step_position(it.offset)..self.step_position(it.end());
             // SAFETY: tasks are claimed once and in order, after the stream has got to the request.

@@ -6,7 +6,7 @@
 
 mod cufile;
 mod drop_on_worker;
-mod failures;
+pub(crate) mod failures;
 mod launch;
 mod replay;
 mod resources;
@@ -56,39 +56,58 @@ pub(crate) unsafe fn submit<C: CheckedCall>(
     handle: usize,
     make: impl FnOnce() -> Result<C>,
 ) -> Result<Future> {
+    // SAFETY: the caller keeps the stream alive, and the memory valid.
+    unsafe {
+        match enter_stream(handle, make, C::locations)? {
+            (call, Some(entered)) => start(call, &UserStream::named(&entered, handle)?),
+            (call, None) => run_now(&call),
+        }
+    }
+}
+
+/// Returns the result of `make`, which checks some memory, and enters the stream's context unless CUDA is not running.
+///
+/// # Safety
+/// As for [`prepare_stream`].
+pub(crate) unsafe fn enter_stream<T>(
+    handle: usize,
+    make: impl FnOnce() -> Result<T>,
+    locations: fn(&T) -> &[Location],
+) -> Result<(T, Option<EnteredContext>)> {
     // SAFETY: the caller keeps the stream alive.
     let cuda = match unsafe { StreamOwner::of(handle) }? {
         StreamOwner::Context(cuda) => Some(cuda),
         StreamOwner::NoContext => None,
-        // SAFETY: the caller keeps the memory valid.
-        StreamOwner::NoCuda => return unsafe { run_now(&make()?) },
+        StreamOwner::NoCuda => return Ok((make()?, None)),
     };
     // The stream's context is entered first, since a pool's memory counts as the current context's.
-    let call = cuda.map(CudaContext::enter).transpose().and_then(|_entered| make())?;
-    let of_memory = || call.locations().iter().find_map(|location| location.context);
+    let made = cuda.map(CudaContext::enter).transpose().and_then(|_entered| make())?;
+    let of_memory = || locations(&made).iter().find_map(|location| location.context);
     let cuda = cuda.map_or_else(|| for_default_stream(of_memory()), Ok)?;
     let entered = current::note_use(cuda)?.enter()?;
-    check_same_context(call.locations(), &entered)?;
-    // SAFETY: the stream is live, and this is its context.
-    let stream = unsafe { UserStream::named(&entered, handle) }?;
-    let resources = StreamResources::new(call.context(), &entered)?;
+    check_same_context(locations(&made), &entered)?;
+    Ok((made, Some(entered)))
+}
+
+/// Does what [`submit`] does, on a stream whose context is current.
+///
+/// # Safety
+/// The call's memory stays valid for each of its requests.
+pub(crate) unsafe fn start(call: impl CheckedCall, stream: &UserStream) -> Result<Future> {
+    let (entered, cuda) = (stream.entered, stream.entered.context());
+    let resources = StreamResources::new(call.context(), entered)?;
     let failures = StreamFailures::of(stream.name(), stream.id()?);
     // SAFETY: the caller keeps the memory valid.
     unsafe {
         if stream.is_captured() {
-            return replay::capture(
-                StreamKernel::new(resources, &entered)?,
-                call,
-                &stream,
-                failures,
-            );
+            return replay::capture(StreamKernel::new(resources, entered)?, call, stream, failures);
         }
         // A later request may need the kernel, and find the GPU busy.
         Setup::of(&call.context().settings()).with_kernels().run_if_idle(cuda);
-        if let Some(started) = waits::try_submit(&resources, &call, &stream, &failures) {
+        if let Some(started) = waits::try_submit(&resources, &call, stream, &failures) {
             return started;
         }
-        let kernel = StreamKernel::new(resources, &entered)?;
+        let kernel = StreamKernel::new(resources, entered)?;
         let kernel_blocks = Arc::<KernelBlocks>::default();
         // A failed read must fail later writes, and a write that cuFile has queued cannot be
         // stopped.
@@ -98,11 +117,11 @@ pub(crate) unsafe fn submit<C: CheckedCall>(
         };
         if let Some((tracked, transfers)) = through_cufile {
             let request = kernel.request(tracked, kernel_blocks, &failures);
-            return Ok(transfers.enqueue(request, &stream));
+            return Ok(transfers.enqueue(request, stream));
         }
         let tracked = call.make_work(kernel.copy_path(&kernel_blocks), false)?;
         let request = kernel.request(tracked, kernel_blocks.clone(), &failures);
-        kernel.enqueue(request, kernel_blocks, blocks_for(&call), &stream)
+        kernel.enqueue(request, kernel_blocks, blocks_for(&call), stream)
     }
 }
 

@@ -54,16 +54,12 @@ impl StreamResources {
         failures: &Arc<StreamFailures>,
     ) -> Arc<Request> {
         let (resources, Held { hold, has_queued_copies, ring }) = (self.context.resources(), held);
-        let kept = Mutex::new(Some(Box::new((ring, self.context.clone())) as _));
         let hold = Mutex::new(Some(hold));
-        let on_stream = OnStream {
-            stream_workers: resources.stream_workers.clone(),
-            hold,
-            has_queued_copies,
-            kept,
-        };
+        let on_stream =
+            OnStream { stream_workers: resources.stream_workers.clone(), hold, has_queued_copies };
         // SAFETY: the caller keeps the memory valid.
         let request = unsafe { Request::new(tracked, resources.workers.clone(), Some(on_stream)) };
+        request.keep(Box::new((ring, self.context.clone())));
         admit(std::slice::from_ref(&request), Admission::USUAL);
         failures.enter(&request, request.direction);
         request

@@ -1,5 +1,7 @@
-//! Lists the folders of an object store, which are its keys' common prefixes.
+//! Lists and removes the keys of an object store, whose folders are their common prefixes.
 
+use futures_util::TryStreamExt;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use super::adapter::from_store_error;
@@ -8,23 +10,80 @@ use super::{RetryControl, endpoint_of};
 use crate::error::{Error, Result};
 use crate::storage::remote::RemoteOptions;
 
+fn parse(key: &str) -> Result<Path> {
+    Path::parse(key).map_err(|_| {
+        Error::invalid("a key that is listed or removed must have text around each slash")
+    })
+}
+
+/// Returns the object and its folder, or None unless the URL names a bucket.
+fn folder_of(
+    url: &[u8],
+    options: &RemoteOptions,
+    retry: &RetryControl,
+) -> Result<Option<(RemoteObject, Path)>> {
+    let object = RemoteObject::new(url, endpoint_of(url, options)?, options, retry.settings())?;
+    let (Some((_, key)), false) = (&object.bucket, url.starts_with(b"http")) else {
+        return Ok(None);
+    };
+    parse(key.rsplit_once('/').map_or("", |(folder, _)| folder))
+        .map(|folder| Some((object, folder)))
+}
+
 /// Returns the names of the folders beside the object, or None unless the URL names a bucket.
 pub(crate) fn folders_beside(
     url: &[u8],
     options: &RemoteOptions,
     retry: &RetryControl,
 ) -> Result<Option<Vec<String>>> {
-    let object = RemoteObject::new(url, endpoint_of(url, options)?, options, retry.settings())?;
-    let (Some((_, key)), false) = (&object.bucket, url.starts_with(b"http")) else {
-        return Ok(None);
-    };
-    let folder = Path::parse(key.rsplit_once('/').map_or("", |(folder, _)| folder))
-        .map_err(|_| Error::invalid("a key that is listed must have text around each slash"))?;
+    let Some((object, folder)) = folder_of(url, options, retry)? else { return Ok(None) };
     retry.block_on(async move {
         let store = object.cloud()?.client();
         let list =
             || async { store.list_with_delimiter(Some(&folder)).await.map_err(from_store_error) };
         let folders = object.with_fresh_credentials(list).await?.common_prefixes;
         Ok(Some(folders.iter().filter_map(Path::filename).map(String::from).collect()))
+    })
+}
+
+/// Returns all keys in and below the object's folder, counted from there, or None unless the URL names a bucket.
+pub(crate) fn keys_beside(
+    url: &[u8],
+    options: &RemoteOptions,
+    retry: &RetryControl,
+) -> Result<Option<Vec<String>>> {
+    let Some((object, folder)) = folder_of(url, options, retry)? else { return Ok(None) };
+    retry.block_on(async move {
+        let store = object.cloud()?.client();
+        let below =
+            |key: Path| key.as_ref()[folder.as_ref().len()..].trim_start_matches('/').to_owned();
+        let keys = || {
+            store
+                .list(Some(&folder))
+                .map_ok(|found| below(found.location))
+                .map_err(from_store_error)
+                .try_collect()
+        };
+        object.with_fresh_credentials(keys).await.map(Some)
+    })
+}
+
+/// Removes an object from its bucket.
+pub(crate) fn remove_object(
+    url: &[u8],
+    options: &RemoteOptions,
+    retry: &RetryControl,
+) -> Result<()> {
+    let object = RemoteObject::new(url, endpoint_of(url, options)?, options, retry.settings())?;
+    let (_, key) = object
+        .bucket
+        .as_ref()
+        .ok_or_else(|| Error::unavailable("only an object store can remove a file"))?;
+    let key = parse(key)?;
+    retry.block_on(async move {
+        let store = object.cloud()?.client();
+        object
+            .with_fresh_credentials(|| async { store.delete(&key).await.map_err(from_store_error) })
+            .await
     })
 }

@@ -22,7 +22,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 pub(crate) use address::endpoint_of;
-pub(crate) use listing::folders_beside;
+pub(crate) use listing::{folders_beside, keys_beside, remove_object};
 use object_store::{PutMode, UpdateVersion};
 pub use retry::RetryControl;
 

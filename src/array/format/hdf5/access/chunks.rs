@@ -160,7 +160,7 @@ impl Hdf5Access {
     /// Writes a part's chunk. Returns false if another write has changed the chunk meanwhile.
     pub(super) fn try_store_chunk(&self, part: &Part, gather: &dyn Gather) -> Result<bool> {
         let (dataset, grid, chunk) = (&self.source.dataset, &self.source.grid, &part.chunk);
-        if dataset.storage.shape != grid.shape {
+        if dataset.storage.shape != grid.shape && !dataset.is_extended {
             self.extend_to(part)?;
         }
         let (is_stored, has_grown, never_applied) = self.read(|view, storage| {

@@ -83,7 +83,12 @@ impl<'a> NewDataset<'a> {
         } else {
             ScalarBytes::of(&spec.fill)
         };
-        let largest = dimensions.as_ref().map_or(spec.shape.clone(), variable::largest_shape);
+        let limit = |at| {
+            if spec.is_unlimited(at) && self.tiles.is_none() { u64::MAX } else { spec.shape[at] }
+        };
+        let largest = dimensions
+            .as_ref()
+            .map_or_else(|| (0..spec.shape.len()).map(limit).collect(), variable::largest_shape);
         let (store, old_size) = (view.file.store.clone(), view.file.committed_size());
         link.change(hdf5, view, |parent| {
             let creation = hdf5.object_properties("DATASET_CREATE", link.is_netcdf)?;

@@ -30,8 +30,21 @@ pub(crate) fn plan(
     let names = spec.dimension_names.clone().unwrap_or(vec![String::new(); spec.shape.len()]);
     names.iter().try_for_each(|name| check_name(name))?;
     let groups = (&link.path.addresses[..], link.missing_groups.is_empty());
-    let dimensions =
+    let mut dimensions =
         Dimensions::plan(view, groups, &link.name, (&names, &spec.shape), link.replaced())?;
+    for at in (0..names.len())
+        .filter(|&at| spec.is_unlimited(at) && !dimensions.scales[at].is_unlimited)
+        .collect::<Vec<_>>()
+    {
+        let name = dimensions.scales[at].name.clone();
+        if dimensions.scales[at].address.is_some() && spec.shape[at] > 0 {
+            return Err(Error::invalid(format!(
+                "the dimension \"{name}\" exists, and is not unlimited"
+            )));
+        }
+        let is_new = |scale: &&mut Scale| scale.name == name && scale.address.is_none();
+        dimensions.scales.iter_mut().filter(is_new).for_each(|scale| scale.is_unlimited = true);
+    }
     match dimensions.scales.iter().find(|scale| scale.is_unlimited && is_virtual) {
         Some(scale) => Err(Error::invalid(format!(
             "a virtual dataset cannot have the unlimited dimension \"{}\"",

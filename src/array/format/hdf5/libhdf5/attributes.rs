@@ -94,13 +94,17 @@ fn values_of(name: &str, value: &str, rules: AttributeRules) -> Result<(Shape, V
     match (&values, shape.len()) {
         _ if !rules.is_netcdf => {}
         _ if RESERVED.contains(&name) => {
-            return Err(Error::invalid("NetCDF keeps that name for itself"));
+            return Err(is_reserved());
         }
         (Values::Numbers(..), 0) => shape.push(1),
         (_, 0 | 1) => {}
         _ => return Err(formless("NetCDF", "give a list without lists in it")),
     }
     Ok((shape, values))
+}
+
+fn is_reserved() -> Error {
+    Error::invalid("NetCDF keeps that name for itself")
 }
 
 fn about(error: Error, name: &str) -> Error {
@@ -135,6 +139,23 @@ impl Hdf5Lib {
             });
             set.map_err(|error| about(error, &name))
         })
+    }
+
+    /// Sets some attributes, and removes those that are null.
+    pub fn update_attributes(
+        &self,
+        object: Hid,
+        changes: &Attributes,
+        rules: AttributeRules,
+    ) -> Result<()> {
+        each_field(changes.text(), |name, value| match value {
+            "null" if rules.is_netcdf && RESERVED.contains(&&*name) => {
+                Err(about(is_reserved(), &name))
+            }
+            "null" => self.remove_attribute(object, &name),
+            _ => Ok(()),
+        })?;
+        self.set_attributes(object, &Attributes::parse(&changes.applied_to(None)?)?, rules)
     }
 
     /// Removes an attribute, if the object has it.

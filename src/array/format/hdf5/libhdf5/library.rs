@@ -101,6 +101,7 @@ functions! {
     H5Awrite(attribute: Hid, kind: Hid, from: *const c_void) -> c_int;
 
     H5Dcreate_anon(parent: Hid, kind: Hid, space: Hid, creation: Hid, access: Hid) -> NewId;
+    H5Dset_extent(dataset: Hid, shape: Sizes) -> c_int;
     H5Dget_offset(dataset: Hid) -> u64;
 
     H5Screate_simple(rank: c_int, shape: Sizes, largest: Sizes) -> NewId;

@@ -25,6 +25,7 @@ use crate::array::format::hdf5::file::{FileView, WriteOrder};
 use crate::error::{Error, Kind, Result};
 
 /// A dataset's type, shape and layout.
+#[derive(Clone)]
 pub(crate) struct DatasetStorage {
     /// The address of the dataset's header.
     pub address: u64,
@@ -41,7 +42,7 @@ pub(crate) struct DatasetStorage {
 }
 
 /// Where the elements are.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Layout {
     /// In the header itself.
     Compact(Vec<u8>),
@@ -62,7 +63,7 @@ pub(crate) struct ExternalSegment {
 }
 
 /// The chunks of a dataset, and their index.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Chunking {
     pub shape: Shape,
     pub index: IndexKind,
@@ -77,7 +78,7 @@ pub(crate) struct Chunking {
 }
 
 /// How a chunk is found.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum IndexKind {
     BTree1,
     /// The only chunk. With filters, this has its size, and a bit for each filter that was left
@@ -135,8 +136,7 @@ impl DatasetStorage {
         Ok(storage)
     }
 
-    /// Returns whether `now` is still this dataset. With `grows`, unlimited dimensions may be
-    /// longer.
+    /// Returns whether `now` is still this dataset. With `grows`, it may be larger.
     pub fn is_like(&self, now: &Self, grows: bool) -> bool {
         let has_same_layout = match (&self.layout, &now.layout) {
             (Layout::Compact(_), Layout::Compact(_))
@@ -144,11 +144,8 @@ impl DatasetStorage {
             (Layout::Chunked(old), Layout::Chunked(new)) => old.shape == new.shape,
             (old, new) => old == new,
         };
-        let may_differ =
-            |most: u64| most == u64::MAX && (grows || matches!(self.layout, Layout::Virtual(..)));
-        let mut lengths = self.shape.iter().zip(&now.shape).zip(&self.largest_shape);
         let has_same_shape =
-            lengths.all(|((old, new), &most)| old == new || (old < new && may_differ(most)));
+            self.shape.iter().zip(&now.shape).all(|(old, new)| old == new || (old < new && grows));
         has_same_layout
             && has_same_shape
             && (&self.stored, &self.fill, &self.filters, &self.largest_shape)
@@ -269,7 +266,12 @@ impl DatasetStorage {
         self.patch(view, MSG_DATA_LAYOUT, self.layout_field + offset as usize, bytes)
     }
 
-    /// Makes a chunked dataset larger.
+    /// Returns the header as it would be with another shape.
+    pub fn with_shape(&self, shape: &[u64]) -> Self {
+        Self { shape: shape.into(), ..self.clone() }
+    }
+
+    /// Changes the shape of a chunked dataset, and none of its chunks.
     pub fn set_shape(&self, view: &mut FileView, shape: &[u64]) -> Result<()> {
         let header = Header::read(view, self.address)?;
         let is_old = header.find(view, MSG_DATASPACE)?.is_some_and(|bytes| bytes[0] == 1);

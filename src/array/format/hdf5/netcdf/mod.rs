@@ -189,3 +189,18 @@ pub(crate) fn shape_of(
     }
     Ok(shape)
 }
+
+/// Cuts the placeholders of a variable's unlimited dimensions to their longest variables. h5netcdf counts them too.
+pub(crate) fn shorten_placeholders(view: &mut FileView, path: &ObjectPath) -> Result<()> {
+    let rank = DatasetStorage::read(view, path.address())?.shape.len();
+    for scale in scales_of(view, path.groups(), path.address(), rank)?.into_iter().flatten() {
+        if is_placeholder(view, scale)? {
+            let storage = DatasetStorage::read(view, scale)?;
+            if storage.largest_shape[..] == [u64::MAX] {
+                let length = record_count(view, path.groups(), scale)?;
+                storage.set_shape(view, &[length.min(storage.shape[0])])?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! A series as a NetCDF-4 file, which one process writes. A step's chunks lie outside their variables' shapes until a
+//! commit lengthens all of those at once.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::array::dataset::Dataset;
+use crate::array::description::{Description, Format, Shape};
+use crate::array::format::unless_absent;
+use crate::array::handle::{Array, OpenGroup, create_group};
+use crate::array::selection::Selection;
+use crate::array::series_store::{SeriesAttributes, SeriesContents, SeriesStore, TIME, time_spec};
+use crate::array::spec::ArraySpec;
+use crate::array::transfer::{ArrayItem, ArrayRequest, Outside};
+use crate::element::Element;
+use crate::engine::{FileOptions, IoOptions};
+use crate::error::{Error, Kind, Result};
+use crate::storage::{Direction, Piece, sync_folder};
+
+/// The file of a series in NetCDF-4.
+pub(super) struct NetCdfSeries {
+    path: PathBuf,
+    options: FileOptions,
+    mode: &'static str,
+    /// The index of this run's first step.
+    first_index: AtomicU64,
+}
+
+/// Returns a variable that is extended to so many records.
+fn extended(array: &Array, records: u64) -> Result<Arc<dyn Dataset>> {
+    let dataset = array.dataset()?;
+    let format = dataset.resizable()?;
+    let mut shape = Shape::from(format.stored_shape());
+    shape[0] = records;
+    format.check_shape(&shape).map(|()| format.extended(format.stored_shape(), &shape))
+}
+
+fn records_of(array: &Array) -> Result<u64> {
+    Ok(array.dataset()?.resizable()?.stored_shape()[0])
+}
+
+impl NetCdfSeries {
+    /// Names the file, without any I/O.
+    pub fn new(path: &Path, options: &FileOptions, writes: bool) -> Self {
+        Self {
+            path: path.into(),
+            options: options.clone(),
+            mode: if writes { "r+" } else { "r" },
+            first_index: 0.into(),
+        }
+    }
+
+    fn open(&self, name: &str) -> Result<Arc<Array>> {
+        Array::open(&self.path, name, self.mode, &self.options).map(Arc::new)
+    }
+
+    /// Opens the variables along time, with the coordinate first.
+    fn variables(&self) -> Result<Vec<(String, Arc<Array>)>> {
+        let members = OpenGroup::open(&self.path, "", &self.options)?.contents.members?;
+        let others =
+            members.into_iter().filter(|it| !it.is_group && it.name != TIME).map(|it| it.name);
+        let opened = [TIME.into()]
+            .into_iter()
+            .chain(others)
+            .map(|name: String| self.open(&name).map(|it| (name, it)));
+        let mut all = opened.collect::<Result<Vec<_>>>()?;
+        all.retain(|(_, array)| {
+            array.description().dimension_names.first().is_some_and(|it| it == TIME)
+        });
+        let is_coordinate = |time: &Description| {
+            time.shape.len() == 1 && time.element.plain_number() == Some(Element::Float64)
+        };
+        match all.first() {
+            Some((name, time)) if name == TIME && is_coordinate(&time.description()) => Ok(all),
+            _ => Err(Error::invalid("its variable \"time\" is no coordinate of float64")),
+        }
+    }
+
+    /// Reads or writes the times from this index on.
+    fn transfer_times(
+        time: &Arc<Array>,
+        direction: Direction,
+        first: u64,
+        times: &mut [f64],
+        outside: Option<Outside>,
+    ) -> Result<()> {
+        let buffer =
+            Piece { offset: 0, address: times.as_mut_ptr() as usize, size: size_of_val(times) };
+        let selection = Selection {
+            start: Some(&[first]),
+            count: Some(&[times.len() as u64]),
+            ..Selection::default()
+        };
+        let request = ArrayRequest {
+            direction,
+            items: &[ArrayItem { array: time.clone(), buffer, selection }],
+        };
+        // SAFETY: the times outlive the wait.
+        unsafe { request.start(IoOptions::default(), true, outside) }?
+            .wait()
+            .into_result()
+            .map(drop)
+    }
+}
+
+impl SeriesStore for NetCdfSeries {
+    fn prepare(&self, replaces: bool, attributes: &SeriesAttributes) -> Result<()> {
+        if replaces {
+            unless_absent(std::fs::remove_file(&self.path).map_err(Error::from))?;
+        }
+        if !self.path.try_exists()? {
+            create_group(
+                &self.path,
+                "",
+                Some(Format::NetCdf4),
+                &attributes.of_group,
+                &self.options,
+            )?;
+            self.path.parent().map(sync_folder).transpose()?;
+        }
+        let time = match self.open(TIME) {
+            Err(error) if error.kind == Kind::NotFound => Arc::new(Array::create(
+                &self.path,
+                TIME,
+                &time_spec(attributes.of_time.clone()),
+                &self.options,
+            )?),
+            opened => opened?,
+        };
+        self.truncate(records_of(&time)?)
+    }
+
+    fn contents(&self) -> Result<SeriesContents> {
+        let variables = self.variables()?;
+        let time = &variables[0].1;
+        let mut times = crate::error::try_with_capacity(records_of(time)? as usize)?;
+        times.resize(records_of(time)? as usize, 0.0);
+        Self::transfer_times(time, Direction::Read, 0, &mut times, None)?;
+        let describe =
+            |(name, array): &(String, Arc<Array>)| (name.clone(), (*array.description()).clone());
+        Ok((times, variables[1..].iter().map(describe).collect()))
+    }
+
+    fn add_field(&self, name: &str, spec: &ArraySpec) -> Result<()> {
+        Array::create(
+            &self.path,
+            name,
+            &ArraySpec { shard_shape: None, ..spec.clone() },
+            &self.options,
+        )
+        .map(drop)
+    }
+
+    fn truncate(&self, steps: u64) -> Result<()> {
+        self.first_index.store(steps, Relaxed);
+        for (_, array) in self.variables()? {
+            let mut shape = array.description().shape.clone();
+            shape[0] = steps;
+            (records_of(&array)? > steps)
+                .then(|| array.resize(&shape).and_then(|()| array.sync()))
+                .transpose()?;
+        }
+        Ok(())
+    }
+
+    fn for_writing(&self, field: &str, step: u64) -> Result<(Arc<dyn Dataset>, u64)> {
+        let index = self.first_index.load(Relaxed) + step;
+        Ok((extended(&*self.open(field)?, index + 1)?, index))
+    }
+
+    fn commit(&self, first: u64, times: &[f64], fields: &[&str]) -> Result<()> {
+        let (first, time) = (self.first_index.load(Relaxed) + first, self.open(TIME)?);
+        let records = first + times.len() as u64;
+        let outside = Outside { dataset: extended(&time, records)?, grows: false };
+        Self::transfer_times(
+            &time,
+            Direction::Write,
+            first,
+            &mut times.to_vec(),
+            Some(outside.clone()),
+        )?;
+        time.sync()?;
+        let fields = fields
+            .iter()
+            .map(|name| extended(&*self.open(name)?, records))
+            .collect::<Result<Vec<_>>>()?;
+        let pending = fields
+            .iter()
+            .chain([&outside.dataset])
+            .map(|it| it.resizable()?.grow())
+            .collect::<Result<Vec<_>>>()?;
+        pending.into_iter().try_for_each(|publish| publish()).and_then(|()| time.sync())
+    }
+
+    fn read_step(
+        &self,
+        field: &str,
+        (index, time): (u64, f64),
+        read: &dyn Fn(Arc<dyn Dataset>) -> Result<()>,
+    ) -> Result<()> {
+        let (array, mut found) = (self.open(field)?, [0.0]);
+        Self::transfer_times(&self.open(TIME)?, Direction::Read, index, &mut found, None)?;
+        if found != [time] || records_of(&array)? <= index {
+            return Err(Error::new(
+                Kind::NotFound,
+                "the step is gone, or was written without the field",
+            ));
+        }
+        read(array.dataset()?)
+    }
+}
