@@ -20,7 +20,7 @@ TOOLS := $(VENV)/installed
 CMAKE := $(VENV)/bin/cmake
 SHELLCHECK := $(shell command -v shellcheck || echo $(VENV)/bin/shellcheck)
 
-.PHONY: demo test lint test-rust test-install header kernels bindings chart nvrtc julia servers python wheel peer library cuda-example bench bench-bindings bench-remote bench-arrays gpu-bundle clean
+.PHONY: demo test lint test-rust test-install header kernels bindings chart nvrtc julia servers python wheel peer library cuda-example bench bench-bindings bench-remote bench-arrays bench-output gpu-bundle clean
 .NOTPARALLEL:
 
 demo:
@@ -118,6 +118,16 @@ bench-arrays: wheel
 	$(OUT)/python/bin/python benches/selections.py $(OUT) stations rows
 	$(OUT)/python/bin/python benches/compressed.py $(OUT) large
 
+# Runs the solver's output beside ADIOS2 and parallel HDF5, on a GPU if there is one.
+RANKS ?= 1
+bench-output: $(OUT)/output
+	$(OUT)/writers/bin/mpiexec -launcher fork -hosts 127.0.0.1 -n $(RANKS) $< $(OUT) 384 10 3
+
+$(OUT)/output: library $(OUT)/writers
+	$(CC) -O2 -Wall -Wextra -Werror -DWITH_PEERS -DADIOS2_USE_MPI -Iinclude -Iexamples-mpi -isystem $(OUT)/writers/include \
+		benches/output.c $(foreach folder,$(abspath $(OUT)/writers/lib $(wildcard $(OUT)/prefix/lib*)),-L$(folder) -Xlinker -rpath=$(folder)) \
+		-lkvikio -ladios2_c_mpi -ladios2_c -lhdf5 -lmpi -o $@
+
 gpu-bundle: cuda-example bench wheel
 	CMAKE=$(CMAKE) tests/gpu_bundle/pack.sh $(abspath $(OUT)) build/gpu-bundle
 
@@ -138,7 +148,8 @@ $(OUT)/julia-oldest: PACKAGE := julia=1.10
 $(OUT)/julia-current: PACKAGE := julia=1.12
 $(OUT)/minio: PACKAGE := minio-server
 $(OUT)/hdf5: PACKAGE := 'hdf5=2.*=nompi*'
-$(OUT)/julia-oldest $(OUT)/julia-current $(OUT)/minio $(OUT)/hdf5:
+$(OUT)/writers: PACKAGE := 'libadios2=*=mpi_mpich*' 'hdf5=*=mpi_mpich*'
+$(OUT)/julia-oldest $(OUT)/julia-current $(OUT)/minio $(OUT)/hdf5 $(OUT)/writers:
 	$(MICROMAMBA) create --quiet --yes --override-channels -c conda-forge -p $(abspath $@) $(PACKAGE) || \
 		{ rm -rf $@; exit 1; }
 

@@ -29,7 +29,7 @@ target_compile_definitions(rebuilt PRIVATE SIDE=rebuilt)
 target_link_libraries(rebuilt PRIVATE kvikio::kvikio_static)
 
 add_executable(compare compare.cpp beside_rows.cpp computation.cpp drop_in_rows.cpp first_use_rows.cpp node_rows.cpp range_rows.cpp
-  request_rows.cpp report.cpp ours.cpp workbench.cpp)
+  request_rows.cpp snapshot_rows.cpp report.cpp ours.cpp workbench.cpp)
 target_link_libraries(compare PRIVATE peer rebuilt kvikio::kvikio_static "${CUDA_STUB}" dl)
 
 # For remote/compare.py.

@@ -17,7 +17,7 @@ int compare(std::vector<std::string> const& arguments) {
       {"first-read", first_read_rows}, {"uncached", uncached_rows},  {"write", write_rows},
       {"batch", batch_rows},           {"stream", stream_rows},      {"strided", strided_rows},
       {"scale", scale_rows},           {"drop-in", drop_in_rows},    {"cores", few_cores_rows},
-      {"processes", shared_gpu_rows},  {"beside", beside_rows}};
+      {"processes", shared_gpu_rows},  {"beside", beside_rows},      {"snapshot", snapshot_rows}};
   auto const chosen = [&](auto const& group) {
     return arguments.size() == 1 || std::count(arguments.begin() + 1, arguments.end(), group.first);
   };

@@ -34,6 +34,8 @@ struct File {
   virtual std::function<void()> write_on(void* stream, void* buffer, size_t size) = 0;
   // Writes a range that is not known when it is queued, which takes this library's stream kernel.
   virtual void write_indirect(void*, void*, size_t) { throw std::logic_error("only this library has a stream kernel"); }
+  // Queues a snapshot, and returns a function that waits until it is durable.
+  virtual std::function<void()> snapshot_on(void*, void*, size_t) { throw std::logic_error("only this library has snapshots"); }
 };
 
 // A library with one choice of settings.

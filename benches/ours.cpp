@@ -70,6 +70,15 @@ class OurFile : public File {
     return [=] { finish(future, size); };
   }
 
+  std::function<void()> snapshot_on(void* stream, void* buffer, size_t size) override {
+    auto options = on(stream);
+    options.flags |= KVIKIO_IO_SNAPSHOT;
+    kvikio_future* future;
+    check(kvikio_file_pwrite(file_, buffer, size, 0, &options, &future));
+    kvikio_future_detach(future);
+    return [this] { check(kvikio_file_sync(file_)); };
+  }
+
   void write_indirect(void* stream, void* buffer, size_t size) override {
     auto const options = on(stream);
     int64_t const zero = 0;

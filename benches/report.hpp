@@ -46,6 +46,7 @@ void first_read_rows(Workbench& bench);
 void batch_rows(Workbench& bench);
 void stream_rows(Workbench& bench);
 void beside_rows(Workbench& bench);
+void snapshot_rows(Workbench& bench);
 void strided_rows(Workbench& bench);
 void scale_rows(Workbench& bench);
 void drop_in_rows(Workbench& bench);

@@ -2,8 +2,8 @@
 
 # In an order in which they can be compiled.
 function(kvikio_list_fortran_sources folder out)
-  set(parts raw errors types views plans files futures transfers batches settings devices kernels
-            arrays array_specs selections descriptor_bodies descriptor_interfaces)
+  set(parts raw errors types views plans futures files transfers batches settings devices kernels
+            arrays array_specs selections resizing series_calls descriptor_bodies descriptor_interfaces)
   list(TRANSFORM parts REPLACE ".+" "${folder}/kvikio_\\0.f90")
   set(${out} ${parts} "${folder}/kvikio.f90" PARENT_SCOPE)
 endfunction()

@@ -11,3 +11,9 @@ target_link_libraries(checkpoint_c PRIVATE kvikio::kvikio MPI::MPI_C)
 
 add_executable(checkpoint_fortran checkpoint.f90)
 target_link_libraries(checkpoint_fortran PRIVATE kvikio::fortran MPI::MPI_Fortran)
+
+add_executable(heat_c heat.c)
+target_link_libraries(heat_c PRIVATE kvikio::kvikio MPI::MPI_C)
+
+add_executable(heat_fortran heat.f90 solver.f90)
+target_link_libraries(heat_fortran PRIVATE kvikio::fortran MPI::MPI_Fortran)

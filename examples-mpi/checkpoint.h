@@ -2,24 +2,8 @@
 #ifndef CHECKPOINT_H
 #define CHECKPOINT_H
 
-#include <kvikio/kvikio.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "block.h"
-
-/* Aborts all ranks unless the condition holds, so that no rank goes on to publish a file with a hole. */
-static inline void require(int holds, const char *problem) {
-  if (holds) return;
-  fprintf(stderr, "error: %s\n", problem);
-  /* An abort ends mpiexec too, and with it any output that it has not passed on yet. */
-  sleep(1);
-  MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-  exit(EXIT_FAILURE);
-}
-
-static inline void check(kvikio_status status) { require(status == KVIKIO_OK, kvikio_last_error()); }
+#include "check.h"
 
 /* Moves the block, without its halo, after the earlier work on the default stream. */
 static inline void move_block(kvikio_file *file, const Block *block, double *field, int is_write) {

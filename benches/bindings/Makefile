@@ -29,6 +29,6 @@ $(OUT)/libin_c.so: $(OUT)/in_c.o
 
 $(OUT)/fortran_read: $(CURDIR)/read.f90 $(OUT)/in_c.o
 $(OUT)/fortran_field: $(ROOT)/examples-fortran/field.f90
-$(OUT)/fortran_tests: $(patsubst %,$(ROOT)/tests/fortran/%.f90,checks sections files arrays devices main)
+$(OUT)/fortran_tests: $(patsubst %,$(ROOT)/tests/fortran/%.f90,checks sections files arrays output devices main)
 $(OUT)/fortran_read $(OUT)/fortran_field $(OUT)/fortran_tests: $(OUT)/module.a
 	$(FORTRAN) $(filter-out %.a,$^) module.a $(LIBRARY) $(RUNTIME) -o $@

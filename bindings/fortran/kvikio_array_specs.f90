@@ -7,7 +7,7 @@ module kvikio_array_specs
   use kvikio_types, only: kvikio_array
   implicit none
   private
-  public :: kvikio_create, kvikio_join, kvikio_create_group
+  public :: kvikio_create, kvikio_join, kvikio_create_group, owned_spec, fill_spec, address_of
 
   type :: text
     character(len=:, kind=c_char), allocatable :: letters
@@ -66,7 +66,7 @@ contains
     end subroutine
   end subroutine
 
-  !> Checks the arguments that kvikio_create and kvikio_join share, and stores them in the spec.
+  !> Checks the arguments that arrays and fields have in common, and stores them in the spec.
   type(outcome) function fill_spec(spec, shape, fill_value, dimension_names, attributes, flags) result(result)
     type(owned_spec), intent(inout), target :: spec
     class(*), intent(in) :: shape(:), fill_value
@@ -95,7 +95,7 @@ contains
 
   !> Creates and opens an array whose type is that of `fill_value`. The other arguments follow kvikio_array_spec.
   subroutine kvikio_create(array, path, name, shape, fill_value, chunk_shape, shard_shape, compression, level, &
-                           format, flags, dimension_names, attributes, stat, errmsg)
+                           format, flags, dimension_names, attributes, stat, errmsg, unlimited)
     type(kvikio_array), intent(inout) :: array
     character(len=*), intent(in) :: path, name
     class(*), intent(in) :: shape(:), fill_value
@@ -106,9 +106,17 @@ contains
     character(len=*), intent(in), optional :: dimension_names(:), attributes
     integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
+    logical, intent(in), optional :: unlimited(:)
     type(owned_spec), target :: spec
     type(outcome) :: result
+    integer :: axis
     result = fill_spec(spec, shape, fill_value, dimension_names, attributes, flags)
+    if (present(unlimited)) then
+      if (size(unlimited) /= size(shape)) result = bad_argument("`unlimited` needs a logical for each dimension")
+      do axis = 1, min(size(unlimited), 63)
+        spec%raw%unlimited_dimensions = 2*spec%raw%unlimited_dimensions + merge(1, 0, unlimited(axis))
+      end do
+    end if
     if (present(chunk_shape)) call reversed_list(chunk_shape, "chunk_shape", size(shape), spec%chunk_shape, result)
     if (present(shard_shape)) call reversed_list(shard_shape, "shard_shape", size(shape), spec%shard_shape, result)
     spec%raw%chunk_shape = address_of(spec%chunk_shape)

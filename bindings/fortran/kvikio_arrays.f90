@@ -2,12 +2,13 @@
 module kvikio_arrays
   use, intrinsic :: iso_c_binding
   use kvikio_errors
+  use kvikio_futures, only: check_idle
   use kvikio_raw
-  use kvikio_types, only: kvikio_array
+  use kvikio_types, only: kvikio_array, kvikio_future
   implicit none
   private
   public :: open_array, sync_array, close_array, get_info, kvikio_inquire, kvikio_block_count, kvikio_block, kvikio_list
-  public :: reversed_list
+  public :: reversed_list, sync_array_async
 
 contains
 
@@ -70,6 +71,18 @@ contains
     integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call kvikio_check(kvikio_array_sync(array%handle), stat, errmsg)
+  end subroutine
+
+  !> Starts what kvikio_sync does.
+  subroutine sync_array_async(array, future, stat, errmsg)
+    type(kvikio_array), intent(in) :: array
+    type(kvikio_future), intent(inout) :: future
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    type(outcome) :: result
+    result = check_idle(future)
+    if (result%status == KVIKIO_OK) result = checked(kvikio_array_start_sync(array%handle, future%handle))
+    call report(result, stat, errmsg)
   end subroutine
 
   !> Closes the array, and resets the variable even after a failure.

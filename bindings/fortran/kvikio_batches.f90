@@ -8,16 +8,17 @@ module kvikio_batches
   use kvikio_types
   implicit none
   private
-  public :: read_items, write_items, read_items_async, write_items_async
+  public :: read_items, write_items, read_items_async, write_items_async, snapshot_items
 
 contains
 
   !> Checks the items, and starts the batch through the C function `submit`.
-  type(outcome) function start_batch(submit, items, future, stream) result(result)
+  type(outcome) function start_batch(submit, items, future, stream, is_snapshot) result(result)
     procedure(kvikio_read_batch) :: submit
     type(kvikio_batch_item), intent(in) :: items(:)
     type(kvikio_future), intent(inout) :: future
     type(kvikio_stream), intent(in), optional :: stream
+    logical, intent(in), optional :: is_snapshot
     type(kvikio_range), allocatable :: ranges(:)
     character(len=100) :: message
     integer :: at
@@ -31,7 +32,7 @@ contains
       result = bad_argument(message)
       return
     end do
-    result = checked(submit(ranges, size(items, kind=c_size_t), io_options(stream), future%handle))
+    result = checked(submit(ranges, size(items, kind=c_size_t), io_options(stream, is_snapshot), future%handle))
     if (result%status == KVIKIO_OK) future%bytes = sum(ranges%size)
   end function
 
@@ -81,6 +82,17 @@ contains
     integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call report(start_batch(kvikio_write_batch, items, future, stream), stat, errmsg)
+  end subroutine
+
+  !> Copies all items, and writes the copies in the background.
+  subroutine snapshot_items(items, stream, stat, errmsg)
+    type(kvikio_batch_item), intent(in) :: items(:)
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    type(kvikio_future) :: future
+    call report(start_batch(kvikio_write_batch, items, future, stream, .true.), stat, errmsg)
+    call detach(future)
   end subroutine
 
 end module

@@ -4,10 +4,12 @@ module kvikio_descriptor_bodies
   use, intrinsic :: iso_c_binding
   use kvikio_devices, only: copy_views
   use kvikio_errors
-  use kvikio_futures, only: wait_and_free
+  use kvikio_futures, only: detach, wait_and_free
   use kvikio_plans
   use kvikio_raw
+  use kvikio_resizing, only: append_values
   use kvikio_selections
+  use kvikio_series_calls, only: put_values, get_values
   use kvikio_transfers
   use kvikio_types
   use kvikio_views
@@ -132,6 +134,64 @@ contains
     type(kvikio_stream), intent(in), optional :: stream
     integer(default_int), intent(out), optional :: stat
     call report_to_descriptor(start_selection(writing, array, values, future, start, step, stream=stream), stat, errmsg)
+  end subroutine
+
+  subroutine kvikio_fortran_snapshot(file, array, global_shape, start, offset, stream, stat, errmsg) bind(c)
+    type(kvikio_file), intent(inout) :: file
+    character(kind=c_char), target :: array(*)
+    integer(default_int), intent(in), optional :: global_shape(:), start(:)
+    integer(c_int64_t), intent(in), optional :: offset
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(kind=c_char), optional :: errmsg(*)
+    type(kvikio_future) :: future
+    type(plan) :: planned
+    planned = plan_array(file, array, global_shape, start, offset)
+    call report_to_descriptor(start_transfer(writing, file, planned, future, stream, .true.), stat, errmsg)
+    call detach(future)
+  end subroutine
+
+  subroutine kvikio_fortran_array_snapshot(array, values, start, step, stream, stat, errmsg) bind(c)
+    type(kvikio_array), intent(in) :: array
+    character(kind=c_char), target :: values(*)
+    character(kind=c_char), optional :: start(*), step(*)
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(kind=c_char), optional :: errmsg(*)
+    type(kvikio_future) :: future
+    call report_to_descriptor(start_parts(writing, [part_of(array, values, start, step)], future, stream, .true.), stat, errmsg)
+    call detach(future)
+  end subroutine
+
+  subroutine kvikio_fortran_append(array, values, dim, snapshot, stream, stat, errmsg) bind(c)
+    type(kvikio_array), intent(in) :: array
+    character(kind=c_char), target :: values(*)
+    integer(default_int), intent(in), optional :: dim
+    character(kind=c_char), optional :: snapshot(*)
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(kind=c_char), optional :: errmsg(*)
+    call report_to_descriptor(append_values(array, values, is_true(snapshot), dim, stream), stat, errmsg)
+  end subroutine
+
+  subroutine kvikio_fortran_put(series, name, values, stream, stat, errmsg) bind(c)
+    type(kvikio_series), intent(in) :: series
+    character(kind=c_char), intent(in) :: name(*)
+    character(kind=c_char), target :: values(*)
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(kind=c_char), optional :: errmsg(*)
+    call report_to_descriptor(put_values(series, name, values, stream), stat, errmsg)
+  end subroutine
+
+  subroutine kvikio_fortran_get(series, name, values, step, stat, errmsg) bind(c)
+    type(kvikio_series), intent(in) :: series
+    character(kind=c_char), intent(in) :: name(*)
+    character(kind=c_char), target :: values(*)
+    integer(default_int), intent(in), optional :: step
+    integer(default_int), intent(out), optional :: stat
+    character(kind=c_char), optional :: errmsg(*)
+    call report_to_descriptor(get_values(series, name, values, step), stat, errmsg)
   end subroutine
 
   type(kvikio_batch_item) function kvikio_fortran_item(file, array, offset) result(item) bind(c)

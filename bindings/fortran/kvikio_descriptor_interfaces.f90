@@ -16,6 +16,7 @@ module kvikio_descriptor_interfaces
   public :: kvikio_fortran_read, kvikio_fortran_write, kvikio_fortran_read_async, kvikio_fortran_write_async
   public :: kvikio_fortran_array_read, kvikio_fortran_array_write
   public :: kvikio_fortran_array_read_async, kvikio_fortran_array_write_async
+  public :: kvikio_fortran_snapshot, kvikio_fortran_array_snapshot, kvikio_append, kvikio_put, kvikio_fortran_get
   public :: kvikio_item, kvikio_part, kvikio_copy, kvikio_arg
 
   interface
@@ -104,6 +105,63 @@ module kvikio_descriptor_interfaces
       type(kvikio_future), intent(inout) :: future
       type(*), dimension(..), intent(in), optional :: start, step
       type(kvikio_stream), intent(in), optional :: stream
+      integer(default_int), intent(out), optional :: stat
+      type(*), dimension(..), intent(inout), optional :: errmsg
+    end subroutine
+
+    !> These two are the forms of kvikio_snapshot for a file and for a stored array.
+    subroutine kvikio_fortran_snapshot(file, array, global_shape, start, offset, stream, stat, errmsg) bind(c)
+      import
+      type(kvikio_file), intent(inout) :: file
+      type(*), dimension(..), intent(in), target :: array
+      integer(default_int), intent(in), optional :: global_shape(:), start(:)
+      integer(c_int64_t), intent(in), optional :: offset
+      type(kvikio_stream), intent(in), optional :: stream
+      integer(default_int), intent(out), optional :: stat
+      type(*), dimension(..), intent(inout), optional :: errmsg
+    end subroutine
+
+    subroutine kvikio_fortran_array_snapshot(array, values, start, step, stream, stat, errmsg) bind(c)
+      import
+      type(kvikio_array), intent(in) :: array
+      type(*), dimension(..), intent(in), target :: values
+      type(*), dimension(..), intent(in), optional :: start, step
+      type(kvikio_stream), intent(in), optional :: stream
+      integer(default_int), intent(out), optional :: stat
+      type(*), dimension(..), intent(inout), optional :: errmsg
+    end subroutine
+
+    !> Makes the dimension `dim`, or else the last, longer by `values`, which may lack the last. With the logical
+    !> `snapshot`, or a `stream`, it copies them and goes on in the background.
+    subroutine kvikio_append(array, values, dim, snapshot, stream, stat, errmsg) bind(c, name="kvikio_fortran_append")
+      import
+      type(kvikio_array), intent(in) :: array
+      type(*), dimension(..), intent(in), target :: values
+      integer(default_int), intent(in), optional :: dim
+      type(*), dimension(..), intent(in), optional :: snapshot
+      type(kvikio_stream), intent(in), optional :: stream
+      integer(default_int), intent(out), optional :: stat
+      type(*), dimension(..), intent(inout), optional :: errmsg
+    end subroutine
+
+    !> Saves this rank's block of the current step, with or without its halo. `name` is a string.
+    subroutine kvikio_put(series, name, values, stream, stat, errmsg) bind(c, name="kvikio_fortran_put")
+      import
+      type(kvikio_series), intent(in) :: series
+      type(*), dimension(..), intent(in) :: name
+      type(*), dimension(..), intent(in), target :: values
+      type(kvikio_stream), intent(in), optional :: stream
+      integer(default_int), intent(out), optional :: stat
+      type(*), dimension(..), intent(inout), optional :: errmsg
+    end subroutine
+
+    !> The form of kvikio_read for this rank's block of a step, or else of the last. Steps count from 1.
+    subroutine kvikio_fortran_get(series, name, values, step, stat, errmsg) bind(c)
+      import
+      type(kvikio_series), intent(in) :: series
+      type(*), dimension(..), intent(in) :: name
+      type(*), dimension(..), intent(inout) :: values
+      integer(default_int), intent(in), optional :: step
       integer(default_int), intent(out), optional :: stat
       type(*), dimension(..), intent(inout), optional :: errmsg
     end subroutine

@@ -2,11 +2,12 @@
 module kvikio_files
   use, intrinsic :: iso_c_binding
   use kvikio_errors
+  use kvikio_futures, only: check_idle
   use kvikio_raw
-  use kvikio_types, only: kvikio_file
+  use kvikio_types, only: kvikio_file, kvikio_future
   implicit none
   private
-  public :: open_file, kvikio_size, sync_file, kvikio_publish, close_file
+  public :: open_file, kvikio_size, sync_file, kvikio_publish, close_file, sync_file_async, kvikio_publish_async
 
   !> Gives an atomic file its path, or renames a temporary file to `path`, in one step.
   interface kvikio_publish
@@ -64,6 +65,30 @@ contains
     integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call report(checked_on_file(file, kvikio_file_sync(file%handle)), stat, errmsg)
+  end subroutine
+
+  !> Starts what kvikio_sync does.
+  subroutine sync_file_async(file, future, stat, errmsg)
+    type(kvikio_file), intent(in) :: file
+    type(kvikio_future), intent(inout) :: future
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    type(outcome) :: result
+    result = check_idle(future)
+    if (result%status == KVIKIO_OK) result = checked_on_file(file, kvikio_file_start_sync(file%handle, future%handle))
+    call report(result, stat, errmsg)
+  end subroutine
+
+  !> Starts what kvikio_publish does.
+  subroutine kvikio_publish_async(file, future, stat, errmsg)
+    type(kvikio_file), intent(in) :: file
+    type(kvikio_future), intent(inout) :: future
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    type(outcome) :: result
+    result = check_idle(future)
+    if (result%status == KVIKIO_OK) result = checked_on_file(file, kvikio_file_start_publish(file%handle, future%handle))
+    call report(result, stat, errmsg)
   end subroutine
 
   subroutine publish_file(file, stat, errmsg)

@@ -7,7 +7,7 @@ module kvikio_futures
   use kvikio_types, only: kvikio_future
   implicit none
   private
-  public :: kvikio_wait, kvikio_is_ready, kvikio_cancel, check_count, wait_and_free
+  public :: kvikio_wait, kvikio_is_ready, kvikio_cancel, check_count, wait_and_free, detach, check_idle
 
 contains
 
@@ -40,6 +40,20 @@ contains
     call kvikio_future_free(future%handle)
     future = kvikio_future()
   end function
+
+  !> Fails if the future still holds a request.
+  type(outcome) function check_idle(future)
+    type(kvikio_future), intent(in) :: future
+    check_idle = outcome()
+    if (c_associated(future%handle)) check_idle = bad_argument("the future has a request: call kvikio_wait first")
+  end function
+
+  !> Lets a request go on without its future, so that the next sync or the close reports any failure.
+  subroutine detach(future)
+    type(kvikio_future), intent(inout) :: future
+    call kvikio_future_detach(future%handle)
+    future = kvikio_future()
+  end subroutine
 
   !> Waits, and frees the future for another request. A future without a request returns at once.
   subroutine kvikio_wait(future, done, stat, errmsg)

@@ -596,9 +596,11 @@ module kvikio_raw
   public :: kvikio_series_get
   public :: kvikio_series_rewind
   public :: kvikio_series_put
+  public :: kvikio_series_start_put
   public :: kvikio_series_end_step
   public :: kvikio_series_sync
   public :: kvikio_series_close
+  public :: kvikio_series_abort
   public :: kvikio_context_create
   public :: kvikio_context_free
   public :: kvikio_setting_name
@@ -1153,7 +1155,7 @@ module kvikio_raw
     function kvikio_array_resize(array, shape, rank) bind(c)
       import
       type(c_ptr), value :: array
-      integer(c_int64_t), intent(in), optional :: shape
+      integer(c_int64_t), intent(in), optional :: shape(*)
       integer(c_size_t), value :: rank
       integer(c_int32_t) :: kvikio_array_resize
     end function
@@ -1284,13 +1286,14 @@ module kvikio_raw
       real(c_double), intent(inout), optional :: out
       integer(c_int32_t) :: kvikio_series_time
     end function
-    function kvikio_series_get(series, name, step, buffer, size) bind(c)
+    function kvikio_series_get(series, name, step, buffer, size, layout) bind(c)
       import
       type(c_ptr), value :: series
       character(kind=c_char), intent(in), optional :: name(*)
       integer(c_int64_t), value :: step
       type(c_ptr), value :: buffer
       integer(c_size_t), value :: size
+      type(kvikio_selection), intent(in), optional :: layout
       integer(c_int32_t) :: kvikio_series_get
     end function
     function kvikio_series_rewind(series, time) bind(c)
@@ -1308,6 +1311,17 @@ module kvikio_raw
       type(kvikio_io_options), intent(in), optional :: options
       integer(c_int32_t) :: kvikio_series_put
     end function
+    function kvikio_series_start_put(series, name, buffer, size, layout, options, out) bind(c)
+      import
+      type(c_ptr), value :: series
+      character(kind=c_char), intent(in), optional :: name(*)
+      type(c_ptr), value :: buffer
+      integer(c_size_t), value :: size
+      type(kvikio_selection), intent(in), optional :: layout
+      type(kvikio_io_options), intent(in), optional :: options
+      type(c_ptr), intent(inout), optional :: out
+      integer(c_int32_t) :: kvikio_series_start_put
+    end function
     function kvikio_series_end_step(series, time) bind(c)
       import
       type(c_ptr), value :: series
@@ -1324,6 +1338,10 @@ module kvikio_raw
       type(c_ptr), value :: series
       integer(c_int32_t) :: kvikio_series_close
     end function
+    subroutine kvikio_series_abort(series) bind(c)
+      import
+      type(c_ptr), value :: series
+    end subroutine
     function kvikio_context_create(out) bind(c)
       import
       type(c_ptr), intent(inout), optional :: out

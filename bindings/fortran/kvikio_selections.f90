@@ -3,16 +3,40 @@ module kvikio_selections
   use, intrinsic :: iso_c_binding
   use kvikio_arrays, only: get_info
   use kvikio_errors
-  use kvikio_futures, only: wait_and_free
+  use kvikio_futures, only: check_idle, detach, wait_and_free
   use kvikio_raw
-  use kvikio_transfers, only: check_idle, io_options
+  use kvikio_transfers, only: io_options
   use kvikio_types
   use kvikio_views
   implicit none
   private
   public :: start_selection, part_of, read_parts, write_parts, read_parts_async, write_parts_async
+  public :: start_parts, snapshot_parts, owned_layout, fill_layout, is_true
+
+  !> A kvikio_selection that describes a buffer, with the lists that it points to.
+  type :: owned_layout
+    type(kvikio_selection) :: raw
+    integer(c_int64_t) :: counts(max_rank), strides(max_rank)
+  end type
 
 contains
+
+  !> Describes `values` as a buffer of the rank `rank`. Dimensions that it lacks are its last, and have the length 1.
+  type(outcome) function fill_layout(layout, descriptor, rank) result(result)
+    type(owned_layout), intent(out), target :: layout
+    character(kind=c_char), intent(in) :: descriptor(*)
+    integer, intent(in) :: rank
+    type(view) :: values
+    values = view_of(descriptor)
+    if (is_assumed_size(values)) result = bad_argument("the size of `values` is unknown: pass a section, such as a(:, 1:n)")
+    if (values%rank > rank .or. rank > max_rank) result = bad_argument("`values` has more dimensions than the stored array")
+    if (element_type_of(descriptor) == 0) result = bad_argument("`values` must be numbers, or logical(c_bool)")
+    if (result%status /= KVIKIO_OK) return
+    layout%counts(rank:1:-1) = max(values%extent(:rank), 0_c_int64_t)
+    layout%strides(rank:1:-1) = values%stride(:rank)
+    layout%raw = kvikio_selection(rank=rank, count=c_loc(layout%counts), memory_stride=c_loc(layout%strides), &
+                                  element_type=element_type_of(descriptor))
+  end function
 
   !> Copies a descriptor's integers to `list`, unless the descriptor is absent. Returns false if it is not a list of
   !> integers of the same length.
@@ -83,11 +107,12 @@ contains
   end function
 
   !> Starts reading or writing the parts, as one request.
-  type(outcome) function start_parts(is_write, parts, future, stream) result(result)
+  type(outcome) function start_parts(is_write, parts, future, stream, is_snapshot) result(result)
     logical, intent(in) :: is_write
     type(kvikio_array_part), intent(in), target :: parts(:)
     type(kvikio_future), intent(inout) :: future
     type(kvikio_stream), intent(in), optional :: stream
+    logical, intent(in), optional :: is_snapshot
     type(kvikio_selection), allocatable, target :: selections(:)
     type(kvikio_array_item), allocatable :: items(:)
     procedure(kvikio_array_pread_many), pointer :: submit
@@ -114,7 +139,7 @@ contains
     end do
     submit => kvikio_array_pread_many
     if (is_write) submit => kvikio_array_pwrite_many
-    result = checked(submit(items, size(parts, kind=c_size_t), io_options(stream), future%handle))
+    result = checked(submit(items, size(parts, kind=c_size_t), io_options(stream, is_snapshot), future%handle))
     if (result%status == KVIKIO_OK) future%bytes = sum(parts%bytes)
   end function
 
@@ -171,6 +196,17 @@ contains
     integer(default_int), intent(out), optional :: stat
     character(len=*), intent(inout), optional :: errmsg
     call report(start_parts(.true., parts, future, stream), stat, errmsg)
+  end subroutine
+
+  !> Copies all parts, and writes the copies in the background.
+  subroutine snapshot_parts(parts, stream, stat, errmsg)
+    type(kvikio_array_part), intent(in) :: parts(:)
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    type(kvikio_future) :: future
+    call report(start_parts(.true., parts, future, stream, .true.), stat, errmsg)
+    call detach(future)
   end subroutine
 
   !> Returns the value of a logical of any kind, or false if it is absent.

@@ -5,7 +5,7 @@ module kvikio_settings
   use kvikio_raw
   implicit none
   private
-  public :: kvikio_set, kvikio_get, kvikio_counter
+  public :: kvikio_set, kvikio_get, kvikio_counter, kvikio_reserve_snapshots
 
   !> Changes a setting for later requests. The value is a string, an integer or a logical.
   interface kvikio_set
@@ -86,6 +86,14 @@ contains
     character(len=*), intent(inout), optional :: errmsg
     value = 0
     call kvikio_check(kvikio_context_get_counter(c_null_ptr, c_string(name), value), stat, errmsg)
+  end subroutine
+
+  !> Allocates memory for snapshots ahead of time: so many bytes on the host, and the device's budget.
+  subroutine kvikio_reserve_snapshots(bytes, stat, errmsg)
+    integer(c_size_t), intent(in) :: bytes
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    call kvikio_check(kvikio_context_reserve_snapshots(c_null_ptr, bytes), stat, errmsg)
   end subroutine
 
 end module

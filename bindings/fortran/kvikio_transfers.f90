@@ -8,8 +8,8 @@ module kvikio_transfers
   use kvikio_types
   implicit none
   private
-  public :: run_transfer, start_transfer, io_options, check_idle
-  public :: read_pointer, write_pointer, read_pointer_async, write_pointer_async
+  public :: run_transfer, start_transfer, io_options
+  public :: read_pointer, write_pointer, read_pointer_async, write_pointer_async, snapshot_pointer
 
   !> These are the values of an argument `is_write`.
   logical, parameter, public :: reading = .false., writing = .true.
@@ -17,26 +17,23 @@ module kvikio_transfers
 contains
 
   !> Returns the C options for a transfer, which is on `stream` if that is present.
-  type(kvikio_io_options) function io_options(stream)
+  type(kvikio_io_options) function io_options(stream, is_snapshot)
     type(kvikio_stream), intent(in), optional :: stream
+    logical, intent(in), optional :: is_snapshot
     io_options = kvikio_io_options()
     if (present(stream)) io_options = kvikio_io_options(flags=KVIKIO_IO_ON_STREAM, stream=stream%handle)
-  end function
-
-  !> Fails if the future still holds a request.
-  type(outcome) function check_idle(future)
-    type(kvikio_future), intent(in) :: future
-    check_idle = outcome()
-    if (c_associated(future%handle)) check_idle = bad_argument("the future has a request: call kvikio_wait first")
+    if (.not. present(is_snapshot)) return
+    if (is_snapshot) io_options%flags = ior(io_options%flags, KVIKIO_IO_SNAPSHOT)
   end function
 
   !> Starts a planned transfer, stores it in `future`, and advances the file's position.
-  type(outcome) function start_transfer(is_write, file, planned, future, stream) result(result)
+  type(outcome) function start_transfer(is_write, file, planned, future, stream, is_snapshot) result(result)
     logical, intent(in) :: is_write
     type(kvikio_file), intent(inout) :: file
     type(plan), intent(in) :: planned
     type(kvikio_future), intent(inout) :: future
     type(kvikio_stream), intent(in), optional :: stream
+    logical, intent(in), optional :: is_snapshot
     procedure(kvikio_file_pread), pointer :: contiguous_call
     procedure(kvikio_file_pread_strided), pointer :: strided_call
     result = planned%error
@@ -48,10 +45,10 @@ contains
     if (is_write) strided_call => kvikio_file_pwrite_strided
     if (planned%rank == 0) then
       result = checked(contiguous_call(file%handle, planned%address, planned%bytes, planned%offset, &
-                                       io_options(stream), future%handle))
+                                       io_options(stream, is_snapshot), future%handle))
     else
       result = checked(strided_call(file%handle, planned%address, planned%run, planned%offset, planned%dimensions, &
-                                    planned%rank, io_options(stream), future%handle))
+                                    planned%rank, io_options(stream, is_snapshot), future%handle))
     end if
     if (result%status /= KVIKIO_OK) return
     future%bytes = planned%bytes
@@ -139,6 +136,22 @@ contains
     type(plan) :: planned
     planned = plan_range(file, pointer, bytes, offset)
     call report(start_transfer(writing, file, planned, future, stream), stat, errmsg)
+  end subroutine
+
+  !> Copies `bytes` bytes from a host or device address, and writes the copy in the background.
+  subroutine snapshot_pointer(file, pointer, bytes, offset, stream, stat, errmsg)
+    type(kvikio_file), intent(inout) :: file
+    type(c_ptr), intent(in) :: pointer
+    integer(c_size_t), intent(in) :: bytes
+    integer(c_int64_t), intent(in), optional :: offset
+    type(kvikio_stream), intent(in), optional :: stream
+    integer(default_int), intent(out), optional :: stat
+    character(len=*), intent(inout), optional :: errmsg
+    type(kvikio_future) :: future
+    type(plan) :: planned
+    planned = plan_range(file, pointer, bytes, offset)
+    call report(start_transfer(writing, file, planned, future, stream, .true.), stat, errmsg)
+    call detach(future)
   end subroutine
 
 end module

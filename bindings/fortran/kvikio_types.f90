@@ -17,6 +17,11 @@ module kvikio_types
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  !> A series, from kvikio_open.
+  type, bind(c), public :: kvikio_series
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
   !> A transfer that has been started, until kvikio_wait ends it.
   type, bind(c), public :: kvikio_future
     type(c_ptr) :: handle = c_null_ptr

@@ -90,7 +90,7 @@ def is_list(parameter: Variable, of: Function) -> bool:
 
     In kvikio.h, a list has a plural name, and its function has a parameter for the length.
     """
-    if parameter.name in ("block_shape", "start", "count"):
+    if parameter.name in ("shape", "block_shape", "start", "count"):
         # These have an entry for each of an array's dimensions.
         return True
     has_length = any(it.name in ("count", "rank", "capacity", "length") for it in of.parameters)

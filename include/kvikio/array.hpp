@@ -54,6 +54,7 @@ struct ArraySpec {
   T fill_value{};
   std::vector<std::string> dimension_names{};
   std::string attributes{}, type_description{};
+  std::uint64_t unlimited_dimensions = 0;
 };
 
 // One part of a virtual dataset: a file, a dataset in it, and the index of its first element in the whole.
@@ -82,7 +83,7 @@ void with_raw(ArraySpec<T> const& spec, Use const& use) {
                               spec.shape.data(), list_of(spec.chunk_shape, rank, "chunk_shape"),
                               list_of(spec.shard_shape, rank, "shard_shape"), spec.compression, spec.level,
                               &spec.fill_value, list_of(names, rank, "dimension_names"), spec.attributes.c_str(),
-                              spec.type_description.c_str()}));
+                              spec.type_description.c_str(), spec.unlimited_dimensions}));
 }
 
 // The C form of a selection of elements of type T, with the lists that it points to.
@@ -119,7 +120,7 @@ class RawSelection {
 // Calls `submit` with the options for this stream and the place for a future, and returns that future.
 template <typename Submit>
 std::future<std::size_t> start_on(std::optional<CUstream> stream, Submit const& submit) {
-  auto const options = stream ? stream_options(*stream) : sized<kvikio_io_options>();
+  auto const options = options_for(stream);
   return PendingTransfer::start(any_size, [&](kvikio_future** out) { return submit(&options, out); });
 }
 
@@ -166,10 +167,13 @@ class Array {
   // Both wait for the writes, and throw the failure of any that no future has reported. `sync` makes them durable.
   void close() { detail::check(kvikio_array_close(array_.release())); }
   void sync() { detail::check(kvikio_array_sync(array_.get())); }
+  [[nodiscard]] std::future<std::size_t> start_sync() {
+    return detail::PendingTransfer::start(0, [&](kvikio_future** out) { return kvikio_array_start_sync(array_.get(), out); });
+  }
 
   // Returns the handle for calls of the C API. This object still owns it.
   [[nodiscard]] kvikio_array* native_handle() const noexcept { return array_.get(); }
-  // These four describe the array as it was when opened.
+  // These four describe the array as it was when opened, resized or refreshed.
   [[nodiscard]] kvikio_array_info const& info() const noexcept { return info_; }
   [[nodiscard]] Shape shape() const { return {info_.shape, info_.shape + info_.rank}; }
   [[nodiscard]] Shape chunk_shape() const { return {info_.chunk_shape, info_.chunk_shape + info_.rank}; }
@@ -249,6 +253,36 @@ class Array {
     return start(kvikio_array_pwrite, buffer, size, selection, stream);
   }
 
+  // Writes as `pwrite` does, from a copy. The buffer is free on return, or for later work on the stream.
+  template <typename T>
+  void snapshot(T const* buffer, std::size_t size, Selection const& selection = {}, std::optional<CUstream> stream = {}) {
+    detail::RawSelection const raw(buffer, selection, info_);
+    detail::start_snapshot(stream, [&](kvikio_io_options const* options, kvikio_future** out) {
+      return kvikio_array_pwrite(array_.get(), buffer, size * sizeof(T), raw.get(), options, out);
+    });
+  }
+
+  // No other thread may use this object during the next five calls. `changes` is a JSON object, whose nulls remove.
+  void refresh() { describe_after(kvikio_array_refresh(array_.get())); }
+  void update_attributes(std::string const& changes) { describe_after(kvikio_array_update_attributes(array_.get(), changes.c_str())); }
+  void resize(Shape const& shape) { describe_after(kvikio_array_resize(array_.get(), shape.data(), shape.size())); }
+
+  // Makes a dimension longer by a buffer of `size` elements, which must fill a whole number of its indices.
+  template <typename T>
+  void append(T const* buffer, std::size_t size, std::size_t dimension = 0) {
+    detail::RawSelection const raw(buffer, {}, info_);
+    describe_after(kvikio_array_append(array_.get(), dimension, indices_in(size, dimension), buffer, size * sizeof(T), raw.get()));
+  }
+
+  template <typename T>
+  void append_snapshot(T const* buffer, std::size_t size, std::size_t dimension = 0, std::optional<CUstream> stream = {}) {
+    detail::RawSelection const raw(buffer, {}, info_);
+    detail::start_snapshot(stream, [&](kvikio_io_options const* options, kvikio_future** out) {
+      return kvikio_array_pappend(array_.get(), dimension, indices_in(size, dimension), buffer, size * sizeof(T), raw.get(), options, out);
+    });
+    describe_after(KVIKIO_OK);
+  }
+
  private:
   friend class Group;
 
@@ -256,7 +290,19 @@ class Array {
 
   void adopt(kvikio_array* array) {
     array_.reset(array);
-    detail::check(kvikio_array_get_info(array, &info_));
+    describe_after(KVIKIO_OK);
+  }
+
+  void describe_after(kvikio_status change) {
+    detail::check(change);
+    detail::check(kvikio_array_get_info(array_.get(), &info_));
+  }
+
+  std::uint64_t indices_in(std::size_t size, std::size_t dimension) const {
+    std::uint64_t each = 1;
+    for (std::size_t at = 0; at < info_.rank; ++at) each *= at == dimension ? 1 : info_.shape[at];
+    KVIKIO_EXPECT(each > 0 && size % each == 0, "each new index needs " + std::to_string(each) + " elements", std::invalid_argument);
+    return size / each;
   }
 
   template <typename Call, typename T>
@@ -288,6 +334,13 @@ class ArrayBatch {
     return start(kvikio_array_pread_many, stream);
   }
   std::future<std::size_t> pwrite(std::optional<CUstream> stream = {}) const { return start(kvikio_array_pwrite_many, stream); }
+
+  // Writes as `pwrite` does, from a copy.
+  void snapshot(std::optional<CUstream> stream = {}) const {
+    detail::start_snapshot(stream, [&](kvikio_io_options const* options, kvikio_future** out) {
+      return kvikio_array_pwrite_many(items_.data(), items_.size(), options, out);
+    });
+  }
 
  private:
   std::future<std::size_t> start(decltype(&kvikio_array_pread_many) call, std::optional<CUstream> stream) const {
@@ -321,6 +374,12 @@ class Group {
   static void create(std::string const& path, std::string const& name = "", std::string const& attributes = "",
                      std::int32_t format = 0, kvikio_file_options const* options = nullptr) {
     detail::check(kvikio_group_create(path.c_str(), name.c_str(), format, attributes.c_str(), options));
+  }
+
+  // Sets the attributes in a JSON object, and removes those that are null in it.
+  static void update_attributes(std::string const& path, std::string const& name, std::string const& changes,
+                                kvikio_file_options const* options = nullptr) {
+    detail::check(kvikio_group_update_attributes(path.c_str(), name.c_str(), changes.c_str(), options));
   }
 
   // Writes tensors from host or device memory as a safetensors file, which appears whole.

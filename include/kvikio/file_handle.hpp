@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <kvikio/buffer.hpp>
@@ -136,6 +137,18 @@ class FileHandle {
   void write_async(void* devPtr_base, std::size_t* size_p, off_t* file_offset_p, off_t* devPtr_offset_p,
                    ssize_t* bytes_written_p, CUstream stream) {
     start_indirect(kvikio_file_pwrite_indirect, devPtr_base, {size_p, file_offset_p, devPtr_offset_p, bytes_written_p}, stream);
+  }
+
+  // KvikIO lacks these three. `snapshot` copies the memory, which is then free on return or for later work on the
+  // stream, and writes the copy in the background. `sync` makes all writes durable, and throws any failure of them.
+  void snapshot(void const* buf, std::size_t size, std::size_t file_offset = 0, std::optional<CUstream> stream = {}) {
+    detail::start_snapshot(stream, [&](kvikio_io_options const* options, kvikio_future** out) {
+      return kvikio_file_pwrite(open_file(), buf, size, file_offset, options, out);
+    });
+  }
+  void sync() { detail::check_transfer(kvikio_file_sync(open_file())); }
+  [[nodiscard]] std::future<std::size_t> start_sync() {
+    return detail::PendingTransfer::start(0, [&](kvikio_future** out) { return kvikio_file_start_sync(open_file(), out); });
   }
 
  private:

@@ -1564,8 +1564,9 @@ kvikio_status kvikio_array_resize(struct kvikio_array *array, const uint64_t *sh
  * Makes one dimension longer by `count`, and writes the new elements from host or device memory.
  * Other readers see the new length only once all of them are there.
  *
- * `layout` may be NULL, or give the buffer's `memory_stride` and `element_type`. Without either,
- * `size` must equal the size of the new elements. The rules of kvikio_array_resize apply.
+ * `layout` may be NULL, or give the buffer's `memory_stride`, and a `count` and an `element_type` to
+ * check. Without strides or a type, `size` must equal the size of the new elements. The rules of
+ * kvikio_array_resize apply.
  *
  * Errors: storage errors, DAMAGED, CUDA, CUFILE.
  * Ownership: unchanged.
@@ -1857,8 +1858,9 @@ kvikio_status kvikio_series_step_count(const struct kvikio_series *series, uint6
 kvikio_status kvikio_series_time(const struct kvikio_series *series, int64_t step, double *out);
 
 /**
- * Reads this process's block of a field at a step, and leaves the halo as it is. The buffer is as
- * for kvikio_series_put, and the step as for kvikio_series_time. The call first syncs the series.
+ * Reads this process's block of a field at a step, and leaves the halo as it is. The buffer and its
+ * layout are as for kvikio_series_start_put, and the step as for kvikio_series_time. The call first
+ * syncs the series.
  *
  * Errors: storage errors, DAMAGED, CUDA, CUFILE.
  * Ownership: unchanged.
@@ -1868,7 +1870,8 @@ kvikio_status kvikio_series_get(struct kvikio_series *series,
                                 const char *name,
                                 int64_t step,
                                 void *buffer,
-                                size_t size);
+                                size_t size,
+                                const struct kvikio_selection *layout);
 
 /**
  * Drops the steps that are later than `time`, so that a restart from a checkpoint can write them
@@ -1899,6 +1902,26 @@ kvikio_status kvikio_series_put(struct kvikio_series *series,
                                 const struct kvikio_io_options *options);
 
 /**
+ * Does what kvikio_series_put does for a buffer of any layout, and gets a future that completes once
+ * the buffer is free. The series reports any later failure, and the future none.
+ *
+ * `layout` may be NULL, or give the buffer's `memory_stride`, an `element_type` to check, and as its
+ * `count` the buffer's shape: that of the block with its halo, or without. With strides or a count,
+ * `size` is only a limit.
+ *
+ * Errors: CUDA, and any earlier failure of the series.
+ * Ownership: the request uses the memory until it completes. Free or detach `out`.
+ * Threads: any.
+ */
+kvikio_status kvikio_series_start_put(struct kvikio_series *series,
+                                      const char *name,
+                                      const void *buffer,
+                                      size_t size,
+                                      const struct kvikio_selection *layout,
+                                      const struct kvikio_io_options *options,
+                                      struct kvikio_future **out);
+
+/**
  * Ends the current step, which must have all fields, and a later time than the step before. The call
  * waits for nothing. The step appears once every process's part is durable.
  *
@@ -1927,6 +1950,17 @@ kvikio_status kvikio_series_sync(struct kvikio_series *series);
  * Threads: any, after all other calls with the handle have returned.
  */
 kvikio_status kvikio_series_close(struct kvikio_series *series);
+
+/**
+ * Closes the series and frees the handle, for a process that cannot go on. The others get an error,
+ * and need not close first. The steps that were ended still appear, unless another process keeps
+ * them waiting for 5 seconds.
+ *
+ * Errors: none.
+ * Ownership: frees `series`.
+ * Threads: any, after all other calls with the handle have returned.
+ */
+void kvikio_series_abort(struct kvikio_series *series);
 
 /* ---- Settings and counters ------------------------------------------------------------------- */
 

@@ -23,7 +23,7 @@ pub struct Appendage<'a> {
     pub count: u64,
     /// The first element's address, and the buffer's size.
     pub buffer: Piece,
-    /// Only the buffer's type and strides may be given.
+    /// Only the buffer's shape, strides and type may be given.
     pub layout: Selection<'a>,
 }
 
@@ -154,14 +154,7 @@ impl Array {
         options: Option<IoOptions>,
     ) -> Result<Future> {
         let Appendage { dimension, count, buffer, ref layout } = *new;
-        if layout.start.or(layout.count).is_some()
-            || layout.step.is_some()
-            || !layout.indices.is_empty()
-        {
-            return Err(Error::invalid(
-                "the selection of an append may have only a type and strides",
-            ));
-        }
+        layout.check_is_layout()?;
         let dataset = self.check_writes().and(self.dataset())?;
         let (format, mut shape) = (dataset.resizable()?, dataset.description().shape.clone());
         let missing =
@@ -170,6 +163,12 @@ impl Array {
         let (mut start, mut counts) = (Shape::from_elem(0, shape.len()), shape.clone());
         (start[dimension], counts[dimension], shape[dimension]) =
             (old, count, old.saturating_add(count));
+        if let Some(given) = layout.count.filter(|&given| *given != *counts) {
+            let [counts, given] = [&counts, given].map(format_list);
+            return Err(Error::invalid(format!(
+                "the new elements have the shape {counts}, and the buffer {given}"
+            )));
+        }
         let larger = format.extended(&check_shape(&*dataset, &shape)?, &shape);
         let needed = bytes_of(&counts, dataset.description().element.size())?;
         if layout.strides.is_none() && layout.element.is_none() && buffer.size as u64 > needed {

@@ -168,6 +168,15 @@ impl Selection<'_> {
         has_no_lists && self.element.is_none()
     }
 
+    /// Fails unless this only describes a buffer: its shape, its strides and its type.
+    pub(super) fn check_is_layout(&self) -> Result<()> {
+        let has_flags = self.are_points || self.unpacks || self.saturates || self.keeps_byte_order;
+        if has_flags || self.start.is_some() || self.step.is_some() || !self.indices.is_empty() {
+            return Err(Error::invalid("a layout may have only a count, strides and a type"));
+        }
+        Ok(())
+    }
+
     /// Checks the selection. `buffer` has the first element's address, and the size they may span.
     pub(super) fn check(
         &self,
@@ -206,37 +215,49 @@ impl Selection<'_> {
         if bytes == 0 {
             return Ok(empty);
         }
-        if buffer.address == 0 {
-            return Err(Error::invalid("the buffer is NULL"));
-        }
         let packed = || packed_strides(&counts, size).iter().map(|&stride| stride as i64).collect();
         let strides: Vec<i64> = self.strides.map_or_else(packed, Vec::from);
-        let side: Vec<_> =
-            counts.iter().copied().zip(strides.clone()).filter(|&(count, _)| count > 1).collect();
-        let bits = side.iter().fold(buffer.address, |bits, &(_, stride)| bits | stride as usize);
-        let memory = engine::StridedRuns::check_memory(direction, Piece { size, ..buffer }, side)?;
-        if !bits.is_multiple_of(element.unit()) {
-            let alignment = element.unit();
-            return Err(Error::invalid(format!(
-                "for {element}, the buffer's address and strides must be multiples of {alignment}"
-            )));
-        }
-        if memory.len() > buffer.size {
-            let (counts, needed) = (format_list(&counts), memory.len());
-            return Err(Error::invalid(format!(
-                "{counts} elements of {element} span {needed} bytes, and the buffer has {}",
-                buffer.size
-            )));
-        }
-        // A conversion scales addresses by up to 8, which must not overflow.
-        if memory.end >> 59 != 0 {
-            return Err(Error::from_errno(libc::EFAULT));
-        }
-        Location::check_lower_bound(buffer.address, memory.start)?;
-        let location = Location::of(memory.start, memory.len())?;
+        let (memory, location) = check_buffer(direction, buffer, &element, &counts, &strides)?;
         let region = Some(forwards(buffer.address, &spans, &strides));
         Ok(CheckedSelection { region, memory, location, ..empty })
     }
+}
+
+/// Checks a buffer that has elements, and returns the addresses that those span, and their kind of memory.
+pub(super) fn check_buffer(
+    direction: Direction,
+    buffer: Piece,
+    element: &DataType,
+    counts: &[u64],
+    strides: &[i64],
+) -> Result<(Range<usize>, Location)> {
+    if buffer.address == 0 {
+        return Err(Error::invalid("the buffer is NULL"));
+    }
+    let side = counts.iter().copied().zip(strides.iter().copied());
+    let side: Vec<_> = side.filter(|&(count, _)| count > 1).collect();
+    let bits = side.iter().fold(buffer.address, |bits, &(_, stride)| bits | stride as usize);
+    let first = Piece { size: element.size(), ..buffer };
+    let memory = engine::StridedRuns::check_memory(direction, first, side)?;
+    if !bits.is_multiple_of(element.unit()) {
+        let alignment = element.unit();
+        return Err(Error::invalid(format!(
+            "for {element}, the buffer's address and strides must be multiples of {alignment}"
+        )));
+    }
+    if memory.len() > buffer.size {
+        let (counts, needed) = (format_list(counts), memory.len());
+        return Err(Error::invalid(format!(
+            "{counts} elements of {element} span {needed} bytes, and the buffer has {}",
+            buffer.size
+        )));
+    }
+    // A conversion scales addresses by up to 8, which must not overflow.
+    if memory.end >> 59 != 0 {
+        return Err(Error::from_errno(libc::EFAULT));
+    }
+    Location::check_lower_bound(buffer.address, memory.start)?;
+    Location::of(memory.start, memory.len()).map(|location| (memory, location))
 }
 
 /// Builds a region whose steps are positive: a negative step becomes a negative memory stride.

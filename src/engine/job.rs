@@ -28,6 +28,16 @@ struct Job {
     failure: OnceLock<Error>,
 }
 
+/// Keeps a job from starting, until this is dropped.
+pub(crate) struct JobHold(Arc<Request>);
+
+impl Drop for JobHold {
+    fn drop(&mut self) {
+        self.0.clone().release();
+        self.0.end_delay();
+    }
+}
+
 /// Starts `action`, which a close of the tracker's file waits for. `verb` says what it does, for messages.
 pub(crate) fn start_job(
     context: &Context,
@@ -35,6 +45,16 @@ pub(crate) fn start_job(
     verb: &str,
     action: impl FnOnce() -> Result<()> + Send + 'static,
 ) -> Result<Future> {
+    held_job(context, tracker, verb, action).map(|(future, _)| future)
+}
+
+/// Does what [`start_job`] does, for a job that cannot end while its hold lasts.
+pub(crate) fn held_job(
+    context: &Context,
+    tracker: &Arc<RequestTracker>,
+    verb: &str,
+    action: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Result<(Future, JobHold)> {
     let resources = context.resources();
     resources.workers.start()?;
     let job = Job {
@@ -55,9 +75,9 @@ pub(crate) fn start_job(
     // In turn, so that only one of a file's jobs has a thread.
     let admission =
         Admission { uses_cuda: false, is_serial: true, may_trace: false, ..Admission::USUAL };
+    request.delay_completion();
     admit(std::slice::from_ref(&request), admission);
-    request.clone().release();
-    Ok(Future::of(request))
+    Ok((Future::of(request.clone()), JobHold(request)))
 }
 
 impl Work for Job {

@@ -39,6 +39,7 @@ pub(crate) use strided::{Dimension, MAX_DIMENSIONS};
 pub(crate) use self::call::CheckedCall;
 pub(crate) use self::exit::{ClosedAtExit, close_at_exit, prepare as prepare_exit};
 pub(crate) use self::handle::OpenHandle;
+pub(crate) use self::job::{JobHold, held_job};
 pub(crate) use self::plan::{MIN_SHARED_TASK, TaskSizes};
 pub(crate) use self::request::TrackedWork;
 pub(crate) use self::request::tracker::{RequestTracker, Trackers};

@@ -49,8 +49,9 @@ unsafe fn appendage_of<'a>(
 /// Makes one dimension longer by `count`, and writes the new elements from host or device memory.
 /// Other readers see the new length only once all of them are there.
 ///
-/// `layout` may be NULL, or give the buffer's `memory_stride` and `element_type`. Without either,
-/// `size` must equal the size of the new elements. The rules of kvikio_array_resize apply.
+/// `layout` may be NULL, or give the buffer's `memory_stride`, and a `count` and an `element_type` to
+/// check. Without strides or a type, `size` must equal the size of the new elements. The rules of
+/// kvikio_array_resize apply.
 ///
 /// Errors: storage errors, DAMAGED, CUDA, CUFILE.
 #[unsafe(no_mangle)]

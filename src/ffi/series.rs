@@ -7,14 +7,17 @@ use std::time::Duration;
 use super::array_create::{
     KVIKIO_CREATE_CHECKSUM, KVIKIO_CREATE_SHUFFLE, attributes_of, compression_of,
 };
+use super::array_transfer::{kvikio_selection, selection_of};
 use super::boundary::{self, guard};
 use super::context::kvikio_context;
 use super::element::kind_of;
 use super::extensible;
-use super::future::duration;
+use super::future::{duration, kvikio_future};
 use super::status::kvikio_status;
 use super::transfer::{io_options, kvikio_io_options};
-use crate::array::{Block, DataType, FieldSpec, Series, SeriesAttributes, SeriesOptions, Shape};
+use crate::array::{
+    Block, DataType, FieldSpec, Selection, Series, SeriesAttributes, SeriesOptions, Shape,
+};
 use crate::error::{Error, Result};
 use crate::storage::Piece;
 
@@ -85,6 +88,11 @@ extensible::sizes!(kvikio_field_spec: 104);
 
 unsafe fn borrow(series: *const kvikio_series) -> Result<Arc<Series>> {
     boundary::required(series, "series").map(|handle| handle.0.clone())
+}
+
+unsafe fn layout_of<'a>(layout: *const kvikio_selection) -> Result<Selection<'a>> {
+    let rank = extensible::read(layout)?.rank;
+    FieldSpec::check_rank(rank).and_then(|()| selection_of(layout, rank))
 }
 
 unsafe fn options_of(options: *const kvikio_series_options) -> Result<SeriesOptions> {
@@ -211,8 +219,9 @@ pub unsafe extern "C" fn kvikio_series_time(
     boundary::produce(out, || borrow(series)?.time_of(step))
 }
 
-/// Reads this process's block of a field at a step, and leaves the halo as it is. The buffer is as
-/// for kvikio_series_put, and the step as for kvikio_series_time. The call first syncs the series.
+/// Reads this process's block of a field at a step, and leaves the halo as it is. The buffer and its
+/// layout are as for kvikio_series_start_put, and the step as for kvikio_series_time. The call first
+/// syncs the series.
 ///
 /// Errors: storage errors, DAMAGED, CUDA, CUFILE.
 #[unsafe(no_mangle)]
@@ -222,9 +231,10 @@ pub unsafe extern "C" fn kvikio_series_get(
     step: i64,
     buffer: *mut c_void,
     size: usize,
+    layout: *const kvikio_selection,
 ) -> kvikio_status {
     let buffer = Piece { offset: 0, address: buffer as usize, size };
-    guard(|| borrow(series)?.get(boundary::text(name, "name")?, step, buffer))
+    guard(|| borrow(series)?.get(boundary::text(name, "name")?, step, buffer, &layout_of(layout)?))
 }
 
 /// Drops the steps that are later than `time`, so that a restart from a checkpoint can write them
@@ -256,7 +266,37 @@ pub unsafe extern "C" fn kvikio_series_put(
     options: *const kvikio_io_options,
 ) -> kvikio_status {
     let buffer = Piece { offset: 0, address: buffer as usize, size };
-    guard(|| borrow(series)?.put(boundary::text(name, "name")?, buffer, io_options(options)?.order))
+    guard(|| {
+        let (name, order) = (boundary::text(name, "name")?, io_options(options)?.order);
+        borrow(series)?.put(name, (buffer, &Selection::default()), order, None)
+    })
+}
+
+/// Does what kvikio_series_put does for a buffer of any layout, and gets a future that completes once
+/// the buffer is free. The series reports any later failure, and the future none.
+///
+/// `layout` may be NULL, or give the buffer's `memory_stride`, an `element_type` to check, and as its
+/// `count` the buffer's shape: that of the block with its halo, or without. With strides or a count,
+/// `size` is only a limit.
+///
+/// Errors: CUDA, and any earlier failure of the series.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_series_start_put(
+    series: *mut kvikio_series,
+    name: *const c_char,
+    buffer: *const c_void,
+    size: usize,
+    layout: *const kvikio_selection,
+    options: *const kvikio_io_options,
+    out: *mut *mut kvikio_future,
+) -> kvikio_status {
+    let buffer = Piece { offset: 0, address: buffer as usize, size };
+    boundary::produce_handle(out, || {
+        let (series, name, layout) =
+            (borrow(series)?, boundary::text(name, "name")?, layout_of(layout)?);
+        let (order, (future, hold)) = (io_options(options)?.order, series.future_of_put()?);
+        series.put(name, (buffer, &layout), order, Some(hold)).map(|()| kvikio_future(future))
+    })
 }
 
 /// Ends the current step, which must have all fields, and a later time than the step before. The call
@@ -286,4 +326,15 @@ pub unsafe extern "C" fn kvikio_series_sync(series: *mut kvikio_series) -> kviki
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kvikio_series_close(series: *mut kvikio_series) -> kvikio_status {
     guard(|| boundary::consume_handle(series).map_or(Ok(()), |handle| handle.0.close()))
+}
+
+/// Closes the series and frees the handle, for a process that cannot go on. The others get an error,
+/// and need not close first. The steps that were ended still appear, unless another process keeps
+/// them waiting for 5 seconds.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kvikio_series_abort(series: *mut kvikio_series) {
+    guard(|| {
+        boundary::consume_handle(series).inspect(|handle| handle.0.abort());
+        Ok(())
+    });
 }

@@ -56,7 +56,7 @@ impl Series {
 
     fn get(self, name: &str, step: i64, into: Buffer) -> Result<Vec<u8>> {
         checked(unsafe {
-            kvikio_series_get(self.0, leak_str(name), step, into.address as _, into.size)
+            kvikio_series_get(self.0, leak_str(name), step, into.address as _, into.size, null())
         })
         .map(|()| into.bytes())
     }
@@ -477,5 +477,115 @@ fn exit_commits_the_steps_that_were_ended() {
     };
     any_driver().run_then(body, |machine, stderr| {
         assert_eq!((stored(&machine.path("out"), "u"), stderr), (vec![7; 2], ""));
+    });
+}
+
+#[test]
+fn a_buffer_may_have_any_layout_and_its_future_tells_when_it_is_free() {
+    any_driver().run(|| {
+        let (series, stream) = (Series::open("out", "w", null()).unwrap(), prepared_stream());
+        series
+            .add("u", &kvikio_field_spec { halo: leak_slice(&[1, 1]), ..whole(&[2, 3]) })
+            .unwrap();
+        let from = Buffer::with_bytes(Memory::Device, &Vec::from_iter(0..20));
+        let start = |first, count: &[u64], strides: &[i64], element_type| {
+            let (count, rank, memory_stride) =
+                (leak_slice(count), count.len(), leak_slice(strides));
+            let layout = kvikio_selection { rank, count, memory_stride, element_type, ..sized() };
+            let (address, options) = (from.address + first, on_stream(stream));
+            out_value(null_mut(), |out| unsafe {
+                kvikio_series_start_put(
+                    series.0,
+                    leak_str("u"),
+                    address as _,
+                    20,
+                    &layout,
+                    &options,
+                    out,
+                )
+            })
+            .map(Future)
+        };
+        fails(start(0, &[3, 2], &[], 0), INVALID, &["(2, 3), or with its halo (4, 5)"]);
+        fails(start(0, &[2, 3], &[], KVIKIO_TYPE_INT8), INVALID, &["uint8, and the buffer int8"]);
+        fails(start(0, &[2, 3], &[20, 1], 0), INVALID, &["span 23 bytes"]);
+        let busy = keep_busy(stream);
+        let layouts = [
+            (0, [2, 3], &[1, 2][..]),
+            (19, [4, 5], &[-5, -1]),
+            (0, [2, 3], &[]),
+            (7, [2, 3], &[0, 0]),
+        ];
+        let futures = layouts.map(|(first, count, strides)| {
+            start(first, &count, strides, 0)
+                .inspect(|_| series.end(series.times().len() as f64).unwrap())
+                .unwrap()
+        });
+        futures[0].cancel();
+        pause();
+        assert!(futures.iter().all(|it| it.is_pending()));
+        drop(busy);
+        assert_eq!((futures[3].finish(), series.close()), (Ok(0), Ok(())));
+        let expected = [[0, 2, 4, 1, 3, 5], [13, 12, 11, 8, 7, 6], [0, 1, 2, 3, 4, 5], [7; 6]];
+        assert_eq!(stored("out", "u"), expected.concat());
+    });
+}
+
+#[test]
+fn an_abort_keeps_the_ended_steps_and_waits_for_no_close() {
+    no_driver().run(|| {
+        for failing in 0..2 {
+            let ranks = on_ranks(2, |rank| Series::small("out", "w", &as_rank(rank, 2)));
+            ranks.iter().try_for_each(|it| it.step(1)).unwrap();
+            ranks[1 - failing].sync().unwrap();
+            unsafe { kvikio_series_abort(ranks[failing].0) };
+            let other = ranks[1 - failing];
+            fails(
+                other.step(2).and(other.close()),
+                KVIKIO_ERROR_IO,
+                &[&format!("rank {failing} has failed"), "aborted"],
+            );
+            assert_steps("out", [1]);
+        }
+    });
+}
+
+#[test]
+fn a_late_step_makes_the_calls_and_moves_the_bytes_of_an_early_one() {
+    no_driver().run(|| {
+        let bytes_so_far = || {
+            let counts = std::fs::read_to_string("/proc/self/io").unwrap();
+            counts
+                .split_whitespace()
+                .filter_map(|it| it.parse::<usize>().ok())
+                .take(2)
+                .sum::<usize>()
+        };
+        fault::sweep(true);
+        for (path, keep_last) in [("all", 0), ("last", 3)] {
+            let series = Series::small(path, "w", &kvikio_series_options { keep_last, ..sized() });
+            let (from, mut costs) = (Buffer::on_host(&[1; 2]), Vec::new());
+            for time in 0..2100 {
+                let is_measured = [10, 2090].contains(&time);
+                let so_far = || {
+                    series
+                        .sync()
+                        .map(|()| [bytes_so_far(), fault::all_calls().values().sum()])
+                        .unwrap()
+                };
+                let before = is_measured.then(so_far);
+                series.put("u", from, null()).and(series.end(time.into())).unwrap();
+                costs.extend(
+                    before
+                        .map(|before| (so_far(), before))
+                        .map(|(now, before)| [0, 1].map(|at| now[at] - before[at])),
+                );
+            }
+            assert!(
+                (0..2).all(|at| (1..costs[0][at] * 11 / 10).contains(&costs[1][at])),
+                "{costs:?}"
+            );
+            series.close().unwrap();
+        }
     });
 }

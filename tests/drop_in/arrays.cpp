@@ -1,5 +1,7 @@
-// kvikio/array.hpp, which NVIDIA's library does not have.
+// kvikio/array.hpp, kvikio/series.hpp and snapshots, which NVIDIA's library does not have.
 #include <kvikio/array.hpp>
+#include <kvikio/file_handle.hpp>
+#include <kvikio/series.hpp>
 #include <numeric>
 
 #include "clients/client.hpp"
@@ -72,6 +74,60 @@ Client const many_selections("many_selections", [] {
   REQUIRE(names[0].letters == std::string("second") && names[1].letters == std::string(text.fill_value<Name>().letters));
   REQUIRE(text.type_description() == spec.type_description);
   REQUIRE(throws<std::invalid_argument>("has 2 bytes", [&] { batch.add(array, names, 2); }));
+});
+
+Client const snapshots("snapshots", [] {
+  Numbers numbers{1, 2, 3, 4}, found(10);
+  kvikio::FileHandle file("data", "w+"), full("/dev/full", "r+");
+  file.snapshot(numbers.data(), 8, 2);
+  full.snapshot(numbers.data(), 8);
+  numbers[0] = 5;
+  REQUIRE(file.start_sync().get() == 0 && file.read(found.data(), 10, 0, 0) == 10 && found[1] == 1);
+  REQUIRE(throws<kvikio::CUfileException>("No space", [&] { full.sync(); }));
+
+  for (std::string const store : {"grows.zarr", "grows.h5"}) {
+    kvikio::ArraySpec<std::int16_t> spec{{1, 2}, {2, 2}};
+    spec.unlimited_dimensions = 1;
+    auto array = Array::create(store, "a", spec);
+    Array reader(store, "a", "r+");
+    array.snapshot(numbers.data(), 2);
+    array.append(numbers.data(), 4);
+    array.append_snapshot(numbers.data() + 2, 2, 0, Stream().handle);
+    REQUIRE(throws<std::invalid_argument>("needs 2 elements", [&] { array.append(numbers.data(), 3); }));
+    array.resize({5, 2});
+    kvikio::ArrayBatch batch;
+    batch.add(array, numbers.data(), 1, {{4, 1}});
+    batch.snapshot();
+    array.update_attributes(R"({"units":"K"})");
+    kvikio::Group::update_attributes(store, "", R"({"title":"x"})");
+    array.start_sync().get();
+    reader.refresh();
+    reader.read(found.data(), found.size());
+    REQUIRE(reader.shape() == array.shape() && found == Numbers{5, 2, 5, 2, 3, 4, 3, 4, 0, 5});
+    REQUIRE(reader.attributes() == R"({"units":"K"})" && kvikio::Group(store).attributes() == R"({"title":"x"})");
+  }
+});
+
+Client const series("series", [] {
+  Numbers block{9, 1, 2, 9};
+  for (int run = 0; run < 2; ++run) {
+    REQUIRE(throws<std::runtime_error>("diverged", [&] {
+      kvikio::Series output("output.zarr");
+      output.add_field<std::int16_t>("u", {{3}, {1}, {2}, {1}});
+      output.rewind(0.5);
+      for (double time : {run + 0.5, run + 1.5}) {
+        output.put("u", block.data(), block.size());
+        output.end_step(time);
+      }
+      REQUIRE(throws<kvikio::CUfileException>("the buffer uint8", [&] { output.put("u", reinterpret_cast<std::uint8_t*>(block.data()), 8); }));
+      throw std::runtime_error("diverged");
+    }));
+  }
+  kvikio::Series saved("output.zarr", "r");
+  saved.add_field<std::int16_t>("u", {{3}});
+  saved.get("u", block.data(), 3);
+  REQUIRE(saved.step_count() == 3 && saved.time() == 2.5 && block == Numbers{0, 1, 2, 9});
+  saved.close();
 });
 
 }  // namespace

@@ -23,7 +23,7 @@ link() {
 }
 
 run_tests() {
-  link "$@" "$source_dir"/tests/fortran/{checks,sections,files,arrays,devices,main}.f90 -o tests
+  link "$@" "$source_dir"/tests/fortran/{checks,sections,files,arrays,output,devices,main}.f90 -o tests
   (cd "$(mktemp -d -p .)" && ../tests host && LD_LIBRARY_PATH=$double/cuda ../tests devices)
 }
 

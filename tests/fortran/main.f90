@@ -3,6 +3,7 @@ program main
   use checks
   use devices
   use files
+  use output
   use sections
   implicit none
   character(len=20) :: part
@@ -13,6 +14,7 @@ program main
     call test_sections()
     call test_files()
     call test_arrays()
+    call test_output()
   case ("devices")
     call test_devices()
   case ("kernel_results")

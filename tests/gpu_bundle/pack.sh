@@ -29,7 +29,7 @@ cp "$built"/clients/with_* tests/drop_in/{compare_clients.sh,differences.diff} "
 
 cp "$built"/bindings/fortran_* "$bundle/bin"
 # These are compiled there, for that machine's MPI.
-cp -r include examples-mpi/{block.h,checkpoint.h,checkpoint.c} tests/mpi/{with_mpi_io.h,reference.c} "$bundle/mpi"
+cp -r include examples-mpi/*.[ch] benches/output{.c,_writers.h} tests/mpi/{with_mpi_io.h,reference.c} "$bundle/mpi"
 cp benches/checkpoint.c "$bundle/mpi/compare.c"
 
 cp "$api_tests" "$bundle/bin/api-tests"

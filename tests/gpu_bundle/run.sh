@@ -12,8 +12,8 @@
 #   run FOLDER selections [PART...]  the benchmark of selections, whose parts are stations, rows and crops
 #   run FOLDER models [LOADER...]    the benchmark of loading a model
 #   run FOLDER fortran           the Fortran example and tests, and Fortran and Python beside C
-#   run FOLDER mpi               the checkpoint example, and its benchmark; MPIEXEC may name the launcher
-# FOLDER needs 6 GiB, or 17 for arrays, compressed and models, on a disk that allows direct I/O, and that libcufile accepts.
+#   run FOLDER mpi               the MPI examples, and their benchmarks; MPIEXEC may name the launcher
+# FOLDER needs 10 GiB, or 17 for arrays, compressed and models, on a disk that allows direct I/O, and that libcufile accepts.
 set -euo pipefail
 
 scratch=$(mktemp -d "$(realpath "${1:?name a folder for scratch files}")/kvikio-XXXXXX")
@@ -111,16 +111,22 @@ fortran() {
 mpi() {
   local on
   read -ra on <<< "timeout 300 ${MPIEXEC:-mpiexec} -n"
-  for program in checkpoint reference compare; do
-    mpicc -O2 -I"$bundle/mpi/include" "$bundle/mpi/$program.c" "$bundle/lib/libkvikio.so.1" -o $program
+  for program in checkpoint reference compare heat output; do
+    mpicc -O2 -I"$bundle/mpi/include" "$bundle/mpi/$program.c" "$bundle/lib/libkvikio.so.1" -o "run_$program"
   done
-  "${on[@]}" 2 ./checkpoint state 131 | tee output
-  "${on[@]}" 4 ./checkpoint state 131 2 2 1 | tee -a output
-  "${on[@]}" 3 ./checkpoint state 131 1 3 1 | tee -a output
+  "${on[@]}" 2 ./run_checkpoint state 131 | tee output
+  "${on[@]}" 4 ./run_checkpoint state 131 2 2 1 | tee -a output
+  "${on[@]}" 3 ./run_checkpoint state 131 1 3 1 | tee -a output
   [[ $(grep -c 'restarted.*device memory' output) == 7 ]]
-  "${on[@]}" 2 ./reference expected 131 3
+  "${on[@]}" 2 ./run_reference expected 131 3
   cmp expected state
-  "${on[@]}" 2 ./compare . 512 5
+  "${on[@]}" 2 ./run_compare . 512 5
+  CUDA_VISIBLE_DEVICES='' "${on[@]}" 1 ./run_heat on_host 67 60 5 | grep 'host memory'
+  for ranks in 2 3 1; do
+    "${on[@]}" $ranks ./run_heat on_device 67 $((ranks == 1 ? 60 : 10 * ranks)) 5 | grep 'device memory'
+  done
+  cmp <("$bundle/bin/kvikio" cat on_host --dataset u) <("$bundle/bin/kvikio" cat on_device --dataset u)
+  "${on[@]}" 1 ./run_output . 384 10 3
 }
 
 case ${2:-all} in

@@ -82,7 +82,7 @@ impl Declaration {
     }
 
     fn frees(&self) -> bool {
-        ["_free", "_close", "_detach"].iter().any(|verb| self.name.ends_with(verb))
+        ["_free", "_close", "_detach", "_abort"].iter().any(|verb| self.name.ends_with(verb))
     }
 
     /// Derives the "Ownership" line from the name and the parameters, which keeps the API regular.
@@ -95,7 +95,9 @@ impl Declaration {
         let takes = |name| parameters.iter().any(|it| it.ends_with(name));
         match made.or(raw).filter(|_| self.code.contains("**out")) {
             _ if self.frees() => format!("frees `{subject}`"),
-            Some("kvikio_future") if self.name.contains("_start_") => "free or detach `out`".into(),
+            Some("kvikio_future") if self.name.contains("_start_") && !takes("*buffer") => {
+                "free or detach `out`".into()
+            }
             Some("kvikio_future") if self.name.ends_with("_pappend") => {
                 "on a stream, the memory is in use until it is copied. Free or detach `out`".into()
             }

@@ -32,6 +32,7 @@ python_on_an_object_store() {
 python_kills() {
   use_double
   LD_PRELOAD=$double/faults/libfaults.so "$python" "$source_dir/tests/python/kill_at_each_write.py"
+  LD_PRELOAD=$double/faults/libfaults.so "$python" "$source_dir/tests/python/kill_while_growing.py"
 }
 
 "$1"

@@ -19,6 +19,7 @@ from kvikio import raw
 BASELINE = Path(__file__).parents[1] / "abi/baseline.txt"
 EXTREMES = {
     c.c_int32: [-(2**31), 2**31 - 1],
+    c.c_double: [float("nan")],
     c.c_uint32: [2**32 - 1],
     c.c_int64: [-(2**63), 2**63 - 1],
     c.c_uint64: [2**63, 2**64 - 1],
@@ -31,12 +32,16 @@ WITHOUT_A_VALID_CALL = {"page_cache_drop_all", "cufile_check_gds"}
 ALLOWED = re.compile(
     r"""
     \w+\ (context|(file_)?options|stream|user|done|timeout_ns)
-    | \w+_(free|close|detach)\ \w+
+    | \w+_(free|close|detach|abort)\ \w+
     | \w+\ (file_)?options\ (
         context|remote|stream|pool|user|name|preamble|accumulator|compiler_arguments|host_function
         |architecture|file_name|arguments|instances|headers|on_start|on_finish|region|server
         |user_name|credentials|refresh|task_size|gds_threshold|limit|priority|allowed_endpoints|size)
     | \w+\ spec\ (chunk_shape|shard_shape|fill_value|dimension_names|attributes|type_description)
+    | series_open\ options\ (keep_last|timeout_ns|(time_)?attributes)
+    | series_add_field\ spec\ (start|count|halo|buffer_shape)
+    | \w+\ layout(\ (start|count|step|memory_stride|indices))? | series_(get|start_put)\ size
+    | \w+_update_attributes\ (name|attributes)
     | \w+\ selection(\ (start|count|step|memory_stride|indices))?
     | \w+_many\ items\ (size|selection)
     | array_p?(read|write)\ size | array_block(_count)?\ block_shape

@@ -79,6 +79,19 @@ def check():
         pytest.raises(OSError, use).match("has changed")
 
 
+def check_resizing():
+    with kvikio.create_array(STORE, "grows", shape=(0, 2), dtype="i4", chunks=(2, 1)) as array:
+        for rows in (3, 40):
+            array.append(np.ones((rows, 2)))
+            array.resize((1, 2))
+            array.resize((50, 2))
+            assert array[...].sum() == 2
+            array.resize((0, 2))
+        array.update_attributes({"units": "K"}).append([4, 5])
+    listed = get("zarr.json")["consolidated_metadata"]["metadata"]["grows"]
+    assert (listed["shape"], listed["attributes"]) == ([1, 2], {"units": "K"})
+
+
 def check_models():
     """The file is large enough to go in several parts."""
     tensors = {f"w{size}": np.arange(size, dtype="i4") for size in (3, 3_000_000, 70, 5_000_001)}
@@ -107,6 +120,7 @@ if __name__ == "__main__":
         try:
             wait_for(f"http://{address}/minio/health/cluster")
             check()
+            check_resizing()
             check_models()
         finally:
             server.kill()

@@ -115,3 +115,27 @@ def test_a_cast_that_does_not_fit_is_found_on_the_gpu(cupy):
     pytest.raises(ValueError, array.read, dtype="i2", gpu=True).match(r"element \(217, 3001\)")
     assert int(array.read(dtype="i2", saturate=True, gpu=True).sum()) == numbers.size - 1
     pytest.raises(ValueError, array.__setitem__, 0, cupy.full(4000, 1e300))
+
+
+@pytest.mark.parametrize("device_budget", [0, 1 << 28])
+def test_snapshots_follow_the_kernels_of_the_current_stream(cupy, torch, device_budget):
+    array = kvikio.create_array("a.zarr", shape=(0, LENGTH), dtype="f4")
+    with (
+        kvikio.defaults.set("snapshot_device_budget", device_budget),
+        cupy.cuda.Stream(non_blocking=True),
+        kvikio.open_series("out") as series,
+    ):
+        values, tensor = cupy.zeros(LENGTH, "f4"), torch.zeros(5, 3, device="cuda")
+        series.add_field("u", (2048, 2046), "f4", halo=(0, 1))
+        series.add_field("v", (3, 5), "f4")
+        for time in range(6):
+            (array.append if time % 3 else array.pappend)(values)
+            series.put("u", values.reshape(2048, 2048))
+            series.put("v", tensor.T)
+            series.end_step(time)
+            values += 1
+            tensor += 1
+        assert series.get("u", values.reshape(2048, 2048), 2)[7, :2].tolist() == [6, 2]
+    array.close()
+    for stored in (zarr.open_array(path)[...] for path in ("a.zarr", "out/u", "out/v")):
+        assert (stored.T == np.arange(6)).all()

@@ -61,6 +61,8 @@ class ValidArguments:
         "temporary": b"draft",
         "count": 1,
         "limit": 1 << 30,
+        "time": 5.0,
+        "step": 0,
         "value": 4,
         **dict.fromkeys(
             ["device", "dimension", "index", "keep", "offset", "status", "timeout_ns"], 0
@@ -98,6 +100,9 @@ class ValidArguments:
             return {"path_or_url": b"store", "name": b"a" if "array" in function else b""}
         if function in ("array_create", "group_create"):
             return {"path_or_url": b"new", "name": b"a"}
+        if function.startswith("series_"):
+            name = b"v" if function == "series_add_field" else b"u"
+            return {"path": b"series", "mode": b"a", "name": name, "spec": self.field}
         if function.endswith("_indirect"):
             return {"options": raw.kvikio_io_options(flags=raw.KVIKIO_IO_ON_STREAM)}
         match function:
@@ -108,6 +113,13 @@ class ValidArguments:
                 return {"path": b"all.h5", "name": b"a", "tiles": tile}
             case "array_pread_many" | "array_pwrite_many":
                 return {"items": raw.kvikio_array_item(self.array, self.buffer, SIZE, None)}
+            case "array_append" | "array_pappend":
+                return {"count": SIZE}
+            case "array_resize":
+                return {"shape": one(3)}
+            case "group_update_attributes":
+                call("array_close", self.array)
+                return {"path_or_url": b"store", "name": b""}
             case "group_open_array":
                 return {"name": b"a"}
             case "group_save":
@@ -121,7 +133,7 @@ class ValidArguments:
                 return {"name": b"max_pinned_memory_size", "value": 1 << 20}
             case "cufile_deregister_buffer":
                 call("cufile_register_buffer", None, self.buffer, SIZE, 0)
-            case "file_cufile_handle" | "file_publish":
+            case "file_cufile_handle" | "file_publish" | "file_start_publish":
                 atomic = raw.KVIKIO_OPEN_ATOMIC * ("publish" in function)
                 options = raw.kvikio_file_options(flags=atomic, compat_mode=raw.KVIKIO_COMPAT_OFF)
                 return {"file": create("file_open", b"draft", b"w", options)}
@@ -173,6 +185,27 @@ class ValidArguments:
     @cached_property
     def array(self):
         return create("array_create", b"store", b"a", self.spec, None)
+
+    @cached_property
+    def field(self):
+        return raw.kvikio_field_spec(element_type=raw.KVIKIO_TYPE_UINT8, rank=1, shape=one(SIZE))
+
+    @property
+    def series(self):
+        """A series that has a step, and whose handle has put nothing unless it must end one."""
+        for is_first in (True, False):
+            series = create("series_open", b"series", b"a", None)
+            call("series_add_field", series, b"u", self.field)
+            if is_first or self.function_name == "series_end_step":
+                call("series_put", series, b"u", self.host, SIZE, None)
+            if is_first:
+                call("series_end_step", series, 0.0)
+                call("series_close", series)
+        return series
+
+    @property
+    def layout(self):
+        return raw.kvikio_selection(rank=1, count=one(SIZE))
 
     @property
     def group(self):

@@ -25,6 +25,8 @@ include("kernels.jl")
 include("arrays.jl")
 include("selections.jl")
 include("groups.jl")
+include("resizing.jl")
+include("series.jl")
 
 # `deepcopy` returns these objects themselves, since a copy would outlive the C handle.
 Base.deepcopy_internal(shared::Union{SharedHandle,Future,Stream,Kernel,DeviceFunction}, ::IdDict) = shared

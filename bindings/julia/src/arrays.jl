@@ -5,7 +5,7 @@ ranges and vectors, `read!`, `write` and `close`. It is not an `AbstractArray`, 
 """
 mutable struct StoredArray{T,N} <: SharedHandle
     handle::Ptr{Raw.kvikio_array}
-    const info::Raw.kvikio_array_info
+    info::Raw.kvikio_array_info
     active_calls::Int
     const condition::Threads.Condition
     const requests::Base.IdSet{Request}
@@ -15,6 +15,7 @@ display_name(::StoredArray) = "the array"
 close_handle(stored::StoredArray) = close_with(handle -> check(Raw.kvikio_array_close(handle)), stored)
 Base.close(stored::StoredArray) = close_handle(stored)
 sync(stored::StoredArray) = after_requests(Raw.kvikio_array_sync, stored)
+sync_async(stored::StoredArray) = start_on(Raw.kvikio_array_start_sync, stored)
 
 # Makes a StoredArray that owns the C handle.
 function wrap_array(handle::Ptr{Raw.kvikio_array})
@@ -28,12 +29,12 @@ function wrap_array(handle::Ptr{Raw.kvikio_array})
     return stored
 end
 
-# Calls `f`, and then closes the array. A failure of `f` takes precedence over one of the close.
-function close_after(f::Function, stored::StoredArray)
+# Calls `f`, and then closes the array or the series. After a failure of `f`, the C function `give_up` does that.
+function close_after(f::Function, stored::SharedHandle, give_up::Function=Raw.kvikio_array_close)
     result = try
         f(stored)
     catch
-        close_with(Raw.kvikio_array_close, stored)
+        close_with(give_up, stored)
         rethrow()
     end
     close(stored)
@@ -108,7 +109,10 @@ text_from(call::F, handle::Ptr, arguments...) where {F} = unsafe_string(produce(
 
 Returns the array's attributes as a JSON object.
 """
-attributes(stored::StoredArray) = with_handle(handle -> text_from(Raw.kvikio_array_attributes, handle), stored)
+function attributes(stored::StoredArray)
+    # Another task's call could free the text.
+    return with_handle(handle -> (@lock stored.condition text_from(Raw.kvikio_array_attributes, handle)), stored)
+end
 
 """
     type_description(stored)::String

@@ -1,5 +1,5 @@
 # Starts a batch through the C function `submit`, and keeps its files open during that call.
-function start_batch(submit::F, items::AbstractVector, stream) where {F}
+function start_batch(submit::F, items::AbstractVector, stream, snapshot::Bool=false) where {F}
     handles = IdDict{File,Ptr{Raw.kvikio_file}}()
     kept = Any[stream]
     ranges = Raw.kvikio_range[]
@@ -11,7 +11,7 @@ function start_batch(submit::F, items::AbstractVector, stream) where {F}
         end
         request_sets = Base.IdSet{Request}[file.requests for file in keys(handles)]
         return start_request(kept, request_sets, Int(sum(range -> range.size, ranges; init=0)), length(ranges)) do out
-            submit(ranges, length(ranges), io_options(stream), out)
+            submit(ranges, length(ranges), io_options(stream, snapshot), out)
         end
     finally
         foreach(release_handle, keys(handles))
@@ -30,12 +30,12 @@ function read_batch!(items::AbstractVector; stream=first_stream(item[2] for item
 end
 
 """
-    write_batch(items; stream)::Future
+    write_batch(items; stream, snapshot=false)::Future
 
 Starts one request that writes a vector of `(file, array, offset)`, as [`read_batch!`](@ref) reads them.
 """
-function write_batch(items::AbstractVector; stream=first_stream(item[2] for item in items))
-    return start_batch(Raw.kvikio_write_batch, items, stream)
+function write_batch(items::AbstractVector; stream=first_stream(item[2] for item in items), snapshot::Bool=false)
+    return start_batch(Raw.kvikio_write_batch, items, stream, snapshot)
 end
 
 """

@@ -572,12 +572,14 @@ end
 @bind kvikio_series_add_field(series::Ptr{kvikio_series}, name::Cstring, spec::Ptr{kvikio_field_spec})::Int32
 @bind kvikio_series_step_count(series::Ptr{kvikio_series}, out::Ptr{UInt64})::Int32
 @bind kvikio_series_time(series::Ptr{kvikio_series}, step::Int64, out::Ptr{Float64})::Int32
-@bind kvikio_series_get(series::Ptr{kvikio_series}, name::Cstring, step::Int64, buffer::Ptr{Cvoid}, size::Csize_t)::Int32
+@bind kvikio_series_get(series::Ptr{kvikio_series}, name::Cstring, step::Int64, buffer::Ptr{Cvoid}, size::Csize_t, layout::Ptr{kvikio_selection})::Int32
 @bind kvikio_series_rewind(series::Ptr{kvikio_series}, time::Float64)::Int32
 @bind kvikio_series_put(series::Ptr{kvikio_series}, name::Cstring, buffer::Ptr{Cvoid}, size::Csize_t, options::Ptr{kvikio_io_options})::Int32
+@bind kvikio_series_start_put(series::Ptr{kvikio_series}, name::Cstring, buffer::Ptr{Cvoid}, size::Csize_t, layout::Ptr{kvikio_selection}, options::Ptr{kvikio_io_options}, out::Ptr{Ptr{kvikio_future}})::Int32
 @bind kvikio_series_end_step(series::Ptr{kvikio_series}, time::Float64)::Int32
 @bind kvikio_series_sync(series::Ptr{kvikio_series})::Int32
 @bind kvikio_series_close(series::Ptr{kvikio_series})::Int32
+@bind kvikio_series_abort(series::Ptr{kvikio_series})::Cvoid
 @bind kvikio_context_create(out::Ptr{Ptr{kvikio_context}})::Int32
 @bind kvikio_context_free(context::Ptr{kvikio_context})::Cvoid
 @bind kvikio_setting_name(index::Csize_t)::Cstring

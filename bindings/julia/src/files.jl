@@ -95,6 +95,23 @@ Waits for the file's requests, and makes its data durable.
 sync(file::File) = after_requests(Raw.kvikio_file_sync, file)
 
 """
+    sync_async(file)::Future
+
+Starts what [`sync`](@ref) does, for a file or a stored array.
+"""
+sync_async(file::File) = start_on(Raw.kvikio_file_start_sync, file)
+
+"""
+    publish_async(file)::Future
+
+Starts what [`publish`](@ref) does. The file takes no more requests.
+"""
+function publish_async(file::File)
+    file.publishes_at_close = false
+    return start_on(Raw.kvikio_file_start_publish, file)
+end
+
+"""
     publish(file)
     publish(temporary, path)
 

@@ -10,7 +10,7 @@ c_text(text::AbstractString) = (Base.unsafe_convert(Cstring, String(text)); Stri
 # Calls `use` with a kvikio_array_spec, and keeps what the spec points to alive meanwhile.
 function with_spec(use::F, ::Type{T}, dims; chunk_size=nothing, shard_size=nothing, compression=nothing, level::Integer=0,
                    shuffle::Bool=false, checksum::Bool=false, replace::Bool=false, format=nothing, fill_value=zero(T),
-                   dimension_names=nothing, attributes::AbstractString="") where {F,T}
+                   dimension_names=nothing, attributes::AbstractString="", unlimited=()) where {F,T}
     rank = length(dims)
     listed(list, what) = list === nothing ? nothing : c_shape(list, rank, what)
     address(list) = list === nothing ? C_NULL : pointer(list)
@@ -19,11 +19,13 @@ function with_spec(use::F, ::Type{T}, dims; chunk_size=nothing, shard_size=nothi
     kept = (c_shape(dims, rank, "size"), listed(chunk_size, "chunk_size"), listed(shard_size, "shard_size"), T[fill_value],
             names === nothing ? nothing : Cstring.(pointer.(names)), c_text(attributes))
     flags = shuffle * Raw.KVIKIO_CREATE_SHUFFLE | checksum * Raw.KVIKIO_CREATE_CHECKSUM | replace * Raw.KVIKIO_CREATE_REPLACE
+    all(in(1:rank), unlimited) || throw(DimensionMismatch("`unlimited` lists dimensions from 1 to $rank"))
+    unlimited_dimensions = reduce(|, (1 << (rank - axis) for axis in unlimited); init=0)
     GC.@preserve kept names begin
         shape, chunk_shape, shard_shape, fill_value, dimension_names, attributes = address.(kept)
         use(Ref(Raw.kvikio_array_spec(; flags, format=choice(FORMATS, format), element_type=choice(ELEMENT_TYPES, T), rank,
                                       shape, chunk_shape, shard_shape, compression=choice(COMPRESSIONS, compression), level,
-                                      fill_value, dimension_names, attributes)))
+                                      fill_value, dimension_names, attributes, unlimited_dimensions)))
     end
 end
 
@@ -33,7 +35,8 @@ end
 Creates an array, and opens it for reading and writing.
 The keywords follow C's `kvikio_array_spec`: `chunk_size`, `shard_size`, `compression` (`:gzip`, `:zstd` or
 `:blosc`), `level`, `shuffle`, `checksum`, `replace`, `format` (`:zarr`, `:hdf5`, `:netcdf4`, `:npy` or
-`:safetensors`), `fill_value`, `dimension_names`, and `attributes` as JSON.
+`:safetensors`), `fill_value`, `dimension_names`, `attributes` as JSON, and `unlimited`, the dimensions that can
+grow in HDF5 and NetCDF-4.
 """
 function create_array(path::AbstractString, name::AbstractString, ::Type{T}, dims; keywords...) where {T}
     return with_spec(T, dims; keywords...) do spec

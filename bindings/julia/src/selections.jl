@@ -43,8 +43,20 @@ function selection_of(stored::StoredArray{T,N}, array::AbstractArray, indices::T
     return address, selection
 end
 
+# Calls `use` with the array's address, and a kvikio_selection with its size, strides and type for the library to check.
+# The array may lack a dimension of length 1.
+function with_layout(use::F, array::AbstractArray, element_type::Integer, lacking=nothing) where {F}
+    address, strides = address_and_strides(array)
+    whole(list, entry) = lacking === nothing ? list : (list[1:lacking-1]..., entry, list[lacking:end]...)
+    # The spare entry keeps a scalar's lists from being NULL.
+    lists = (push!(c_order(UInt64, whole(size(array), 1)), 0), push!(c_order(Int64, whole(strides, 0)), 0))
+    count, memory_stride = pointer.(lists)
+    layout = Raw.kvikio_selection(; rank=length(lists[1]) - 1, count, memory_stride, element_type)
+    return GC.@preserve array lists use(address, Ref(layout))
+end
+
 # Starts one request for items of `(stored, array, indices...)`, through the C function `submit`.
-function transfer(submit::F, items, flags, stream) where {F}
+function transfer(submit::F, items, flags, stream, snapshot::Bool=false) where {F}
     handles = IdDict{StoredArray,Ptr{Raw.kvikio_array}}()
     arrays, kept, described, bytes = Any[stream], Any[], Raw.kvikio_array_item[], 0
     try
@@ -56,7 +68,7 @@ function transfer(submit::F, items, flags, stream) where {F}
             bytes += length(array) * sizeof(eltype(array))
         end
         return start_request(arrays, Base.IdSet{Request}[stored.requests for stored in keys(handles)], bytes) do out
-            GC.@preserve kept submit(described, length(described), io_options(stream), out)
+            GC.@preserve kept submit(described, length(described), io_options(stream, snapshot), out)
         end
     finally
         foreach(release_handle, keys(handles))
@@ -76,12 +88,12 @@ function read_many!(items::AbstractVector; unpack::Bool=false, saturate::Bool=fa
 end
 
 """
-    write_many(items; stream)::Future
+    write_many(items; stream, snapshot=false)::Future
 
 Starts one request that writes a vector of `(stored, array, indices...)`.
 """
-function write_many(items::AbstractVector; stream=first_stream(item[2] for item in items))
-    return transfer(Raw.kvikio_array_pwrite_many, items, 0, stream)
+function write_many(items::AbstractVector; stream=first_stream(item[2] for item in items), snapshot::Bool=false)
+    return transfer(Raw.kvikio_array_pwrite_many, items, 0, stream, snapshot)
 end
 
 """
@@ -96,12 +108,12 @@ function read_async!(stored::StoredArray, array::AbstractArray, indices::Index..
 end
 
 """
-    write_async(stored, array, indices...; stream)::Future
+    write_async(stored, array, indices...; stream, snapshot=false)::Future
 
 Starts writing a selection from an array of the same type. `write` also waits.
 """
-function write_async(stored::StoredArray, array::AbstractArray, indices::Index...; stream=stream_of(array))
-    return write_many([(stored, array, indices...)]; stream)
+function write_async(stored::StoredArray, array::AbstractArray, indices::Index...; stream=stream_of(array), snapshot::Bool=false)
+    return write_many([(stored, array, indices...)]; stream, snapshot)
 end
 
 function Base.read!(stored::StoredArray, array::AbstractArray, indices::Index...; keywords...)

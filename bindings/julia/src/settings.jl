@@ -35,3 +35,10 @@ end
 Returns one of the library's counters, such as `"read.bounce.bytes"`.
 """
 counter(name::Name) = Int(produce(UInt64, Raw.kvikio_context_get_counter, C_NULL, name))
+
+"""
+    reserve_snapshots(bytes)
+
+Allocates memory for snapshots ahead of time: so much on the host, and the device's budget.
+"""
+reserve_snapshots(bytes::Integer) = check(Raw.kvikio_context_reserve_snapshots(C_NULL, bytes))

@@ -1,4 +1,4 @@
-# A file or a stored array, which tasks may share. Each subtype has a C `handle`, the number of `active_calls` that
+# A file, a stored array or a series, which tasks may share. Each subtype has a C `handle`, the number of `active_calls` that
 # are using the handle, a `condition` that guards both, and its `requests` in flight.
 abstract type SharedHandle end
 
@@ -48,4 +48,9 @@ function after_requests(call::F, file::SharedHandle, arguments...) where {F}
     wait_for_all(file.requests)
     with_handle(handle -> check(call(handle, arguments...)), file)
     return file
+end
+
+# Starts a sync or a publish, through a C function that takes the handle and the place for a future.
+function start_on(call::F, file::SharedHandle) where {F}
+    return with_handle(handle -> start_request(out -> call(handle, out), nothing, [file.requests], 0), file)
 end

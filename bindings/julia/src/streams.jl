@@ -64,7 +64,7 @@ function synchronize(stream=C_NULL)
 end
 
 # Returns the C options for a transfer on `stream`, or for one on no stream if that is `nothing`.
-function io_options(stream)
-    flags = stream === nothing ? 0 : Raw.KVIKIO_IO_ON_STREAM
+function io_options(stream, snapshot::Bool)
+    flags = (stream === nothing ? 0 : Raw.KVIKIO_IO_ON_STREAM) | snapshot * Raw.KVIKIO_IO_SNAPSHOT
     return Ref(Raw.kvikio_io_options(; flags, stream=stream_handle(stream)))
 end

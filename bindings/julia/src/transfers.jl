@@ -1,15 +1,15 @@
 # Starts a read or a write, through the C function `contiguous` or `strided` as the array's layout needs.
 function transfer(contiguous::P, strided::S, file::File, array::AbstractArray;
                   offset::Union{Nothing,Integer}=nothing, global_size=nothing, start=nothing,
-                  stream=stream_of(array)) where {P,S}
+                  stream=stream_of(array), snapshot::Bool=false) where {P,S}
     kept = (roots(array), stream)
     (; address, bytes, run, dimensions, skipped, span) = Layout(array, global_size, start)
     function start_at(origin::Int64)
         at = check_offset(Int128(origin) + span) - span + (bytes == 0 ? 0 : skipped)
         return with_handle(file) do handle
             start_request(kept, [file.requests], bytes) do out
-                isempty(dimensions) && return contiguous(handle, address, bytes, at, io_options(stream), out)
-                strided(handle, address, run, at, dimensions, length(dimensions), io_options(stream), out)
+                isempty(dimensions) && return contiguous(handle, address, bytes, at, io_options(stream, snapshot), out)
+                strided(handle, address, run, at, dimensions, length(dimensions), io_options(stream, snapshot), out)
             end
         end
     end
@@ -39,10 +39,12 @@ function read_async!(file::File, array::AbstractArray; keywords...)
 end
 
 """
-    write_async(file, array; offset, global_size, start, stream)::Future
+    write_async(file, array; offset, global_size, start, stream, snapshot=false)::Future
 
 Starts writing an array, a string or a number, as [`read_async!`](@ref) starts reading. `write(file, array; ...)`
 also waits, and returns the number of bytes.
+
+A `snapshot` copies the array first, which is then free on return, or for later work on its stream.
 """
 function write_async(file::File, array::AbstractArray; keywords...)
     return transfer(Raw.kvikio_file_pwrite, Raw.kvikio_file_pwrite_strided, file, array; keywords...)

@@ -15,7 +15,7 @@ from kvikio import (
 from kvikio._futures import IOFuture
 from kvikio.array import Array, open_array, pread_many, pwrite_many
 from kvikio.batch import BatchFuture, read_batch, write_batch
-from kvikio.buffer import bounce_buffer_free, memory_deregister, memory_register
+from kvikio.buffer import bounce_buffer_free, memory_deregister, memory_register, reserve_snapshots
 from kvikio.cufile import (
     CuFile,
     clear_page_cache,
@@ -33,6 +33,7 @@ from kvikio.remote_file import (
     infer_remote_endpoint_type,
     is_remote_file_available,
 )
+from kvikio.series import Series, open_series
 from kvikio.statistics import Summary, SummaryMonitor
 from kvikio.stream import stream_deregister, stream_register
 
@@ -56,6 +57,7 @@ __all__ = [
     "RemoteFile",
     "RemoteIOBackend",
     "RemoteReactorDispatch",
+    "Series",
     "Summary",
     "SummaryMonitor",
     "__git_commit__",
@@ -80,10 +82,12 @@ __all__ = [
     "mmap",
     "open_array",
     "open_group",
+    "open_series",
     "pread_many",
     "pwrite_many",
     "raw",
     "read_batch",
+    "reserve_snapshots",
     "safetensors",
     "statistics",
     "stream",

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from kvikio import raw
 from kvikio._buffers import packed_strides, range_of, view_of
-from kvikio._futures import IOFuture, io_options
+from kvikio._futures import IOFuture, io_options, kept_for
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
 from kvikio.errors import check, produce
@@ -64,22 +64,30 @@ class File:
         buffer_offset: int = 0,
         stream: Any = None,
         task_size: int | None = None,
+        snapshot: bool = False,
     ) -> IOFuture:
         """Starts a transfer between the file at `offset` and a contiguous buffer."""
         view = view_of(buffer, is_destination=is_read, stream=stream)
         address, size = range_of(view, size, buffer_offset)
         call = raw.kvikio_file_pread if is_read else raw.kvikio_file_pwrite
-        arguments = (
-            address,
-            size,
-            unsigned(offset, "file_offset"),
-            io_options([view], stream, task_size),
-        )
+        offset = unsigned(offset, "file_offset")
+        options = io_options([view], stream, task_size, snapshot)
         with self._handle.borrowed() as file:
-            return IOFuture(lambda out: call(file, *arguments, out), view, [self._handle], size)
+            return IOFuture(
+                lambda out: call(file, address, size, offset, options, out),
+                kept_for(options, view),
+                [self._handle],
+                size,
+            )
 
     def _start_strided(
-        self, is_read: bool, buffer: Any, offset: int, strides: Sequence[int] | None, stream: Any
+        self,
+        is_read: bool,
+        buffer: Any,
+        offset: int,
+        strides: Sequence[int] | None,
+        stream: Any,
+        snapshot: bool = False,
     ) -> IOFuture:
         view = view_of(buffer, is_destination=is_read, stream=stream)
         strides = packed_strides(view.shape, view.itemsize) if strides is None else strides
@@ -97,11 +105,14 @@ class File:
             unsigned(offset, "file_offset"),
             c_list(raw.kvikio_dimension, dimensions),
             len(dimensions),
-            io_options([view], stream),
         )
+        options = io_options([view], stream, snapshot=snapshot)
         with self._handle.borrowed() as file:
             return IOFuture(
-                lambda out: call(file, *arguments, out), view, [self._handle], view.nbytes
+                lambda out: call(file, *arguments, options, out),
+                kept_for(options, view),
+                [self._handle],
+                view.nbytes,
             )
 
     def pread_strided(

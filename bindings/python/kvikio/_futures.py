@@ -14,7 +14,7 @@ from kvikio.errors import EndOfFileError, check, produce
 
 
 def io_options(
-    views: Sequence[View], stream: Any = None, task_size: int | None = None
+    views: Sequence[View], stream: Any = None, task_size: int | None = None, snapshot: bool = False
 ) -> raw.kvikio_io_options:
     """Returns the options of a request, and orders it after the work on its buffers' streams.
 
@@ -28,6 +28,7 @@ def io_options(
         stream = next(iter(by_stream))
     if stream is not None:
         options.flags, options.stream = raw.KVIKIO_IO_ON_STREAM, stream_handle(stream)
+    options.flags |= raw.KVIKIO_IO_SNAPSHOT * snapshot
     consumer = options.stream or LEGACY_STREAM
     for other, view in by_stream.items():
         if other not in (None, consumer) and not (
@@ -35,6 +36,17 @@ def io_options(
         ):
             _make_wait(consumer, view)
     return options
+
+
+def kept_for(options: raw.kvikio_io_options, buffers: object) -> object:
+    """Returns what a request must keep alive. Off a stream, a snapshot's call is done with it."""
+    return None if options.flags == raw.KVIKIO_IO_SNAPSHOT else buffers
+
+
+def start_on(handle: Handle, call: Callable[..., int]) -> "IOFuture":
+    """Starts a sync or a publish, whose call takes a handle and the place for a future."""
+    with handle.borrowed() as pointer:
+        return IOFuture(lambda out: call(pointer, out), None, [handle], None)
 
 
 def _is_captured(stream: int) -> bool:

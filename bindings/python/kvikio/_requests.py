@@ -21,7 +21,7 @@ c.pythonapi.Py_IncRef(c.py_object(_in_flight))
 
 
 class Handle:
-    """The C handle of a file or an array, which any thread may close while others use it."""
+    """The C handle of a file, an array or a series, which any thread may close while others use it."""
 
     def __init__(self, pointer: int, closer: Callable[[int], int], what: str) -> None:
         self.pointer: int | None = pointer
@@ -61,7 +61,7 @@ class Handle:
         for request in list(self.requests):
             request.wait()
 
-    def close(self) -> int:
+    def close(self, closer: Callable[[int], int] | None = None) -> int:
         """Waits for requests and calls, closes the handle once, and returns the C status."""
         self.wait_for_requests()
         self.pointer = None
@@ -71,7 +71,7 @@ class Handle:
             pointer = self._unclosed_pointer.pop()
         except IndexError:
             return raw.KVIKIO_OK
-        return self._closer(pointer)
+        return (closer or self._closer)(pointer)
 
     def __del__(self) -> None:
         if not sys.is_finalizing():

@@ -8,8 +8,9 @@ from typing import Any
 
 from kvikio import raw
 from kvikio._buffers import View
-from kvikio._futures import IOFuture, io_options
+from kvikio._futures import IOFuture, io_options, kept_for
 from kvikio._keys import Selected
+from kvikio._library import c_list
 from kvikio._requests import Handle
 
 # The words of a `kvikio_selection`, up to `indices`.
@@ -36,6 +37,16 @@ def packed_selection(
     words[3], words[4], words[5], words[6] = start, start + size, start + 2 * size, start + 3 * size
     words[8] = start + 4 * size if lists else 0
     return words
+
+
+def layout_of(view: View, element_type: int) -> raw.kvikio_selection:
+    """Returns a buffer's shape, strides and type, for the library to check."""
+    return raw.kvikio_selection(
+        rank=len(view.shape),
+        count=c_list(c.c_uint64, view.shape),
+        memory_stride=c_list(c.c_int64, view.strides),
+        element_type=element_type,
+    )
 
 
 class Items:
@@ -66,10 +77,12 @@ class Items:
             )
             self._kept.append(selected.lists)
 
-    def start(self, is_read: bool, arrays: Sequence[Handle], stream: Any) -> IOFuture:
+    def start(
+        self, is_read: bool, arrays: Sequence[Handle], stream: Any, snapshot: bool = False
+    ) -> IOFuture:
         """Starts the request. `arrays` has each array once."""
         call = raw.kvikio_array_pread_many if is_read else raw.kvikio_array_pwrite_many
-        options, borrowed = io_options(self._views, stream), {}
+        options, borrowed = io_options(self._views, stream, snapshot=snapshot), {}
         try:
             for array in arrays:
                 borrowed[array] = array.borrow()
@@ -79,7 +92,10 @@ class Items:
                 words.extend((borrowed[array], address, sys.maxsize, selection.buffer_info()[0]))
             items = c.cast(words.buffer_info()[0], c.POINTER(raw.kvikio_array_item))
             return IOFuture(
-                lambda out: call(items, len(self._items), options, out), self._views, arrays, None
+                lambda out: call(items, len(self._items), options, out),
+                kept_for(options, self._views),
+                arrays,
+                None,
             )
         finally:
             for array in borrowed:

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import io
 import os
+import pathlib
 import posixpath
 import zipfile
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from kvikio.group import open_group
 from kvikio.remote_file import RemoteFile
 
 _ZARR_FILES = {"zarr.json", ".zgroup", ".zarray"}
+# The attribute that marks the arrays of a series.
+SERIES_GENERATION = "kvikio_series_generation"
 
 
 class _RemoteReader(io.RawIOBase):
@@ -111,6 +114,12 @@ def _netcdf_stores(
         yield from _netcdf_stores(path, is_classic, posixpath.join(group, name), True, options)
 
 
+def _is_series(path: str) -> bool:
+    """Returns whether a local folder is a series, whose arrays agree only in its consolidated copy."""
+    root = pathlib.Path(path, "zarr.json")
+    return os.path.isfile(root) and SERIES_GENERATION.encode() in root.read_bytes()
+
+
 def metadata_stores(
     path: str, group: str, is_recursive: bool, options: dict[str, Any]
 ) -> Iterator[tuple[str, Any]]:
@@ -128,6 +137,7 @@ def metadata_stores(
         yield from _netcdf_stores(path, start.startswith(b"CDF"), group, is_recursive, options)
         return
     store = _zip_store(path) if start else path
+    options = {"consolidated": True} | options if _is_series(path) else options
     if not is_recursive:
         yield group, backends.ZarrStore.open_group(store, group=group or None, **options)
         return

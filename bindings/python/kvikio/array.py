@@ -1,5 +1,6 @@
 """Stored arrays, in any of the formats."""
 
+import contextlib
 import ctypes as c
 import functools
 import importlib
@@ -8,7 +9,8 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,13 +20,14 @@ from numpy.typing import DTypeLike
 from kvikio import defaults, raw
 from kvikio._buffers import View, element_type_of, view_of
 from kvikio._casts import cast
+from kvikio._creation import json_of, with_h5py_fallback
 from kvikio._dtypes import TYPE_NAMES, as_elements, dtype_of
-from kvikio._futures import IOFuture
+from kvikio._futures import IOFuture, io_options, kept_for, start_on
 from kvikio._keys import Selected, select
 from kvikio._library import PathLike, c_list, c_text, unsigned
 from kvikio._requests import Handle
 from kvikio._rows import RowBuffer
-from kvikio._selections import Items, packed_selection
+from kvikio._selections import Items, layout_of, packed_selection
 from kvikio.errors import check, produce
 
 # A local read up to these sizes ends so soon that Ctrl-C need not interrupt it.
@@ -77,6 +80,10 @@ def _read_flags(unpack: bool, saturate: bool) -> int:
     return raw.KVIKIO_SELECT_UNPACK * unpack | raw.KVIKIO_SELECT_SATURATE * saturate
 
 
+def _is_castable(values: Any) -> bool:
+    return hasattr(values, "__array_function__") or not hasattr(values, "__dlpack__")
+
+
 def _broadcast(values: Any, shape: tuple[int, ...], library: Any) -> Any:
     """Broadcasts as an assignment does, which also drops leading axes of length 1."""
     while values.ndim > len(shape) and values.shape[0] == 1:
@@ -98,7 +105,6 @@ class Array:
         info = produce(raw.kvikio_array_info, raw.kvikio_array_get_info, pointer)
         self.format = FORMATS[info.format]
         self.ndim: int = info.rank
-        self.shape: tuple[int, ...] = tuple(info.shape[: info.rank])
         self.chunks: tuple[int, ...] = tuple(info.chunk_shape[: info.rank])
         shards = tuple(info.shard_shape[: info.rank])
         self.shards: tuple[int, ...] | None = None if shards == self.chunks else shards
@@ -112,12 +118,8 @@ class Array:
             produce(c.c_void_p, raw.kvikio_array_fill_value, pointer), info.element_size
         )
         self._may_block = mode == "r" and "://" not in self._open_arguments[0]
-        self._rows = RowBuffer() if info.flags & raw.KVIKIO_ARRAY_IMMUTABLE else None
-        self.attrs: dict[str, Any] = json.loads(
-            produce(c.c_char_p, raw.kvikio_array_attributes, pointer)
-        )
-        if self.attrs.get("_FillValue") in ("NaN", "Infinity", "-Infinity"):
-            self.attrs["_FillValue"] = float(self.attrs["_FillValue"])
+        self._changing = threading.Lock()
+        self._describe(pointer)
         names = (
             produce(c.c_char_p, raw.kvikio_array_dimension_name, pointer, axis)
             for axis in range(info.rank)
@@ -125,6 +127,17 @@ class Array:
         self.dimension_names: tuple[str | None, ...] = tuple(
             name.decode() or None for name in names
         )
+
+    def _describe(self, array: int) -> None:
+        """Takes over what can change from the library."""
+        info = produce(raw.kvikio_array_info, raw.kvikio_array_get_info, array)
+        self.shape: tuple[int, ...] = tuple(info.shape[: info.rank])
+        self._rows = RowBuffer() if info.flags & raw.KVIKIO_ARRAY_IMMUTABLE else None
+        self.attrs: dict[str, Any] = json.loads(
+            produce(c.c_char_p, raw.kvikio_array_attributes, array)
+        )
+        if self.attrs.get("_FillValue") in ("NaN", "Infinity", "-Infinity"):
+            self.attrs["_FillValue"] = float(self.attrs["_FillValue"])
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -170,6 +183,82 @@ class Array:
         self._handle.wait_for_requests()
         with self._handle.borrowed() as array:
             check(raw.kvikio_array_sync(array))
+
+    def start_sync(self) -> IOFuture:
+        """Starts what `sync` does."""
+        return start_on(self._handle, raw.kvikio_array_start_sync)
+
+    @contextlib.contextmanager
+    def _change(self) -> Iterator[int]:
+        # A change on another thread would free the text of the attributes.
+        with self._changing, self._handle.borrowed() as array:
+            yield array
+            self._describe(array)
+
+    def refresh(self) -> Self:
+        """Picks up the shape and the attributes that are stored now, and returns the array."""
+        with self._change() as array:
+            check(raw.kvikio_array_refresh(array))
+        return self
+
+    def update_attributes(self, changes: Mapping[str, Any]) -> Self:
+        """Sets some attributes, removes those that are None, and returns the array."""
+        with self._change() as array:
+            with_h5py_fallback(
+                lambda: check(raw.kvikio_array_update_attributes(array, json_of(changes)))
+            )
+        return self
+
+    def resize(self, shape: Sequence[int] | int) -> None:
+        """Changes the shape. New elements have the fill value, also where others were cut off."""
+        listed = c_shape(np.atleast_1d(np.array(shape, object)).tolist(), self.ndim, "shape")
+        self._handle.wait_for_requests()
+        with self._change() as array:
+            with_h5py_fallback(lambda: check(raw.kvikio_array_resize(array, listed, self.ndim)))
+
+    def _appendage(self, buf: Any, axis: int, stream: Any) -> tuple[View, tuple[Any, ...]]:
+        """Returns a buffer, and the arguments that `kvikio_array_append` takes for it."""
+        (view, element_type), axis = self._elements_of(buf, False, stream), range(self.ndim)[axis]
+        if len(view.shape) == self.ndim - 1:
+            shape, strides = (
+                (*it[:axis], new, *it[axis:]) for it, new in [(view.shape, 1), (view.strides, 0)]
+            )
+            view = view._replace(shape=shape, strides=strides)
+        if len(view.shape) != self.ndim:
+            raise ValueError(f"the array has the shape {self.shape}, and the buffer {view.shape}")
+        return view, (
+            axis,
+            view.shape[axis],
+            view.address,
+            sys.maxsize,
+            layout_of(view, element_type),
+        )
+
+    def append(self, data: Any, axis: int = 0) -> tuple[int, ...]:
+        """Lengthens an axis by `data`, which may lack that axis, and returns the new shape.
+
+        It casts as an assignment does. Readers see the new length once all of `data` is stored.
+        """
+        if hasattr(data, "__array_function__") or not hasattr(data, "__cuda_array_interface__"):
+            data = self._as_own_type(data)
+        view, arguments = self._appendage(data, axis, None)
+        if io_options([view]).flags:
+            check(raw.kvikio_stream_synchronize(view.stream))
+        with self._change() as array:
+            check(raw.kvikio_array_append(array, *arguments))
+        return self.shape
+
+    def pappend(self, buf: Any, axis: int = 0, *, stream: Any = None) -> IOFuture:
+        """Starts an append of this array's type, as a snapshot. `shape` is the new one at once."""
+        view, arguments = self._appendage(buf, axis, stream)
+        options = io_options([view], stream, snapshot=True)
+        with self._change() as array:
+            return IOFuture(
+                lambda out: raw.kvikio_array_pappend(array, *arguments, options, out),
+                kept_for(options, view),
+                [self._handle],
+                None,
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -217,11 +306,17 @@ class Array:
         items.add(self._handle, selected, view.address, view.strides, element_type, flags)
 
     def _start(
-        self, is_read: bool, buffer: Any, selected: Selected, flags: int = 0, stream: Any = None
+        self,
+        is_read: bool,
+        buffer: Any,
+        selected: Selected,
+        flags: int = 0,
+        stream: Any = None,
+        snapshot: bool = False,
     ) -> IOFuture:
         items = Items()
         self._add(items, is_read, buffer, selected, flags, stream)
-        return items.start(is_read, [self._handle], stream)
+        return items.start(is_read, [self._handle], stream, snapshot)
 
     def _empty(
         self, shape: tuple[int, ...], dtype: DTypeLike | None, unpack: bool, gpu: bool
@@ -278,9 +373,14 @@ class Array:
             True, out, select(key, self.shape), _read_flags(unpack, saturate), stream
         )
 
-    def pwrite(self, buf: Any, key: Any = ..., *, stream: Any = None) -> IOFuture:
-        """Starts writing `buf`, which must have this array's type and the selection's shape."""
-        return self._start(False, buf, select(key, self.shape), 0, stream)
+    def pwrite(
+        self, buf: Any, key: Any = ..., *, stream: Any = None, snapshot: bool = False
+    ) -> IOFuture:
+        """Starts writing `buf`, which must have this array's type and the selection's shape.
+
+        `snapshot` is as for `CuFile.pwrite`.
+        """
+        return self._start(False, buf, select(key, self.shape), 0, stream, snapshot)
 
     def read(
         self,
@@ -353,6 +453,15 @@ class Array:
         rows = self._rows
         return rows.get(key, self.read) if rows else self.read(key)[()]
 
+    def _as_own_type(self, values: Any) -> Any:
+        """Casts the values, unless they are a tensor that NumPy's functions cannot take."""
+        if not _is_castable(values):
+            return values
+        values = cast(values, self.dtype.base)
+        return (
+            np.require(values, None, "A") if isinstance(values, np.ndarray | np.generic) else values
+        )
+
     def __setitem__(self, key: Any, values: Any) -> None:
         """Casts and broadcasts as NumPy does, but refuses a number that does not fit."""
         if isinstance(key, str):
@@ -361,14 +470,8 @@ class Array:
         if hasattr(values, "__torch_function__"):
             values = _broadcast(values, selected.shape, sys.modules["torch"])
             values = values.contiguous() if selected.lists else values
-        elif hasattr(values, "__array_function__") or not hasattr(values, "__dlpack__"):
-            values = cast(values, self.dtype.base)
-            values = (
-                np.require(values, None, "A")
-                if isinstance(values, np.ndarray | np.generic)
-                else values
-            )
-            values = _broadcast(values, selected.shape + self.dtype.shape, np)
+        elif _is_castable(values):
+            values = _broadcast(self._as_own_type(values), selected.shape + self.dtype.shape, np)
             if self.dtype.shape or selected.memory_strides(values.strides) is None:
                 values = values.copy()
         self._start(False, values, selected)._wait_or_cancel()
@@ -391,14 +494,18 @@ def open_array(path: PathLike, name: str = "", mode: str = "r", sparse: bool = F
 
 
 def _start_many(
-    is_read: bool, given: Iterable[tuple[Array, Any, Any]], flags: int, stream: Any
+    is_read: bool,
+    given: Iterable[tuple[Array, Any, Any]],
+    flags: int,
+    stream: Any,
+    snapshot: bool = False,
 ) -> IOFuture:
     items = Items()
     arrays: dict[Handle, None] = {}
     for array, buffer, key in given:
         array._add(items, is_read, buffer, select(key, array.shape), flags, stream)
         arrays[array._handle] = None
-    return items.start(is_read, list(arrays), stream)
+    return items.start(is_read, list(arrays), stream, snapshot)
 
 
 def pread_many(
@@ -412,6 +519,8 @@ def pread_many(
     return _start_many(True, items, _read_flags(unpack, saturate), stream)
 
 
-def pwrite_many(items: Iterable[tuple[Array, Any, Any]], *, stream: Any = None) -> IOFuture:
+def pwrite_many(
+    items: Iterable[tuple[Array, Any, Any]], *, stream: Any = None, snapshot: bool = False
+) -> IOFuture:
     """Starts `array.pwrite(buf, key)` for each `(array, buf, key)`, all as one request."""
-    return _start_many(False, items, 0, stream)
+    return _start_many(False, items, 0, stream, snapshot)

@@ -12,7 +12,7 @@ from kvikio import raw
 from kvikio._buffers import View, range_of, view_of
 from kvikio._extents import extents_of
 from kvikio._files import File, is_local
-from kvikio._futures import IOFuture, check_full_count, io_options
+from kvikio._futures import IOFuture, check_full_count, io_options, kept_for
 from kvikio._library import PathLike, c_text, unsigned
 from kvikio._requests import Handle
 from kvikio.errors import produce
@@ -121,13 +121,15 @@ def _gather(
     return _of_items(is_read, first, stream)
 
 
-def _start(is_read: bool, batch: _Batch, mode: str, flags: int, stream: Any) -> BatchFuture:
+def _start(
+    is_read: bool, batch: _Batch, mode: str, flags: int, stream: Any, snapshot: bool = False
+) -> BatchFuture:
     distinct = dict.fromkeys(batch.files)
     handles = {file: file._handle for file in distinct if isinstance(file, File)}
     if handles and len(handles) < len(distinct):
         raise TypeError("a batch names either open files or paths")
     paths = {it: c.c_char_p(c_text(it)) for it in distinct if not isinstance(it, File)}
-    options = io_options(batch.views, stream)
+    options = io_options(batch.views, stream, snapshot=snapshot)
     with contextlib.ExitStack() as stack:
         pointers: dict[Any, int] = {
             **{path: c.cast(text, c.c_void_p).value or 0 for path, text in paths.items()},
@@ -149,7 +151,7 @@ def _start(is_read: bool, batch: _Batch, mode: str, flags: int, stream: Any) -> 
             open_arguments = [c_text(mode), raw.kvikio_file_options(flags=flags)]
         return BatchFuture(
             lambda out: call(ranges, len(table), *open_arguments, options, out),
-            batch.owners,
+            kept_for(options, batch.owners),
             list(handles.values()),
             batch.sizes,
         )
@@ -188,12 +190,13 @@ def write_batch(
     flags: str | None = None,
     atomic: bool = False,
     stream: Any = None,
+    snapshot: bool = False,
 ) -> BatchFuture:
     """Starts writing the buffer of each `(file, buffer, offset)`, or ranges as for `read_batch`.
 
     A file named by its path is created if it is missing, and keeps the bytes that are not written.
     `flags` is a mode as for fopen, so "w" empties the file first. `atomic` replaces the file in one
-    step. A remote object is always replaced.
+    step. A remote object is always replaced. `snapshot` is as for `CuFile.pwrite`.
     """
     batch = _gather(
         False, items, buffer, stream, offsets=offsets, sizes=sizes, buffer_offsets=buffer_offsets
@@ -202,4 +205,4 @@ def write_batch(
     paths = {file for file in batch.files if not isinstance(file, File)}
     if flags is None and not atomic and any(is_local(path) for path in paths):
         bits = raw.KVIKIO_OPEN_NO_TRUNCATE
-    return _start(False, batch, flags or "w", bits, stream)
+    return _start(False, batch, flags or "w", bits, stream, snapshot)

@@ -1,9 +1,10 @@
-"""Registering device memory with cuFile, and freeing bounce buffers."""
+"""Registering device memory with cuFile, reserving memory for snapshots, and freeing bounce buffers."""
 
 from typing import Any
 
 from kvikio import raw
 from kvikio._buffers import view_of
+from kvikio._library import unsigned
 from kvikio.defaults import counter
 from kvikio.errors import check, produce
 
@@ -31,6 +32,11 @@ def memory_register(buf: Any) -> None:
 def memory_deregister(buf: Any) -> None:
     """Undoes `memory_register` for the allocation that holds the buffer."""
     check(raw.kvikio_cufile_deregister_buffer(_allocation_of(buf).base))
+
+
+def reserve_snapshots(nbytes: int) -> None:
+    """Allocates memory for snapshots ahead of time: so much on the host, and the device's budget."""
+    check(raw.kvikio_context_reserve_snapshots(None, unsigned(nbytes, "nbytes")))
 
 
 def bounce_buffer_free() -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 from kvikio import raw
 from kvikio._files import File, is_local, open_file
-from kvikio._futures import IOFuture
+from kvikio._futures import IOFuture, start_on
 from kvikio._library import PathLike, unsigned
 from kvikio.errors import KvikioError, check
 
@@ -92,6 +92,16 @@ class CuFile(File):
         with self._handle.borrowed() as file:
             check(raw.kvikio_file_sync(file))
 
+    def start_sync(self) -> IOFuture:
+        """Starts what `sync` does."""
+        return start_on(self._handle, raw.kvikio_file_start_sync)
+
+    def start_publish(self) -> IOFuture:
+        """Starts publishing an atomic file or an upload, which then takes no more transfers."""
+        future = start_on(self._handle, raw.kvikio_file_start_publish)
+        self._publishes = False
+        return future
+
     def pread(
         self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
     ) -> IOFuture:
@@ -102,10 +112,23 @@ class CuFile(File):
         return self._start(True, buf, size, file_offset, task_size=task_size)
 
     def pwrite(
-        self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
+        self,
+        buf: Any,
+        size: int | None = None,
+        file_offset: int = 0,
+        task_size: int | None = None,
+        *,
+        stream: Any = None,
+        snapshot: bool = False,
     ) -> IOFuture:
-        """Starts writing `size` bytes, or the whole buffer."""
-        return self._start(False, buf, size, file_offset, task_size=task_size)
+        """Starts writing `size` bytes, or the whole buffer.
+
+        A `snapshot` copies the buffer first, which is then free on return, or for later work on its
+        stream.
+        """
+        return self._start(
+            False, buf, size, file_offset, task_size=task_size, stream=stream, snapshot=snapshot
+        )
 
     def read(
         self, buf: Any, size: int | None = None, file_offset: int = 0, task_size: int | None = None
@@ -165,12 +188,14 @@ class CuFile(File):
         file_offset: int = 0,
         file_strides: Sequence[int] | None = None,
         stream: Any = None,
+        *,
+        snapshot: bool = False,
     ) -> IOFuture:
         """Starts writing an array of any layout, with arguments as for `pread_strided`.
 
-        The file's bytes between the elements are left alone.
+        The file's bytes between the elements are left alone. `snapshot` is as for `pwrite`.
         """
-        return self._start_strided(False, buf, file_offset, file_strides, stream)
+        return self._start_strided(False, buf, file_offset, file_strides, stream, snapshot)
 
     def write_strided(
         self, buf: Any, file_offset: int = 0, file_strides: Sequence[int] | None = None

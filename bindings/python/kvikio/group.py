@@ -3,23 +3,21 @@
 import ctypes as c
 import dataclasses
 import functools
-import importlib.util
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kvikio import defaults, raw
+from kvikio import raw
 from kvikio._casts import cast
+from kvikio._creation import c_names, choice, codec_fields, json_of, with_h5py_fallback
 from kvikio._dtypes import type_fields
-from kvikio._library import PathLike, c_list, c_text, optional_text
+from kvikio._library import PathLike, c_list, c_text
 from kvikio.array import Array, absolute_path, c_shape, find_hdf5_plugins
-from kvikio.errors import UnavailableError, check, produce
+from kvikio.errors import check, produce
 
-T = TypeVar("T")
 _FORMATS = {
     None: 0,
     "zarr": raw.KVIKIO_FORMAT_ZARR,
@@ -27,12 +25,6 @@ _FORMATS = {
     "netcdf4": raw.KVIKIO_FORMAT_NETCDF4,
     "npy": raw.KVIKIO_FORMAT_NPY,
     "safetensors": raw.KVIKIO_FORMAT_SAFETENSORS,
-}
-_COMPRESSIONS = {
-    None: 0,
-    "gzip": raw.KVIKIO_COMPRESSION_GZIP,
-    "zstd": raw.KVIKIO_COMPRESSION_ZSTD,
-    "blosc": raw.KVIKIO_COMPRESSION_BLOSC,
 }
 
 
@@ -87,6 +79,14 @@ class Group:
             return open_group(self.path, f"{self.name}/{member}")
         return self._open_array(member)
 
+    def update_attributes(self, changes: Mapping[str, Any]) -> Self:
+        """Sets some attributes, removes those that are None, and returns the group."""
+        arguments = (c_text(self.path), c_text(self.name), json_of(changes), None)
+        with_h5py_fallback(lambda: check(raw.kvikio_group_update_attributes(*arguments)))
+        self.attrs.clear()
+        self.attrs.update(open_group(self.path, self.name).attrs)
+        return self
+
     def _open_array(self, member: str) -> Array:
         find_hdf5_plugins()
         pointer = produce(
@@ -111,34 +111,6 @@ def open_group(path: PathLike, name: str = "") -> Group:
     return Group(absolute_path(path), name, tuple(arrays), tuple(groups), attrs, listing)
 
 
-def _with_h5py_fallback(create: Callable[[], T]) -> T:
-    """Calls `create`, and retries with h5py's libhdf5 if the system's is missing or too old."""
-    try:
-        return create()
-    except UnavailableError:
-        h5py = importlib.util.find_spec("h5py")
-        found = h5py and h5py.origin and [*Path(h5py.origin).parents[1].glob("h5py.libs/libhdf5-*")]
-        if not found or defaults.get("hdf5_library"):
-            raise
-    with defaults.set("hdf5_library", found[0]):
-        return create()
-
-
-def _choice(table: Mapping[str | None, int], key: str | None) -> int:
-    if key not in table:
-        raise ValueError(f"{key!r} is none of {list(table)}")
-    return table[key]
-
-
-def _json_of(attrs: Mapping[str, Any] | None) -> bytes:
-    def plain(value: Any) -> Any:
-        if not isinstance(value, np.ndarray | np.generic):
-            raise TypeError(f"an attribute cannot be a {type(value).__name__}")
-        return value.tolist()
-
-    return json.dumps(dict(attrs or {}), default=plain).encode()
-
-
 def create_group(
     path: PathLike,
     name: str = "",
@@ -147,8 +119,8 @@ def create_group(
     format: str | None = None,
 ) -> None:
     """Creates a group with these attributes. `format` is as for `create_array`."""
-    arguments = (c_text(path), c_text(name), _choice(_FORMATS, format), _json_of(attrs), None)
-    _with_h5py_fallback(lambda: check(raw.kvikio_group_create(*arguments)))
+    arguments = (c_text(path), c_text(name), choice(_FORMATS, format), json_of(attrs), None)
+    with_h5py_fallback(lambda: check(raw.kvikio_group_create(*arguments)))
 
 
 def _spec_of(
@@ -164,18 +136,13 @@ def _spec_of(
     # 0 stands for zero bytes in any type, such as for the empty string.
     is_zero = isinstance(fill_value, int) and fill_value == 0
     fill = bytes(dtype.itemsize) if is_zero else cast(fill_value, dtype).reshape(()).tobytes()
-    if dimension_names is not None:
-        if len(dimension_names) != len(shape):
-            raise ValueError(f"`dimension_names` needs {len(shape)} names")
-        fields["dimension_names"] = c_list(
-            c.c_char_p, [optional_text(name) for name in dimension_names]
-        )
     # ctypes keeps what a field points to, also through a cast.
     return raw.kvikio_array_spec(
         rank=len(shape),
         shape=c_shape(shape, len(shape), "shape"),
         fill_value=c.cast(c.create_string_buffer(fill), c.c_void_p),
-        attributes=_json_of(attrs),
+        dimension_names=c_names(dimension_names, len(shape)),
+        attributes=json_of(attrs),
         **fields,
     )
 
@@ -197,10 +164,12 @@ def create_array(
     attrs: Mapping[str, Any] | None = None,
     format: str | None = None,
     replace: bool = False,
+    unlimited: Sequence[int] = (),
 ) -> Array:
     """Creates an array, and opens it with mode r+. The arguments follow C's `kvikio_array_spec`.
 
     `format` is "zarr", "hdf5", "netcdf4", "npy" or "safetensors". By default the path decides.
+    `unlimited` lists the axes that can grow in HDF5 and NetCDF-4, as those of length 0 always can.
     """
     spec = _spec_of(
         shape,
@@ -210,15 +179,12 @@ def create_array(
         attrs,
         chunk_shape=c_shape(chunks, len(shape), "chunks"),
         shard_shape=c_shape(shards, len(shape), "shards"),
-        compression=_choice(_COMPRESSIONS, compression),
-        level=max(min(level, 999), -999),
-        format=_choice(_FORMATS, format),
-        flags=raw.KVIKIO_CREATE_SHUFFLE * shuffle
-        | raw.KVIKIO_CREATE_CHECKSUM * checksum
-        | raw.KVIKIO_CREATE_REPLACE * replace,
+        format=choice(_FORMATS, format),
+        unlimited_dimensions=sum({1 << range(len(shape))[axis] for axis in unlimited}),
+        **codec_fields(compression, level, shuffle, checksum, raw.KVIKIO_CREATE_REPLACE * replace),
     )
     return Array(
-        _with_h5py_fallback(
+        with_h5py_fallback(
             lambda: produce(
                 c.c_void_p, raw.kvikio_array_create, c_text(path), c_text(name), spec, None
             )
@@ -254,7 +220,7 @@ def join_tiles(
         for file, dataset, start in tiles
     ]
     listed = c_list(raw.kvikio_tile, kept)
-    _with_h5py_fallback(
+    with_h5py_fallback(
         lambda: check(
             raw.kvikio_array_join(c_text(path), c_text(name), spec, listed, len(kept), None)
         )

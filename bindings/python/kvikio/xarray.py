@@ -19,7 +19,7 @@ from xarray.core import indexing
 
 from kvikio import raw
 from kvikio._lazy import DeviceVariable, LazyStoredArray, LazyUploadedArray, Reopening
-from kvikio._xarray_stores import metadata_stores
+from kvikio._xarray_stores import SERIES_GENERATION, metadata_stores
 from kvikio.array import Array, open_array
 from kvikio.errors import DamagedError, UnavailableError
 from kvikio.group import Group, open_group
@@ -93,7 +93,16 @@ class _GroupStore(xarray.backends.AbstractDataStore):
             except (UnavailableError, DamagedError, FileNotFoundError):
                 # The usual reader takes over: it reads what it can, and reports the rest.
                 continue
-            if (array.shape, array._number_name) == (variable.shape, variable.dtype.name):
+            # A series changes its consolidated metadata first, and then each array's own.
+            generation = variable.attrs.get(SERIES_GENERATION)
+            if (
+                generation is not None
+                and self._is_zarr
+                and (array.shape, array.attrs.get(SERIES_GENERATION))
+                != (variable.shape, generation)
+            ):
+                array.close()
+            elif (array.shape, array._number_name) == (variable.shape, variable.dtype.name):
                 self.arrays[name] = Reopening(array)
                 dtype = variable.dtype if variable.dtype.isnative else array.dtype
                 # Assigning to `data` would load a variable that is already an index.

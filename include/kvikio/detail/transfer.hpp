@@ -167,6 +167,21 @@ inline kvikio_io_options stream_options(CUstream stream) {
   return options;
 }
 
+// Returns the C options for a transfer that is on a stream if there is one.
+inline kvikio_io_options options_for(std::optional<CUstream> stream, std::uint64_t flags = 0) {
+  auto options = stream ? stream_options(*stream) : sized<kvikio_io_options>();
+  options.flags |= flags;
+  return options;
+}
+
+// Calls `submit` with the options of a snapshot and the place for a future. Without the future, a failure stays for
+// the next sync or the close.
+template <typename Submit>
+void start_snapshot(std::optional<CUstream> stream, Submit const& submit) {
+  auto const options = options_for(stream, KVIKIO_IO_SNAPSHOT);
+  start_request([&](kvikio_future** out) { return submit(&options, out); });
+}
+
 // Adds a byte offset to a pointer as integers, since the sum may lie outside any object that the compiler knows.
 template <typename Offset>
 void* add_offset(void const* base, Offset offset) {

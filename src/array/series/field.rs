@@ -4,12 +4,13 @@ use crate::array::codec::Compression;
 use crate::array::data_type::DataType;
 use crate::array::description::{Description, Shape, bytes_of, format_list, packed_strides};
 use crate::array::json::Attributes;
+use crate::array::selection::{Selection, check_buffer};
 use crate::array::series_store::{TIME, missing_value};
 use crate::array::spec::ArraySpec;
 use crate::cuda::Location;
 use crate::engine::{MAX_DIMENSIONS, Source};
 use crate::error::{Error, Result};
-use crate::storage::Piece;
+use crate::storage::{Direction, Piece};
 
 /// A box of a field's elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -140,51 +141,52 @@ impl FieldSpec {
         }
     }
 
-    /// Checks a buffer, and returns the block in it.
-    pub(super) fn block_in(&self, buffer: Piece) -> Result<Source> {
-        let (shape, width) = (self.buffer_shape(), self.element.size());
-        let (needed, strides) = (bytes_of(&shape, width)?, packed_strides(&shape, width));
-        let dimensions = self
-            .block
-            .count
-            .iter()
-            .zip(&strides)
-            .map(|(&count, &stride)| (count as usize, stride as isize));
-        let first = self
-            .halo
-            .iter()
-            .zip(&strides)
-            .map(|(halo, stride)| (halo * stride) as usize)
-            .sum::<usize>();
-        let problem = match buffer.address {
-            _ if self.block.elements() == 0 => None,
-            _ if buffer.size as u64 != needed => Some(format!(
-                "with its halo, the block has {} of {}, which are {needed} bytes, and the buffer has {}",
-                format_list(&shape),
-                self.element,
-                buffer.size
-            )),
-            0 => Some("the buffer is NULL".into()),
-            address
-                if !address.is_multiple_of(self.element.unit())
-                    || address.checked_add(buffer.size).is_none() =>
-            {
-                Some(format!("the buffer's address does not suit {}", self.element))
+    /// Checks a buffer, and returns the block in it. By its layout, it may have the block alone.
+    pub(super) fn block_in(
+        &self,
+        direction: Direction,
+        buffer: Piece,
+        layout: &Selection,
+    ) -> Result<Source> {
+        layout.check_is_layout()?;
+        let (element, count, with_halo) = (&self.element, &self.block.count, self.buffer_shape());
+        let (shape, width) = (layout.count.unwrap_or(&with_halo), element.size());
+        let (is_empty, needed) = (self.block.elements() == 0, bytes_of(&with_halo, width)?);
+        let problem = match (layout.element, layout.strides) {
+            (Some(given), _) if given != element.kind => {
+                Some(format!("it has {element}, and the buffer {given}"))
+            }
+            _ if *shape != *with_halo && *shape != **count => {
+                let [count, with_halo, shape] = [count, &with_halo, shape].map(format_list);
+                Some(format!(
+                    "the block has the shape {count}, or with its halo {with_halo}, and the buffer {shape}"
+                ))
+            }
+            (_, Some(strides)) if strides.len() != count.len() => {
+                Some(format!("it has {} dimensions", count.len()))
+            }
+            (_, None) if layout.count.is_none() && !is_empty && buffer.size as u64 != needed => {
+                Some(format!(
+                    "with its halo, the block has {} of {element}, which are {needed} bytes, and the buffer has {}",
+                    format_list(shape),
+                    buffer.size
+                ))
             }
             _ => None,
         };
         problem.map_or(Ok(()), |problem| Err(Error::invalid(problem)))?;
-        let location = if self.block.elements() == 0 {
-            Location::PAGEABLE
-        } else {
-            Location::of(buffer.address, buffer.size)?
-        };
-        Ok(Source {
-            location,
-            address: buffer.address.wrapping_add(first),
-            width,
-            dimensions: dimensions.collect(),
-            offset: None,
-        })
+        let packed = || packed_strides(shape, width).iter().map(|&it| it as i64).collect();
+        let strides: Vec<i64> = layout.strides.map_or_else(packed, Vec::from);
+        let (mut address, mut location) = (buffer.address, Location::PAGEABLE);
+        if !is_empty {
+            location = check_buffer(direction, buffer, element, shape, &strides)?.1;
+            let skipped = self.halo.iter().zip(&strides).filter(|_| *shape == *with_halo);
+            address = address.wrapping_add_signed(
+                skipped.map(|(&halo, stride)| halo as i64 * stride).sum::<i64>() as isize,
+            );
+        }
+        let dimensions =
+            count.iter().zip(strides).map(|(&count, stride)| (count as usize, stride as isize));
+        Ok(Source { location, address, width, dimensions: dimensions.collect(), offset: None })
     }
 }

@@ -26,13 +26,22 @@ use self::writer::Writer;
 use super::description::{Description, Format};
 use super::format::{NodePath, driver_of, likely_format};
 use super::handle::with_address;
+use super::selection::Selection;
 use super::series_store::{SeriesAttributes, SeriesStore};
-use crate::engine::{self, ClosedAtExit, Context, CopyOrder, FileOptions, RequestOrder, Snapshot};
+use crate::engine::{
+    self, ClosedAtExit, Context, CopyOrder, FileOptions, Future, JobHold, RequestOrder,
+    RequestTracker, Snapshot,
+};
 use crate::error::{Error, Kind, Result};
 use crate::logging::print_warning;
 use crate::process::{Generation, stay_loaded, without_signals};
-use crate::storage::Piece;
+use crate::storage::{Direction, Piece};
 use crate::sync::lock;
+
+const MAX_RANKS: usize = 1 << 20;
+
+/// How long a rank that aborts waits for the others, so that the steps that it has ended can still appear.
+const ABORT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How a series is opened.
 pub(crate) struct SeriesOptions {
@@ -53,6 +62,8 @@ pub(crate) struct Series {
     keep_last: u64,
     /// None in mode r.
     queue: Option<Arc<Queue>>,
+    /// Has the futures of puts.
+    puts: Arc<RequestTracker>,
     generation: Generation,
     steps: Mutex<Steps>,
 }
@@ -87,6 +98,10 @@ fn join(
     let (format, writes) = (likely_format(at.path), mode != "r");
     if !["r", "w", "a"].contains(&mode) {
         return Err(Error::invalid(format!("the mode {mode:?} is none of r, w and a")));
+    } else if ranks > MAX_RANKS {
+        return Err(Error::invalid(format!(
+            "a series has at most {MAX_RANKS} ranks, and not {ranks}"
+        )));
     } else if rank >= ranks {
         return Err(Error::invalid(format!("there is no rank {rank} among {ranks}")));
     } else if format == Format::NetCdf4 && writes && (ranks > 1 || keep_last < u64::MAX) {
@@ -140,8 +155,16 @@ impl Series {
                 Mutex::new(Steps { times, ..Steps::default() }),
             );
             let (keep_last, generation) = (options.keep_last, Generation::current());
-            let series =
-                Arc::new(Self { name, files, stored, keep_last, queue, generation, steps });
+            let series = Arc::new(Self {
+                puts: RequestTracker::new(&name),
+                name,
+                files,
+                stored,
+                keep_last,
+                queue,
+                generation,
+                steps,
+            });
             engine::close_at_exit(Arc::downgrade(&series) as _);
             Ok(series)
         })
@@ -239,12 +262,18 @@ impl Series {
     ///
     /// # Safety
     /// The buffer is valid, and otherwise unused, during the call.
-    pub unsafe fn get(&self, name: &str, step: i64, buffer: Piece) -> Result<()> {
+    pub unsafe fn get(
+        &self,
+        name: &str,
+        step: i64,
+        buffer: Piece,
+        layout: &Selection,
+    ) -> Result<()> {
         self.call(
             || format!("get the field {name:?} from"),
             |steps| {
                 let (field, step) = (&steps.fields[steps.index_of(name)?], steps.find(step)?);
-                let memory = field.block_in(buffer)?;
+                let memory = field.block_in(Direction::Read, buffer, layout)?;
                 // SAFETY: the caller's promise.
                 self.wait_for_commit(steps)
                     .and_then(|()| unsafe { self.files.read(field, step, &memory) })
@@ -252,11 +281,23 @@ impl Series {
         )
     }
 
-    /// Copies this rank's block of the current step, and has it written in the background.
+    /// Returns a future that completes once its hold has been dropped.
+    pub fn future_of_put(&self) -> Result<(Future, JobHold)> {
+        engine::held_job(&self.files.context, &self.puts, "put in", || Ok(()))
+    }
+
+    /// Copies this rank's block of the current step, and has it written in the background. Any hold lasts for as
+    /// long as the buffer is needed.
     ///
     /// # Safety
     /// The buffer is valid, and is not written, until the call returns or its stream has passed it.
-    pub unsafe fn put(&self, name: &str, buffer: Piece, order: RequestOrder) -> Result<()> {
+    pub unsafe fn put(
+        &self,
+        name: &str,
+        (buffer, layout): (Piece, &Selection),
+        order: RequestOrder,
+        hold: Option<JobHold>,
+    ) -> Result<()> {
         self.call(
             || format!("put the field {name:?} in"),
             |steps| {
@@ -265,7 +306,7 @@ impl Series {
                     return Err(Error::invalid("this step has it already")
                         .with_remedy("end the step first"));
                 }
-                let check = || steps.fields[field].block_in(buffer);
+                let check = || steps.fields[field].block_in(Direction::Write, buffer, layout);
                 // SAFETY: the caller keeps the stream alive.
                 let (block, order) = unsafe {
                     CopyOrder::new(order, check, |it| std::slice::from_ref(&it.location))
@@ -287,7 +328,8 @@ impl Series {
                     // SAFETY: the caller's promise.
                     unsafe {
                         snapshot.copy(&order, move |copied| {
-                            for_later.deliver(Put { field, step, block, _memory }, copied)
+                            for_later.deliver(Put { field, step, block, _memory }, copied);
+                            drop(hold);
                         })
                     };
                     return Ok(());
@@ -359,6 +401,19 @@ impl Series {
     /// Does what [`Self::sync`] does, and leaves the run. The series is closed whatever the result.
     pub fn close(&self) -> Result<()> {
         if self.generation.is_current() { self.close_with(lock(&self.steps)) } else { Ok(()) }
+    }
+
+    /// Closes the series as a rank that has failed, which becomes an error on the others.
+    pub fn abort(&self) {
+        let (Some(queue), true) = (&self.queue, self.generation.is_current()) else { return };
+        queue.tell(|state| state.timeout = state.timeout.min(ABORT_PATIENCE));
+        let mut steps = lock(&self.steps);
+        if !std::mem::replace(&mut steps.is_closed, true) {
+            let _ = self.wait_for_commit(&steps);
+            let cause = Error::new(Kind::Cancelled, "its program has aborted the series");
+            queue.tell(|state| state.failure = Some(cause));
+            drop(queue.wait(None, |state| state.outcome.is_some() && state.pending_puts == 0));
+        }
     }
 
     fn close_with(&self, mut steps: MutexGuard<Steps>) -> Result<()> {

@@ -129,7 +129,9 @@ impl SeriesStore for NetCdfSeries {
             )?),
             opened => opened?,
         };
-        self.truncate(records_of(&time)?)
+        let records = records_of(&time)?;
+        // Any change replays the journal of a killed commit, which other programs do not know.
+        extended(&time, records)?.resizable()?.grow()?().and_then(|()| self.truncate(records))
     }
 
     fn contents(&self) -> Result<SeriesContents> {

@@ -26,7 +26,8 @@ pub(super) struct State {
     pub puts: Vec<Put>,
     /// The times of the steps that have been ended since the thread last looked.
     pub times: Vec<f64>,
-    pub copy_failure: Option<Error>,
+    /// Ends the thread: a copy has failed, or the application has aborted.
+    pub failure: Option<Error>,
     pub is_closing: bool,
     /// How many calls are waiting for a commit.
     pub waiters: usize,
@@ -92,7 +93,7 @@ impl Queue {
         self.tell(|state| match copied {
             Ok(()) if state.outcome.is_none() => state.puts.extend(put.take()),
             Ok(()) => {}
-            Err(error) => _ = state.copy_failure.get_or_insert(error),
+            Err(error) => _ = state.failure.get_or_insert(error),
         });
     }
 }

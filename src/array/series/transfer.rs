@@ -39,9 +39,8 @@ struct PlacedBlock {
 
 /// Returns the address of a part's first element, given the memory of the whole block.
 fn address_of(part: &Block, block: &Block, memory: &Source) -> usize {
-    let offset =
-        |at: usize| (part.start[at] - block.start[at]) as usize * memory.dimensions[at].1 as usize;
-    memory.address + (0..part.start.len()).map(offset).sum::<usize>()
+    let offset = |at: usize| (part.start[at] - block.start[at]) as isize * memory.dimensions[at].1;
+    memory.address.wrapping_add_signed((0..part.start.len()).map(offset).sum())
 }
 
 impl PlacedBlock {

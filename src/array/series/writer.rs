@@ -156,7 +156,7 @@ impl Writer {
         self.unsent.append(&mut state.puts);
         self.times.extend(state.times.drain(..));
         (self.is_closing, self.has_waiters) = (state.is_closing, state.waiters > 0);
-        state.copy_failure.take().map_or(Ok(state.timeout), Err)
+        state.failure.take().map_or(Ok(state.timeout), Err)
     }
 
     fn wait_for(&mut self, rank: usize, what: String) {

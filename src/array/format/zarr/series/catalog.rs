@@ -18,7 +18,7 @@ use crate::array::series_store::TIME;
 use crate::error::{Error, Kind, Result};
 use crate::storage::sync_folder;
 
-/// The attribute of the time coordinate that marks a series. It counts the changes that were no mere appends.
+/// The attribute that marks a series' arrays. It counts the changes that were no mere appends.
 pub(super) const GENERATION: &str = "kvikio_series_generation";
 
 /// The arrays of a series, and what all of them have in common.
@@ -94,17 +94,14 @@ impl Catalog {
         if self.has_prefix { array.join("c") } else { array }
     }
 
-    /// Returns an array's metadata with this catalog's steps and keys.
-    fn current_text(&self, name: &str, text: &str) -> Result<String> {
+    /// Returns an array's metadata with this catalog's steps, keys and generation.
+    fn current_text(&self, text: &str) -> Result<String> {
         let mut shape = ZarrNode::parse(METADATA, text.into())?.field("shape").clone();
         *shape.get_mut(0).ok_or_else(|| Error::damaged("its shape is damaged"))? =
             self.steps.into();
         let keys = json!({"name": if self.has_prefix { "default" } else { "v2" }, "configuration": {"separator": "/"}});
         let text = with_field(text, "shape", Some(&shape.to_string()))?;
         let text = with_field(&text, "chunk_key_encoding", Some(&keys.to_string()))?;
-        if name != TIME {
-            return Ok(text);
-        }
         let attributes = field_text(&text, "attributes")?.unwrap_or("{}");
         with_field(
             &text,
@@ -118,8 +115,8 @@ impl Catalog {
         for (name, listed) in self.arrays.clone() {
             // Another tool may have changed the attributes in the array's own file.
             let own = read_json(&self.root.join(&name), METADATA).ok().flatten();
-            let own = own.and_then(|(text, _)| self.current_text(&name, &text).ok());
-            let text = own.map_or_else(|| self.current_text(&name, &listed), Ok)?;
+            let own = own.and_then(|(text, _)| self.current_text(&text).ok());
+            let text = own.map_or_else(|| self.current_text(&listed), Ok)?;
             self.arrays.insert(name, text);
         }
         edit_json(&self.root, METADATA, |group| {

@@ -1,0 +1,1 @@
+	.file	"kvikio.f90"
