@@ -117,6 +117,7 @@ bench-arrays: wheel
 	$(OUT)/python/bin/python benches/arrays.py $(OUT) host
 	$(OUT)/python/bin/python benches/selections.py $(OUT) stations rows
 	$(OUT)/python/bin/python benches/compressed.py $(OUT) large
+	$(OUT)/python/bin/python benches/long_series.py $(OUT)
 
 # Runs the solver's output beside ADIOS2 and parallel HDF5, on a GPU if there is one.
 RANKS ?= 1

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <filesystem>
 #include <kvikio/series.hpp>
 
@@ -64,29 +63,6 @@ Times to_series(Workbench& bench, CUstream stream) {
   return times;
 }
 
-// Prints the time and the memory of a small step, early and late in a long series.
-void long_series_row(Workbench& bench) {
-  std::string const path = bench.path() + ".zarr";
-  kvikio::Series series(path, "w");
-  series.add_field<float>("u", {{64, 64}});
-  std::vector<double> times;
-  std::printf("| A step of 16 KiB until durable, and the resident memory |");
-  while (times.size() < 10'000) {
-    times.push_back(seconds([&] {
-      series.put("u", reinterpret_cast<float*>(bench.device()), 64 * 64);
-      series.end_step(times.size());
-      series.sync();
-    }));
-    if (times.size() != 100 && times.size() != 10'000) continue;
-    reset_peak_resident();
-    std::printf(" step %zu: %s, %.1f MiB;", times.size(), format_result(median({times.end() - 100, times.end()}), 0).c_str(),
-                double(peak_resident()) / MiB);
-  }
-  std::puts(" | | | | |");
-  series.close();
-  std::filesystem::remove_all(path);
-}
-
 }  // namespace
 
 void snapshot_rows(Workbench& bench) {
@@ -118,5 +94,4 @@ void snapshot_rows(Workbench& bench) {
   set_budget("SNAPSHOT_DEVICE_BUDGET", 0);
   check(cuMemFreeHost(pinned));
   kvikio::detail::check(kvikio_context_trim(nullptr));
-  long_series_row(bench);
 }

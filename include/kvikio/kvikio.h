@@ -1582,7 +1582,7 @@ kvikio_status kvikio_array_append(struct kvikio_array *array,
 /**
  * Starts an append like kvikio_array_append, and gets its future. It is always a snapshot, as with
  * KVIKIO_IO_SNAPSHOT, and cannot be captured in a graph. This handle has the new length at once. If
- * the append fails, so do later requests, until kvikio_array_refresh.
+ * the append fails, so do later ones, until kvikio_array_refresh.
  *
  * Errors: CUDA. The future reports the others.
  * Ownership: on a stream, the memory is in use until it is copied. Free or detach `out`.

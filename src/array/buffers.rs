@@ -6,6 +6,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr;
 
 use crate::error::{Error, Kind, Result};
+use crate::staging::HUGE_PAGE;
 
 /// The size limit of a chunk that has to be whole in memory.
 pub(crate) const MAX_CHUNK_BYTES: u64 = 2 << 30;
@@ -72,7 +73,6 @@ pub(crate) fn take(size: usize) -> Result<Vec<u8>> {
 
 /// Asks for huge pages, since the faults of fresh small ones cost about as much as decoding does.
 fn prefer_huge_pages(buffer: &[u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
     let (start, end) = (buffer.as_ptr() as usize, buffer.as_ptr_range().end as usize);
     let (start, end) = (start.next_multiple_of(HUGE_PAGE), end - end % HUGE_PAGE);
     if start < end {

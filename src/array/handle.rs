@@ -1,6 +1,7 @@
 //! An open array, as callers see it.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
@@ -43,6 +44,8 @@ pub struct Array {
     pub(super) address: (StorePath, String, bool),
     /// Held while the shape or the attributes change.
     pub(super) changing: Mutex<()>,
+    /// Whether an append has failed after the handle had taken its shape.
+    pub(super) has_failed_append: Arc<AtomicBool>,
     pub(super) context: Arc<Context>,
     pub(super) compat_mode: CompatMode,
     pub(super) writes: bool,
@@ -204,6 +207,7 @@ impl Array {
             is_immutable: dataset.is_immutable(),
             address,
             changing: Mutex::default(),
+            has_failed_append: Arc::default(),
             compat_mode: context.settings().compat_mode,
             context,
             writes,

@@ -4,6 +4,7 @@
 //! can leave elements outside the shape, and whatever lies there is cleared before the array grows over it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::dataset::{Dataset, Opened};
 use super::description::{MAX_RANK, Shape, bytes_of, cell_start, format_list};
@@ -49,6 +50,7 @@ impl Array {
         match opened {
             Opened::Array(dataset) if is_same(&dataset) => {
                 self.switch_to(dataset);
+                self.has_failed_append.store(false, Relaxed);
                 Ok(())
             }
             _ => Err(Error::new(Kind::Io, "something else has taken the array's place")
@@ -100,7 +102,7 @@ impl Array {
     }
 
     /// Leaves only the fill value outside the stored shape of an extended dataset.
-    fn clear_outside(self: &Arc<Self>, dataset: Arc<dyn Dataset>) -> Result<()> {
+    pub(super) fn clear_outside(self: &Arc<Self>, dataset: Arc<dyn Dataset>) -> Result<()> {
         let (format, array) = (dataset.resizable()?, dataset.description());
         let (stored, mut boxes) = (format.stored_shape(), Vec::new());
         for cell in format.remove_outside()? {
@@ -135,7 +137,7 @@ impl Array {
             };
             ArrayItem { array: self.clone(), buffer, selection }
         }));
-        let outside = Outside { dataset: dataset.clone(), grows: false };
+        let outside = Outside { dataset: dataset.clone(), growth: None };
         let request = ArrayRequest { direction: Direction::Write, items: &items };
         // SAFETY: the fill value outlives the wait.
         unsafe { request.start(IoOptions::default(), true, Some(outside)) }?
@@ -187,7 +189,7 @@ impl Array {
             items: &[ArrayItem { array: self.clone(), buffer, selection }],
         };
         let as_snapshot = options.map(|options| IoOptions { is_snapshot: true, ..options });
-        let outside = Outside { dataset: larger, grows: true };
+        let outside = Outside { dataset: larger, growth: Some(self.has_failed_append.clone()) };
         // SAFETY: the caller's promise.
         let future = unsafe {
             request.start(as_snapshot.unwrap_or_default(), options.is_none(), Some(outside))

@@ -14,6 +14,9 @@ use crate::error::Result;
 /// The name of a series' first dimension, and of its coordinate.
 pub(crate) const TIME: &str = "time";
 
+/// The attribute that marks a series. In Zarr it counts the changes that were no mere appends.
+pub(crate) const GENERATION: &str = "kvikio_series_generation";
+
 /// The attributes of a series that is created.
 #[derive(Clone, Default)]
 pub(crate) struct SeriesAttributes {
@@ -32,8 +35,13 @@ pub(crate) trait SeriesStore: Send + Sync {
     /// Returns what readers see.
     fn contents(&self) -> Result<SeriesContents>;
 
-    /// Creates a field, whose shape starts with the number of steps.
-    fn add_field(&self, name: &str, spec: &ArraySpec) -> Result<()>;
+    /// Fails for a field that the format cannot store.
+    fn check_field(&self, _spec: &ArraySpec) -> Result<()> {
+        Ok(())
+    }
+
+    /// Creates fields, whose shapes start with the number of steps.
+    fn add_fields(&self, fields: &[(&str, ArraySpec)]) -> Result<()>;
 
     /// Drops the steps from this index on.
     fn truncate(&self, steps: u64) -> Result<()>;

@@ -589,3 +589,75 @@ fn a_late_step_makes_the_calls_and_moves_the_bytes_of_an_early_one() {
         }
     });
 }
+
+#[test]
+fn a_second_job_cannot_open_a_series_and_a_sync_carries_out_a_rewind() {
+    no_driver().run(|| {
+        for path in ["out.zarr", "out.nc"] {
+            let first = Series::small(path, "a", null());
+            let hasty = kvikio_series_options { timeout_ns: 1, ..sized() };
+            fails(Series::open(path, "a", &hasty), KVIKIO_ERROR_IO, &["another process"]);
+            first.step(1).and(first.step(2)).and(first.close()).unwrap();
+            let second = Series::small(path, "a", &hasty);
+            second.rewind(1.0).and(second.sync()).unwrap();
+            assert_steps(path, [1]);
+            second.close().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_late_rank_learns_why_the_open_has_failed() {
+    no_driver().with_file("notes/a", "").run(|| {
+        for failure in on_ranks(3, |rank| {
+            (0..rank).for_each(|_| pause());
+            Series::open("notes", "a", &as_rank(rank, 3))
+        }) {
+            assert_mentions(&failure.unwrap_err().message, &["not empty"]);
+        }
+        assert_eq!(std::fs::read_dir("notes").unwrap().count(), 1);
+    });
+}
+
+#[test]
+fn blocks_that_overlap_are_refused() {
+    no_driver().run(|| {
+        for outcome in on_ranks(2, |rank| {
+            let series = Series::open("out", "w", &as_rank(rank, 2))?;
+            series.add(
+                "u",
+                &kvikio_field_spec {
+                    start: leak_slice(&[rank as u64]),
+                    count: leak_slice(&[2]),
+                    ..whole(&[3])
+                },
+            )?;
+            series.step(1).and(series.close())
+        }) {
+            assert_mentions(&outcome.unwrap_err().message, &["ranks 0 and 1 overlap"]);
+        }
+    });
+}
+
+#[test]
+fn large_shards_are_stored_with_their_own_size() {
+    no_driver().run(|| {
+        let (series, bytes) = (
+            Series::open("out", "w", null()).unwrap(),
+            [random_bytes(9 * MIB, 1), vec![0; 9 * MIB]].concat(),
+        );
+        // The plain chunks are no whole pages.
+        let chunk_shape = leak_slice(&[1_000_003]);
+        for (name, compression) in [("u", 0), ("v", KVIKIO_COMPRESSION_ZSTD)] {
+            series
+                .add(name, &kvikio_field_spec { compression, chunk_shape, ..whole(&[18 << 20]) })
+                .unwrap();
+        }
+        ["u", "v"]
+            .into_iter()
+            .try_for_each(|name| series.put(name, Buffer::on_host(&bytes), null()))
+            .unwrap();
+        series.end(0.0).and(series.close()).unwrap();
+        ["u", "v"].into_iter().for_each(|name| assert_same(&stored("out", name), &bytes));
+    });
+}

@@ -62,7 +62,7 @@ fn any_write_frees_any_memory_while_the_disk_stalls() {
                     // The array's metadata is written first.
                     let disk = fault::hold("pwrite", 1);
                     let (futures, check) = write_in_every_way(from, &as_snapshot(stream));
-                    stream.map(synchronize);
+                    stream.into_iter().for_each(synchronize);
                     from.fill(&[0; 3 * MIB]);
                     assert!(futures.iter().all(|it| it.is_pending()), "{memory:?}");
                     drop(disk);
@@ -241,7 +241,7 @@ fn a_write_that_is_larger_than_the_budgets_is_still_done_with_its_memory_in_time
             let bytes = random_bytes(3 * MIB, 1);
             let from = Buffer::with_bytes(Memory::Device, &bytes);
             let (futures, check) = write_in_every_way(from, &as_snapshot(stream));
-            stream.map(synchronize);
+            stream.into_iter().for_each(synchronize);
             from.fill(&[0; 3 * MIB]);
             futures.iter().for_each(|it| _ = it.finish().unwrap());
             check(&bytes);

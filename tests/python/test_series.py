@@ -1,9 +1,11 @@
 """Series as xarray, zarr-python and NetCDF's library see them."""
 
 import concurrent.futures
+import os
 import subprocess
 import sys
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -24,7 +26,7 @@ def write(path, times, **options):
         for time in times:
             series.put("u", [np.pad(FIELD + time, 1), OnDevice(FIELD + time)][time % 2])
             series.put("edge", np.arange(14, dtype="i4")[::-2])
-            series.put("energy", np.float32(time))
+            series.put("energy", time)
             series.end_step(time)
 
 
@@ -121,3 +123,57 @@ def test_wrong_buffers_and_options_are_refused():
             pytest.raises(ValueError, series.put, "u", wrong).match("and the buffer")
         pytest.raises(IndexError, series.time)
     pytest.raises(ValueError, len, series).match("closed")
+
+
+def save(path, steps):
+    """Each step is a time, and a number for each field by its name."""
+    with kvikio.open_series(path) as series:
+        for name in steps[0][1]:
+            series.add_field(name, (), float)
+        for time, fields in steps:
+            for name, number in fields.items():
+                series.put(name, number)
+            series.end_step(time)
+
+
+@pytest.mark.parametrize("path", ["out.zarr", "out.nc"])
+def test_a_step_that_was_never_ended_does_not_show_in_a_later_gap(path):
+    save(path, [(0, {"u": 1, "v": 1})])
+    with kvikio.open_series(path) as series:
+        series.add_field("u", (), float)
+        with kvikio.defaults.set("snapshot_budget", 0):
+            series.put("u", 666)
+        series.abort()
+    save(path, [(1, {"v": 2})])
+    save(path, [(2, {"u": 3})])
+    found = xarray.load_dataset(path)
+    np.testing.assert_array_equal([found.u, found.v], [[1, np.nan, 3], [1, 2, np.nan]])
+
+
+def test_a_netcdf_variable_from_another_tool_may_have_many_steps_in_a_chunk():
+    save("out.nc", [(0, {"u": 0})])
+    with netCDF4.Dataset("out.nc", "a") as file:
+        file.createVariable("v", float, ["time"], chunksizes=[8])[0] = 0
+    with kvikio.defaults.set("num_threads", 8):
+        save("out.nc", [(time, {"v": time}) for time in range(1, 400)])
+    assert (xarray.load_dataset("out.nc").v == np.arange(400)).all()
+
+
+def test_another_tools_netcdf_file_is_read_and_left_as_it_is():
+    xarray.Dataset({"u": ("time", [5.0])}, {"time": [2.0]}).to_netcdf(
+        "a.nc", unlimited_dims=["time"]
+    )
+    for mode in "aw":
+        pytest.raises(FileExistsError, kvikio.open_series, "a.nc", mode).match("no series")
+    with kvikio.open_series("a.nc", "r") as series:
+        series.add_field("u", (), float)
+        assert (series.time(), series.get("u", np.empty(()))) == (2, 5)
+    assert os.listdir() == ["a.nc"]
+
+
+def test_an_array_that_cannot_take_steps_stops_only_a_writer():
+    save("out.zarr", [(time, {"u": time}) for time in range(3)])
+    xarray.Dataset({"mean": ("time", np.ones(3))}).to_zarr("out.zarr", mode="a")
+    pytest.raises(ValueError, kvikio.open_series, "out.zarr").match('"mean".*move')
+    with kvikio.open_series("out.zarr", "r") as series:
+        assert len(series) == 3

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from kvikio import raw
 from kvikio._buffers import element_type_of, view_of
+from kvikio._casts import cast
 from kvikio._creation import c_names, codec_fields, json_of, with_h5py_fallback
 from kvikio._futures import IOFuture, io_options, kept_for
 from kvikio._library import PathLike, c_text, unsigned
@@ -35,6 +36,7 @@ class Series:
 
     def __init__(self, pointer: int) -> None:
         self._handle = Handle(pointer, raw.kvikio_series_close, "series")
+        self._dtypes: dict[str, np.dtype[Any]] = {}
 
     def __reduce__(self) -> Any:
         raise TypeError("an open series cannot be pickled or copied")
@@ -74,6 +76,7 @@ class Series:
         )
         with self._handle.borrowed() as series:
             check(raw.kvikio_series_add_field(series, c_text(name), spec))
+        self._dtypes[name] = np.dtype(dtype)
 
     def __len__(self) -> int:
         with self._handle.borrowed() as series:
@@ -107,6 +110,8 @@ class Series:
 
         This is a snapshot, so `buf` is free on return, or for later work on its stream.
         """
+        if type(buf) in (bool, int, float, complex):
+            buf = cast(buf, self._dtypes.get(name, np.dtype(float)))
         view = view_of(buf, is_destination=False, stream=stream)
         options = io_options([view], stream, snapshot=True)
         layout = layout_of(view, element_type_of(view.dtype))

@@ -62,6 +62,34 @@ fn parts_of(block: &Block, shard: &[u64]) -> impl Iterator<Item = (Shape, Block)
     })
 }
 
+/// Returns each block that no lower rank has too, with its rank.
+fn distinct(blocks: &[Block]) -> Vec<(usize, &Block)> {
+    let mut seen = HashSet::new();
+    blocks.iter().enumerate().filter(|(_, block)| seen.insert(*block)).collect()
+}
+
+/// Returns two ranks whose blocks differ, and have an element in common.
+pub(super) fn first_overlap(blocks: &[Block], shard: &[u64]) -> Option<[usize; 2]> {
+    let mut ranks_in = HashMap::<Shape, Vec<usize>>::new();
+    for (rank, block) in distinct(blocks) {
+        let starts_inside = |one: &Block, other: &Block, at: usize| {
+            one.start[at] < other.start[at] + other.count[at]
+        };
+        let meets = |other: &Block| {
+            (0..shard.len())
+                .all(|at| starts_inside(block, other, at) && starts_inside(other, block, at))
+        };
+        for (cell, _) in parts_of(block, shard) {
+            let earlier = ranks_in.entry(cell).or_default();
+            if let Some(&other) = earlier.iter().find(|&&other| meets(&blocks[other])) {
+                return Some([other, rank]);
+            }
+            earlier.push(rank);
+        }
+    }
+    None
+}
+
 /// One rank's part in writing a field. A shard's *owner* is the rank that has most of it. The others hand it their
 /// *pieces*, which lie one after another in a file of the sender's.
 #[derive(Debug, Default)]
@@ -75,12 +103,18 @@ pub(super) struct Duties {
 }
 
 impl Duties {
+    /// Returns the number of elements that the rank writes.
+    pub fn elements(&self) -> u64 {
+        self.own
+            .iter()
+            .chain(self.received.values().flatten().map(|it| &it.0))
+            .map(Block::elements)
+            .sum()
+    }
+
     /// Works out the duties of one rank. Of equal blocks, only the first counts.
     pub fn of(rank: usize, blocks: &[Block], shard: &[u64]) -> Self {
-        let mut seen = HashSet::new();
-        let distinct =
-            Vec::from_iter(blocks.iter().enumerate().filter(|(_, block)| seen.insert(*block)));
-        let mut owners = HashMap::new();
+        let (distinct, mut owners) = (distinct(blocks), HashMap::new());
         for &(other, block) in &distinct {
             for (cell, part) in parts_of(block, shard) {
                 let claim = (part.elements(), Reverse(other));
@@ -136,6 +170,7 @@ mod tests {
             let [shape, grid, shard] =
                 [12, 4, 7].map(|most| Shape::from_iter((0..rank).map(|_| random.u64(1..most))));
             let blocks = split(&shape, &grid);
+            assert_eq!(first_overlap(&blocks, &shard), None);
             let duties =
                 Vec::from_iter((0..blocks.len()).map(|rank| Duties::of(rank, &blocks, &shard)));
             let (mut writers, mut elements) = (HashMap::new(), HashSet::new());

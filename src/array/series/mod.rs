@@ -20,7 +20,7 @@ pub(crate) use self::field::{Block, FieldSpec};
 use self::netcdf::NetCdfSeries;
 use self::plan::Declaration;
 use self::queue::{Put, Queue};
-use self::run::Run;
+use self::run::{Run, SHORT_WAIT};
 use self::transfer::SeriesFiles;
 use self::writer::Writer;
 use super::description::{Description, Format};
@@ -39,9 +39,6 @@ use crate::storage::{Direction, Piece};
 use crate::sync::lock;
 
 const MAX_RANKS: usize = 1 << 20;
-
-/// How long a rank that aborts waits for the others, so that the steps that it has ended can still appear.
-const ABORT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How a series is opened.
 pub(crate) struct SeriesOptions {
@@ -108,10 +105,17 @@ fn join(
         return Err(Error::invalid("a series in NetCDF-4 has one writer, and keeps all its steps")
             .with_remedy("use Zarr"));
     }
-    let run = match (format.is_zarr() && writes, rank) {
-        (true, 0) => Run::begin(path, ranks, timeout)?,
-        (true, _) => Run::join(path, rank, ranks, timeout)?,
-        (false, _) => Run::alone(),
+    let run = match format {
+        _ if !writes => Run::of_reader(),
+        Format::NetCdf4 => Run::beside(path, timeout)?,
+        _ if !format.is_zarr() => {
+            return Err(Error::invalid(format!(
+                "a series is in Zarr or NetCDF-4, and not in {}",
+                format.name()
+            )));
+        }
+        _ if rank == 0 => Run::begin(path, ranks, timeout)?,
+        _ => Run::join(path, rank, ranks, timeout)?,
     };
     let open = || {
         let store = match format {
@@ -119,14 +123,17 @@ fn join(
             _ => driver_of(format)?.series(at, &run.folder, keep_last)?,
         };
         if writes && rank == 0 {
-            store
-                .prepare(mode == "w", &options.attributes)
-                .and_then(|()| run.admit_all(timeout))?;
+            // Only a rank that has joined can learn of a failure.
+            run.wait_for_all(timeout)?;
+            store.prepare(mode == "w", &options.attributes).and_then(|()| run.admit_all())?;
         }
         Ok(store)
     };
-    let store = open()
-        .inspect_err(|error| if ranks > 1 { run.report_failure(error) } else { run.remove() })?;
+    let store = open().inspect_err(|error| {
+        if writes && rank == 0 {
+            run.refuse_all(error)
+        }
+    })?;
     Ok((store, run))
 }
 
@@ -204,8 +211,11 @@ impl Series {
     fn begin(&self, steps: &mut Steps) -> Result<&Arc<Queue>> {
         let queue = self.queue()?;
         if !std::mem::replace(&mut steps.has_begun, true) {
-            let declaration =
-                Declaration { fields: steps.fields.clone(), steps: steps.times.len() as u64 };
+            let declaration = Declaration {
+                fields: steps.fields.clone(),
+                steps: steps.times.len() as u64,
+                keep_last: self.keep_last,
+            };
             queue.tell(|state| state.declaration = Some(declaration));
         }
         Ok(queue)
@@ -225,7 +235,7 @@ impl Series {
                     None if self.queue.is_none() => {
                         return Err(Error::new(Kind::NotFound, "the series has no such field"));
                     }
-                    None => {}
+                    None => self.files.store.check_field(&field.array_spec(1, None, None))?,
                 }
                 steps.fields.push(field.clone());
                 steps.has_put.push(false);
@@ -244,7 +254,7 @@ impl Series {
         self.call(|| "get a time of".into(), |steps| steps.find(step).map(|(_, time)| time))
     }
 
-    /// Drops the steps that are later than `time`, once all ranks have begun their first step or are closing.
+    /// Drops the steps that are later than `time`, once all ranks have begun their first step, a sync or the close.
     pub fn rewind(&self, time: f64) -> Result<()> {
         self.call(
             || "rewind".into(),
@@ -386,16 +396,26 @@ impl Series {
 
     fn wait_for_commit(&self, steps: &Steps) -> Result<()> {
         let Some(queue) = &self.queue else { return Ok(()) };
+        let awaits_plan = steps.is_rewound && steps.has_begun;
         queue.tell(|state| state.waiters += 1);
         queue
-            .wait(None, |state| state.committed == steps.ended || state.outcome.is_some())
+            .wait(None, |state| {
+                (state.committed == steps.ended && (state.has_plan || !awaits_plan))
+                    || state.outcome.is_some()
+            })
             .waiters -= 1;
         queue.check()
     }
 
     /// Waits until the steps that have been ended are durable on all ranks, and visible.
     pub fn sync(&self) -> Result<()> {
-        self.call(|| "sync".into(), |steps| self.wait_for_commit(steps))
+        self.call(
+            || "sync".into(),
+            |steps| {
+                steps.is_rewound.then(|| self.begin(steps)).transpose()?;
+                self.wait_for_commit(steps)
+            },
+        )
     }
 
     /// Does what [`Self::sync`] does, and leaves the run. The series is closed whatever the result.
@@ -406,7 +426,7 @@ impl Series {
     /// Closes the series as a rank that has failed, which becomes an error on the others.
     pub fn abort(&self) {
         let (Some(queue), true) = (&self.queue, self.generation.is_current()) else { return };
-        queue.tell(|state| state.timeout = state.timeout.min(ABORT_PATIENCE));
+        queue.tell(|state| state.timeout = state.timeout.min(SHORT_WAIT));
         let mut steps = lock(&self.steps);
         if !std::mem::replace(&mut steps.is_closed, true) {
             let _ = self.wait_for_commit(&steps);

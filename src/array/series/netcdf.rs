@@ -6,18 +6,25 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::array::codec::Compression;
 use crate::array::dataset::Dataset;
 use crate::array::description::{Description, Format, Shape};
 use crate::array::format::unless_absent;
 use crate::array::handle::{Array, OpenGroup, create_group};
+use crate::array::json::{Attributes, with_field};
 use crate::array::selection::Selection;
-use crate::array::series_store::{SeriesAttributes, SeriesContents, SeriesStore, TIME, time_spec};
+use crate::array::series_store::{
+    GENERATION, SeriesAttributes, SeriesContents, SeriesStore, TIME, time_spec,
+};
 use crate::array::spec::ArraySpec;
 use crate::array::transfer::{ArrayItem, ArrayRequest, Outside};
 use crate::element::Element;
 use crate::engine::{FileOptions, IoOptions};
 use crate::error::{Error, Kind, Result};
 use crate::storage::{Direction, Piece, sync_folder};
+
+/// No more steps than this can lie past the last commit, since there are no more snapshots at a time.
+const MAX_STEPS_IN_FLIGHT: u64 = 1 << 13;
 
 /// The file of a series in NetCDF-4.
 pub(super) struct NetCdfSeries {
@@ -107,17 +114,22 @@ impl NetCdfSeries {
 
 impl SeriesStore for NetCdfSeries {
     fn prepare(&self, replaces: bool, attributes: &SeriesAttributes) -> Result<()> {
+        if self.path.try_exists()?
+            && OpenGroup::open(&self.path, "", &self.options)?
+                .contents
+                .attributes
+                .get(GENERATION)?
+                .is_none()
+        {
+            return Err(Error::new(Kind::Exists, "it is no series, so it is left as it is"));
+        }
         if replaces {
             unless_absent(std::fs::remove_file(&self.path).map_err(Error::from))?;
         }
         if !self.path.try_exists()? {
-            create_group(
-                &self.path,
-                "",
-                Some(Format::NetCdf4),
-                &attributes.of_group,
-                &self.options,
-            )?;
+            let marked =
+                Attributes::parse(&with_field(attributes.of_group.text(), GENERATION, Some("0"))?)?;
+            create_group(&self.path, "", Some(Format::NetCdf4), &marked, &self.options)?;
             self.path.parent().map(sync_folder).transpose()?;
         }
         let time = match self.open(TIME) {
@@ -131,7 +143,12 @@ impl SeriesStore for NetCdfSeries {
         };
         let records = records_of(&time)?;
         // Any change replays the journal of a killed commit, which other programs do not know.
-        extended(&time, records)?.resizable()?.grow()?().and_then(|()| self.truncate(records))
+        extended(&time, records)?.resizable()?.grow()?().and_then(|()| self.truncate(records))?;
+        // Steps that were never committed would show in a field that a later run leaves out for a while.
+        let clear = |(_, array): &(String, Arc<Array>)| {
+            array.clear_outside(extended(array, records + MAX_STEPS_IN_FLIGHT)?)
+        };
+        self.variables()?[1..].iter().try_for_each(clear)
     }
 
     fn contents(&self) -> Result<SeriesContents> {
@@ -145,14 +162,23 @@ impl SeriesStore for NetCdfSeries {
         Ok((times, variables[1..].iter().map(describe).collect()))
     }
 
-    fn add_field(&self, name: &str, spec: &ArraySpec) -> Result<()> {
-        Array::create(
-            &self.path,
-            name,
-            &ArraySpec { shard_shape: None, ..spec.clone() },
-            &self.options,
-        )
-        .map(drop)
+    fn check_field(&self, spec: &ArraySpec) -> Result<()> {
+        match spec.compression {
+            None | Some(Compression::Gzip) => Ok(()),
+            Some(_) => Err(Error::invalid("NetCDF-4 is compressed only with gzip")),
+        }
+    }
+
+    fn add_fields(&self, fields: &[(&str, ArraySpec)]) -> Result<()> {
+        fields.iter().try_for_each(|(name, spec)| {
+            Array::create(
+                &self.path,
+                name,
+                &ArraySpec { shard_shape: None, ..spec.clone() },
+                &self.options,
+            )
+            .map(drop)
+        })
     }
 
     fn truncate(&self, steps: u64) -> Result<()> {
@@ -169,13 +195,21 @@ impl SeriesStore for NetCdfSeries {
 
     fn for_writing(&self, field: &str, step: u64) -> Result<(Arc<dyn Dataset>, u64)> {
         let index = self.first_index.load(Relaxed) + step;
-        Ok((extended(&*self.open(field)?, index + 1)?, index))
+        let array = self.open(field)?;
+        // A write that seemed to cover its chunk would wipe the other steps in that.
+        Ok((
+            extended(&array, (index + 1).next_multiple_of(array.description().chunk_shape[0]))?,
+            index,
+        ))
     }
 
     fn commit(&self, first: u64, times: &[f64], fields: &[&str]) -> Result<()> {
         let (first, time) = (self.first_index.load(Relaxed) + first, self.open(TIME)?);
+        if records_of(&time)? != first {
+            return Err(Error::new(Kind::Io, "another job has written to the series"));
+        }
         let records = first + times.len() as u64;
-        let outside = Outside { dataset: extended(&time, records)?, grows: false };
+        let outside = Outside { dataset: extended(&time, records)?, growth: None };
         Self::transfer_times(
             &time,
             Direction::Write,

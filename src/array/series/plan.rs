@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::field::{Block, FieldSpec};
-use super::layout::{Duties, chunk_and_shard};
+use super::layout::{Duties, chunk_and_shard, first_overlap};
 use crate::array::description::{Description, Shape, format_list};
 use crate::array::series_store::SeriesStore;
 use crate::error::{Error, Result};
@@ -15,6 +15,7 @@ pub(super) struct Declaration {
     pub fields: Vec<FieldSpec>,
     /// How many of the stored steps stay.
     pub steps: u64,
+    pub keep_last: u64,
 }
 
 fn numbers_in(value: &Value) -> Shape {
@@ -35,11 +36,10 @@ impl Declaration {
         fields.sort_by_key(|field| &field.name);
         let describe =
             |it: &&FieldSpec| format!("{} {} of {}", it.name, format_list(&it.shape), it.element);
-        let common = format!(
-            "the fields [{}] after {} steps",
-            Vec::from_iter(fields.iter().map(describe)).join(", "),
-            self.steps
-        );
+        let kept =
+            if self.keep_last == u64::MAX { "all".into() } else { self.keep_last.to_string() };
+        let fields = Vec::from_iter(fields.iter().map(describe)).join(", ");
+        let common = format!("the fields [{fields}] after {} steps, keeping {kept}", self.steps);
         let block = |it: &FieldSpec| {
             (it.name.clone(), Value::from([&it.block.start[..], &it.block.count].concat()))
         };
@@ -80,21 +80,22 @@ impl Declaration {
                         ..field.clone()
                     };
                     new_fields.push((
-                        &field.name,
+                        &*field.name,
                         named.array_spec(self.steps, Some(&chunk), Some(&shard)),
                     ));
                     shard
                 }
             };
+            if let Some([one, other]) = first_overlap(&blocks, &shard) {
+                return Err(about(Error::invalid(format!(
+                    "the blocks of the ranks {one} and {other} overlap"
+                ))));
+            }
             plan[&field.name] = json!({"shard": shard[..], "blocks": listed});
         }
         (self.steps < times.len() as u64).then(|| store.truncate(self.steps)).transpose()?;
-        let add = |(name, spec)| {
-            store
-                .add_field(name, &spec)
-                .map_err(|error: Error| error.during(format!("the field {name:?}")))
-        };
-        new_fields.into_iter().map(|(name, spec)| (&**name, spec)).try_for_each(add).map(|()| plan)
+        (!new_fields.is_empty()).then(|| store.add_fields(&new_fields)).transpose()?;
+        Ok(plan)
     }
 
     /// Returns a rank's duties for each of its fields.

@@ -36,6 +36,8 @@ pub(super) struct State {
     pub has_news: bool,
     /// The puts whose memory is still needed.
     pub pending_puts: usize,
+    /// Whether the ranks have agreed on the fields, and any rewind is done.
+    pub has_plan: bool,
     pub committed: u64,
     /// Set once the thread has ended.
     pub outcome: Option<Result<()>>,

@@ -23,6 +23,8 @@ const RUNS: &str = ".kvikio-series";
 /// A status always has this size, so that a full disk has room for the next one.
 const STATUS_SIZE: usize = 1024;
 const HASH_SIZE: usize = 16;
+/// How long to wait for a process that is about to go.
+pub(super) const SHORT_WAIT: Duration = Duration::from_secs(5);
 
 /// How far a rank has come.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -85,21 +87,29 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     listed.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }
 
-impl Run {
-    /// Starts a run as rank 0, and ends any earlier one.
-    pub fn begin(series: &Path, ranks: usize, timeout: Duration) -> Result<Self> {
-        fs::create_dir_all(series)?;
-        let (lock, start) = (File::open(series)?, Instant::now());
-        // The ranks of a killed job may take a moment to go.
-        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            if start.elapsed() > timeout.min(Duration::from_secs(5)) {
+/// Opens and locks a folder, where the file system has locks. The ranks of a killed job may take a moment to go.
+fn lock_out_others(timeout: Duration, open: impl Fn() -> std::io::Result<File>) -> Result<File> {
+    let start = Instant::now();
+    loop {
+        let folder = open()?;
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) if start.elapsed() > timeout.min(SHORT_WAIT) => {
                 return Err(Error::new(Kind::Io, "another process has the series open as rank 0")
                     .with_remedy(
                         "the ranks of one job must each give their own rank, and their number",
                     ));
             }
-            std::thread::sleep(pause_after(start.elapsed()));
+            Err(TryLockError::WouldBlock) => std::thread::sleep(pause_after(start.elapsed())),
+            _ => return Ok(folder),
         }
+    }
+}
+
+impl Run {
+    /// Starts a run as rank 0, and ends any earlier one.
+    pub fn begin(series: &Path, ranks: usize, timeout: Duration) -> Result<Self> {
+        fs::create_dir_all(series)?;
+        let lock = lock_out_others(timeout, || File::open(series))?;
         let runs = series.join(RUNS);
         for old in entries(&runs)? {
             // Under a hidden name no rank joins it, and its own ranks find it gone.
@@ -117,9 +127,21 @@ impl Run {
         run.enter().map(|()| run)
     }
 
-    /// Returns a run of one process that needs no folder.
-    pub fn alone() -> Self {
+    /// Returns a reader's run, which has no files.
+    pub fn of_reader() -> Self {
         Self { folder: PathBuf::new(), rank: 0, ranks: 1, _lock: None }
+    }
+
+    /// Starts the run of one process that writes a single file. The file's own lock is HDF5's, so a folder beside it has one.
+    pub fn beside(file: &Path, timeout: Duration) -> Result<Self> {
+        let mut name = std::ffi::OsString::from(".");
+        name.extend([file.file_name().unwrap_or_default(), RUNS.as_ref()]);
+        let runs = file.with_file_name(name);
+        let folder = runs.join("run");
+        let lock = lock_out_others(timeout, || {
+            fs::create_dir_all(&folder).and_then(|()| File::open(&folder))
+        })?;
+        Ok(Self { folder, _lock: Some(lock), ..Self::of_reader() })
     }
 
     fn enter(&self) -> Result<()> {
@@ -130,8 +152,8 @@ impl Run {
         Ok(())
     }
 
-    /// As rank 0, waits until all ranks have joined, and lets them go on.
-    pub fn admit_all(&self, timeout: Duration) -> Result<()> {
+    /// As rank 0, waits until all ranks have joined.
+    pub fn wait_for_all(&self, timeout: Duration) -> Result<()> {
         let next = std::cell::Cell::new(1);
         let late = || format!("rank {} of {} has not opened the series", next.get(), self.ranks);
         wait_for(timeout, late, || {
@@ -139,7 +161,11 @@ impl Run {
                 next.set(next.get() + 1);
             }
             Ok((next.get() == self.ranks).then_some(()))
-        })?;
+        })
+    }
+
+    /// As rank 0, lets the others go on from their open.
+    pub fn admit_all(&self) -> Result<()> {
         if self.ranks > 1 {
             self.post(&self.folder.join("ready"), &self.ranks.to_string())
         } else {
@@ -158,6 +184,7 @@ impl Run {
             {
                 let is_ready = run
                     .check_no_failure()
+                    .inspect_err(|_| _ = fs::remove_dir_all(run.path_of(rank, "")))
                     .and_then(|()| run.read(&run.folder.join("ready")))?
                     .is_some();
                 return Ok(is_ready.then(|| joined.pop()).flatten());
@@ -282,6 +309,16 @@ impl Run {
         is_there.then_some(()).ok_or_else(|| {
             Error::new(Kind::Io, "another job has opened the series, or it has been removed")
         })
+    }
+
+    /// As rank 0, tells the ranks that have joined why the open has failed, and removes the run once they have gone.
+    pub fn refuse_all(&self, error: &Error) {
+        self.report_failure(error);
+        let is_joined = |path: &PathBuf| path.join("status").exists();
+        let have_gone = || Ok((!entries(&self.folder)?.iter().any(is_joined)).then_some(()));
+        if self.ranks == 1 || wait_for(SHORT_WAIT, String::new, have_gone).is_ok() {
+            self.remove();
+        }
     }
 
     /// As rank 0, removes the run's files. The next run removes whatever is left.

@@ -1,4 +1,4 @@
-//! The background thread of a series. It never blocks on another rank, so ranks may put their fields in any order.
+//! The background thread of a series. It never blocks on another rank.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
@@ -207,6 +207,7 @@ impl Writer {
             _ => run.read(&path)?.map(parse).transpose()?,
         };
         self.duties = plan.map(|plan| own.duties(run.rank, &plan));
+        self.queue.update(|state| state.has_plan = self.duties.is_some());
         if self.duties.is_none() {
             let awaited = if run.rank == 0 { self.declared.len() } else { 0 };
             if run.status_of(awaited)?.is_some_and(|it| it.is_final)
@@ -257,7 +258,7 @@ impl Writer {
                 Some(rank) => _ = lacking.get_or_insert((rank, put.step)),
                 None => {
                     batch.push(at);
-                    bytes += field.block.elements() * field.element.size() as u64;
+                    bytes += duties[put.field].elements() * field.element.size() as u64;
                 }
             }
         }

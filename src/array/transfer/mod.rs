@@ -18,6 +18,7 @@ use std::sync::{Arc, Once, OnceLock, RwLock};
 use self::device::{BatchQueue, DevicePlan};
 use self::pass::Pass;
 use self::plan::{Plan, PlannedItem};
+pub(crate) use self::state::Outside;
 use self::state::{ArrayWork, Offload};
 use super::dataset::Dataset;
 use super::handle::Array;
@@ -47,14 +48,6 @@ pub struct ArrayRequest<'a> {
     pub items: &'a [ArrayItem<'a>],
 }
 
-/// An extended dataset, which a write to one array uses in place of the array's own.
-#[derive(Clone)]
-pub(crate) struct Outside {
-    pub dataset: Arc<dyn Dataset>,
-    /// Whether the array gets its shape once the write has succeeded.
-    pub grows: bool,
-}
-
 /// A request that has been checked and planned.
 struct ArrayCall {
     name: String,
@@ -62,8 +55,7 @@ struct ArrayCall {
     arrays: Vec<Arc<Array>>,
     /// The dataset of each of the plan's selections.
     datasets: Vec<Arc<dyn Dataset>>,
-    /// The dataset of an append.
-    growing: Option<Arc<dyn Dataset>>,
+    outside: Option<Outside>,
     context: Arc<Context>,
     direction: Direction,
     locations: Vec<Location>,
@@ -156,7 +148,7 @@ impl ArrayRequest<'_> {
                 name: self.name(),
                 arrays,
                 datasets,
-                growing: outside.filter(|it| it.grows).map(|it| it.dataset),
+                outside,
                 context,
                 direction,
                 locations,
@@ -230,7 +222,7 @@ impl CheckedCall for ArrayCall {
     }
 
     fn may_hold_stream(&self) -> bool {
-        self.growing.is_none()
+        self.outside.is_none()
     }
 
     fn sources(&self) -> Option<Vec<Source>> {
@@ -292,7 +284,7 @@ impl CheckedCall for ArrayCall {
             is_on_device,
             has_host_memory: self.locations.iter().any(|location| !location.kind.is_on_device()),
             cufile_mode,
-            growing: self.growing.clone(),
+            outside: self.outside.clone(),
             shared_chunks: Default::default(),
             moved: 0.into(),
             failure: OnceLock::new(),

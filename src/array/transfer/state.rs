@@ -1,6 +1,7 @@
 //! What the threads of one request share.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock, RwLock};
 
@@ -12,7 +13,7 @@ use crate::array::dataset::{ChunkAccess, Dataset};
 use crate::array::description::{Shape, format_list};
 use crate::array::partition::Part;
 use crate::config::{CompatMode, Settings};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Cause, Error, Kind, Result};
 use crate::process::{is_readable, is_writable};
 use crate::staging::Transfer;
 use crate::storage::Direction;
@@ -31,8 +32,7 @@ pub(crate) struct ArrayWork {
     pub settings: Settings,
     /// None if cuFile is not to be used.
     pub cufile_mode: Option<CompatMode>,
-    /// For an append, the extended dataset whose shape is stored after the elements.
-    pub growing: Option<Arc<dyn Dataset>>,
+    pub outside: Option<Outside>,
     /// One for each pass, until the request concludes.
     pub accesses: RwLock<Vec<Box<dyn ChunkAccess>>>,
     pub shared_chunks: SharedChunks,
@@ -130,5 +130,26 @@ impl ArrayWork {
                     .get_or_init(|| self.about_array(number, Error::from_errno(libc::EFAULT)));
             }
         }
+    }
+}
+
+/// An extended dataset, which a write to one array uses in place of the array's own.
+#[derive(Clone)]
+pub(crate) struct Outside {
+    pub dataset: Arc<dyn Dataset>,
+    /// For an append, whose shape is stored after its elements: whether an earlier append has failed.
+    pub growth: Option<Arc<AtomicBool>>,
+}
+
+impl Outside {
+    /// Stores an append's shape if its elements were written, and those of all earlier ones.
+    pub fn conclude(&self, written: Result<()>) -> Result<()> {
+        let Some(has_failed) = &self.growth else { return written };
+        let grow = |()| match has_failed.load(Relaxed) {
+            true => Err(Error::new(Kind::Io, "an earlier append has failed")
+                .with_remedy("refresh the array")),
+            false => self.dataset.resizable()?.grow()?(),
+        };
+        written.and_then(grow).inspect_err(|_| has_failed.store(true, Relaxed))
     }
 }

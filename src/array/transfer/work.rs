@@ -1,13 +1,12 @@
 //! An array's request as the engine sees it.
 
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, PoisonError};
 
 use super::offload;
 use super::runner::Runner;
 use super::state::ArrayWork;
 use crate::array::buffers;
-use crate::array::dataset::Dataset;
 use crate::engine::{DevicePath, Outcome, RequestTarget, Routes, Work};
 use crate::error::{Cause, Error};
 use crate::monitor::Backend;
@@ -107,8 +106,10 @@ impl Work for ArrayWork {
                 status = Err(self.about_array(pass.selection, cause));
             }
         }
-        let grow = |dataset: &Arc<dyn Dataset>| dataset.resizable()?.grow()?();
-        match status.and_then(|()| self.growing.as_ref().map_or(Ok(()), grow)) {
+        if let Some(outside) = &self.outside {
+            status = outside.conclude(status);
+        }
+        match status {
             Ok(()) => Outcome { done: self.plan.bytes, error: None },
             Err(cause) => cause.during(self.describe()).into(),
         }

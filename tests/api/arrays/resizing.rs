@@ -293,3 +293,22 @@ fn attributes_are_set_kept_and_removed() {
         }
     });
 }
+
+#[test]
+fn no_append_follows_one_that_another_handle_has_forestalled() {
+    no_driver().run(|| {
+        for store in RESIZABLE {
+            let first = Array::create(store, "a", &growing(&[0], &[1])).unwrap();
+            let second = Array::open(store, "a", "r+").unwrap();
+            first.append(0, 1, Buffer::on_host(&[1])).unwrap();
+            for value in [2, 3] {
+                second
+                    .pappend(0, 1, Buffer::on_host(&[value]), None)
+                    .and_then(Future::finish)
+                    .unwrap_err();
+            }
+            second.refresh().and_then(|()| second.append(0, 1, Buffer::on_host(&[4]))).unwrap();
+            assert_eq!(second.contents().unwrap(), [1, 4]);
+        }
+    });
+}

@@ -137,21 +137,15 @@ impl Sharding {
         })
     }
 
-    /// Passes each encoded chunk from `chunk` to `emit`, in order, and returns the encoded index.
-    pub fn build(
-        &self,
-        mut chunk: impl FnMut(u64) -> Result<Option<Vec<u8>>>,
-        mut emit: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Vec<u8>> {
+    /// Has `emit` store each chunk in order, and returns the encoded index. `emit` gives the size, unless there is no chunk.
+    pub fn build(&self, mut emit: impl FnMut(u64) -> Result<Option<usize>>) -> Result<Vec<u8>> {
         let (mut offset, mut index) =
             (if self.is_index_at_start { self.index_size() } else { 0 }, Vec::new());
         for number in 0..self.chunks() {
             let mut entry = [ABSENT; 2];
-            if let Some(bytes) = chunk(number)? {
-                emit(&bytes)?;
-                entry = [offset, bytes.len() as u64];
+            if let Some(size) = emit(number)? {
+                entry = [offset, size as u64];
                 offset += entry[1];
-                buffers::give_back(bytes);
             }
             index.extend(entry.map(u64::to_ne_bytes).as_flattened());
         }
@@ -216,18 +210,18 @@ impl Codec for Sharding {
 
     fn encode(&self, from: &[u8], into: &mut [u8]) -> Result<usize> {
         check_size(from.len() as u64, self.decoded_size() as u64)?;
-        let encode = |number| {
+        let mut end = if self.is_index_at_start { self.index_size() as usize } else { 0 };
+        let index = self.build(|number| {
             let mut chunk = buffers::take(self.inner.chunk_bytes as usize)?;
             let (to, from) = (chunk.as_mut_ptr() as usize, from.as_ptr() as usize);
             // SAFETY: the chunk and the shard have their sizes, and only the chunk is written.
             unsafe { self.copy(Direction::Write, number, to, from) }?;
-            self.inner.codecs.encode(chunk).map(Some)
-        };
-        let mut end = if self.is_index_at_start { self.index_size() as usize } else { 0 };
-        let index = self.build(encode, |bytes| {
-            into[end..][..bytes.len()].copy_from_slice(bytes);
-            end += bytes.len();
-            Ok(())
+            let bytes = self.inner.codecs.encode(chunk)?;
+            let size = bytes.len();
+            into[end..][..size].copy_from_slice(&bytes);
+            end += size;
+            buffers::give_back(bytes);
+            Ok(Some(size))
         })?;
         let start = if self.is_index_at_start { 0 } else { end };
         into[start..][..index.len()].copy_from_slice(&index);

@@ -14,12 +14,9 @@ use crate::array::format::zarr::node::{
     METADATA, ZarrNode, absent, edit_json, overwrite_json, read_json,
 };
 use crate::array::json::{field_text, with_field};
-use crate::array::series_store::TIME;
+use crate::array::series_store::{GENERATION, TIME};
 use crate::error::{Error, Kind, Result};
 use crate::storage::sync_folder;
-
-/// The attribute that marks a series' arrays. It counts the changes that were no mere appends.
-pub(super) const GENERATION: &str = "kvikio_series_generation";
 
 /// The arrays of a series, and what all of them have in common.
 pub(super) struct Catalog {
@@ -71,8 +68,9 @@ impl Catalog {
         Ok(array.with_shape(&array.description.shape, Stored::InSeries { may_go_direct }))
     }
 
-    /// Describes the fields. Fails for an array along time that another tool has added, if steps cannot be added to it.
-    pub fn fields(&self) -> Result<Vec<(String, Description)>> {
+    /// Describes the fields. An array along time that another tool has added may be unable to take steps. It is then left
+    /// out, or with `is_strict` an error.
+    pub fn fields(&self, is_strict: bool) -> Result<Vec<(String, Description)>> {
         let field = |name: &String| {
             let ZarrArray { description, keys, sharding, .. } = self.open(name, false)?;
             let suits = description.shard_shape[0] == 1
@@ -82,10 +80,12 @@ impl Catalog {
                 Error::invalid(format!(
                     "its array {name:?} lies along time, and is not stored as a field is"
                 ))
+                .with_remedy("move that array to another group")
             };
             suits.then(|| (name.clone(), description)).ok_or_else(problem)
         };
-        self.arrays.keys().filter(|name| *name != TIME).map(field).collect()
+        let all = self.arrays.keys().filter(|name| *name != TIME).map(field);
+        all.filter(|it| is_strict || it.is_ok()).collect()
     }
 
     /// Returns the folder that has an entry for each of an array's steps.

@@ -172,7 +172,7 @@ impl SeriesStore for ZarrSeries {
             .and_then(|()| fs::write(self.unseen.join(METADATA), ""))?;
         let generation = match found {
             Some(catalog) if !replaces => {
-                return catalog.fields().and_then(|_| self.cut(catalog, u64::MAX));
+                return catalog.fields(true).and_then(|_| self.cut(catalog, u64::MAX));
             }
             Some(catalog) => {
                 let generation = catalog.generation + 1;
@@ -199,15 +199,21 @@ impl SeriesStore for ZarrSeries {
             let catalog = self.catalog()?;
             let times = Self::times_from(&catalog, 0);
             if self.catalog()?.generation == catalog.generation {
-                return Ok((times?, catalog.fields()?));
+                return Ok((times?, catalog.fields(false)?));
             }
         }
     }
 
-    fn add_field(&self, name: &str, spec: &ArraySpec) -> Result<()> {
+    fn add_fields(&self, fields: &[(&str, ArraySpec)]) -> Result<()> {
         let mut catalog = self.catalog()?;
-        require_empty(&self.folder.join(name))?;
-        catalog.arrays.insert(name.into(), array_text(&self.root.join(name), spec)?);
+        for (name, spec) in fields {
+            let text = require_empty(&self.folder.join(name))
+                .and_then(|()| array_text(&self.root.join(name), spec));
+            catalog.arrays.insert(
+                (*name).into(),
+                text.map_err(|error| error.during(format!("the field {name:?}")))?,
+            );
+        }
         catalog.publish(None)
     }
 
