@@ -170,6 +170,12 @@ impl SeriesStore for ZarrSeries {
         // No field can have this name.
         fs::create_dir_all(&self.unseen)
             .and_then(|()| fs::write(self.unseen.join(METADATA), ""))?;
+        // A run that was killed may have left drafts of the metadata.
+        let drafts = format!(".{METADATA}.");
+        let fields = found.iter().flat_map(|catalog| catalog.arrays.keys());
+        for folder in fields.map(|name| self.folder.join(name)).chain([self.folder.clone()]) {
+            remove_where(&folder, |entry| entry.starts_with(&drafts))?;
+        }
         let generation = match found {
             Some(catalog) if !replaces => {
                 return catalog.fields(true).and_then(|_| self.cut(catalog, u64::MAX));
