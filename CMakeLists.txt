@@ -7,7 +7,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml)
 project(kvikio VERSION ${kvikio_version} LANGUAGES C
         DESCRIPTION "Fast file I/O to and from GPU and host memory")
 
-# The release of KvikIO whose C++ API this has. It is the version that find_package sees.
+# The release of KvikIO whose C++ API this has. It is the version that find_package and pkg-config see.
 set(kvikio_api_version 26.10.0)
 # What KvikIO's own build tells its parent. cuFile is found at run time.
 set(KvikIO_CUFILE_SUPPORT ON CACHE INTERNAL "")

@@ -44,6 +44,10 @@ pub enum Cause {
     Other,
     /// The object store lacks the whole bucket, and not only the key.
     MissingBucket,
+    /// S3 denies the request, as it does for an absent key without the right to list.
+    AccessDenied,
+    /// S3 has the bucket in this other region.
+    WrongRegion(&'static str),
     /// The compiler could not find a header.
     MissingHeader,
     /// The process was short of descriptors or memory, so another try may succeed.

@@ -8,7 +8,7 @@ pub use crate::compiler::{CompileRequest, compile};
 pub use crate::compute::memory::copy as copy_memory;
 pub use crate::compute::{Scalar, ScalarBytes};
 pub use crate::config::parse::size as parse_size;
-pub use crate::config::{CompatMode, GpuDecode, SETTINGS, Settings, Value};
+pub use crate::config::{CompatMode, GpuDecode, SETTINGS, Settings, Value, local_path};
 pub use crate::cuda::MemoryKind;
 pub use crate::cuda::allocation::allocate;
 pub use crate::cuda::cufile::{open as open_cufile, version as cufile_version};

@@ -41,9 +41,9 @@ pub(crate) fn file() -> String {
 }
 
 /// Appends the log to `path` from now on. An empty path goes back to standard error.
-pub(crate) fn set_file(path: &str) -> io::Result<()> {
+pub(crate) fn set_file(path: &std::path::Path) -> io::Result<()> {
     let mut descriptor = libc::STDERR_FILENO;
-    if !path.is_empty() {
+    if !path.as_os_str().is_empty() {
         // Truncating the file would lose the lines of other ranks, or of the job being investigated.
         let mut file = Some(File::options().create(true).append(true).open(path)?);
         descriptor =
@@ -56,7 +56,7 @@ pub(crate) fn set_file(path: &str) -> io::Result<()> {
         }
     }
     DESCRIPTOR.store(descriptor, Relaxed);
-    PATH.store(Some(Arc::new(path.to_owned())));
+    PATH.store(Some(Arc::new(path.display().to_string())));
     Ok(())
 }
 

@@ -28,8 +28,8 @@ use_double() {
 use_object_server() {
   coproc python3 "$source_dir/tests/object_server.py"
   read -r AWS_ENDPOINT_URL <&"${COPROC[0]}"
-  unset "${!AWS_ENDPOINT_URL_@}" "${!AWS_WEB_@}" KVIKIO_INSTANCE_METADATA
-  export AWS_ENDPOINT_URL no_proxy=127.0.0.1
+  unset "${!AWS_ENDPOINT_URL_@}" "${!AWS_WEB_@}" AWS_PROFILE AWS_DEFAULT_PROFILE KVIKIO_INSTANCE_METADATA
+  export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null AWS_ENDPOINT_URL no_proxy=127.0.0.1
 }
 
 # commit_the_working_tree FOLDER: makes a repository there.

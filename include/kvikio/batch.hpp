@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <ctime>
+#include <exception>
 #include <list>
 #include <utility>
 #include <vector>
@@ -82,9 +83,18 @@ class BatchHandle {
     }
   }
 
-  // Drops the work that has not started. Other operations may still finish, so collect all before reusing a buffer.
+  // Drops the work that has not started, and waits for the rest, so that all buffers are free. `status` then reports
+  // none of these operations, so this throws if a write has failed.
   void cancel() {
     for (auto const& submission : submissions_) kvikio_future_cancel(submission.request.get());
+    std::exception_ptr failure;
+    for (auto const& submission : std::exchange(submissions_, {})) try {
+      kvikio_status const found = kvikio_future_wait(submission.request.get(), nullptr);
+      if (submission.is_write && found != KVIKIO_ERROR_CANCELLED) detail::check_transfer(found);
+    } catch (...) {
+      if (!failure) failure = std::current_exception();
+    }
+    if (failure) std::rethrow_exception(failure);
   }
 
  private:
@@ -92,13 +102,14 @@ class BatchHandle {
   struct Submission {
     detail::Request request;
     std::size_t left;
+    bool is_write;
   };
 
   template <typename Start>
   void start(Start begin, std::vector<kvikio_range> const& ranges) {
     if (ranges.empty()) return;
     auto const call = [&](kvikio_future** out) { return begin(ranges.data(), ranges.size(), nullptr, out); };
-    submissions_.push_back({detail::start_request(call), ranges.size()});
+    submissions_.push_back({detail::start_request(call), ranges.size(), begin == kvikio_write_batch});
   }
 
   static void collect(Submission& submission, std::chrono::nanoseconds wait_time, std::size_t max_events, std::vector<CUfileIOEvents_t>& events) {

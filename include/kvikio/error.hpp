@@ -135,4 +135,4 @@ struct SystemCall {
 #define KVIKIO_CUFILE_CHECK_BYTES_DONE(...) KVIKIO_RS_CALL(check_count, __VA_ARGS__, ::kvikio::CUfileException)
 // KVIKIO_SYSCALL_CHECK(result, message = "", failure = -1) throws GenericSystemError if the result equals
 // `failure`.
-#define KVIKIO_SYSCALL_CHECK(...) ::kvikio::detail::SystemCall{__FILE__, __LINE__}.check(__VA_ARGS__)
+#define KVIKIO_SYSCALL_CHECK(...) (::kvikio::detail::SystemCall{__FILE__, __LINE__}.check(__VA_ARGS__))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::data_type::DataType;
 use super::format::SafetensorsHeader;
 use super::json::Attributes;
-use crate::config::expand_home;
+use crate::config::local_path;
 use crate::engine::{File, FileOptions, Future, IoOptions};
 use crate::error::{Error, Result};
 use crate::process::unique_number;
@@ -44,7 +44,7 @@ pub(crate) unsafe fn save_tensors(
     let (header, ranges) = lay_out()
         .map_err(|error: Error| error.during(format!("save \"{}\"", display_path(path))))?;
     // A model cache's file is a link to contents that others share, so the link itself is replaced.
-    let path = &*expand_home(path);
+    let path = &*local_path(path);
     let beside =
         path.is_symlink().then(|| path.with_file_name(format!(".kvikio-{:016x}", unique_number())));
     let options = FileOptions { is_atomic: true, ..options.clone() };

@@ -7,7 +7,10 @@ mod paths;
 pub(crate) mod ranks;
 mod table;
 
-pub(crate) use paths::expand_home;
+#[cfg(feature = "remote")]
+pub(crate) use paths::intern;
+pub use paths::local_path;
+pub(crate) use paths::path_in_file_url;
 pub(crate) use table::Setting;
 pub use table::{SETTINGS, Value};
 
@@ -102,6 +105,10 @@ pub struct RemoteSettings {
     /// Whether credentials may come from the machine's metadata service.
     pub uses_instance_metadata: bool,
     pub webhdfs_user: &'static str,
+    /// Whether S3's `AccessDenied` for a read means that the key is absent.
+    pub takes_denied_as_absent: bool,
+    /// The size of every part of an upload, or 0 to let the library choose.
+    pub part_size: usize,
     /// The last three fields tune KvikIO's libcurl. They are accepted, and have no effect.
     pub reactors: u32,
     pub backend: u8,
@@ -144,6 +151,8 @@ impl Default for Settings {
                 is_verbose: false,
                 uses_instance_metadata: false,
                 webhdfs_user: "",
+                takes_denied_as_absent: false,
+                part_size: 0,
                 reactors: 1,
                 backend: 0,
                 dispatch: 0,

@@ -1,5 +1,7 @@
 //! Parses values as people type them. Case and surrounding spaces never matter.
 
+use std::time::Duration;
+
 use super::CompatMode;
 
 /// Parses a number of bytes. `K`, `KB` and `KiB` all mean 1024.
@@ -11,6 +13,13 @@ pub fn size(text: &str) -> Option<u64> {
         return None;
     }
     parse_size::Config::new().with_binary().parse_size(text).ok()
+}
+
+/// Parses a time, whose unit is the second unless it names one, and rounds it up to whole seconds.
+pub(crate) fn seconds(text: &str) -> Option<u32> {
+    let text = text.trim().to_ascii_lowercase();
+    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text));
+    time.ok()?.as_nanos().div_ceil(1_000_000_000).try_into().ok().filter(|&seconds| seconds > 0)
 }
 
 /// Parses ON, TRUE, YES or 1, and their opposites.
@@ -57,6 +66,16 @@ mod tests {
     fn junk_is_not_a_size() {
         for text in ["", "M", "-1", "4X", "4M4", "4,096", "4.096", "1.5B", "0x10", "99999999999G"] {
             assert_eq!(size(text), None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_time_takes_units_and_is_rounded_up() {
+        for text in ["90", "+90", "90s", " 90 S\r\n", "1m30s", "1.5min", "1M 30s", "89001ms"] {
+            assert_eq!(seconds(text), Some(90), "{text:?}");
+        }
+        for text in ["0", "0s", "-1", "s", "1.5", "90x", "4294967296"] {
+            assert_eq!(seconds(text), None, "{text:?}");
         }
     }
 

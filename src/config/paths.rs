@@ -2,9 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::path::Path;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, path};
+
+use percent_encoding::percent_decode;
 
 use crate::process::PerProcess;
 
@@ -16,15 +20,27 @@ pub(crate) fn resolve(text: &str) -> Option<&'static str> {
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return None;
     }
-    path::absolute(expand_home(text.as_ref())).ok()?.to_str().map(intern)
+    path::absolute(local_path(text.as_ref())).ok()?.to_str().map(intern)
 }
 
-/// Puts the home folder in place of a leading `~`, which no shell has done if the path was quoted or
-/// came through a call.
-pub(crate) fn expand_home(path: &Path) -> Cow<'_, Path> {
+/// Returns the path that a user means. A `file://` URL is decoded, and a leading `~` becomes the home
+/// folder, which no shell has done if the path was quoted or came through a call.
+pub fn local_path(path: &Path) -> Cow<'_, Path> {
+    if let Some(encoded) = path_in_file_url(path) {
+        return PathBuf::from(OsString::from_vec(percent_decode(encoded).collect())).into();
+    }
     let rest =
         path.as_os_str().as_encoded_bytes().starts_with(b"~").then(|| path.strip_prefix("~").ok());
     rest.flatten().and_then(|rest| Some(env::home_dir()?.join(rest).into())).unwrap_or(path.into())
+}
+
+/// Returns the encoded path of a `file://` URL for this machine, or None for anything else.
+pub(crate) fn path_in_file_url(path: &Path) -> Option<&[u8]> {
+    let after = |start: &str| {
+        let (head, rest) = path.as_os_str().as_encoded_bytes().split_at_checked(start.len())?;
+        (head.eq_ignore_ascii_case(start.as_bytes()) && rest.starts_with(b"/")).then_some(rest)
+    };
+    after("file://").or_else(|| after("file://localhost"))
 }
 
 /// Returns the default folder for compiled kernels, or empty text if the user has no home.
@@ -36,7 +52,7 @@ pub(crate) fn default_kernel_cache() -> &'static str {
 
 /// Returns a copy of `text` that is never freed, shared by equal texts. Each request copies the
 /// settings, so they must hold nothing that needs a drop.
-pub(super) fn intern(text: &str) -> &'static str {
+pub(crate) fn intern(text: &str) -> &'static str {
     static INTERNED: PerProcess<Mutex<HashSet<&str>>> = PerProcess::new();
     let mut interned = INTERNED.lock();
     interned.get(text).copied().unwrap_or_else(|| {

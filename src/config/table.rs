@@ -32,6 +32,7 @@ enum Field {
     Name(Accessor<&'static str>),
     Count { place: Accessor<u32>, min: u32 },
     Choice { place: Accessor<u8>, names: Names },
+    Timeout,
     Statuses,
     Threads,
     CompatMode,
@@ -61,7 +62,7 @@ const fn choice(variable: &'static CStr, names: Names, place: Accessor<u8>) -> S
 }
 
 /// Every setting. A new one needs a row here, a field in [`Settings`], and a line in the manual.
-pub static SETTINGS: [Setting; 37] = [
+pub static SETTINGS: [Setting; 39] = [
     setting(c"KVIKIO_COMPAT_MODE", Field::CompatMode),
     Setting { alias: Some("KVIKIO_NUM_THREADS"), ..setting(c"KVIKIO_NTHREADS", Field::Threads) },
     size(c"KVIKIO_TASK_SIZE", 1, |s| &mut s.task_size),
@@ -88,11 +89,13 @@ pub static SETTINGS: [Setting; 37] = [
     setting(c"KVIKIO_KERNEL_CACHE_DIR", Field::Path(|s| &mut s.kernel_cache_dir)),
     size(c"KVIKIO_KERNEL_CACHE_SIZE", 0, |s| &mut s.kernel_cache_size),
     count(c"KVIKIO_HTTP_MAX_ATTEMPTS", 1, |s| &mut s.remote.max_attempts),
-    count(c"KVIKIO_HTTP_TIMEOUT", 1, |s| &mut s.remote.timeout_seconds),
+    setting(c"KVIKIO_HTTP_TIMEOUT", Field::Timeout),
     setting(c"KVIKIO_HTTP_STATUS_CODES", Field::Statuses),
     count(c"KVIKIO_REMOTE_IO_MAX_CONCURRENT_REQUESTS", 0, |s| &mut s.remote.max_requests),
     switch(c"KVIKIO_REMOTE_VERBOSE", |s| &mut s.remote.is_verbose),
     switch(c"KVIKIO_INSTANCE_METADATA", |s| &mut s.remote.uses_instance_metadata),
+    switch(c"KVIKIO_S3_DENIED_AS_ABSENT", |s| &mut s.remote.takes_denied_as_absent),
+    size(c"KVIKIO_UPLOAD_PART_SIZE", 0, |s| &mut s.remote.part_size),
     setting(c"KVIKIO_WEBHDFS_USERNAME", Field::Name(|s| &mut s.remote.webhdfs_user)),
     choice(c"KVIKIO_REMOTE_IO_BACKEND", CURL_BACKENDS, |s| &mut s.remote.backend),
     count(c"KVIKIO_REMOTE_IO_NUM_REACTORS", 1, |s| &mut s.remote.reactors),
@@ -175,6 +178,7 @@ impl Setting {
             Field::Choice { place, names } => {
                 Value::Text(names[usize::from(*place(&mut settings))].into())
             }
+            Field::Timeout => Value::Count(settings.remote.timeout_seconds as usize),
             Field::Statuses => Value::Text(settings.remote.retried_statuses.into()),
             Field::Threads => Value::Count(settings.nthreads),
             Field::CompatMode => Value::CompatMode(settings.compat_mode),
@@ -283,6 +287,10 @@ impl Setting {
                 let chosen = names.iter().position(|name| name.eq_ignore_ascii_case(text));
                 *place(settings) = chosen.ok_or_else(|| refuse(&names.join(" or ")))? as u8;
             }
+            Field::Timeout => {
+                settings.remote.timeout_seconds = parse::seconds(text)
+                    .ok_or_else(|| refuse("a time such as 90, 90s or 2min, above 0"))?;
+            }
             Field::Statuses => {
                 let codes = parse::http_statuses(text)
                     .ok_or_else(|| refuse("codes such as 429,503, or NONE"))?;
@@ -311,7 +319,7 @@ impl Setting {
                 let expected = || format!("one of {}", logging::LEVELS.join(", "));
                 logging::set_level(level.ok_or_else(|| refuse(&expected()))?);
             }
-            Field::LogFile => logging::set_file(text)
+            Field::LogFile => logging::set_file(&paths::local_path(text.as_ref()))
                 .map_err(|error| Error::from(error).during(format!("open {variable}={text:?}")))?,
         }
         if let Some(chosen) = self.chosen_flag() {

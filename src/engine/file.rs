@@ -11,7 +11,7 @@ use super::handle::OpenHandle;
 use super::job::start_job;
 use super::options::FileOptions;
 use super::request::RequestTracker;
-use crate::config::{CompatMode, expand_home};
+use crate::config::{CompatMode, local_path};
 use crate::cuda::CudaContext;
 use crate::error::{Error, Kind, Result};
 use crate::storage::remote::{Endpoint, RemoteFile, as_url, display_path};
@@ -33,7 +33,7 @@ impl File {
         let open_locally = |compat_mode| {
             let (mode, permissions) = (options.mode(mode)?, options.permissions());
             options.remote.check_local()?;
-            Draft::open_if(options.is_atomic, &expand_home(path), mode, permissions, compat_mode)
+            Draft::open_if(options.is_atomic, &local_path(path), mode, permissions, compat_mode)
         };
         let opened = match as_url(path) {
             Some(url) => Self::remote(url, mode, options),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::syscall::{c_path, proc_path, retry_on_eintr};
 use super::{OpenMode, Ownership, PosixFile, Retry, Store, conditional_rename};
-use crate::config::{CompatMode, expand_home};
+use crate::config::{CompatMode, local_path};
 use crate::cuda::gds;
 use crate::error::{Error, Result};
 use crate::process::{Generation, unique_number};
@@ -149,7 +149,7 @@ pub(crate) fn close_store(
 
 /// Durably renames a file that other code has written. After a failure, the temporary name stays.
 pub(crate) fn publish_path(temporary: &Path, path: &Path) -> Result<()> {
-    let (temporary, path) = (&*expand_home(temporary), &*expand_home(path));
+    let (temporary, path) = (&*local_path(temporary), &*local_path(path));
     let publish = || {
         let target = resolve_for_writing(path)?;
         let inherited = ownership_of_replaced(&target, OpenMode::REPLACE)?;

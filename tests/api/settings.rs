@@ -21,7 +21,7 @@ fn the_defaults_are_the_documented_ones_and_empty_means_unset() {
             HDF5_PLUGIN_DIR= KERNEL_CACHE_DIR=/mine/kvikio/kernels KERNEL_CACHE_SIZE=268435456 \
             HTTP_MAX_ATTEMPTS=3 HTTP_TIMEOUT=60 HTTP_STATUS_CODES=429,500,502,503,504 \
             REMOTE_IO_MAX_CONCURRENT_REQUESTS=256 REMOTE_VERBOSE=OFF INSTANCE_METADATA=OFF \
-            WEBHDFS_USERNAME= REMOTE_IO_BACKEND=EASY_THREADPOOL \
+            S3_DENIED_AS_ABSENT=OFF UPLOAD_PART_SIZE=0 WEBHDFS_USERNAME= REMOTE_IO_BACKEND=EASY_THREADPOOL \
             REMOTE_IO_NUM_REACTORS=1 REMOTE_IO_REACTOR_DISPATCH=PER_CHUNK LOG_LEVEL=OFF LOG_FILE=";
         assert_eq!(all.join(" "), expected);
     });
@@ -162,5 +162,20 @@ fn a_new_context_keeps_the_log_that_the_program_chose() {
         Context::create().unwrap().open("data", "w").write(Buffer::pageable(9), 0).unwrap();
         assert_mentions(&std::fs::read_to_string("log").unwrap(), &["TRACE write of 9 bytes"]);
         fails(DEFAULT_CONTEXT.set("LOG_FILE", "no/log"), KVIKIO_ERROR_NOT_FOUND, &["no/log"]);
+    });
+}
+
+#[test]
+fn every_path_may_start_in_the_home_folder_and_a_time_may_have_a_unit() {
+    no_driver().with("KVIKIO_HTTP_TIMEOUT", "1min 30s").run(|| {
+        assert_eq!(DEFAULT_CONTEXT.text("HTTP_TIMEOUT"), "90");
+        let wanted = std::env::home_dir().unwrap().join("a").display().to_string();
+        for name in
+            ["NVRTC_LIBRARY", "HDF5_LIBRARY", "HDF5_PLUGIN_DIR", "KERNEL_CACHE_DIR", "LOG_FILE"]
+        {
+            DEFAULT_CONTEXT.set(name, "~/a").unwrap();
+            assert_eq!(DEFAULT_CONTEXT.text(name), wanted);
+        }
+        assert!(std::fs::exists(wanted).unwrap());
     });
 }

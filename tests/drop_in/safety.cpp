@@ -61,6 +61,13 @@ Client const batches("batches", [] {
   batch.submit({{full, source.data(), 0, 0, KiB, CUFILE_WRITE}});
   auto const failure = batch.status(1, 1).at(0);
   REQUIRE(failure.status == CUFILE_FAILED && static_cast<ssize_t>(failure.ret) == -ENOSPC);
+
+  batch.submit(operations);
+  batch.cancel();
+  REQUIRE(batch.status(1, 16).empty());
+  batch.submit({{input, target.data(), 0, 0, KiB, CUFILE_READ}, {full, source.data(), 0, 0, KiB, CUFILE_WRITE}});
+  REQUIRE(kvikio_file_sync(full.native_handle()) != KVIKIO_OK);
+  REQUIRE(throws<kvikio::CUfileException>("No space", [&] { batch.cancel(); }) && batch.status(1, 16).empty());
 });
 
 Client const shrinking_mapping("shrinking_mapping", [] {

@@ -36,7 +36,8 @@ install_and_move() {
     exit 1
   fi
   use_prefix "$prefix"
-  [[ $("$prefix/bin/kvikio" --version) == "kvikio $(pkg-config --modversion kvikio)" ]]
+  [[ $("$prefix/bin/kvikio" --version) == "kvikio $(pkg-config --variable=rs_version kvikio)" ]]
+  pkg-config 'kvikio >= 24.10' 'kvikio >= 1.0' 'kvikio-static >= 24.10'
 }
 
 examples_by_cmake() {

@@ -3,6 +3,7 @@ using KvikIO: create_array, open_array
 @testset "$store" for store in ("store.zarr", "store.h5")
     model = reshape(Int16.(1:70), 7, 5, 2)
     KvikIO.create_group(store; attributes="""{"title":"runs"}""")
+    @test size(create_array("file://" * joinpath(mktempdir(), "line.zarr"), "", Int8, 5; chunk_size=2, compression="ZSTD")) == (5,)
     create_array(store, "run/air", Int16, size(model); chunk_size=(4, 2, 1), compression=:gzip, fill_value=-1,
                  dimension_names=("x", "y", "time"), attributes="""{"scale_factor": 0.5}""") do stored
         @test stored[7, 5, 2] === Int16(-1)

@@ -107,6 +107,8 @@ if __name__ == "__main__":
         del os.environ[name]
     os.environ.update(
         AWS_ENDPOINT_URL=f"http://{address}",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         AWS_ACCESS_KEY_ID="tester",
         AWS_SECRET_ACCESS_KEY="a secret",
         no_proxy="127.0.0.1",

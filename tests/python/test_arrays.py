@@ -1,4 +1,6 @@
 import os
+import pathlib
+import pickle
 import pickle
 
 import numpy as np
@@ -64,6 +66,21 @@ def test_a_read_that_does_not_fit_fails_unless_it_saturates(array):
     assert array.read(np.s_[3, 1:3], dtype="u1", saturate=True).tolist() == [7, 255]
     pytest.raises(ValueError, np.asarray, array, "u1").match("300")
     pytest.raises(ValueError, kvikio.create_array, "b.zarr", shape=(1,), dtype="u1", fill_value=-1)
+
+
+@pytest.mark.parametrize("file, name", [("a b.zarr", ""), ("a b.h5", "x")])
+def test_a_file_url_an_integer_shape_and_a_codec_in_capitals_are_understood(file, name):
+    url = pathlib.Path(file).absolute().as_uri()
+    options = dict(shape=5, chunks=np.int64(2), dtype="u1", compression="GZip")
+    with kvikio.create_array(url, name, **options) as array:
+        array[...] = 7
+    array = pickle.loads(pickle.dumps(kvikio.open_array(url, name)))
+    assert (array.chunks, array[...].tolist(), os.listdir()) == ((2,), [7] * 5, [file])
+    with kvikio.open_series(url + ".series", "w") as series:
+        series.add_field("u", 3, "f4", compression="ZSTD")
+        series.put("u", np.ones(3, "f4"))
+        series.end_step(0)
+    assert kvikio.open_array(file + ".series", "u").shape == (1, 3)
 
 
 def test_a_home_folder_is_understood(monkeypatch):

@@ -84,3 +84,16 @@ def test_cufile_and_bounce_buffers():
     assert driver.properties.poll_thresh_size == driver.get("poll_thresh_size") > 0
     assert isinstance(driver.get("is_gds_available"), bool)
     pytest.raises(KeyError, driver.get, "nothing")
+
+
+def test_a_wrong_value_raises_the_type_that_kvikio_does():
+    for kind in (OverflowError, ValueError):
+        pytest.raises(kind, defaults.set, "gds_threshold", -1).match("GDS_THRESHOLD")
+    for value in (0, ["a"]):
+        pytest.raises(TypeError, defaults.set, "http_status_codes", value)
+    assert not isinstance(pytest.raises(ValueError, defaults.set, "task_size", 0).value, TypeError)
+
+
+def test_an_empty_list_of_statuses_retries_none():
+    with defaults.set("http_status_codes", []):
+        assert defaults.get("http_status_codes") == []

@@ -21,6 +21,7 @@ MODULES = [
     "remote_file",
     "statistics",
     "stream",
+    "utils",
 ]
 
 
@@ -62,10 +63,7 @@ def test_each_public_name_of_kvikio_is_here_with_its_parameters():
         "FileLike",
     }
     exported = re.findall(r'^    "(\w+)",$', (PEER / "__init__.py").read_text(), re.MULTILINE)
-    assert {name for name in exported if not hasattr(kvikio, name)} == {
-        "kvikio_deprecation_notice",
-        "nsys_plugin_search_dir",
-    }
+    assert {name for name in exported if not hasattr(kvikio, name)} == {"nsys_plugin_search_dir"}
 
 
 def test_the_examples_in_the_docs():

@@ -56,7 +56,7 @@ open_array(f::Function, arguments...; keywords...) = close_after(f, open_array(a
 
 # These two reverse a list of dimensions, from C's order to Julia's and back.
 julia_order(list::Tuple, ::StoredArray{T,N}) where {T,N} = ntuple(axis -> Int(list[N + 1 - axis]), Val(N))
-c_order(::Type{T}, list) where {T} = reverse!(collect(T, list))
+c_order(::Type{T}, list) where {T} = reverse!(vec(collect(T, list)))
 
 # Checks a size, and returns it in C's order. `what` names the argument in the error.
 function c_shape(list, rank::Int, what::String)

@@ -3,7 +3,10 @@ const FORMATS = Dict(nothing => 0, :zarr => Raw.KVIKIO_FORMAT_ZARR, :hdf5 => Raw
 const COMPRESSIONS = Dict(nothing => 0, :gzip => Raw.KVIKIO_COMPRESSION_GZIP, :zstd => Raw.KVIKIO_COMPRESSION_ZSTD,
                           :blosc => Raw.KVIKIO_COMPRESSION_BLOSC)
 
-choice(table::AbstractDict, key) = get(() -> throw(ArgumentError("$(repr(key)) is none of $(keys(table))")), table, key)
+function choice(table::AbstractDict, key)
+    folded = key isa Union{Symbol,AbstractString} ? Symbol(lowercase(String(key))) : key
+    return get(() -> throw(ArgumentError("$(repr(key)) is none of $(keys(table))")), table, folded)
+end
 # Returns the text as a String, and throws if it holds a NUL.
 c_text(text::AbstractString) = (Base.unsafe_convert(Cstring, String(text)); String(text))
 

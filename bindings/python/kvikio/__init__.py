@@ -11,6 +11,7 @@ from kvikio import (
     safetensors,
     statistics,
     stream,
+    utils,
 )
 from kvikio._futures import IOFuture
 from kvikio.array import Array, open_array, pread_many, pwrite_many
@@ -36,6 +37,7 @@ from kvikio.remote_file import (
 from kvikio.series import Series, open_series
 from kvikio.statistics import Summary, SummaryMonitor
 from kvikio.stream import stream_deregister, stream_register
+from kvikio.utils import kvikio_deprecation_notice
 
 # This is the release of KvikIO whose API the package has, since programs test for that version.
 __version__ = "26.10.0"
@@ -76,6 +78,7 @@ __all__ = [
     "infer_remote_endpoint_type",
     "is_remote_file_available",
     "join_tiles",
+    "kvikio_deprecation_notice",
     "library_version",
     "memory_deregister",
     "memory_register",
@@ -93,5 +96,6 @@ __all__ = [
     "stream",
     "stream_deregister",
     "stream_register",
+    "utils",
     "write_batch",
 ]

@@ -36,9 +36,11 @@ def with_h5py_fallback(change: Callable[[], T]) -> T:
 
 
 def choice(table: Mapping[str | None, int], key: str | None) -> int:
-    if key not in table:
+    """Returns the value for a name in any case."""
+    folded = key.strip().lower() if isinstance(key, str) else key
+    if folded not in table:
         raise ValueError(f"{key!r} is none of {list(table)}")
-    return table[key]
+    return table[folded]
 
 
 def json_of(attrs: Mapping[str, Any] | None) -> bytes:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from kvikio import raw
-from kvikio.errors import check
+from kvikio.errors import InvalidArgumentError, check
 
 # A wait returns to Python this often, so that Python can handle signals.
 _SIGNAL_CHECK_NS = 50_000_000
@@ -37,7 +37,7 @@ class Handle:
         self._borrower_pids.append(os.getpid())
         if (pointer := self.pointer) is None:
             self.give_back()
-            raise ValueError(f"the {self._what} is closed")
+            raise InvalidArgumentError(f"the {self._what} is closed")
         return pointer
 
     def give_back(self) -> None:

@@ -8,7 +8,9 @@ import importlib.util
 import json
 import math
 import os
+import re
 import sys
+import urllib.parse
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -44,13 +46,22 @@ FORMATS = {
 }
 
 
-def c_shape(shape: Sequence[int] | None, rank: int, name: str) -> Any:
+# As in NumPy, an integer is a shape of one dimension.
+ShapeLike = Sequence[int] | int
+
+
+def as_shape(shape: ShapeLike) -> Sequence[int]:
+    """Returns the shape as a sequence."""
+    return (shape,) if isinstance(shape, int | np.integer) else shape
+
+
+def c_shape(shape: ShapeLike | None, rank: int, name: str) -> Any:
     """Returns the shape as a C list, or None. Raises ValueError unless it has `rank` numbers."""
-    if shape is not None and len(shape) != rank:
+    if shape is None:
+        return None
+    if len(as_shape(shape)) != rank:
         raise ValueError(f"`{name}` needs {rank} numbers")
-    return (
-        None if shape is None else c_list(c.c_uint64, [unsigned(number, name) for number in shape])
-    )
+    return c_list(c.c_uint64, [unsigned(number, name) for number in as_shape(shape)])
 
 
 def _expand_home(path: str) -> str:
@@ -58,9 +69,15 @@ def _expand_home(path: str) -> str:
     return os.path.expanduser(path) if path.partition("/")[0] == "~" else path
 
 
+def without_file_scheme(text: str) -> str:
+    """Returns the path in a `file://` URL, as the library finds it, and any other text unchanged."""
+    found = re.fullmatch(r"file://(?:localhost)?(/.*)", text, re.IGNORECASE | re.DOTALL)
+    return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(found[1]))) if found else text
+
+
 def absolute_path(path: PathLike) -> str:
     """Returns a path or URL that still names the same file after a change of directory."""
-    text = os.fsdecode(path)
+    text = without_file_scheme(os.fsdecode(path))
     return text if "://" in text else os.path.join(os.getcwd(), _expand_home(text))
 
 
@@ -209,9 +226,9 @@ class Array:
             )
         return self
 
-    def resize(self, shape: Sequence[int] | int) -> None:
+    def resize(self, shape: ShapeLike) -> None:
         """Changes the shape. New elements have the fill value, also where others were cut off."""
-        listed = c_shape(np.atleast_1d(np.array(shape, object)).tolist(), self.ndim, "shape")
+        listed = c_shape(shape, self.ndim, "shape")
         self._handle.wait_for_requests()
         with self._change() as array:
             with_h5py_fallback(lambda: check(raw.kvikio_array_resize(array, listed, self.ndim)))
@@ -269,7 +286,7 @@ class Array:
         if kind is None:
             check(status)
 
-    def blocks(self, shape: Sequence[int] | None = None) -> Iterator[tuple[slice, ...]]:
+    def blocks(self, shape: ShapeLike | None = None) -> Iterator[tuple[slice, ...]]:
         """Yields the keys of blocks that together cover the array.
 
         The default block shape is that of the array's shards, or else of its chunks.

@@ -8,7 +8,7 @@ from typing import Any
 from kvikio import raw
 from kvikio._library import c_text
 from kvikio._settings import ConfigContextManager
-from kvikio.errors import check, produce
+from kvikio.errors import InvalidArgumentError, NegativeSettingError, SettingTypeError, check, produce
 
 
 class CompatMode(enum.IntEnum):
@@ -55,7 +55,7 @@ def get(config_name: str) -> Any:
     if config_name in _CHOICES:
         return _CHOICES[config_name][text]
     if config_name == "http_status_codes":
-        return [int(code) for code in text.split(",") if code]
+        return [int(code) for code in text.split(",") if code != "NONE"]
     if config_name in ("log_level", "gpu_decode") or config_name.endswith(
         ("_library", "_dir", "_file", "_username")
     ):
@@ -70,9 +70,18 @@ def get(config_name: str) -> Any:
 def _put(name: str, value: Any) -> None:
     if name in _CHOICES and not isinstance(value, str):
         value = _CHOICES[name](value).name
-    elif isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
-    check(raw.kvikio_context_set_text(None, _variable(name), c_text(str(value))))
+    is_list = isinstance(value, list | tuple)
+    text = (",".join(map(str, value)) or "NONE") if is_list else str(value)
+    try:
+        check(raw.kvikio_context_set_text(None, _variable(name), c_text(text)))
+    except InvalidArgumentError as error:
+        # These are the types that KvikIO raises.
+        is_of_numbers = is_list and all(isinstance(item, int) for item in value)
+        if isinstance(value, int) and value < 0:
+            error.__class__ = NegativeSettingError
+        elif name == "http_status_codes" and not (is_of_numbers or isinstance(value, str)):
+            error.__class__ = SettingTypeError
+        raise
 
 
 def set(*config: Any) -> ConfigContextManager:

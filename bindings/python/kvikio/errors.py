@@ -20,6 +20,14 @@ class InvalidArgumentError(KvikioError, ValueError):
     """The library refused an argument."""
 
 
+class NegativeSettingError(InvalidArgumentError, OverflowError):
+    """A setting was given a negative number."""
+
+
+class SettingTypeError(InvalidArgumentError, TypeError):
+    """A setting was given a value of the wrong type."""
+
+
 class EndOfFileError(KvikioError, EOFError):
     """The file ended before a read had all its bytes."""
 

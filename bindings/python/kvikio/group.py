@@ -15,7 +15,7 @@ from kvikio._casts import cast
 from kvikio._creation import c_names, choice, codec_fields, json_of, with_h5py_fallback
 from kvikio._dtypes import type_fields
 from kvikio._library import PathLike, c_list, c_text
-from kvikio.array import Array, absolute_path, c_shape, find_hdf5_plugins
+from kvikio.array import ShapeLike, as_shape, Array, absolute_path, c_shape, find_hdf5_plugins
 from kvikio.errors import check, produce
 
 _FORMATS = {
@@ -151,10 +151,10 @@ def create_array(
     path: PathLike,
     name: str = "",
     *,
-    shape: Sequence[int],
+    shape: ShapeLike,
     dtype: DTypeLike,
-    chunks: Sequence[int] | None = None,
-    shards: Sequence[int] | None = None,
+    chunks: ShapeLike | None = None,
+    shards: ShapeLike | None = None,
     compression: str | None = None,
     level: int = 0,
     shuffle: bool = False,
@@ -171,6 +171,7 @@ def create_array(
     `format` is "zarr", "hdf5", "netcdf4", "npy" or "safetensors". By default the path decides.
     `unlimited` lists the axes that can grow in HDF5 and NetCDF-4, as those of length 0 always can.
     """
+    shape = as_shape(shape)
     spec = _spec_of(
         shape,
         dtype,
@@ -198,9 +199,9 @@ def create_array(
 def join_tiles(
     path: PathLike,
     name: str,
-    tiles: Iterable[tuple[PathLike, str, Sequence[int]]],
+    tiles: Iterable[tuple[PathLike, str, ShapeLike]],
     *,
-    shape: Sequence[int],
+    shape: ShapeLike,
     dtype: DTypeLike,
     fill_value: Any = 0,
     dimension_names: Sequence[str | None] | None = None,
@@ -212,6 +213,7 @@ def join_tiles(
     Each tile is a file, the name of a dataset in it, and the index of its first element in the
     whole.
     """
+    shape = as_shape(shape)
     spec = _spec_of(
         shape, dtype, fill_value, dimension_names, attrs, flags=raw.KVIKIO_CREATE_REPLACE * replace
     )

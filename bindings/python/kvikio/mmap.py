@@ -69,7 +69,7 @@ class Mmap(File):
         mapped.
         """
         size = self._length - offset if size is None else size
-        if not self._range.start <= offset <= offset + size <= self._range.stop:
+        if not (self.closed() or self._range.start <= offset <= offset + size <= self._range.stop):
             raise IndexError("the range is not within the mapped one")
         return self._start(True, buf, size, offset, task_size=task_size)
 

@@ -17,7 +17,7 @@ from kvikio._futures import IOFuture, io_options, kept_for
 from kvikio._library import PathLike, c_text, unsigned
 from kvikio._requests import Handle
 from kvikio._selections import layout_of
-from kvikio.array import c_shape
+from kvikio.array import ShapeLike, as_shape, c_shape
 from kvikio.errors import check, produce
 
 
@@ -44,22 +44,22 @@ class Series:
     def add_field(
         self,
         name: str,
-        shape: Sequence[int],
+        shape: ShapeLike,
         dtype: DTypeLike,
         *,
-        start: Sequence[int] | None = None,
-        count: Sequence[int] | None = None,
+        start: ShapeLike | None = None,
+        count: ShapeLike | None = None,
         halo: Sequence[int] | int = 0,
         dimension_names: Sequence[str | None] | None = None,
         attrs: Mapping[str, Any] | None = None,
-        chunks: Sequence[int] | None = None,
+        chunks: ShapeLike | None = None,
         compression: str | None = None,
         level: int = 0,
         shuffle: bool = False,
         checksum: bool = False,
     ) -> None:
         """Declares a field by its shape at one step, and this rank's block of `count` at `start`."""
-        rank = len(shape)
+        rank = len(as_shape(shape))
         spec = raw.kvikio_field_spec(
             element_type=element_type_of(np.dtype(dtype)),
             rank=rank,

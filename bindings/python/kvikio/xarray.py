@@ -17,6 +17,7 @@ import xarray
 from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint
 from xarray.core import indexing
 
+from kvikio.array import without_file_scheme
 from kvikio import raw
 from kvikio._lazy import DeviceVariable, LazyStoredArray, LazyUploadedArray, Reopening
 from kvikio._xarray_stores import SERIES_GENERATION, metadata_stores
@@ -53,7 +54,7 @@ def _path_of(store: Any) -> str:
         raise TypeError(
             f"the engine kvikio takes a path, a URL, a LocalStore or a ZipStore, and not a {type(store).__name__}"
         )
-    text = os.fspath(path).removeprefix("file://")
+    text = without_file_scheme(os.fspath(path))
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))
 
 

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::array::buffers;
-use crate::config::{CompatMode, expand_home};
+use crate::config::{CompatMode, local_path};
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
     Endpoint, RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside,
@@ -126,7 +126,7 @@ impl StorePath {
         remote.check_local()?;
         // Only an empty path fails without an errno.
         let errno = |error: std::io::Error| error.raw_os_error().unwrap_or(libc::ENOENT);
-        let path = expand_home(path);
+        let path = local_path(path);
         // An unexpanded `~user` or `$NAME` would otherwise be created as a folder.
         if let Some(first) =
             path.iter().next().filter(|first| matches!(first.as_bytes(), [b'~' | b'$', _, ..]))

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use self::select::Select;
 
@@ -27,12 +28,14 @@ enum Command {
     /// Show the driver, the devices, cuFile, GDS and the settings, and explain each fallback
     Doctor {
         /// Also show how this file, or a new one in this folder, would be used
+        #[arg(value_parser = path())]
         path: Option<PathBuf>,
     },
     /// Measure a disk, with GPU memory if there is a GPU
     Bench {
         /// A folder, to write and read a temporary file there; or a file, which is only read. A
         /// name that does not exist stands for its folder
+        #[arg(value_parser = path())]
         path: PathBuf,
         /// How many bytes to move
         #[arg(long, value_parser = positive_size, default_value = "1GiB")]
@@ -44,6 +47,7 @@ enum Command {
     /// Write a file's bytes, or an array's elements in C order, to standard output
     Cat {
         /// A path or a URL
+        #[arg(value_parser = path())]
         path: PathBuf,
         /// Start at this byte of a file
         #[arg(long, value_parser = size, conflicts_with_all = ["dataset", "select"])]
@@ -64,11 +68,16 @@ enum Command {
     /// Describe an array or a group, in Zarr, HDF5 or NetCDF-4
     Info {
         /// A path or a URL
+        #[arg(value_parser = path())]
         path: PathBuf,
         /// The name of an array or a group in it
         #[arg(long, value_name = "NAME")]
         dataset: Option<String>,
     },
+}
+
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| kvikio::internal::local_path(&path).into_owned())
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use self::Endpoint::*;
+use crate::config::path_in_file_url;
 use crate::error::{Error, Result};
 
 /// The kind of server behind a file. Each kind is one bit, so that an allow-list is a number.
@@ -44,12 +45,14 @@ impl Endpoint {
     }
 }
 
-/// Returns the path's bytes if they start with a scheme and `://`, and None for a local path.
+/// Returns the path's bytes if they start with a scheme and `://`, and None for a local path or
+/// a `file://` URL of one.
 pub fn as_url(path: &Path) -> Option<&[u8]> {
     let bytes = path.as_os_str().as_bytes();
     let is_of_a_scheme = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'+';
     let length = bytes.iter().take_while(is_of_a_scheme).count();
-    (length > 0 && bytes[length..].starts_with(b"://")).then_some(bytes)
+    let has_scheme = length > 0 && bytes[length..].starts_with(b"://");
+    (has_scheme && path_in_file_url(path).is_none()).then_some(bytes)
 }
 
 /// Returns a path for messages. A URL, valid or not, loses its user, password and query: all may be secret.

@@ -3,7 +3,8 @@
 //! # Adding a kind of server
 //! 1. Add an [`Endpoint`], and its `KVIKIO_ENDPOINT_` constant in `ffi/remote.rs`.
 //! 2. Map its URLs to the endpoint in `ParsedUrl`, in `client/address.rs`.
-//! 3. For an object store, add a `Provider` in `client/cloud.rs`, and its scheme in [`display_path`].
+//! 3. For an object store, add a `Provider` in `client/bucket.rs`, its client in `client/cloud.rs`,
+//!    and its scheme in [`display_path`].
 //!    For a protocol without `Range` headers, follow the uses of `Endpoint::WebHdfs`.
 
 #[cfg_attr(not(feature = "remote"), path = "disabled.rs")]

@@ -121,12 +121,29 @@ fn each_way_of_signing_is_accepted_and_a_wrong_one_is_explained() {
         fails(read(url, with_credentials(id, secret, "")), KVIKIO_ERROR_PERMISSION, &["HTTP 40"]);
         fails(read(url, with_credentials("tester", "wrong", "")), KVIKIO_ERROR_PERMISSION, &["SignatureDoesNotMatch"]);
         fails(read(url, named(KVIKIO_ENDPOINT_S3_PUBLIC)), KVIKIO_ERROR_PERMISSION, &["AccessDenied", "not signed"]);
-        fails(read(url, kvikio_remote_options { region: leak_str("us-east-2"), ..sized() }), KVIKIO_ERROR_IO, &["is in eu-west-1"]);
+        assert_eq!(read(url, kvikio_remote_options { region: leak_str("us-east-2"), ..sized() }).unwrap(), b"private");
         fails(read("s3://data/absent", sized()), KVIKIO_ERROR_NOT_FOUND, &["NoSuchKey"]);
 
         let statement = r#"{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::data/*"}"#;
         boto3("s3.put_bucket_policy(Bucket='data', Policy=argument)", &format!(r#"{{"Version": "2012-10-17", "Statement": [{statement}]}}"#));
         assert_eq!(open_remote(url, "r", &with_credentials("tester", "wrong", "")).unwrap().endpoint(), KVIKIO_ENDPOINT_S3_PUBLIC);
+    });
+}
+
+#[test]
+fn a_profile_is_enough_to_write_and_read_in_a_region_that_it_does_not_name() {
+    no_driver().run(|| {
+        let root = minio();
+        let profile = format!(
+            "[profile lab]\nendpoint_url = {root}\naws_access_key_id = tester\naws_secret_access_key = se/cr+et==\n"
+        );
+        std::fs::write("config", profile).unwrap();
+        set_variable("AWS_CONFIG_FILE", "config");
+        set_variable("AWS_PROFILE", "lab");
+        for name in ["ENDPOINT_URL", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "DEFAULT_REGION"] { set_variable(&format!("AWS_{name}"), ""); }
+        let bytes = random_bytes(9 * MIB, 1);
+        open("s3://data/key", "w").write_and_close(&bytes).unwrap();
+        assert_same(&open("s3://data/key", "r").read_and_close().unwrap(), &bytes);
     });
 }
 

@@ -124,3 +124,27 @@ fn a_cancellation_ends_the_last_request_of_a_batchs_upload() {
         fails(future.finish(), KVIKIO_ERROR_CANCELLED, &["cancelled"]);
     });
 }
+
+#[test]
+fn a_server_that_accepts_one_connection_at_a_time_gets_every_request_within_one_attempt() {
+    // The kernel repeats dropped connections together, and so would get two through in each second.
+    no_driver().with("KVIKIO_HTTP_MAX_ATTEMPTS", "1").with("KVIKIO_HTTP_TIMEOUT", "20").run(|| {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        socket2::SockRef::from(&listener).listen(1).unwrap();
+        let root = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut connection in listener.incoming().flatten() {
+                std::thread::sleep(Duration::from_millis(5));
+                if let Some(request) = Request::read(&mut std::io::BufReader::new(&mut connection))
+                {
+                    let reply = Reply::ranged(&request, &request.path.as_bytes()[1..]);
+                    let _ = reply.with("Connection", "close").send(&mut connection);
+                }
+            }
+        });
+        let urls = Vec::from_iter((100..228).map(|name| format!("{root}/{name}")));
+        let items = Vec::from_iter(urls.iter().map(|url| (url.as_str(), Buffer::pageable(3), 0)));
+        path_batch("r", &items).unwrap().finish().unwrap();
+        assert!(items.iter().all(|(url, buffer, _)| url.as_bytes().ends_with(&buffer.bytes())));
+    });
+}

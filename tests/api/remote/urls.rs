@@ -114,3 +114,28 @@ fn the_usual_variables_choose_a_proxy() {
         );
     });
 }
+
+#[test]
+fn a_file_url_names_a_local_file_in_every_kind_of_call() {
+    no_driver().run(|| {
+        let folder = std::env::current_dir().unwrap().display().to_string();
+        open(&format!("file://{folder}/a%20b%C3%A9"), "w").write_and_close(b"x").unwrap();
+        assert_eq!(std::fs::read("a bé").unwrap(), b"x");
+        let (url, buffer) = (format!("FILE://localhost{folder}/a bé"), Buffer::pageable(1));
+        assert_eq!(open(&url, "r").endpoint(), KVIKIO_ENDPOINT_LOCAL);
+        path_batch("r", &[(&url, buffer, 0)]).unwrap().finish().unwrap();
+        assert_eq!(buffer.bytes(), b"x");
+        let only_http =
+            kvikio_remote_options { allowed_endpoints: KVIKIO_ENDPOINT_HTTP, ..sized() };
+        fails(
+            open_remote(&url, "r", &only_http),
+            KVIKIO_ERROR_INVALID_ARGUMENT,
+            &["no local file"],
+        );
+        fails(
+            File::open("file://folder/a", "r"),
+            KVIKIO_ERROR_INVALID_ARGUMENT,
+            &["three slashes"],
+        );
+    });
+}

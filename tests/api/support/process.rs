@@ -121,7 +121,8 @@ impl Machine {
 
         let mut command = Command::new(program);
         let affects_library = |name: &str| {
-            let prefixes = ["KVIKIO_", "AWS_", "AZURE_", "GOOGLE_", "SSL_CERT_", "CURL_CA_"];
+            let prefixes =
+                ["KVIKIO_", "AWS_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "SSL_CERT_", "CURL_CA_"];
             prefixes.iter().any(|prefix| name.starts_with(prefix))
                 || name.to_lowercase().ends_with("_proxy")
         };

@@ -49,7 +49,7 @@ impl Request {
         self.header("range") == "bytes=0-0"
     }
 
-    fn read(from: &mut impl BufRead) -> Option<Self> {
+    pub fn read(from: &mut impl BufRead) -> Option<Self> {
         let mut lines = from.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let first = lines.next()?;
         let (method, target) = first.rsplit_once(' ')?.0.split_once(' ')?;
@@ -126,7 +126,7 @@ impl Reply {
     }
 
     /// Sends the reply, and returns whether the connection stays open.
-    fn send(self, to: &mut TcpStream) -> std::io::Result<bool> {
+    pub fn send(self, to: &mut TcpStream) -> std::io::Result<bool> {
         let mut bytes = format!("HTTP/1.1 {} Scripted\r\n", self.status);
         self.headers.iter().for_each(|(name, value)| bytes += &format!("{name}: {value}\r\n"));
         bytes += &match self.framing {

@@ -14,6 +14,9 @@ namespace {
 
 #define NOTE_STATEMENT(...) note_outcome(#__VA_ARGS__, [&] { __VA_ARGS__; })
 
+#define AS_STATEMENT(statement) statement
+#define FORWARD(statement) AS_STATEMENT(statement)
+
 Client const macros("macros", [] {
   NOTE_STATEMENT(KVIKIO_EXPECT(true, "fine"));
   NOTE_STATEMENT(KVIKIO_EXPECT(false, std::string("wrong")));
@@ -28,7 +31,7 @@ Client const macros("macros", [] {
   NOTE_STATEMENT(KVIKIO_CUFILE_TRY(refusal));
   NOTE_STATEMENT(KVIKIO_CUFILE_CHECK_BYTES_DONE(0));
   NOTE_STATEMENT(KVIKIO_CUFILE_CHECK_BYTES_DONE(-EIO));
-  NOTE_STATEMENT(KVIKIO_SYSCALL_CHECK(::fcntl(1, F_GETFL)));
+  NOTE_STATEMENT(FORWARD(KVIKIO_SYSCALL_CHECK(::fcntl(1, F_GETFL))));
   NOTE_STATEMENT(KVIKIO_SYSCALL_CHECK(::fcntl(-1, F_GETFL), "flags"));
   NOTE_STATEMENT(errno = ENOMEM; KVIKIO_SYSCALL_CHECK(static_cast<void*>(nullptr), "map", static_cast<void*>(nullptr)));
 });

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::layout::BatchLayout;
 use super::results::weight;
-use crate::config::{CompatMode, expand_home};
+use crate::config::{CompatMode, local_path};
 use crate::engine::context::Context;
 use crate::engine::options::FileOptions;
 use crate::error::{Error, Result, try_with_capacity};
@@ -54,7 +54,7 @@ impl PathOptions {
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {
-        if path.as_os_str().is_empty() { path.into() } else { self.folder.join(expand_home(path)) }
+        if path.as_os_str().is_empty() { path.into() } else { self.folder.join(local_path(path)) }
     }
 }
 

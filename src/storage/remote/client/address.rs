@@ -40,6 +40,10 @@ impl<'a> ParsedUrl<'a> {
             "s3" | "s3a" => Endpoint::S3,
             "gs" => Endpoint::Gcs,
             "az" => Endpoint::Azure,
+            "file" => {
+                let error = Error::invalid("a file URL can name no other machine");
+                return Err(error.with_remedy("write file:///PATH, with three slashes"));
+            }
             _ => {
                 let remedy = "use http, https, s3, gs, az, webhdfs or swebhdfs, or a plain path";
                 let error = Error::invalid(format!("the scheme {scheme} is not known"));
@@ -127,6 +131,18 @@ pub(crate) fn region_in(url: &Url) -> Option<&str> {
     (region.matches('-').count() >= 2).then_some(region)
 }
 
+/// Returns the origin that serves the bucket of an S3 URL in another region. Only AWS has one for each.
+pub(crate) fn origin_in_region(url: &Url, region: &str) -> String {
+    let origin = url.origin().ascii_serialization();
+    let service = aws_labels(url).map(|labels| labels.join(".")).unwrap_or_default();
+    let moved = match region_in(url) {
+        Some(old) => service.replace(&format!("-{old}"), &format!(".{old}")).replace(old, region),
+        None if service == "s3" => format!("s3.{region}"),
+        None => return origin,
+    };
+    origin.replace(&format!("{service}.amazonaws.com"), &format!("{moved}.amazonaws.com"))
+}
+
 /// Returns the URL's path as a decoded key.
 pub(crate) fn key_in(url: &Url) -> Result<String> {
     let key = percent_decode_str(url.path().strip_prefix('/').unwrap_or_default()).decode_utf8();
@@ -169,6 +185,21 @@ pub(crate) fn add_delegation_token(request: &mut HttpRequest, token: &str) -> Re
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_host_of_aws_changes_with_the_region() {
+        for (host, moved) in [
+            ("b.s3.us-east-1.amazonaws.com", "b.s3.eu-north-1.amazonaws.com"),
+            ("us-east-1.s3-us-east-1.amazonaws.com", "us-east-1.s3.eu-north-1.amazonaws.com"),
+            ("s3.dualstack.us-east-1.amazonaws.com", "s3.dualstack.eu-north-1.amazonaws.com"),
+            ("s3.amazonaws.com", "s3.eu-north-1.amazonaws.com"),
+            ("b.s3-accelerate.amazonaws.com", "b.s3-accelerate.amazonaws.com"),
+            ("s3.us-east-1.example.org:9000", "s3.us-east-1.example.org:9000"),
+        ] {
+            let url = web_url(&format!("https://{host}/key")).unwrap();
+            assert_eq!(origin_in_region(&url, "eu-north-1"), format!("https://{moved}"));
+        }
+    }
 
     #[test]
     fn a_host_of_aws_gives_its_region() {

@@ -4,9 +4,9 @@ use futures_util::TryStreamExt;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
+use super::RetryControl;
 use super::adapter::from_store_error;
 use super::object::RemoteObject;
-use super::{RetryControl, endpoint_of};
 use crate::error::{Error, Result};
 use crate::storage::remote::RemoteOptions;
 
@@ -22,8 +22,8 @@ fn folder_of(
     options: &RemoteOptions,
     retry: &RetryControl,
 ) -> Result<Option<(RemoteObject, Path)>> {
-    let object = RemoteObject::new(url, endpoint_of(url, options)?, options, retry.settings())?;
-    let (Some((_, key)), false) = (&object.bucket, url.starts_with(b"http")) else {
+    let object = RemoteObject::new(url, options, retry.settings())?;
+    let (Some(key), false) = (object.key(), url.starts_with(b"http")) else {
         return Ok(None);
     };
     parse(key.rsplit_once('/').map_or("", |(folder, _)| folder))
@@ -38,10 +38,11 @@ pub(crate) fn folders_beside(
 ) -> Result<Option<Vec<String>>> {
     let Some((object, folder)) = folder_of(url, options, retry)? else { return Ok(None) };
     retry.block_on(async move {
-        let store = object.cloud()?.client();
-        let list =
-            || async { store.list_with_delimiter(Some(&folder)).await.map_err(from_store_error) };
-        let folders = object.with_fresh_credentials(list).await?.common_prefixes;
+        let list = || async {
+            let cloud = object.cloud()?;
+            cloud.client().list_with_delimiter(Some(&folder)).await.map_err(from_store_error)
+        };
+        let folders = object.call_or_try_unsigned(list).await?.common_prefixes;
         Ok(Some(folders.iter().filter_map(Path::filename).map(String::from).collect()))
     })
 }
@@ -54,17 +55,13 @@ pub(crate) fn keys_beside(
 ) -> Result<Option<Vec<String>>> {
     let Some((object, folder)) = folder_of(url, options, retry)? else { return Ok(None) };
     retry.block_on(async move {
-        let store = object.cloud()?.client();
         let below =
             |key: Path| key.as_ref()[folder.as_ref().len()..].trim_start_matches('/').to_owned();
-        let keys = || {
-            store
-                .list(Some(&folder))
-                .map_ok(|found| below(found.location))
-                .map_err(from_store_error)
-                .try_collect()
+        let keys = || async {
+            let found = object.cloud()?.client().list(Some(&folder));
+            found.map_ok(|it| below(it.location)).map_err(from_store_error).try_collect().await
         };
-        object.with_fresh_credentials(keys).await.map(Some)
+        object.call_or_try_unsigned(keys).await.map(Some)
     })
 }
 
@@ -74,16 +71,13 @@ pub(crate) fn remove_object(
     options: &RemoteOptions,
     retry: &RetryControl,
 ) -> Result<()> {
-    let object = RemoteObject::new(url, endpoint_of(url, options)?, options, retry.settings())?;
-    let (_, key) = object
-        .bucket
-        .as_ref()
-        .ok_or_else(|| Error::unavailable("only an object store can remove a file"))?;
+    let object = RemoteObject::new(url, options, retry.settings())?;
+    let key =
+        object.key().ok_or_else(|| Error::unavailable("only an object store can remove a file"))?;
     let key = parse(key)?;
     retry.block_on(async move {
-        let store = object.cloud()?.client();
-        object
-            .with_fresh_credentials(|| async { store.delete(&key).await.map_err(from_store_error) })
-            .await
+        let remove =
+            || async { object.cloud()?.client().delete(&key).await.map_err(from_store_error) };
+        object.call(remove).await
     })
 }

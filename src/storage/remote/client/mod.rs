@@ -2,12 +2,17 @@
 
 mod adapter;
 mod address;
+mod aws_profile;
+mod bucket;
 mod cloud;
+mod connecting;
+mod credential_process;
 mod failure;
 mod listing;
 mod multi_range;
 mod network;
 mod object;
+mod part_sizes;
 mod ranges;
 mod read;
 mod reply;
@@ -15,6 +20,7 @@ mod retry;
 mod strong_version;
 mod tls;
 mod upload;
+mod variables;
 mod webhdfs;
 
 use std::sync::Arc;
@@ -30,7 +36,7 @@ use self::network::Network;
 use self::object::{RemoteObject, Session};
 use self::upload::Upload;
 use super::{Endpoint, RemoteOptions};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::monitor;
 use crate::process::{is_readable, is_writable};
 use crate::storage::{Direction, OpenMode, Piece, Retry, Storage};
@@ -53,26 +59,13 @@ impl RemoteFile {
         retry: RetryControl,
         probes: bool,
     ) -> Result<Self> {
-        let open_as = |endpoint| -> Result<Self> {
-            let object = Arc::new(RemoteObject::new(url, endpoint, options, retry.settings())?);
-            let upload = mode.writes().then(|| Upload::new(&object, mode, &retry)).transpose()?;
-            let file = Self { object, mode, upload, retry: retry.clone() };
-            if probes {
-                file.size()?;
-            }
-            Ok(file)
-        };
-        let endpoint = endpoint_of(url, options)?;
-        // S3 refuses even a public object if the signature is another account's, or has expired.
-        let may_be_public = endpoint == Endpoint::S3
-            && options.endpoint.is_none()
-            && options.allows(Endpoint::S3Public);
-        open_as(endpoint).or_else(|refusal| match refusal.kind {
-            Kind::Permission if may_be_public && mode.reads() => {
-                open_as(Endpoint::S3Public).map_err(|_| refusal)
-            }
-            _ => Err(refusal),
-        })
+        let object = Arc::new(RemoteObject::new(url, options, retry.settings())?);
+        let upload = mode.writes().then(|| Upload::new(&object, mode, &retry)).transpose()?;
+        let file = Self { object, mode, upload, retry };
+        if probes {
+            file.size()?;
+        }
+        Ok(file)
     }
 
     /// Returns the URL without its secrets, for messages.
@@ -87,7 +80,7 @@ impl RemoteFile {
 
     /// Returns the kind of server.
     pub fn endpoint(&self) -> Endpoint {
-        self.object.endpoint
+        if self.object.is_taken_as_public() { Endpoint::S3Public } else { self.object.endpoint }
     }
 
     /// Returns the limit for one long read. To a nearby server, more connections would thrash the cache.

@@ -68,7 +68,7 @@ pub(crate) async unsafe fn try_read(session: &Session, pieces: &[Piece]) -> bool
     }
     let ranges: Vec<_> = pieces.iter().map(|piece| piece.offset..piece.end()).collect();
     let attempt = async {
-        let mut reply = session.get(object.url.clone(), &ranges).await?;
+        let mut reply = session.get(object.url().clone(), &ranges).await?;
         let boundary = header(&reply, CONTENT_TYPE).and_then(boundary_in).map(String::from);
         let Some(boundary) = boundary.filter(|_| reply.status() == 206) else { return Ok(false) };
         check_encoding(object, &reply)?;

@@ -13,6 +13,7 @@ use tokio::runtime::Runtime;
 use tower::util::MapFutureLayer;
 use url::Url;
 
+use super::connecting::{paced, repeat_until_accepted};
 use super::failure::{AttemptError, causes};
 use super::tls;
 use crate::config::{RemoteSettings, Settings};
@@ -69,8 +70,10 @@ fn client(tls: &rustls::ClientConfig, is_secure: bool) -> Result<Client> {
         false => |totals| [&mut totals.connections, &mut totals.tcp_ns],
     };
     let timed = move |connecting: futures_util::future::BoxFuture<'static, _>| {
-        let start = Instant::now();
-        connecting.inspect(move |_| monitor::note_remote(places, start))
+        paced(async move {
+            let start = Instant::now();
+            connecting.inspect(|_| monitor::note_remote(places, start)).await
+        })
     };
     Client::builder()
         .user_agent(concat!("kvikio-rs/", env!("CARGO_PKG_VERSION")))
@@ -108,13 +111,16 @@ pub(crate) async fn send(
         let url = display_path(url.as_str().as_ref());
         format!("{} {url} {}", parts.method, range.unwrap_or_default())
     });
-    let mut request = reqwest::Request::new(parts.method, url);
-    *request.headers_mut() = parts.headers;
-    *request.body_mut() =
-        Some(body.as_bytes().cloned().map_or_else(|| Body::wrap(body), Body::from));
+    let execute = || {
+        let mut request = reqwest::Request::new(parts.method.clone(), url.clone());
+        *request.headers_mut() = parts.headers.clone();
+        *request.body_mut() =
+            Some(body.as_bytes().cloned().map_or_else(|| Body::wrap(body.clone()), Body::from));
+        client.execute(request)
+    };
 
     stats.remote.requests.add(1);
-    let reply = client.execute(request).await;
+    let reply = repeat_until_accepted(&url, execute).await;
     if let Some(line) = line {
         let status = reply.as_ref().map_or("no reply".into(), |reply| reply.status().to_string());
         log::trace!("{}: {status}", line.trim_end());

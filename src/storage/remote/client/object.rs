@@ -16,8 +16,11 @@ use percent_encoding::percent_decode_str;
 use reqwest::Response;
 use url::Url;
 
-use super::address::{ParsedUrl, add_delegation_token, set_webhdfs_query, url_of, web_url};
-use super::cloud::{Bucket, CloudClient};
+use super::address::{
+    ParsedUrl, add_delegation_token, endpoint_of, set_webhdfs_query, url_of, web_url,
+};
+use super::bucket::{Bucket, Signing};
+use super::cloud::CloudClient;
 use super::failure::AttemptError;
 use super::network::{secret_header, send};
 use super::reply::{bad_reply, header};
@@ -31,11 +34,14 @@ use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, dis
 pub(crate) struct RemoteObject {
     pub name: String,
     pub endpoint: Endpoint,
-    /// The URL that requests go to, without a user and a password.
-    pub url: Url,
-    /// The bucket and the key, if the server is an object store.
-    pub bucket: Option<(Bucket, String)>,
-    cloud: PerProcess<MadeOnce<Arc<CloudClient>>>,
+    first_location: Location,
+    /// The location in the region that S3 has named, once it has.
+    moved: OnceBox<Location>,
+    /// Whether a read that is refused may be repeated without a signature.
+    may_be_public: bool,
+    /// Whether reads leave out the signature that they could have.
+    goes_unsigned: AtomicBool,
+    takes_denied_as_absent: bool,
     identity: Option<Identity>,
     given_size: Option<u64>,
     version: OnceBox<ObjectVersion>,
@@ -43,6 +49,27 @@ pub(crate) struct RemoteObject {
     pub refuses_multi_range: AtomicBool,
     /// Whether a reply has ever come within a millisecond.
     pub is_near: AtomicBool,
+}
+
+/// Where an object's requests go.
+struct Location {
+    /// The URL, without a user and a password.
+    url: Url,
+    /// The bucket and the key, if the server is an object store.
+    bucket: Option<(Bucket, String)>,
+    cloud: PerProcess<MadeOnce<Arc<CloudClient>>>,
+}
+
+impl Location {
+    fn of_url(url: Url) -> Self {
+        Self { url, bucket: None, cloud: PerProcess::new() }
+    }
+
+    fn in_bucket(bucket: Bucket, key: &str, query: Option<&str>) -> Result<Self> {
+        let mut url = url_of(&bucket.root, key)?;
+        url.set_query(query);
+        Ok(Self { bucket: Some((bucket, key.into())), ..Self::of_url(url) })
+    }
 }
 
 /// One version of an object's contents, as the server identifies it.
@@ -66,44 +93,40 @@ fn take_identity(url: &mut Url) -> Option<Identity> {
 
 impl RemoteObject {
     /// Works out the object's URL and credentials, without any request.
-    pub fn new(
-        url: &[u8],
-        endpoint: Endpoint,
-        options: &RemoteOptions,
-        settings: &RemoteSettings,
-    ) -> Result<Self> {
+    pub fn new(url: &[u8], options: &RemoteOptions, settings: &RemoteSettings) -> Result<Self> {
+        let endpoint = endpoint_of(url, options)?;
         let (name, mut identity) =
             (display_path(OsStr::from_bytes(url).as_ref()), options.identity.clone());
-        let (url, bucket) = match (ParsedUrl::parse(url)?, endpoint) {
+        let location = match (ParsedUrl::parse(url)?, endpoint) {
             (ParsedUrl::Web(url), Endpoint::S3Presigned) => {
                 identity = None;
-                (url, None)
+                Location::of_url(url)
             }
             (ParsedUrl::Web(mut url), Endpoint::Http | Endpoint::WebHdfs) => {
                 identity = identity.or(take_identity(&mut url));
                 if endpoint == Endpoint::WebHdfs {
                     set_webhdfs_query(&mut url, options, settings);
                 }
-                (url, None)
+                Location::of_url(url)
             }
             (parsed, _) => {
                 let (bucket, key) = Bucket::of(&parsed, endpoint, options, settings)?;
-                let mut url = url_of(&bucket.root, &key)?;
-                if let ParsedUrl::Web(given) = &parsed {
-                    url.set_query(given.query());
-                }
-                (url, Some((bucket, key)))
+                let query = if let ParsedUrl::Web(given) = &parsed { given.query() } else { None };
+                Location::in_bucket(bucket.in_known_region(&key).unwrap_or(bucket), &key, query)?
             }
         };
-        let is_unsigned = bucket.as_ref().is_some_and(|(bucket, _)| !bucket.is_signed);
-        let is_public = endpoint == Endpoint::S3 && is_unsigned && options.endpoint.is_none();
-        let is_public = is_public && options.allows(Endpoint::S3Public);
+        let is_unsigned = location.bucket.as_ref().is_some_and(|(bucket, _)| !bucket.is_signed());
+        let may_be_public = endpoint == Endpoint::S3
+            && options.endpoint.is_none()
+            && options.allows(Endpoint::S3Public);
         Ok(Self {
             name,
-            endpoint: if is_public { Endpoint::S3Public } else { endpoint },
-            url,
-            bucket,
-            cloud: PerProcess::new(),
+            endpoint: if may_be_public && is_unsigned { Endpoint::S3Public } else { endpoint },
+            first_location: location,
+            moved: OnceBox::new(),
+            may_be_public: may_be_public && !is_unsigned,
+            goes_unsigned: false.into(),
+            takes_denied_as_absent: settings.takes_denied_as_absent,
             identity: identity.filter(|_| !is_unsigned),
             given_size: options.size,
             version: OnceBox::new(),
@@ -112,11 +135,34 @@ impl RemoteObject {
         })
     }
 
+    fn location(&self) -> &Location {
+        self.moved.get().unwrap_or(&self.first_location)
+    }
+
+    /// Returns the URL that requests go to.
+    pub fn url(&self) -> &Url {
+        &self.location().url
+    }
+
+    /// Returns the key, if the server is an object store.
+    pub fn key(&self) -> Option<&str> {
+        Some(&self.first_location.bucket.as_ref()?.1)
+    }
+
+    /// Returns whether S3 has refused the signature, and reads go without it.
+    pub fn is_taken_as_public(&self) -> bool {
+        self.goes_unsigned.load(Relaxed)
+    }
+
     /// Returns the object store's client, made on first use. Panics if the object has no bucket.
-    pub fn cloud(&self) -> Result<&CloudClient> {
-        let (bucket, _) = self.bucket.as_ref().expect("only an object store has one");
-        let cloud = self.cloud.get_or_init(MadeOnce::new);
-        Ok(cloud.get_or_try_init(|| bucket.connect(self.identity.as_ref()))?)
+    pub fn cloud(&self) -> Result<Arc<CloudClient>> {
+        let Location { bucket, cloud, .. } = self.location();
+        let (bucket, _) = bucket.as_ref().expect("only an object store has one");
+        if self.is_taken_as_public() {
+            return Bucket { signing: Signing::NoCredentials, ..bucket.clone() }.connect(None);
+        }
+        let cloud = cloud.get_or_init(MadeOnce::new);
+        cloud.get_or_try_init(|| bucket.connect(self.identity.as_ref())).cloned()
     }
 
     /// Returns the size that a reply, or else the caller, has given.
@@ -145,12 +191,70 @@ impl RemoteObject {
         if *pinned == seen { Ok(()) } else { Err(changed_error()) }
     }
 
-    /// Runs `operation`, and once more after a refusal if the application can give new credentials.
-    pub async fn with_fresh_credentials<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
+    /// Runs a read of the object, as [`Self::call_or_try_unsigned`] does, and explains a denial.
+    pub async fn read<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let Some(identity @ Identity::Refreshed(refresher)) = &self.identity else {
+        self.call_or_try_unsigned(operation).await.map_err(|error| {
+            // A presigned URL is denied once it has expired.
+            let may_be_absent = error.cause == Cause::AccessDenied
+                && self.endpoint != Endpoint::S3Presigned
+                && !self.is_pinned();
+            match (may_be_absent, self.takes_denied_as_absent) {
+                (true, true) => error.with_kind(Kind::NotFound),
+                (true, false) => error.with_remedy(
+                    "without the right to list the bucket, an absent key gets this answer too, \
+                     and KVIKIO_S3_DENIED_AS_ABSENT=ON takes it so",
+                ),
+                _ => error,
+            }
+        })
+    }
+
+    /// Runs an operation that changes nothing, as [`Self::call`] does, and once more without a
+    /// signature. S3 refuses even a public object if that is another account's, or has expired.
+    pub async fn call_or_try_unsigned<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let is_first = self.may_be_public && !self.is_pinned();
+        let refusal = match self.call(&operation).await {
+            Err(refusal) if refusal.kind == Kind::Permission && is_first => refusal,
+            result => return result,
+        };
+        self.goes_unsigned.store(true, Relaxed);
+        self.call(&operation).await.map_err(|error| {
+            self.goes_unsigned.fetch_and(self.is_pinned(), Relaxed);
+            let is_refused = error.kind == Kind::Permission || error.cause == Cause::MissingBucket;
+            if is_refused { refusal } else { error }
+        })
+    }
+
+    /// Runs `operation`, and once more if S3 says that the bucket is in another region.
+    pub async fn call<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let result = self.with_fresh_credentials(&operation).await;
+        let Location { url, bucket, .. } = &self.first_location;
+        if let (Err(Error { cause: Cause::WrongRegion(region), .. }), Some((bucket, key))) =
+            (&result, bucket)
+            && let Some(bucket) = bucket.in_region(key, region)
+        {
+            let _ = self.moved.set(Location::in_bucket(bucket, key, url.query())?.into());
+            return self.with_fresh_credentials(&operation).await;
+        }
+        result
+    }
+
+    /// Runs `operation`, and once more after a refusal if the application can give new credentials.
+    async fn with_fresh_credentials<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let identity = self.identity.as_ref().filter(|_| !self.is_taken_as_public());
+        let Some(identity @ Identity::Refreshed(refresher)) = identity else {
             return operation().await.map_err(|error| self.explain_unsigned(error));
         };
         let used = identity.credentials()?;
@@ -164,18 +268,22 @@ impl RemoteObject {
     }
 
     fn explain_unsigned(&self, error: Error) -> Error {
-        let is_unsigned = self.bucket.as_ref().is_some_and(|(bucket, _)| !bucket.is_signed);
-        let remedy = "the request was not signed, since there were no credentials to use";
-        if is_unsigned && error.kind == Kind::Permission {
-            error.with_remedy(remedy)
-        } else {
-            error
-        }
+        // Azure hides a private blob from a stranger.
+        let is_refusal = error.kind == Kind::Permission
+            || (error.kind == Kind::NotFound && self.endpoint == Endpoint::Azure);
+        let reason = match self.first_location.bucket.as_ref().map(|(bucket, _)| &bucket.signing) {
+            Some(Signing::NoCredentials) if is_refusal => "there were no credentials to use",
+            Some(Signing::Unusable(reason)) if is_refusal => reason,
+            _ => return error,
+        };
+        error.with_remedy(format!("the request was not signed: {reason}"))
     }
 
     async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
-        let credentials = match (&self.bucket, &self.identity) {
-            (Some((bucket, _)), _) if bucket.is_signed => return self.cloud()?.sign(request).await,
+        let credentials = match (&self.first_location.bucket, &self.identity) {
+            (Some((bucket, _)), _) if bucket.is_signed() && !self.is_taken_as_public() => {
+                return self.cloud()?.sign(request).await;
+            }
             (None, Some(identity)) => identity.credentials()?,
             _ => return Ok(()),
         };
@@ -215,7 +323,7 @@ impl Session {
             let request = request.body(HttpRequestBody::empty());
             let mut request = request
                 .map_err(|error| Error::invalid(format!("the URL is not valid: {error}")))?;
-            if url.origin() == object.url.origin() {
+            if url.origin() == object.url().origin() {
                 object.sign(&mut request).await?;
             }
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));

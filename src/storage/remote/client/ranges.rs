@@ -86,7 +86,7 @@ pub(crate) async fn request_range(
     wanted: Range<u64>,
 ) -> Result<Option<RangeBody>, AttemptError> {
     let Session { object, retry } = session;
-    let get = || session.get(object.url.clone(), std::slice::from_ref(&wanted));
+    let get = || session.get(object.url().clone(), std::slice::from_ref(&wanted));
     // Only a web server needs the wait: an object store's version changes with each upload.
     let reply = match object.endpoint == Endpoint::Http && !object.is_pinned() {
         true => with_strong_version(get).await?,
@@ -155,7 +155,7 @@ pub(crate) async fn probe_size(session: &Session) -> Result<u64> {
         }
         Ok(object.known_size().unwrap_or(0))
     };
-    object.with_fresh_credentials(|| retry.with_retries(attempt)).await
+    object.read(|| retry.with_retries(attempt)).await
 }
 
 #[cfg(test)]

@@ -106,5 +106,5 @@ async unsafe fn read_piece(session: &Session, piece: Piece) -> Result<usize> {
             }
         }
     };
-    object.with_fresh_credentials(whole).await
+    object.read(whole).await
 }

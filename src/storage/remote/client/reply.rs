@@ -7,6 +7,7 @@ use reqwest::Response;
 
 use super::failure::AttemptError;
 use super::retry::RetryControl;
+use crate::config::intern;
 use crate::error::{Cause, Error, Kind, Native};
 
 /// Returns the error for a reply that breaks the protocol.
@@ -50,7 +51,7 @@ fn retry_after(reply: &Response) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
-/// Turns an unsuccessful reply into a failure, which is transient if the settings list its status.
+/// Turns an unsuccessful reply into a failure, which is transient if it is a timeout or the settings list its status.
 pub(crate) async fn status_failure(retry: &RetryControl, mut reply: Response) -> AttemptError {
     let body = read_body(&mut reply, 16 << 10).await.unwrap_or_default();
     let (status, body) = (reply.status(), String::from_utf8_lossy(&body));
@@ -61,18 +62,27 @@ pub(crate) async fn status_failure(retry: &RetryControl, mut reply: Response) ->
         (507, _) => Kind::NoSpace,
         _ => Kind::Io,
     };
-    let lacks_bucket = matches!(code, Some("NoSuchBucket" | "ContainerNotFound"));
+    let in_body = || identifier(body.split_once("<Region>")?.1);
+    let region = header(&reply, "x-amz-bucket-region").and_then(identifier).or_else(in_body);
+    let is_misdirected = status == 301
+        || (status == 400 && kind != Kind::Permission && code != Some("RequestTimeout"));
+    let cause = match (code, region) {
+        (Some("NoSuchBucket" | "ContainerNotFound"), _) => Cause::MissingBucket,
+        (Some("AccessDenied"), _) if status == 403 => Cause::AccessDenied,
+        (_, Some(region)) if is_misdirected => Cause::WrongRegion(intern(region)),
+        _ => Cause::Other,
+    };
+    // These say that the request was too slow in coming, which is a stall like any other.
+    let is_stall = status == 408 || code == Some("RequestTimeout");
     let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
     let mut error = Error::new(kind, format!("HTTP {status}{code}"))
         .with_native(Native::Http(status.as_u16().into()))
-        .with_cause(if lacks_bucket { Cause::MissingBucket } else { Cause::Other });
-    let in_body = || identifier(body.split_once("<Region>")?.1);
-    let region = header(&reply, "x-amz-bucket-region").and_then(identifier).or_else(in_body);
-    if let Some(region) = region.filter(|_| matches!(status.as_u16(), 301 | 400)) {
-        error =
-            error.with_remedy(format!("the bucket is in {region}: set AWS_DEFAULT_REGION to that"));
+        .with_cause(cause);
+    if let Cause::WrongRegion(region) = cause {
+        error = error.with_remedy(format!("the bucket is in {region}"));
     }
-    match retry.settings().retried_statuses.split(',').any(|listed| listed == status.as_str()) {
+    let mut retried = retry.settings().retried_statuses.split(',');
+    match is_stall || retried.any(|listed| listed == status.as_str()) {
         true => AttemptError::Transient(error, retry_after(&reply)),
         false => AttemptError::Permanent(error),
     }

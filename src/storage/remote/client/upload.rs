@@ -8,14 +8,15 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, join_all};
 use object_store::multipart::PartId;
 use object_store::path::Path;
-use object_store::{MultipartId, PutMode, PutPayload};
+use object_store::{MultipartId, PutMode, PutPayload, PutResult};
 use tokio::task::AbortHandle;
 
 use super::adapter::from_store_error;
-use super::cloud::MultipartClient;
+use super::cloud::CloudClient;
 use super::object::RemoteObject;
+use super::part_sizes::PartSizes;
 use super::retry::{RetryControl, task_result};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Native, Result};
 use crate::process::Generation;
 use crate::storage::OpenMode;
 use crate::sync::lock;
@@ -23,14 +24,10 @@ use crate::sync::lock;
 /// The limit on the bytes of all parts in flight, unless one part alone has more.
 const MAX_IN_FLIGHT: usize = 128 << 20;
 
-/// Returns a part's size. A store takes 10,000 parts, so sizes grow to reach its largest object.
-fn part_size(index: usize) -> usize {
-    (8 << 20) << (index / 1000).min(9)
-}
-
 /// An object that is being written: in one PUT if it is small, and otherwise in parts.
 pub(crate) struct Upload {
     target: Target,
+    part_sizes: PartSizes,
     generation: Generation,
     size: AtomicU64,
     state: Mutex<State>,
@@ -70,23 +67,54 @@ struct Part {
 }
 
 impl Target {
-    async fn call<'a, T, F>(
-        &'a self,
-        operation: impl Fn(&'a dyn MultipartClient, &'a Path) -> F,
-    ) -> Result<T>
+    async fn call<T, F>(&self, operation: impl Fn(Arc<CloudClient>) -> F) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let (store, _permit) = (self.object.cloud()?.client(), self.retry.permit().await);
-        let attempt = || async { operation(store, &self.path).await.map_err(from_store_error) };
-        self.object.with_fresh_credentials(attempt).await
+        let _permit = self.retry.permit().await;
+        let attempt = || async { operation(self.object.cloud()?).await.map_err(from_store_error) };
+        self.object.call(attempt).await
+    }
+
+    async fn begin(self) -> Result<MultipartId> {
+        let path = &self.path;
+        self.call(|cloud| async move { cloud.client().create_multipart(path).await }).await
+    }
+
+    async fn put_part(self, id: MultipartId, index: usize, bytes: PutPayload) -> Result<PartId> {
+        let (path, id, bytes) = (&self.path, &id, &bytes);
+        self.call(
+            |cloud| async move { cloud.client().put_part(path, id, index, bytes.clone()).await },
+        )
+        .await
+    }
+
+    async fn put(self, bytes: PutPayload, mode: PutMode) -> Result<PutResult> {
+        let (path, bytes, mode) = (&self.path, &bytes, &mode);
+        self.call(|cloud| async move {
+            cloud.client().put_opts(path, bytes.clone(), mode.clone().into()).await
+        })
+        .await
+    }
+
+    async fn complete(self, id: MultipartId, parts: Vec<PartId>) -> Result<PutResult> {
+        let (path, id, parts) = (&self.path, &id, &parts);
+        self.call(|cloud| async move {
+            cloud.client().complete_multipart(path, id, parts.clone()).await
+        })
+        .await
+    }
+
+    async fn abort(self, id: MultipartId) -> Result<()> {
+        let (path, id) = (&self.path, &id);
+        self.call(|cloud| async move { cloud.client().abort_multipart(path, id).await }).await
     }
 }
 
 impl Upload {
     /// Prepares an upload, without any request. Fails unless `mode` replaces a whole object in a store.
     pub fn new(object: &Arc<RemoteObject>, mode: OpenMode, retry: &RetryControl) -> Result<Self> {
-        let Some((_, key)) = object.bucket.as_ref().filter(|_| object.url.query().is_none()) else {
+        let Some(key) = object.key().filter(|_| object.url().query().is_none()) else {
             let problem = format!("a file of {} can only be read", object.endpoint.name());
             return Err(Error::invalid(problem).with_remedy("write to s3://, gs:// or az://"));
         };
@@ -100,6 +128,7 @@ impl Upload {
         let target = Target { object: object.clone(), path, retry: retry.detached() };
         Ok(Self {
             target,
+            part_sizes: PartSizes::choose(object, retry.settings())?,
             generation: Generation::current(),
             size: 0.into(),
             state: Mutex::default(),
@@ -145,7 +174,11 @@ impl Upload {
             }
             while !bytes.is_empty() {
                 let is_in_parts = state.mode == PutMode::Overwrite;
-                let full = if is_in_parts { part_size(state.next_part()) } else { usize::MAX };
+                let full = if is_in_parts {
+                    self.part_sizes.of_part(state.next_part())?
+                } else {
+                    usize::MAX
+                };
                 if state.buffer.len() == full {
                     self.send_part(state, retry)?;
                     state.buffer.reserve_exact(full);
@@ -181,19 +214,13 @@ impl Upload {
     fn send_part(&self, state: &mut State, retry: &RetryControl) -> Result<()> {
         let (target, size) = (self.target.clone(), state.buffer.len());
         if state.id.is_none() {
-            let target = target.clone();
-            let begin =
-                async move { target.call(|store, path| store.create_multipart(path)).await };
-            state.id =
-                Some(retry.block_on(begin).map_err(|error| error.during("begin the upload"))?);
+            let begun = retry.block_on(target.clone().begin());
+            state.id = Some(begun.map_err(|error| error.during("begin the upload"))?);
         }
         self.wait_for_parts(state, MAX_IN_FLIGHT.saturating_sub(size), retry)?;
         let (id, index) = (state.id.clone().unwrap_or_default(), state.next_part());
         let bytes = PutPayload::from(std::mem::take(&mut state.buffer));
-        let part = async move {
-            target.call(|store, path| store.put_part(path, &id, index, bytes.clone())).await
-        };
-        let running = self.target.retry.spawn(part)?;
+        let running = self.target.retry.spawn(target.put_part(id, index, bytes))?;
         let (task, result) = (running.abort_handle(), running.map(task_result).boxed().shared());
         state.in_flight.push_back(Part { size, task, result });
         Ok(())
@@ -208,24 +235,19 @@ impl Upload {
         let target = self.target.clone();
         let Some(id) = state.id.clone() else {
             let bytes = PutPayload::from(std::mem::take(&mut state.buffer));
-            let mode = state.mode.clone();
-            let put = async move {
-                target
-                    .call(|store, path| store.put_opts(path, bytes.clone(), mode.clone().into()))
-                    .await
-            };
-            return retry.block_on(put).map(drop);
+            return retry.block_on(target.put(bytes, state.mode.clone())).map(drop);
         };
         self.send_part(state, retry)?;
         self.wait_for_parts(state, 0, retry)?;
         let parts = std::mem::take(&mut state.stored);
-        let completed = retry.block_on(async move {
-            target.call(|store, path| store.complete_multipart(path, &id, parts.clone())).await
-        });
+        let (is_equal, completed) =
+            (self.part_sizes.are_equal(parts.len()), retry.block_on(target.complete(id, parts)));
         completed.map_err(|error| match error.during("complete the upload") {
             gone if gone.kind == Kind::NotFound => {
                 gone.with_remedy("an attempt whose reply was lost may have completed it")
             }
+            refusal if !is_equal && refusal.native == Native::Http(400) => refusal
+                .with_remedy("for a store that needs equal parts, set KVIKIO_UPLOAD_PART_SIZE"),
             error => error,
         })?;
         state.id = None;
@@ -248,22 +270,11 @@ impl Upload {
         let aborted = target.retry.clone().block_on(async move {
             // A part that arrived after the abort would stay, and be paid for.
             join_all(in_flight.into_iter().map(|part| part.result)).await;
-            target.call(|store, path| store.abort_multipart(path, &id)).await
+            target.abort(id).await
         });
         aborted.unwrap_or_else(|error| {
             log::warn!("parts of {} remain: {error}", self.target.object.name)
         });
         completed
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_parts_that_s3_allows_hold_its_largest_object() {
-        assert!((0..10_000).map(part_size).sum::<usize>() >= 5 << 40);
-        assert!((0..20_000).map(part_size).all(|size| (5 << 20..=5 << 30).contains(&size)));
     }
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::storage::Piece;
 
 async fn get(session: &Session, parameters: &[(&str, &str)]) -> Result<Response, AttemptError> {
-    let mut url = session.object.url.clone();
+    let mut url = session.object.url().clone();
     url.query_pairs_mut().extend_pairs(parameters);
     let reply = session.get(url, &[]).await?;
     if reply.status() != 200 {
@@ -38,7 +38,7 @@ pub(crate) async fn check_status(session: &Session) -> Result<u64> {
         let mut reply = get(session, &[("op", "GETFILESTATUS")]).await?;
         Ok(version_in(&read_body(&mut reply, 1 << 20).await?)?)
     };
-    let version = object.with_fresh_credentials(|| retry.with_retries(attempt)).await?;
+    let version = object.read(|| retry.with_retries(attempt)).await?;
     object.pin(version.clone()).map(|()| version.size)
 }
 

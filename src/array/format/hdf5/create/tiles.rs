@@ -11,7 +11,7 @@ use crate::array::format::hdf5::libhdf5::{Hdf5Lib, Hid, c_text};
 use crate::array::format::hdf5::lookup::Object;
 use crate::array::format::hdf5::metadata::{DatasetStorage, ObjectKind};
 use crate::array::spec::{ArraySpec, SourceTile};
-use crate::config::expand_home;
+use crate::config::local_path;
 use crate::error::{Error, Result};
 use crate::storage::resolve_for_writing;
 
@@ -35,7 +35,7 @@ impl CheckedTile {
     }
 
     fn check(at: &NodePath, spec: &ArraySpec, tile: &SourceTile) -> Result<Self> {
-        let path = at.path.at(std::path::absolute(expand_home(&tile.path))?);
+        let path = at.path.at(std::path::absolute(local_path(&tile.path))?);
         let object =
             Object::open(&path, &normalize_name(&tile.name)?, LockPurpose::OpenForWriting)?;
         if object.kind != ObjectKind::Dataset {

@@ -1,0 +1,109 @@
+//! Runs the program that an AWS profile names as its `credential_process`.
+//! <https://docs.aws.amazon.com/sdkref/latest/guide/feature-process-credentials.html>
+
+use std::io::{BufReader, Read};
+use std::os::fd::AsRawFd;
+use std::process::{ChildStdout, Command, Stdio};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::Value;
+
+use crate::config::local_path;
+use crate::error::{Error, Kind, Result};
+use crate::process::PerProcess;
+use crate::storage::remote::{Credentials, Identity, Refresher};
+
+/// A command that prints credentials. It may hold a secret, so no message shows it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct CredentialProcess {
+    pub command: String,
+    pub timeout_seconds: u32,
+}
+
+/// A pipe whose reads fail at a deadline.
+struct Output(ChildStdout, Instant);
+
+impl Read for Output {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let mut pipe = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let left = self.1.saturating_duration_since(Instant::now()).as_millis();
+        // SAFETY: `pipe` is one valid entry.
+        match unsafe { libc::poll(&mut pipe, 1, left.try_into().unwrap_or(i32::MAX)) } {
+            0 => Err(std::io::ErrorKind::TimedOut.into()),
+            1 => self.0.read(buffer),
+            _ => Err(std::io::Error::last_os_error()),
+        }
+    }
+}
+
+impl CredentialProcess {
+    /// Returns an identity that runs the command when it first signs, and before its answer expires.
+    pub fn identity(self) -> Identity {
+        // Otherwise each chunk of a public array would wait for the command to fail again.
+        const PAUSE: Duration = Duration::from_secs(5);
+        let failure = PerProcess::<Mutex<Option<(Instant, Error)>>>::new();
+        Identity::Refreshed(Refresher::new(Box::new(move || {
+            let mut failure = failure.lock();
+            if let Some((_, error)) = failure.as_ref().filter(|(at, _)| at.elapsed() < PAUSE) {
+                return Err(error.clone());
+            }
+            self.run().and_then(|answer| credentials_in(&answer)).map_err(|error| {
+                let error = error.during("the AWS profile's credential_process");
+                failure.insert((Instant::now(), error.with_kind(Kind::Permission))).1.clone()
+            })
+        })))
+    }
+
+    fn run(&self) -> Result<Value> {
+        const MAX_OUTPUT: u64 = 1 << 20;
+        let words = shlex::split(&self.command).filter(|words| !words.is_empty());
+        let words = words.ok_or_else(|| Error::invalid("its quotes do not match"))?;
+        let mut command = Command::new(&*local_path(words[0].as_ref()));
+        let mut child =
+            command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+        let deadline = Instant::now() + Duration::from_secs(self.timeout_seconds.into());
+        let output = Output(child.stdout.take().expect("it is piped"), deadline);
+        // The answer ends with its JSON: an agent that the command starts may keep the pipe open.
+        let mut answers =
+            serde_json::Deserializer::from_reader(BufReader::new(output.take(MAX_OUTPUT)))
+                .into_iter();
+        let answer = answers.next().and_then(Result::ok);
+        let status = loop {
+            match child.try_wait() {
+                Ok(None) if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(1))
+                }
+                Ok(None) => {
+                    let _ = (child.kill(), child.wait());
+                    let problem = format!("it has not ended in {} s", self.timeout_seconds);
+                    return Err(
+                        Error::invalid(problem).with_remedy("KVIKIO_HTTP_TIMEOUT sets that time")
+                    );
+                }
+                // A program that ignores SIGCHLD leaves no status to get.
+                status => break status.ok().flatten(),
+            }
+        };
+        match status.filter(|status| !status.success()) {
+            Some(status) => Err(Error::invalid(format!("it has failed, with {status}"))),
+            None => answer.ok_or_else(|| Error::invalid("it has printed no JSON")),
+        }
+    }
+}
+
+fn credentials_in(answer: &Value) -> Result<(Credentials, Option<Duration>)> {
+    let text = |name| answer[name].as_str().filter(|text| !text.is_empty());
+    let credentials =
+        Credentials::new(["AccessKeyId", "SecretAccessKey", "SessionToken"].map(text))?;
+    let credentials = credentials.filter(|found| found.key.is_some() && answer["Version"] == 1);
+    let problem = "its answer must have Version 1, AccessKeyId and SecretAccessKey";
+    let lifetime = |time| {
+        let end = chrono::DateTime::parse_from_rfc3339(time)
+            .map_err(|_| Error::invalid("its Expiration is not a time with a zone"))?;
+        let left = SystemTime::from(end).duration_since(SystemTime::now());
+        left.map_err(|_| Error::invalid("its credentials have expired"))
+    };
+    let credentials = credentials.ok_or_else(|| Error::invalid(problem))?;
+    Ok((credentials, text("Expiration").map(lifetime).transpose()?))
+}
