@@ -1,6 +1,6 @@
 //! A kernel's argument, as the caller describes it.
 
-use crate::cuda::{KernelAccess, Location, MemoryKind, UserStream};
+use crate::cuda::{KernelAccess, Location, MemoryKind, UserStream, pageable};
 use crate::element::Element;
 use crate::error::{Error, Result};
 use crate::process::is_readable;
@@ -74,10 +74,7 @@ impl Argument {
             KernelAccess::Mapped { room, is_host, .. }
                 if room < self.size() && self.ends_early(room, is_host, stream)? =>
             {
-                let Self { count, element, .. } = self;
-                Err(Error::invalid(format!(
-                    "its allocation ends too soon for {count} elements of {element}"
-                )))
+                Err(self.too_short())
             }
             KernelAccess::Mapped { address, .. } => Ok(address),
             KernelAccess::Denied => {
@@ -86,6 +83,12 @@ impl Argument {
             }
             KernelAccess::Unknown => self.check_unknown_address(stream),
         }
+    }
+
+    #[cold]
+    fn too_short(&self) -> Error {
+        let Self { count, element, .. } = self;
+        Error::invalid(format!("its allocation ends too soon for {count} elements of {element}"))
     }
 
     /// Returns whether the memory really ends within the array. Host memory may be registered in
@@ -99,11 +102,15 @@ impl Argument {
         Ok(!matches!(KernelAccess::of(stream.entered, last)?, KernelAccess::Mapped { .. }))
     }
 
-    /// Refuses an address that CUDA does not know, unless the kernel can do no harm with it.
+    /// Refuses an address that CUDA does not know, unless the kernel can reach it or do no harm with it.
     #[cold]
     fn check_unknown_address(&self, stream: &UserStream) -> Result<usize> {
         match is_readable(self.address) {
-            true => Err(Error::invalid("it is pageable host memory, which a GPU cannot reach")
+            true if pageable::offer_to_kernels(stream.entered.context())? => {
+                let is_whole = self.is_empty() || is_readable(self.address + self.size() - 1);
+                if is_whole { Ok(self.address) } else { Err(self.too_short()) }
+            }
+            true => Err(Error::invalid("it is pageable host memory, which this GPU cannot reach")
                 .with_remedy("use device, managed or pinned memory")),
             // A graph's own memory, or the end of an allocation.
             false if stream.is_captured() || self.is_empty() => Ok(self.address),

@@ -44,7 +44,7 @@ impl StreamHandle {
     #[inline]
     pub fn context_for(self, addresses: impl IntoIterator<Item = usize>) -> Result<CudaContext> {
         self.context(|| {
-            let context = addresses.into_iter().find_map(|at| Location::of(at, 0).ok()?.context);
+            let context = addresses.into_iter().find_map(|at| Location::of(at, 0).ok()?.owner());
             context.map(CudaContext::device).transpose()
         })
     }

@@ -11,6 +11,7 @@ use cudarc::driver::sys::{
 
 use super::context::{CudaContext, EnteredContext};
 use super::driver::Driver;
+use super::pageable;
 use crate::dylib::output;
 use crate::error::{Error, Native, Result};
 
@@ -44,7 +45,7 @@ impl MemoryKind {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Location {
     pub kind: MemoryKind,
-    /// The context whose work may be using the memory; `None` for pageable memory.
+    /// The context whose work may be using the memory. Pageable memory has one only where kernels can reach it.
     pub context: Option<CudaContext>,
 }
 
@@ -76,6 +77,11 @@ impl Location {
             )));
         }
         Ok(())
+    }
+
+    /// Returns the context in which the driver knows the memory, and `None` for pageable memory.
+    pub fn owner(&self) -> Option<CudaContext> {
+        self.context.filter(|_| self.kind != MemoryKind::Pageable)
     }
 
     /// Returns the context of device or managed memory, and `None` for host memory.
@@ -121,13 +127,15 @@ struct MappedRange {
 
 impl MappedRange {
     fn at(address: usize) -> Result<Self> {
-        let pageable = |range: Range<usize>| Self {
-            location: Location::PAGEABLE,
+        let pageable = |range: Range<usize>, context| Self {
+            location: Location { context, ..Location::PAGEABLE },
             allocation: range.clone(),
             mapped: range,
         };
-        let Ok(driver) = Driver::loaded() else { return Ok(pageable(0..usize::MAX)) };
-        let Some(found) = Allocation::at(driver, address)? else { return Ok(pageable(0..0)) };
+        let Ok(driver) = Driver::loaded() else { return Ok(pageable(0..usize::MAX, None)) };
+        let Some(found) = Allocation::at(driver, address)? else {
+            return Ok(pageable(0..0, pageable::context_of_kernels()));
+        };
         let context = match found.context.is_null() {
             true => CudaContext::for_ordinal(driver, found.ordinal.max(0))?,
             false => CudaContext::from_handle(driver, found.context)?,

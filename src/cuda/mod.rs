@@ -18,6 +18,7 @@ mod launch_graphs;
 pub(crate) mod memory;
 mod module;
 pub(crate) mod nvrtc;
+pub(crate) mod pageable;
 mod setup;
 mod stream;
 mod user_stream;

@@ -86,7 +86,8 @@ pub unsafe extern "C" fn kvikio_memory_get_info(
     out: *mut kvikio_memory_info,
 ) -> kvikio_status {
     let describe = || {
-        let (range, Location { kind, context }) = Location::with_range(pointer as usize)?;
+        let (range, location) = Location::with_range(pointer as usize)?;
+        let (kind, context) = (location.kind, location.owner());
         let range = if context.is_none() || range.is_empty() { 0..0 } else { range };
         Ok(kvikio_memory_info {
             struct_size: 0,

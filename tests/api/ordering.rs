@@ -72,7 +72,9 @@ fn a_waiting_request_holds_up_no_other_and_can_be_cancelled() {
         let (other, host) = (Buffer::with_bytes(Memory::Device, &[0; MIB]), Buffer::pageable(MIB));
         let kernel = keep_busy(DEFAULT_STREAM);
         let waiting = file.pread(buffer.part(0, MIB - 1), 1);
-        assert_eq!(file.pread(host, 0).wait_passively(), Ok(MIB));
+        if !compute::reaches_pageable_memory() {
+            assert_eq!(file.pread(host, 0).wait_passively(), Ok(MIB));
+        }
         let unordered = kvikio_io_options { flags: KVIKIO_IO_UNORDERED, ..io_options() };
         assert_eq!(file.pread_with(other, 0, &unordered).unwrap().wait_passively(), Ok(MIB));
         waiting.cancel();

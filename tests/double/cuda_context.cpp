@@ -87,9 +87,11 @@ int cuDeviceGetUuid_v2(char* uuid, int device) {
 int cuDeviceGetAttribute(int* value, int attribute, int) {
   NEEDS_INIT();
   int const capability = setting("DOUBLE_CAPABILITY", 90);
+  // 1 stands for HMM, and 2 for page tables that are shared with the CPU.
+  int const pageable = setting("DOUBLE_PAGEABLE_ACCESS", 0);
   std::map<int, int> const known{{1, 1024},  {10, 32},     {16, 132},             {39, 2048},
                                  {134, -1},  {97, 232448}, {75, capability / 10}, {76, capability % 10},
-                                 {100, 0}};
+                                 {88, pageable > 0}, {100, pageable > 1}};
   return known.count(attribute) ? set_output(value, known.at(attribute)) : kInvalidValue;
 }
 

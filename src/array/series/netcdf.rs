@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::transfer::UNORDERED;
 use crate::array::codec::Compression;
 use crate::array::dataset::Dataset;
 use crate::array::description::{Description, Format, Shape};
@@ -19,7 +20,7 @@ use crate::array::series_store::{
 use crate::array::spec::ArraySpec;
 use crate::array::transfer::{ArrayItem, ArrayRequest, Outside};
 use crate::element::Element;
-use crate::engine::{FileOptions, IoOptions};
+use crate::engine::FileOptions;
 use crate::error::{Error, Kind, Result};
 use crate::storage::{Direction, Piece, sync_folder};
 
@@ -105,10 +106,7 @@ impl NetCdfSeries {
             items: &[ArrayItem { array: time.clone(), buffer, selection }],
         };
         // SAFETY: the times outlive the wait.
-        unsafe { request.start(IoOptions::default(), true, outside) }?
-            .wait()
-            .into_result()
-            .map(drop)
+        unsafe { request.start(UNORDERED, true, outside) }?.wait().into_result().map(drop)
     }
 }
 

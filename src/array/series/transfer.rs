@@ -20,8 +20,8 @@ use crate::engine::{self, Context, Dimension, FileOptions, IoOptions, RequestOrd
 use crate::error::{Result, try_with_capacity};
 use crate::storage::{Direction, Piece};
 
-/// The memory of a put is ready, so its requests wait for no stream.
-const UNORDERED: IoOptions = IoOptions {
+/// The options for memory that is ready, as that of a put is.
+pub(super) const UNORDERED: IoOptions = IoOptions {
     task_size: None,
     gds_threshold: None,
     order: RequestOrder::Unordered,

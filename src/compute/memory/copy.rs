@@ -51,7 +51,7 @@ struct MemoryCopy {
 impl MemoryCopy {
     unsafe fn run_blocking(&self) -> Result<()> {
         wait_for_default_streams([self.target.context, self.source.context])?;
-        let Some(context) = self.target.context.or(self.source.context) else {
+        let Some(context) = self.target.owner().or(self.source.owner()) else {
             // SAFETY: the promise made to `copy`, and both are host memory.
             unsafe { self.copy_on_host() };
             return Ok(());

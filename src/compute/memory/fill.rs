@@ -29,7 +29,7 @@ pub(crate) unsafe fn fill(
         let pattern = shortest_period(pattern);
         // SAFETY: the caller's promise.
         let queue = |stream: &UserStream| unsafe { on_stream(stream, to, pattern, size) };
-        let context = Location::of(to, size)?.context;
+        let context = Location::of(to, size)?.owner();
         if stream.is_none() {
             wait_for_default_streams([context])?;
         }

@@ -1,6 +1,6 @@
 //! Arrays that grow and shrink, and attributes that change.
 
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use crate::support::cuda::{keep_busy, synchronize};
 use crate::support::*;
@@ -19,53 +19,6 @@ fn growing(shape: &[u64], chunks: &[u64]) -> kvikio_array_spec {
 /// Opens an array for a reader. In HDF5, mode r would keep writers out.
 fn follower(store: &str, name: &str) -> Array {
     Array::open(store, name, if store.ends_with("zarr") { "r" } else { "r+" }).unwrap()
-}
-
-impl Array {
-    fn shape(self) -> Vec<u64> {
-        self.info().shape[..self.info().rank].into()
-    }
-
-    fn resize(self, shape: &[u64]) -> Result<()> {
-        checked(unsafe { kvikio_array_resize(self.0, shape.as_ptr(), shape.len()) })
-    }
-
-    fn append(self, dimension: usize, count: u64, from: Buffer) -> Result<()> {
-        checked(unsafe {
-            kvikio_array_append(self.0, dimension, count, from.address as _, from.size, null())
-        })
-    }
-
-    fn pappend(
-        self,
-        dimension: usize,
-        count: u64,
-        from: Buffer,
-        stream: Option<usize>,
-    ) -> Result<Future> {
-        let (Buffer { address, size, .. }, options) = (from, as_snapshot(stream));
-        out_value(null_mut(), |out| unsafe {
-            kvikio_array_pappend(
-                self.0,
-                dimension,
-                count,
-                address as _,
-                size,
-                null(),
-                &options,
-                out,
-            )
-        })
-        .map(Future)
-    }
-
-    fn refresh(self) -> Result<()> {
-        checked(unsafe { kvikio_array_refresh(self.0) })
-    }
-
-    fn update_attributes(self, changes: &str) -> Result<()> {
-        checked(unsafe { kvikio_array_update_attributes(self.0, leak_str(changes)) })
-    }
 }
 
 /// The rows of a matrix.

@@ -205,7 +205,10 @@ fn a_host_function_runs_after_the_stream_and_only_if_all_arrays_are_on_the_host(
         assert_eq!(out.bytes(), [6; 4]);
 
         let mixed = kernel.launch(&[array::<u8>(device), array::<u8>(out)], stream);
-        fails(mixed, INVALID, &["`arguments[1]` (y)", "pageable host memory"]);
+        match reaches_pageable_memory() {
+            true => mixed.unwrap(),
+            false => drop(fails(mixed, INVALID, &["`arguments[1]` (y)", "pageable host memory"])),
+        }
         stream.capture(|| {
             drop(fails(
                 kernel.launch(&[value(&1), array::<u8>(out)], stream),

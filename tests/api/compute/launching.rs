@@ -15,7 +15,7 @@ fn store() -> Function {
     Module::load(PTX).unwrap().function("store").unwrap()
 }
 
-fn store_at(to: kvikio_argument, stream: Stream) -> Result<()> {
+pub fn store_at(to: kvikio_argument, stream: Stream) -> Result<()> {
     store().launch(geometry(1, 1), &[to, value(&7_u32), padding()], stream)
 }
 
@@ -66,7 +66,6 @@ fn an_array_that_the_device_cannot_use_is_refused_with_its_position() {
         let device = Buffer::device(2 * MIB);
         let freed = alloc(DEVICE, 64 * MIB, &blocking()).unwrap();
         let unmapped = Buffer { address: 4096, ..device };
-        refused(array::<u32>(Buffer::pageable(4)), "pageable host memory");
         refused(array::<u32>(device.part(2, 4)), "not aligned for uint32");
         refused(
             array::<u32>(Buffer { size: 2 * MIB + 4, ..device }),

@@ -10,6 +10,7 @@ mod host_kernels;
 mod kernel_results;
 mod launching;
 mod modules;
+mod pageable_access;
 mod pools;
 mod profiling;
 mod repeated_launches;

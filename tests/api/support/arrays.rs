@@ -139,6 +139,33 @@ pub fn store_array(path: &str, name: &str, spec: &kvikio_array_spec, bytes: &[u8
     Array::with_bytes(path, name, spec, bytes).close().unwrap();
 }
 
+/// Starts one request for many selections.
+pub fn read_many(items: &[(Array, Buffer, &kvikio_selection)]) -> Result<Future> {
+    let item = |&(array, buffer, selection): &(Array, Buffer, &_)| kvikio_array_item {
+        array: array.0,
+        buffer: buffer.address as _,
+        size: buffer.size,
+        selection,
+    };
+    let items = Vec::from_iter(items.iter().map(item));
+    out_value(null_mut(), |out| unsafe {
+        kvikio_array_pread_many(items.as_ptr(), items.len(), null(), out)
+    })
+    .map(Future)
+}
+
+impl Context {
+    /// Opens an array in this context.
+    pub fn open_array(self, path: &str, name: &str, mode: &str) -> Result<Array> {
+        let [path, name, mode] = [path, name, mode].map(c_string);
+        let options = self.file_options();
+        out_value(null_mut(), |out| unsafe {
+            kvikio_array_open(path.as_ptr(), name.as_ptr(), mode.as_ptr(), &options, out)
+        })
+        .map(Array)
+    }
+}
+
 /// Creates a virtual dataset. Each tile is a file with an array named "tile", and that array's
 /// start.
 pub fn join_tiles(

@@ -205,3 +205,11 @@ impl Pool {
         out_value(sized(), |out| unsafe { kvikio_pool_get_usage(self.0, out) }).unwrap()
     }
 }
+
+/// Returns whether the kernels of device 0 can reach pageable memory.
+pub fn reaches_pageable_memory() -> bool {
+    const PAGEABLE_MEMORY_ACCESS: i32 = 88;
+    out_value(0, |out| unsafe { kvikio_device_get_attribute(0, PAGEABLE_MEMORY_ACCESS, out) })
+        .unwrap()
+        != 0
+}

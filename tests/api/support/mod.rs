@@ -11,6 +11,8 @@ pub mod kernel;
 mod process;
 mod remote;
 mod requests;
+mod resizing;
+pub mod series;
 mod server;
 
 use std::time::{Duration, Instant};

@@ -46,11 +46,7 @@ fn list_and_read_job(path: &'static str, bytes: Vec<u8>) -> Job {
     let into = Buffer::pageable(bytes.len());
     let act = move |context: Context| {
         assert_eq!(list_group(path, "")?.1, ["a"]);
-        let options = context.file_options();
-        let open = |out| unsafe {
-            kvikio_array_open(leak_str(path), leak_str("a"), leak_str("r"), &options, out)
-        };
-        let array = Array(out_value(null_mut(), open)?);
+        let array = context.open_array(path, "a", "r")?;
         let name = out_value(null(), |out| unsafe { kvikio_array_dimension_name(array.0, 0, out) });
         assert_eq!(name.map(from_c_str).as_deref(), Ok("time"));
         assert!(array.attributes().contains("scale_factor"));
@@ -127,4 +123,47 @@ fn listing_and_reading_a_virtual_dataset_fails_cleanly() {
         list_and_read_job("a.h5", bytes)
     };
     machine().run(|| sweep(&["pread"], prepare));
+}
+
+/// Returns a job that reads a block and a list of indices in one request, and then again, when parts are cached.
+fn selections_job(path: &'static str, spec: kvikio_array_spec, memory: Memory) -> Job {
+    const LIST: [u64; 4] = [3999, 7, 2000, 7];
+    let name = if path.ends_with(".npy") { "" } else { "a" };
+    let bytes = Vec::from_iter(random_bytes(4000, 4).iter().map(|byte| byte % 4 + 1));
+    store_array(path, name, &spec, &bytes);
+    let into = Buffer::with_bytes(memory, &[0; 6008]);
+    let act = move |context: Context| {
+        let array = context.open_array(path, name, "r")?;
+        let listed =
+            kvikio_selection { indices: leak_slice(&[leak_slice(&LIST)]), ..block(&[0], &[4]) };
+        let read = |at| {
+            let (block, into) = (block(&[500], &[3000]), into.part(at, 3004));
+            read_many(&[(array, into.part(0, 3000), &block), (array, into.part(3000, 4), &listed)])?
+                .finish()
+        };
+        read(0).and_then(|_| read(3004)).and(array.close())
+    };
+    let expected = [&bytes[500..3500], &LIST.map(|index| bytes[index as usize])].concat().repeat(2);
+    Job(Box::new(act), Box::new(move |is_ok| assert!(!is_ok || into.bytes() == expected)))
+}
+
+#[test]
+fn many_selections_fail_cleanly_and_leave_nothing_wrong_in_the_cache() {
+    machine()
+        .run(|| sweep(&["pread"], || selections_job("a.zarr", compressed(&[]), Memory::Pageable)));
+}
+
+#[test]
+fn a_read_of_a_flat_format_fails_cleanly() {
+    for path in ["a.npy", "a.safetensors"] {
+        let plain = || spec(KVIKIO_TYPE_UINT8, &[4000], &[]);
+        machine().run(|| sweep(&["pread"], || selections_job(path, plain(), Memory::Pageable)));
+    }
+}
+
+#[test]
+fn decoding_on_the_gpu_fails_cleanly() {
+    let expected = ["cuMemAllocFromPoolAsync", "cuGraphLaunch"];
+    let prepare = || selections_job("a.zarr", compressed(&[]), Memory::Device);
+    machine().with("KVIKIO_GPU_DECODE", "ON").run(|| sweep(&expected, prepare));
 }

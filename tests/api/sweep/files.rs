@@ -18,7 +18,7 @@ pub fn machine() -> Machine {
 }
 
 /// Opens a file, runs `work` on it, and closes it even if the work has failed.
-fn with_file(
+pub fn with_file(
     context: Context,
     path: &str,
     mode: &str,
@@ -60,7 +60,10 @@ fn batch_items<F: Copy>(file: F, buffer: Buffer) -> Vec<BatchItem<F>> {
 }
 
 /// Returns a job in which `write` must replace the file "data" atomically.
-fn replace_job(memory: Memory, write: impl FnOnce(Context, Buffer) -> Result<()> + 'static) -> Job {
+pub fn replace_job(
+    memory: Memory,
+    write: impl FnOnce(Context, Buffer) -> Result<()> + 'static,
+) -> Job {
     let (old, new) = (random_file("data", 99), random_bytes(SIZE, 1));
     let buffer = Buffer::with_bytes(memory, &new);
     let check = move |is_ok: bool| {

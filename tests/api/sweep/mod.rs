@@ -2,6 +2,7 @@
 
 mod arrays;
 mod files;
+mod output;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};

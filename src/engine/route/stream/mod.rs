@@ -82,7 +82,7 @@ pub(crate) unsafe fn enter_stream<T>(
     };
     // The stream's context is entered first, since a pool's memory counts as the current context's.
     let made = cuda.map(CudaContext::enter).transpose().and_then(|_entered| make())?;
-    let of_memory = || locations(&made).iter().find_map(|location| location.context);
+    let of_memory = || locations(&made).iter().find_map(Location::owner);
     let cuda = cuda.map_or_else(|| for_default_stream(of_memory()), Ok)?;
     let entered = current::note_use(cuda)?.enter()?;
     check_same_context(locations(&made), &entered)?;

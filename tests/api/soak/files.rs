@@ -1,12 +1,12 @@
-//! Many threads mix every kind of request with cancels, closes, changes of settings and forks.
+//! Every kind of request on a file, with cancels, closes and forks.
 
 use std::os::unix::fs::FileExt;
 
 use fastrand::Rng;
 
+use super::{THREADS, operations, seeded, shuffle_settings};
 use crate::support::*;
 
-const THREADS: usize = 6;
 const REGION_COUNT: usize = 3;
 const REGION: usize = 600 * KIB + 1;
 
@@ -53,7 +53,11 @@ impl Region {
         buffer.fill(&before);
         let direction = if random.bool() { Read } else { Write };
         let is_on_stream = buffer.memory != Memory::Pageable && random.u8(..5) == 0;
-        let options = if is_on_stream { on_stream(stream) } else { io_options() };
+        let options = match direction == Write && random.u8(..4) == 0 {
+            true => as_snapshot(is_on_stream.then_some(stream)),
+            false if is_on_stream => on_stream(stream),
+            false => io_options(),
+        };
         let item = |&[in_buffer, at, size]: &[usize; 3]| {
             (file, buffer.part(in_buffer, size), self.start + at)
         };
@@ -121,7 +125,7 @@ fn close(file: File) {
 
 fn soak(thread: usize, context: Context, shared: File, first_bytes: &[u8]) {
     cuda::use_device(0);
-    let mut random = Rng::with_seed(env_number("SOAK_SEED", 1) * 100 + thread as u64);
+    let mut random = seeded(thread);
     let (stream, noise) = (cuda::new_stream(false), random_bytes(2 * REGION, random.u64(..)));
     let mut regions: [_; REGION_COUNT] = std::array::from_fn(|region| {
         let start = (region * THREADS + thread) * REGION;
@@ -130,7 +134,7 @@ fn soak(thread: usize, context: Context, shared: File, first_bytes: &[u8]) {
         Region { start, model: first_bytes[start..][..REGION].to_vec(), buffers, pending: None }
     });
     let mut own = context.open("data", "r+");
-    for _ in 0..env_number("SOAK_OPERATIONS", 6000).div_ceil(THREADS as u64) {
+    for _ in 0..operations(1) {
         let region = &mut regions[random.usize(..REGION_COUNT)];
         region.finish_and_check();
         match random.u16(..1000) {
@@ -139,7 +143,7 @@ fn soak(thread: usize, context: Context, shared: File, first_bytes: &[u8]) {
                 assert_eq!(shared.read(buffer, region.start), Ok(REGION));
                 assert_same(&buffer.bytes(), &region.model);
             }),
-            2..6 => context.shuffle_settings(&mut random),
+            2..6 => shuffle_settings(context, &mut random),
             6..8 => context.trim(),
             8..30 => close(std::mem::replace(&mut own, context.open("data", "r+"))),
             number => {
