@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -18,9 +19,10 @@ def built_in(cargo: str) -> Any:
         return subprocess.check_output([cargo, *arguments], cwd=ROOT, encoding="utf-8")
 
     host = re.findall(r"^host: (.+)$", ask("-vV"), re.MULTILINE)[0]
+    target = os.environ.get("CARGO_BUILD_TARGET", host)
     tree = ask("tree", "--locked", "--edges", "normal,no-proc-macro", "--prefix", "none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()[1:]}
-    known = json.loads(ask("metadata", "--locked", "--format-version=1", "--filter-platform", host))
+    known = json.loads(ask("metadata", "--locked", "--format-version=1", "--filter-platform", target))
     return [it for it in known["packages"] if (it["name"], "v" + it["version"]) in linked]
 
 

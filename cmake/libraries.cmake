@@ -18,8 +18,14 @@ if(NOT (KvikIO_REMOTE_SUPPORT AND KvikIO_ZARR_SUPPORT AND KvikIO_HDF5_SUPPORT))
   endforeach()
 endif()
 
-set(kvikio_archive "${KVIKIO_CARGO_TARGET_DIR}/release/libkvikio.a")
-set(kvikio_command "${KVIKIO_CARGO_TARGET_DIR}/release/kvikio")
+set(KVIKIO_CARGO_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "The triple that cargo builds for, if not its own")
+set(kvikio_cargo_output "${KVIKIO_CARGO_TARGET_DIR}/release")
+if(KVIKIO_CARGO_TARGET)
+  list(APPEND kvikio_cargo_flags --target=${KVIKIO_CARGO_TARGET})
+  set(kvikio_cargo_output "${KVIKIO_CARGO_TARGET_DIR}/${KVIKIO_CARGO_TARGET}/release")
+endif()
+set(kvikio_archive "${kvikio_cargo_output}/libkvikio.a")
+set(kvikio_command "${kvikio_cargo_output}/kvikio")
 set(kvikio_system_libraries pthread dl m rt util)
 
 add_custom_target(kvikio_cargo ALL

@@ -5,11 +5,11 @@ module kvikio_raw
   implicit none
   private
 
-  character(len=*), parameter, public :: KVIKIO_RS_VERSION = "1.0.0"
+  character(len=*), parameter, public :: KVIKIO_RS_VERSION = "1.1.0"
   integer(c_int32_t), parameter, public :: KVIKIO_RS_VERSION_MAJOR = 1
-  integer(c_int32_t), parameter, public :: KVIKIO_RS_VERSION_MINOR = 0
+  integer(c_int32_t), parameter, public :: KVIKIO_RS_VERSION_MINOR = 1
   integer(c_int32_t), parameter, public :: KVIKIO_RS_VERSION_PATCH = 0
-  integer(c_int32_t), parameter, public :: KVIKIO_RS_VERSION_NUMBER = 1000000
+  integer(c_int32_t), parameter, public :: KVIKIO_RS_VERSION_NUMBER = 1001000
   integer(c_int32_t), parameter, public :: KVIKIO_SOURCE_NONE = 0
   integer(c_int32_t), parameter, public :: KVIKIO_SOURCE_ERRNO = 1
   integer(c_int32_t), parameter, public :: KVIKIO_SOURCE_CUDA = 2

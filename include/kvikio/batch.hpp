@@ -90,7 +90,7 @@ class BatchHandle {
     std::exception_ptr failure;
     for (auto const& submission : std::exchange(submissions_, {})) try {
       kvikio_status const found = kvikio_future_wait(submission.request.get(), nullptr);
-      if (submission.is_write && found != KVIKIO_ERROR_CANCELLED) detail::check_transfer(found);
+      if (submission.may_lose_data && found != KVIKIO_ERROR_CANCELLED) detail::check_transfer(found);
     } catch (...) {
       if (!failure) failure = std::current_exception();
     }
@@ -102,7 +102,8 @@ class BatchHandle {
   struct Submission {
     detail::Request request;
     std::size_t left;
-    bool is_write;
+    // Whether these are writes, and `status` has reported no failure of theirs.
+    bool may_lose_data;
   };
 
   template <typename Start>
@@ -121,7 +122,9 @@ class BatchHandle {
     detail::check_transfer(found);
     submission.left -= count;
     items.resize(count);
-    for (std::size_t const item : items) events.push_back(event_of(submission, item));
+    for (std::size_t const item : items) {
+      if (events.emplace_back(event_of(submission, item)).status == CUFILE_FAILED) submission.may_lose_data = false;
+    }
     // The caller has seen each failure, and this wait keeps the file from reporting one again.
     if (submission.left == 0) kvikio_future_wait(submission.request.get(), nullptr);
   }

@@ -39,13 +39,13 @@
 #include <stdint.h>
 
 /** The version of this header. kvikio_version() gives the library's. */
-#define KVIKIO_RS_VERSION "1.0.0"
+#define KVIKIO_RS_VERSION "1.1.0"
 #define KVIKIO_RS_VERSION_MAJOR 1
-#define KVIKIO_RS_VERSION_MINOR 0
+#define KVIKIO_RS_VERSION_MINOR 1
 #define KVIKIO_RS_VERSION_PATCH 0
 
 /** 1000000 * major + 1000 * minor + patch. */
-#define KVIKIO_RS_VERSION_NUMBER 1000000
+#define KVIKIO_RS_VERSION_NUMBER 1001000
 
 #ifdef __cplusplus
 extern "C" {

@@ -12,7 +12,7 @@ use super::format::{self, NodePath};
 use super::handle::Array;
 use super::json::Attributes;
 use super::selection::Selection;
-use super::transfer::{ArrayItem, ArrayRequest, Outside};
+use super::transfer::{ArrayItem, ArrayRequest, ExtendedDataset};
 use crate::engine::{Future, IoOptions};
 use crate::error::{Error, Kind, Result};
 use crate::storage::{Direction, Piece};
@@ -137,10 +137,10 @@ impl Array {
             };
             ArrayItem { array: self.clone(), buffer, selection }
         }));
-        let outside = Outside { dataset: dataset.clone(), growth: None };
+        let outside = ExtendedDataset { dataset: dataset.clone(), growth: None };
         let request = ArrayRequest { direction: Direction::Write, items: &items };
         // SAFETY: the fill value outlives the wait.
-        unsafe { request.start(IoOptions::default(), true, Some(outside)) }?
+        unsafe { request.start(IoOptions::UNORDERED, true, Some(outside)) }?
             .wait()
             .into_result()
             .map(drop)
@@ -189,7 +189,8 @@ impl Array {
             items: &[ArrayItem { array: self.clone(), buffer, selection }],
         };
         let as_snapshot = options.map(|options| IoOptions { is_snapshot: true, ..options });
-        let outside = Outside { dataset: larger, growth: Some(self.has_failed_append.clone()) };
+        let outside =
+            ExtendedDataset { dataset: larger, growth: Some(self.has_failed_append.clone()) };
         // SAFETY: the caller's promise.
         let future = unsafe {
             request.start(as_snapshot.unwrap_or_default(), options.is_none(), Some(outside))

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::CallContext;
 use crate::compiler::{self, CompileRequest};
+use crate::config::local_path;
 use crate::cuda::nvrtc::CompiledCode;
 use crate::cuda::{CudaContext, LoadedModule, current, image};
 use crate::error::{Error, Kind, Result, try_with_capacity};
@@ -39,6 +40,7 @@ impl Module {
     /// As [`Self::load`], from a file.
     pub fn load_file(path: &Path, device: Option<i32>) -> Result<Arc<Self>> {
         let load = || {
+            let path = &*local_path(path);
             // Opening a pipe would wait for its writer.
             let metadata = path.metadata()?;
             if !metadata.is_file() {

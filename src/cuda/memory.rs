@@ -11,7 +11,7 @@ use cudarc::driver::sys::{
 
 use super::context::{CudaContext, EnteredContext};
 use super::driver::Driver;
-use super::pageable;
+use super::{is_default_stream_busy, pageable};
 use crate::dylib::output;
 use crate::error::{Error, Native, Result};
 
@@ -77,6 +77,16 @@ impl Location {
             )));
         }
         Ok(())
+    }
+
+    /// Returns the context whose default stream a transfer must follow. Pageable memory needs no
+    /// working context, so that a program can still save it after a kernel's fault.
+    #[inline]
+    pub fn context_to_follow(&self) -> Option<CudaContext> {
+        let is_needed = |&context: &CudaContext| {
+            self.kind != MemoryKind::Pageable || is_default_stream_busy(context) == Ok(true)
+        };
+        self.context.filter(is_needed)
     }
 
     /// Returns the context in which the driver knows the memory, and `None` for pageable memory.
@@ -362,7 +372,7 @@ pub(crate) fn is_pinned(address: usize) -> bool {
 /// No copy is using the memory.
 pub(crate) unsafe fn unpin(address: usize) -> Result<()> {
     let attempt = || {
-        let Some(context) = Location::of(address, 0)?.context else { return Ok(()) };
+        let Some(context) = Location::of(address, 0)?.owner() else { return Ok(()) };
         let _entered = context.enter()?;
         // SAFETY: the caller's promise.
         unsafe { context.driver.cuMemHostUnregister(address as _) }

@@ -68,6 +68,14 @@ pub struct IoOptions {
 }
 
 impl IoOptions {
+    /// The options for memory that is ready, such as the library's own.
+    pub(crate) const UNORDERED: Self = Self {
+        task_size: None,
+        gds_threshold: None,
+        order: RequestOrder::Unordered,
+        is_snapshot: false,
+    };
+
     /// Returns the context's settings with these overrides.
     pub(crate) fn settings(&self, context: &Context) -> Settings {
         let settings = context.settings();

@@ -36,7 +36,7 @@ pub(crate) fn busy_contexts(
     order: RequestOrder,
 ) -> Result<Vec<CudaContext>> {
     let (mut busy, is_ordered) = (Vec::new(), order != RequestOrder::Unordered);
-    for context in locations.iter().filter_map(|location| location.context) {
+    for context in locations.iter().filter_map(Location::context_to_follow) {
         if is_ordered && !busy.contains(&context) && is_default_stream_busy(context)? {
             busy.push(context);
         }

@@ -35,7 +35,7 @@ impl File {
                 if let Some(work) = router.inline() {
                     return Ok(self.run_here(work));
                 }
-                if let Some(context) = router.call.location.context {
+                if let Some(context) = router.call.location.context_to_follow() {
                     UserStream::legacy(&context.enter()?)?.synchronize()?;
                 }
                 set_up(&[router.call.location], &router.call.settings);

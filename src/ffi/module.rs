@@ -7,7 +7,6 @@ use super::boundary;
 use super::device::{context_of, explicit_device};
 use super::status::kvikio_status;
 use crate::compute::Module;
-use crate::config::local_path;
 use crate::cuda::image;
 
 /// A unit of GPU code. A module is loaded on each device when it is first needed there, and each
@@ -43,8 +42,7 @@ pub unsafe extern "C" fn kvikio_module_load_file(
     out: *mut *mut kvikio_module,
 ) -> kvikio_status {
     boundary::produce_handle(out, || {
-        Module::load_file(&local_path(boundary::path(path, "path")?), explicit_device(device))
-            .map(kvikio_module)
+        Module::load_file(boundary::path(path, "path")?, explicit_device(device)).map(kvikio_module)
     })
 }
 

@@ -132,6 +132,7 @@ pub(super) unsafe fn remote_options(
     let endpoint = (given.endpoint != 0).then(|| Endpoint::from_number(given.endpoint));
     let fixed = fixed.map(|fixed| Identity::Fixed(Arc::new(fixed)));
     Ok(RemoteOptions {
+        was_public: Default::default(),
         endpoint: endpoint.transpose()?,
         allowed: given.allowed_endpoints,
         size: (given.size != 0).then_some(given.size),

@@ -6,7 +6,6 @@ use std::os::fd::BorrowedFd;
 use super::boundary::{self, guard};
 use super::extensible;
 use super::status::kvikio_status;
-use crate::config::local_path;
 use crate::error::{Error, Result};
 use crate::storage::{Disk, page_cache};
 
@@ -106,7 +105,7 @@ pub unsafe extern "C" fn kvikio_path_get_block_device(
 ) -> kvikio_status {
     extensible::fill(out, || {
         let path = boundary::path(path, "path")?;
-        let Disk { name, major: major_number, minor: minor_number } = Disk::of(&local_path(path))?;
+        let Disk { name, major: major_number, minor: minor_number } = Disk::of(path)?;
         let (name, id) = (boundary::fixed_text(&name), libc::makedev(major_number, minor_number));
         Ok(kvikio_block_device { struct_size: 0, name, id, major_number, minor_number })
     })

@@ -4,6 +4,7 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use crate::config::local_path;
 use crate::error::{Error, Result};
 
 /// A whole disk, or an NVMe controller, with its kernel name and device numbers.
@@ -32,7 +33,7 @@ impl Disk {
     /// Finds the disk that holds `path`. Fails if the file system has no single block device.
     pub fn of(path: &Path) -> Result<Self> {
         let find = || {
-            Self::in_folder(sysfs_folder(&path.metadata()?))
+            Self::in_folder(sysfs_folder(&local_path(path).metadata()?))
                 .map_err(|error| error.with_remedy("its file system has no one block device"))
         };
         find().map_err(|error| error.during(format!("find the disk of {}", path.display())))

@@ -1,5 +1,6 @@
 //! Bytes in host memory, such as a decoded chunk, as a file that requests can read or write.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Direction, Piece, Retry, Storage};
@@ -9,18 +10,36 @@ use crate::error::Result;
 pub enum MemoryStore {
     /// Bytes that the store owns.
     Owned(Vec<u8>),
-    /// A borrowed range, which its owner keeps alive and leaves alone while requests use it.
-    Borrowed { address: usize, size: usize },
+    /// Bytes that their owner has lent.
+    Borrowed(LentBytes),
     /// A pattern that repeats without end, such as an array's fill value.
     Repeating(Arc<[u8]>),
 }
 
+/// A range of host memory, which only [`MemoryStore::borrowed`] can make.
+pub struct LentBytes(Range<usize>);
+
+impl LentBytes {
+    /// Returns the address of the first byte.
+    pub fn address(&self) -> usize {
+        self.0.start
+    }
+}
+
 impl MemoryStore {
+    /// Makes a store of the bytes at `address`.
+    ///
+    /// # Safety
+    /// The memory stays valid, and otherwise unused, while the store is used.
+    pub unsafe fn borrowed(address: usize, size: usize) -> Self {
+        Self::Borrowed(LentBytes(address..address + size))
+    }
+
     /// Returns the address and the size, or None for a repeating pattern.
     fn range(&self) -> Option<(usize, usize)> {
         match *self {
             Self::Owned(ref bytes) => Some((bytes.as_ptr() as usize, bytes.len())),
-            Self::Borrowed { address, size } => Some((address, size)),
+            Self::Borrowed(LentBytes(ref lent)) => Some((lent.start, lent.len())),
             Self::Repeating(_) => None,
         }
     }
@@ -47,7 +66,7 @@ impl Storage for MemoryStore {
 
     unsafe fn transfer(&self, direction: Direction, piece: Piece, _: Retry) -> Result<usize> {
         let (start, buffer) = (piece.offset as usize, piece.address as *mut u8);
-        assert!(direction == Direction::Read || matches!(self, Self::Borrowed { .. }));
+        assert!(direction == Direction::Read || matches!(self, Self::Borrowed(_)));
         if let Self::Repeating(pattern) = self {
             // SAFETY: the caller lends the piece's memory to this call.
             let bytes = unsafe { std::slice::from_raw_parts_mut(buffer, piece.size) };

@@ -29,7 +29,7 @@ class ThreadBlock {
  public:
   // Runs a grid. The order of a block's threads alternates, so that a missing barrier shows.
   void launch(unsigned blocks, unsigned threads, std::function<void()> const& kernel) {
-    kernel_ = &kernel, gridDim.x = blocks, blockDim.x = threads;
+    kernel_ = kernel, gridDim.x = blocks, blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
       flips_ = (flips_ + 1) % 4;
       switch_to(0);
@@ -104,7 +104,7 @@ class ThreadBlock {
   }
 
   Thread threads_[kCaller + 1] = {};
-  std::function<void()> const* kernel_ = nullptr;
+  std::function<void()> kernel_;
   unsigned lane_values_[2][kCaller] = {}, flips_ = 0, turn_ = (threadIdx.x = kCaller);
   int warp_line_ = 0, barrier_line_ = 0;
   bool pending_ = false, result_ = false;
@@ -114,7 +114,7 @@ inline ThreadBlock& thread_block = *new ThreadBlock;
 
 inline void ThreadBlock::run_thread() {
   while (true) {
-    (*thread_block.kernel_)();
+    thread_block.kernel_();
     thread_block.barrier(false, kEnd);
   }
 }

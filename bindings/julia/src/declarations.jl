@@ -1,11 +1,11 @@
 # The whole C API, which kvikio.h documents. Generated from it by `make bindings`.
 # SPDX-License-Identifier: Apache-2.0
 
-const KVIKIO_RS_VERSION = "1.0.0"
+const KVIKIO_RS_VERSION = "1.1.0"
 const KVIKIO_RS_VERSION_MAJOR = Int32(1)
-const KVIKIO_RS_VERSION_MINOR = Int32(0)
+const KVIKIO_RS_VERSION_MINOR = Int32(1)
 const KVIKIO_RS_VERSION_PATCH = Int32(0)
-const KVIKIO_RS_VERSION_NUMBER = Int32(1000000)
+const KVIKIO_RS_VERSION_NUMBER = Int32(1001000)
 const KVIKIO_SOURCE_NONE = Int32(0)
 const KVIKIO_SOURCE_ERRNO = Int32(1)
 const KVIKIO_SOURCE_CUDA = Int32(2)

@@ -3,13 +3,16 @@
 import ctypes
 import operator
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
-_library = ctypes.CDLL(str(Path(__file__).with_name("libkvikio.so")))
+# A wheel has its own library. The conda package uses that of its environment.
+_own = Path(__file__).with_name("libkvikio.so")
+_library = ctypes.CDLL(str(_own if _own.exists() else Path(sys.base_prefix, "lib/libkvikio.so.1")))
 
 
 def bind(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:

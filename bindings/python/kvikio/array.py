@@ -8,9 +8,7 @@ import importlib.util
 import json
 import math
 import os
-import re
 import sys
-import urllib.parse
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -69,15 +67,9 @@ def _expand_home(path: str) -> str:
     return os.path.expanduser(path) if path.partition("/")[0] == "~" else path
 
 
-def without_file_scheme(text: str) -> str:
-    """Returns the path in a `file://` URL, as the library finds it, and any other text unchanged."""
-    found = re.fullmatch(r"file://(?:localhost)?(/.*)", text, re.IGNORECASE | re.DOTALL)
-    return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(found[1]))) if found else text
-
-
 def absolute_path(path: PathLike) -> str:
     """Returns a path or URL that still names the same file after a change of directory."""
-    text = without_file_scheme(os.fsdecode(path))
+    text = os.fsdecode(path)
     return text if "://" in text else os.path.join(os.getcwd(), _expand_home(text))
 
 

@@ -9,6 +9,8 @@ import ctypes as c
 import functools
 import importlib.util
 import os
+import re
+import urllib.parse
 import posixpath
 from typing import Any
 
@@ -17,7 +19,6 @@ import xarray
 from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint
 from xarray.core import indexing
 
-from kvikio.array import without_file_scheme
 from kvikio import raw
 from kvikio._lazy import DeviceVariable, LazyStoredArray, LazyUploadedArray, Reopening
 from kvikio._xarray_stores import SERIES_GENERATION, metadata_stores
@@ -54,7 +55,10 @@ def _path_of(store: Any) -> str:
         raise TypeError(
             f"the engine kvikio takes a path, a URL, a LocalStore or a ZipStore, and not a {type(store).__name__}"
         )
-    text = without_file_scheme(os.fspath(path))
+    # The other engines, which read the metadata, would not decode a file URL.
+    text = os.fspath(path)
+    if found := re.fullmatch(r"file://(?:localhost)?(.*)", text, re.IGNORECASE):
+        text = urllib.parse.unquote(found[1])
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))
 
 

@@ -97,16 +97,12 @@ pub(crate) fn driver_for_new(
     }
 }
 
-/// Opens an array or a group. If S3 refuses a read, tries again without credentials.
+/// Opens an array or a group.
 pub(crate) fn open(at: &NodePath, writes: bool) -> Result<Opened> {
     if let Some(path) = at.path.local() {
         path.metadata()?;
     }
-    open_as_given(at, writes).or_else(|refusal| {
-        let may_be_public = refusal.kind == Kind::Permission && !writes;
-        let open = |path| open_as_given(&NodePath { path: &path, ..*at }, false).ok();
-        may_be_public.then(|| at.path.unsigned()).flatten().and_then(open).ok_or(refusal)
-    })
+    open_as_given(at, writes)
 }
 
 /// Opens a folder or a file. For a URL, whose name may mislead, also tries the other one.

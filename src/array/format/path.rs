@@ -14,8 +14,8 @@ use crate::array::buffers;
 use crate::config::{CompatMode, local_path};
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::storage::remote::{
-    Endpoint, RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside,
-    keys_beside, remove_object,
+    RemoteFile, RemoteOptions, RetryControl, as_url, display_path, folders_beside, keys_beside,
+    remove_object,
 };
 use crate::storage::{Draft, MemoryStore, OpenMode, PosixFile, Store};
 
@@ -94,10 +94,9 @@ impl FileVersion {
 
 /// Returns whether the error means "no such file". A missing bucket or ENOTDIR does not.
 fn is_absent(error: &Error) -> bool {
-    error.is_errno(libc::ENOENT)
-        || (error.kind == Kind::NotFound
-            && matches!(error.native, Native::Http(_))
-            && error.cause != Cause::MissingBucket)
+    let is_of_server =
+        matches!(error.native, Native::Http(_)) && error.cause != Cause::MissingBucket;
+    error.kind == Kind::NotFound && (error.is_errno(libc::ENOENT) || is_of_server)
 }
 
 /// Turns the error for a missing file into None.
@@ -263,17 +262,6 @@ impl StorePath {
     /// Returns whether this is an entry of a zip file, whose checksum only a whole read verifies.
     pub fn is_in_zip(&self) -> bool {
         self.entry.is_some()
-    }
-
-    /// Returns the same S3 URL without credentials, for a public bucket that refuses them.
-    pub fn unsigned(&self) -> Option<Self> {
-        let (options, retry) = self.server.as_ref()?;
-        let endpoint = self.open(OpenMode::READ).ok()?.endpoint();
-        let may = endpoint == Endpoint::S3
-            && options.endpoint.is_none()
-            && options.allows(Endpoint::S3Public);
-        let options = RemoteOptions { endpoint: Some(Endpoint::S3Public), ..(**options).clone() };
-        may.then(|| Self { server: Some((Arc::new(options), retry.clone())), ..self.clone() })
     }
 
     /// Reads the whole file, if `check` accepts its size. A remote file of up to `likely` bytes

@@ -59,15 +59,15 @@ pub(crate) struct Series {
     keep_last: u64,
     /// None in mode r.
     queue: Option<Arc<Queue>>,
-    /// Has the futures of puts.
+    /// The tracker of the puts that have returned a future.
     puts: Arc<RequestTracker>,
     generation: Generation,
-    steps: Mutex<Steps>,
+    steps: Mutex<Progress>,
 }
 
 /// What the application has done so far.
 #[derive(Default)]
-struct Steps {
+struct Progress {
     fields: Vec<FieldSpec>,
     /// For each field, whether the current step has it.
     has_put: Vec<bool>,
@@ -159,7 +159,7 @@ impl Series {
             }
             let (name, steps) = (
                 format!("\"{}\"", path.display()),
-                Mutex::new(Steps { times, ..Steps::default() }),
+                Mutex::new(Progress { times, ..Progress::default() }),
             );
             let (keep_last, generation) = (options.keep_last, Generation::current());
             let series = Arc::new(Self {
@@ -181,7 +181,7 @@ impl Series {
     fn call<T>(
         &self,
         what: impl Fn() -> String,
-        action: impl FnOnce(&mut Steps) -> Result<T>,
+        action: impl FnOnce(&mut Progress) -> Result<T>,
     ) -> Result<T> {
         let run = || {
             if !self.generation.is_current() {
@@ -208,7 +208,7 @@ impl Series {
     }
 
     /// Gives the writer the declarations, unless that has been done.
-    fn begin(&self, steps: &mut Steps) -> Result<&Arc<Queue>> {
+    fn begin(&self, steps: &mut Progress) -> Result<&Arc<Queue>> {
         let queue = self.queue()?;
         if !std::mem::replace(&mut steps.has_begun, true) {
             let declaration = Declaration {
@@ -394,7 +394,7 @@ impl Series {
         )
     }
 
-    fn wait_for_commit(&self, steps: &Steps) -> Result<()> {
+    fn wait_for_commit(&self, steps: &Progress) -> Result<()> {
         let Some(queue) = &self.queue else { return Ok(()) };
         let awaits_plan = steps.is_rewound && steps.has_begun;
         queue.tell(|state| state.waiters += 1);
@@ -436,7 +436,7 @@ impl Series {
         }
     }
 
-    fn close_with(&self, mut steps: MutexGuard<Steps>) -> Result<()> {
+    fn close_with(&self, mut steps: MutexGuard<Progress>) -> Result<()> {
         let (Some(queue), false) = (&self.queue, std::mem::replace(&mut steps.is_closed, true))
         else {
             return Ok(());
@@ -471,7 +471,7 @@ impl ClosedAtExit for Series {
     }
 }
 
-impl Steps {
+impl Progress {
     fn check_not_begun(&self) -> Result<()> {
         (!self.has_begun)
             .then_some(())

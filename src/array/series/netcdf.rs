@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::transfer::UNORDERED;
 use crate::array::codec::Compression;
 use crate::array::dataset::Dataset;
 use crate::array::description::{Description, Format, Shape};
@@ -18,9 +17,9 @@ use crate::array::series_store::{
     GENERATION, SeriesAttributes, SeriesContents, SeriesStore, TIME, time_spec,
 };
 use crate::array::spec::ArraySpec;
-use crate::array::transfer::{ArrayItem, ArrayRequest, Outside};
+use crate::array::transfer::{ArrayItem, ArrayRequest, ExtendedDataset};
 use crate::element::Element;
-use crate::engine::FileOptions;
+use crate::engine::{FileOptions, IoOptions};
 use crate::error::{Error, Kind, Result};
 use crate::storage::{Direction, Piece, sync_folder};
 
@@ -92,7 +91,7 @@ impl NetCdfSeries {
         direction: Direction,
         first: u64,
         times: &mut [f64],
-        outside: Option<Outside>,
+        outside: Option<ExtendedDataset>,
     ) -> Result<()> {
         let buffer =
             Piece { offset: 0, address: times.as_mut_ptr() as usize, size: size_of_val(times) };
@@ -106,7 +105,10 @@ impl NetCdfSeries {
             items: &[ArrayItem { array: time.clone(), buffer, selection }],
         };
         // SAFETY: the times outlive the wait.
-        unsafe { request.start(UNORDERED, true, outside) }?.wait().into_result().map(drop)
+        unsafe { request.start(IoOptions::UNORDERED, true, outside) }?
+            .wait()
+            .into_result()
+            .map(drop)
     }
 }
 
@@ -207,7 +209,7 @@ impl SeriesStore for NetCdfSeries {
             return Err(Error::new(Kind::Io, "another job has written to the series"));
         }
         let records = first + times.len() as u64;
-        let outside = Outside { dataset: extended(&time, records)?, growth: None };
+        let outside = ExtendedDataset { dataset: extended(&time, records)?, growth: None };
         Self::transfer_times(
             &time,
             Direction::Write,

@@ -16,17 +16,9 @@ use crate::array::handle::Array;
 use crate::array::selection::Selection;
 use crate::array::series_store::SeriesStore;
 use crate::array::transfer::{ArrayItem, ArrayRequest};
-use crate::engine::{self, Context, Dimension, FileOptions, IoOptions, RequestOrder, Source};
+use crate::engine::{self, Context, Dimension, FileOptions, IoOptions, Source};
 use crate::error::{Result, try_with_capacity};
 use crate::storage::{Direction, Piece};
-
-/// The options for memory that is ready, as that of a put is.
-pub(super) const UNORDERED: IoOptions = IoOptions {
-    task_size: None,
-    gds_threshold: None,
-    order: RequestOrder::Unordered,
-    is_snapshot: false,
-};
 
 /// A box of one step in an array, and where its elements are in memory.
 struct PlacedBlock {
@@ -109,7 +101,7 @@ pub(super) struct SeriesFiles {
 }
 
 /// Returns the file that has a rank's pieces of a put.
-pub(super) fn pieces_path(run: &Run, rank: usize, field: &FieldSpec, step: u64) -> PathBuf {
+pub(super) fn parts_path(run: &Run, rank: usize, field: &FieldSpec, step: u64) -> PathBuf {
     run.path_of(rank, &format!("pieces-{step}-{}", field.name))
 }
 
@@ -144,7 +136,7 @@ impl SeriesFiles {
     }
 
     /// Posts the parts of a put that lie in other ranks' shards. They need not be durable.
-    pub fn send_pieces(
+    pub fn send_parts(
         &self,
         run: &Run,
         field: &FieldSpec,
@@ -165,11 +157,13 @@ impl SeriesFiles {
                 Piece { offset, address: address_of(piece, &field.block, &put.block), size };
             offset += piece.elements() * size as u64;
             // SAFETY: the put keeps its memory, and the close waits for the request.
-            unsafe { file.submit_strided(Direction::Write, first, &dimensions, UNORDERED) }
-                .map(drop)
+            unsafe {
+                file.submit_strided(Direction::Write, first, &dimensions, IoOptions::UNORDERED)
+            }
+            .map(drop)
         });
         file.close().and(started)?;
-        Ok(fs::rename(draft, pieces_path(run, run.rank, field, put.step))?)
+        Ok(fs::rename(draft, parts_path(run, run.rank, field, put.step))?)
     }
 
     /// Writes the shards that a rank owns, for puts whose pieces have all been posted.
@@ -188,7 +182,7 @@ impl SeriesFiles {
                 }),
             );
             for (&sender, pieces) in &duties.received {
-                let file = File::open(pieces_path(run, sender, field, put.step))?;
+                let file = File::open(parts_path(run, sender, field, put.step))?;
                 for (piece, before) in pieces {
                     // Words, since elements must be aligned.
                     let bytes = piece.elements() as usize * size;
@@ -215,6 +209,6 @@ impl SeriesFiles {
             return Ok(());
         }
         // SAFETY: the puts and `received` keep the memory.
-        unsafe { transfer(Direction::Write, &blocks, UNORDERED) }
+        unsafe { transfer(Direction::Write, &blocks, IoOptions::UNORDERED) }
     }
 }

@@ -11,16 +11,38 @@ use super::layout::Duties;
 use super::plan::Declaration;
 use super::queue::{Put, Queue};
 use super::run::{Run, Status, pause_after, too_late};
-use super::transfer::{SeriesFiles, pieces_path};
+use super::transfer::{SeriesFiles, parts_path};
 use crate::error::{Error, Kind, Result, catch_panic};
 
-/// Something that another rank has yet to do.
+/// Something that another rank has yet to do. The numbers are steps of this run.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Awaited {
+    Begun,
+    Put(u64),
+    Finished(u64),
+    Committed(u64),
+    Closed,
+}
+
+/// A wait for another rank.
 struct Wait {
-    what: String,
-    /// A wait for rank 0 gets twice the time, since rank 0 can tell which rank it waits for in turn.
-    is_for_leader: bool,
+    rank: usize,
+    what: Awaited,
     /// Whether anything is held up meanwhile. If not, only the timeout matters.
     is_urgent: bool,
+}
+
+impl std::fmt::Display for Wait {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "rank {} has not ", self.rank)?;
+        match self.what {
+            Awaited::Begun => write!(out, "begun its first step"),
+            Awaited::Put(step) => write!(out, "put the fields of this run's step {step}"),
+            Awaited::Finished(step) => write!(out, "finished this run's step {step}"),
+            Awaited::Committed(step) => write!(out, "committed this run's step {step}"),
+            Awaited::Closed => write!(out, "closed the series"),
+        }
+    }
 }
 
 /// One rank's work for a series.
@@ -116,7 +138,7 @@ impl Writer {
     }
 
     fn work(&mut self) -> Result<()> {
-        let (mut wake_at, mut since) = (None, HashMap::<String, Instant>::new());
+        let (mut wake_at, mut since) = (None, HashMap::<_, Instant>::new());
         loop {
             let timeout = self.receive(wake_at)?;
             self.waits.clear();
@@ -130,14 +152,16 @@ impl Writer {
             since = self
                 .waits
                 .iter()
-                .map(|it| (it.what.clone(), *since.get(&it.what).unwrap_or(&now)))
+                .map(|it| ((it.rank, it.what), *since.get(&(it.rank, it.what)).unwrap_or(&now)))
                 .collect();
             let next_look = |wait: &Wait| {
+                // Rank 0 gets twice the time, since it can tell which rank it waits for in turn.
                 let (waited, limit) = (
-                    now - since[&wait.what],
-                    timeout.saturating_mul(1 + u32::from(wait.is_for_leader)),
+                    now - since[&(wait.rank, wait.what)],
+                    timeout.saturating_mul(1 + u32::from(wait.rank == 0)),
                 );
-                let left = limit.checked_sub(waited).ok_or_else(|| too_late(&wait.what, limit))?;
+                let left =
+                    limit.checked_sub(waited).ok_or_else(|| too_late(&wait.to_string(), limit))?;
                 Ok(if wait.is_urgent { pause_after(waited) } else { left })
             };
             let pauses = self.waits.iter().map(next_look).collect::<Result<Vec<_>>>()?;
@@ -159,9 +183,8 @@ impl Writer {
         state.failure.take().map_or(Ok(state.timeout), Err)
     }
 
-    fn wait_for(&mut self, rank: usize, what: String) {
-        let what = format!("rank {rank} has not {what}");
-        self.waits.push(Wait { what, is_for_leader: rank == 0, is_urgent: true });
+    fn wait_for(&mut self, rank: usize, what: Awaited) {
+        self.waits.push(Wait { rank, what, is_urgent: true });
     }
 
     /// Fails if a rank is closing the series although it has ended no more than so many steps.
@@ -216,7 +239,7 @@ impl Writer {
             {
                 self.check_goes_past(awaited, 0)?;
             }
-            self.wait_for(awaited, "begun its first step".into());
+            self.wait_for(awaited, Awaited::Begun);
         }
         Ok(self.duties.is_some())
     }
@@ -234,8 +257,8 @@ impl Writer {
         for put in std::mem::take(&mut self.unsent) {
             let (field, duties) = (&fields[put.field], &duties[put.field]);
             if !duties.sent.is_empty() {
-                self.files.send_pieces(run, field, duties, &put)?;
-                self.posted.push((put.step, pieces_path(run, run.rank, field, put.step)));
+                self.files.send_parts(run, field, duties, &put)?;
+                self.posted.push((put.step, parts_path(run, run.rank, field, put.step)));
             }
             self.unwritten.push(put);
         }
@@ -250,7 +273,7 @@ impl Writer {
             }
             let (field, senders) = (&fields[put.field], duties[put.field].received.keys());
             let is_missing = |&rank: &usize| {
-                run.has(&pieces_path(run, rank, field, put.step))
+                run.has(&parts_path(run, rank, field, put.step))
                     .map(|has| (!has).then_some(rank))
                     .transpose()
             };
@@ -274,7 +297,7 @@ impl Writer {
             lacking.filter(|&(_, step)| !self.is_closing || step < self.ended())
         {
             (step < self.ended()).then(|| self.check_goes_past(rank, step)).transpose()?;
-            self.wait_for(rank, format!("put the fields of this run's step {step}"));
+            self.wait_for(rank, Awaited::Put(step));
         }
         Ok(!batch.is_empty())
     }
@@ -313,10 +336,9 @@ impl Writer {
             .for_each(|(_, path)| _ = std::fs::remove_file(path));
         if self.run.rank > 0 && committed < self.finished {
             self.check_goes_past(0, committed)?;
-            let what = format!("rank 0 has not committed this run's step {committed}");
             self.waits.push(Wait {
-                what,
-                is_for_leader: true,
+                rank: 0,
+                what: Awaited::Committed(committed),
                 is_urgent: self.has_waiters || self.is_closing,
             });
         }
@@ -333,8 +355,8 @@ impl Writer {
             let steps = self.statuses[rank].steps;
             if steps < whole {
                 whole = steps;
-                self.waits.retain(|wait| !wait.what.contains("finished"));
-                self.wait_for(rank, format!("finished this run's step {steps}"));
+                self.waits.retain(|wait| !matches!(wait.what, Awaited::Finished(_)));
+                self.wait_for(rank, Awaited::Finished(steps));
             }
             if whole == self.committed {
                 return self.check_goes_past(rank, steps).map(|()| whole);
@@ -365,7 +387,7 @@ impl Writer {
                 self.statuses[rank] = self.run.status_of(rank)?.unwrap_or(self.statuses[rank]);
             }
             if !self.statuses[rank].has_left {
-                self.wait_for(rank, "closed the series".into());
+                self.wait_for(rank, Awaited::Closed);
                 return Ok(false);
             }
         }

@@ -18,7 +18,7 @@ use std::sync::{Arc, Once, OnceLock, RwLock};
 use self::device::{BatchQueue, DevicePlan};
 use self::pass::Pass;
 use self::plan::{Plan, PlannedItem};
-pub(crate) use self::state::Outside;
+pub(crate) use self::state::ExtendedDataset;
 use self::state::{ArrayWork, Offload};
 use super::dataset::Dataset;
 use super::handle::Array;
@@ -55,7 +55,7 @@ struct ArrayCall {
     arrays: Vec<Arc<Array>>,
     /// The dataset of each of the plan's selections.
     datasets: Vec<Arc<dyn Dataset>>,
-    outside: Option<Outside>,
+    outside: Option<ExtendedDataset>,
     context: Arc<Context>,
     direction: Direction,
     locations: Vec<Location>,
@@ -69,7 +69,7 @@ impl ArrayItem<'_> {
     fn check(
         &self,
         direction: Direction,
-        outside: Option<&Outside>,
+        outside: Option<&ExtendedDataset>,
     ) -> Result<(Arc<dyn Dataset>, PlannedItem)> {
         if direction == Direction::Write {
             self.array.check_writes()?;
@@ -115,7 +115,7 @@ impl ArrayRequest<'_> {
         &self,
         options: IoOptions,
         is_blocking: bool,
-        outside: Option<Outside>,
+        outside: Option<ExtendedDataset>,
     ) -> Result<Future> {
         let Self { direction, items } = *self;
         let check = || {

@@ -193,7 +193,7 @@ impl<'a> Runner<'a> {
     ) -> Result<()> {
         stored.offset += match memory {
             MemoryStore::Owned(bytes) => bytes.as_ptr() as u64,
-            MemoryStore::Borrowed { address, .. } => *address as u64,
+            MemoryStore::Borrowed(lent) => lent.address() as u64,
             MemoryStore::Repeating(fill) => {
                 stored.strides.fill(0);
                 fill.as_ptr() as u64

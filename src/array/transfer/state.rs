@@ -32,7 +32,7 @@ pub(crate) struct ArrayWork {
     pub settings: Settings,
     /// None if cuFile is not to be used.
     pub cufile_mode: Option<CompatMode>,
-    pub outside: Option<Outside>,
+    pub outside: Option<ExtendedDataset>,
     /// One for each pass, until the request concludes.
     pub accesses: RwLock<Vec<Box<dyn ChunkAccess>>>,
     pub shared_chunks: SharedChunks,
@@ -135,13 +135,13 @@ impl ArrayWork {
 
 /// An extended dataset, which a write to one array uses in place of the array's own.
 #[derive(Clone)]
-pub(crate) struct Outside {
+pub(crate) struct ExtendedDataset {
     pub dataset: Arc<dyn Dataset>,
     /// For an append, whose shape is stored after its elements: whether an earlier append has failed.
     pub growth: Option<Arc<AtomicBool>>,
 }
 
-impl Outside {
+impl ExtendedDataset {
     /// Stores an append's shape if its elements were written, and those of all earlier ones.
     pub fn conclude(&self, written: Result<()>) -> Result<()> {
         let Some(has_failed) = &self.growth else { return written };

@@ -48,7 +48,8 @@ impl NewElements<'_> {
     ) -> Result<()> {
         let (runner, size) = (self.runner, self.pass.source.grid().element.size());
         let address = into.as_mut_ptr() as usize;
-        let lent = || MemoryStore::Borrowed { address, size: into.len() };
+        // SAFETY: the stores end with this call, for which `into` is borrowed.
+        let lent = || unsafe { MemoryStore::borrowed(address, into.len()) };
         let store = Arc::new(Store::Memory(lent()));
         let segments = pieces.filter_map(|(selection, piece, stored)| {
             let place = || Place { selection, ..self.place.clone() };

@@ -63,7 +63,8 @@ impl CopyOrder {
     pub fn wait(&self, locations: impl IntoIterator<Item = Location>) -> Result<()> {
         self.stream()?.map_or(Ok(()), |stream| stream.synchronize())?;
         let is_ordered = self.order == RequestOrder::AfterDefaultStream;
-        let mut contexts = locations.into_iter().filter_map(|it| it.context).filter(|_| is_ordered);
+        let mut contexts =
+            locations.into_iter().filter_map(|it| it.context_to_follow()).filter(|_| is_ordered);
         contexts.try_for_each(|context| UserStream::legacy(&context.enter()?)?.synchronize())
     }
 }

@@ -84,7 +84,7 @@ pub(crate) struct Steps {
     /// The position from which on no task runs, after a cancellation.
     pub skipped_from: AtomicUsize,
     /// Whether a [`Self::fetch`] has not ended in time.
-    has_stalled: AtomicBool,
+    has_stalled: Arc<AtomicBool>,
     /// Runs a long wait, while another thread takes this one's place.
     block_in_place: fn(&mut dyn FnMut()),
 }
@@ -113,7 +113,7 @@ impl Steps {
             missing: (0..layout.count).map(missing).collect(),
             done: 0.into(),
             skipped_from: layout.end.into(),
-            has_stalled: false.into(),
+            has_stalled: Arc::default(),
             block_in_place,
         };
         steps.advance();
@@ -190,7 +190,7 @@ impl Steps {
         self.wait_for_copies(self.layout.count)
     }
 
-    /// Parts the ring from the device, so that copies which are let go too soon cannot change what a stalled write
+    /// Remaps the ring to new pages, so that copies which are let go too soon cannot change what a stalled write
     /// is about to store. This is for the end of the process.
     pub fn freeze_ring(&self) {
         let (ring, size) =
@@ -208,16 +208,20 @@ impl Steps {
     pub fn fetch(&self, parts: Vec<Range<usize>>) -> Option<Vec<Vec<u8>>> {
         const PATIENCE: Duration = Duration::from_secs(1);
         (!self.has_stalled.load(Relaxed)).then_some(())?;
-        let (context, packing) = (self.context, self.packing.clone());
+        let (context, packing, has_stalled) =
+            (self.context, self.packing.clone(), self.has_stalled.clone());
         let fetch = move || -> Result<_> {
             let entered = context.enter()?;
             let stream = Stream::for_copies(&entered)?;
-            parts.into_iter().map(|part| packing.fetch(&stream, part)).collect()
+            // Once nothing waits for the bytes, the application may free their memory.
+            let wanted = parts.into_iter().take_while(|_| !has_stalled.load(Relaxed));
+            wanted.map(|part| packing.fetch(&stream, part)).collect()
         };
         let (sender, receiver) = crossbeam_channel::bounded(1);
         // Without the thread, the receiver is disconnected at once.
         let _ = without_signals(|| std::thread::Builder::new().spawn(move || sender.send(fetch())));
         let fetched = receiver.recv_timeout(PATIENCE);
-        fetched.inspect_err(|_| self.has_stalled.store(true, Relaxed)).ok()?.ok()
+        let fetched = fetched.inspect_err(|_| self.has_stalled.store(true, Relaxed)).ok()?.ok();
+        fetched.filter(|_| !self.has_stalled.load(Relaxed))
     }
 }

@@ -33,7 +33,8 @@ pub(crate) unsafe fn append_from_device(
 ) {
     let gather = || {
         let mut bytes = try_with_capacity::<u8>(piece.size)?;
-        let lent = MemoryStore::Borrowed { address: bytes.as_mut_ptr() as usize, size: piece.size };
+        // SAFETY: the store is last used before `bytes` is returned.
+        let lent = unsafe { MemoryStore::borrowed(bytes.as_mut_ptr() as usize, piece.size) };
         let store = Arc::new(Store::Memory(lent));
         let record = Record { store, progress: Progress::new(piece.size as u64) };
         let segment = Segment::of(Piece { offset: 0, ..piece }, Some(context));

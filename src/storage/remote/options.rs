@@ -1,5 +1,6 @@
 //! The options and credentials that a caller may give for a remote file.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,9 @@ pub struct RemoteOptions {
     pub user_name: Option<String>,
     /// None means to use the environment's credentials.
     pub identity: Option<Identity>,
+    /// Whether S3 last served a read only without the signature. Clones share it, and so do the
+    /// chunks of an array and the paths of a batch.
+    pub was_public: Arc<AtomicBool>,
 }
 
 impl RemoteOptions {

@@ -43,7 +43,12 @@ fn with_shared_page_tables_its_transfers_follow_earlier_kernels() {
         file.write(buffer, 0).unwrap();
         assert_file("data", &[9; MIB]);
         fill(buffer, &[1, 2], &blocking()).unwrap();
-        assert_same(&buffer.bytes(), &[1, 2].repeat(MIB / 2));
+
+        for call in ["cuStreamQuery", "cuStreamSynchronize"] {
+            fault::always(call, fault::ILLEGAL_ADDRESS);
+        }
+        file.write(buffer, 0).unwrap();
+        assert_file("data", &[1, 2].repeat(MIB / 2));
     });
 }
 

@@ -51,6 +51,9 @@ fn a_profile_gives_the_key_the_region_and_the_server_unless_a_variable_does() {
             ),
         );
         assert!(sent(&server, "s3://b/k").starts_with("/b/k|AWS4-HMAC-SHA256 Credential=usual/"));
+        let other = Server::serving(b"x");
+        open_remote(&other.url("/b/k"), "r", &kvikio_remote_options { endpoint: KVIKIO_ENDPOINT_S3, ..sized() }).unwrap();
+        assert_eq!(other.requests()[0].header("authorization"), "");
         set_variable("AWS_ENDPOINT_URL", "");
         for (profile, words) in [
             ("", ["/a/b/k|", "=usual/", "/eu-north-1/s3/", "||"]),
@@ -141,7 +144,7 @@ fn credentials_that_cannot_be_used_leave_public_objects_readable_and_are_named()
             ("credential_process = false SECRET", "exit status: 1"),
             ("credential_process = echo SECRET", "no JSON"),
             ("credential_process = echo {}", "must have Version 1"),
-            ("credential_process = sleep 600", "not ended in 2 s"),
+            ("credential_process = sleep 600", "not ended within"),
             (&format!("credential_process = echo '{expired}'"), "have expired"),
         ] {
             save_in_home(".aws/config", format!("[default]\n{settings}"));
@@ -157,6 +160,59 @@ fn credentials_that_cannot_be_used_leave_public_objects_readable_and_are_named()
 }
 
 #[test]
+fn an_array_is_read_unsigned_after_one_refusal_and_never_as_absent_for_want_of_credentials() {
+    no_driver().with("KVIKIO_S3_DENIED_AS_ABSENT", "ON").run(|| {
+        let bytes = random_bytes(100, 1);
+        std::fs::create_dir("b").unwrap();
+        store_array("b/a", "", &spec(KVIKIO_TYPE_UINT8, &[100], &[10]), &bytes);
+        std::os::unix::fs::symlink("b", "private").unwrap();
+        let server = Server::start(|request| {
+            let signature = request.header("authorization");
+            let is_public = signature.is_empty() && request.path.starts_with("/b/");
+            match std::fs::read(&request.path[1..]) {
+                Ok(bytes) if is_public || signature.contains("=good/") => {
+                    Reply::ranged(request, &bytes)
+                }
+                _ => Reply::new(403, "<Code>AccessDenied</Code>"),
+            }
+        });
+        let server = server.mock_cloud();
+        save_in_home(
+            ".aws/config",
+            "[default]\naws_access_key_id = old\naws_secret_access_key = s",
+        );
+        assert_same(&Array::open("s3://b/a", "", "r").unwrap().contents().unwrap(), &bytes);
+        assert_eq!(
+            server.requests().iter().filter(|it| !it.header("authorization").is_empty()).count(),
+            1
+        );
+
+        save_in_home(
+            ".aws/config",
+            "[default]\naws_access_key_id = good\naws_secret_access_key = s",
+        );
+        let array = Array::open("s3://private/a", "", "r").unwrap();
+        save_in_home(".aws/config", "[default]\ncredential_process = ./absent");
+        fails(array.contents(), KVIKIO_ERROR_PERMISSION, &["credential_process"]);
+    });
+}
+
+#[test]
+fn a_cancel_ends_a_credential_process_which_has_no_blocked_signal() {
+    no_driver().with("KVIKIO_HTTP_TIMEOUT", "1h").run(|| {
+        half_public_store();
+        let command =
+            "sh -c 'grep SigBlk /proc/self/status > found; mv found mask; exec sleep 600'";
+        save_in_home(".aws/config", format!("[default]\ncredential_process = {command}"));
+        let read = path_batch("r", &[("s3://b/private", Buffer::pageable(1), 0)]).unwrap();
+        eventually(|| std::fs::exists("mask").unwrap());
+        read.cancel();
+        fails(read.finish(), KVIKIO_ERROR_CANCELLED, &[]);
+        assert_file("mask", b"SigBlk:\t0000000000000000\n");
+    });
+}
+
+#[test]
 fn the_azure_clis_variables_sign_for_their_own_account_alone() {
     no_driver().run(|| {
         let server = Server::serving(b"x").mock_cloud();
@@ -165,6 +221,9 @@ fn the_azure_clis_variables_sign_for_their_own_account_alone() {
         assert_eq!(sent(&server, "az://b/k"), "/b/k|||");
         set_variable("AZURE_STORAGE_ACCOUNT_NAME", "");
         assert_mentions(&sent(&server, "az://b/k"), &["SharedKey cli:"]);
+        set_variable("AZURE_STORAGE_SAS_TOKEN", "sig=1");
+        assert_eq!(sent(&server, "az://b/k"), "/b/k|||sig=1");
+        set_variable("AZURE_STORAGE_SAS_TOKEN", "");
         set_variable("AZURE_STORAGE_SERVICE_ENDPOINT", &server.url("/service"));
         set_variable("AZURE_STORAGE_ENDPOINT", "");
         assert_mentions(&sent(&server, "az://b/k"), &["/service/b/k|SharedKey cli:"]);

@@ -23,7 +23,8 @@ fn bundle() -> Option<PathBuf> {
 fn doubles() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
-        bundle().map(|bundle| bundle.join("double")).unwrap_or_else(|| {
+        let named = std::env::var_os("TEST_DOUBLES").map(PathBuf::from);
+        named.or(bundle().map(|bundle| bundle.join("double"))).unwrap_or_else(|| {
             let out = concat!(env!("CARGO_TARGET_TMPDIR"), "/double");
             let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/double");
             let make = Command::new("make").args(["-sC", sources, &format!("OUT={out}")]).status();
@@ -115,7 +116,7 @@ impl Machine {
         std::fs::create_dir_all(&hidden_folder).unwrap();
         self.hidden.iter().for_each(|name| std::fs::write(hidden_folder.join(name), "").unwrap());
         let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let folders = (self.doubles.iter().map(|name| doubles().join(name)))
+        let folders = (self.doubles.iter().chain(&["faults"]).map(|name| doubles().join(name)))
             .chain([hidden_folder])
             .chain(std::env::split_paths(&inherited));
 
@@ -134,7 +135,7 @@ impl Machine {
         command.env("HOME", self.folder.path());
         command.current_dir(&self.folder).stdin(Stdio::null()).envs(self.variables.clone());
         command.env("LD_LIBRARY_PATH", std::env::join_paths(folders).unwrap());
-        command.env("LD_PRELOAD", doubles().join("faults/libfaults.so"));
+        command.env("LD_PRELOAD", "libfaults.so");
         command
     }
 

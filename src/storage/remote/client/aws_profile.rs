@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use configparser::ini::Ini;
 
 use super::variables::Variables;
 use crate::config::local_path;
 use crate::error::{Error, Result};
+use crate::process::PerProcess;
 
 /// The variables of a key. A profile has the same names in lower case.
 pub(super) const KEY_VARIABLES: [&str; 3] =
@@ -20,13 +23,30 @@ type Section = HashMap<String, String>;
 /// One of the two files, with each section under the words of its heading.
 struct SharedFile {
     path: PathBuf,
+    changed: Option<SystemTime>,
     sections: HashMap<Vec<String>, Section>,
 }
 
 impl SharedFile {
-    /// Reads the file that `variable` names, or else the usual one. An absent file is empty.
-    fn read(variables: &Variables, variable: &str, usual: &str) -> Result<Self> {
+    /// Returns the file that `variable` names, or else the usual one. An absent file is empty.
+    fn find(variables: &Variables, variable: &str, usual: &str) -> Result<Arc<Self>> {
+        // Each chunk of an array is an open, and the home folder is often on a file server.
+        static CACHE: PerProcess<Mutex<Vec<Arc<SharedFile>>>> = PerProcess::new();
         let path = local_path(variables.first(&[variable]).unwrap_or(usual).as_ref()).into_owned();
+        let changed = path.metadata().and_then(|found| found.modified()).ok();
+        // A file that has just changed may do so again, and keep its time.
+        let changed = changed.filter(|time| time.elapsed().is_ok_and(|age| age.as_secs() >= 2));
+        let mut cache = CACHE.lock();
+        if let Some(at) = cache.iter().position(|known| known.path == path) {
+            if changed.is_some() && cache[at].changed == changed {
+                return Ok(cache[at].clone());
+            }
+            cache.remove(at);
+        }
+        Self::read(path, changed).map(Arc::new).inspect(|file| cache.push(file.clone()))
+    }
+
+    fn read(path: PathBuf, changed: Option<SystemTime>) -> Result<Self> {
         let parse = || {
             let bytes = if path.is_file() { std::fs::read(&path)? } else { Vec::new() };
             if bytes.contains(&0) {
@@ -45,7 +65,7 @@ impl SharedFile {
                 .filter_map(|(name, value)| Some((name.to_lowercase(), value?)));
             (words_of(&heading), settings.collect())
         });
-        Ok(Self { path, sections: sections.collect() })
+        Ok(Self { path, changed, sections: sections.collect() })
     }
 
     fn section(&self, heading: &str) -> Option<&Section> {
@@ -79,15 +99,21 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    /// Reads the profile that the variables name, which must exist, or else any default one.
-    pub fn read(variables: &Variables) -> Result<Self> {
-        let config = SharedFile::read(variables, "AWS_CONFIG_FILE", "~/.aws/config")?;
+    /// Reads the profile that the variables name, or else any default one. With credentials from
+    /// elsewhere, only a named one counts, and it may be absent: a container often gets
+    /// `AWS_PROFILE` without the files.
+    pub fn read(variables: &Variables, has_credentials: bool) -> Result<Self> {
+        let named = variables.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]);
+        if has_credentials && named.is_none() {
+            return Ok(Self::default());
+        }
+        let config = SharedFile::find(variables, "AWS_CONFIG_FILE", "~/.aws/config")?;
         let keys =
-            SharedFile::read(variables, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")?;
-        let name = variables.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
+            SharedFile::find(variables, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")?;
+        let name = named.unwrap_or("default");
         let in_config = config.section(&format!("profile {name}")).or(config.section(name));
         let in_keys = keys.section(name).or(keys.section(&format!("profile {name}")));
-        if in_config.or(in_keys).is_none() && name != "default" {
+        if in_config.or(in_keys).is_none() && name != "default" && !has_credentials {
             let [config, keys] = [config.path.display(), keys.path.display()];
             let problem = format!("the AWS profile {name:?} is in neither {config} nor {keys}");
             return Err(Error::invalid(problem).with_remedy("correct or unset AWS_PROFILE"));

@@ -11,7 +11,7 @@ use super::address::{key_in, origin_in_region, plain_name, region_in, web_url};
 use super::aws_profile::{KEY_VARIABLES, Profile};
 use super::credential_process::CredentialProcess;
 use super::variables::Variables;
-use crate::config::{RemoteSettings, local_path};
+use crate::config::{RemoteSettings, local_path, parse};
 use crate::error::{Error, Result};
 use crate::process::PerProcess;
 use crate::storage::remote::{Credentials, Endpoint, RemoteOptions};
@@ -65,14 +65,15 @@ impl Bucket {
         let mut bucket = match (parsed, endpoint) {
             (InBucket { bucket, .. }, Endpoint::Gcs) => Self::of_google(bucket, options),
             (InBucket { bucket, .. }, Endpoint::Azure) => Self::of_azure(bucket, options),
-            _ => Self::of_s3(parsed, options, settings, is_public),
+            _ => Self::of_s3(parsed, options, settings),
         }?;
         let key = match parsed {
             InBucket { key, .. } => key.to_string(),
             Web(url) => key_in(url)?,
         };
-        let asks_machine =
-            settings.uses_instance_metadata && bucket.signing == Signing::NoCredentials;
+        // object_store would stumble over Google's unusable file before it got to the metadata service.
+        let asks_machine = settings.uses_instance_metadata
+            && (bucket.signing == Signing::NoCredentials || endpoint != Endpoint::Gcs);
         if is_public || asks_machine || options.identity.is_some() {
             bucket.signing = Signing::of(!is_public);
         }
@@ -88,7 +89,6 @@ impl Bucket {
         parsed: &ParsedUrl,
         options: &RemoteOptions,
         settings: &RemoteSettings,
-        is_public: bool,
     ) -> Result<Self> {
         let mut variables = Variables::starting_with("AWS_");
         let has_credentials = |variables: &Variables| -> Result<bool> {
@@ -99,11 +99,13 @@ impl Bucket {
         let is_given = options.identity.is_some()
             || has_credentials(&variables)
                 .map_err(|error| error.during(KEY_VARIABLES.join(", ")))?;
-        // A container often gets AWS_PROFILE with the exported key, and without the files.
-        let profile = match Profile::read(&variables) {
-            Err(_) if is_given || is_public => Profile::default(),
-            profile => profile?,
-        };
+        let mut profile = Profile::read(&variables, is_given || settings.uses_instance_metadata)?;
+        let server = profile.server().and_then(|server| web_url(server).ok());
+        if let (Web(url), Some(server)) = (parsed, server)
+            && url.origin() != server.origin()
+        {
+            profile = Profile::default();
+        }
         let added = if is_given { Ok(None) } else { profile.add_credentials(&mut variables) };
         let (signing, command) = match added {
             Err(reason) => (Signing::Unusable(reason), None),
@@ -115,7 +117,9 @@ impl Bucket {
         };
         let timeout_seconds = settings.timeout_seconds;
         let process = command.map(|command| CredentialProcess { command, timeout_seconds });
-        variables.fill("AWS_ENDPOINT_URL", profile.server());
+        let ignores =
+            variables.first(&["AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"]).and_then(parse::switch);
+        variables.fill("AWS_ENDPOINT_URL", profile.server().filter(|_| ignores != Some(true)));
 
         let of_host = if let Web(url) = parsed { region_in(url) } else { None };
         let of_variables = variables.first(&["AWS_DEFAULT_REGION", "AWS_REGION"]);
@@ -195,7 +199,6 @@ impl Bucket {
     }
 
     fn of_azure(container: &str, options: &RemoteOptions) -> Result<Self> {
-        use AzureConfigKey as Key;
         let mut variables = Variables::starting_with("AZURE_");
         // These variables would make object_store choose another server, or the metadata service.
         variables.0.retain(|name, _| {
@@ -209,13 +212,7 @@ impl Bucket {
         let account = plain_name(&account.ok_or_else(unnamed)?, "account")?.to_owned();
         let server = variables.server(options, &["AZURE_STORAGE_ENDPOINT"])?;
         let server = server.unwrap_or_else(|| format!("https://{account}.blob.core.windows.net"));
-        let has = |wanted: Key| variables.config::<Key>().any(|(key, _)| key == wanted);
-        let signing = Signing::of(
-            [Key::AccessKey, Key::Token, Key::SasKey].into_iter().any(has)
-                || (has(Key::ClientId)
-                    && has(Key::AuthorityId)
-                    && (has(Key::ClientSecret) || has(Key::FederatedTokenFile))),
-        );
+        let signing = Signing::of(has_azure_credentials(&variables));
         let root = format!("{server}/{container}");
         let store = Provider::Azure { server, account, container: container.into() };
         Ok(Self { store, root, variables, signing })
@@ -245,8 +242,17 @@ fn check_google_file(path: &str) -> Result<()> {
     }
 }
 
+fn has_azure_credentials(variables: &Variables) -> bool {
+    use AzureConfigKey as Key;
+    let has = |wanted: Key| variables.config::<Key>().any(|(key, _)| key == wanted);
+    [Key::AccessKey, Key::Token, Key::SasKey].into_iter().any(has)
+        || (has(Key::ClientId)
+            && has(Key::AuthorityId)
+            && (has(Key::ClientSecret) || has(Key::FederatedTokenFile)))
+}
+
 /// Gives the Azure CLI's variables the names that object_store knows, and returns the account.
-/// They are left alone if they are for another account than the `chosen` one.
+/// They are left alone if they are for another account than the `chosen` one, and replace no other credentials.
 fn take_azure_cli_variables(chosen: Option<String>, variables: &mut Variables) -> Option<String> {
     let given = variables.clone();
     let connection = given.first(&["AZURE_STORAGE_CONNECTION_STRING"]).unwrap_or_default();
@@ -259,19 +265,29 @@ fn take_azure_cli_variables(chosen: Option<String>, variables: &mut Variables) -
     let (of_connection, of_cli) =
         (field("AccountName").or_else(in_host), given.first(&["AZURE_STORAGE_ACCOUNT"]));
     let account = chosen.or(of_cli.or(of_connection).map(String::from))?;
-    let mut fill = |key, server: Option<&str>| {
-        variables.fill("AZURE_STORAGE_ACCOUNT_KEY", key);
+    let mut fill = |key, signature, server: Option<&str>| {
+        if !has_azure_credentials(variables) {
+            variables.fill("AZURE_STORAGE_ACCOUNT_KEY", key);
+            variables.fill("AZURE_STORAGE_SAS_TOKEN", signature);
+        }
         variables.fill("AZURE_STORAGE_ENDPOINT", server);
     };
     if of_cli.is_none_or(|named| named == account) {
-        fill(given.first(&["AZURE_STORAGE_KEY"]), given.first(&["AZURE_STORAGE_SERVICE_ENDPOINT"]));
+        fill(
+            given.first(&["AZURE_STORAGE_KEY"]),
+            None,
+            given.first(&["AZURE_STORAGE_SERVICE_ENDPOINT"]),
+        );
     }
     if of_connection == Some(&account) {
         let scheme = field("DefaultEndpointsProtocol").unwrap_or("https");
         let in_cloud =
             field("EndpointSuffix").map(|cloud| format!("{scheme}://{account}.blob.{cloud}"));
-        fill(field("AccountKey"), field("BlobEndpoint").or(in_cloud.as_deref()));
-        variables.fill("AZURE_STORAGE_SAS_TOKEN", field("SharedAccessSignature"));
+        fill(
+            field("AccountKey"),
+            field("SharedAccessSignature"),
+            field("BlobEndpoint").or(in_cloud.as_deref()),
+        );
     }
     Some(account)
 }

@@ -3,12 +3,14 @@
 
 use std::io::{BufReader, Read};
 use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
 use std::process::{ChildStdout, Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 
+use super::retry::{CURRENT_RETRY, RetryControl};
 use crate::config::local_path;
 use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
@@ -21,20 +23,37 @@ pub(super) struct CredentialProcess {
     pub timeout_seconds: u32,
 }
 
-/// A pipe whose reads fail at a deadline.
+/// The time between two looks at a running command.
+const POLL_MS: u8 = 5;
+
+/// Fails once the time is up, or the request that waits for the command has been interrupted.
+fn check_time(deadline: Instant) -> Result<()> {
+    CURRENT_RETRY.try_with(RetryControl::check).unwrap_or(Ok(()))?;
+    let late = || Error::invalid("it has not ended within KVIKIO_HTTP_TIMEOUT");
+    (Instant::now() < deadline).then_some(()).ok_or_else(late)
+}
+
+/// A pipe whose reads end at a deadline.
 struct Output(ChildStdout, Instant);
 
 impl Read for Output {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let mut pipe = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        let left = self.1.saturating_duration_since(Instant::now()).as_millis();
-        // SAFETY: `pipe` is one valid entry.
-        match unsafe { libc::poll(&mut pipe, 1, left.try_into().unwrap_or(i32::MAX)) } {
-            0 => Err(std::io::ErrorKind::TimedOut.into()),
-            1 => self.0.read(buffer),
-            _ => Err(std::io::Error::last_os_error()),
+        while check_time(self.1).is_ok() {
+            // SAFETY: `pipe` is one valid entry.
+            if unsafe { libc::poll(&mut pipe, 1, POLL_MS.into()) } == 1 {
+                return self.0.read(buffer);
+            }
         }
+        Ok(0)
     }
+}
+
+/// Runs in the child, which would otherwise inherit the blocked signals of the library's thread.
+fn unblock_signals() -> std::io::Result<()> {
+    // SAFETY: zero bytes are an empty set, and the call is safe after a fork.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) };
+    Ok(())
 }
 
 impl CredentialProcess {
@@ -49,6 +68,9 @@ impl CredentialProcess {
                 return Err(error.clone());
             }
             self.run().and_then(|answer| credentials_in(&answer)).map_err(|error| {
+                if error.kind == Kind::Cancelled {
+                    return error;
+                }
                 let error = error.during("the AWS profile's credential_process");
                 failure.insert((Instant::now(), error.with_kind(Kind::Permission))).1.clone()
             })
@@ -60,6 +82,8 @@ impl CredentialProcess {
         let words = shlex::split(&self.command).filter(|words| !words.is_empty());
         let words = words.ok_or_else(|| Error::invalid("its quotes do not match"))?;
         let mut command = Command::new(&*local_path(words[0].as_ref()));
+        // SAFETY: the function makes only a system call.
+        unsafe { command.pre_exec(unblock_signals) };
         let mut child =
             command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
         let deadline = Instant::now() + Duration::from_secs(self.timeout_seconds.into());
@@ -70,19 +94,14 @@ impl CredentialProcess {
                 .into_iter();
         let answer = answers.next().and_then(Result::ok);
         let status = loop {
-            match child.try_wait() {
-                Ok(None) if Instant::now() < deadline => {
-                    std::thread::sleep(Duration::from_millis(1))
-                }
-                Ok(None) => {
+            match (child.try_wait(), check_time(deadline)) {
+                (Ok(None), Ok(())) => std::thread::sleep(Duration::from_millis(POLL_MS.into())),
+                (Ok(None), Err(error)) => {
                     let _ = (child.kill(), child.wait());
-                    let problem = format!("it has not ended in {} s", self.timeout_seconds);
-                    return Err(
-                        Error::invalid(problem).with_remedy("KVIKIO_HTTP_TIMEOUT sets that time")
-                    );
+                    return Err(error);
                 }
                 // A program that ignores SIGCHLD leaves no status to get.
-                status => break status.ok().flatten(),
+                (status, _) => break status.ok().flatten(),
             }
         };
         match status.filter(|status| !status.success()) {

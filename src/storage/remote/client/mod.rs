@@ -80,7 +80,11 @@ impl RemoteFile {
 
     /// Returns the kind of server.
     pub fn endpoint(&self) -> Endpoint {
-        if self.object.is_taken_as_public() { Endpoint::S3Public } else { self.object.endpoint }
+        if self.mode.reads() && self.object.is_taken_as_public() {
+            Endpoint::S3Public
+        } else {
+            self.object.endpoint
+        }
     }
 
     /// Returns the limit for one long read. To a nearby server, more connections would thrash the cache.

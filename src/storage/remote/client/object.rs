@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::TryFutureExt;
 use http::HeaderValue;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, LOCATION, RANGE};
 use object_store::client::{HttpRequest, HttpRequestBody};
@@ -30,17 +31,25 @@ use crate::error::{Cause, Error, Kind, Result};
 use crate::process::{MadeOnce, PerProcess};
 use crate::storage::remote::{Credentials, Endpoint, Identity, RemoteOptions, display_path};
 
+tokio::task_local! {
+    /// Whether the running operation leaves out the signature that it could have.
+    static GOES_UNSIGNED: bool;
+}
+
+fn goes_unsigned() -> bool {
+    GOES_UNSIGNED.try_with(|it| *it).unwrap_or(false)
+}
+
 /// What all HTTP requests for one remote file share.
 pub(crate) struct RemoteObject {
     pub name: String,
     pub endpoint: Endpoint,
-    first_location: Location,
-    /// The location in the region that S3 has named, once it has.
-    moved: OnceBox<Location>,
+    first_address: ObjectAddress,
+    /// The address in the region that S3 has named, once it has.
+    moved: OnceBox<ObjectAddress>,
     /// Whether a read that is refused may be repeated without a signature.
     may_be_public: bool,
-    /// Whether reads leave out the signature that they could have.
-    goes_unsigned: AtomicBool,
+    was_public: Arc<AtomicBool>,
     takes_denied_as_absent: bool,
     identity: Option<Identity>,
     given_size: Option<u64>,
@@ -52,7 +61,7 @@ pub(crate) struct RemoteObject {
 }
 
 /// Where an object's requests go.
-struct Location {
+struct ObjectAddress {
     /// The URL, without a user and a password.
     url: Url,
     /// The bucket and the key, if the server is an object store.
@@ -60,7 +69,7 @@ struct Location {
     cloud: PerProcess<MadeOnce<Arc<CloudClient>>>,
 }
 
-impl Location {
+impl ObjectAddress {
     fn of_url(url: Url) -> Self {
         Self { url, bucket: None, cloud: PerProcess::new() }
     }
@@ -97,35 +106,39 @@ impl RemoteObject {
         let endpoint = endpoint_of(url, options)?;
         let (name, mut identity) =
             (display_path(OsStr::from_bytes(url).as_ref()), options.identity.clone());
-        let location = match (ParsedUrl::parse(url)?, endpoint) {
+        let address = match (ParsedUrl::parse(url)?, endpoint) {
             (ParsedUrl::Web(url), Endpoint::S3Presigned) => {
                 identity = None;
-                Location::of_url(url)
+                ObjectAddress::of_url(url)
             }
             (ParsedUrl::Web(mut url), Endpoint::Http | Endpoint::WebHdfs) => {
                 identity = identity.or(take_identity(&mut url));
                 if endpoint == Endpoint::WebHdfs {
                     set_webhdfs_query(&mut url, options, settings);
                 }
-                Location::of_url(url)
+                ObjectAddress::of_url(url)
             }
             (parsed, _) => {
                 let (bucket, key) = Bucket::of(&parsed, endpoint, options, settings)?;
                 let query = if let ParsedUrl::Web(given) = &parsed { given.query() } else { None };
-                Location::in_bucket(bucket.in_known_region(&key).unwrap_or(bucket), &key, query)?
+                ObjectAddress::in_bucket(
+                    bucket.in_known_region(&key).unwrap_or(bucket),
+                    &key,
+                    query,
+                )?
             }
         };
-        let is_unsigned = location.bucket.as_ref().is_some_and(|(bucket, _)| !bucket.is_signed());
+        let is_unsigned = address.bucket.as_ref().is_some_and(|(bucket, _)| !bucket.is_signed());
         let may_be_public = endpoint == Endpoint::S3
             && options.endpoint.is_none()
             && options.allows(Endpoint::S3Public);
         Ok(Self {
             name,
             endpoint: if may_be_public && is_unsigned { Endpoint::S3Public } else { endpoint },
-            first_location: location,
+            first_address: address,
             moved: OnceBox::new(),
             may_be_public: may_be_public && !is_unsigned,
-            goes_unsigned: false.into(),
+            was_public: options.was_public.clone(),
             takes_denied_as_absent: settings.takes_denied_as_absent,
             identity: identity.filter(|_| !is_unsigned),
             given_size: options.size,
@@ -135,30 +148,30 @@ impl RemoteObject {
         })
     }
 
-    fn location(&self) -> &Location {
-        self.moved.get().unwrap_or(&self.first_location)
+    fn address(&self) -> &ObjectAddress {
+        self.moved.get().unwrap_or(&self.first_address)
     }
 
     /// Returns the URL that requests go to.
     pub fn url(&self) -> &Url {
-        &self.location().url
+        &self.address().url
     }
 
     /// Returns the key, if the server is an object store.
     pub fn key(&self) -> Option<&str> {
-        Some(&self.first_location.bucket.as_ref()?.1)
+        Some(&self.first_address.bucket.as_ref()?.1)
     }
 
     /// Returns whether S3 has refused the signature, and reads go without it.
     pub fn is_taken_as_public(&self) -> bool {
-        self.goes_unsigned.load(Relaxed)
+        self.may_be_public && self.was_public.load(Relaxed)
     }
 
     /// Returns the object store's client, made on first use. Panics if the object has no bucket.
     pub fn cloud(&self) -> Result<Arc<CloudClient>> {
-        let Location { bucket, cloud, .. } = self.location();
+        let ObjectAddress { bucket, cloud, .. } = self.address();
         let (bucket, _) = bucket.as_ref().expect("only an object store has one");
-        if self.is_taken_as_public() {
+        if goes_unsigned() {
             return Bucket { signing: Signing::NoCredentials, ..bucket.clone() }.connect(None);
         }
         let cloud = cloud.get_or_init(MadeOnce::new);
@@ -197,9 +210,9 @@ impl RemoteObject {
         F: Future<Output = Result<T>>,
     {
         self.call_or_try_unsigned(operation).await.map_err(|error| {
-            // A presigned URL is denied once it has expired.
+            // A URL with a signature in its query is denied once that has expired.
             let may_be_absent = error.cause == Cause::AccessDenied
-                && self.endpoint != Endpoint::S3Presigned
+                && self.url().query().is_none()
                 && !self.is_pinned();
             match (may_be_absent, self.takes_denied_as_absent) {
                 (true, true) => error.with_kind(Kind::NotFound),
@@ -212,20 +225,27 @@ impl RemoteObject {
         })
     }
 
-    /// Runs an operation that changes nothing, as [`Self::call`] does, and once more without a
-    /// signature. S3 refuses even a public object if that is another account's, or has expired.
+    /// Runs an operation that changes nothing, as [`Self::call`] does, both with and without a signature
+    /// if need be. S3 refuses even a public object if the signature is another account's, or has expired.
     pub async fn call_or_try_unsigned<T, F>(&self, operation: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let is_first = self.may_be_public && !self.is_pinned();
-        let refusal = match self.call(&operation).await {
-            Err(refusal) if refusal.kind == Kind::Permission && is_first => refusal,
+        if !self.may_be_public {
+            return self.call(operation).await;
+        }
+        let attempt = |is_unsigned| {
+            let call = self
+                .call(&operation)
+                .inspect_ok(move |_| self.was_public.store(is_unsigned, Relaxed));
+            GOES_UNSIGNED.scope(is_unsigned, call)
+        };
+        let was_public = self.was_public.load(Relaxed);
+        let refusal = match attempt(was_public).await {
+            Err(refusal) if refusal.kind == Kind::Permission => refusal,
             result => return result,
         };
-        self.goes_unsigned.store(true, Relaxed);
-        self.call(&operation).await.map_err(|error| {
-            self.goes_unsigned.fetch_and(self.is_pinned(), Relaxed);
+        attempt(!was_public).await.map_err(|error| {
             let is_refused = error.kind == Kind::Permission || error.cause == Cause::MissingBucket;
             if is_refused { refusal } else { error }
         })
@@ -237,12 +257,12 @@ impl RemoteObject {
         F: Future<Output = Result<T>>,
     {
         let result = self.with_fresh_credentials(&operation).await;
-        let Location { url, bucket, .. } = &self.first_location;
+        let ObjectAddress { url, bucket, .. } = &self.first_address;
         if let (Err(Error { cause: Cause::WrongRegion(region), .. }), Some((bucket, key))) =
             (&result, bucket)
             && let Some(bucket) = bucket.in_region(key, region)
         {
-            let _ = self.moved.set(Location::in_bucket(bucket, key, url.query())?.into());
+            let _ = self.moved.set(ObjectAddress::in_bucket(bucket, key, url.query())?.into());
             return self.with_fresh_credentials(&operation).await;
         }
         result
@@ -253,7 +273,7 @@ impl RemoteObject {
     where
         F: Future<Output = Result<T>>,
     {
-        let identity = self.identity.as_ref().filter(|_| !self.is_taken_as_public());
+        let identity = self.identity.as_ref().filter(|_| !goes_unsigned());
         let Some(identity @ Identity::Refreshed(refresher)) = identity else {
             return operation().await.map_err(|error| self.explain_unsigned(error));
         };
@@ -271,7 +291,7 @@ impl RemoteObject {
         // Azure hides a private blob from a stranger.
         let is_refusal = error.kind == Kind::Permission
             || (error.kind == Kind::NotFound && self.endpoint == Endpoint::Azure);
-        let reason = match self.first_location.bucket.as_ref().map(|(bucket, _)| &bucket.signing) {
+        let reason = match self.first_address.bucket.as_ref().map(|(bucket, _)| &bucket.signing) {
             Some(Signing::NoCredentials) if is_refusal => "there were no credentials to use",
             Some(Signing::Unusable(reason)) if is_refusal => reason,
             _ => return error,
@@ -280,8 +300,8 @@ impl RemoteObject {
     }
 
     async fn sign(&self, request: &mut HttpRequest) -> Result<()> {
-        let credentials = match (&self.first_location.bucket, &self.identity) {
-            (Some((bucket, _)), _) if bucket.is_signed() && !self.is_taken_as_public() => {
+        let credentials = match (&self.first_address.bucket, &self.identity) {
+            (Some((bucket, _)), _) if bucket.is_signed() && !goes_unsigned() => {
                 return self.cloud()?.sign(request).await;
             }
             (None, Some(identity)) => identity.credentials()?,
@@ -324,7 +344,7 @@ impl Session {
             let mut request = request
                 .map_err(|error| Error::invalid(format!("the URL is not valid: {error}")))?;
             if url.origin() == object.url().origin() {
-                object.sign(&mut request).await?;
+                object.sign(&mut request).await.map_err(not_of_the_object)?;
             }
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
             let reply = send(retry.settings(), retry.stats(), request).await?;
@@ -345,6 +365,12 @@ impl Session {
         }
         Err(bad_reply(format!("it redirects more than {MAX_REDIRECTS} times")).into())
     }
+}
+
+/// Keeps a failure to get credentials from passing for an absent object.
+fn not_of_the_object(error: Error) -> Error {
+    let kind = if error.kind == Kind::NotFound { Kind::Permission } else { error.kind };
+    error.with_kind(kind).with_cause(Cause::Other)
 }
 
 /// Returns the error for an object that has been replaced since it was opened.

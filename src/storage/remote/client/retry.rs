@@ -62,6 +62,11 @@ impl RetryControl {
         sender.send_modify(|first| _ = first.get_or_insert_with(|| cause.clone()));
     }
 
+    /// Fails with the cause of any interruption.
+    pub(super) fn check(&self) -> Result<()> {
+        self.0.interruption.get().and_then(|sender| sender.borrow().clone()).map_or(Ok(()), Err)
+    }
+
     /// Starts `work` on the network's runtime. The future has been dropped by the time its result is ready.
     pub(super) fn spawn<T: Send + 'static>(
         &self,

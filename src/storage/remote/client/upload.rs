@@ -172,6 +172,7 @@ impl Upload {
                     "an object is written in order: the next offset is {next}, not {offset}"
                 )));
             }
+            let no_memory = |_| Error::from_errno(libc::ENOMEM);
             while !bytes.is_empty() {
                 let is_in_parts = state.mode == PutMode::Overwrite;
                 let full = if is_in_parts {
@@ -181,12 +182,11 @@ impl Upload {
                 };
                 if state.buffer.len() == full {
                     self.send_part(state, retry)?;
-                    state.buffer.reserve_exact(full);
+                    state.buffer.try_reserve_exact(full).map_err(no_memory)?;
                     continue;
                 }
                 let now;
                 (now, bytes) = bytes.split_at(bytes.len().min(full - state.buffer.len()));
-                let no_memory = |_| Error::from_errno(libc::ENOMEM);
                 state.buffer.try_reserve(now.len()).map_err(no_memory)?;
                 state.buffer.extend_from_slice(now);
                 self.size.fetch_add(now.len() as u64, Relaxed);

@@ -1,0 +1,3 @@
+repo:
+  namespace: kvikio_rs
+  api: v2.0

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# on_arm.sh [ARGUMENT...]: runs the Rust tests for aarch64 under qemu, with host memory and with the driver's double.
+set -euo pipefail
+
+arch=aarch64
+source packaging/toolchain.sh
+qemu=$toolchain/bin/qemu-execve-aarch64
+libraries=$(dirname "$("$tools-g++" -print-file-name=libstdc++.so.6)")
+export QEMU_LD_PREFIX=$toolchain/aarch64-conda-linux-gnu/sysroot QEMU_EXECVE=$qemu
+export TEST_HDF5_LIBRARY=$PWD/build/make/hdf5-aarch64
+export TEST_DOUBLES=$CARGO_TARGET_DIR/double TEST_SECONDS=${TEST_SECONDS:-300}
+make -sj2 -C tests/double OUT="$TEST_DOUBLES" CXX="$tools-g++"
+# qemu's own loader sees the tests' LD_PRELOAD too, and would complain if it found no such library.
+mkdir -p "$TEST_DOUBLES/for-qemu"
+cc -shared -x c /dev/null -o "$TEST_DOUBLES/for-qemu/libfaults.so"
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="env LD_LIBRARY_PATH=$libraries:$TEST_DOUBLES/for-qemu $qemu"
+cargo test --locked --lib --test api --no-fail-fast -- --skip real_nvrtc:: --skip real_servers:: "$@"
