@@ -22,7 +22,9 @@ def built_in(cargo: str) -> Any:
     target = os.environ.get("CARGO_BUILD_TARGET", host)
     tree = ask("tree", "--locked", "--edges", "normal,no-proc-macro", "--prefix", "none")
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()[1:]}
-    known = json.loads(ask("metadata", "--locked", "--format-version=1", "--filter-platform", target))
+    known = json.loads(
+        ask("metadata", "--locked", "--format-version=1", "--filter-platform", target)
+    )
     return [it for it in known["packages"] if (it["name"], "v" + it["version"]) in linked]
 
 

@@ -15,4 +15,4 @@ cp "$built"/kvikio-*-linux-"$arch".tar.gz "$packed"
 
 rm -rf "$built/wheel"
 pip wheel --quiet --no-deps --wheel-dir "$built/wheel" .
-auditwheel repair --plat "manylinux_2_28_$arch" --only-plat --wheel-dir "$packed" "$built"/wheel/*.whl
+auditwheel repair --plat auto --only-plat --wheel-dir "$packed" "$built"/wheel/*.whl

@@ -37,8 +37,8 @@ release() {
   for arch in x86_64 aarch64; do
     mkdir $arch
     tar -C $arch -xf "$packed"/kvikio-*-linux-$arch.tar.gz --strip-components=1
-    "$fetched/venv/bin/auditwheel" show "$packed"/*"manylinux_2_28_$arch.whl" | tr '\n' ' ' | grep -E "tag: +\"manylinux_2_(17|2[0-8])_$arch\""
-    python3 -m zipfile -e "$packed"/*"manylinux_2_28_$arch.whl" $arch/wheel
+    "$fetched/venv/bin/auditwheel" show "$packed"/*manylinux*"$arch.whl" | tr '\n' ' ' | grep -E "tag: +\"manylinux_2_(17|2[0-8])_$arch\""
+    python3 -m zipfile -e "$packed"/*manylinux*"$arch.whl" $arch/wheel
     check_binaries $arch/{bin/kvikio,lib/libkvikio.so.1,wheel/kvikio/libkvikio.so}
     grep -rq '^ring ' $arch/share/doc/kvikio/third-party-licences.txt
     grep -rq '^ring ' "$arch"/wheel/*.dist-info

@@ -1,7 +1,6 @@
 import os
 import pathlib
 import pickle
-import pickle
 
 import numpy as np
 import pytest
@@ -71,7 +70,7 @@ def test_a_read_that_does_not_fit_fails_unless_it_saturates(array):
 @pytest.mark.parametrize("file, name", [("a b.zarr", ""), ("a b.h5", "x")])
 def test_a_file_url_an_integer_shape_and_a_codec_in_capitals_are_understood(file, name):
     url = pathlib.Path(file).absolute().as_uri()
-    options = dict(shape=5, chunks=np.int64(2), dtype="u1", compression="GZip")
+    options = {"shape": 5, "chunks": np.int64(2), "dtype": "u1", "compression": "GZip"}
     with kvikio.create_array(url, name, **options) as array:
         array[...] = 7
     array = pickle.loads(pickle.dumps(kvikio.open_array(url, name)))

@@ -8,7 +8,13 @@ from typing import Any
 from kvikio import raw
 from kvikio._library import c_text
 from kvikio._settings import ConfigContextManager
-from kvikio.errors import InvalidArgumentError, NegativeSettingError, SettingTypeError, check, produce
+from kvikio.errors import (
+    InvalidArgumentError,
+    NegativeSettingError,
+    SettingTypeError,
+    check,
+    produce,
+)
 
 
 class CompatMode(enum.IntEnum):

@@ -15,7 +15,7 @@ from kvikio._casts import cast
 from kvikio._creation import c_names, choice, codec_fields, json_of, with_h5py_fallback
 from kvikio._dtypes import type_fields
 from kvikio._library import PathLike, c_list, c_text
-from kvikio.array import ShapeLike, as_shape, Array, absolute_path, c_shape, find_hdf5_plugins
+from kvikio.array import Array, ShapeLike, absolute_path, as_shape, c_shape, find_hdf5_plugins
 from kvikio.errors import check, produce
 
 _FORMATS = {

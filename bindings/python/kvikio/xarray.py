@@ -9,9 +9,9 @@ import ctypes as c
 import functools
 import importlib.util
 import os
+import posixpath
 import re
 import urllib.parse
-import posixpath
 from typing import Any
 
 import numpy as np

@@ -1,6 +1,14 @@
 import pathlib
 
-from spack.package import EnvironmentModifications, conflicts, depends_on, license, requires, variant, version
+from spack.package import (
+    EnvironmentModifications,
+    conflicts,
+    depends_on,
+    license,
+    requires,
+    variant,
+    version,
+)
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 
 
