@@ -280,3 +280,25 @@ impl Driver {
         unsafe { query(N as c_uint, names.as_ptr(), values.as_mut_ptr(), pointer) }
     }
 }
+
+/// Returns whether the code means that CUDA is not running here, or does not know the pointer.
+pub(super) fn means_no_cuda_memory(code: c_int) -> bool {
+    use CUresult::*;
+    [
+        CUDA_ERROR_NOT_INITIALIZED,
+        CUDA_ERROR_DEINITIALIZED,
+        CUDA_ERROR_STUB_LIBRARY,
+        CUDA_ERROR_NO_DEVICE,
+        CUDA_ERROR_INVALID_VALUE,
+        CUDA_ERROR_SYSTEM_NOT_READY,
+        CUDA_ERROR_SYSTEM_DRIVER_MISMATCH,
+        CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE,
+    ]
+    .iter()
+    .any(|&known| known as c_int == code)
+}
+
+/// As [`means_no_cuda_memory`], for an error.
+pub(super) fn means_no_cuda(error: &Error) -> bool {
+    matches!(error.native, Native::Cuda(code) if means_no_cuda_memory(code))
+}

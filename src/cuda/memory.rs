@@ -6,14 +6,14 @@ use std::ptr;
 
 use cudarc::driver::sys::{
     CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CU_MEMHOSTREGISTER_READ_ONLY,
-    CUcontext, CUmemorytype, CUpointer_attribute as Attribute, CUresult,
+    CUcontext, CUmemorytype, CUpointer_attribute as Attribute,
 };
 
 use super::context::{CudaContext, EnteredContext};
-use super::driver::Driver;
+use super::driver::{Driver, means_no_cuda_memory};
 use super::{is_default_stream_busy, pageable};
 use crate::dylib::output;
-use crate::error::{Error, Native, Result};
+use crate::error::{Error, Result};
 
 /// The kinds of memory that CUDA tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -298,28 +298,6 @@ fn mapped_part(allocation: &Range<usize>, mapping: Range<usize>) -> Range<usize>
         true => allocation.clone(),
         false => allocation.start.max(mapping.start)..allocation.end.min(mapping.end),
     }
-}
-
-/// Returns whether the code means that CUDA is not running here, or does not know the pointer.
-fn means_no_cuda_memory(code: c_int) -> bool {
-    use CUresult::*;
-    [
-        CUDA_ERROR_NOT_INITIALIZED,
-        CUDA_ERROR_DEINITIALIZED,
-        CUDA_ERROR_STUB_LIBRARY,
-        CUDA_ERROR_NO_DEVICE,
-        CUDA_ERROR_INVALID_VALUE,
-        CUDA_ERROR_SYSTEM_NOT_READY,
-        CUDA_ERROR_SYSTEM_DRIVER_MISMATCH,
-        CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE,
-    ]
-    .iter()
-    .any(|&known| known as c_int == code)
-}
-
-/// As [`means_no_cuda_memory`], for an error.
-pub(super) fn means_no_cuda(error: &Error) -> bool {
-    matches!(error.native, Native::Cuda(code) if means_no_cuda_memory(code))
 }
 
 /// Returns the error for an address that should have been device memory.

@@ -10,7 +10,7 @@ use cudarc::driver::sys::{
 };
 
 use super::context::{CudaContext, EnteredContext};
-use super::driver::{Driver, is_code};
+use super::driver::{Driver, is_code, means_no_cuda};
 use super::stream::Stream;
 use crate::dylib::output;
 use crate::error::{Error, Result, catch_panic};
@@ -68,7 +68,7 @@ impl StreamOwner {
         let Ok(driver) = Driver::loaded() else { return Ok(Self::NoCuda) };
         // SAFETY: the call only writes its output.
         match unsafe { driver.cuCtxGetCurrent(&mut context) } {
-            Err(error) if super::memory::means_no_cuda(&error) => Ok(Self::NoCuda),
+            Err(error) if means_no_cuda(&error) => Ok(Self::NoCuda),
             Err(error) => Err(error),
             Ok(()) if context.is_null() => Ok(Self::NoContext),
             Ok(()) => CudaContext::of_thread(driver, context).map(Self::Context),
