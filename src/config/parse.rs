@@ -18,8 +18,11 @@ pub fn size(text: &str) -> Option<u64> {
 /// Parses a time, whose unit is the second unless it names one, and rounds it up to whole seconds.
 pub(crate) fn seconds(text: &str) -> Option<u32> {
     let text = text.trim().to_ascii_lowercase();
-    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text));
-    time.ok()?.as_nanos().div_ceil(1_000_000_000).try_into().ok().filter(|&seconds| seconds > 0)
+    let time = text.parse().map_or_else(
+        |_| humantime::parse_duration(&text).ok(),
+        |seconds| Duration::try_from_secs_f64(seconds).ok(),
+    );
+    time?.as_nanos().div_ceil(1_000_000_000).try_into().ok().filter(|&seconds| seconds > 0)
 }
 
 /// Parses ON, TRUE, YES or 1, and their opposites.
@@ -71,10 +74,12 @@ mod tests {
 
     #[test]
     fn a_time_takes_units_and_is_rounded_up() {
-        for text in ["90", "+90", "90s", " 90 S\r\n", "1m30s", "1.5min", "1M 30s", "89001ms"] {
+        for text in
+            ["90", "+90", "90s", " 90 S\r\n", "1m30s", "1.5min", "1M 30s", "89001ms", "89.5"]
+        {
             assert_eq!(seconds(text), Some(90), "{text:?}");
         }
-        for text in ["0", "0s", "-1", "s", "1.5", "90x", "4294967296"] {
+        for text in ["0", "0s", "-1", "s", "inf", "90x", "4294967296"] {
             assert_eq!(seconds(text), None, "{text:?}");
         }
     }

@@ -12,6 +12,7 @@ import urllib.request
 
 import numpy as np
 import pytest
+import xarray
 
 import kvikio
 
@@ -92,6 +93,14 @@ def check_resizing():
     assert (listed["shape"], listed["attributes"]) == ([1, 2], {"units": "K"})
 
 
+def check_xarray():
+    names = {"dimension_names": "x", "shape": 4, "dtype": "i4"}
+    kvikio.create_group("s3://data/listed.zarr")
+    kvikio.create_array("s3://data/listed.zarr", "u", **names)[...] = 3
+    found = xarray.open_dataset("s3://data/listed.zarr", engine="kvikio", consolidated=False)
+    assert found.u.sum() == 12
+
+
 def check_models():
     """The file is large enough to go in several parts."""
     tensors = {f"w{size}": np.arange(size, dtype="i4") for size in (3, 3_000_000, 70, 5_000_001)}
@@ -123,6 +132,7 @@ if __name__ == "__main__":
             wait_for(f"http://{address}/minio/health/cluster")
             check()
             check_resizing()
+            check_xarray()
             check_models()
         finally:
             server.kill()

@@ -71,9 +71,11 @@ def test_a_read_that_does_not_fit_fails_unless_it_saturates(array):
 def test_a_file_url_an_integer_shape_and_a_codec_in_capitals_are_understood(file, name):
     url = pathlib.Path(file).absolute().as_uri()
     options = {"shape": 5, "chunks": np.int64(2), "dtype": "u1", "compression": "GZip"}
+    options["dimension_names"] = "lat"
     with kvikio.create_array(url, name, **options) as array:
         array[...] = 7
     array = pickle.loads(pickle.dumps(kvikio.open_array(url, name)))
+    assert array.dimension_names == ("lat",)
     assert (array.chunks, array[...].tolist(), os.listdir()) == ((2,), [7] * 5, [file])
     with kvikio.open_series(url + ".series", "w") as series:
         series.add_field("u", 3, "f4", compression="ZSTD")

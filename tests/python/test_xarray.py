@@ -1,6 +1,7 @@
 """Each case runs with NumPy, and with CuPy where there is a GPU."""
 
 import importlib
+import os
 import pathlib
 import pickle
 import shutil
@@ -287,3 +288,14 @@ def test_the_options_of_xarrays_engines_are_taken():
     assert list(
         opened("a.zarr", np, drop_variables="stale", use_zarr_fill_value_as_mask=False)
     ) == ["u"]
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_a_remote_store_needs_no_other_client(zarr_format):
+    wanted = xarray.Dataset({"a b": (("x",), np.arange(9.0)), "name": (("x",), list("abcdefghi"))})
+    wanted.to_zarr("a.zarr", zarr_format=zarr_format, consolidated=True)
+    for path in pathlib.Path("a.zarr").rglob("*"):
+        os.utime(path, (0, 0))
+    with kvikio.utils.LocalHttpServer(".") as server:
+        found = xarray.open_dataset(f"{server.url}/a.zarr?key=1", engine="kvikio", gpu=False)
+        xarray.testing.assert_equal(pickle.loads(pickle.dumps(found)).load(), wanted)

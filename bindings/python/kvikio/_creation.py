@@ -53,7 +53,8 @@ def json_of(attrs: Mapping[str, Any] | None) -> bytes:
 
 
 def c_names(names: Sequence[str | None] | None, rank: int) -> Any:
-    """Returns the names of dimensions as a C list, or None."""
+    """Returns the names of dimensions as a C list, or None. A string is one name."""
+    names = [names] if isinstance(names, str) else names
     if names is not None and len(names) != rank:
         raise ValueError(f"`dimension_names` needs {rank} names")
     return None if names is None else c_list(c.c_char_p, [optional_text(name) for name in names])

@@ -137,6 +137,8 @@ def metadata_stores(
         yield from _netcdf_stores(path, start.startswith(b"CDF"), group, is_recursive, options)
         return
     store = _zip_store(path) if start else path
+    if not start and "://" in path and not options.get("storage_options"):
+        store = importlib.import_module("kvikio._remote_store").RemoteStore(path)
     options = {"consolidated": True} | options if _is_series(path) else options
     if not is_recursive:
         yield group, backends.ZarrStore.open_group(store, group=group or None, **options)

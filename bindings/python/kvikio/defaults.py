@@ -1,6 +1,7 @@
 """The settings, each named as its environment variable is, in lower case and without KVIKIO_."""
 
 import ctypes as c
+import datetime
 import enum
 import os
 from typing import Any
@@ -76,6 +77,8 @@ def get(config_name: str) -> Any:
 def _put(name: str, value: Any) -> None:
     if name in _CHOICES and not isinstance(value, str):
         value = _CHOICES[name](value).name
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
     is_list = isinstance(value, list | tuple)
     text = (",".join(map(str, value)) or "NONE") if is_list else str(value)
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import pathlib
 import threading
 import warnings
 from collections.abc import Callable
@@ -43,7 +44,8 @@ class LocalHttpServer:
             if self.range_support
             else http.server.SimpleHTTPRequestHandler
         )
-        options = self.handler_options | {"directory": self.root_path}
+        folder = pathlib.Path(self.root_path).expanduser().resolve(strict=True)
+        options = self.handler_options | {"directory": folder}
         self.ip = "127.0.0.1"
         self._server = http.server.ThreadingHTTPServer(
             (self.ip, 0), functools.partial(handler, **options)

@@ -73,6 +73,10 @@ fn a_profile_gives_the_key_the_region_and_the_server_unless_a_variable_does() {
             set_variable("AWS_PROFILE", profile);
             assert_mentions(&sent(&server, "s3://b/k"), &["=ambient/", "/own/s3/", "||"]);
         }
+        set_variable("AWS_ENDPOINT_URL", "");
+        assert_mentions(&sent(&server, "s3://b/k"), &["/a/b/k|", "=ambient/"]);
+        set_variable("AWS_ENDPOINT_URL", &server.host);
+        fails(File::open("s3://b/k", "r"), INVALID, &["AWS_ENDPOINT_URL", "must start with http://"]);
     });
 }
 
@@ -114,7 +118,7 @@ printf '{"Version": 1, "AccessKeyId": "run%d", "SecretAccessKey": "s", "SessionT
         std::fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
         let profile = |arguments| format!("[default]\ncredential_process = \"~/my tools/keys\" {arguments}");
         save_in_home(".aws/config", profile("long '$HOME;#' 3600"));
-        for url in ["s3://b/one", "s3://b/two"] {
+        for url in ["s3://b/one", "s3://other/two"] {
             assert_mentions(&sent(&server, url), &["=run1/", "|$HOME;#|"]);
         }
         save_in_home(".aws/config", profile("short t 3"));
@@ -140,7 +144,7 @@ fn credentials_that_cannot_be_used_leave_public_objects_readable_and_are_named()
             ("aws_access_key_id = old\naws_secret_access_key = SECRET", "InvalidAccessKeyId"),
             ("sso_session = work", "has sso_session"),
             ("role_arn = r\naws_access_key_id = good\naws_secret_access_key = s", "has role_arn"),
-            ("credential_process = ./absent SECRET", "credential_process: No such file"),
+            ("credential_process = ./absent SECRET", "run ./absent, without a shell: No such file"),
             ("credential_process = false SECRET", "exit status: 1"),
             ("credential_process = echo SECRET", "no JSON"),
             ("credential_process = echo {}", "must have Version 1"),

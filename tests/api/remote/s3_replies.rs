@@ -95,3 +95,22 @@ fn the_setting_gives_every_part_its_size() {
         fails(File::open("s3://b/k", "w"), KVIKIO_ERROR_INVALID_ARGUMENT, &["from 5 MiB"]);
     });
 }
+
+#[test]
+fn a_group_that_may_not_be_listed_is_read_from_its_consolidated_metadata() {
+    signing().run(|| {
+        let group = |rest| format!(r#"{{"zarr_format": 3, "node_type": "group"{rest}}}"#);
+        let members =
+            format!(r#", "consolidated_metadata": {{"metadata": {{"g": {}}}}}"#, group(""));
+        let store = FakeStore::new();
+        store.put("/b/listed/zarr.json", group(&members).as_bytes());
+        store.put("/b/bare/zarr.json", group("").as_bytes());
+        let server = Server::start(|request| match request.parameter("prefix") {
+            Some(_) => Reply::new(403, "<Code>AccessDenied</Code>"),
+            None => store.answer(request),
+        });
+        server.mock_cloud();
+        assert_eq!(list_group("s3://b/listed", "").unwrap().1, ["g/"]);
+        fails(list_group("s3://b/bare", ""), KVIKIO_ERROR_PERMISSION, &["list the group"]);
+    });
+}

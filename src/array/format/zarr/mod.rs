@@ -29,7 +29,7 @@ use crate::array::description::Format;
 use crate::array::json::Attributes;
 use crate::array::series_store::SeriesStore;
 use crate::array::spec::ArraySpec;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 /// The driver for Zarr. Both versions are read and written, and v3 is created.
 pub(crate) struct Zarr;
@@ -102,7 +102,13 @@ pub(crate) fn open_zip(at: &NodePath, start: FileStart, writes: bool) -> Result<
 /// Lists a group's folders, or else its consolidated metadata.
 fn members_of(at: &NodePath, format: Format) -> Result<Vec<Member>> {
     let path = at.path.join(at.name);
-    let Some(names) = path.folders()? else {
+    let folders = match path.folders() {
+        Err(refusal) if refusal.kind == Kind::Permission => {
+            return consolidated::members(at, format)?.ok_or(refusal.during("list the group"));
+        }
+        folders => folders?,
+    };
+    let Some(names) = folders else {
         let message = "the server lists no folders, and the metadata is not consolidated";
         let unlisted = Error::unavailable(message).with_remedy("open its arrays by name");
         return consolidated::members(at, format)?.ok_or(unlisted);

@@ -98,12 +98,15 @@ pub(crate) fn endpoint_of(url: &[u8], options: &RemoteOptions) -> Result<Endpoin
 
 /// Parses an HTTP or HTTPS URL, and drops its fragment.
 pub(crate) fn web_url(text: &str) -> Result<Url> {
-    let mut url = Url::parse(text)
-        .map_err(|error| Error::invalid(format!("the URL is not valid: {error}")))?;
+    let lacks_scheme = || Error::invalid("a server's URL must start with http:// or https://");
+    let mut url = Url::parse(text).map_err(|error| match error {
+        url::ParseError::RelativeUrlWithoutBase => lacks_scheme(),
+        _ => Error::invalid(format!("the URL is not valid: {error}")),
+    })?;
     url.set_fragment(None);
     match matches!(url.scheme(), "http" | "https") {
         true => Ok(url),
-        false => Err(Error::invalid("a server's URL must start with http:// or https://")),
+        false => Err(lacks_scheme()),
     }
 }
 

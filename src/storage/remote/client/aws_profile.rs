@@ -100,17 +100,12 @@ pub(super) struct Profile {
 
 impl Profile {
     /// Reads the profile that the variables name, or else any default one. With credentials from
-    /// elsewhere, only a named one counts, and it may be absent: a container often gets
-    /// `AWS_PROFILE` without the files.
+    /// elsewhere it may be absent, since a container often gets `AWS_PROFILE` without the files.
     pub fn read(variables: &Variables, has_credentials: bool) -> Result<Self> {
-        let named = variables.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]);
-        if has_credentials && named.is_none() {
-            return Ok(Self::default());
-        }
         let config = SharedFile::find(variables, "AWS_CONFIG_FILE", "~/.aws/config")?;
         let keys =
             SharedFile::find(variables, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")?;
-        let name = named.unwrap_or("default");
+        let name = variables.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
         let in_config = config.section(&format!("profile {name}")).or(config.section(name));
         let in_keys = keys.section(name).or(keys.section(&format!("profile {name}")));
         if in_config.or(in_keys).is_none() && name != "default" && !has_credentials {

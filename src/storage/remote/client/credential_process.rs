@@ -1,6 +1,7 @@
 //! Runs the program that an AWS profile names as its `credential_process`.
 //! <https://docs.aws.amazon.com/sdkref/latest/guide/feature-process-credentials.html>
 
+use std::collections::HashMap;
 use std::io::{BufReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -16,7 +17,7 @@ use crate::error::{Error, Kind, Result};
 use crate::process::PerProcess;
 use crate::storage::remote::{Credentials, Identity, Refresher};
 
-/// A command that prints credentials. It may hold a secret, so no message shows it.
+/// A command that prints credentials. Its arguments may hold a secret, so no message shows them.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct CredentialProcess {
     pub command: String,
@@ -59,6 +60,12 @@ fn unblock_signals() -> std::io::Result<()> {
 impl CredentialProcess {
     /// Returns an identity that runs the command when it first signs, and before its answer expires.
     pub fn identity(self) -> Identity {
+        // The command may ask for a second factor, so all buckets share its answer.
+        static KNOWN: PerProcess<Mutex<HashMap<CredentialProcess, Identity>>> = PerProcess::new();
+        KNOWN.lock().entry(self.clone()).or_insert_with(|| self.new_identity()).clone()
+    }
+
+    fn new_identity(self) -> Identity {
         // Otherwise each chunk of a public array would wait for the command to fail again.
         const PAUSE: Duration = Duration::from_secs(5);
         let failure = PerProcess::<Mutex<Option<(Instant, Error)>>>::new();
@@ -85,7 +92,9 @@ impl CredentialProcess {
         // SAFETY: the function makes only a system call.
         unsafe { command.pre_exec(unblock_signals) };
         let mut child =
-            command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+            command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(
+                |error| Error::from(error).during(format!("run {}, without a shell", words[0])),
+            )?;
         let deadline = Instant::now() + Duration::from_secs(self.timeout_seconds.into());
         let output = Output(child.stdout.take().expect("it is piped"), deadline);
         // The answer ends with its JSON: an agent that the command starts may keep the pipe open.

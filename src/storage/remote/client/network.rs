@@ -128,5 +128,12 @@ pub(crate) async fn send(
             let _ = writeln!(std::io::stderr(), "kvikio: {}: {status}", line.trim_end());
         }
     }
-    Ok(reply?)
+    reply.map_err(|error| match (error.is_connect(), AttemptError::from(error)) {
+        // Variables and profiles may have chosen the server.
+        (true, AttemptError::Transient(error, pause)) => AttemptError::Transient(
+            error.during(format!("connect to {}", url.origin().ascii_serialization())),
+            pause,
+        ),
+        (_, failure) => failure,
+    })
 }

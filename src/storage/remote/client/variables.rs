@@ -40,7 +40,10 @@ impl Variables {
 
     /// Returns the server that the options or else the variables name, without a slash at its end.
     pub fn server(&self, options: &RemoteOptions, names: &[&str]) -> Result<Option<String>> {
-        let url = options.server.as_deref().or(self.first(names)).map(web_url).transpose()?;
+        let url = options.server.as_deref().or(self.first(names)).map(web_url).transpose();
+        let url = url.map_err(|error| {
+            error.during(format!("the store's server, as in {}", names[names.len() - 1]))
+        })?;
         Ok(url.map(|url| url.origin().ascii_serialization() + url.path().trim_end_matches('/')))
     }
 
