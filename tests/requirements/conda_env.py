@@ -20,3 +20,5 @@ async def install(folder, *specs):
 
 
 asyncio.run(install(*sys.argv[1:]))
+# rattler's threads may call into Python while it shuts down, which aborts the process.
+os._exit(0)
