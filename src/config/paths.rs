@@ -40,7 +40,9 @@ pub(crate) fn path_in_file_url(path: &Path) -> Option<&[u8]> {
         let (head, rest) = path.as_os_str().as_encoded_bytes().split_at_checked(start.len())?;
         (head.eq_ignore_ascii_case(start.as_bytes()) && rest.starts_with(b"/")).then_some(rest)
     };
-    after("file://").or_else(|| after("file://localhost"))
+    // Java and Hadoop write one slash.
+    let without_host = || after("file:").filter(|rest| !rest.starts_with(b"//"));
+    after("file://").or_else(|| after("file://localhost")).or_else(without_host)
 }
 
 /// Returns the default folder for compiled kernels, or empty text if the user has no home.

@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::array_create::{
     KVIKIO_CREATE_CHECKSUM, KVIKIO_CREATE_SHUFFLE, attributes_of, compression_of,
@@ -96,20 +95,16 @@ unsafe fn layout_of<'a>(layout: *const kvikio_selection) -> Result<Selection<'a>
 }
 
 unsafe fn options_of(options: *const kvikio_series_options) -> Result<SeriesOptions> {
-    let given = extensible::read(options)?;
+    let (given, default) = (extensible::read(options)?, SeriesOptions::default());
     let count = |number: i32, name| {
         usize::try_from(number).map_err(|_| Error::invalid(format!("`{name}` is {number}")))
     };
     Ok(SeriesOptions {
         context: boundary::optional(given.context).map(|handle| handle.0.clone()),
         rank: count(given.process_rank, "process_rank")?,
-        ranks: count(given.process_count, "process_count")?.max(1),
-        keep_last: if given.keep_last == 0 { u64::MAX } else { given.keep_last },
-        timeout: if given.timeout_ns == 0 {
-            Duration::from_secs(600)
-        } else {
-            duration(given.timeout_ns)
-        },
+        ranks: count(given.process_count, "process_count")?.max(default.ranks),
+        keep_last: if given.keep_last == 0 { default.keep_last } else { given.keep_last },
+        timeout: if given.timeout_ns == 0 { default.timeout } else { duration(given.timeout_ns) },
         attributes: SeriesAttributes {
             of_group: attributes_of(given.attributes)?,
             of_time: attributes_of(given.time_attributes)?,

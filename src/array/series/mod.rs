@@ -50,6 +50,19 @@ pub(crate) struct SeriesOptions {
     pub attributes: SeriesAttributes,
 }
 
+impl Default for SeriesOptions {
+    fn default() -> Self {
+        Self {
+            context: None,
+            rank: 0,
+            ranks: 1,
+            keep_last: u64::MAX,
+            timeout: Duration::from_secs(600),
+            attributes: SeriesAttributes::default(),
+        }
+    }
+}
+
 /// An open series. Any thread may use it.
 pub(crate) struct Series {
     name: String,

@@ -121,6 +121,7 @@ fn a_file_url_names_a_local_file_in_every_kind_of_call() {
         let folder = std::env::current_dir().unwrap().display().to_string();
         open(&format!("file://{folder}/a%20b%C3%A9"), "w").write_and_close(b"x").unwrap();
         assert_eq!(std::fs::read("a bé").unwrap(), b"x");
+        assert_eq!(open(&format!("file:{folder}/a%20bé"), "r").read_and_close().unwrap(), b"x");
         let (url, buffer) = (format!("FILE://localhost{folder}/a bé"), Buffer::pageable(1));
         assert_eq!(open(&url, "r").endpoint(), KVIKIO_ENDPOINT_LOCAL);
         path_batch("r", &[(&url, buffer, 0)]).unwrap().finish().unwrap();
