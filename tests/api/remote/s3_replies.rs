@@ -39,6 +39,25 @@ fn each_kind_of_request_follows_its_bucket_to_the_region_which_is_then_known() {
 }
 
 #[test]
+fn a_public_object_is_read_unsigned_if_no_region_takes_the_signature() {
+    signing().run(|| {
+        let server = Server::start(|request| match request.header("authorization") {
+            "" if request.path == "/b/public" => Reply::ranged(request, b"data"),
+            "" => Reply::new(403, "<Code>AccessDenied</Code>"),
+            _ => Reply::new(400, "<Code>AuthorizationHeaderMalformed</Code>")
+                .with("x-amz-bucket-region", "us-west-2"),
+        });
+        server.mock_cloud();
+        assert_eq!(open("s3://b/public", "r").read_and_close().unwrap(), b"data");
+        fails(
+            File::open("s3://b/private", "r"),
+            KVIKIO_ERROR_IO,
+            &["AuthorizationHeaderMalformed"],
+        );
+    });
+}
+
+#[test]
 fn a_request_that_came_too_slowly_is_sent_again() {
     signing().run(|| {
         let store = FakeStore::new();

@@ -241,13 +241,16 @@ impl RemoteObject {
             GOES_UNSIGNED.scope(is_unsigned, call)
         };
         let was_public = self.was_public.load(Relaxed);
+        // A signature may still be refused in the region that the reply has named.
+        let is_refusal = |error: &Error| {
+            error.kind == Kind::Permission || matches!(error.cause, Cause::WrongRegion(_))
+        };
         let refusal = match attempt(was_public).await {
-            Err(refusal) if refusal.kind == Kind::Permission => refusal,
+            Err(refusal) if is_refusal(&refusal) => refusal,
             result => return result,
         };
         attempt(!was_public).await.map_err(|error| {
-            let is_refused = error.kind == Kind::Permission || error.cause == Cause::MissingBucket;
-            if is_refused { refusal } else { error }
+            if is_refusal(&error) || error.cause == Cause::MissingBucket { refusal } else { error }
         })
     }
 
