@@ -48,6 +48,26 @@ fn doctor_fails_when_programs_would() {
 }
 
 #[test]
+fn doctor_opens_a_remote_file_or_store_and_bench_takes_no_url() {
+    let machine = no_driver();
+    let server = Server::start(|request| {
+        match &*request.path {
+            "/file" => Reply::ranged(request, b"data"),
+            "/g/zarr.json" => Reply::ranged(
+                request,
+                br#"{"zarr_format": 3, "node_type": "group", "consolidated_metadata": {"metadata": {}}}"#,
+            ),
+            _ => Reply::new(404, ""),
+        }
+    });
+    let run = |verb, path| machine.kvikio(&[verb, &server.url(path)]);
+    assert_prints(run("doctor", "/file"), 0, &["4 B"]);
+    assert_prints(run("doctor", "/g"), 0, &["a group"]);
+    assert_prints(run("doctor", "/absent"), 1, &["404"]);
+    assert_prints(run("bench", "/file"), 1, &["takes no URL"]);
+}
+
+#[test]
 fn cat_prints_the_bytes_or_a_range_of_them() {
     let machine = no_driver();
     let bytes = random_file(&machine.path("data"), 40 * MIB + 3);

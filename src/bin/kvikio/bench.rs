@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
 use kvikio::internal::{
     Context, Device, Direction, Error, File, IoOptions, Kind, MemoryKind, Piece, Result, Stats,
-    allocate, copy_memory, display_path,
+    allocate, as_url, copy_memory, display_path,
 };
 
 use crate::target::Target;
@@ -20,6 +20,9 @@ const BLOCK: usize = 4 << 20;
 
 /// Measures writes and reads of a scratch file in a folder, or only reads of an existing file.
 pub fn run(path: &Path, size: u64, host_only: bool) -> Result<()> {
+    if as_url(path).is_some() {
+        return Err(Error::invalid("bench measures a disk, and takes no URL"));
+    }
     let path = existing_or_folder(path);
     let shown = display_path(path);
     let Target { file, plain, is_scratch } = Target::open(path)?;

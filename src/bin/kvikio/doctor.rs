@@ -5,9 +5,10 @@ use std::path::Path;
 
 use indicatif::BinaryBytes;
 use kvikio::internal::{
-    Architecture, CompatMode, CompileRequest, Device, Error, GpuDecode, Installation, Result,
-    SETTINGS, Settings, Stats, Value, check_decoding, compile, cufile_version, device_count,
-    display_path, driver_version, gds_confirmed, gds_mechanism, open_cufile,
+    Architecture, CompatMode, CompileRequest, Device, Error, File, FileOptions, GpuDecode,
+    Installation, Node, Result, SETTINGS, Settings, Stats, Value, as_url, check_decoding, compile,
+    cufile_version, device_count, display_path, driver_version, gds_confirmed, gds_mechanism,
+    open_cufile,
 };
 
 use crate::target::Target;
@@ -53,7 +54,7 @@ pub fn run(path: Option<&Path>) -> Result<()> {
     line("Compressed chunks", decoding(&settings));
     if let Some(path) = path {
         say!("\n{}", display_path(path));
-        let shown = show_file(path);
+        let shown = if as_url(path).is_some() { show_remote(path) } else { show_file(path) };
         healthy &= shown.is_ok();
         shown.unwrap_or_else(|error| show_result("Open", &Err(error)));
     }
@@ -195,6 +196,19 @@ fn cache_on_disk(settings: &Settings) -> Result<String> {
     trial
         .map(|_| "writable".into())
         .map_err(|error| error.with_remedy("set KVIKIO_KERNEL_CACHE_DIR"))
+}
+
+/// Opens a URL as a file, or else as a Zarr store, whose folder is no object.
+fn show_remote(url: &Path) -> Result<()> {
+    let options = FileOptions::default();
+    match File::open(url, "r", &options) {
+        Ok(file) => line("Size", BinaryBytes(file.size()?)),
+        Err(error) => match Node::open(url, "", "r", &options).map_err(|_| error)? {
+            Node::Array(_) => line("Open", "an array"),
+            Node::Group(_) => line("Open", "a group of arrays"),
+        },
+    }
+    Ok(())
 }
 
 fn show_file(path: &Path) -> Result<()> {

@@ -27,7 +27,7 @@ use self::select::Select;
 enum Command {
     /// Show the driver, the devices, cuFile, GDS and the settings, and explain each fallback
     Doctor {
-        /// Also show how this file, or a new one in this folder, would be used
+        /// Also show how this file, or a new one in this folder, would be used, or try this URL
         #[arg(value_parser = path())]
         path: Option<PathBuf>,
     },

@@ -152,7 +152,21 @@ fn an_http_error_gives_the_matching_status_and_its_own_code() {
                 fails(File::open(&server.url(&format!("/{code}")), "r"), status, &[words]);
             assert_eq!(failure.native, (KVIKIO_SOURCE_HTTP, code));
         }
-        fails(File::open(&server.url("/416"), "r"), KVIKIO_ERROR_IO, &["gives no size"]);
+    });
+}
+
+#[test]
+fn a_refused_first_byte_means_an_empty_object_only_if_the_whole_is_empty() {
+    no_driver().run(|| {
+        let server = Server::start(|request| match (request.header("range"), &*request.path) {
+            ("", "/empty") => Reply::new(200, ""),
+            ("", "/full") => Reply::new(200, "data"),
+            _ => Reply::new(416, ""),
+        });
+        assert_eq!(open(&server.url("/empty"), "r").read_and_close().unwrap(), b"");
+        for path in ["/full", "/broken"] {
+            fails(File::open(&server.url(path), "r"), KVIKIO_ERROR_IO, &["gives no size"]);
+        }
     });
 }
 

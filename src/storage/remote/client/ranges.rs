@@ -80,6 +80,16 @@ fn no_range_support() -> AttemptError {
     error.with_remedy("download the file, or serve it with nginx or the like").into()
 }
 
+/// Returns whether an object is empty, after its server has refused the first byte and given no size.
+async fn is_empty(session: &Session) -> Result<bool, AttemptError> {
+    // An object store has no other reason for that.
+    if session.object.endpoint != Endpoint::Http {
+        return Ok(true);
+    }
+    let whole = session.get(session.object.url().clone(), &[]).await?;
+    Ok(whole.status() == 200 && whole.content_length() == Some(0))
+}
+
 /// Makes one attempt to request `wanted`, and pins the version. Returns None past the object's end.
 pub(crate) async fn request_range(
     session: &Session,
@@ -104,8 +114,7 @@ pub(crate) async fn request_range(
                 (known, _) if is_within(known) && object.is_pinned() => changed_error(),
                 (known, _) if is_within(known) => bad_reply("it has fewer bytes than were given"),
                 _ if is_within(size) => bad_reply("it refuses a range within the object"),
-                // Only an object store may omit the size of an empty object.
-                (None, None) if wanted.start == 0 && object.endpoint == Endpoint::Http => {
+                (None, None) if wanted.start == 0 && !is_empty(session).await? => {
                     bad_reply("it refuses the first byte, and gives no size")
                 }
                 _ => return Ok(None),
