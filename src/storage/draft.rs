@@ -247,6 +247,15 @@ fn sync_names(folder: &File) -> Result<()> {
     }
 }
 
+/// Creates a folder and its parents, unless it exists.
+pub(crate) fn create_folders(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder).or_else(|error| {
+        // The call reports a failure to look at an existing folder as "File exists".
+        let is_there = error.kind() == io::ErrorKind::AlreadyExists && folder.metadata()?.is_dir();
+        if is_there { Ok(()) } else { Err(error) }
+    })
+}
+
 /// Makes the names in a folder durable.
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
     sync_names(&File::open(folder)?)

@@ -35,7 +35,9 @@ pub(crate) use conditional_rename::stop_other_writer;
 pub(crate) use cufile::DeviceRoute;
 pub use cufile::require_cufile;
 pub(crate) use disk::Disk;
-pub(crate) use draft::{Draft, close_store, publish_path, resolve_for_writing, sync_folder};
+pub(crate) use draft::{
+    Draft, close_store, create_folders, publish_path, resolve_for_writing, sync_folder,
+};
 pub(crate) use mapping::Mapping;
 pub(crate) use memory::{MemoryStore, repeat_into};
 pub(crate) use mode::OpenMode;

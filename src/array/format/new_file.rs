@@ -7,7 +7,7 @@ use crate::array::buffers;
 use crate::error::Result;
 use crate::process::page_size;
 use crate::staging::HUGE_PAGE;
-use crate::storage::{Direction, OpenMode, Piece, Store};
+use crate::storage::{Direction, OpenMode, Piece, Store, create_folders};
 
 /// Enough for a disk to reach its rate with a few such writes in flight.
 const WRITE_SIZE: usize = 4 << 20;
@@ -36,7 +36,7 @@ impl NewFile {
         let with_folder = || {
             path.folder()
                 .local()
-                .map_or(Ok(()), std::fs::create_dir_all)
+                .map_or(Ok(()), create_folders)
                 .map_err(Into::into)
                 .and_then(|()| open())
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::path::{FileId, FileVersion, StorePath, unless_absent};
 use crate::error::{Cause, Error, Kind, Native, Result};
 use crate::process::unique_number;
-use crate::storage::{Draft, OpenMode, Store, stop_other_writer};
+use crate::storage::{Draft, OpenMode, Store, create_folders, stop_other_writer};
 
 /// What a replacement expects to find at its path.
 #[derive(Clone, Copy)]
@@ -84,7 +84,7 @@ impl<'a> Replacement<'a> {
                 let mode = if matches!(base, Expected::Nothing) { mode.exclusive() } else { mode };
                 let begin = || path.draft(mode);
                 let make_folder = || {
-                    std::fs::create_dir_all(folder).map_err(Error::from).map_err(|error| {
+                    create_folders(folder).map_err(Error::from).map_err(|error| {
                         if is_conflict(&error) { Error::from_errno(libc::ENOTDIR) } else { error }
                     })
                 };

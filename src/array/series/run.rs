@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use crate::array::format::unless_absent;
 use crate::error::{Error, Kind, Result};
 use crate::process::unique_number;
+use crate::storage::create_folders;
 
 const RUNS: &str = ".kvikio-series";
 /// A status always has this size, so that a full disk has room for the next one.
@@ -108,7 +109,7 @@ fn lock_out_others(timeout: Duration, open: impl Fn() -> std::io::Result<File>) 
 impl Run {
     /// Starts a run as rank 0, and ends any earlier one.
     pub fn begin(series: &Path, ranks: usize, timeout: Duration) -> Result<Self> {
-        fs::create_dir_all(series)?;
+        create_folders(series)?;
         let lock = lock_out_others(timeout, || File::open(series))?;
         let runs = series.join(RUNS);
         for old in entries(&runs)? {
@@ -123,7 +124,7 @@ impl Run {
             ranks,
             _lock: Some(lock),
         };
-        fs::create_dir_all(&run.folder)?;
+        create_folders(&run.folder)?;
         run.enter().map(|()| run)
     }
 
@@ -139,7 +140,7 @@ impl Run {
         let runs = file.with_file_name(name);
         let folder = runs.join("run");
         let lock = lock_out_others(timeout, || {
-            fs::create_dir_all(&folder).and_then(|()| File::open(&folder))
+            create_folders(&folder).and_then(|()| File::open(&folder))
         })?;
         Ok(Self { folder, _lock: Some(lock), ..Self::of_reader() })
     }

@@ -23,7 +23,7 @@ use crate::array::series_store::{
 };
 use crate::array::spec::ArraySpec;
 use crate::error::{Error, Kind, Result};
-use crate::storage::sync_folder;
+use crate::storage::{create_folders, sync_folder};
 use crate::sync::lock;
 
 /// The files of a series in Zarr.
@@ -168,8 +168,7 @@ impl SeriesStore for ZarrSeries {
     fn prepare(&self, replaces: bool, attributes: &SeriesAttributes) -> Result<()> {
         let found = Catalog::read(&self.root)?;
         // No field can have this name.
-        fs::create_dir_all(&self.unseen)
-            .and_then(|()| fs::write(self.unseen.join(METADATA), ""))?;
+        create_folders(&self.unseen).and_then(|()| fs::write(self.unseen.join(METADATA), ""))?;
         // A run that was killed may have left drafts of the metadata.
         let drafts = format!(".{METADATA}.");
         let fields = found.iter().flat_map(|catalog| catalog.arrays.keys());
@@ -254,7 +253,7 @@ impl SeriesStore for ZarrSeries {
         let all_times = [&Self::times_from(&old, first_chunk)?, times].concat();
         for name in new.arrays.keys() {
             let (from, to) = (old.steps_folder(name), new.steps_folder(name));
-            fs::create_dir_all(&to)?;
+            create_folders(&to)?;
             for index in (dropped..old.steps).filter(|_| dropped > 0 && name != TIME) {
                 link_tree(&from.join(index.to_string()), &to.join((index - dropped).to_string()))?;
             }
