@@ -97,11 +97,14 @@ def nginx(folder: Path, port: int) -> Iterator[str]:
 
 def row(work: str, url: str, way: str, grid: Iterator[Reader]) -> None:
     finalists = sorted(grid, key=lambda reader: reader.run(url, GIB, way, 3))[:3]
+    # With a delay, libkvikio as shipped is too slow for more than one read.
+    is_delayed = "slow" in url
+    finalists += [] if is_delayed else [SHIPPED]
     readers = [OURS, *finalists]
     turns = [[reader.run(url, GIB, way, 5)[0] for reader in readers] for _ in range(5)]
     ours, *others = (statistics.median(times) for times in zip(*turns, strict=True))
     best, name = min(zip(others, (reader.name for reader in finalists), strict=True))
-    shipped = SHIPPED.run(url, GIB, way, 1 if "slow" in url else 9)[0]
+    shipped = SHIPPED.run(url, GIB, way, 1)[0] if is_delayed else others[-1]
     cells = [f"{1000 * seconds:.0f} ms" for seconds in (ours, shipped, best)]
     cells[2] += f" ({name})"
     print(
