@@ -18,6 +18,6 @@ cc -shared -x c /dev/null -o "$TEST_DOUBLES/for-qemu/libfaults.so"
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="env LD_LIBRARY_PATH=$libraries:$TEST_DOUBLES/for-qemu $qemu"
 # qemu aborts in a forked child that starts threads, has no io_uring, runs none of the machine's own programs, and
 # confuses /proc/self/exe with itself. The first two modules need programs for Arm.
-left_out=(real_nvrtc:: real_servers:: fork soak::files io_uring credential_process credentials_that_cannot a_bad_image)
+left_out=(real_nvrtc:: real_servers:: fork soak::files an_upload_and_a_download_fail io_uring credential_process credentials_that_cannot a_bad_image)
 echo "Left out, by parts of their names: ${left_out[*]}"
 cargo test --locked --lib --test api --no-fail-fast -- "${left_out[@]/#/--skip=}" "$@"
