@@ -299,3 +299,11 @@ def test_a_remote_store_needs_no_other_client(zarr_format):
     with kvikio.utils.LocalHttpServer(".") as server:
         found = xarray.open_dataset(f"{server.url}/a.zarr?key=1", engine="kvikio", gpu=False)
         xarray.testing.assert_equal(pickle.loads(pickle.dumps(found)).load(), wanted)
+
+
+@pytest.mark.parametrize("start", ["file://", "file://{}/", "file:{}/", "file://localhost{}/"])
+def test_a_file_url_may_be_absolute_or_relative(start):
+    wanted = xarray.Dataset({"u": (("x",), np.arange(9.0))})
+    wanted.to_zarr("a.zarr")
+    url = start.format(os.getcwd()) + "a.zarr"
+    xarray.testing.assert_equal(xarray.load_dataset(url, engine="kvikio", gpu=False), wanted)

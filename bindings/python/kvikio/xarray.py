@@ -57,7 +57,7 @@ def _path_of(store: Any) -> str:
         )
     # The other engines, which read the metadata, would not decode a file URL.
     text = os.fspath(path)
-    if found := re.fullmatch(r"file:(?://localhost|//|(?!//))(/.*)", text, re.IGNORECASE):
+    if found := re.fullmatch(r"file:(?://localhost(?=/)|//|(?=/))(.*)", text, re.IGNORECASE):
         text = urllib.parse.unquote(found[1])
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))
 
