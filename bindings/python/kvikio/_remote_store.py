@@ -5,17 +5,12 @@ import urllib.parse
 from collections.abc import AsyncIterator, Iterable
 from typing import Any, NoReturn
 
-from zarr.abc.store import (
-    ByteRequest,
-    OffsetByteRequest,
-    RangeByteRequest,
-    Store,
-    SuffixByteRequest,
-)
+from zarr.abc.store import ByteRequest, RangeByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 
 from kvikio.cufile import CuFile
 from kvikio.group import open_group
+from kvikio.zarr import _range_of
 
 
 class RemoteStore(Store):
@@ -43,14 +38,7 @@ class RemoteStore(Store):
         except FileNotFoundError:
             return None
         with file:
-            wanted = range(file.nbytes())
-            match byte_range:
-                case RangeByteRequest(start, end):
-                    wanted = wanted[start:end]
-                case OffsetByteRequest(offset):
-                    wanted = wanted[offset:]
-                case SuffixByteRequest(suffix):
-                    wanted = wanted[max(len(wanted) - suffix, 0) :]
+            wanted = _range_of(byte_range, file.nbytes())
             found = bytearray(len(wanted))
             file.read(found, file_offset=wanted.start)
         return bytes(found)

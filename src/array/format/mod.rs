@@ -97,16 +97,11 @@ pub(crate) fn driver_for_new(
     }
 }
 
-/// Opens an array or a group.
+/// Opens an array or a group, in a folder or a file. For a URL, whose name may mislead, also tries the other one.
 pub(crate) fn open(at: &NodePath, writes: bool) -> Result<Opened> {
     if let Some(path) = at.path.local() {
         path.metadata()?;
     }
-    open_as_given(at, writes)
-}
-
-/// Opens a folder or a file. For a URL, whose name may mislead, also tries the other one.
-fn open_as_given(at: &NodePath, writes: bool) -> Result<Opened> {
     let is_remote = at.path.local().is_none();
     let extension = at.path.extension();
     let is_named = FILE_KINDS.iter().any(|kind| kind.extension == Some(&*extension));

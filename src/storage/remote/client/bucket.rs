@@ -149,21 +149,26 @@ impl Bucket {
     /// Returns the bucket of `key` in the region that S3 has named before, if it has.
     pub fn in_known_region(&self, key: &str) -> Option<Self> {
         let region = REGIONS.lock().get(&self.name_with(key)).cloned();
-        self.in_region(key, &region?)
+        self.in_region(&region?)
     }
 
-    /// Returns the bucket of `key` in another region, and remembers that region for later opens.
-    /// Returns None if the bucket is not S3's.
-    pub fn in_region(&self, key: &str, region: &str) -> Option<Self> {
+    /// As [`Self::in_region`], and remembers that region for later opens of `key`'s bucket.
+    pub fn follow_to_region(&self, key: &str, region: &str) -> Option<Self> {
         const MAX_KNOWN: usize = 4096;
-        let Provider::S3 { process, .. } = &self.store else { return None };
-        let url = web_url(&self.root).ok()?;
-        let root = origin_in_region(&url, region) + url.path().trim_end_matches('/');
+        let moved = self.in_region(region)?;
         let mut known = REGIONS.lock();
         if known.len() == MAX_KNOWN {
             known.clear();
         }
         known.insert(self.name_with(key), region.into());
+        Some(moved)
+    }
+
+    /// Returns the bucket in another region, or None if it is not S3's.
+    fn in_region(&self, region: &str) -> Option<Self> {
+        let Provider::S3 { process, .. } = &self.store else { return None };
+        let url = web_url(&self.root).ok()?;
+        let root = origin_in_region(&url, region) + url.path().trim_end_matches('/');
         let store = Provider::S3 { region: region.into(), process: process.clone() };
         Some(Self { store, root, ..self.clone() })
     }

@@ -263,7 +263,7 @@ impl RemoteObject {
         let ObjectAddress { url, bucket, .. } = &self.first_address;
         if let (Err(Error { cause: Cause::WrongRegion(region), .. }), Some((bucket, key))) =
             (&result, bucket)
-            && let Some(bucket) = bucket.in_region(key, region)
+            && let Some(bucket) = bucket.follow_to_region(key, region)
         {
             let _ = self.moved.set(ObjectAddress::in_bucket(bucket, key, url.query())?.into());
             return self.with_fresh_credentials(&operation).await;
