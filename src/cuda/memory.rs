@@ -11,7 +11,7 @@ use cudarc::driver::sys::{
 
 use super::context::{CudaContext, EnteredContext};
 use super::driver::{Driver, means_no_cuda_memory};
-use super::{is_default_stream_busy, pageable};
+use super::{UserStream, is_default_stream_busy, pageable};
 use crate::dylib::output;
 use crate::error::{Error, Result};
 
@@ -79,14 +79,25 @@ impl Location {
         Ok(())
     }
 
-    /// Returns the context whose default stream a transfer must follow. Pageable memory needs no
-    /// working context, so that a program can still save it after a kernel's fault.
+    /// Returns whether a transfer must wait for earlier work on the default stream. Pageable memory
+    /// needs no working context, so that a program can still save it after a kernel's fault.
     #[inline]
-    pub fn context_to_follow(&self) -> Option<CudaContext> {
-        let is_needed = |&context: &CudaContext| {
-            self.kind != MemoryKind::Pageable || is_default_stream_busy(context) == Ok(true)
-        };
-        self.context.filter(is_needed)
+    pub fn must_wait(&self) -> Result<bool> {
+        match self.context.map_or(Ok(false), is_default_stream_busy) {
+            Err(_) if self.kind == MemoryKind::Pageable => Ok(false),
+            answer => answer,
+        }
+    }
+
+    /// Waits for the earlier work that [`Self::must_wait`] looks for.
+    #[inline]
+    pub fn wait_for_default_stream(&self) -> Result<()> {
+        match self.context {
+            Some(context) if self.kind != MemoryKind::Pageable || self.must_wait()? => {
+                UserStream::legacy(&context.enter()?)?.synchronize()
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns the context in which the driver knows the memory, and `None` for pageable memory.

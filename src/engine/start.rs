@@ -8,7 +8,7 @@ use super::future::Future;
 use super::options::RequestOrder;
 use super::request::{Request, TrackedWork, WorkerPool};
 use crate::config::Settings;
-use crate::cuda::{CudaContext, Location, Setup, UserStream, is_default_stream_busy};
+use crate::cuda::{CudaContext, Location, Setup, UserStream};
 use crate::error::Result;
 use crate::process::stay_loaded;
 
@@ -35,9 +35,12 @@ pub(crate) fn busy_contexts(
     locations: &[Location],
     order: RequestOrder,
 ) -> Result<Vec<CudaContext>> {
-    let (mut busy, is_ordered) = (Vec::new(), order != RequestOrder::Unordered);
-    for context in locations.iter().filter_map(Location::context_to_follow) {
-        if is_ordered && !busy.contains(&context) && is_default_stream_busy(context)? {
+    let mut busy = Vec::new();
+    for location in locations.iter().filter(|_| order != RequestOrder::Unordered) {
+        if let Some(context) = location.context
+            && !busy.contains(&context)
+            && location.must_wait()?
+        {
             busy.push(context);
         }
     }

@@ -16,7 +16,7 @@ use super::route::{small_reads, stream};
 use super::snapshot;
 use super::start::{StartOptions, busy_contexts, set_up, start_off_stream};
 use super::strided::{Dimension, StridedRuns};
-use crate::cuda::{CudaContext, Location, Locator, UserStream};
+use crate::cuda::{CudaContext, Location, Locator};
 use crate::error::{Error, Result};
 use crate::storage::{Direction, Piece};
 
@@ -35,9 +35,7 @@ impl File {
                 if let Some(work) = router.inline() {
                     return Ok(self.run_here(work));
                 }
-                if let Some(context) = router.call.location.context_to_follow() {
-                    UserStream::legacy(&context.enter()?)?.synchronize()?;
-                }
+                router.call.location.wait_for_default_stream()?;
                 set_up(&[router.call.location], &router.call.settings);
                 let work = router.work(router.resources.copy_path(), true, true);
                 if work.tasks() == 1 && !router.call.is_serial {

@@ -348,7 +348,7 @@ impl Series {
                         (Some(snapshot.lease() as _), queue.begin_put()),
                     );
                     let for_later = queue.clone();
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the caller's promise holds for the copy, and the put owns the snapshot.
                     unsafe {
                         snapshot.copy(&order, move |copied| {
                             for_later.deliver(Put { field, step, block, _memory }, copied);
@@ -360,10 +360,9 @@ impl Series {
                 // Without a copy, the buffer is needed until the block is written.
                 let (is_empty, is_ready) =
                     (steps.fields[field].block.elements() == 0, order.wait([block.location]));
-                queue.deliver(
-                    Put { field, step, block, _memory: (None, queue.begin_put()) },
-                    is_ready,
-                );
+                let put = Put { field, step, block, _memory: (None, queue.begin_put()) };
+                // SAFETY: this call waits until the put is dropped, unless the block has no elements.
+                unsafe { queue.deliver(put, is_ready) };
                 drop(queue.wait(None, |state| is_empty || state.pending_puts == 0));
                 queue.check()
             },

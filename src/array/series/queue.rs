@@ -90,7 +90,10 @@ impl Queue {
     }
 
     /// Hands the thread a put whose copy has ended. If that has failed, so does the series.
-    pub fn deliver(&self, put: Put, copied: Result<()>) {
+    ///
+    /// # Safety
+    /// The block's memory stays valid, and is not written, until the put is dropped.
+    pub unsafe fn deliver(&self, put: Put, copied: Result<()>) {
         let mut put = Some(put);
         self.tell(|state| match copied {
             Ok(()) if state.outcome.is_none() => state.puts.extend(put.take()),

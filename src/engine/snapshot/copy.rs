@@ -63,9 +63,7 @@ impl CopyOrder {
     pub fn wait(&self, locations: impl IntoIterator<Item = Location>) -> Result<()> {
         self.stream()?.map_or(Ok(()), |stream| stream.synchronize())?;
         let is_ordered = self.order == RequestOrder::AfterDefaultStream;
-        let mut contexts =
-            locations.into_iter().filter_map(|it| it.context_to_follow()).filter(|_| is_ordered);
-        contexts.try_for_each(|context| UserStream::legacy(&context.enter()?)?.synchronize())
+        locations.into_iter().filter(|_| is_ordered).try_for_each(|it| it.wait_for_default_stream())
     }
 }
 
