@@ -321,12 +321,17 @@ def test_a_gpu_that_is_full_until_the_read_ends_does_not_stop_it(chunks):
     blocks = limits["MultiProcessorCount"] * limits["MaxThreadsPerMultiProcessor"] // 512
     kernel = cupy.RawKernel(f"// A module of its own for {chunks}\n{FILL_THE_GPU}", "wait_for")
     kernel.compile()
-    # The library remembers an earlier delay for up to two seconds.
-    time.sleep(2.5)
     # These load the library's kernels.
     for mode in ["OFF", "ON"]:
         with kvikio.defaults.set("gpu_decode", mode):
             to_device(array)
+    # After late kernels, as in the test before, the host decodes for several seconds.
+    counts = {}
+    while "device" not in counts:
+        with kvikio.defaults.set("gpu_decode", "AUTO"), counting() as counts:
+            array.read(out=out)
+    # Back to ones, so that the next read has to write every element.
+    check(raw.kvikio_memory_copy(out.address, out.host.ctypes.data, out.host.nbytes, None))
     with stream:
         kernel((blocks,), (512,), (flags.ctypes.data,))
     try:
@@ -338,6 +343,7 @@ def test_a_gpu_that_is_full_until_the_read_ends_does_not_stop_it(chunks):
     finally:
         flags[0] = 1
         cupy.cuda.Device().synchronize()
-    assert flags[1] == 0 and counts["late"] > 0 and np.array_equal(found, expected)
+    assert flags[1] == 0 and np.array_equal(found, expected)
+    assert "late" in counts, counts
     # The cancelled kernels have run by now.
     assert (out.get() == 7).all()

@@ -45,7 +45,8 @@ def test_xarray_opens_a_series_with_its_defaults(path, engine, keep_last):
     for end in range(2, 7):
         write(path, range(end - 1 if end > 2 else 0, end), keep_last=keep_last)
         times = np.arange(end)[-(keep_last or end) :]
-        with xarray.open_dataset(path, engine=engine) as found:
+        with xarray.open_dataset(path, engine=engine) as opened:
+            found = opened.as_numpy()
             assert (found.u.dims, found.edge.dims) == (("time", "y", "x"), ("time", "face"))
             assert (found.title, found.u.units) == ("run", "K")
             assert (found.time.dt.hour == times).all() and (found.energy == times).all()
@@ -105,7 +106,7 @@ def test_xarray_sees_only_whole_steps_of_a_running_job(engine):
             writer.stdout.readline()
             lengths = set()
             while len(lengths) < 30:
-                last = xarray.open_dataset("out", engine=engine).isel(time=-1)
+                last = xarray.open_dataset("out", engine=engine).isel(time=-1).as_numpy()
                 assert (last.u == last.time).all() and (last.v == last.time).all()
                 lengths.add(float(last.time))
         finally:
