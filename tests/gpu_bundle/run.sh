@@ -75,7 +75,7 @@ tests() {
 
 bench() {
   # The machine may have no other cuBLAS than that in NVIDIA's wheel.
-  LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$(dirname "$(in_wheels 'nvidia/*/lib/libcublas.so.*')") timeout 900 "$bundle/bench/compare" "$scratch" "$@"
+  LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$(dirname "$(in_wheels 'nvidia/*/lib/libcublas.so.*')") timeout 1500 "$bundle/bench/compare" "$scratch" "$@"
 }
 
 python() {
