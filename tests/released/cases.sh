@@ -34,7 +34,7 @@ released_python_programs() {
 
 released_data() {
   cd data
-  "$python" "$source_dir/tests/released/arrays.py" check
+  "$python" "$source_dir/tests/released/arrays.py" check "$(basename "$release" .tar.xz)"
 }
 
 [[ $1 != released_programs ]] || use_prefix "$prefix"
