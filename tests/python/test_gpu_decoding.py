@@ -329,9 +329,7 @@ def test_a_gpu_that_is_full_until_the_read_ends_does_not_stop_it(chunks):
     counts = {}
     while "device" not in counts:
         with kvikio.defaults.set("gpu_decode", "AUTO"), counting() as counts:
-            array.read(out=out)
-    # Back to ones, so that the next read has to write every element.
-    check(raw.kvikio_memory_copy(out.address, out.host.ctypes.data, out.host.nbytes, None))
+            to_device(array)
     with stream:
         kernel((blocks,), (512,), (flags.ctypes.data,))
     try:
