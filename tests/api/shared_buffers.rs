@@ -100,6 +100,16 @@ fn the_copy_kernel_is_only_for_blocking_reads_and_can_be_turned_off() {
 }
 
 #[test]
+fn copy_kernels_take_too_little_of_the_gpu_to_pass_for_other_work() {
+    double().run(|| {
+        let (file, buffer, _) = warmed_up();
+        let read = || assert_eq!(file.read(buffer.part(0, SIZE), 0), Ok(SIZE));
+        assert_eq!(fault::calls_during("cuLaunchKernel", read), SIZE / MIB);
+        assert_eq!(fault::calls("large copy kernel"), 0);
+    });
+}
+
+#[test]
 fn a_busy_gpu_or_a_kernel_that_does_not_load_leaves_the_copies_to_the_copy_engine() {
     let faults: [fn(); 3] = [
         || fault::hold("running kernel", 0).release_soon(),

@@ -135,6 +135,8 @@ int launch_built_in(int kernel, unsigned blocks, Stream* stream, uintptr_t** arg
   uintptr_t const first = *arguments[0], second = *arguments[1];
   uintptr_t const third = kernel == kServe ? 0 : *arguments[2];
   Ticket const ticket = kernel == kServe ? Ticket{} : *reinterpret_cast<Ticket*>(arguments[3]);
+  // Tests count these. Four of them side by side take over half of an H200's threads.
+  if (kernel == kCopy && blocks > 132) fault_take("large copy kernel");
   return enqueue(stream, [=] {
     if (fault_take("running kernel")) return;
     if (kernel == kCopy) unless_cancelled(ticket, [&] { copy(first, second, third); });

@@ -13,12 +13,16 @@ pub(crate) use launches::{Contention, GatedLaunches};
 pub(crate) use tile::{Conversion, Tile, TileTable};
 
 use self::fatbin::{Aligned, launch};
+use super::device::{Attribute, Device};
 use super::driver::is_code;
 use super::{EnteredContext, MemoryCopy, PerContext, Stream};
 use crate::error::Result;
 
 /// The warps in a block that moves tiles.
 const WARPS: usize = 8;
+
+/// The threads in a block of the copy kernel.
+const COPY_THREADS: usize = 256;
 
 static FATBIN: &Aligned<[u8]> = &Aligned(*include_bytes!("kernels.fatbin"));
 
@@ -30,6 +34,8 @@ pub(crate) struct BuiltinKernels {
     copy: CUfunction,
     move_tiles: CUfunction,
     serve: CUfunction,
+    /// The largest grid of the copy kernel.
+    copy_blocks: usize,
 }
 
 // SAFETY: any thread may launch a function.
@@ -38,6 +44,9 @@ unsafe impl Send for BuiltinKernels {}
 unsafe impl Sync for BuiltinKernels {}
 
 impl BuiltinKernels {
+    /// The most copy kernels that may run side by side, to hide each other's latency.
+    pub const COPY_STREAMS: usize = 4;
+
     /// Returns the context's kernels, which are never unloaded. The first call in a context loads
     /// them, which waits for every running kernel.
     pub fn of(entered: &EnteredContext) -> Result<Self> {
@@ -68,10 +77,15 @@ impl BuiltinKernels {
 
     fn load(entered: &EnteredContext) -> Result<Self> {
         let function = fatbin::load(entered, FATBIN)?;
+        let device = Device::of(entered.context())?;
+        let threads = device.get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+            * device.get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
         Ok(Self {
             copy: function(c"kvikio_copy")?,
             move_tiles: function(c"kvikio_move_tiles")?,
             serve: function(c"kvikio_serve")?,
+            // With more than half of the GPU's threads, the kernels would take each other for the application's.
+            copy_blocks: (threads as usize / 2 / Self::COPY_STREAMS / COPY_THREADS).max(1),
         })
     }
 
@@ -86,12 +100,17 @@ impl BuiltinKernels {
         index: usize,
         copy: MemoryCopy,
     ) -> Result<()> {
-        const THREADS: usize = 256;
-        // One load for each thread, so that all of them are in flight at once.
-        let blocks = copy.size.div_ceil(16 * THREADS);
+        // One load for each thread, so that as many as possible are in flight at once.
+        let blocks = copy.size.div_ceil(16 * COPY_THREADS).min(self.copy_blocks);
         // SAFETY: the caller's promise.
         launches.launch(index, |stream, ticket| unsafe {
-            launch(self.copy, stream, blocks, THREADS, ([copy.to, copy.from, copy.size], ticket))
+            launch(
+                self.copy,
+                stream,
+                blocks,
+                COPY_THREADS,
+                ([copy.to, copy.from, copy.size], ticket),
+            )
         })
     }
 

@@ -68,8 +68,7 @@ impl SharedBuffers {
             && pool.kernel_backoff.is_over(Instant::now());
         let kernel = launches.then(|| {
             let kernels = BuiltinKernels::loaded(&entered)?.ok()?;
-            // Kernels side by side hide each other's latency.
-            let launches = GatedLaunches::new(&entered, groups.end, 4)?;
+            let launches = GatedLaunches::new(&entered, groups.end, BuiltinKernels::COPY_STREAMS)?;
             Some((kernels, RwLock::new(Some(launches))))
         });
         let (pool, missing, kernel) = (pool.clone(), Vec::new(), kernel.flatten());
